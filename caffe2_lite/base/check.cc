@@ -1,0 +1,41 @@
+#include "caffe2_lite/base/check.h"
+
+#include <glog/logging.h>
+
+#include <array>
+#include <cstdio>
+
+namespace caffe2_lite {
+
+void AppendTo(std::string& text, std::string_view piece) { text += piece; }
+
+void AppendTo(std::string& text, double piece) {
+  std::array<char, 32> digits{};
+  text.append(digits.data(), std::snprintf(digits.data(), digits.size(), "%g", piece));
+}
+
+void AppendTo(std::string& text, DType piece) { text += DTypeName(piece); }
+
+void AppendTo(std::string& text, std::span<const int64_t> piece) {
+  text += '[';
+  for (size_t i = 0; i < piece.size(); ++i) {
+    if (i > 0) text += ',';
+    text += std::to_string(piece[i]);
+  }
+  text += ']';
+}
+
+std::string Quoted(std::string_view name) { return StrCat('"', name, '"'); }
+
+std::string Join(std::span<const std::string> pieces, std::string_view separator) {
+  std::string text;
+  for (size_t i = 0; i < pieces.size(); ++i) {
+    if (i > 0) text += separator;
+    text += pieces[i];
+  }
+  return text;
+}
+
+void Warn(std::string_view message) { LOG(WARNING) << message; }
+
+}  // namespace caffe2_lite

@@ -1,0 +1,45 @@
+#include "caffe2_lite/base/describe.h"
+
+#include <vector>
+
+#include "caffe2_lite/base/check.h"
+
+namespace caffe2_lite {
+
+std::string_view KindName(Blob::Kind kind) {
+  switch (kind) {
+    case Blob::Kind::kTensor: return "tensor";
+    case Blob::Kind::kSequence: return "sequence";
+    case Blob::Kind::kMap: return "map";
+    case Blob::Kind::kEmpty: break;
+  }
+  return "empty";
+}
+
+std::string Describe(const Blob& blob) {
+  switch (blob.kind()) {
+    case Blob::Kind::kTensor: return StrCat(blob.tensor().dtype(), blob.tensor().shape());
+    case Blob::Kind::kSequence: return StrCat("a sequence of ", blob.sequence().size());
+    case Blob::Kind::kMap: return StrCat("a map of ", blob.map().keys.size());
+    case Blob::Kind::kEmpty: break;
+  }
+  return "empty";
+}
+
+std::string Describe(const ValueInfo& info) {
+  std::string text = info.is_optional ? "optional " : "";
+  if (info.kind != Blob::Kind::kTensor) text += StrCat(KindName(info.kind), " of ");
+  text += info.dtype == DType::kUndefined ? "any" : DTypeName(info.dtype);
+  if (!info.shape) return text + "[...]";
+  std::vector<std::string> dims;
+  for (const Dimension& dim : *info.shape) {
+    if (dim.size) {
+      dims.push_back(StrCat(*dim.size));
+    } else {
+      dims.push_back(dim.symbol.empty() ? "?" : dim.symbol);
+    }
+  }
+  return StrCat(text, '[', Join(dims, ","), ']');
+}
+
+}  // namespace caffe2_lite

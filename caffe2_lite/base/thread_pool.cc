@@ -1,0 +1,184 @@
+#include "caffe2_lite/base/thread_pool.h"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <exception>
+#include <system_error>
+#include <thread>
+
+#include "caffe2_lite/base/memory.h"
+#include "caffe2_lite/base/shape.h"
+
+namespace caffe2_lite {
+namespace {
+
+// An idle thread spins this long before it sleeps: enough to span the serial operators between two parallel ones.
+constexpr std::chrono::microseconds kSpinTime{300};
+
+void Pause() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+// Returns false if `done` is still false after kSpinTime.
+template <class Predicate>
+bool SpinUntil(const Predicate& done) {
+  const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
+  do {
+    for (int i = 0; i < 64; ++i) {
+      if (done()) return true;
+      Pause();
+    }
+  } while (std::chrono::steady_clock::now() < deadline);
+  return false;
+}
+
+// One ParallelFor. Each worker has a contiguous share of the tasks, so a repeated loop finds its data in the same
+// core's cache, and helps with the other shares once its own is done.
+class Job {
+ public:
+  Job(int workers, int64_t count, FunctionRef<void(int64_t, int)> body) : body_(body), workers_(workers) {
+    for (int i = 0; i < workers; ++i) shares_[i] = {count * i / workers, count * (i + 1) / workers};
+  }
+
+  void Work(int worker) {
+    try {
+      for (int i = 0; i < workers_; ++i) {
+        Share& share = shares_[(worker + i) % workers_];
+        const std::atomic_ref<int64_t> next(share.next);
+        for (int64_t task = 0; (task = next.fetch_add(1, std::memory_order_relaxed)) < share.end;) body_(task, worker);
+      }
+    } catch (...) {
+      if (!failed_.exchange(true)) failure_ = std::current_exception();
+    }
+  }
+
+  void RethrowFailure() const {
+    if (failure_) std::rethrow_exception(failure_);
+  }
+
+ private:
+  struct alignas(kAlignment) Share {
+    int64_t next;
+    int64_t end;
+  };
+
+  std::array<Share, kMaxThreads> shares_;  // Only the first `workers_` are initialised.
+  FunctionRef<void(int64_t, int)> body_;
+  std::exception_ptr failure_;
+  int workers_;
+  std::atomic<bool> failed_ = false;
+};
+
+// A pool thread. A caller claims it, offers it a job, and releases it. An offer that was not taken up in time is simply
+// withdrawn, so a thread that is descheduled, failed to start or was lost in a fork delays nobody.
+class alignas(kAlignment) Helper {
+ public:
+  bool TryOffer(Job& job, int worker) {
+    State idle = State::kIdle;
+    if (!state_.compare_exchange_strong(idle, State::kClaimed, std::memory_order_acquire)) return false;
+    if (!started_) Start();
+    job_ = &job;
+    worker_ = worker;
+    state_.store(State::kOffered);
+    if (asleep_.load()) state_.notify_one();
+    return true;
+  }
+
+  // Returns once the thread no longer touches the job.
+  void Release() {
+    State offered = State::kOffered;
+    if (!state_.compare_exchange_strong(offered, State::kClaimed)) {
+      const auto done = [&] { return state_.load(std::memory_order_acquire) == State::kDone; };
+      while (!SpinUntil(done)) std::this_thread::yield();
+    }
+    state_.store(State::kIdle, std::memory_order_release);
+  }
+
+ private:
+  enum class State : int { kIdle, kClaimed, kOffered, kWorking, kDone };  // NOLINT(performance-enum-size): a futex.
+
+  void Start() {
+    started_ = true;
+    try {
+      std::thread([this] { Serve(); }).detach();
+    } catch (const std::system_error&) {
+      started_ = false;  // The caller does the work itself, and the next one tries again.
+    }
+  }
+
+  [[noreturn]] void Serve() {
+    while (true) {
+      if (!SpinUntil([&] { return state_.load(std::memory_order_relaxed) == State::kOffered; })) Sleep();
+      State offered = State::kOffered;
+      if (!state_.compare_exchange_strong(offered, State::kWorking)) continue;
+      job_->Work(worker_);
+      state_.store(State::kDone, std::memory_order_release);
+    }
+  }
+
+  void Sleep() {
+    asleep_.store(true);
+    if (const State seen = state_.load(); seen != State::kOffered) state_.wait(seen);
+    asleep_.store(false);
+  }
+
+  std::atomic<State> state_ = State::kIdle;
+  std::atomic<bool> asleep_ = false;
+  bool started_ = false;
+  int worker_ = 0;
+  Job* job_ = nullptr;
+};
+
+// Trivially destructible, so the threads may outlive main().
+constinit std::array<Helper, kMaxThreads - 1> helpers;
+
+}  // namespace
+
+int AvailableCpus() {
+  cpu_set_t cpus;
+  const bool known = sched_getaffinity(0, sizeof(cpus), &cpus) == 0;
+  return std::clamp(known ? CPU_COUNT(&cpus) : static_cast<int>(std::thread::hardware_concurrency()), 1, kMaxThreads);
+}
+
+void ParallelFor(int threads, int64_t count, FunctionRef<void(int64_t, int)> body) {
+  const int workers = static_cast<int>(std::min<int64_t>({threads, count, kMaxThreads}));
+  if (workers <= 1) {
+    for (int64_t task = 0; task < count; ++task) body(task, 0);
+    return;
+  }
+  // Callers share one helper for each further CPU, so that together they do not oversubscribe the machine.
+  static const int cpus = AvailableCpus();
+  const int pool_size = std::max(cpus, workers) - 1;
+
+  Job job(workers, count, body);
+  std::array<Helper*, kMaxThreads> recruits;
+  int recruited = 0;
+  for (int i = 0; i < pool_size && recruited + 1 < workers; ++i) {
+    if (helpers[i].TryOffer(job, recruited + 1)) recruits[recruited++] = &helpers[i];
+  }
+  job.Work(0);
+  for (int i = 0; i < recruited; ++i) recruits[i]->Release();
+  job.RethrowFailure();
+}
+
+void ParallelForRanges(int threads, int64_t count, int64_t grain, FunctionRef<void(int64_t, int64_t)> body) {
+  if (count <= 0) return;
+  if (threads <= 1 || count < 2 * grain) {
+    body(0, count);
+    return;
+  }
+  constexpr int64_t kRangesPerThread = 4;
+  const int64_t step = RoundUp(CeilDiv(count, threads * kRangesPerThread), std::max<int64_t>(grain, 1));
+  ParallelFor(threads, CeilDiv(count, step),
+              [&](int64_t task, int) { body(task * step, std::min(count, (task + 1) * step)); });
+}
+
+}  // namespace caffe2_lite

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <stdexcept>
+
+namespace caffe2_lite {
+
+// Thrown for a bad model, a bad input or a bad request. The message names the culprit.
+class Error : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+}  // namespace caffe2_lite

@@ -1,0 +1,97 @@
+#include "caffe2_lite/execution/evaluate.h"
+
+#include <utility>
+
+#include "caffe2_lite/base/describe.h"
+
+namespace caffe2_lite {
+namespace {
+
+std::vector<Blob> RunDynamic(const Node& node, std::span<const Blob* const> inputs, Caller& caller) {
+  std::vector<Blob> outputs(node.outputs.size());
+  try {
+    static_cast<const DynamicOperator&>(*node.op).Run(inputs, outputs, caller);
+  } catch (const Error& error) {
+    FailAt(node, error.what(), inputs);
+  }
+  return outputs;
+}
+
+}  // namespace
+
+void FailAt(const Node& node, std::string_view message, std::span<const std::string> inputs) {
+  std::vector<std::string> listed;
+  for (int i = 0; i < std::ssize(node.inputs) - std::ssize(node.captures); ++i) {
+    if (node.inputs[i] == nullptr) continue;
+    const std::string& name = node.input(i).name;
+    listed.push_back(StrCat(node.schema->InputName(i), " = ", name.empty() ? "" : Quoted(name) + " ", inputs[i]));
+  }
+  Fail(node.origin.location, ": ", message, listed.empty() ? "" : "\n  ", Join(listed, ", "));
+}
+
+void FailAt(const Node& node, std::string_view message, std::span<const Operand> inputs) {
+  std::vector<std::string> described;
+  for (const Operand& input : inputs) {
+    described.push_back(input.info != nullptr ? StrCat(input.info->dtype, input.info->shape) : "");
+  }
+  FailAt(node, message, described);
+}
+
+void FailAt(const Node& node, std::string_view message, std::span<const Blob* const> inputs) {
+  std::vector<std::string> described;
+  for (const Blob* input : inputs) described.push_back(input != nullptr ? Describe(*input) : "");
+  FailAt(node, message, described);
+}
+
+Prepared PrepareNode(Runtime& runtime, const Node& node, const std::vector<Operand>& inputs) {
+  try {
+    PrepareContext ctx(runtime, *node.schema, inputs, {node.outputs.begin(), node.outputs.end()});
+    Kernel kernel = static_cast<const Operator&>(*node.op).Prepare(ctx);
+    if (kernel) kernel = runtime.device->FindKernel(node.type(), node.args, ctx, std::move(kernel));
+    return ctx.Finish(std::move(kernel));
+  } catch (const Error& error) {
+    FailAt(node, error.what(), inputs);
+  }
+}
+
+std::vector<Blob> RunPrepared(const Node& node, const Prepared& prepared, std::span<const Operand> inputs,
+                              Caller& caller) {
+  std::vector<Blob> outputs(node.outputs.size());
+  if (prepared.value || prepared.aliases_input) {
+    outputs[0] = prepared.value ? *prepared.value : inputs[0].value->Reshaped(prepared.outputs[0].shape);
+    return outputs;
+  }
+  try {
+    std::vector<const void*> in(inputs.size());
+    std::vector<void*> out(outputs.size());
+    for (size_t i = 0; i < in.size(); ++i) in[i] = inputs[i].info != nullptr ? inputs[i].value->raw_data() : nullptr;
+    for (size_t i = 0; i < out.size(); ++i) {
+      if (node.outputs[i] == nullptr) continue;
+      Tensor tensor = Tensor::Uninitialized(prepared.outputs[i].dtype, prepared.outputs[i].shape);
+      out[i] = tensor.mutable_raw_data();
+      outputs[i] = std::move(tensor);
+    }
+    if (prepared.kernel) {
+      prepared.kernel(
+          {in.data(), out.data(), caller.Arena(prepared.scratch_bytes), caller.threads(), &caller.stream()});
+    }
+  } catch (const Error& error) {
+    FailAt(node, error.what(), inputs);
+  }
+  return outputs;
+}
+
+std::vector<Blob> Evaluate(Runtime& runtime, const Node& node, std::span<const Blob* const> inputs, Caller& caller) {
+  if (node.schema->is_dynamic()) return RunDynamic(node, inputs, caller);
+  std::vector<TensorInfo> infos(inputs.size());
+  std::vector<Operand> operands(inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i] == nullptr) continue;
+    if (!inputs[i]->is_tensor()) FailAt(node, "every input must be a tensor", inputs);
+    infos[i] = InfoOf(inputs[i]->tensor());
+    operands[i] = {&infos[i], &inputs[i]->tensor(), node.inputs[i]->constant.has_value()};
+  }
+  return RunPrepared(node, PrepareNode(runtime, node, operands), operands, caller);
+}
+
+}  // namespace caffe2_lite

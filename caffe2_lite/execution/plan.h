@@ -1,0 +1,70 @@
+// A stretch of a Program, prepared for given shapes: a flat list of kernels, and an address for each of their operands.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "caffe2_lite/execution/caller.h"
+#include "caffe2_lite/graph/graph.h"
+
+namespace caffe2_lite {
+
+// Immutable once built, so any number of callers may run it. A caller brings its memory as an array of "bases": the
+// arena, then the data of each input, then each buffer.
+struct Plan {
+  // An offset from one of the bases or, for a constant, a fixed address. The default is a null pointer.
+  struct Address {
+    int base = -1;
+    size_t offset = 0;
+    const void* fixed = nullptr;
+
+    void* Resolve(std::span<void* const> bases) const {
+      return base < 0 ? const_cast<void*>(fixed) : static_cast<std::byte*>(bases[base]) + offset;
+    }
+  };
+
+  // A value that exists before the Plan runs. The Plan holds only for this type and shape and, if a shape rule read
+  // them, these contents.
+  struct Input {
+    int value;
+    TensorInfo info;
+    std::optional<Tensor> contents = {};
+
+    bool Accepts(const Blob& blob) const;
+  };
+
+  // A value that is needed after the Plan has run. It is in an input or a buffer, or was known while preparing.
+  struct Output {
+    int value;
+    TensorInfo info;
+    Address address;
+    std::optional<Tensor> known;
+  };
+
+  struct Step {
+    Kernel kernel;
+    const Node* node;
+    std::vector<Address> operands;  // The inputs, then the outputs.
+    size_t scratch = 0;
+    std::vector<TensorInfo> input_infos;  // For messages.
+  };
+
+  static constexpr int kArenaBase = 0;
+  static int InputBase(size_t index) { return static_cast<int>(1 + index); }
+  int BufferBase(size_t index) const { return static_cast<int>(1 + inputs.size() + index); }
+  size_t num_bases() const { return 1 + inputs.size() + buffers.size(); }
+
+  void Run(std::span<void* const> bases, int threads, Stream& stream, Profile* profile) const;
+
+  int end = 0;  // The position of the first node that it does not cover.
+  std::vector<Input> inputs;
+  std::vector<TensorInfo> buffers;  // What cannot be in the arena: tensors that outlive the run, and strings.
+  std::vector<Output> outputs;
+  std::vector<Step> steps;
+  std::vector<Tensor> known;  // Keeps alive what was computed while preparing.
+  size_t arena_bytes = 0;
+};
+
+}  // namespace caffe2_lite

@@ -1,0 +1,237 @@
+#include "caffe2_lite/execution/planner.h"
+
+#include <algorithm>
+#include <unordered_map>
+#include <utility>
+
+#include "caffe2_lite/base/describe.h"
+#include "caffe2_lite/execution/arena_layout.h"
+#include "caffe2_lite/execution/evaluate.h"
+#include "caffe2_lite/execution/subnet.h"
+
+namespace caffe2_lite {
+namespace {
+
+// Covers shape arithmetic, position ids and small masks, and keeps a cached Plan small.
+constexpr int64_t kMaxElementsToComputeEarly = 4096;
+
+class Planner {
+ public:
+  Planner(Runtime& runtime, const Schedule& schedule, FunctionRef<LiveValue(const Value&)> live)
+      : runtime_(runtime), schedule_(schedule), live_(live), caller_(runtime) {}
+
+  Plan Build(int start) {
+    for (position_ = start; position_ < schedule_.size() && CanPrepare(*schedule_.nodes[position_]); ++position_) {
+      Add(*schedule_.nodes[position_]);
+    }
+    plan_.end = position_;
+    AssignAddresses();
+    return std::move(plan_);
+  }
+
+ private:
+  // Memory that one or more values are in, through aliasing and in-place kernels.
+  struct Storage {
+    TensorInfo info;
+    int first;
+    int last;
+    int input = -1;  // Its index among the Plan's inputs, if it is one.
+    Plan::Address address = {};
+  };
+
+  // A value is either known by now or in a Storage.
+  struct Slot {
+    TensorInfo info;
+    std::optional<Tensor> known = {};
+    int storage = -1;
+    bool produced = false;  // By a node of this Plan.
+  };
+
+  struct PendingStep {
+    int position;
+    size_t scratch_bytes;
+  };
+
+  bool CanPrepare(const Node& node) const {
+    if (node.schema->is_dynamic()) return false;
+    for (int i = 0; i < std::ssize(node.inputs); ++i) {
+      const Value* input = node.inputs[i];
+      if (input == nullptr || input->constant || !node.schema->ReadsValueOf(i)) continue;
+      const auto found = slots_.find(input);
+      const bool produced = found != slots_.end() && found->second.produced;
+      if (produced ? !found->second.known : live_(*input).blob == nullptr) return false;
+    }
+    return true;
+  }
+
+  Slot& SlotOf(const Value& value, const Node& reader) {
+    const auto [found, added] = slots_.try_emplace(&value);
+    Slot& slot = found->second;
+    if (!added) return slot;
+    const LiveValue live = value.constant ? LiveValue{{}, &*value.constant} : live_(value);
+    C2L_CHECK(live.blob == nullptr || live.blob->is_tensor(), reader.origin.location, ": ", Quoted(value.name), " is ",
+              Describe(*live.blob), " but must be a tensor");
+    if (const Tensor* constant = value.tensor()) {
+      slot = {InfoOf(*constant), *constant};
+    } else {
+      slot = {live.info, {}, static_cast<int>(storages_.size())};
+      storages_.push_back({live.info, position_, position_, static_cast<int>(plan_.inputs.size())});
+      plan_.inputs.push_back({value.id, live.info});
+    }
+    return slot;
+  }
+
+  Operand OperandOf(const Node& node, int index) {
+    const Value* value = node.inputs[index];
+    if (value == nullptr) return {};
+    const Slot& slot = SlotOf(*value, node);
+    if (slot.known) return {&slot.info, &*slot.known, value->constant.has_value()};
+    if (!node.schema->ReadsValueOf(index)) return {&slot.info};
+    // The caller's memory may change later, so the Plan keeps its own copy to compare with.
+    const Tensor& contents = live_(*value).blob->tensor();
+    plan_.inputs[storages_[slot.storage].input].contents = contents.Clone();
+    return {&slot.info, &contents};
+  }
+
+  void Add(const Node& node) {
+    std::vector<Operand> operands(node.inputs.size());
+    for (int i = 0; i < std::ssize(operands); ++i) operands[i] = OperandOf(node, i);
+    Prepared prepared = PrepareNode(runtime_, node, operands);
+
+    if (CanComputeNow(node, operands, prepared)) {
+      std::vector<Blob> results = RunPrepared(node, prepared, operands, caller_);
+      for (size_t i = 0; i < results.size(); ++i) {
+        if (node.outputs[i] != nullptr) Define(*node.outputs[i], {prepared.outputs[i], std::move(results[i]).tensor()});
+      }
+    } else if (prepared.aliases_input) {
+      Define(node.output(), {prepared.outputs[0], {}, slots_.at(node.inputs[0]).storage});
+    } else {
+      AddStep(node, std::move(prepared));
+    }
+  }
+
+  bool CanComputeNow(const Node& node, const std::vector<Operand>& operands, const Prepared& prepared) const {
+    if (prepared.value) return true;
+    if (prepared.aliases_input) return slots_.at(node.inputs[0]).known.has_value();
+    const auto is_known = [](const Operand& operand) { return operand.info == nullptr || operand.value != nullptr; };
+    const auto is_small = [](const TensorInfo& info) { return info.size() <= kMaxElementsToComputeEarly; };
+    return std::ranges::all_of(operands, is_known) && std::ranges::all_of(prepared.outputs, is_small) &&
+           !IsRandom(node);
+  }
+
+  void AddStep(const Node& node, Prepared prepared) {
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      if (node.outputs[i] == nullptr) continue;
+      int storage = i == 0 ? StorageToReuse(node, prepared) : -1;
+      if (storage < 0) {
+        storage = static_cast<int>(storages_.size());
+        storages_.push_back({prepared.outputs[i], position_, position_});
+      }
+      Define(*node.outputs[i], {prepared.outputs[i], {}, storage});
+    }
+    if (!prepared.kernel) return;
+    plan_.steps.push_back({.kernel = std::move(prepared.kernel), .node = &node, .operands = {}, .input_infos = {}});
+    pending_.push_back({position_, prepared.scratch_bytes});
+  }
+
+  // The storage of an input that dies here and that the kernel may overwrite, or -1.
+  int StorageToReuse(const Node& node, const Prepared& prepared) const {
+    const auto storage_of = [&](const Value* value) { return value != nullptr ? slots_.at(value).storage : -1; };
+    for (const int input : prepared.in_place_inputs) {
+      const int index = storage_of(node.inputs[input]);
+      if (index < 0) continue;
+      const Storage& storage = storages_[index];
+      if (storage.input < 0 && storage.last == position_ && storage.info.dtype == prepared.outputs[0].dtype &&
+          storage.info.size() == prepared.outputs[0].size() &&
+          std::ranges::count(node.inputs, index, storage_of) == 1) {
+        return index;
+      }
+    }
+    return -1;
+  }
+
+  void Define(const Value& value, Slot slot) {
+    if (slot.known) {
+      plan_.known.push_back(*slot.known);
+    } else {
+      int& last = storages_[slot.storage].last;
+      last = std::max(last, schedule_.last_use[value.id]);
+    }
+    slot.produced = true;
+    slots_[&value] = std::move(slot);
+    produced_.push_back(&value);
+  }
+
+  Plan::Address AddressOf(const Value* value) const {
+    if (value == nullptr) return {};
+    const Slot& slot = slots_.at(value);
+    return slot.known ? Plan::Address{.fixed = slot.known->raw_data()} : storages_[slot.storage].address;
+  }
+
+  void AssignAddresses() {
+    std::vector<Lifetime> lifetimes;
+    lifetimes.reserve(pending_.size() + storages_.size());
+    for (const PendingStep& step : pending_) lifetimes.push_back({step.scratch_bytes, step.position, step.position});
+    std::vector<Storage*> in_arena;
+    for (Storage& storage : storages_) {
+      if (storage.input >= 0) {
+        storage.address.base = Plan::InputBase(storage.input);
+      } else if (storage.last >= plan_.end || storage.info.dtype == DType::kString) {
+        storage.address.base = plan_.BufferBase(plan_.buffers.size());
+        plan_.buffers.push_back(storage.info);
+      } else {
+        in_arena.push_back(&storage);
+        lifetimes.push_back({ByteSize(storage.info.dtype, storage.info.shape), storage.first, storage.last});
+      }
+    }
+    const ArenaLayout layout = LayOutArena(lifetimes);
+    plan_.arena_bytes = layout.bytes;
+    for (size_t i = 0; i < in_arena.size(); ++i) {
+      in_arena[i]->address = {Plan::kArenaBase, layout.offsets[pending_.size() + i]};
+    }
+
+    for (size_t i = 0; i < plan_.steps.size(); ++i) {
+      Plan::Step& step = plan_.steps[i];
+      step.scratch = layout.offsets[i];
+      for (const Value* input : step.node->inputs) {
+        step.operands.push_back(AddressOf(input));
+        step.input_infos.push_back(input != nullptr ? slots_.at(input).info : TensorInfo{});
+      }
+      for (const Value* output : step.node->outputs) step.operands.push_back(AddressOf(output));
+    }
+    for (const Value* value : produced_) {
+      if (schedule_.last_use[value->id] < plan_.end) continue;
+      const Slot& slot = slots_.at(value);
+      plan_.outputs.push_back({value->id, slot.info, AddressOf(value), slot.known});
+    }
+  }
+
+  Runtime& runtime_;
+  const Schedule& schedule_;
+  FunctionRef<LiveValue(const Value&)> live_;
+  Caller caller_;
+  Plan plan_;
+  int position_ = 0;
+  std::unordered_map<const Value*, Slot> slots_;
+  std::vector<const Value*> produced_;
+  std::vector<Storage> storages_;
+  std::vector<PendingStep> pending_;  // One for each of the Plan's steps.
+};
+
+}  // namespace
+
+Schedule::Schedule(const Graph& graph) : last_use(graph.values().size(), -1) {
+  for (const Node& node : graph.nodes()) {
+    for (const Value* input : node.inputs) {
+      if (input != nullptr) last_use[input->id] = size();
+    }
+    nodes.push_back(&node);
+  }
+  for (const Value* fetch : graph.fetches()) last_use[fetch->id] = size();
+}
+
+Plan MakePlan(Runtime& runtime, const Schedule& schedule, int start, FunctionRef<LiveValue(const Value&)> live) {
+  return Planner(runtime, schedule, live).Build(start);
+}
+
+}  // namespace caffe2_lite

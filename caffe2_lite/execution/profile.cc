@@ -1,0 +1,16 @@
+#include "caffe2_lite/execution/profile.h"
+
+#include "caffe2_lite/graph/graph.h"
+
+namespace caffe2_lite {
+
+void Profile::Record(const Node& node, Clock::time_point start) {
+  const std::chrono::duration<double> elapsed = Clock::now() - start;
+  const auto [found, added] = index_.try_emplace(&node, entries_.size());
+  if (added) entries_.push_back({node.type(), node.origin.name});
+  Entry& entry = entries_[found->second];
+  entry.calls += 1;
+  entry.seconds += elapsed.count();
+}
+
+}  // namespace caffe2_lite

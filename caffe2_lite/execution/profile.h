@@ -1,0 +1,36 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+namespace caffe2_lite {
+
+struct Node;
+
+// Time spent in each operator, as it stands after rewrites. An operator's time includes its subnets'.
+class Profile {
+ public:
+  using Clock = std::chrono::steady_clock;
+
+  struct Entry {
+    std::string type;
+    std::string name;
+    int64_t calls = 0;
+    double seconds = 0;
+  };
+
+  // Counts the time from `start` until now.
+  void Record(const Node& node, Clock::time_point start);
+
+  // In order of first run.
+  const std::vector<Entry>& entries() const { return entries_; }
+
+ private:
+  std::vector<Entry> entries_;
+  std::unordered_map<const Node*, size_t> index_;
+};
+
+}  // namespace caffe2_lite

@@ -1,0 +1,147 @@
+#include "caffe2_lite/execution/program.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "caffe2_lite/base/small_buffer.h"
+#include "caffe2_lite/execution/evaluate.h"
+#include "caffe2_lite/execution/profile.h"
+#include "caffe2_lite/execution/subnet.h"
+
+namespace caffe2_lite {
+namespace {
+
+constexpr size_t kPlansPerStart = 16;
+
+std::vector<RewriteRecord> Compile(const GraphRequest& request, Graph& graph) {
+  BuildGraph(request, graph);
+  std::vector<RewriteRecord> rewrites = Optimize(graph);
+  for (const Node& node : graph.nodes()) SubnetCompiler::CompileFor(graph.runtime(), node);
+  return rewrites;
+}
+
+}  // namespace
+
+// The values that exist between the Plans of one run. There are few: all others live and die inside an arena.
+class Program::Frame {
+ public:
+  Frame(const Graph& graph, std::span<const Blob* const> feeds) : graph_(graph), feeds_(feeds) {}
+
+  // Feeds are the Graph's first values.
+  const Blob& operator[](int value) const {
+    if (std::cmp_less(value, feeds_.size())) return *feeds_[value];
+    if (const std::optional<Blob>& constant = graph_.values()[value].constant) return *constant;
+    return computed_.at(value);
+  }
+
+  void RunPlan(const Plan& plan, Caller& caller) {
+    SmallBuffer<void*> bases(plan.num_bases());
+    bases[Plan::kArenaBase] = caller.Arena(plan.arena_bytes);
+    for (size_t i = 0; i < plan.inputs.size(); ++i) {
+      bases[Plan::InputBase(i)] = const_cast<void*>((*this)[plan.inputs[i].value].tensor().raw_data());
+    }
+    std::vector<Tensor> buffers;
+    buffers.reserve(plan.buffers.size());
+    for (const TensorInfo& info : plan.buffers) {
+      const int base = plan.BufferBase(buffers.size());
+      bases[base] = buffers.emplace_back(Tensor::Uninitialized(info.dtype, info.shape)).mutable_raw_data();
+    }
+    plan.Run(bases.span(), caller.threads(), caller.stream(), caller.profile);
+    caller.stream().Synchronize();
+
+    for (const Plan::Output& output : plan.outputs) {
+      if (output.known) {
+        computed_[output.value] = *output.known;
+        continue;
+      }
+      const int buffer = output.address.base - plan.BufferBase(0);
+      const int input = output.address.base - Plan::InputBase(0);
+      const Tensor& whole = buffer >= 0 ? buffers[buffer] : (*this)[plan.inputs[input].value].tensor();
+      computed_[output.value] = whole.Reshaped(output.info.shape);
+    }
+  }
+
+  void RunDynamic(const Node& node, Caller& caller) {
+    SmallBuffer<const Blob*> inputs(node.inputs.size());
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      inputs[i] = node.inputs[i] != nullptr ? &(*this)[node.inputs[i]->id] : nullptr;
+    }
+    // The time of a subnet's operators belongs to this one.
+    Profile* const profile = std::exchange(caller.profile, nullptr);
+    const auto start = profile != nullptr ? Profile::Clock::now() : Profile::Clock::time_point();
+    std::vector<Blob> outputs = Evaluate(graph_.runtime(), node, inputs.span(), caller);
+    caller.profile = profile;
+    if (profile != nullptr) profile->Record(node, start);
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (node.outputs[i] != nullptr) computed_[node.outputs[i]->id] = std::move(outputs[i]);
+    }
+  }
+
+  void DropUnneeded(const Schedule& schedule, int position) {
+    std::erase_if(computed_, [&](const auto& entry) { return schedule.last_use[entry.first] < position; });
+  }
+
+ private:
+  const Graph& graph_;
+  std::span<const Blob* const> feeds_;
+  std::unordered_map<int, Blob> computed_;
+};
+
+Program::Program(Runtime& runtime, const GraphRequest& request)
+    : graph_(runtime), rewrites_(Compile(request, graph_)), schedule_(graph_) {}
+
+std::vector<Blob> Program::Run(std::span<const Blob* const> feeds, Caller& caller) const {
+  C2L_CHECK(feeds.size() == graph_.feeds().size(), "the net takes ", graph_.feeds().size(), " inputs but was given ",
+            feeds.size());
+  Frame frame(graph_, feeds);
+  for (int position = 0; position < schedule_.size();) {
+    frame.DropUnneeded(schedule_, position);
+    if (const Node& node = *schedule_.nodes[position]; node.schema->is_dynamic()) {
+      frame.RunDynamic(node, caller);
+      ++position;
+    } else {
+      const std::shared_ptr<const Plan> plan = PlanFor(position, frame);
+      frame.RunPlan(*plan, caller);
+      position = plan->end;
+    }
+  }
+  std::vector<Blob> results;
+  results.reserve(graph_.fetches().size());
+  for (const Value* fetch : graph_.fetches()) results.push_back(frame[fetch->id]);
+  return results;
+}
+
+std::shared_ptr<const Plan> Program::Prepare(std::span<const TensorInfo> feeds) const {
+  Plan plan = MakePlan(graph_.runtime(), schedule_, 0, [&](const Value& feed) { return LiveValue{feeds[feed.id]}; });
+  return plan.end > 0 ? Remember(0, std::move(plan)) : std::make_shared<const Plan>(std::move(plan));
+}
+
+std::shared_ptr<const Plan> Program::PlanFor(int start, const Frame& frame) const {
+  {
+    const std::scoped_lock lock(mutex_);
+    std::vector<std::shared_ptr<const Plan>>& plans = plans_[start];
+    const auto found = std::ranges::find_if(plans, [&](const std::shared_ptr<const Plan>& plan) {
+      return std::ranges::all_of(plan->inputs,
+                                 [&](const Plan::Input& input) { return input.Accepts(frame[input.value]); });
+    });
+    if (found != plans.end()) {
+      std::rotate(plans.begin(), found, found + 1);
+      return plans.front();
+    }
+  }
+  return Remember(start, MakePlan(graph_.runtime(), schedule_, start, [&](const Value& value) {
+                    const Blob& blob = frame[value.id];
+                    return LiveValue{blob.is_tensor() ? InfoOf(blob.tensor()) : TensorInfo{}, &blob};
+                  }));
+}
+
+std::shared_ptr<const Plan> Program::Remember(int start, Plan plan) const {
+  auto shared = std::make_shared<const Plan>(std::move(plan));
+  const std::scoped_lock lock(mutex_);
+  std::vector<std::shared_ptr<const Plan>>& plans = plans_[start];
+  if (plans.size() == kPlansPerStart) plans.pop_back();
+  plans.insert(plans.begin(), shared);
+  return shared;
+}
+
+}  // namespace caffe2_lite

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "caffe2_lite/execution/caller.h"
+#include "caffe2_lite/execution/optimize.h"
+#include "caffe2_lite/execution/planner.h"
+#include "caffe2_lite/graph/build_graph.h"
+
+namespace caffe2_lite {
+
+// A net compiled for a set of fed names and a set of fetched names, and for any shapes. What is neither fed nor derived
+// from a feed is folded; what is not fetched may be fused away. Any number of threads may run it, each with its own
+// Caller. The Runtime must outlive it.
+class Program {
+ public:
+  Program(Runtime& runtime, const GraphRequest& request);
+
+  // Takes the feeds and returns the fetches in the order of the request. A result may share memory with a feed.
+  std::vector<Blob> Run(std::span<const Blob* const> feeds, Caller& caller) const;
+
+  // Prepares as much as these feed shapes allow. Run then finds the Plan ready.
+  std::shared_ptr<const Plan> Prepare(std::span<const TensorInfo> feeds) const;
+
+  // Whether a Plan from Prepare is the whole Program.
+  bool IsCoveredBy(const Plan& plan) const { return plan.end == schedule_.size(); }
+
+  const Graph& graph() const { return graph_; }
+  const std::vector<RewriteRecord>& rewrites() const { return rewrites_; }
+
+ private:
+  class Frame;
+
+  std::shared_ptr<const Plan> PlanFor(int start, const Frame& frame) const;
+  std::shared_ptr<const Plan> Remember(int start, Plan plan) const;
+
+  Graph graph_;
+  std::vector<RewriteRecord> rewrites_;
+  Schedule schedule_;
+
+  mutable std::mutex mutex_;
+  // By start position, the most recently used first.
+  mutable std::unordered_map<int, std::vector<std::shared_ptr<const Plan>>> plans_;
+};
+
+}  // namespace caffe2_lite

@@ -1,0 +1,64 @@
+#include "caffe2_lite/execution/subnet.h"
+
+#include <algorithm>
+#include <unordered_map>
+#include <utility>
+
+#include "caffe2_lite/operator/registry.h"
+
+namespace caffe2_lite {
+namespace {
+
+bool IsRandom(const Schema* schema, const Args& args) {
+  if (schema != nullptr && schema->is_random()) return true;
+  return std::ranges::any_of(args, [](const Args::Entry& arg) {
+    const auto* subnet = std::get_if<std::shared_ptr<const Net>>(&arg.second);
+    return subnet != nullptr && std::ranges::any_of((*subnet)->ops, [](const Op& op) {
+             return IsRandom(Registry::Global().Find(op.type), op.args);
+           });
+  });
+}
+
+}  // namespace
+
+std::vector<Blob> Subnet::Run(std::vector<const Blob*> parameters, std::span<const Blob* const> inputs,
+                              Caller& caller) const {
+  for (const int input : captures) parameters.push_back(inputs[input]);
+  return program->Run(parameters, caller);
+}
+
+void SubnetCompiler::CompileFor(Runtime& runtime, const Node& node) {
+  SubnetCompiler compiler(runtime, node);
+  try {
+    node.op->CompileSubnets(compiler);
+  } catch (const Error& error) {
+    Fail(node.origin.location, ": ", error.what());
+  }
+}
+
+Subnet SubnetCompiler::Compile(const Net& net) const {
+  Subnet subnet;
+  std::vector<Feed> feeds;
+  feeds.reserve(net.inputs.size());
+  for (const std::string& name : net.inputs) feeds.push_back({name});
+
+  std::unordered_map<std::string, const Blob*> constants;
+  int input = static_cast<int>(node_.inputs.size() - node_.captures.size());
+  for (const std::string& name : node_.captures) {
+    const Value& outer = node_.input(input);
+    if (outer.constant) {
+      constants[name] = &*outer.constant;
+    } else if (std::ranges::count(net.inputs, name) == 0) {
+      feeds.push_back({name, outer.rank});
+      subnet.captures.push_back(input);
+    }
+    ++input;
+  }
+  const auto find_constant = [&](const std::string& name) { return constants[name]; };
+  subnet.program = std::make_unique<Program>(runtime_, GraphRequest{net, std::move(feeds), net.outputs, find_constant});
+  return subnet;
+}
+
+bool IsRandom(const Node& node) { return IsRandom(node.schema, node.args); }
+
+}  // namespace caffe2_lite

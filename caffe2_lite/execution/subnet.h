@@ -1,0 +1,40 @@
+// Nets inside operators: branches, loop bodies and step nets.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "caffe2_lite/execution/program.h"
+
+namespace caffe2_lite {
+
+// A compiled subnet. The Program's feeds are the subnet's parameters and then the captures, which are the outer blobs
+// that it reads and that are not constant. Its fetches are the subnet's results.
+struct Subnet {
+  std::unique_ptr<const Program> program;
+  std::vector<int> captures;  // For each, the input of the owning operator that carries it.
+
+  // For a DynamicOperator, which passes on its own `inputs`.
+  std::vector<Blob> Run(std::vector<const Blob*> parameters, std::span<const Blob* const> inputs, Caller& caller) const;
+};
+
+class SubnetCompiler {
+ public:
+  // Lets the node's operator compile its subnets.
+  static void CompileFor(Runtime& runtime, const Node& node);
+
+  // Outer constants are constants inside too, so they are folded and packed once.
+  Subnet Compile(const Net& net) const;
+
+ private:
+  SubnetCompiler(Runtime& runtime, const Node& node) : runtime_(runtime), node_(node) {}
+
+  Runtime& runtime_;
+  const Node& node_;
+};
+
+// Whether the node, or any operator in its subnets, may give another result on the same inputs.
+bool IsRandom(const Node& node);
+
+}  // namespace caffe2_lite

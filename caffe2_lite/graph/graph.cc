@@ -1,0 +1,132 @@
+#include "caffe2_lite/graph/graph.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "caffe2_lite/operator/registry.h"
+
+namespace caffe2_lite {
+namespace {
+
+bool IsUsed(const Value* value) { return value != nullptr && (value->fetched || !value->uses.empty()); }
+
+std::vector<bool> Present(const std::vector<Value*>& values) { return {values.begin(), values.end()}; }
+
+}  // namespace
+
+Node* Value::ProducedBy(std::string_view type) const {
+  return producer != nullptr && producer->type() == type && producer->outputs[0] == this ? producer : nullptr;
+}
+
+bool Value::IsPrivateTo(const Node& node) const {
+  return !fetched && std::ranges::all_of(uses, [&](const Node* user) { return user == &node; });
+}
+
+Value& Graph::AddValue(std::string name) {
+  Value& value = values_.emplace_back();
+  value.id = static_cast<int>(values_.size()) - 1;
+  value.name = std::move(name);
+  return value;
+}
+
+Value& Graph::AddFeed(std::string name) {
+  Value& value = AddValue(std::move(name));
+  value.fed = true;
+  feeds_.push_back(&value);
+  return value;
+}
+
+void Graph::AddFetch(Value& value) {
+  value.fetched = true;
+  fetches_.push_back(&value);
+}
+
+Value& Graph::AddConstant(Blob value, std::string name) {
+  Value& constant = AddValue(std::move(name));
+  if (value.is_tensor()) constant.rank = value.tensor().rank();
+  constant.constant = std::move(value);
+  return constant;
+}
+
+Node& Graph::Link(std::list<Node>::const_iterator before, Node node, const std::vector<Value*>& captured) {
+  try {
+    node.inputs.resize(node.schema->CheckInputs(Present(node.inputs)));
+    node.outputs.resize(node.schema->CheckOutputs(Present(node.outputs)));
+    node.op = node.schema->Create(node.args);
+  } catch (const Error& error) {
+    Fail(node.origin.location, ": ", error.what());
+  }
+  node.inputs.insert(node.inputs.end(), captured.begin(), captured.end());
+
+  const auto position = nodes_.insert(before, std::move(node));
+  Node& linked = *position;
+  linked.position = position;
+  for (Value* input : linked.inputs) {
+    if (input != nullptr) input->uses.push_back(&linked);
+  }
+  for (Value* output : linked.outputs) {
+    if (output != nullptr) output->producer = &linked;
+  }
+  return linked;
+}
+
+Value& Graph::Insert(const Node& before, NodeSpec spec) {
+  Node node;
+  node.schema = Registry::Global().Find(spec.type);
+  C2L_CHECK(node.schema != nullptr, "a rewrite asks for the unknown operator ", spec.type);
+  node.args = std::move(spec.args);
+  node.inputs = std::move(spec.inputs);
+  node.outputs = {&AddValue({})};
+  node.origin = (spec.origin != nullptr ? *spec.origin : before).origin;
+  return Link(before.position, std::move(node), {}).output();
+}
+
+void Graph::Replace(Value& old, Value& replacement) {
+  for (Node* user : std::exchange(old.uses, {})) {
+    *std::ranges::find(user->inputs, &old) = &replacement;
+    replacement.uses.push_back(user);
+  }
+  if (std::exchange(old.fetched, false)) {
+    std::ranges::replace(fetches_, &old, &replacement);
+    replacement.fetched = true;
+  }
+  if (replacement.name.empty()) replacement.name = old.name;
+  if (!replacement.rank) replacement.rank = old.rank;
+  EraseIfUnused(old);
+}
+
+Value& Graph::Replace(Node& node, NodeSpec spec) {
+  Value& replacement = Insert(node, std::move(spec));
+  Replace(node.output(), replacement);
+  return replacement;
+}
+
+void Graph::EraseIfUnused(Value& value) {
+  std::vector<Value*> pending = {&value};
+  while (!pending.empty()) {
+    Value& candidate = *pending.back();
+    pending.pop_back();
+    if (IsUsed(&candidate)) continue;
+    candidate.constant.reset();
+    Node* node = candidate.producer;
+    if (node == nullptr || node->erased || std::ranges::any_of(node->outputs, IsUsed)) continue;
+    node->erased = true;
+    for (Value* input : node->inputs) {
+      if (input == nullptr) continue;
+      input->uses.erase(std::ranges::find(input->uses, node));
+      pending.push_back(input);
+    }
+  }
+}
+
+void Graph::Sweep() {
+  for (Value& value : values_) EraseIfUnused(value);
+  for (Node& node : nodes_) {
+    for (Value* output : node.outputs) {
+      if (node.erased && output != nullptr) output->producer = nullptr;
+    }
+  }
+  std::erase_if(nodes_, [](const Node& node) { return node.erased; });
+}
+
+}  // namespace caffe2_lite

@@ -1,0 +1,114 @@
+// A net in single-assignment form, cut down to given feeds and fetches. Rewrites edit it and Plans are made from it.
+#pragma once
+
+#include <deque>
+#include <list>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "caffe2_lite/blob.h"
+#include "caffe2_lite/net/args.h"
+#include "caffe2_lite/operator/schema.h"
+
+namespace caffe2_lite {
+
+struct Node;
+
+// One version of a blob. It is fed, constant, or produced by a node.
+struct Value {
+  int id = 0;
+  std::string name;  // For messages only.
+  Node* producer = nullptr;
+  std::vector<Node*> uses;  // One entry for each input that reads it.
+  std::optional<Blob> constant;
+  bool fed = false;
+  bool fetched = false;
+  std::optional<int> rank;  // When it is known without shapes.
+
+  // The producer, if it is of this type and this is its first output.
+  Node* ProducedBy(std::string_view type) const;
+  // Whether nothing but `node` can observe this value.
+  bool IsPrivateTo(const Node& node) const;
+  // Null unless it is a constant tensor.
+  const Tensor* tensor() const { return constant && constant->is_tensor() ? &constant->tensor() : nullptr; }
+};
+
+// Where a node came from, for messages and profiles. A node made by a rewrite has the origin of one that it replaces.
+struct Origin {
+  std::string name;
+  std::string location;
+};
+
+struct Node {
+  const Schema* schema = nullptr;
+  Args args;
+  // Null where an optional one is left out. The schema's inputs are followed by one for each of `captures`.
+  std::vector<Value*> inputs;
+  std::vector<Value*> outputs;
+  std::vector<std::string> captures;  // The outer names that its subnets read.
+  std::unique_ptr<OperatorBase> op;
+  Origin origin;
+  bool erased = false;
+  std::list<Node>::iterator position;
+
+  const std::string& type() const { return schema->type(); }
+  Value& input(int index) const { return *inputs[index]; }
+  Value& output(int index = 0) const { return *outputs[index]; }
+};
+
+// What makes a node. Trailing optional inputs need not be listed.
+struct NodeSpec {
+  std::string_view type;
+  std::vector<Value*> inputs;
+  Args args = {};
+  const Node* origin = nullptr;  // By default, the node that it is put before.
+};
+
+class Graph {
+ public:
+  explicit Graph(Runtime& runtime) : runtime_(runtime) {}
+  Graph(const Graph&) = delete;
+  Graph& operator=(const Graph&) = delete;
+
+  Runtime& runtime() const { return runtime_; }
+  // In an order in which they can run. Erased nodes stay in the list, so that iterators survive, until Sweep.
+  std::list<Node>& nodes() { return nodes_; }
+  const std::list<Node>& nodes() const { return nodes_; }
+  const std::deque<Value>& values() const { return values_; }
+  const std::vector<Value*>& feeds() const { return feeds_; }
+  const std::vector<Value*>& fetches() const { return fetches_; }
+
+  // Building.
+  Value& AddValue(std::string name);
+  Value& AddFeed(std::string name);
+  void AddFetch(Value& value);
+  // Checks the operands and the arguments, builds the operator, and links the node in at the end.
+  Node& Append(Node node, const std::vector<Value*>& captured) { return Link(nodes_.end(), std::move(node), captured); }
+
+  // Editing. Whatever an edit leaves unused is erased at once, so `uses` is always exact.
+  Value& AddConstant(Blob value, std::string name = {});
+  // Adds a node with one output just before `before`, and returns that output.
+  Value& Insert(const Node& before, NodeSpec spec);
+  // Makes the readers and the fetches of `old` see `replacement`, which must not itself be computed from `old`.
+  void Replace(Value& old, Value& replacement);
+  // Replaces the first output of `node` with that of a new node in its place.
+  Value& Replace(Node& node, NodeSpec spec);
+
+  // Erases what no fetch needs, and drops erased nodes from the list.
+  void Sweep();
+
+ private:
+  Node& Link(std::list<Node>::const_iterator before, Node node, const std::vector<Value*>& captured);
+  void EraseIfUnused(Value& value);
+
+  Runtime& runtime_;
+  std::list<Node> nodes_;
+  std::deque<Value> values_;
+  std::vector<Value*> feeds_;
+  std::vector<Value*> fetches_;
+};
+
+}  // namespace caffe2_lite

@@ -1,0 +1,58 @@
+#include "caffe2_lite/net/net.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "caffe2_lite/base/check.h"
+
+namespace caffe2_lite {
+
+std::vector<std::string> CapturedNames(const Op& op) {
+  std::vector<std::string> names;
+  std::unordered_set<std::string> seen;
+  for (const auto& [_, value] : op.args) {
+    const auto* subnet = std::get_if<std::shared_ptr<const Net>>(&value);
+    if (subnet == nullptr) continue;
+    const std::vector<std::string>& parameters = (*subnet)->inputs;
+    for (std::string& name : FreeNames(**subnet)) {
+      if (std::ranges::count(parameters, name) == 0 && seen.insert(name).second) names.push_back(std::move(name));
+    }
+  }
+  return names;
+}
+
+std::vector<std::string> FreeNames(const Net& net) {
+  std::vector<std::string> names;
+  std::unordered_set<std::string> seen = {""};
+  const auto read = [&](const std::vector<std::string>& reads) {
+    for (const std::string& name : reads) {
+      if (seen.insert(name).second) names.push_back(name);
+    }
+  };
+  for (const Op& op : net.ops) {
+    read(op.inputs);
+    read(CapturedNames(op));
+    seen.insert(op.outputs.begin(), op.outputs.end());
+  }
+  read(net.outputs);
+  return names;
+}
+
+std::vector<std::string> WrittenNames(const Net& net) {
+  std::vector<std::string> names;
+  std::unordered_set<std::string_view> seen = {""};
+  for (const Op& op : net.ops) {
+    for (const std::string& name : op.outputs) {
+      if (seen.insert(name).second) names.push_back(name);
+    }
+  }
+  return names;
+}
+
+std::string Locate(const Net& net, size_t index) {
+  const Op& op = net.ops[index];
+  return StrCat(op.type, op.name.empty() ? "" : " " + Quoted(op.name), " (operator ", index, " of net ",
+                Quoted(net.name), ")");
+}
+
+}  // namespace caffe2_lite

@@ -1,0 +1,56 @@
+// A net in memory: NetDef without protobuf. Its tensors may be views of a mapped file, which NetDef's cannot.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "caffe2_lite/net/args.h"
+#include "caffe2_lite/value_info.h"
+
+namespace caffe2_lite {
+
+constexpr std::string_view kNativeDomain = "caffe2_lite";
+
+// One use of an operator. An empty input or output name is an optional one that is left out.
+struct Op {
+  std::string type;
+  std::vector<std::string> inputs = {};
+  std::vector<std::string> outputs = {};
+  Args args = {};
+  std::string name = {};
+  std::string domain = std::string(kNativeDomain);
+};
+
+// Operators run in order, and a name may be written more than once.
+//
+// A net that is an operator's argument is a subnet: `inputs` are its parameters and `outputs` its results, both matched
+// by position. It sees the blobs of the nets around it by name, and what it writes stays inside.
+struct Net {
+  std::string name;
+  std::vector<Op> ops = {};
+  std::vector<std::string> inputs = {};     // NetDef's external_input: the model's inputs, then the weights.
+  std::vector<std::string> outputs = {};    // NetDef's external_output.
+  std::vector<ValueInfo> input_info = {};   // The model's own inputs, in order. May be empty in a net built by hand.
+  std::vector<ValueInfo> output_info = {};  // Likewise.
+};
+
+// A model. The init net computes the weights once; the predict net reads them by name.
+struct NetPair {
+  Net init;
+  Net predict;
+};
+
+// The outer names that the subnets of `op` read, in order of first use.
+std::vector<std::string> CapturedNames(const Op& op);
+
+// The names that `net` reads or returns before it writes them, in order of first use.
+std::vector<std::string> FreeNames(const Net& net);
+
+// The names that `net` writes, in order of first write.
+std::vector<std::string> WrittenNames(const Net& net);
+
+// Where an operator stands, for messages: `Conv "stem" (operator 3 of net "predict")`.
+std::string Locate(const Net& net, size_t index);
+
+}  // namespace caffe2_lite

@@ -1,0 +1,146 @@
+#include "caffe2_lite/net/net_proto.h"
+
+#include <type_traits>
+
+#include "caffe2_lite/base/check.h"
+#include "caffe2_lite/net.pb.h"
+#include "caffe2_lite/net/tensor_proto.h"
+
+namespace caffe2_lite {
+namespace {
+
+template <class Field>
+auto ToVector(const Field& field) {
+  return std::vector<typename Field::value_type>(field.begin(), field.end());
+}
+
+template <class T, class Field>
+void Append(const std::vector<T>& values, Field* field) {
+  field->Add(values.begin(), values.end());
+}
+
+void CheckRunsOnCpu(const DeviceOption& option) {
+  C2L_CHECK(option.device_type() == PROTO_CPU, "device_option asks for device type ", option.device_type(),
+            ", but this build has only the CPU");
+}
+
+ArgValue Decode(const Argument& arg, const ExternalReader& external) {
+  C2L_CHECK(arg.nets().empty() && arg.tensors().empty(), "lists of nets and of tensors are not supported");
+  if (arg.has_i()) return arg.i();
+  if (arg.has_f()) return arg.f();
+  if (arg.has_s()) return arg.s();
+  if (arg.has_t()) return FromProto(arg.t(), external);
+  if (arg.has_n()) return std::make_shared<const Net>(FromProto(arg.n(), external));
+  if (!arg.floats().empty()) return ToVector(arg.floats());
+  if (!arg.strings().empty()) return ToVector(arg.strings());
+  return ToVector(arg.ints());
+}
+
+Op Decode(const OperatorDef& def, const ExternalReader& external) {
+  Op op{def.type(), ToVector(def.input()), ToVector(def.output()), {}, def.name(), def.domain()};
+  try {
+    CheckRunsOnCpu(def.device_option());
+    for (const Argument& arg : def.arg()) {
+      C2L_CHECK(!op.args.Has(arg.name()), "the argument ", Quoted(arg.name()), " is given twice");
+      op.args.Set(arg.name(), Decode(arg, external));
+    }
+  } catch (const Error& error) {
+    Fail(op.type, " writing ", Quoted(Join(op.outputs, ", ")), ": ", error.what());
+  }
+  return op;
+}
+
+ValueInfo Decode(const ValueInfoProto& proto) {
+  ValueInfo info{.name = proto.name(),
+                 .dtype = FromProto(proto.data_type()),
+                 .is_optional = proto.is_optional(),
+                 .has_default = proto.has_default()};
+  if (proto.kind() == ValueInfoProto::SEQUENCE) info.kind = Blob::Kind::kSequence;
+  if (proto.kind() == ValueInfoProto::MAP) info.kind = Blob::Kind::kMap;
+  if (proto.has_shape()) {
+    std::vector<Dimension>& shape = info.shape.emplace();
+    for (const ValueInfoProto::Dimension& dim : proto.shape().dim()) {
+      shape.push_back({dim.has_size() ? std::optional(dim.size()) : std::nullopt, dim.symbol()});
+    }
+  }
+  return info;
+}
+
+void Encode(const Net& net, const EncodeOptions& options, NetDef& def);
+
+void Encode(const ArgValue& value, const EncodeOptions& options, Argument& arg) {
+  std::visit(
+      [&]<class T>(const T& typed) {
+        if constexpr (std::is_same_v<T, int64_t>) arg.set_i(typed);
+        if constexpr (std::is_same_v<T, float>) arg.set_f(typed);
+        if constexpr (std::is_same_v<T, std::string>) arg.set_s(typed);
+        if constexpr (std::is_same_v<T, std::vector<int64_t>>) Append(typed, arg.mutable_ints());
+        if constexpr (std::is_same_v<T, std::vector<float>>) Append(typed, arg.mutable_floats());
+        if constexpr (std::is_same_v<T, std::vector<std::string>>) Append(typed, arg.mutable_strings());
+        if constexpr (std::is_same_v<T, Tensor>) *arg.mutable_t() = ToProto(typed, options);
+        if constexpr (std::is_same_v<T, std::shared_ptr<const Net>>) Encode(*typed, options, *arg.mutable_n());
+      },
+      value);
+}
+
+void Encode(const Op& op, const EncodeOptions& options, OperatorDef& def) {
+  Append(op.inputs, def.mutable_input());
+  Append(op.outputs, def.mutable_output());
+  if (!op.name.empty()) def.set_name(op.name);
+  def.set_type(op.type);
+  if (!op.domain.empty()) def.set_domain(op.domain);
+  for (const auto& [name, value] : op.args) {
+    Argument& arg = *def.add_arg();
+    arg.set_name(name);
+    Encode(value, options, arg);
+  }
+}
+
+void Encode(const ValueInfo& info, ValueInfoProto& proto) {
+  proto.set_name(info.name);
+  if (info.kind == Blob::Kind::kSequence) proto.set_kind(ValueInfoProto::SEQUENCE);
+  if (info.kind == Blob::Kind::kMap) proto.set_kind(ValueInfoProto::MAP);
+  if (info.dtype != DType::kUndefined) proto.set_data_type(ToProto(info.dtype));
+  if (info.is_optional) proto.set_is_optional(true);
+  if (info.has_default) proto.set_has_default(true);
+  if (!info.shape) return;
+  ValueInfoProto::Shape& shape = *proto.mutable_shape();
+  for (const Dimension& dim : *info.shape) {
+    ValueInfoProto::Dimension& stored = *shape.add_dim();
+    if (dim.size) stored.set_size(*dim.size);
+    if (!dim.symbol.empty()) stored.set_symbol(dim.symbol);
+  }
+}
+
+void Encode(const Net& net, const EncodeOptions& options, NetDef& def) {
+  def.set_name(net.name);
+  for (const Op& op : net.ops) Encode(op, options, *def.add_op());
+  Append(net.inputs, def.mutable_external_input());
+  Append(net.outputs, def.mutable_external_output());
+  for (const ValueInfo& info : net.input_info) Encode(info, *def.add_input_info());
+  for (const ValueInfo& info : net.output_info) Encode(info, *def.add_output_info());
+}
+
+}  // namespace
+
+Net FromProto(const NetDef& def, const ExternalReader& external) {
+  C2L_CHECK(def.format_version() <= kNetFormatVersion, "net ", Quoted(def.name()), " has format version ",
+            def.format_version(), ", but this release reads up to ", kNetFormatVersion);
+  CheckRunsOnCpu(def.device_option());
+  Net net{.name = def.name(), .inputs = ToVector(def.external_input()), .outputs = ToVector(def.external_output())};
+  for (const OperatorDef& op : def.op()) net.ops.push_back(Decode(op, external));
+  for (const ValueInfoProto& info : def.input_info()) net.input_info.push_back(Decode(info));
+  for (const ValueInfoProto& info : def.output_info()) net.output_info.push_back(Decode(info));
+  return net;
+}
+
+Op FromProto(const OperatorDef& def) { return Decode(def, {}); }
+
+NetDef ToProto(const Net& net, const EncodeOptions& options) {
+  NetDef def;
+  Encode(net, options, def);
+  def.set_format_version(kNetFormatVersion);
+  return def;
+}
+
+}  // namespace caffe2_lite

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <initializer_list>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+
+#include "caffe2_lite/base/function_ref.h"
+#include "caffe2_lite/tensor.h"
+
+namespace caffe2_lite {
+
+// Things computed from constant tensors, such as packed weights, so that all the Plans and Programs of a model share
+// one copy. An entry lives as long as somebody uses it. Thread-safe.
+class ConstantCache {
+ public:
+  // Returns the live T that was made from the same memory by the same recipe, or else `make()`. The recipe must name
+  // the computation and every parameter of it. A source may be null.
+  template <class T, class Make>
+  std::shared_ptr<const T> Get(std::initializer_list<const Tensor*> sources, std::string_view recipe,
+                               const Make& make) {
+    const auto erased = [&]() -> std::shared_ptr<const void> { return std::make_shared<const T>(make()); };
+    return std::static_pointer_cast<const T>(GetErased(sources, recipe, erased));
+  }
+
+  // The same for a tensor, which keeps its own entry alive.
+  Tensor GetTensor(std::initializer_list<const Tensor*> sources, std::string_view recipe, FunctionRef<Tensor()> make);
+
+ private:
+  std::shared_ptr<const void> GetErased(std::initializer_list<const Tensor*> sources, std::string_view recipe,
+                                        FunctionRef<std::shared_ptr<const void>()> make);
+
+  std::recursive_mutex mutex_;
+  std::unordered_map<std::string, std::weak_ptr<const void>> entries_;
+  size_t sweep_at_ = 0;
+};
+
+}  // namespace caffe2_lite

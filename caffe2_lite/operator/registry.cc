@@ -1,0 +1,57 @@
+#include "caffe2_lite/operator/registry.h"
+
+#include <utility>
+
+#include "caffe2_lite/net/net.h"
+
+namespace caffe2_lite {
+namespace {
+
+std::vector<bool> Present(const std::vector<std::string>& names) {
+  std::vector<bool> present(names.size());
+  for (size_t i = 0; i < names.size(); ++i) present[i] = !names[i].empty();
+  return present;
+}
+
+}  // namespace
+
+const Registry& Registry::Global() {
+  // Never destroyed, so that a Predictor may outlive main().
+  static const Registry* const registry = [] {
+    auto* filled = new Registry;
+    RegisterBuiltins(*filled);
+    return filled;
+  }();
+  return *registry;
+}
+
+Schema& Registry::Add(Schema schema) {
+  const std::string type = schema.type();
+  const auto [entry, added] = schemas_.try_emplace(type, std::move(schema));
+  C2L_CHECK(added, "the operator ", type, " is registered twice");
+  return entry->second;
+}
+
+const Schema* Registry::Find(std::string_view type) const {
+  const auto found = schemas_.find(type);
+  return found == schemas_.end() ? nullptr : &found->second;
+}
+
+const Schema& Registry::SchemaOf(const Op& op) const {
+  C2L_CHECK(!op.domain.empty(),
+            "an operator without a domain is a legacy Caffe2 operator, and those are not supported; ",
+            "a native one has the domain ", Quoted(kNativeDomain));
+  const Schema* schema = op.domain == kNativeDomain ? Find(op.type) : nullptr;
+  C2L_CHECK(schema != nullptr && !schema->is_internal(), "there is no operator ", op.type, " in the domain ",
+            Quoted(op.domain));
+  return *schema;
+}
+
+void Registry::Validate(const Op& op) const {
+  const Schema& schema = SchemaOf(op);
+  schema.CheckInputs(Present(op.inputs));
+  schema.CheckOutputs(Present(op.outputs));
+  schema.Create(op.args);
+}
+
+}  // namespace caffe2_lite

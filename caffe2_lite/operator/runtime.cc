@@ -1,0 +1,15 @@
+#include "caffe2_lite/operator/runtime.h"
+
+#include "caffe2_lite/base/check.h"
+#include "caffe2_lite/base/thread_pool.h"
+
+namespace caffe2_lite {
+
+Runtime::Runtime(const Options& options)
+    : device(OpenDevice(options.device)),
+      threads(options.threads == 0 ? AvailableCpus() : options.threads),
+      optimize(options.optimize) {
+  C2L_CHECK(threads >= 1 && threads <= kMaxThreads, "threads is ", threads, " but must be from 0 to ", kMaxThreads);
+}
+
+}  // namespace caffe2_lite

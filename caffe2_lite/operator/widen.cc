@@ -1,0 +1,105 @@
+#include "caffe2_lite/operator/widen.h"
+
+#include <utility>
+
+#include "caffe2_lite/base/half.h"
+#include "caffe2_lite/operator/constant_cache.h"
+
+namespace caffe2_lite {
+namespace {
+
+// An operand that passes through float32 in scratch memory, or that was widened once because it is known.
+struct Conversion {
+  int index;
+  DType dtype;
+  int64_t size;
+  size_t scratch = 0;
+  std::optional<Tensor> known = {};
+};
+
+Tensor Widen(const Tensor& halves) {
+  Tensor floats = Tensor::Uninitialized(DType::kFloat32, halves.shape());
+  HalvesToFloats(halves.dtype(), halves.raw_data(), floats.mutable_data<float>(), halves.size());
+  return floats;
+}
+
+class Widened final : public Operator {
+ public:
+  Widened(std::unique_ptr<OperatorBase> op, int narrowed_outputs)
+      : op_(std::move(op)), narrowed_outputs_(narrowed_outputs) {}
+
+  void CompileSubnets(SubnetCompiler& compiler) override { op_->CompileSubnets(compiler); }
+
+  Kernel Prepare(PrepareContext& ctx) const override {
+    std::vector<Conversion> inputs;
+    for (int i = 0; i < ctx.num_inputs(); ++i) {
+      if (ctx.HasInput(i) && kHalfTypes.Contains(ctx.Input(i).dtype)) {
+        inputs.push_back({i, ctx.Input(i).dtype, ctx.Input(i).size()});
+      }
+    }
+    return inputs.empty() ? inner().Prepare(ctx) : PrepareInFloat32(ctx, std::move(inputs));
+  }
+
+ private:
+  const Operator& inner() const { return static_cast<const Operator&>(*op_); }
+
+  Prepared PrepareInner(PrepareContext& ctx, std::vector<Conversion>& inputs) const {
+    std::vector<Operand> operands(ctx.num_inputs());
+    std::vector<TensorInfo> infos(ctx.num_inputs());
+    for (int i = 0; i < ctx.num_inputs(); ++i) operands[i] = ctx.operand(i);
+    for (Conversion& input : inputs) {
+      Operand& operand = operands[input.index];
+      infos[input.index] = {DType::kFloat32, operand.info->shape};
+      operand.info = &infos[input.index];
+      if (const Tensor* value = operand.value) {
+        operand.value = &input.known.emplace(ctx.cache().GetTensor({value}, "widen", [&] { return Widen(*value); }));
+      } else {
+        input.scratch = ctx.ReserveScratch<float>(input.size);
+      }
+    }
+    PrepareContext wide = ctx.WithInputs(std::move(operands));
+    return wide.Finish(inner().Prepare(wide));
+  }
+
+  Kernel PrepareInFloat32(PrepareContext& ctx, std::vector<Conversion> inputs) const {
+    Prepared wide = PrepareInner(ctx, inputs);
+    if (wide.aliases_input) return ctx.AliasInput(wide.outputs[0].shape);
+    C2L_CHECK(!wide.value, "an operator that widens halves must compute its output in a kernel");
+
+    // Results take the type of the data, which comes first. The other inputs may be parameters of their own type.
+    const DType narrow = ctx.Input(0).dtype == DType::kFloat32 ? DType::kFloat32 : inputs.front().dtype;
+    std::vector<Conversion> outputs;
+    for (int i = 0; i < ctx.num_outputs(); ++i) {
+      const TensorInfo& info = wide.outputs[i];
+      const bool narrowed = i < narrowed_outputs_ && info.dtype == DType::kFloat32 && narrow != DType::kFloat32;
+      ctx.SetOutput(i, narrowed ? narrow : info.dtype, info.shape);
+      if (narrowed) outputs.push_back({i, narrow, info.size(), ctx.ReserveScratch<float>(info.size())});
+    }
+    const size_t scratch = ctx.ReserveScratch<std::byte>(static_cast<int64_t>(wide.scratch_bytes));
+
+    return [inputs = std::move(inputs), outputs = std::move(outputs), kernel = std::move(wide.kernel), scratch,
+            num_inputs = ctx.num_inputs(), num_outputs = ctx.num_outputs()](const RunContext& run) {
+      std::vector<const void*> in(run.inputs, run.inputs + num_inputs);
+      std::vector<void*> out(run.outputs, run.outputs + num_outputs);
+      for (const Conversion& c : inputs) {
+        if (!c.known) HalvesToFloats(c.dtype, run.In(c.index), run.Scratch<float>(c.scratch), c.size);
+        in[c.index] = c.known ? c.known->raw_data() : run.Scratch<float>(c.scratch);
+      }
+      for (const Conversion& c : outputs) out[c.index] = run.Scratch<float>(c.scratch);
+      kernel({in.data(), out.data(), run.Scratch<std::byte>(scratch), run.threads, run.stream});
+      for (const Conversion& c : outputs)
+        FloatsToHalves(c.dtype, run.Scratch<float>(c.scratch), run.Out(c.index), c.size);
+    };
+  }
+
+  std::unique_ptr<OperatorBase> op_;
+  int narrowed_outputs_;
+};
+
+}  // namespace
+
+std::unique_ptr<OperatorBase> WidenHalves(std::unique_ptr<OperatorBase> op, int narrowed_outputs) {
+  return std::make_unique<Widened>(std::move(op), narrowed_outputs);
+}
+
+}  // namespace caffe2_lite

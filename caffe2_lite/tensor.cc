@@ -1,0 +1,66 @@
+#include "caffe2_lite/tensor.h"
+
+#include <cstring>
+
+#include "caffe2_lite/base/check.h"
+#include "caffe2_lite/base/memory.h"
+#include "caffe2_lite/base/shape.h"
+#include "caffe2_lite/base/types.h"
+
+namespace caffe2_lite {
+namespace {
+
+std::shared_ptr<const void> AllocateElements(DType dtype, const Shape& shape) {
+  const size_t bytes = ByteSize(dtype, shape);
+  if (dtype != DType::kString) return AllocateHost(bytes);
+  auto strings = std::make_shared<std::vector<std::string>>(bytes / sizeof(std::string));
+  return {strings, strings->data()};
+}
+
+}  // namespace
+
+Tensor::Tensor(DType dtype, Shape shape, std::shared_ptr<const void> data, bool wrapped)
+    : data_(std::move(data)), shape_(std::move(shape)), size_(NumElements(shape_)), dtype_(dtype), wrapped_(wrapped) {}
+
+Tensor::Tensor(DType dtype, Shape shape) : Tensor(Uninitialized(dtype, std::move(shape))) {
+  if (dtype != DType::kString && size_ > 0) std::memset(mutable_raw_data(), 0, nbytes());
+}
+
+Tensor Tensor::Uninitialized(DType dtype, Shape shape) {
+  std::shared_ptr<const void> data = AllocateElements(dtype, shape);
+  return {dtype, std::move(shape), std::move(data), /*wrapped=*/false};
+}
+
+Tensor Tensor::Wrap(DType dtype, Shape shape, std::shared_ptr<const void> data) {
+  C2L_CHECK(DTypeSize(dtype) > 0, "a tensor needs an element type");
+  C2L_CHECK(data != nullptr || NumElements(shape) == 0, "cannot wrap a null pointer as ", dtype, shape);
+  C2L_CHECK(IsAlignedFor(dtype, data.get()), "the memory to wrap is not aligned for ", dtype);
+  return {dtype, std::move(shape), std::move(data), /*wrapped=*/true};
+}
+
+void* Tensor::mutable_raw_data() {
+  if (wrapped_ || data_.use_count() > 1) *this = Clone();
+  return const_cast<void*>(data_.get());
+}
+
+Tensor Tensor::Reshaped(Shape shape) const {
+  C2L_CHECK(NumElements(shape) == size_, "cannot reshape ", shape_, " to ", shape);
+  return {dtype_, std::move(shape), data_, wrapped_};
+}
+
+Tensor Tensor::Clone() const {
+  Tensor copy = Uninitialized(dtype_, shape_);
+  CopyElements(dtype_, raw_data(), const_cast<void*>(copy.raw_data()), size_);
+  return copy;
+}
+
+void Tensor::CheckType(DType requested) const {
+  C2L_CHECK(requested == dtype_, "the tensor holds ", dtype_, ", not ", requested);
+}
+
+void Tensor::CheckSize(size_t count) const {
+  C2L_CHECK(count == static_cast<size_t>(size_), "shape ", shape_, " needs ", size_, " values but ", count,
+            " were given");
+}
+
+}  // namespace caffe2_lite

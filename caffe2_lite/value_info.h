@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "caffe2_lite/blob.h"
+#include "caffe2_lite/dtype.h"
+
+namespace caffe2_lite {
+
+// One dimension of a declared shape: a fixed size, or a free one that may have a name such as "batch".
+struct Dimension {
+  std::optional<int64_t> size = {};
+  std::string symbol = {};
+
+  bool operator==(const Dimension&) const = default;
+};
+
+// What a model declares about one of its inputs or outputs.
+struct ValueInfo {
+  std::string name;
+  Blob::Kind kind = Blob::Kind::kTensor;
+  // The type and shape of the tensor, or of the tensors inside a sequence or a map.
+  DType dtype = DType::kUndefined;                   // kUndefined when not declared.
+  std::optional<std::vector<Dimension>> shape = {};  // Absent when the rank is not declared.
+  bool is_optional = false;                          // An empty blob is a valid value.
+  bool has_default = false;                          // An input that need not be fed.
+
+  bool operator==(const ValueInfo&) const = default;
+};
+
+}  // namespace caffe2_lite

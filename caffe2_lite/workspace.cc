@@ -1,0 +1,186 @@
+#include "caffe2_lite/workspace.h"
+
+#include <algorithm>
+#include <atomic>
+#include <map>
+#include <set>
+#include <unordered_map>
+#include <utility>
+
+#include "caffe2_lite/execution/program.h"
+#include "caffe2_lite/execution/workspace_access.h"
+#include "caffe2_lite/net/net_proto.h"
+
+namespace caffe2_lite {
+
+struct Workspace::State {
+  struct Entry {
+    Blob blob;
+    uint64_t version;  // Unique to one write, in any workspace.
+    bool computed;     // Written by a net, as weights are, and not fed.
+  };
+
+  // A created net. A blob that another net computed is taken for a constant, and so folded and packed, until it is seen
+  // to change. From then on it is a feed.
+  struct CreatedNet {
+    Net net;
+    std::vector<std::string> reads;
+    std::vector<std::string> writes;
+    std::set<std::string> feeds = {};
+    std::map<std::string, uint64_t> constant_versions = {};
+    std::unique_ptr<const Program> program = {};
+  };
+
+  const Entry* Find(const std::string& name) const {
+    for (const State* state = this; state != nullptr; state = state->parent.get()) {
+      if (const auto found = state->blobs.find(name); found != state->blobs.end()) return &found->second;
+    }
+    return nullptr;
+  }
+
+  const Entry& InputOf(const Net& net, const std::string& name) const {
+    const Entry* entry = Find(name);
+    C2L_CHECK(entry != nullptr, "net ", Quoted(net.name), " reads the blob ", Quoted(name), ", which does not exist");
+    return *entry;
+  }
+
+  void Write(const std::string& name, Blob blob, bool computed) {
+    static std::atomic<uint64_t> writes = 0;
+    C2L_CHECK(!name.empty(), "a blob needs a name");
+    blobs[name] = {std::move(blob), ++writes, computed};
+  }
+
+  CreatedNet Create(Net net) const {
+    std::vector<std::string> reads = FreeNames(net);
+    std::vector<std::string> writes = WrittenNames(net);
+    for (const std::string& name : reads) InputOf(net, name);
+    return {std::move(net), std::move(reads), std::move(writes)};
+  }
+
+  // Makes sure that the net has a Program whose constants are the blobs as they are now.
+  void Compile(CreatedNet& created) const {
+    for (const std::string& name : created.reads) {
+      const Entry& entry = InputOf(created.net, name);
+      const uint64_t compiled_version = created.constant_versions.try_emplace(name, entry.version).first->second;
+      if ((!entry.computed || entry.version != compiled_version) && created.feeds.insert(name).second) {
+        created.program.reset();
+      }
+    }
+    if (created.program) return;
+    std::vector<Feed> feeds;
+    feeds.reserve(created.feeds.size());
+    for (const std::string& name : created.feeds) feeds.push_back({name});
+    const auto constants = [&](const std::string& name) { return &InputOf(created.net, name).blob; };
+    created.program = std::make_unique<Program>(*runtime, GraphRequest{created.net, feeds, created.writes, constants});
+  }
+
+  void Run(CreatedNet& created, Caller& with) {
+    Compile(created);
+    std::vector<const Blob*> feeds;
+    feeds.reserve(created.feeds.size());
+    for (const std::string& name : created.feeds) feeds.push_back(&InputOf(created.net, name).blob);
+    std::vector<Blob> results = created.program->Run(feeds, with);
+    for (size_t i = 0; i < results.size(); ++i) Write(created.writes[i], std::move(results[i]), /*computed=*/true);
+  }
+
+  std::shared_ptr<Runtime> runtime;
+  std::shared_ptr<const State> parent;
+  std::unordered_map<std::string, Entry> blobs;
+  std::map<std::string, CreatedNet> nets;
+  std::unique_ptr<Caller> caller;  // Made on first use, so that a child costs little.
+};
+
+Workspace::Workspace(const Options& options) : state_(std::make_shared<State>()) {
+  state_->runtime = std::make_shared<Runtime>(options);
+}
+
+Workspace::Workspace(std::shared_ptr<State> state) : state_(std::move(state)) {}
+Workspace::Workspace(Workspace&& other) noexcept = default;
+Workspace& Workspace::operator=(Workspace&& other) noexcept = default;
+Workspace::~Workspace() = default;
+
+Workspace Workspace::CreateChild() const {
+  auto child = std::make_shared<State>();
+  child->runtime = state_->runtime;
+  child->parent = state_;
+  return Workspace(std::move(child));
+}
+
+void Workspace::CreateBlob(const std::string& name) {
+  if (!HasBlob(name)) FeedBlob(name, {});
+}
+
+void Workspace::FeedBlob(const std::string& name, Blob value) {
+  state_->Write(name, std::move(value), /*computed=*/false);
+}
+
+Blob Workspace::FetchBlob(const std::string& name) const {
+  const State::Entry* entry = state_->Find(name);
+  C2L_CHECK(entry != nullptr, "there is no blob ", Quoted(name));
+  return entry->blob;
+}
+
+bool Workspace::HasBlob(const std::string& name) const { return state_->Find(name) != nullptr; }
+
+bool Workspace::RemoveBlob(const std::string& name) { return state_->blobs.erase(name) > 0; }
+
+std::vector<std::string> Workspace::Blobs() const {
+  std::set<std::string> names;
+  for (const State* state = state_.get(); state != nullptr; state = state->parent.get()) {
+    for (const auto& [name, _] : state->blobs) names.insert(name);
+  }
+  return {names.begin(), names.end()};
+}
+
+std::vector<std::string> Workspace::LocalBlobs() const {
+  std::vector<std::string> names = Blobs();
+  std::erase_if(names, [&](const std::string& name) { return !state_->blobs.contains(name); });
+  return names;
+}
+
+void Workspace::CreateNet(const NetDef& net, bool overwrite) {
+  State::CreatedNet created = state_->Create(FromProto(net));
+  const std::string name = created.net.name;
+  C2L_CHECK(!name.empty(), "a net needs a name to be created");
+  C2L_CHECK(overwrite || !state_->nets.contains(name), "the net ", Quoted(name), " already exists");
+  state_->Compile(created);
+  state_->nets.insert_or_assign(name, std::move(created));
+}
+
+void Workspace::RunNet(const std::string& name) {
+  const auto found = state_->nets.find(name);
+  C2L_CHECK(found != state_->nets.end(), "there is no net ", Quoted(name));
+  if (!state_->caller) state_->caller = std::make_unique<Caller>(*state_->runtime);
+  state_->Run(found->second, *state_->caller);
+}
+
+bool Workspace::DeleteNet(const std::string& name) { return state_->nets.erase(name) > 0; }
+
+std::vector<std::string> Workspace::Nets() const {
+  std::vector<std::string> names;
+  names.reserve(state_->nets.size());
+  for (const auto& [name, _] : state_->nets) names.push_back(name);
+  return names;
+}
+
+void Workspace::RunNetOnce(const NetDef& net) { WorkspaceAccess::RunOnce(*this, FromProto(net)); }
+
+void Workspace::RunOperatorOnce(const OperatorDef& op) {
+  WorkspaceAccess::RunOnce(*this, {.name = "once", .ops = {FromProto(op)}});
+}
+
+Runtime& WorkspaceAccess::RuntimeOf(const Workspace& workspace) { return *workspace.state_->runtime; }
+
+const Blob* WorkspaceAccess::Find(const Workspace& workspace, const std::string& name) {
+  const Workspace::State::Entry* entry = workspace.state_->Find(name);
+  return entry != nullptr ? &entry->blob : nullptr;
+}
+
+void WorkspaceAccess::RunOnce(Workspace& workspace, const Net& net) {
+  Workspace::State& state = *workspace.state_;
+  Workspace::State::CreatedNet created = state.Create(net);
+  Caller caller(*state.runtime);
+  state.Run(created, caller);
+}
+
+}  // namespace caffe2_lite

@@ -1,0 +1,32 @@
+# The libraries that the engine is built on. scripts/setup installs them on Debian.
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+find_package(Protobuf REQUIRED)
+find_package(hwy REQUIRED)
+# Kernels are compiled for AVX-512, AVX2, NEON and plain C++. Their register tiles need vectors of a fixed size.
+set_property(
+  TARGET hwy::hwy
+  APPEND
+  PROPERTY INTERFACE_COMPILE_DEFINITIONS
+           "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)")
+find_package(Eigen3 REQUIRED NO_MODULE)
+find_package(gflags REQUIRED)
+find_package(glog REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(ZLIB REQUIRED)
+pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
+
+# OpenBLAS must start no threads, so Debian's serial build is preferred to whichever one is the system's default.
+set(ENV{PKG_CONFIG_PATH} "/usr/lib/${CMAKE_LIBRARY_ARCHITECTURE}/openblas-serial/pkgconfig:$ENV{PKG_CONFIG_PATH}")
+pkg_check_modules(OpenBLAS REQUIRED IMPORTED_TARGET openblas)
+
+# ONNX's own package file insists on its ONNXIFI libraries, which we do not use. The engine needs only the messages.
+find_path(ONNX_INCLUDE_DIR onnx/onnx_pb.h REQUIRED)
+find_library(ONNX_PROTO_LIBRARY onnx_proto REQUIRED)
+add_library(onnx::proto UNKNOWN IMPORTED)
+set_target_properties(
+  onnx::proto
+  PROPERTIES IMPORTED_LOCATION "${ONNX_PROTO_LIBRARY}"
+             INTERFACE_INCLUDE_DIRECTORIES "${ONNX_INCLUDE_DIR}"
+             INTERFACE_COMPILE_DEFINITIONS "ONNX_NAMESPACE=onnx;ONNX_ML=1"
+             INTERFACE_LINK_LIBRARIES protobuf::libprotobuf)

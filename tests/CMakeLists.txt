@@ -1,0 +1,22 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+find_library(ONNX_LIBRARY onnx REQUIRED) # For its text parser.
+
+# Test code is large and quick to run, so it is compiled for build time.
+add_compile_options(-O0)
+
+c2l_sources(support_sources support)
+add_library(test_support STATIC ${support_sources})
+target_compile_definitions(test_support PUBLIC C2L_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
+target_link_libraries(test_support PUBLIC caffe2_lite GTest::gmock "${ONNX_LIBRARY}" onnx::proto hwy::hwy glog::glog
+                                          PkgConfig::libzip)
+
+# One program for each source folder.
+foreach(folder caffe2_lite operators onnx_import predictor)
+  c2l_sources(sources ${folder})
+  if(sources)
+    add_executable(${folder}_test ${sources})
+    target_link_libraries(${folder}_test PRIVATE test_support GTest::gmock_main)
+    gtest_discover_tests(${folder}_test DISCOVERY_MODE PRE_TEST)
+  endif()
+endforeach()

@@ -1,0 +1,24 @@
+// Models on disk, in any of their forms.
+#pragma once
+
+#include <filesystem>
+
+#include "caffe2_lite/base/memory.h"
+#include "caffe2_lite/net/net.h"
+
+namespace caffe2_lite {
+
+// See Predictor::Load. A file's kind is told by its content.
+NetPair LoadModel(const std::filesystem::path& path);
+NetPair LoadModel(const SharedBytes& bytes);
+
+enum class ModelFormat : uint8_t {
+  kNets,      // A folder with init_net.pb and predict_net.pb.
+  kTextNets,  // A folder with init_net.pbtxt and predict_net.pbtxt.
+  kZip,       // An archive whose tensors are stored entries, aligned so that they can be mapped.
+};
+
+// Writes the model at `from` in another form. What is at `to` is replaced only once the new form is complete.
+void ConvertModel(const std::filesystem::path& from, const std::filesystem::path& to, ModelFormat format);
+
+}  // namespace caffe2_lite

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "caffe2_lite/execution/profile.h"
+#include "caffe2_lite/execution/program.h"
+#include "caffe2_lite/net/net.h"
+#include "caffe2_lite/predictor.h"
+
+namespace caffe2_lite {
+
+// What the CLI and the tests need from a Predictor, and users do not.
+struct PredictorAccess {
+  static Predictor FromNets(NetPair nets, const Options& options);
+
+  static const NetPair& NetsOf(const Predictor& predictor);
+
+  // Predictor::Run, which also adds the time of each operator to `profile`.
+  static TensorMap RunProfiled(const Predictor& predictor, const TensorMap& inputs, const RunOptions& options,
+                               Profile& profile);
+
+  // The Program that runs when just the inputs without a default are fed, and the outputs are fetched.
+  static const Program& MainProgramOf(const Predictor& predictor);
+};
+
+}  // namespace caffe2_lite

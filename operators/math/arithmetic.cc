@@ -1,0 +1,104 @@
+// Add, Sub, Mul, Div, Min, Max, Sum, Mean, Mod and PRelu.
+#include "operators/common/arithmetic.h"
+
+#include <utility>
+#include <vector>
+
+#include "operators/common/scalar.h"
+#include "operators/math/elementwise.h"
+
+namespace caffe2_lite {
+namespace {
+
+// Combines any number of inputs from left to right.
+class Combine final : public Operator {
+ public:
+  explicit Combine(Arithmetic operation) : operation_(operation) {}
+
+  Kernel Prepare(PrepareContext& ctx) const override {
+    const DType dtype = CommonInputType(ctx, NumericTypes::kSet);
+    if (ctx.num_inputs() == 1) return ctx.AliasInput(ctx.Input(0).shape);
+    ctx.SetOutput(0, dtype, BroadcastInputShapes(ctx));
+    ctx.AllowInPlace(0);
+    ctx.AllowInPlace(1);
+
+    const RowFn row = ArithmeticRow(operation_, dtype, ctx.tuned());
+    std::vector<Broadcast> steps;
+    for (int i = 1; i < ctx.num_inputs(); ++i) {
+      steps.push_back({{i == 1 ? ctx.Input(0) : ctx.Output(0), ctx.Input(i)}, ctx.Output(0), row});
+    }
+    return [steps = std::move(steps)](const RunContext& run) {
+      const void* so_far = run.In(0);
+      for (int i = 0; i < std::ssize(steps); ++i) {
+        steps[i]({so_far, run.In(i + 1)}, run.Out(0), run.threads);
+        so_far = run.Out(0);
+      }
+    };
+  }
+
+ private:
+  Arithmetic operation_;
+};
+
+class Mean final : public Operator {
+ public:
+  Kernel Prepare(PrepareContext& ctx) const override {
+    const DType dtype = CommonInputType(ctx, FloatTypes::kSet);
+    const Kernel sum = Combine(Arithmetic::kAdd).Prepare(ctx);
+    if (ctx.num_inputs() == 1) return sum;
+
+    const Tensor count = FloatTypes::Dispatch(
+        dtype, [&]<class T>() { return Tensor::FromValues<T>({}, {static_cast<T>(ctx.num_inputs())}); });
+    const Broadcast divide({ctx.Output(0), InfoOf(count)}, ctx.Output(0),
+                           ArithmeticRow(Arithmetic::kDiv, dtype, ctx.tuned()));
+    return [=](const RunContext& run) {
+      sum(run);
+      divide({run.Out(0), count.raw_data()}, run.Out(0), run.threads);
+    };
+  }
+};
+
+// The remainder has the sign of B, or with fmod=1 that of A.
+class Mod final : public Operator {
+ public:
+  explicit Mod(const Args& args)
+      : select_(args.Bool("fmod", false) ? SelectFrom<NumericTypes, scalar::TruncatedMod, 2>
+                                         : SelectFrom<NumericTypes, scalar::FlooredMod, 2>) {}
+
+  Kernel Prepare(PrepareContext& ctx) const override {
+    const DType dtype = CommonInputType(ctx, NumericTypes::kSet);
+    return PrepareBroadcast(ctx, dtype, select_(dtype).row);
+  }
+
+ private:
+  SelectFunction select_;
+};
+
+class PRelu final : public Operator {
+ public:
+  Kernel Prepare(PrepareContext& ctx) const override {
+    using Types = FloatTypes::With<int32_t, int64_t, uint32_t, uint64_t>;
+    using Leak = decltype([](auto x, auto slope) { return scalar::IsNegative(x) ? scalar::Mul()(x, slope) : x; });
+    const DType dtype = CommonInputType(ctx, Types::kSet);
+    C2L_CHECK(BroadcastsTo(ctx.Input(1).shape, ctx.Input(0).shape), "slope has shape ", ctx.Input(1).shape,
+              " but must broadcast to X's ", ctx.Input(0).shape);
+    return PrepareBroadcast(ctx, dtype, SelectFrom<Types, Leak, 2>(dtype).row);
+  }
+};
+
+}  // namespace
+
+void RegisterArithmetic(Registry& registry) {
+  using enum Arithmetic;
+  for (const auto& [type, operation] : {std::pair{"Add", kAdd}, {"Sub", kSub}, {"Mul", kMul}, {"Div", kDiv}}) {
+    registry.Add<Combine>(type, operation).Inputs({"A", "B"}).Outputs({"C"}).Elementwise().WidensHalves();
+  }
+  for (const auto& [type, operation] : {std::pair{"Sum", kAdd}, {"Min", kMin}, {"Max", kMax}}) {
+    registry.Add<Combine>(type, operation).Inputs({"X..."}).Elementwise().WidensHalves();
+  }
+  registry.Add<Mean>("Mean").Inputs({"X..."}).Elementwise().WidensHalves();
+  registry.Add<Mod>("Mod").Inputs({"A", "B"}).Outputs({"C"}).Elementwise().WidensHalves();
+  registry.Add<PRelu>("PRelu").Inputs({"X", "slope"}).Elementwise().WidensHalves();
+}
+
+}  // namespace caffe2_lite

@@ -1,0 +1,52 @@
+// Registers an element-wise operator from the function of one element that it applies.
+#pragma once
+
+#include <string>
+#include <type_traits>
+#include <utility>
+
+#include "caffe2_lite/operator/registry.h"
+#include "operators/common/broadcast.h"
+
+namespace caffe2_lite {
+
+// An element-wise function, compiled for one input type.
+struct ElementFunction {
+  DType output;
+  RowFn row;
+};
+using SelectFunction = ElementFunction (*)(DType input);
+
+// Throws unless all inputs have one type, which is among `allowed`. Returns it.
+DType CommonInputType(const PrepareContext& ctx, TypeSet allowed);
+
+// Registers an operator that has no arguments and whose inputs share a type. It takes the halves if it takes float32.
+Schema& AddElementwise(Registry& registry, std::string type, TypeSet allowed, SelectFunction select);
+
+// `Fn` on kArity inputs of the type `input`. The output is bool if Fn returns bool, and otherwise like the inputs.
+template <class Types, class Fn, int kArity>
+ElementFunction SelectFrom(DType input) {
+  return Types::Dispatch(input, []<class T>() {
+    const auto compile = []<class... Ins>() {
+      using Out = std::conditional_t<std::is_same_v<std::invoke_result_t<Fn, Ins...>, bool>, bool, T>;
+      return ElementFunction{DTypeOf<Out>(), MapRow<Fn, Out, Ins...>};
+    };
+    if constexpr (kArity == 1) {
+      return compile.template operator()<T>();
+    } else {
+      return compile.template operator()<T, T>();
+    }
+  });
+}
+
+template <class Types, class Fn>
+void AddUnary(Registry& registry, const char* type, Fn /*stateless*/) {
+  AddElementwise(registry, type, Types::kSet, SelectFrom<Types, Fn, 1>);
+}
+
+template <class Types, class Fn>
+void AddBinary(Registry& registry, const char* type, Fn /*stateless*/) {
+  AddElementwise(registry, type, Types::kSet, SelectFrom<Types, Fn, 2>).Inputs({"A", "B"}).Outputs({"C"});
+}
+
+}  // namespace caffe2_lite

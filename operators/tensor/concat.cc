@@ -1,0 +1,122 @@
+// Concat, and its inverse Split.
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "caffe2_lite/operator/registry.h"
+#include "operators/common/strided_copy.h"
+
+namespace caffe2_lite {
+namespace {
+
+// The part of a dense tensor that starts at `position` along `axis`.
+View PartOf(const Shape& whole, int axis, int64_t position) {
+  const Shape strides = StridesOf(whole);
+  return {strides, position * strides[axis]};
+}
+
+class Concat final : public Operator {
+ public:
+  explicit Concat(const Args& args) : axis_(args.Int("axis")) {}
+
+  Kernel Prepare(PrepareContext& ctx) const override {
+    const DType dtype = ctx.Input(0).dtype;
+    const int axis = NormalizeAxis(axis_, ctx.Input(0).rank());
+    const Shape shape = JoinedShape(ctx, axis);
+    if (shape == ctx.Input(0).shape) return ctx.AliasInput(shape);
+    ctx.SetOutput(0, dtype, shape);
+
+    std::vector<StridedCopy> copies;
+    int64_t position = 0;
+    for (int i = 0; i < ctx.num_inputs(); ++i) {
+      const Shape& part = ctx.Input(i).shape;
+      copies.emplace_back(dtype, part, View{StridesOf(part)}, PartOf(shape, axis, position));
+      position += part[axis];
+    }
+    return [copies = std::move(copies)](const RunContext& run) {
+      for (int i = 0; i < std::ssize(copies); ++i) copies[i](run.In(i), run.Out(0), run.threads);
+    };
+  }
+
+ private:
+  static Shape JoinedShape(const PrepareContext& ctx, int axis) {
+    Shape shape = ctx.Input(0).shape;
+    for (int i = 1; i < ctx.num_inputs(); ++i) {
+      const Shape& part = ctx.InputLike(i, 0).shape;
+      Shape needed = shape;
+      if (part.size() == shape.size()) needed[axis] = part[axis];
+      C2L_CHECK(part == needed, ctx.InputName(i), " has shape ", part, " but must match ", ctx.Input(0).shape,
+                " except along axis ", axis);
+      shape[axis] = CheckedAdd(shape[axis], part[axis]);
+    }
+    return shape;
+  }
+
+  int64_t axis_;
+};
+
+// Without the split input the parts are equal. With num_outputs the last may be smaller.
+class Split final : public Operator {
+ public:
+  explicit Split(const Args& args) : axis_(args.Int("axis", 0)) {
+    if (args.Has("num_outputs")) num_outputs_ = args.Int("num_outputs");
+  }
+
+  Kernel Prepare(PrepareContext& ctx) const override {
+    const TensorInfo& x = ctx.Input(0);
+    const int axis = NormalizeAxis(axis_, x.rank());
+    const Shape lengths = ctx.HasInput(1) ? GivenLengths(ctx, x.shape[axis]) : EqualLengths(ctx, x.shape[axis]);
+    if (lengths.size() == 1) return ctx.AliasInput(x.shape);
+
+    std::vector<std::pair<int, StridedCopy>> copies;
+    Shape part = x.shape;
+    int64_t position = 0;
+    for (int i = 0; i < ctx.num_outputs(); ++i) {
+      part[axis] = lengths[i];
+      ctx.SetOutput(i, x.dtype, part);
+      if (ctx.HasOutput(i)) copies.emplace_back(i, StridedCopy(x.dtype, part, PartOf(x.shape, axis, position)));
+      position += lengths[i];
+    }
+    return [copies = std::move(copies)](const RunContext& run) {
+      for (const auto& [output, copy] : copies) copy(run.In(0), run.Out(output), run.threads);
+    };
+  }
+
+ private:
+  Shape GivenLengths(const PrepareContext& ctx, int64_t total) const {
+    C2L_CHECK(!num_outputs_, "split and num_outputs must not both be given");
+    Shape lengths = ctx.Ints(1);
+    C2L_CHECK(std::ssize(lengths) == ctx.num_outputs(), "split is ", lengths, " but there are ", ctx.num_outputs(),
+              " outputs");
+    int64_t sum = 0;
+    for (const int64_t length : lengths) {
+      C2L_CHECK(length >= 0, "split ", lengths, " has a negative length");
+      sum = CheckedAdd(sum, length);
+    }
+    C2L_CHECK(sum == total, "split ", lengths, " adds up to ", sum, " but the axis has size ", total);
+    return lengths;
+  }
+
+  Shape EqualLengths(const PrepareContext& ctx, int64_t total) const {
+    const int parts = ctx.num_outputs();
+    C2L_CHECK(num_outputs_.value_or(parts) == parts, "num_outputs is ", *num_outputs_, " but there are ", parts,
+              " outputs");
+    Shape lengths(parts, CeilDiv(total, parts));
+    lengths.back() = total - CheckedMul(lengths[0], parts - 1);
+    C2L_CHECK(num_outputs_ ? lengths.back() >= 0 : total % parts == 0, "an axis of size ", total,
+              " does not split into ", parts, " equal parts");
+    return lengths;
+  }
+
+  int64_t axis_;
+  std::optional<int64_t> num_outputs_;
+};
+
+}  // namespace
+
+void RegisterConcat(Registry& registry) {
+  registry.Add<Concat>("Concat").Inputs({"X..."});
+  registry.Add<Split>("Split").Inputs({"X", "split?"}).Outputs({"Y?..."}).ReadsValues({1});
+}
+
+}  // namespace caffe2_lite

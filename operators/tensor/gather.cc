@@ -1,0 +1,86 @@
+// Gather, GatherElements and GatherND.
+#include <algorithm>
+
+#include "caffe2_lite/base/thread_pool.h"
+#include "caffe2_lite/operator/registry.h"
+#include "operators/common/bytes.h"
+#include "operators/common/strided_loop.h"
+#include "operators/tensor/indexing.h"
+
+namespace caffe2_lite {
+namespace {
+
+// Gathers the same selection at each position of the data's first `outer_rank` axes.
+Kernel PrepareGather(PrepareContext& ctx, const Selection& selection, int outer_rank = 0) {
+  const TensorInfo& data = ctx.Input(0);
+  const ShapeView outer = ShapeView(data.shape).first(outer_rank);
+  Shape shape = selection.shape;
+  shape.insert(shape.begin(), outer.begin(), outer.end());
+  ctx.SetOutput(0, data.dtype, shape);
+  if (ctx.Output(0).size() == 0) return {};
+
+  const int64_t width = WidthOf(data.dtype);
+  const int64_t block_bytes = data.size() / NumElements(outer) * width;
+  return [=, slices = NumElements(outer) * selection.count, gather = SelectGather(data.dtype),
+          scratch = ctx.ReserveScratch<int64_t>(selection.count)](const RunContext& run) {
+    auto* const offsets = run.Scratch<int64_t>(scratch);
+    selection.locate(run.In(1), offsets);
+    const int64_t length = selection.slice_length;
+    ParallelForRanges(run.threads, slices, CeilDiv(kElementsPerTask, length), [&](int64_t begin, int64_t end) {
+      for (int64_t block = begin / selection.count; begin < end; ++block) {
+        const int64_t first = begin - block * selection.count;
+        const int64_t count = std::min(selection.count - first, end - begin);
+        gather(AddBytes(run.In(0), block * block_bytes), offsets + first, count, length,
+               AddBytes(run.Out(0), begin * length * width));
+        begin += count;
+      }
+    });
+  };
+}
+
+class Gather final : public Operator {
+ public:
+  explicit Gather(const Args& args) : axis_(args.Int("axis", 0)) {}
+
+  Kernel Prepare(PrepareContext& ctx) const override {
+    const int axis = NormalizeAxis(axis_, ctx.Input(0).rank());
+    return PrepareGather(ctx, SelectAlongAxis(ctx, axis), axis);
+  }
+
+ private:
+  int64_t axis_;
+};
+
+class GatherElements final : public Operator {
+ public:
+  explicit GatherElements(const Args& args) : axis_(args.Int("axis", 0)) {}
+
+  Kernel Prepare(PrepareContext& ctx) const override { return PrepareGather(ctx, SelectElements(ctx, axis_)); }
+
+ private:
+  int64_t axis_;
+};
+
+class GatherND final : public Operator {
+ public:
+  explicit GatherND(const Args& args) : batch_dims_(args.Int("batch_dims", 0)) {
+    C2L_CHECK(batch_dims_ >= 0, "batch_dims is ", batch_dims_, " but must not be negative");
+  }
+
+  Kernel Prepare(PrepareContext& ctx) const override {
+    return PrepareGather(ctx, SelectByCoordinates(ctx, batch_dims_));
+  }
+
+ private:
+  int64_t batch_dims_;
+};
+
+}  // namespace
+
+void RegisterGather(Registry& registry) {
+  registry.Add<Gather>("Gather").Inputs({"data", "indices"});
+  registry.Add<GatherElements>("GatherElements").Inputs({"data", "indices"});
+  registry.Add<GatherND>("GatherND").Inputs({"data", "indices"});
+}
+
+}  // namespace caffe2_lite

@@ -1,0 +1,131 @@
+// Operators that read or change a shape and touch no element.
+#include <algorithm>
+#include <limits>
+
+#include "caffe2_lite/operator/registry.h"
+#include "operators/common/operands.h"
+
+namespace caffe2_lite {
+namespace {
+
+class Copy final : public Operator {
+ public:
+  Kernel Prepare(PrepareContext& ctx) const override { return ctx.AliasInput(ctx.Input(0).shape); }
+};
+
+// The dimensions in [start, end), which are clamped like the bounds of a Python slice.
+class ShapeOf final : public Operator {
+ public:
+  explicit ShapeOf(const Args& args)
+      : start_(args.Int("start", 0)), end_(args.Int("end", std::numeric_limits<int64_t>::max())) {}
+
+  Kernel Prepare(PrepareContext& ctx) const override {
+    const Shape& shape = ctx.Input(0).shape;
+    const int64_t rank = std::ssize(shape);
+    const auto at = [&](int64_t axis) {
+      return shape.begin() + std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank);
+    };
+    const Shape dims(at(start_), std::max(at(start_), at(end_)));
+    return ctx.SetOutputValue(Tensor::FromValues({std::ssize(dims)}, dims));
+  }
+
+ private:
+  int64_t start_;
+  int64_t end_;
+};
+
+class Size final : public Operator {
+ public:
+  Kernel Prepare(PrepareContext& ctx) const override {
+    return ctx.SetOutputValue(Tensor::FromValues<int64_t>({}, {ctx.Input(0).size()}));
+  }
+};
+
+// In the requested shape, one -1 stands for what is left, and 0 for the input's dimension unless allowzero is set.
+class Reshape final : public Operator {
+ public:
+  explicit Reshape(const Args& args) : allow_zero_(args.Bool("allowzero", false)) {}
+
+  Kernel Prepare(PrepareContext& ctx) const override {
+    const TensorInfo& x = ctx.Input(0);
+    const Shape requested = ctx.Ints(1);
+    C2L_CHECK(std::ranges::count(requested, -1) <= 1, "shape ", requested, " has more than one -1");
+    Shape shape = requested;
+    for (int i = 0; i < std::ssize(shape); ++i) {
+      C2L_CHECK(shape[i] >= -1, "shape ", requested, " has a dimension below -1");
+      if (shape[i] != 0 || allow_zero_) continue;
+      C2L_CHECK(i < x.rank(), "shape ", requested, " copies dimension ", i, " but X has rank ", x.rank());
+      shape[i] = x.shape[i];
+    }
+    if (const auto free = std::ranges::find(shape, -1); free != shape.end()) {
+      *free = 1;
+      const int64_t others = NumElements(shape);
+      C2L_CHECK(others > 0, "the -1 in shape ", requested, " is ambiguous, because another dimension is 0");
+      *free = x.size() / others;
+    }
+    C2L_CHECK(NumElements(shape) == x.size(), "cannot reshape ", x.shape, " to ", requested);
+    return ctx.AliasInput(shape);
+  }
+
+ private:
+  bool allow_zero_;
+};
+
+// A matrix whose rows span the axes from `axis` on.
+class Flatten final : public Operator {
+ public:
+  explicit Flatten(const Args& args) : axis_(args.Int("axis", 1)) {}
+
+  Kernel Prepare(PrepareContext& ctx) const override {
+    const int rank = ctx.Input(0).rank();
+    const int axis = axis_ == rank ? rank : NormalizeAxis(axis_, rank);
+    const ShapeView shape = ctx.Input(0).shape;
+    return ctx.AliasInput({NumElements(shape.first(axis)), NumElements(shape.subspan(axis))});
+  }
+
+ private:
+  int64_t axis_;
+};
+
+// Without the axes input, removes every axis of size 1.
+class Squeeze final : public Operator {
+ public:
+  Kernel Prepare(PrepareContext& ctx) const override {
+    const TensorInfo& x = ctx.Input(0);
+    const std::vector<bool> listed = AxisMask(NormalizeAxes(ctx.Ints(1), x.rank()), x.rank());
+    Shape shape;
+    for (int i = 0; i < x.rank(); ++i) {
+      C2L_CHECK(!listed[i] || x.shape[i] == 1, "axis ", i, " has size ", x.shape[i], " but must have size 1");
+      const bool removed = ctx.HasInput(1) ? listed[i] : x.shape[i] == 1;
+      if (!removed) shape.push_back(x.shape[i]);
+    }
+    return ctx.AliasInput(shape);
+  }
+};
+
+// The axes are positions in the output.
+class ExpandDims final : public Operator {
+ public:
+  Kernel Prepare(PrepareContext& ctx) const override {
+    const std::vector<int64_t> axes = ctx.Ints(1);
+    const int rank = ctx.Input(0).rank() + static_cast<int>(axes.size());
+    auto next = ctx.Input(0).shape.begin();
+    Shape shape;
+    for (const bool is_new : AxisMask(NormalizeAxes(axes, rank), rank)) shape.push_back(is_new ? 1 : *next++);
+    return ctx.AliasInput(shape);
+  }
+};
+
+}  // namespace
+
+void RegisterShape(Registry& registry) {
+  registry.Add<Copy>("Copy");
+  registry.Add<ShapeOf>("Shape");
+  registry.Add<Size>("Size");
+  registry.Add<Reshape>("Reshape").Inputs({"X", "shape"}).ReadsValues({1});
+  registry.Add<Flatten>("Flatten");
+  registry.Add<Squeeze>("Squeeze").Inputs({"X", "axes?"}).ReadsValues({1});
+  registry.Add<ExpandDims>("ExpandDims").Inputs({"X", "axes"}).ReadsValues({1});
+}
+
+}  // namespace caffe2_lite

@@ -1,0 +1,147 @@
+#include "operators/nn/activation.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "caffe2_lite/base/thread_pool.h"
+#include "caffe2_lite/operator/registry.h"
+
+namespace caffe2_lite {
+namespace {
+
+using Kind = Activation::Kind;
+
+constexpr int64_t kGrain = 16384;
+
+// An operator type, its function with the default parameters, and the arguments that set them.
+struct Definition {
+  std::string_view type;
+  Activation defaults;
+  std::string_view alpha = {};
+  std::string_view beta = {};
+};
+
+constexpr Definition kDefinitions[] = {
+    {"Affine", {Kind::kAffine, 1, 0}, "alpha", "beta"},
+    {"Elu", {Kind::kElu, 1}, "alpha"},
+    {"Erf", {Kind::kErf}},
+    {"Exp", {Kind::kExp}},
+    {"Gelu", {Kind::kGelu}},
+    {"HardSigmoid", {Kind::kHardSigmoid, 0.2F, 0.5F}, "alpha", "beta"},
+    {"HardSwish", {Kind::kHardSwish}},
+    {"LeakyRelu", {Kind::kLeakyRelu, 0.01F}, "alpha"},
+    {"Relu", {Kind::kClip, 0, std::numeric_limits<float>::infinity()}},
+    {"Scale", {Kind::kAffine, 1, -0.F}, "scale"},  // Adding -0 changes no number, not even a zero's sign.
+    {"ScaledTanh", {Kind::kScaledTanh, 1, 1}, "alpha", "beta"},
+    {"Sigmoid", {Kind::kSigmoid}},
+    {"Softplus", {Kind::kSoftplus}},
+    {"Softsign", {Kind::kSoftsign}},
+    {"Swish", {Kind::kSwish, 1}, "alpha"},
+    {"Tanh", {Kind::kTanh}},
+    {"ThresholdedRelu", {Kind::kThresholdedRelu, 1}, "alpha"},
+};
+
+const Definition* FindDefinition(std::string_view type) {
+  const Definition* found = std::ranges::find(kDefinitions, type, &Definition::type);
+  return found != std::end(kDefinitions) ? found : nullptr;
+}
+
+Activation Read(const Definition& definition, const Args& args, const std::string& prefix = {}) {
+  Activation result = definition.defaults;
+  if (!definition.alpha.empty()) result.alpha = args.Float(StrCat(prefix, definition.alpha), result.alpha);
+  if (!definition.beta.empty()) result.beta = args.Float(StrCat(prefix, definition.beta), result.beta);
+  if (result.kind == Kind::kGelu && args.Choice(prefix + "approximate", {"none", "tanh"}) == 1) {
+    result.kind = Kind::kGeluTanh;
+  }
+  return result;
+}
+
+template <class T, class Function>
+void Map(const RunContext& run, int64_t size, const Function& function) {
+  ParallelForRanges(run.threads, size, kGrain, [&](int64_t begin, int64_t end) {
+    std::transform(run.In<T>(0) + begin, run.In<T>(0) + end, run.Out<T>(0) + begin, function);
+  });
+}
+
+void MapVectors(const RunContext& run, int64_t size, const Activation& activation) {
+  ParallelForRanges(run.threads, size, kGrain, [&](int64_t begin, int64_t end) {
+    simd::Activate(activation, run.In<float>(0) + begin, run.Out<float>(0) + begin, end - begin);
+  });
+}
+
+int64_t ShapeLikeInput(PrepareContext& ctx, TypeSet allowed) {
+  const TensorInfo& x = ctx.Input(0, allowed);
+  ctx.SetOutput(0, x.dtype, x.shape);
+  ctx.AllowInPlace(0);
+  return x.size();
+}
+
+class Activate final : public Operator {
+ public:
+  Activate(const Args& args, const Definition* definition) : activation_(Read(*definition, args)) {}
+
+  Kernel Prepare(PrepareContext& ctx) const override {
+    const bool is_relu = activation_.kind == Kind::kClip;
+    const int64_t size = ShapeLikeInput(ctx, is_relu ? NumericTypes::kSet : FloatTypes::kSet);
+    const DType dtype = ctx.Input(0).dtype;
+    if (ctx.tuned() && dtype == DType::kFloat32) {
+      return [this, size](const RunContext& run) { MapVectors(run, size, activation_); };
+    }
+    return NumericTypes::Dispatch(dtype, [&]<class T>() -> Kernel {
+      if constexpr (std::is_floating_point_v<T>) {
+        return [this, size](const RunContext& run) { Map<T>(run, size, activation_); };
+      } else {
+        return [size](const RunContext& run) { Map<T>(run, size, [](T x) { return std::max(x, T{0}); }); };
+      }
+    });
+  }
+
+ private:
+  Activation activation_;
+};
+
+// If min > max, every element becomes max.
+class Clip final : public Operator {
+ public:
+  Kernel Prepare(PrepareContext& ctx) const override {
+    const int64_t size = ShapeLikeInput(ctx, NumericTypes::kSet);
+    for (const int bound : {1, 2}) {
+      C2L_CHECK(!ctx.HasInput(bound) || ctx.InputLike(bound, 0).size() == 1, ctx.InputName(bound),
+                " must be one number");
+    }
+    return NumericTypes::Dispatch(ctx.Input(0).dtype, [&]<class T>() -> Kernel {
+      return [size, tuned = ctx.tuned()](const RunContext& run) {
+        using Limits = std::numeric_limits<T>;
+        const T low = run.In(1) ? *run.In<T>(1) : Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
+        const T high = run.In(2) ? *run.In<T>(2) : Limits::has_infinity ? Limits::infinity() : Limits::max();
+        if constexpr (std::is_same_v<T, float>) {
+          if (tuned) return MapVectors(run, size, {Kind::kClip, low, high});
+        }
+        Map<T>(run, size, [=](T x) { return std::min(std::max(x, low), high); });
+      };
+    });
+  }
+};
+
+}  // namespace
+
+std::optional<Activation> ActivationOf(std::string_view type, const Args& args) {
+  const Definition* definition = FindDefinition(type);
+  return definition != nullptr ? std::optional(Read(*definition, args)) : std::nullopt;
+}
+
+Activation ActivationArgument(const Args& args, const std::string& role, std::string_view fallback) {
+  const std::string type = args.String(role, fallback);
+  const Definition* definition = FindDefinition(type);
+  C2L_CHECK(definition != nullptr, "the activation ", Quoted(type), " is unknown");
+  return Read(*definition, args, role + "_");
+}
+
+void RegisterActivation(Registry& registry) {
+  for (const Definition& definition : kDefinitions) {
+    registry.Add<Activate>(std::string(definition.type), &definition).Elementwise().WidensHalves();
+  }
+  registry.Add<Clip>("Clip").Inputs({"X", "min?", "max?"}).Elementwise().WidensHalves();
+}
+
+}  // namespace caffe2_lite

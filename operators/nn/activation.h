@@ -1,0 +1,20 @@
+// Activations as operators and as arguments.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "caffe2_lite/net/args.h"
+#include "operators/simd/activation.h"
+
+namespace caffe2_lite {
+
+// What an operator of this type computes, if it is an activation that its arguments describe in full.
+std::optional<Activation> ActivationOf(std::string_view type, const Args& args);
+
+// Reads the activation whose operator type is in the string argument `role`. Its parameters are in the arguments
+// `<role>_alpha` and `<role>_beta`, and default as that operator's do.
+Activation ActivationArgument(const Args& args, const std::string& role, std::string_view fallback);
+
+}  // namespace caffe2_lite

@@ -1,0 +1,75 @@
+#include "operators/simd/activation.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "operators/simd/activation.cc"
+#include <hwy/foreach_target.h>
+
+#include "operators/simd/math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace caffe2_lite::simd::HWY_NAMESPACE {
+
+void Activate(const Activation& activation, const float* x, float* y, int64_t cols, int64_t rows, int64_t stride) {
+  const auto map = [=](const auto& function) HWY_ATTR {
+    for (int64_t row = 0; row < rows; ++row) {
+      const float* from = x + row * stride;
+      float* to = y + row * stride;
+      ForEachVector(cols, [&](int64_t i, auto lanes) HWY_ATTR { lanes.Store(function(lanes.Load(from + i)), to + i); });
+    }
+  };
+  const Vec alpha = Splat(activation.alpha);
+  const Vec beta = Splat(activation.beta);
+  const Vec zero = Splat(0);
+  const Vec half = Splat(0.5F);
+  const Vec one = Splat(1);
+
+  using enum Activation::Kind;
+  switch (activation.kind) {
+    case kAffine: return map([=](Vec v) HWY_ATTR { return hn::MulAdd(alpha, v, beta); });
+    case kClip: return map([=](Vec v) HWY_ATTR { return Clip(v, alpha, beta); });
+    case kElu:
+      return map([=](Vec v) HWY_ATTR {
+        return hn::IfThenElse(v < zero, alpha * Expm1(Clip(v, Splat(kMinExpArgument), zero)), v);
+      });
+    case kErf: return map([](Vec v) HWY_ATTR { return Erf(v); });
+    case kExp: return map([](Vec v) HWY_ATTR { return Exp(v); });
+    case kGelu:
+      return map([=](Vec v)
+                     HWY_ATTR { return hn::MulAdd(Erf(v * Splat(1 / std::numbers::sqrt2_v<float>)), half, half) * v; });
+    case kGeluTanh:
+      return map([](Vec v) HWY_ATTR {
+        constexpr double kLinear = 2 * Activation::kSqrt2OverPi;
+        return v * Sigmoid(v * Polynomial(v * v, kLinear, kLinear * Activation::kGeluCubic));
+      });
+    case kHardSigmoid: return map([=](Vec v) HWY_ATTR { return Clip(hn::MulAdd(alpha, v, beta), zero, one); });
+    case kHardSwish:
+      return map([=](Vec v) HWY_ATTR { return v * Clip(hn::MulAdd(v, Splat(1.F / 6), half), zero, one); });
+    case kLeakyRelu: return map([=](Vec v) HWY_ATTR { return hn::IfThenElse(v < zero, alpha * v, v); });
+    case kScaledTanh: return map([=](Vec v) HWY_ATTR { return alpha * Tanh(beta * v); });
+    case kSigmoid: return map([](Vec v) HWY_ATTR { return Sigmoid(v); });
+    case kSoftsign: return map([=](Vec v) HWY_ATTR { return v / (one + hn::Abs(v)); });
+    case kSwish: return map([=](Vec v) HWY_ATTR { return v * Sigmoid(alpha * v); });
+    case kTanh: return map([](Vec v) HWY_ATTR { return Tanh(v); });
+    case kThresholdedRelu: return map([=](Vec v) HWY_ATTR { return hn::IfThenElseZero(v > alpha, v); });
+    case kNone:
+    case kSoftplus: break;
+  }
+  for (int64_t row = 0; row < rows; ++row) {
+    std::transform(x + row * stride, x + row * stride + cols, y + row * stride, activation);
+  }
+}
+
+}  // namespace caffe2_lite::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace caffe2_lite::simd {
+
+HWY_EXPORT(Activate);
+
+void Activate(const Activation& activation, const float* x, float* y, int64_t cols, int64_t rows, int64_t stride) {
+  HWY_DYNAMIC_DISPATCH(Activate)(activation, x, y, cols, rows, stride);
+}
+
+}  // namespace caffe2_lite::simd
+#endif

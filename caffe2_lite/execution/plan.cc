@@ -20,14 +20,15 @@ bool Plan::Input::Accepts(const Blob& blob) const {
   return std::memcmp(tensor.raw_data(), contents->raw_data(), tensor.nbytes()) == 0;
 }
 
-void Plan::Run(std::span<void* const> bases, int threads, Stream& stream, Profile* profile) const {
+void Plan::Run(std::span<void* const> bases, int threads, Stream& stream, Profile* profile, int64_t iteration) const {
   auto* const arena = static_cast<std::byte*>(bases[kArenaBase]);
   for (const Step& step : steps) {
     SmallBuffer<void*> operands(step.operands.size());
     for (size_t i = 0; i < step.operands.size(); ++i) operands[i] = step.operands[i].Resolve(bases);
     const auto start = profile != nullptr ? Profile::Clock::now() : Profile::Clock::time_point();
     try {
-      step.kernel({operands.data(), operands.data() + step.input_infos.size(), arena + step.scratch, threads, &stream});
+      step.kernel({operands.data(), operands.data() + step.input_infos.size(), arena + step.scratch, threads, &stream,
+                   iteration});
     } catch (const Error& error) {
       std::vector<Operand> described;
       for (const TensorInfo& info : step.input_infos) described.push_back({&info});

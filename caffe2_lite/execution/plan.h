@@ -56,7 +56,7 @@ struct Plan {
   int BufferBase(size_t index) const { return static_cast<int>(1 + inputs.size() + index); }
   size_t num_bases() const { return 1 + inputs.size() + buffers.size(); }
 
-  void Run(std::span<void* const> bases, int threads, Stream& stream, Profile* profile) const;
+  void Run(std::span<void* const> bases, int threads, Stream& stream, Profile* profile, int64_t iteration = 0) const;
 
   int end = 0;  // The position of the first node that it does not cover.
   std::vector<Input> inputs;

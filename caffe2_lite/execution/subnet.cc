@@ -49,7 +49,7 @@ Subnet SubnetCompiler::Compile(const Net& net) const {
     if (outer.constant) {
       constants[name] = &*outer.constant;
     } else if (std::ranges::count(net.inputs, name) == 0) {
-      feeds.push_back({name, outer.rank});
+      feeds.push_back({name, outer.rank, outer.dtype});
       subnet.captures.push_back(input);
     }
     ++input;

@@ -19,6 +19,7 @@ class Builder {
     for (const Feed& feed : request_.feeds) {
       Value& value = graph_.AddFeed(feed.name);
       value.rank = feed.rank;
+      value.dtype = feed.dtype;
       C2L_CHECK(feeds_.emplace(feed.name, &value).second, Quoted(feed.name), " is fed twice");
     }
     bindings_ = feeds_;

@@ -13,7 +13,9 @@ namespace caffe2_lite {
 
 struct Feed {
   std::string name;
-  std::optional<int> rank = {};  // A promise about every value that will be fed.
+  // Promises about every value that will be fed.
+  std::optional<int> rank = {};
+  DType dtype = DType::kUndefined;
 };
 
 struct GraphRequest {

@@ -43,7 +43,10 @@ void Graph::AddFetch(Value& value) {
 
 Value& Graph::AddConstant(Blob value, std::string name) {
   Value& constant = AddValue(std::move(name));
-  if (value.is_tensor()) constant.rank = value.tensor().rank();
+  if (value.is_tensor()) {
+    constant.rank = value.tensor().rank();
+    constant.dtype = value.tensor().dtype();
+  }
   constant.constant = std::move(value);
   return constant;
 }
@@ -92,6 +95,7 @@ void Graph::Replace(Value& old, Value& replacement) {
   }
   if (replacement.name.empty()) replacement.name = old.name;
   if (!replacement.rank) replacement.rank = old.rank;
+  if (replacement.dtype == DType::kUndefined) replacement.dtype = old.dtype;
   EraseIfUnused(old);
 }
 

@@ -26,7 +26,9 @@ struct Value {
   std::optional<Blob> constant;
   bool fed = false;
   bool fetched = false;
-  std::optional<int> rank;  // When it is known without shapes.
+  // What is known without shapes, if anything.
+  std::optional<int> rank;
+  DType dtype = DType::kUndefined;
 
   // The producer, if it is of this type and this is its first output.
   Node* ProducedBy(std::string_view type) const;

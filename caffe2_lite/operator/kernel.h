@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 
 namespace caffe2_lite {
@@ -14,6 +15,9 @@ struct RunContext {
   std::byte* scratch;
   int threads;
   Stream* stream;
+  // The step of the loop that the kernel runs in. It may order its work by this, so that it begins with what the last
+  // step left in the cache, but its result must not depend on it.
+  int64_t iteration = 0;
 
   template <class T = void>
   const T* In(int index) const {

@@ -10,7 +10,7 @@ namespace {
 
 Program Compile(Runtime& runtime, const Net& net, const TensorMap& feeds, const TensorMap& constants) {
   std::vector<Feed> fed;
-  for (const auto& [name, tensor] : feeds) fed.push_back({name, tensor.rank()});
+  for (const auto& [name, tensor] : feeds) fed.push_back({name, tensor.rank(), tensor.dtype()});
   const std::map<std::string, Blob> blobs(constants.begin(), constants.end());
   const auto find = [&](const std::string& name) { return blobs.contains(name) ? &blobs.at(name) : nullptr; };
   return {runtime, {net, std::move(fed), net.outputs, find}};

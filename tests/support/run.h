@@ -16,7 +16,7 @@ namespace caffe2_lite {
 inline const Options kPlain = {.threads = 1, .optimize = false};
 inline const Options kTuned = {.threads = 1};
 
-// A net compiled for the names and ranks of `feeds`, which fetches the net's outputs.
+// A net compiled for the names, ranks and types of `feeds`, which fetches the net's outputs.
 class CompiledNet {
  public:
   CompiledNet(const Net& net, const TensorMap& feeds, const TensorMap& constants = {}, const Options& options = kTuned);

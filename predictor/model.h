@@ -1,0 +1,55 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "caffe2_lite/execution/program.h"
+#include "caffe2_lite/predictor.h"
+#include "predictor/signature.h"
+
+namespace caffe2_lite {
+
+// What the copies of a Predictor share: the nets, the weights, and a Program for each recent way of calling.
+class Predictor::Model {
+ public:
+  Model(NetPair nets, const Options& options);
+
+  // No names in `fetch` means the model's outputs. `profile` may be null.
+  TensorMap Run(const TensorMap& inputs, const std::vector<std::string>& fetch, Profile* profile) const;
+
+  const NetPair& nets() const { return nets_; }
+  const Signature& signature() const { return signature_; }
+  const Workspace& weights() const { return weights_; }
+  const Program& main_program() const { return main_->program; }
+  const NetDef& def() const;
+
+ private:
+  // One way of calling.
+  struct Entry {
+    bool Serves(const TensorMap& inputs, const std::vector<std::string>& fetch) const;
+
+    std::vector<ValueInfo> feeds;  // Sorted by name, as a TensorMap is.
+    std::vector<std::string> fetches;
+    Program program;
+  };
+
+  std::shared_ptr<const Entry> Compile(const std::vector<std::string>& feeds,
+                                       const std::vector<std::string>& fetches) const;
+  void PrepareMainProgram() const;
+  std::shared_ptr<const Entry> OtherEntry(const TensorMap& inputs, const std::vector<std::string>& fetches) const;
+  std::vector<Blob> RunWithCaller(const Program& program, std::span<const Blob* const> feeds, Profile* profile) const;
+
+  NetPair nets_;
+  Signature signature_;
+  Workspace weights_;
+  std::shared_ptr<const Entry> main_;
+
+  mutable std::mutex mutex_;
+  mutable std::vector<std::shared_ptr<const Entry>> others_;  // The most recently used first.
+  mutable std::vector<std::unique_ptr<Caller>> idle_callers_;
+  mutable std::shared_ptr<const NetDef> def_;
+};
+
+}  // namespace caffe2_lite

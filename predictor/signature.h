@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string>
+#include <unordered_set>
+#include <vector>
+
+#include "caffe2_lite/net/net.h"
+#include "caffe2_lite/value_info.h"
+
+namespace caffe2_lite {
+
+// The names that a model can be fed and asked for, and what it declares about them.
+class Signature {
+ public:
+  explicit Signature(const NetPair& nets);
+
+  const std::vector<ValueInfo>& inputs() const { return inputs_; }
+  const std::vector<ValueInfo>& outputs() const { return outputs_; }
+
+  // Null unless the name is one of the model's inputs.
+  const ValueInfo* FindInput(const std::string& name) const;
+
+  // Throws unless either net has a blob of this name. `use` completes "there is no blob to ...".
+  void CheckName(const std::string& name, std::string_view use) const;
+
+ private:
+  std::vector<ValueInfo> inputs_;
+  std::vector<ValueInfo> outputs_;
+  std::unordered_set<std::string> names_;
+};
+
+// Throws unless the tensor has the declared type, rank and fixed dimensions.
+void CheckFeed(const ValueInfo& declared, const Tensor& tensor);
+
+}  // namespace caffe2_lite

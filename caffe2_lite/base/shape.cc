@@ -51,6 +51,12 @@ Shape StridesOf(ShapeView shape) {
   return strides;
 }
 
+int64_t StridedOffset(int64_t index, ShapeView shape, ShapeView strides) {
+  int64_t offset = 0;
+  for (size_t axis = shape.size(); axis-- > 0; index /= shape[axis]) offset += index % shape[axis] * strides[axis];
+  return offset;
+}
+
 int NormalizeAxis(int64_t axis, int rank) {
   C2L_CHECK(axis >= -rank && axis < rank, "axis ", axis, " is out of range for rank ", rank);
   return static_cast<int>(axis < 0 ? axis + rank : axis);

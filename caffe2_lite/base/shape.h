@@ -29,6 +29,9 @@ size_t ByteSize(DType dtype, ShapeView shape);
 // Row-major strides, in elements.
 Shape StridesOf(ShapeView shape);
 
+// The offset, under `strides`, of the element at row-major position `index` of `shape`. It divides once for each axis.
+int64_t StridedOffset(int64_t index, ShapeView shape, ShapeView strides);
+
 // Maps an axis in [-rank, rank) to [0, rank), or throws.
 int NormalizeAxis(int64_t axis, int rank);
 

@@ -1,0 +1,137 @@
+#include "operators/nn/matmul.h"
+
+#include <utility>
+
+#include "caffe2_lite/base/thread_pool.h"
+#include "caffe2_lite/operator/registry.h"
+#include "operators/nn/product.h"
+
+namespace caffe2_lite {
+namespace {
+
+// The multiply-adds that pay for another thread.
+constexpr double kMinParallelWork = 1 << 18;
+
+template <class T>
+void AddToRows(const T* bias, T* y, int64_t rows, int64_t cols) {
+  for (int64_t i = 0; i < rows; ++i, y += cols) {
+    for (int64_t j = 0; j < cols; ++j) {
+      if constexpr (std::is_integral_v<T>) {
+        __builtin_add_overflow(y[j], bias[j], &y[j]);
+      } else {
+        y[j] += bias[j];
+      }
+    }
+  }
+}
+
+// Y = X * transpose(W) + B, or X * W + B for FCTransposed.
+class FullyConnected final : public Operator {
+ public:
+  FullyConnected(const Args& args, bool transposed) : axis_(args.Int("axis", 1)), transposed_(transposed) {}
+
+  Kernel Prepare(PrepareContext& ctx) const override {
+    const DType dtype = ctx.Input(0, ProductTypes::kSet).dtype;
+    const FcShape shape(ctx, axis_, transposed_);
+    ctx.SetOutput(0, dtype, shape.output);
+    const Product product = {dtype, ctx.tuned(), shape.m, shape.n, shape.k, false, !transposed_};
+    const size_t scratch = ctx.ReserveScratch<std::byte>(product.ScratchBytes());
+    return ProductTypes::Dispatch(dtype, [&]<class T>() -> Kernel {
+      return [=](const RunContext& run) {
+        product(run.In(0), run.In(1), run.Out(0), run.Scratch<std::byte>(scratch), run.threads);
+        if (run.In(2) != nullptr) AddToRows(run.In<T>(2), run.Out<T>(0), product.m, product.n);
+      };
+    });
+  }
+
+ private:
+  int64_t axis_;
+  bool transposed_;
+};
+
+// NumPy's matmul. `trans_a` and `trans_b` swap an operand's last two axes first, and do nothing to a vector.
+class BatchMatMul final : public Operator {
+ public:
+  explicit BatchMatMul(const Args& args)
+      : trans_a_(args.Bool("trans_a", false)), trans_b_(args.Bool("trans_b", false)) {}
+
+  Kernel Prepare(PrepareContext& ctx) const override {
+    const TensorInfo& a_info = ctx.Input(0, ProductTypes::kSet);
+    const TensorInfo& b_info = ctx.InputLike(1, 0);
+    C2L_CHECK(a_info.rank() > 0 && b_info.rank() > 0, "a scalar cannot be multiplied as a matrix");
+    const Matrices a = a_info.rank() == 1 ? Matrices{{}, 1, a_info.size(), false} : Split(a_info.shape, trans_a_);
+    const Matrices b = b_info.rank() == 1 ? Matrices{{}, b_info.size(), 1, false} : Split(b_info.shape, trans_b_);
+    C2L_CHECK(a.cols == b.rows, "A has ", a.cols, " columns but B has ", b.rows, " rows");
+    Shape batch = BroadcastShapes(a.batch, b.batch);
+    Shape output = batch;
+    if (a_info.rank() > 1) output.push_back(a.rows);
+    if (b_info.rank() > 1) output.push_back(b.cols);
+    ctx.SetOutput(0, a_info.dtype, std::move(output));
+
+    Product product = {a_info.dtype, ctx.tuned(), a.rows, b.cols, a.cols, a.transposed, b.transposed};
+    if (NumElements(b.batch) == 1 && !a.transposed) {  // A's matrices are then the rows of one.
+      product.m *= NumElements(batch);
+      return PrepareBatch(ctx, product, {}, {}, {});
+    }
+    return PrepareBatch(ctx, product, batch, BroadcastStrides(a.batch, batch), BroadcastStrides(b.batch, batch));
+  }
+
+ private:
+  struct Matrices {
+    Shape batch;
+    int64_t rows;
+    int64_t cols;
+    bool transposed;
+  };
+
+  static Matrices Split(const Shape& shape, bool transposed) {
+    const auto last = shape.end() - 1;
+    return {{shape.begin(), last - 1}, last[transposed ? 0 : -1], last[transposed ? -1 : 0], transposed};
+  }
+
+  // Threads take whole matrices if there are enough, and otherwise share each one.
+  static Kernel PrepareBatch(PrepareContext& ctx, const Product& product, const Shape& batch, const Shape& a_strides,
+                             const Shape& b_strides) {
+    const int64_t count = NumElements(batch);
+    const double work = static_cast<double>(ctx.Output(0).size()) * static_cast<double>(product.k);
+    const int workers = count >= ctx.threads() && work >= kMinParallelWork ? ctx.threads() : 1;
+    const size_t scratch = ctx.ReserveScratch<std::byte>(CheckedMul(workers, product.ScratchBytes()));
+    const int64_t width = DTypeSize(product.dtype);
+    return [=](const RunContext& run) {
+      ParallelFor(workers, count, [&](int64_t i, int worker) {
+        product(run.In<std::byte>(0) + StridedOffset(i, batch, a_strides) * product.m * product.k * width,
+                run.In<std::byte>(1) + StridedOffset(i, batch, b_strides) * product.k * product.n * width,
+                run.Out<std::byte>(0) + i * product.m * product.n * width,
+                run.Scratch<std::byte>(scratch) + worker * product.ScratchBytes(), workers > 1 ? 1 : run.threads);
+      });
+    };
+  }
+
+  bool trans_a_;
+  bool trans_b_;
+};
+
+}  // namespace
+
+FcShape::FcShape(const PrepareContext& ctx, int64_t axis, bool transposed) {
+  const TensorInfo& x = ctx.Input(0);
+  const TensorInfo& w = ctx.InputLike(1, 0);
+  C2L_CHECK(w.rank() == 2, "W has shape ", w.shape, " but must be a matrix");
+  const AxisSplit split = SplitAtAxis(x.shape, axis);
+  m = split.outer;
+  n = w.shape[transposed ? 1 : 0];
+  k = split.length * split.inner;
+  C2L_CHECK(k == w.shape[transposed ? 0 : 1], "X has an input size of ", k, " but W of shape ", w.shape, " needs ",
+            w.shape[transposed ? 0 : 1]);
+  C2L_CHECK(!ctx.HasInput(2) || ctx.InputLike(2, 0).shape == Shape{n}, "B must have shape ", Shape{n});
+  output.assign(x.shape.begin(), x.shape.begin() + NormalizeAxis(axis, x.rank()));
+  output.push_back(n);
+}
+
+void RegisterMatMul(Registry& registry) {
+  registry.Add<FullyConnected>("FC", false).Inputs({"X", "W", "B?"}).WidensHalves();
+  registry.Add<FullyConnected>("FCTransposed", true).Inputs({"X", "W", "B?"}).WidensHalves();
+  registry.Add<BatchMatMul>("BatchMatMul").Inputs({"A", "B"}).WidensHalves();
+}
+
+}  // namespace caffe2_lite

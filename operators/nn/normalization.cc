@@ -1,0 +1,172 @@
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numeric>
+
+#include "caffe2_lite/base/thread_pool.h"
+#include "caffe2_lite/operator/registry.h"
+#include "operators/nn/window.h"
+#include "operators/simd/activation.h"
+#include "operators/simd/normalize.h"
+
+namespace caffe2_lite {
+namespace {
+
+constexpr int64_t kGrainElements = 16384;
+constexpr float kDefaultEpsilon = 1e-5F;
+
+int64_t GrainFor(int64_t row_length) { return kGrainElements / std::max<int64_t>(row_length, 1) + 1; }
+
+// Batch normalisation with fixed statistics. The four parameters have one element for each channel, and need not have
+// X's type. A vector X has one channel.
+class SpatialBN final : public Operator {
+ public:
+  SpatialBN(const Args& args, Layout layout) : epsilon_(args.Float("epsilon", kDefaultEpsilon)), layout_(layout) {}
+
+  Kernel Prepare(PrepareContext& ctx) const override {
+    const TensorInfo& x = ctx.Input(0, FloatTypes::kSet);
+    const AxisSplit split =
+        x.rank() == 1 ? AxisSplit{1, 1, x.size()} : SplitAtAxis(x.shape, layout_ == Layout::kChannelsFirst ? 1 : -1);
+    std::array<bool, 5> is_double = {};
+    for (int i = 1; i < 5; ++i) {
+      C2L_CHECK(ctx.Input(i, FloatTypes::kSet).shape == Shape{split.length}, "X has ", split.length, " channels but ",
+                ctx.InputName(i), " has shape ", ctx.Input(i).shape);
+      is_double[i] = ctx.Input(i).dtype == DType::kFloat64;
+    }
+    ctx.SetOutput(0, x.dtype, x.shape);
+    ctx.AllowInPlace(0);
+    return FloatTypes::Dispatch(x.dtype, [&]<class T>() -> Kernel {
+      return [this, split, is_double, tuned = ctx.tuned(),
+              scratch = ctx.ReserveScratch<T>(2 * split.length)](const RunContext& run) {
+        T* const scale = run.Scratch<T>(scratch);
+        T* const shift = scale + split.length;
+        for (int64_t c = 0; c < split.length; ++c) {
+          const auto get = [&](int i) { return is_double[i] ? run.In<double>(i)[c] : run.In<float>(i)[c]; };
+          const double factor = get(1) / std::sqrt(get(4) + epsilon_);
+          scale[c] = static_cast<T>(factor);
+          shift[c] = static_cast<T>(get(2) - get(3) * factor);
+        }
+        Apply(run, split, scale, shift, tuned);
+      };
+    });
+  }
+
+ private:
+  template <class T>
+  static void Apply(const RunContext& run, const AxisSplit& split, const T* scale, const T* shift, bool tuned) {
+    if constexpr (std::is_same_v<T, float>) {
+      if (tuned && split.inner == 1) {
+        return ParallelForRanges(run.threads, split.outer, GrainFor(split.length), [&](int64_t begin, int64_t end) {
+          const int64_t at = begin * split.length;
+          simd::ScaleAndShift(run.In<T>(0) + at, scale, shift, run.Out<T>(0) + at, end - begin, split.length);
+        });
+      }
+    }
+    ParallelForRanges(run.threads, split.outer * split.length, GrainFor(split.inner), [&](int64_t begin, int64_t end) {
+      for (int64_t plane = begin; plane < end; ++plane) {
+        const T a = scale[plane % split.length];
+        const T b = shift[plane % split.length];
+        const T* x = run.In<T>(0) + plane * split.inner;
+        T* y = run.Out<T>(0) + plane * split.inner;
+        if constexpr (std::is_same_v<T, float>) {
+          if (tuned) {
+            simd::Activate({Activation::Kind::kAffine, a, b}, x, y, split.inner);
+            continue;
+          }
+        }
+        std::transform(x, x + split.inner, y, [=](T value) { return value * a + b; });
+      }
+    });
+  }
+
+  float epsilon_;
+  Layout layout_;
+};
+
+// Normalises over the axes from `axis` on. Scale and B broadcast to X.
+class LayerNormalization final : public Operator {
+ public:
+  explicit LayerNormalization(const Args& args)
+      : axis_(args.Int("axis", -1)), epsilon_(args.Float("epsilon", kDefaultEpsilon)) {
+    const int64_t stash_type = args.Int("stash_type", 1);
+    C2L_CHECK(stash_type == 1, "stash_type is ", stash_type, " but only 1, float32, is supported");
+  }
+
+  Kernel Prepare(PrepareContext& ctx) const override {
+    const TensorInfo& x = ctx.Input(0, FloatTypes::kSet);
+    const int axis = NormalizeAxis(axis_, x.rank());
+    Shape reduced = x.shape;
+    std::fill(reduced.begin() + axis, reduced.end(), 1);
+    ctx.SetOutput(0, x.dtype, x.shape);
+    ctx.SetOutput(1, DType::kFloat32, reduced);
+    ctx.SetOutput(2, DType::kFloat32, reduced);
+    ctx.AllowInPlace(0);
+
+    Rows rows = {NumElements(reduced), NumElements(ShapeView(x.shape).subspan(axis)), x.shape};
+    bool is_per_column = true;
+    for (const int i : {1, 2}) {
+      if (!ctx.HasInput(i)) continue;
+      const TensorInfo& parameter = ctx.InputLike(i, 0);
+      rows.strides[i - 1] = BroadcastStrides(parameter.shape, x.shape);
+      const ShapeView columns = ShapeView(parameter.shape).last(std::min(parameter.rank(), x.rank() - axis));
+      is_per_column &= parameter.size() == rows.length && NumElements(columns) == rows.length;
+    }
+    if (ctx.tuned() && x.dtype == DType::kFloat32 && is_per_column && !ctx.HasOutput(1) && !ctx.HasOutput(2)) {
+      return [this, count = rows.count, length = rows.length](const RunContext& run) {
+        ParallelForRanges(run.threads, count, GrainFor(length), [&](int64_t begin, int64_t end) {
+          simd::LayerNorm(run.In<float>(0) + begin * length, run.In<float>(1), run.In<float>(2), epsilon_,
+                          run.Out<float>(0) + begin * length, end - begin, length);
+        });
+      };
+    }
+    return FloatTypes::Dispatch(x.dtype, [&]<class T>() -> Kernel {
+      return [this, rows](const RunContext& run) {
+        ParallelForRanges(run.threads, rows.count, GrainFor(rows.length), [&](int64_t begin, int64_t end) {
+          for (int64_t row = begin; row < end; ++row) NormalizeRow<T>(run, rows, row);
+        });
+      };
+    });
+  }
+
+ private:
+  struct Rows {
+    int64_t count;
+    int64_t length;
+    Shape shape;
+    std::array<Shape, 2> strides = {};  // Of Scale and B, broadcast to `shape`.
+  };
+
+  template <class T>
+  void NormalizeRow(const RunContext& run, const Rows& rows, int64_t row) const {
+    const int64_t begin = row * rows.length;
+    const std::span x(run.In<T>(0) + begin, rows.length);
+    const double mean = std::accumulate(x.begin(), x.end(), 0.0) / static_cast<double>(rows.length);
+    double squares = 0;
+    for (const T value : x) squares += (value - mean) * (value - mean);
+    const double factor = 1 / std::sqrt(squares / static_cast<double>(rows.length) + epsilon_);
+    for (int64_t i = begin; i < begin + rows.length; ++i) {
+      const T scale = run.In<T>(1)[StridedOffset(i, rows.shape, rows.strides[0])];
+      const T bias = run.In(2) != nullptr ? run.In<T>(2)[StridedOffset(i, rows.shape, rows.strides[1])] : 0;
+      run.Out<T>(0)[i] = static_cast<T>((x[i - begin] - mean) * factor * scale + bias);
+    }
+    if (run.Out(1) != nullptr) run.Out<float>(1)[row] = static_cast<float>(mean);
+    if (run.Out(2) != nullptr) run.Out<float>(2)[row] = static_cast<float>(factor);
+  }
+
+  int64_t axis_;
+  float epsilon_;
+};
+
+}  // namespace
+
+void RegisterNormalization(Registry& registry) {
+  const std::initializer_list<std::string_view> statistics = {"X", "scale", "bias", "mean", "variance"};
+  registry.Add<SpatialBN>("SpatialBN", Layout::kChannelsFirst).Inputs(statistics).WidensHalves();
+  registry.Add<SpatialBN>("ChannelsLastSpatialBN", Layout::kChannelsLast).Inputs(statistics).WidensHalves().Internal();
+  registry.Add<LayerNormalization>("LayerNormalization")
+      .Inputs({"X", "Scale", "B?"})
+      .Outputs({"Y", "Mean?", "InvStdDev?"})
+      .WidensHalves();
+}
+
+}  // namespace caffe2_lite

@@ -1,0 +1,120 @@
+#include "operators/nn/pool.h"
+
+#include <cmath>
+#include <limits>
+
+#include "caffe2_lite/base/thread_pool.h"
+#include "caffe2_lite/operator/registry.h"
+
+namespace caffe2_lite {
+namespace {
+
+using MaxTypes = FloatTypes::With<int8_t, uint8_t>;
+
+constexpr int64_t kGrain = 1024;
+
+int64_t ToColumnMajor(const Window& window, int64_t position) {
+  int64_t result = 0;
+  for (auto axis = window.axes.rbegin(); axis != window.axes.rend(); position /= axis++->input) {
+    result = result * axis->input + position % axis->input;
+  }
+  return result;
+}
+
+// The position of the first largest element, or of a NaN. It is -1 for a window that lies wholly in the padding.
+template <class T>
+int64_t FindMax(const Window& window, const T* plane, int64_t output) {
+  const int64_t step = window.axes.back().dilation;
+  int64_t best = -1;
+  window.ForEachInput(output, [&](int64_t first, int64_t count) {
+    for (int64_t i = first; i < first + count * step; i += step) {
+      if (best < 0 || plane[i] > plane[best] || std::isnan(plane[i])) best = i;
+    }
+  });
+  return best;
+}
+
+template <class T>
+double SumWindow(const Window& window, const T* plane, int64_t output) {
+  const int64_t step = window.axes.back().dilation;
+  double sum = 0;
+  window.ForEachInput(output, [&](int64_t first, int64_t count) {
+    for (int64_t i = 0; i < count; ++i) sum += plane[first + i * step];
+  });
+  return sum;
+}
+
+class Pool final : public Operator {
+ public:
+  Pool(const Args& args, PoolType type) : args_(args, type) {}
+
+  Kernel Prepare(PrepareContext& ctx) const override {
+    const TensorInfo& x = ctx.Input(0, args_.is_max() ? MaxTypes::kSet : FloatTypes::kSet);
+    const Image image = Image::Of(x.shape, Layout::kChannelsFirst);
+    const Window window = args_.Slide(image.spatial);
+    const Shape shape =
+        Image{image.batch, image.channels, window.Dims(&WindowAxis::output)}.ToShape(Layout::kChannelsFirst);
+    ctx.SetOutput(0, x.dtype, shape);
+    ctx.SetOutput(1, DType::kInt64, shape);
+    return MaxTypes::Dispatch(x.dtype, [&]<class T>() -> Kernel {
+      return [this, window, size = NumElements(shape), inputs = window.Count(&WindowAxis::input),
+              outputs = window.Count(&WindowAxis::output), has_indices = ctx.HasOutput(1)](const RunContext& run) {
+        ParallelForRanges(run.threads, size, kGrain, [&](int64_t begin, int64_t end) {
+          for (int64_t i = begin; i < end; ++i) {
+            run.Out<T>(0)[i] = Reduce(window, run.In<T>(0), i / outputs * inputs, i % outputs,
+                                      has_indices ? run.Out<int64_t>(1) + i : nullptr);
+          }
+        });
+      };
+    });
+  }
+
+ private:
+  // One output of the plane that begins at `x[plane]`. `index` may be null.
+  template <class T>
+  T Reduce(const Window& window, const T* x, int64_t plane, int64_t output, int64_t* index) const {
+    if (!args_.is_max()) return static_cast<T>(SumWindow(window, x + plane, output) / args_.Divisor(window, output));
+    const int64_t best = FindMax(window, x + plane, output);
+    if (index != nullptr)
+      *index = best < 0 ? best : plane + (args_.column_major() ? ToColumnMajor(window, best) : best);
+    using Limits = std::numeric_limits<T>;
+    return best >= 0 ? x[plane + best] : Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
+  }
+
+  PoolArgs args_;
+};
+
+}  // namespace
+
+PoolArgs::PoolArgs(const Args& args, PoolType type) : is_max_(type.is_max) {
+  if (type.is_global) return;
+  C2L_CHECK(!window_.emplace(args).kernel_shape().empty(), "the argument kernel_shape is required");
+  ceil_mode_ = args.Bool("ceil_mode", false);
+  column_major_ = is_max_ && args.Bool("storage_order", false);
+  counts_padding_ = !is_max_ && args.Bool("count_include_pad", false);
+}
+
+Window PoolArgs::Slide(ShapeView input) const {
+  if (window_) return window_->Slide(input, window_->kernel_shape(), ceil_mode_);
+  Window whole;
+  for (const int64_t size : input) whole.axes.push_back({.input = size, .output = 1, .kernel = size});
+  return whole;
+}
+
+double PoolArgs::Divisor(const Window& window, int64_t output) const {
+  double cells = 1;
+  for (auto axis = window.axes.rbegin(); axis != window.axes.rend(); output /= axis++->output) {
+    const int64_t out = output % axis->output;
+    cells *= static_cast<double>(counts_padding_ ? axis->PaddedTaps(out) : axis->TapsInside(out).size());
+  }
+  return cells;
+}
+
+void RegisterPool(Registry& registry) {
+  for (const PoolType& type : kPoolTypes) {
+    Schema& schema = registry.Add<Pool>(std::string(type.name), type).WidensHalves();
+    if (type.is_max && !type.is_global) schema.Outputs({"Y", "Indices?"});
+  }
+}
+
+}  // namespace caffe2_lite

@@ -1,0 +1,68 @@
+#include <algorithm>
+#include <cmath>
+
+#include "caffe2_lite/base/thread_pool.h"
+#include "caffe2_lite/operator/registry.h"
+#include "operators/simd/normalize.h"
+
+namespace caffe2_lite {
+namespace {
+
+constexpr int64_t kGrainElements = 8192;
+
+template <class T>
+void SoftmaxLine(const T* x, T* y, int64_t length, int64_t stride, bool logarithm) {
+  const int64_t end = length * stride;
+  double top = x[0];
+  for (int64_t i = 0; i < end; i += stride) top = std::max<double>(top, x[i]);
+  double sum = 0;
+  for (int64_t i = 0; i < end; i += stride) sum += std::exp(x[i] - top);
+  const double log_sum = std::log(sum);
+  for (int64_t i = 0; i < end; i += stride) {
+    y[i] = static_cast<T>(logarithm ? x[i] - top - log_sum : std::exp(x[i] - top) / sum);
+  }
+}
+
+// Normalises along one axis.
+class Softmax final : public Operator {
+ public:
+  Softmax(const Args& args, bool logarithm) : axis_(args.Int("axis", -1)), logarithm_(logarithm) {}
+
+  Kernel Prepare(PrepareContext& ctx) const override {
+    const TensorInfo& x = ctx.Input(0, FloatTypes::kSet);
+    const AxisSplit split = SplitAtAxis(x.shape, axis_);
+    ctx.SetOutput(0, x.dtype, x.shape);
+    ctx.AllowInPlace(0);
+    const int64_t grain = kGrainElements / std::max<int64_t>(split.length, 1) + 1;
+    if (ctx.tuned() && x.dtype == DType::kFloat32 && split.inner == 1 && !logarithm_) {
+      return [rows = split.outer, cols = split.length, grain](const RunContext& run) {
+        ParallelForRanges(run.threads, rows, grain, [&](int64_t begin, int64_t end) {
+          simd::Softmax(run.In<float>(0) + begin * cols, run.Out<float>(0) + begin * cols, end - begin, cols);
+        });
+      };
+    }
+    return FloatTypes::Dispatch(x.dtype, [&]<class T>() -> Kernel {
+      return [this, split, grain](const RunContext& run) {
+        ParallelForRanges(run.threads, split.outer * split.inner, grain, [&](int64_t begin, int64_t end) {
+          for (int64_t line = begin; line < end; ++line) {
+            const int64_t at = line / split.inner * split.length * split.inner + line % split.inner;
+            SoftmaxLine(run.In<T>(0) + at, run.Out<T>(0) + at, split.length, split.inner, logarithm_);
+          }
+        });
+      };
+    });
+  }
+
+ private:
+  int64_t axis_;
+  bool logarithm_;
+};
+
+}  // namespace
+
+void RegisterSoftmax(Registry& registry) {
+  registry.Add<Softmax>("Softmax", false).WidensHalves();
+  registry.Add<Softmax>("LogSoftmax", true).WidensHalves();
+}
+
+}  // namespace caffe2_lite

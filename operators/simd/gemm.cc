@@ -1,0 +1,287 @@
+#include "operators/simd/gemm.h"
+
+#include <algorithm>
+#include <array>
+#include <limits>
+#include <utility>
+
+#include "caffe2_lite/base/memory.h"
+#include "caffe2_lite/base/shape.h"
+#include "caffe2_lite/base/thread_pool.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "operators/simd/gemm.cc"
+#include <hwy/foreach_target.h>
+
+#include "operators/simd/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace caffe2_lite::simd::HWY_NAMESPACE {
+namespace {
+
+// The register tile: with a vector of b for each column and one broadcast of a, it takes 29 of 32 registers or 15
+// of 16.
+constexpr int kTileRows = 6;
+constexpr int kTileVectors = HWY_TARGET == HWY_AVX2 || kLanes == 1 ? 2 : 4;
+constexpr int kPanelCols = kTileVectors * kLanes;
+constexpr int kCacheLine = 64;
+
+// This many rows of a panel, and the next as many that are being fetched, stay in the L2 cache beside a block of a.
+constexpr int64_t kMaxDepth = 512;
+constexpr int64_t kBlockFloats = 64 * 1024;
+constexpr int64_t kMinBlockRows = 32 * kTileRows;
+// The multiply-adds that pay for handing work to another thread.
+constexpr int64_t kMinTaskWork = 128 * 1024;
+
+// One register tile over part of the sum.
+struct Tile {
+  std::array<const float*, kTileRows> a;
+  std::span<const int64_t> runs;
+  int64_t run_length;
+  const float* b;
+  const char* prefetch;  // The part of b that is needed next, and the bytes by which to advance for each row of b.
+  int64_t prefetch_step;
+  const float* bias;    // May be null.
+  const float* addend;  // May be null. Laid out as c.
+  float* c;
+  int64_t c_stride;
+  int64_t last_lanes;  // The columns in the last vector.
+  float low;
+  float high;
+};
+
+template <int kRows, int kVectors, class Last>
+HWY_INLINE void StoreTile(const Tile& tile, Vec (&sums)[kRows][kVectors], Last last) {
+  const Vec low = Splat(tile.low);
+  const Vec high = Splat(tile.high);
+  const float* const addend = tile.addend;
+  float* const c = tile.c;
+  const int64_t stride = tile.c_stride;
+#pragma GCC unroll 6
+  for (int i = 0; i < kRows; ++i) {
+    const auto store = [&](int j, auto lanes) HWY_ATTR {
+      const int64_t at = i * stride + j * kLanes;
+      lanes.Store(Clip(addend != nullptr ? sums[i][j] + lanes.Load(addend + at) : sums[i][j], low, high), c + at);
+    };
+#pragma GCC unroll 4
+    for (int j = 0; j < kVectors - 1; ++j) store(j, Whole());
+    store(kVectors - 1, last);
+  }
+}
+
+template <int kRows, int kVectors>
+HWY_FLATTEN void MultiplyTile(const Tile& tile) {
+  Vec sums[kRows][kVectors];
+#pragma GCC unroll 4
+  for (int j = 0; j < kVectors; ++j) {
+    const float* bias = tile.bias;
+    const Vec start = bias == nullptr    ? Splat(0)
+                      : j < kVectors - 1 ? Whole::Load(bias + j * kLanes)
+                                         : Part{tile.last_lanes}.Load(bias + j * kLanes);
+#pragma GCC unroll 6
+    for (int i = 0; i < kRows; ++i) {
+      sums[i][j] = start;
+      if (j * kLanes * sizeof(float) % kCacheLine != 0) continue;
+      const int64_t at = i * tile.c_stride + j * kLanes;
+      __builtin_prefetch(tile.c + at);
+      if (tile.addend != nullptr) __builtin_prefetch(tile.addend + at);
+    }
+  }
+
+  const float* b = tile.b;
+  const char* prefetch = tile.prefetch;
+  const int64_t prefetch_step = tile.prefetch_step;
+  for (const int64_t run : tile.runs) {
+    for (int64_t k = run, end = run + tile.run_length; k != end; ++k, b += kVectors * kLanes) {
+      __builtin_prefetch(prefetch, 0, 2);
+      prefetch += prefetch_step;
+      Vec row[kVectors];
+#pragma GCC unroll 4
+      for (int j = 0; j < kVectors; ++j) row[j] = hn::Load(Tag(), b + j * kLanes);
+#pragma GCC unroll 6
+      for (int i = 0; i < kRows; ++i) {
+        const Vec factor = Splat(tile.a[i][k]);
+#pragma GCC unroll 4
+        for (int j = 0; j < kVectors; ++j) sums[i][j] = hn::MulAdd(factor, row[j], sums[i][j]);
+      }
+    }
+  }
+
+  if (tile.last_lanes == kLanes) {
+    StoreTile(tile, sums, Whole());
+  } else {
+    StoreTile(tile, sums, Part{tile.last_lanes});
+  }
+}
+
+template <int... kIndices>
+constexpr auto TileKernels(std::integer_sequence<int, kIndices...> /*indices*/) {
+  return std::array{&MultiplyTile<kIndices / kTileVectors + 1, kIndices % kTileVectors + 1>...};
+}
+constexpr auto kTileKernels = TileKernels(std::make_integer_sequence<int, kTileRows * kTileVectors>());
+
+// A stretch of the sum: some whole runs, or part of one.
+struct Stretch {
+  std::span<const int64_t> runs;
+  int64_t begin;  // Within each run.
+  int64_t length;
+  bool is_first;
+  bool is_last;
+};
+
+// Rows [begin, end) of a times one stretch of the panel that begins at column `col` and whose stretch is at `b`.
+void MultiplyStretch(const Gemm& gemm, int64_t begin, int64_t end, int64_t col, const float* b,
+                     const Stretch& stretch) {
+  const int64_t cols = std::min<int64_t>(kPanelCols, gemm.b.cols - col);
+  const int64_t vectors = CeilDiv(cols, kLanes);
+  const int64_t tiles = CeilDiv(end - begin, kTileRows);
+  const Activation& activation = gemm.epilogue.activation;
+  const bool clips = stretch.is_last && activation.kind == Activation::Kind::kClip;
+  const bool activates = stretch.is_last && !clips && activation.kind != Activation::Kind::kNone;
+  const float* const addend = stretch.is_first ? gemm.epilogue.residual : gemm.c;
+  constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+  // The tiles share the fetching of as much again of b.
+  const int64_t depth = std::ssize(stretch.runs) * stretch.length;
+  const int64_t row_bytes = vectors * kLanes * int64_t{sizeof(float)};
+  Tile tile = {.a = {},
+               .runs = stretch.runs,
+               .run_length = stretch.length,
+               .b = b,
+               .prefetch = reinterpret_cast<const char*>(b) + (tiles > 1 ? depth * row_bytes : 0),
+               .prefetch_step = tiles > 1 ? std::min<int64_t>(kCacheLine, CeilDiv(row_bytes, tiles)) : 0,
+               .bias = stretch.is_first && gemm.epilogue.bias != nullptr ? gemm.epilogue.bias + col : nullptr,
+               .addend = nullptr,
+               .c = nullptr,
+               .c_stride = gemm.c_stride,
+               .last_lanes = cols - (vectors - 1) * kLanes,
+               .low = clips ? activation.alpha : -kInfinity,
+               .high = clips ? activation.beta : kInfinity};
+
+  // Tiles of nearly equal height: a last one of a row or two would leave the multipliers idle.
+  const int64_t short_rows = (end - begin) / tiles;
+  const int64_t tall_tiles = (end - begin) % tiles;
+  for (int64_t index = 0, row = begin; index < tiles; ++index) {
+    const int64_t rows = short_rows + (index < tall_tiles ? 1 : 0);
+    for (int64_t i = 0; i < rows; ++i) {
+      tile.a[i] = gemm.a.data + stretch.begin + (gemm.a.offsets ? gemm.a.offsets[row + i] : (row + i) * gemm.a.stride);
+    }
+    const int64_t at = row * gemm.c_stride + col;
+    tile.addend = addend != nullptr ? addend + at : nullptr;
+    tile.c = gemm.c + at;
+    kTileKernels[(rows - 1) * kTileVectors + vectors - 1](tile);
+    if (activates) simd::Activate(activation, tile.c, tile.c, cols, rows, tile.c_stride);
+    tile.prefetch += depth * tile.prefetch_step;
+    row += rows;
+  }
+}
+
+void MultiplyPanel(const Gemm& gemm, int64_t begin, int64_t end, int64_t panel) {
+  const int64_t col = panel * kPanelCols;
+  const int64_t width = std::min<int64_t>(kPanelCols, RoundUp(gemm.b.cols - col, kLanes));
+  const float* b = gemm.b.data + col * gemm.b.rows;
+  if (gemm.b.rows <= kMaxDepth) {
+    return MultiplyStretch(gemm, begin, end, col, b,
+                           {gemm.a.runs, 0, gemm.b.rows / std::ssize(gemm.a.runs), true, true});
+  }
+  const auto even_step = [](int64_t total, int64_t most) { return CeilDiv(total, CeilDiv(total, most)); };
+  const int64_t runs = std::ssize(gemm.a.runs);
+  const int64_t run_length = gemm.b.rows / runs;
+  const int64_t runs_step = even_step(runs, std::max<int64_t>(1, kMaxDepth / run_length));
+  const int64_t length_step = even_step(run_length, kMaxDepth);
+  for (int64_t run = 0; run < runs; run += runs_step) {
+    const int64_t count = std::min(runs_step, runs - run);
+    for (int64_t k = 0; k < run_length; k += length_step) {
+      const int64_t length = std::min(length_step, run_length - k);
+      const bool is_last = run + count == runs && k + length == run_length;
+      MultiplyStretch(gemm, begin, end, col, b, {gemm.a.runs.subspan(run, count), k, length, run + k == 0, is_last});
+      b += count * length * width;
+    }
+  }
+}
+
+}  // namespace
+
+void Multiply(const Gemm& gemm, int threads) {
+  const int64_t rows = gemm.a.rows;
+  const int64_t panels = CeilDiv(gemm.b.cols, kPanelCols);
+  if (rows == 0 || panels == 0) return;
+  const int64_t depth = std::max<int64_t>(gemm.b.rows, 1);
+  const double work = static_cast<double>(rows) * static_cast<double>(depth * gemm.b.cols);
+  const auto workers = static_cast<int64_t>(std::clamp<double>(work / kMinTaskWork, 1, threads));
+
+  // Threads share out whichever operand is larger, so that each reads only its part of it.
+  const int64_t row_tiles = CeilDiv(rows, kTileRows);
+  int64_t row_blocks = CeilDiv(rows, std::max(kMinBlockRows, kBlockFloats / (depth + gemm.b.cols)));
+  int64_t col_blocks = 1;
+  if (workers > 1 && rows < gemm.b.cols && panels >= workers) {
+    col_blocks = row_tiles == 1 ? workers : panels;
+  } else if (workers > 1) {
+    row_blocks = std::min(row_tiles, RoundUp(row_blocks, workers));
+  }
+
+  ParallelFor(static_cast<int>(workers), row_blocks * col_blocks, [&](int64_t task, int) {
+    const int64_t row_block = task % row_blocks;
+    const int64_t col_block = task / row_blocks;
+    const int64_t begin = row_tiles * row_block / row_blocks * kTileRows;
+    const int64_t end = std::min(rows, row_tiles * (row_block + 1) / row_blocks * kTileRows);
+    const int64_t first = panels * col_block / col_blocks;
+    const int64_t count = panels * (col_block + 1) / col_blocks - first;
+    for (int64_t i = 0; i < count; ++i) MultiplyPanel(gemm, begin, end, first + (gemm.backwards ? count - 1 - i : i));
+  });
+}
+
+void Pack(const MatrixView& matrix, float* to) {
+  for (int64_t col = 0; col < matrix.cols; col += kPanelCols) {
+    const int64_t cols = std::min<int64_t>(kPanelCols, matrix.cols - col);
+    const int64_t width = RoundUp(cols, kLanes);
+    const float* from = matrix.data + col * matrix.col_stride;
+    if (matrix.col_stride == 1) {
+      for (int64_t k = 0; k < matrix.rows; ++k, from += matrix.row_stride, to += width) {
+        ForEachVector(cols, [&](int64_t j, auto lanes) HWY_ATTR { Whole::Store(lanes.Load(from + j), to + j); });
+      }
+      continue;
+    }
+    // A cache line of rows at a time, since the source is most likely a transpose.
+    constexpr int64_t kRows = kCacheLine / sizeof(float);
+    for (int64_t k = 0; k < matrix.rows; k += kRows) {
+      const int64_t rows = std::min(kRows, matrix.rows - k);
+      for (int64_t j = 0; j < width; ++j) {
+        const float* column = from + k * matrix.row_stride + j * matrix.col_stride;
+        for (int64_t i = 0; i < rows; ++i) to[i * width + j] = j < cols ? column[i * matrix.row_stride] : 0;
+      }
+      to += rows * width;
+    }
+  }
+}
+
+}  // namespace caffe2_lite::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace caffe2_lite::simd {
+
+HWY_EXPORT(Multiply);
+HWY_EXPORT(Pack);
+
+void Multiply(const Gemm& gemm, int threads) { HWY_DYNAMIC_DISPATCH(Multiply)(gemm, threads); }
+
+int64_t PackedSize(int64_t rows, int64_t cols) { return CheckedMul(rows, RoundUp(cols, kAlignment / sizeof(float))); }
+
+PackedMatrix Pack(const MatrixView& matrix, float* to) {
+  HWY_DYNAMIC_DISPATCH(Pack)(matrix, to);
+  return {to, matrix.rows, matrix.cols};
+}
+
+PackedMatrices::PackedMatrices(int64_t count, int64_t rows, int64_t cols)
+    : data_(
+          std::static_pointer_cast<float>(AllocateHost(ByteSize(DType::kFloat32, {{count, PackedSize(rows, cols)}})))),
+      rows_(rows),
+      cols_(cols) {}
+
+void PackedMatrices::Set(int64_t index, const MatrixView& matrix) {
+  Pack(matrix, data_.get() + index * PackedSize(rows_, cols_));
+}
+
+}  // namespace caffe2_lite::simd
+#endif

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "caffe2_lite/base/memory.h"
+#include "onnx_import/onnx_model.h"
+
+namespace caffe2_lite {
+
+class FileSet;
+
+// Reads a serialised ModelProto and all its tensors. `files` are those beside it, or null.
+OnnxModel DecodeModel(const SharedBytes& bytes, FileSet* files);
+
+}  // namespace caffe2_lite

@@ -1,0 +1,101 @@
+#include "onnx_import/graph_translator.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "caffe2_lite/base/check.h"
+#include "caffe2_lite/operator/registry.h"
+#include "onnx_import/node_translator.h"
+#include "onnx_import/rules.h"
+#include "onnx_import/sort_nodes.h"
+
+namespace caffe2_lite {
+namespace {
+
+KnownBlob KnownFrom(const Tensor& value) {
+  KnownBlob known{value.dtype(), std::vector<Dimension>(), value};
+  for (const int64_t size : value.shape()) known.shape->push_back({size});
+  return known;
+}
+
+std::string DescribeWithOpset(const OnnxNode& node) {
+  return StrCat(Describe(node), " (domain ", node.domain.empty() ? "ai.onnx" : node.domain, ", ",
+                node.opset ? StrCat("opset ", *node.opset) : "no opset", ")");
+}
+
+}  // namespace
+
+std::optional<int64_t> KnownBlob::SizeAlong(size_t axis, size_t rank) const {
+  return shape && shape->size() == rank ? (*shape)[axis].size : std::nullopt;
+}
+
+Net GraphTranslator::Translate(const OnnxGraph& graph, NameGenerator& names) {
+  std::vector<std::string> problems;
+  Net net = GraphTranslator(names, problems, nullptr).Run(graph);
+  C2L_CHECK(problems.size() != 1, problems[0]);
+  C2L_CHECK(problems.empty(), "the model has ", problems.size(), " problems:\n  ", Join(problems, "\n  "));
+  return net;
+}
+
+Net GraphTranslator::TranslateSubgraph(const OnnxGraph& graph) {
+  return GraphTranslator(names_, problems_, this).Run(graph);
+}
+
+const KnownBlob* GraphTranslator::Find(const std::string& name) const {
+  if (const auto found = blobs_.find(name); found != blobs_.end()) return &found->second;
+  return outer_ == nullptr ? nullptr : outer_->Find(name);
+}
+
+void GraphTranslator::Append(Op op) {
+  if (std::ranges::all_of(op.outputs, &std::string::empty)) return;
+  Registry::Global().Validate(op);
+  if (op.type == "GivenTensorFill") blobs_[op.outputs[0]] = KnownFrom(op.args.GetTensor("values"));
+  // PyTorch shares equal weights through Identity nodes.
+  if (const KnownBlob* source = op.type == "Copy" ? Find(op.inputs[0]) : nullptr) blobs_[op.outputs[0]] = *source;
+  net_.ops.push_back(std::move(op));
+}
+
+Net GraphTranslator::Run(const OnnxGraph& graph) {
+  const std::vector<const OnnxNode*> nodes = SortNodes(graph);
+  net_.name = graph.name;
+  for (const auto& [name, tensor] : graph.initializers) Append({"GivenTensorFill", {}, {name}, {{"values", tensor}}});
+  for (const ValueInfo& input : graph.inputs) AddInput(input);
+  for (const OnnxNode* node : nodes) AddNode(*node);
+  for (const ValueInfo& output : graph.outputs) {
+    if (Find(output.name) == nullptr) {
+      problems_.push_back(StrCat("nothing writes ", Quoted(output.name), ", an output of graph ", Quoted(graph.name)));
+    }
+    net_.outputs.push_back(output.name);
+  }
+  if (outer_ == nullptr) net_.output_info = graph.outputs;
+  return std::move(net_);
+}
+
+void GraphTranslator::AddInput(ValueInfo input) {
+  input.has_default = blobs_.contains(input.name);
+  if (outer_ != nullptr) {
+    // IR version 3 lists a subgraph's initializers among its inputs, but they are not parameters.
+    if (blobs_.try_emplace(input.name).second) net_.inputs.push_back(input.name);
+    return;
+  }
+  KnownBlob& known = blobs_[input.name];
+  if (input.kind == Blob::Kind::kTensor && (input.shape || !input.has_default)) known = {input.dtype, input.shape};
+  known.value.reset();
+  net_.inputs.push_back(input.name);
+  net_.input_info.push_back(std::move(input));
+}
+
+void GraphTranslator::AddNode(const OnnxNode& node) {
+  NodeTranslator translator(node, *this);
+  try {
+    translator.Translate(FindRule(node));
+  } catch (const Error& error) {
+    problems_.push_back(StrCat(DescribeWithOpset(node), ": ", error.what()));
+    translator.CheckRemainingSubgraphs();
+  }
+  for (const std::string& name : node.outputs) {
+    if (!name.empty()) blobs_.try_emplace(name);
+  }
+}
+
+}  // namespace caffe2_lite

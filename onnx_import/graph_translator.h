@@ -1,0 +1,54 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "caffe2_lite/net/net.h"
+#include "onnx_import/name_generator.h"
+#include "onnx_import/onnx_model.h"
+
+namespace caffe2_lite {
+
+// What is certain about a blob before anything runs. Exporters' annotations of inner blobs are often stale, and nothing
+// enforces them, so this comes only from constants and from the model's inputs.
+struct KnownBlob {
+  DType dtype = DType::kUndefined;
+  std::optional<std::vector<Dimension>> shape = {};
+  std::optional<Tensor> value = {};  // Absent for a default, which a feed overrides.
+
+  // The size along an axis, if the blob has this rank and the size is fixed.
+  std::optional<int64_t> SizeAlong(size_t axis, size_t rank) const;
+};
+
+// Turns one graph into one net, node by node. Each subgraph has a translator of its own.
+class GraphTranslator {
+ public:
+  // Translates a model's graph. Throws one error that lists every node that cannot be translated.
+  static Net Translate(const OnnxGraph& graph, NameGenerator& names);
+
+  // The rest is for NodeTranslator.
+  Net TranslateSubgraph(const OnnxGraph& graph);
+  std::string NewName(const std::string& stem) { return names_.New(stem); }
+  // Null if no blob of this name is in scope.
+  const KnownBlob* Find(const std::string& name) const;
+  // Throws unless the operator is valid.
+  void Append(Op op);
+
+ private:
+  GraphTranslator(NameGenerator& names, std::vector<std::string>& problems, const GraphTranslator* outer)
+      : names_(names), problems_(problems), outer_(outer) {}
+
+  Net Run(const OnnxGraph& graph);
+  void AddInput(ValueInfo input);
+  void AddNode(const OnnxNode& node);
+
+  NameGenerator& names_;
+  std::vector<std::string>& problems_;
+  const GraphTranslator* outer_;
+  std::unordered_map<std::string, KnownBlob> blobs_;
+  Net net_;
+};
+
+}  // namespace caffe2_lite

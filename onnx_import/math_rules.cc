@@ -1,0 +1,99 @@
+// Arithmetic whose meaning or form changed between opsets, or that has no single native operator.
+#include <algorithm>
+#include <array>
+
+#include "onnx_import/rules.h"
+
+namespace caffe2_lite {
+namespace {
+
+// `b` with ones added to the end of its shape, so that broadcasting lines its first axis up with `axis` of `a`.
+std::string AlignAtAxis(NodeTranslator& node, const std::string& b, const std::string& a, int64_t axis) {
+  C2L_CHECK(axis >= 0, "the attribute \"axis\" is ", axis, " but must not be negative");
+  const std::string spare = node.Compute("Sub", {RankOf(node, a), RankOf(node, b)});
+  const std::string count = node.Compute("Sub", {spare, node.Ints({axis}, "axis")});
+  const std::string ones = node.Compute("Expand", {node.Ints({1}, "one"), count});
+  const std::string shape = node.Compute("Concat", {node.Compute("Shape", {b}), ones}, {{"axis", int64_t{0}}});
+  return node.Compute("Reshape", {b, shape}, {{"allowzero", int64_t{1}}});
+}
+
+// Whether a valid C has exactly one element for each column of the product.
+bool IsBiasRow(const KnownBlob& c, const KnownBlob& b, bool trans_b) {
+  const std::optional<int64_t> length = c.SizeAlong(0, /*rank=*/1);
+  return length && (*length != 1 || b.SizeAlong(trans_b ? 0 : 1, /*rank=*/2) == 1);
+}
+
+// How Cast named its target before opset 6, in the order of the numbers.
+constexpr std::array<std::string_view, 13> kTypeNames = {"FLOAT",  "UINT8",  "INT8",   "UINT16", "INT16",
+                                                         "INT32",  "INT64",  "STRING", "BOOL",   "FLOAT16",
+                                                         "DOUBLE", "UINT32", "UINT64"};
+
+}  // namespace
+
+void TranslateBinary(NodeTranslator& node, const std::string& type) {
+  const std::string a = node.Input(0);
+  std::string b = node.Input(1);
+  if (node.opset() < 7) {
+    // Without an axis, or with Caffe2's -1, the old rule is a special case of NumPy's.
+    const int64_t axis = node.attributes().Int("axis", -1);
+    if (node.attributes().Bool("broadcast", false) && axis != -1) b = AlignAtAxis(node, b, a, axis);
+  }
+  node.Emit(type, {a, b}, node.Outputs());
+}
+
+void TranslateCast(NodeTranslator& node) {
+  Args args = node.TakeAttributes();
+  if (const auto* name = std::get_if<std::string>(args.Find("to")); name != nullptr && node.opset() < 6) {
+    const auto* found = std::ranges::find(kTypeNames, *name);
+    C2L_CHECK(found != kTypeNames.end(), "there is no element type ", Quoted(*name));
+    args.Set("to", int64_t{found - kTypeNames.begin() + 1});
+  }
+  node.Emit("Cast", node.Inputs(), node.Outputs(), std::move(args));
+}
+
+void TranslateClip(NodeTranslator& node) {
+  if (node.opset() >= 11) return Forward(node, "Clip");
+  const std::string x = node.Input(0);
+  const auto bound = [&](std::string_view name) {
+    return node.attributes().Has(name) ? node.ScalarLike(node.attributes().Float(name), x, name) : "";
+  };
+  node.Emit("Clip", {x, bound("min"), bound("max")}, node.Outputs());
+}
+
+void TranslateGemm(NodeTranslator& node) {
+  const Args& attributes = node.attributes();
+  const float alpha = attributes.Float("alpha", 1);
+  const float beta = attributes.Float("beta", 1);
+  const bool trans_a = attributes.Bool("transA", false);
+  const bool trans_b = attributes.Bool("transB", false);
+  if (node.opset() < 7) node.Ignore({"broadcast"});
+  const std::string a = node.Input(0);
+  const std::string b = node.Input(1);
+  std::string c = node.OptionalInput(2);
+  if (beta == 0) c.clear();  // As in BLAS, not even a NaN in C comes through.
+
+  if (alpha == 1 && !trans_a && (c.empty() || (beta == 1 && IsBiasRow(node.Known(c), node.Known(b), trans_b)))) {
+    return node.Emit(trans_b ? "FC" : "FCTransposed", {a, b, c}, node.Outputs(), {{"axis", int64_t{-1}}});
+  }
+  const auto result = [&](bool is_last, std::string_view hint) {
+    return is_last ? node.Output(0) : node.NewName(hint);
+  };
+  const std::string product = result(alpha == 1 && c.empty(), "product");
+  node.Emit("BatchMatMul", {a, b}, {product}, {{"trans_a", int64_t{trans_a}}, {"trans_b", int64_t{trans_b}}});
+  const std::string scaled = alpha == 1 ? product : result(c.empty(), "scaled");
+  if (alpha != 1) node.Emit("Scale", {product}, {scaled}, {{"scale", alpha}});
+  if (c.empty()) return;
+  node.Emit("Add", {scaled, beta == 1 ? c : node.Compute("Scale", {c}, {{"scale", beta}})}, {node.Output(0)});
+}
+
+void TranslatePRelu(NodeTranslator& node) {
+  const std::string x = node.Input(0);
+  std::string slope = node.Input(1);
+  // Before opset 7, a list of slopes had one for each channel.
+  const KnownBlob& known = node.Known(slope);
+  const bool may_be_list = !known.shape || (known.shape->size() == 1 && known.SizeAlong(0, /*rank=*/1) != 1);
+  if (node.opset() < 7 && may_be_list) slope = AlignAtAxis(node, slope, x, 1);
+  node.Emit("PRelu", {x, slope}, node.Outputs());
+}
+
+}  // namespace caffe2_lite

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+#include <unordered_map>
+
+namespace caffe2_lite {
+
+struct OnnxGraph;
+
+// Makes blob names that differ from each other, and from every name in a graph and its subgraphs.
+class NameGenerator {
+ public:
+  explicit NameGenerator(const OnnxGraph& graph) { Reserve(graph); }
+
+  // `stem` if that is free, and otherwise `stem` with a number.
+  std::string New(const std::string& stem);
+
+ private:
+  void Reserve(const OnnxGraph& graph);
+
+  // Every name that is taken, with the last number that was tried after it.
+  std::unordered_map<std::string, int> taken_ = {{"", 0}};
+};
+
+}  // namespace caffe2_lite

@@ -1,0 +1,130 @@
+// Layers whose meaning or form changed between opsets.
+#include <algorithm>
+#include <utility>
+
+#include "onnx_import/rules.h"
+
+namespace caffe2_lite {
+namespace {
+
+// Old converters leave out is_test in models made for inference, so only an explicit 0 means training.
+void CheckIsTest(const NodeTranslator& node) {
+  C2L_CHECK(node.opset() >= 7 || node.attributes().Bool("is_test", true), "training mode (is_test=0) is not supported");
+}
+
+// Applies an operator to its first input flattened to 2-D at `axis`, and gives the result that input's shape.
+void EmitFlattened(NodeTranslator& node, const std::string& type, std::vector<std::string> inputs, Args args,
+                   int64_t axis) {
+  const std::string shape = node.Compute("Shape", {inputs[0]});
+  inputs[0] = node.Compute("Flatten", {inputs[0]}, {{"axis", axis}});
+  const std::string flat = node.Compute(type, std::move(inputs), std::move(args));
+  node.Emit("Reshape", {flat, shape}, {node.Output(0)}, {{"allowzero", int64_t{1}}});
+}
+
+bool IsKnownFalse(const KnownBlob& blob) {
+  return blob.value && blob.dtype == DType::kBool && blob.value->size() == 1 && !*blob.value->data<bool>();
+}
+
+bool IsKnownNotToShrink(const KnownBlob& scales) {
+  return scales.value && scales.dtype == DType::kFloat32 &&
+         std::ranges::all_of(scales.value->values<float>(), [](float scale) { return scale >= 1; });
+}
+
+// Upsample, and Resize in opset 10, had one fixed way to map coordinates.
+Args OldResizeArgs(const NodeTranslator& node, std::string nearest_mode) {
+  const bool nearest = node.attributes().Choice("mode", {"nearest", "linear", "bilinear"}) == 0;
+  Args args = {{"mode", nearest ? "nearest" : "linear"}, {"coordinate_transformation_mode", "asymmetric"}};
+  if (nearest) args.Set("nearest_mode", std::move(nearest_mode));
+  return args;
+}
+
+void TranslateResize10(NodeTranslator& node) {
+  std::string x = node.Input(0);
+  std::string scales = node.Input(1);
+  // Its nearest mode rounds up along the axes that shrink, and down along those that grow.
+  if (node.attributes().String("mode", "nearest") == "nearest" && !IsKnownNotToShrink(node.Known(scales))) {
+    const std::string one = node.Constant(Tensor::FromValues<float>({}, {1}), "one");
+    x = node.Compute("Resize", {x, "", node.Compute("Min", {scales, one})}, OldResizeArgs(node, "ceil"));
+    scales = node.Compute("Max", {scales, one});
+  }
+  node.Emit("Resize", {x, "", scales}, node.Outputs(), OldResizeArgs(node, "floor"));
+}
+
+std::vector<float> UpsampleScales(const NodeTranslator& node) {
+  const Args& attributes = node.attributes();
+  // Exporters used the list before the standard had it.
+  if (attributes.Has("scales")) return attributes.Floats("scales");
+  C2L_CHECK(node.opset() < 7, "the attribute \"scales\" is required");
+  return {1, 1, attributes.Float("height_scale"), attributes.Float("width_scale")};
+}
+
+}  // namespace
+
+void TranslateBatchNormalization(NodeTranslator& node) {
+  CheckIsTest(node);
+  const bool training = node.opset() >= 14 && node.attributes().Bool("training_mode", false);
+  const bool has_statistics = std::ranges::any_of(
+      node.Outputs(), [&](const std::string& name) { return !name.empty() && name != node.Output(0); });
+  C2L_CHECK(!training && !has_statistics, "training mode, with its extra outputs, is not supported");
+  node.Ignore({"momentum"});
+  const Args args = {{"epsilon", node.attributes().Float("epsilon", 1e-5F)}};
+  std::vector<std::string> inputs = {node.Input(0), node.Input(1), node.Input(2), node.Input(3), node.Input(4)};
+
+  // spatial=0 means parameters for each position as well as each channel. MXNet writes it for ordinary ones.
+  const bool spatial = node.opset() >= 9 || node.attributes().Bool("spatial", true);
+  if (spatial || node.Known(inputs[1]).SizeAlong(0, /*rank=*/1)) {
+    return node.Emit("SpatialBN", std::move(inputs), {node.Output(0)}, args);
+  }
+  const std::string flat = node.Ints({-1}, "flat");
+  for (size_t i = 1; i < inputs.size(); ++i) inputs[i] = node.Compute("Reshape", {inputs[i], flat});
+  EmitFlattened(node, "SpatialBN", std::move(inputs), args, 1);
+}
+
+void TranslateDropout(NodeTranslator& node) {
+  CheckIsTest(node);
+  const std::string x = node.Input(0);
+  node.Ignore({node.opset() < 12 ? "ratio" : "seed"});
+  if (node.opset() >= 12) {
+    node.OptionalInput(1);  // The ratio.
+    const std::string training = node.OptionalInput(2);
+    C2L_CHECK(training.empty() || IsKnownFalse(node.Known(training)), "training mode is not supported, so ",
+              Quoted(training), " must be a constant false");
+  }
+  node.Emit("Copy", {x}, {node.Output(0)});
+  if (node.Output(1).empty()) return;
+  const std::string kept =
+      node.opset() < 10 ? node.ScalarLike(1, x, "kept") : node.Constant(Tensor::FromValues<bool>({}, {true}), "kept");
+  node.Emit("Expand", {kept, node.Compute("Shape", {x})}, {node.Output(1)});
+}
+
+void TranslateResize(NodeTranslator& node) {
+  if (node.opset() < 11) return TranslateResize10(node);
+  Args args = node.TakeAttributes();
+  // Opset 13 dropped this mode. As TensorFlow's converter uses it, floor(x + 0.5) is x rounded with ties up.
+  if (args.String("coordinate_transformation_mode", "") == "tf_half_pixel_for_nn" &&
+      args.String("mode", "nearest") == "nearest" && args.String("nearest_mode", "") == "floor") {
+    args.Set("coordinate_transformation_mode", "half_pixel");
+    args.Set("nearest_mode", "round_prefer_ceil");
+  }
+  node.Emit("Resize", node.Inputs(), node.Outputs(), std::move(args));
+}
+
+// Before opset 13, all the axes from `axis` on were normalised together.
+void TranslateSoftmax(NodeTranslator& node) {
+  if (node.opset() >= 13) return Forward(node, node.type());
+  const int64_t axis = node.attributes().Int("axis", 1);
+  const Args last_axis = {{"axis", int64_t{-1}}};
+  if (axis == -1) return node.Emit(node.type(), {node.Input(0)}, node.Outputs(), last_axis);
+  EmitFlattened(node, node.type(), {node.Input(0)}, last_axis, axis);
+}
+
+void TranslateUpsample(NodeTranslator& node) {
+  const auto from_attributes = [&] {
+    const std::vector<float> values = UpsampleScales(node);
+    return node.Constant(Tensor::FromValues({std::ssize(values)}, values), "scales");
+  };
+  const std::string scales = node.opset() < 9 ? from_attributes() : node.Input(1);
+  node.Emit("Resize", {node.Input(0), "", scales}, node.Outputs(), OldResizeArgs(node, "floor"));
+}
+
+}  // namespace caffe2_lite

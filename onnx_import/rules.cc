@@ -1,0 +1,163 @@
+#include "onnx_import/rules.h"
+
+#include <unordered_map>
+
+namespace caffe2_lite {
+namespace {
+
+// The native operator of this name has the meaning that ONNX gives it in every opset.
+void Same(NodeTranslator& node) { Forward(node, node.type()); }
+
+// For a node without attributes, so that it cannot reach arguments that only the native operator has.
+Rule Renamed(const char* type) {
+  return [=](NodeTranslator& node) { node.Emit(type, node.Inputs(), node.Outputs()); };
+}
+
+Rule Binary(const char* type) {
+  return [=](NodeTranslator& node) { TranslateBinary(node, type); };
+}
+
+Rule WithAxes(const char* type, int64_t input_since) {
+  return [=](NodeTranslator& node) { TranslateWithAxes(node, type, input_since); };
+}
+
+void TranslateIf(NodeTranslator& node) {
+  const Args branches = {{"then_net", node.Subgraph("then_branch")}, {"else_net", node.Subgraph("else_branch")}};
+  node.Emit("If", node.Inputs(), node.Outputs(), branches);
+}
+
+void TranslateLoop(NodeTranslator& node) {
+  node.Emit("Loop", node.Inputs(), node.Outputs(), {{"body", node.Subgraph("body")}});
+}
+
+// By type, which outside the default domain is written "DOMAIN::TYPE".
+using RuleTable = std::unordered_map<std::string_view, Rule>;
+
+RuleTable MakeRules() {
+  return {
+      {"Abs", Same},
+      {"Add", Binary("Add")},
+      {"And", Binary("And")},
+      {"ArgMax", Same},
+      {"ArgMin", Same},
+      {"AveragePool", Same},
+      {"BatchNormalization", TranslateBatchNormalization},
+      {"Cast", TranslateCast},
+      {"CastLike", Same},
+      {"Ceil", Same},
+      {"Clip", TranslateClip},
+      {"Concat", TranslateConcat},
+      {"Constant", TranslateConstant},
+      {"ConstantOfShape", Same},
+      {"Conv", Same},
+      {"ConvTranspose", Same},
+      {"Cos", Same},
+      {"CumSum", Same},
+      {"Div", Binary("Div")},
+      {"Dropout", TranslateDropout},
+      {"Elu", Same},
+      {"Equal", Binary("EQ")},
+      {"Erf", Same},
+      {"Exp", Same},
+      {"Expand", Same},
+      {"Flatten", Same},
+      {"Floor", Same},
+      {"Gather", Same},
+      {"GatherElements", Same},
+      {"GatherND", Same},
+      {"Gelu", Same},
+      {"Gemm", TranslateGemm},
+      {"GlobalAveragePool", Same},
+      {"GlobalMaxPool", Same},
+      {"Greater", Binary("GT")},
+      {"GreaterOrEqual", Renamed("GE")},
+      {"HardSigmoid", Same},
+      {"HardSwish", Same},
+      {"Identity", Renamed("Copy")},
+      {"If", TranslateIf},
+      {"IsInf", Same},
+      {"IsNaN", Same},
+      {"LayerNormalization", Same},
+      {"LeakyRelu", Same},
+      {"Less", Binary("LT")},
+      {"LessOrEqual", Renamed("LE")},
+      {"Log", Same},
+      {"LogSoftmax", TranslateSoftmax},
+      {"Loop", TranslateLoop},
+      {"MatMul", Renamed("BatchMatMul")},
+      {"Max", Same},
+      {"MaxPool", Same},
+      {"Mean", Same},
+      {"Min", Same},
+      {"Mod", Same},
+      {"Mul", Binary("Mul")},
+      {"Neg", Renamed("Negative")},
+      {"NonMaxSuppression", Same},
+      {"NonZero", Same},
+      {"Not", Same},
+      {"Or", Binary("Or")},
+      {"PRelu", TranslatePRelu},
+      {"Pad", TranslatePad},
+      {"Pow", Binary("Pow")},
+      {"Range", Same},
+      {"Reciprocal", Same},
+      {"ReduceL1", WithAxes("ReduceL1", 18)},
+      {"ReduceL2", WithAxes("ReduceL2", 18)},
+      {"ReduceLogSum", WithAxes("ReduceLogSum", 18)},
+      {"ReduceLogSumExp", WithAxes("ReduceLogSumExp", 18)},
+      {"ReduceMax", WithAxes("ReduceMax", 18)},
+      {"ReduceMean", WithAxes("ReduceMean", 18)},
+      {"ReduceMin", WithAxes("ReduceMin", 18)},
+      {"ReduceProd", WithAxes("ReduceProd", 18)},
+      {"ReduceSum", WithAxes("ReduceSum", 13)},
+      {"ReduceSumSquare", WithAxes("ReduceSumSquare", 18)},
+      {"Relu", Same},
+      {"Reshape", TranslateReshape},
+      {"Resize", TranslateResize},
+      {"Round", Same},
+      {"Scatter", [](NodeTranslator& node) { Forward(node, "ScatterElements"); }},
+      {"ScatterElements", Same},
+      {"ScatterND", Same},
+      {"Shape", Same},
+      {"Sigmoid", Same},
+      {"Sign", Same},
+      {"Sin", Same},
+      {"Size", Same},
+      {"Slice", TranslateSlice},
+      {"Softmax", TranslateSoftmax},
+      {"Softplus", Same},
+      {"Softsign", Same},
+      {"Split", TranslateSplit},
+      {"Sqrt", Same},
+      {"Squeeze", WithAxes("Squeeze", 13)},
+      {"Sub", Binary("Sub")},
+      {"Sum", Same},
+      {"Swish", Same},
+      {"Tanh", Same},
+      {"ThresholdedRelu", Same},
+      {"Tile", TranslateTile},
+      {"TopK", TranslateTopK},
+      {"Transpose", Same},
+      {"Trilu", Same},
+      {"Unsqueeze", WithAxes("ExpandDims", 13)},
+      {"Upsample", TranslateUpsample},
+      {"Where", Same},
+      {"Xor", Binary("Xor")},
+  };
+}
+
+}  // namespace
+
+const Rule& FindRule(const OnnxNode& node) {
+  static const RuleTable* const rules = new RuleTable(MakeRules());
+  const auto found = rules->find(node.domain.empty() ? node.type : StrCat(node.domain, "::", node.type));
+  C2L_CHECK(found != rules->end(), "the operator is not supported");
+  C2L_CHECK(node.opset.value_or(0) >= 1, "the model imports no valid opset for the domain");
+  return found->second;
+}
+
+void Forward(NodeTranslator& node, const std::string& type) {
+  node.Emit(type, node.Inputs(), node.Outputs(), node.TakeAttributes());
+}
+
+}  // namespace caffe2_lite

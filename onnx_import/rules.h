@@ -1,0 +1,43 @@
+// Which ONNX operators are known, and how each becomes native operators.
+#pragma once
+
+#include "onnx_import/node_translator.h"
+
+namespace caffe2_lite {
+
+// Throws if the node's operator is not known.
+const Rule& FindRule(const OnnxNode& node);
+
+// Emits one operator with the node's inputs, outputs and remaining attributes.
+void Forward(NodeTranslator& node, const std::string& type);
+
+// math_rules.cc
+void TranslateBinary(NodeTranslator& node, const std::string& type);
+void TranslateCast(NodeTranslator& node);
+void TranslateClip(NodeTranslator& node);
+void TranslateGemm(NodeTranslator& node);
+void TranslatePRelu(NodeTranslator& node);
+
+// nn_rules.cc
+void TranslateBatchNormalization(NodeTranslator& node);
+void TranslateDropout(NodeTranslator& node);
+void TranslateResize(NodeTranslator& node);
+void TranslateSoftmax(NodeTranslator& node);
+void TranslateUpsample(NodeTranslator& node);
+
+// tensor_rules.cc
+void TranslateConcat(NodeTranslator& node);
+void TranslateConstant(NodeTranslator& node);
+void TranslatePad(NodeTranslator& node);
+void TranslateReshape(NodeTranslator& node);
+void TranslateSlice(NodeTranslator& node);
+void TranslateSplit(NodeTranslator& node);
+void TranslateTile(NodeTranslator& node);
+void TranslateTopK(NodeTranslator& node);
+// For an operator whose `axes` were an attribute before the opset `input_since`.
+void TranslateWithAxes(NodeTranslator& node, const std::string& type, int64_t input_since);
+
+// The rank of a blob, as a 1-D tensor of one element. Like all arithmetic on shapes, it costs nothing in a warm run.
+std::string RankOf(NodeTranslator& node, const std::string& blob);
+
+}  // namespace caffe2_lite

@@ -1,0 +1,43 @@
+#include "onnx_import/split_nets.h"
+
+#include <algorithm>
+#include <unordered_set>
+#include <utility>
+
+#include "caffe2_lite/operator/registry.h"
+
+namespace caffe2_lite {
+namespace {
+
+bool IsRandom(const Op& op) {
+  return Registry::Global().SchemaOf(op).is_random() || std::ranges::any_of(op.args, [](const Args::Entry& arg) {
+           const auto* subnet = std::get_if<std::shared_ptr<const Net>>(&arg.second);
+           return subnet != nullptr && std::ranges::any_of((*subnet)->ops, IsRandom);
+         });
+}
+
+}  // namespace
+
+NetPair SplitNets(Net model) {
+  std::vector<Op> ops = std::exchange(model.ops, {});
+  NetPair nets = {.init = {.name = "init"}, .predict = std::move(model)};
+  nets.predict.name = "predict";
+
+  std::unordered_set<std::string> weights = {""};
+  const auto is_weight = [&](const std::string& name) { return weights.contains(name); };
+  for (Op& op : ops) {
+    const bool is_constant =
+        std::ranges::all_of(op.inputs, is_weight) && std::ranges::all_of(CapturedNames(op), is_weight) && !IsRandom(op);
+    if (is_constant) weights.insert(op.outputs.begin(), op.outputs.end());
+    (is_constant ? nets.init : nets.predict).ops.push_back(std::move(op));
+  }
+
+  const std::unordered_set<std::string> declared(nets.predict.inputs.begin(), nets.predict.inputs.end());
+  for (std::string& name : FreeNames(nets.predict)) {
+    if (!declared.contains(name)) nets.predict.inputs.push_back(std::move(name));
+  }
+  std::ranges::copy_if(nets.predict.inputs, std::back_inserter(nets.init.outputs), is_weight);
+  return nets;
+}
+
+}  // namespace caffe2_lite

@@ -1,11 +1,79 @@
 #include "predictor/model_io.h"
 
+#include <system_error>
+
 #include "caffe2_lite/base/check.h"
+#include "onnx_import/archive.h"
+#include "onnx_import/storage/zip_writer.h"
+#include "predictor/model_source.h"
+#include "predictor/net_files.h"
 
 namespace caffe2_lite {
+namespace {
 
-NetPair LoadModel(const std::filesystem::path& path) { Fail("no reader knows ", path.string()); }
-NetPair LoadModel(const SharedBytes& bytes) { Fail("no reader knows these ", bytes.size, " bytes"); }
-void ConvertModel(const std::filesystem::path& from, const std::filesystem::path&, ModelFormat) { LoadModel(from); }
+namespace fs = std::filesystem;
+
+struct LoadedModel {
+  ModelSource source;
+  NetPair nets;
+};
+
+LoadedModel Load(const fs::path& path) try {
+  LoadedModel model = {FindModel(path), {}};
+  model.nets = model.source.Load();
+  return model;
+} catch (const Error& error) {
+  Fail("cannot load ", Quoted(path.string()), ": ", error.what());
+}
+
+void CreateFolder(const fs::path& folder) {
+  std::error_code error;
+  if (!folder.empty()) fs::create_directories(folder, error);
+  C2L_CHECK(!error, "cannot create the folder ", Quoted(folder.string()), ": ", error.message());
+}
+
+void WriteArchive(const LoadedModel& model, const fs::path& path) {
+  CreateFolder(path.parent_path());
+  ZipWriter zip(path);
+  zip.Add(std::string(kArchiveVersionFile), {StrCat(kArchiveVersion, "\n")});
+  if (model.source.nets != nullptr) {
+    WriteNets(model.nets, zip);
+  } else {
+    ArchiveOnnx(model.source.onnx, model.source.files.get(), zip);
+  }
+  zip.Commit();
+}
+
+// A folder stands for one model, so the nets must not be hidden by another that is there. Their source may stay.
+void CheckNotHidden(const fs::path& folder, const NetFiles& form, const ModelSource& source) {
+  const std::optional<std::string> present = ChooseGraphFile(*OpenFolder(folder));
+  if (!present || !Precedes(*present, form.predict)) return;
+  std::error_code ignored;
+  C2L_CHECK(fs::equivalent(folder / *present, source.path, ignored), Quoted(folder.string()), " holds ", *present,
+            ", which would be loaded instead of the new nets; remove it or choose another folder");
+}
+
+void WriteFolder(const LoadedModel& model, const fs::path& folder, const NetFiles& form) {
+  CreateFolder(folder);
+  CheckNotHidden(folder, form, model.source);
+  WriteNets(model.nets, folder, form);
+}
+
+}  // namespace
+
+NetPair LoadModel(const fs::path& path) { return Load(path).nets; }
+
+NetPair LoadModel(const SharedBytes& bytes) try { return FindModel(bytes).Load(); } catch (const Error& error) {
+  Fail("cannot load the buffer: ", error.what());
+}
+
+void ConvertModel(const fs::path& from, const fs::path& to, ModelFormat format) {
+  const LoadedModel model = Load(from);
+  switch (format) {
+    case ModelFormat::kNets: return WriteFolder(model, to, kBinaryNetFiles);
+    case ModelFormat::kTextNets: return WriteFolder(model, to, kTextNetFiles);
+    case ModelFormat::kZip: return WriteArchive(model, to);
+  }
+}
 
 }  // namespace caffe2_lite

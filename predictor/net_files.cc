@@ -1,0 +1,174 @@
+#include "predictor/net_files.h"
+
+#include <google/protobuf/io/tokenizer.h>
+#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
+#include <google/protobuf/text_format.h>
+
+#include <climits>
+#include <optional>
+#include <system_error>
+#include <utility>
+
+#include "caffe2_lite/base/check.h"
+#include "caffe2_lite/net.pb.h"
+#include "caffe2_lite/net/net_proto.h"
+#include "onnx_import/parse_message.h"
+#include "onnx_import/storage/atomic_file.h"
+#include "onnx_import/storage/mapped_file.h"
+#include "onnx_import/storage/zip_writer.h"
+
+namespace caffe2_lite {
+namespace {
+
+namespace fs = std::filesystem;
+using google::protobuf::TextFormat;
+
+// Shapes and scalars stay where a reader of the net sees them.
+constexpr size_t kSmallestExternalTensor = 1024;
+
+// Keeps the first complaint about a text. The methods were renamed in protobuf 22.
+struct FirstError : google::protobuf::io::ErrorCollector {
+#if GOOGLE_PROTOBUF_VERSION < 4022000
+  void AddError(int line, int column, const std::string& message) override {
+#else
+  void RecordError(int line, int column, absl::string_view message) override {
+#endif
+    if (text.empty()) text = StrCat("line ", line + 1, ", column ", column + 1, ": ", std::string(message));
+  }
+
+  std::string text;
+};
+
+NetDef ParseText(std::string_view text) {
+  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
+  C2L_CHECK(text.size() <= INT_MAX, "the text exceeds protobuf's limit of 2 GB");
+  const auto parse = [&](NetDef& def, bool allow_unknown_fields) {
+    FirstError error;
+    TextFormat::Parser parser;
+    parser.RecordErrorsTo(&error);
+    parser.SetRecursionLimit(kMaxMessageDepth);
+    parser.AllowUnknownField(allow_unknown_fields);
+    google::protobuf::io::ArrayInputStream stream(text.data(), static_cast<int>(text.size()));
+    return parser.Parse(&stream, &def) ? std::nullopt : std::optional(error.text);
+  };
+  NetDef def;
+  const std::optional<std::string> error = parse(def, false);
+  // An unknown field is a misspelling, unless the version is newer, which FromProto then reports.
+  C2L_CHECK(!error || (!parse(def, true) && def.format_version() > kNetFormatVersion), *error);
+  return def;
+}
+
+NetDef ParseBinary(std::string_view bytes) {
+  NetDef def;
+  C2L_CHECK(ParseMessage(bytes, def), "it is truncated, corrupt or not a NetDef");
+  return def;
+}
+
+Net ReadNet(FileSet& files, const std::string& name, bool is_text) try {
+  const SharedBytes bytes = files.Read(name);
+  const NetDef def = is_text ? ParseText(AsChars(bytes)) : ParseBinary(AsChars(bytes));
+  return FromProto(def, [&](const ExternalLocation& location, size_t size) {
+    return files.Read(location.file, location.offset, size);
+  });
+} catch (const Error& error) {
+  Fail(name, ": ", error.what());
+}
+
+std::string Serialize(const NetDef& def, bool is_text) {
+  std::string bytes;
+  TextFormat::Printer printer;
+  printer.SetUseShortRepeatedPrimitives(true);
+  C2L_CHECK(
+      def.ByteSizeLong() <= INT_MAX && (is_text ? printer.PrintToString(def, &bytes) : def.SerializeToString(&bytes)),
+      "net ", Quoted(def.name()), " exceeds protobuf's limit of 2 GB");
+  return bytes;
+}
+
+size_t TensorBytes(const Net& net) {
+  size_t bytes = 0;
+  for (const Op& op : net.ops) {
+    for (const auto& [_, value] : op.args) {
+      if (const auto* tensor = std::get_if<Tensor>(&value)) bytes += tensor->nbytes();
+      if (const auto* subnet = std::get_if<std::shared_ptr<const Net>>(&value)) bytes += TensorBytes(**subnet);
+    }
+  }
+  return bytes;
+}
+
+std::string_view BytesOf(const Tensor& tensor) {
+  return {static_cast<const char*>(tensor.raw_data()), tensor.nbytes()};
+}
+
+// A net on its way into a folder. Its data file takes a name that is free, so the net that it replaces stays whole
+// until the moment when it goes.
+class StagedNet {
+ public:
+  StagedNet(const Net& net, const fs::path& path, const NetFiles& form) : path_(path), file_(path) {
+    EncodeOptions options = {.readable = form.is_text};
+    if (TensorBytes(net) > form.inline_limit) options.external = [&](const Tensor& tensor) { return Store(tensor); };
+    file_.Write(Serialize(ToProto(net, options), form.is_text));
+    file_.Finish();
+    if (data_) data_->Finish();
+  }
+
+  void Commit() {
+    if (data_) data_->Commit();
+    file_.Commit();
+    std::error_code ignored;
+    for (const int slot : {0, 1}) {
+      if (!data_ || slot != slot_) fs::remove(DataPath(slot), ignored);
+    }
+  }
+
+ private:
+  fs::path DataPath(int slot) const { return StrCat(path_.string(), ".", slot, ".data"); }
+
+  std::optional<ExternalLocation> Store(const Tensor& tensor) {
+    if (tensor.nbytes() < kSmallestExternalTensor) return std::nullopt;
+    if (!data_) {
+      std::error_code ignored;
+      slot_ = fs::exists(DataPath(0), ignored) ? 1 : 0;
+      data_.emplace(DataPath(slot_));
+    }
+    data_->Write(std::string(-data_->size() % kAlignment, '\0'));
+    ExternalLocation location = {DataPath(slot_).filename(), static_cast<int64_t>(data_->size())};
+    data_->Write(BytesOf(tensor));
+    return location;
+  }
+
+  fs::path path_;
+  AtomicFile file_;
+  std::optional<AtomicFile> data_;
+  int slot_ = 0;
+};
+
+}  // namespace
+
+NetPair ReadNets(FileSet& files, const NetFiles& form) {
+  NetPair nets = {ReadNet(files, std::string(form.init), form.is_text),
+                  ReadNet(files, std::string(form.predict), form.is_text)};
+  C2L_CHECK(!nets.predict.ops.empty() || !nets.predict.outputs.empty(), form.predict, " is empty");
+  return nets;
+}
+
+void WriteNets(const NetPair& nets, const fs::path& folder, const NetFiles& form) {
+  StagedNet init(nets.init, folder / form.init, form);
+  StagedNet predict(nets.predict, folder / form.predict, form);
+  init.Commit();
+  predict.Commit();
+}
+
+void WriteNets(const NetPair& nets, ZipWriter& zip) {
+  int count = 0;
+  const EncodeOptions options = {.external = [&](const Tensor& tensor) -> std::optional<ExternalLocation> {
+    if (tensor.nbytes() < kSmallestExternalTensor) return std::nullopt;
+    ExternalLocation location = {StrCat("tensors/", count++)};
+    zip.Add(location.file, {BytesOf(tensor)});
+    return location;
+  }};
+  zip.Add(std::string(kBinaryNetFiles.init), {Serialize(ToProto(nets.init, options), false)});
+  zip.Add(std::string(kBinaryNetFiles.predict), {Serialize(ToProto(nets.predict, options), false)});
+}
+
+}  // namespace caffe2_lite

@@ -1,0 +1,35 @@
+// A pair of nets as NetDef files.
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <string>
+
+#include "caffe2_lite/net/net.h"
+#include "onnx_import/storage/file_set.h"
+
+namespace caffe2_lite {
+
+class ZipWriter;
+
+struct NetFiles {
+  std::string_view init;
+  std::string_view predict;
+  bool is_text;
+  // A net whose tensors take more than this keeps the large ones in a data file.
+  size_t inline_limit;
+};
+
+// Protobuf stops at 2 GB, and text takes about eight times the room and far longer to parse.
+constexpr NetFiles kBinaryNetFiles = {"init_net.pb", "predict_net.pb", false, size_t{1} << 30};
+constexpr NetFiles kTextNetFiles = {"init_net.pbtxt", "predict_net.pbtxt", true, size_t{16} << 20};
+
+NetPair ReadNets(FileSet& files, const NetFiles& form);
+
+// No file in the folder is replaced before all are complete.
+void WriteNets(const NetPair& nets, const std::filesystem::path& folder, const NetFiles& form);
+
+// Binary nets, with their large tensors in entries of their own.
+void WriteNets(const NetPair& nets, ZipWriter& zip);
+
+}  // namespace caffe2_lite

@@ -48,13 +48,12 @@ target_link_libraries(
           nlohmann_json::nlohmann_json Threads::Threads)
 
 c2l_sources(cli_sources predictor/cli)
-if(cli_sources)
-  add_executable(c2l ${cli_sources})
-  target_compile_definitions(c2l PRIVATE C2L_VERSION="${PROJECT_VERSION}")
-  target_link_libraries(c2l PRIVATE caffe2_lite gflags glog::glog)
-endif()
+add_executable(c2l ${cli_sources})
+target_compile_definitions(c2l PRIVATE C2L_VERSION="${PROJECT_VERSION}")
+target_link_libraries(c2l PRIVATE caffe2_lite gflags glog::glog)
 
 if(C2L_BUILD_TESTS)
   enable_testing()
+  add_subdirectory(examples)
   add_subdirectory(tests)
 endif()

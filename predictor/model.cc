@@ -42,10 +42,7 @@ Tensor Owned(Tensor result, const TensorMap& inputs) {
 Predictor::Model::Model(NetPair nets, const Options& options)
     : nets_(std::move(nets)), signature_(nets_), weights_(options) {
   WorkspaceAccess::RunOnce(weights_, nets_.init);
-  std::vector<std::string> required;
-  for (const ValueInfo& input : signature_.inputs()) {
-    if (!input.has_default) required.push_back(input.name);
-  }
+  std::vector<std::string> required = signature_.RequiredInputs();
   std::ranges::sort(required);
   main_ = Compile(required, nets_.predict.outputs);
   PrepareMainProgram();

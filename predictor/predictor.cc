@@ -62,6 +62,8 @@ Predictor PredictorAccess::FromNets(NetPair nets, const Options& options) {
 
 const NetPair& PredictorAccess::NetsOf(const Predictor& predictor) { return predictor.model_->nets(); }
 
+const Signature& PredictorAccess::SignatureOf(const Predictor& predictor) { return predictor.model_->signature(); }
+
 TensorMap PredictorAccess::RunProfiled(const Predictor& predictor, const TensorMap& inputs, const RunOptions& options,
                                        Profile& profile) {
   return predictor.model_->Run(inputs, options.fetch, &profile);

@@ -8,6 +8,7 @@
 #include "caffe2_lite/execution/program.h"
 #include "caffe2_lite/net/net.h"
 #include "caffe2_lite/predictor.h"
+#include "predictor/signature.h"
 
 namespace caffe2_lite {
 
@@ -16,6 +17,7 @@ struct PredictorAccess {
   static Predictor FromNets(NetPair nets, const Options& options);
 
   static const NetPair& NetsOf(const Predictor& predictor);
+  static const Signature& SignatureOf(const Predictor& predictor);
 
   // Predictor::Run, which also adds the time of each operator to `profile`.
   static TensorMap RunProfiled(const Predictor& predictor, const TensorMap& inputs, const RunOptions& options,

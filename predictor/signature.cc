@@ -26,13 +26,21 @@ Signature::Signature(const NetPair& nets) : inputs_(nets.predict.input_info) {
   }
 }
 
+std::vector<std::string> Signature::RequiredInputs() const {
+  std::vector<std::string> names;
+  for (const ValueInfo& input : inputs_) {
+    if (!input.has_default) names.push_back(input.name);
+  }
+  return names;
+}
+
 const ValueInfo* Signature::FindInput(const std::string& name) const {
   const auto found = std::ranges::find(inputs_, name, &ValueInfo::name);
   return found != inputs_.end() ? &*found : nullptr;
 }
 
 void Signature::CheckName(const std::string& name, std::string_view use) const {
-  if (names_.contains(name)) return;
+  if (HasBlob(name)) return;
   const auto list = [](const std::vector<ValueInfo>& infos) {
     std::vector<std::string> names;
     for (const ValueInfo& info : infos) {

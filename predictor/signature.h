@@ -17,10 +17,16 @@ class Signature {
   const std::vector<ValueInfo>& inputs() const { return inputs_; }
   const std::vector<ValueInfo>& outputs() const { return outputs_; }
 
+  // The names of the inputs that have no default.
+  std::vector<std::string> RequiredInputs() const;
+
+  // Whether either net has a blob of this name.
+  bool HasBlob(const std::string& name) const { return names_.contains(name); }
+
   // Null unless the name is one of the model's inputs.
   const ValueInfo* FindInput(const std::string& name) const;
 
-  // Throws unless either net has a blob of this name. `use` completes "there is no blob to ...".
+  // Throws unless HasBlob. `use` completes "there is no blob to ...".
   void CheckName(const std::string& name, std::string_view use) const;
 
  private:

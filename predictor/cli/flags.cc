@@ -1,0 +1,93 @@
+#include "predictor/cli/flags.h"
+
+#include <gflags/gflags.h>
+
+#include <algorithm>
+#include <optional>
+#include <set>
+
+#include "predictor/cli/text.h"
+
+DEFINE_string(device, "cpu", "where to run: cpu (the default), cuda or cuda:N");
+DEFINE_int32(threads, 0, "the most threads to use (default: one for each CPU)");
+DEFINE_bool(optimize, true, "turn off the rewrites and the tuned kernels");
+
+namespace caffe2_lite::cli {
+namespace {
+
+const Flag* Find(std::span<const Flag> flags, std::string_view name) {
+  const auto found = std::ranges::find(flags, name, &Flag::name);
+  return found == flags.end() ? nullptr : &*found;
+}
+
+struct Setting {
+  const Flag* flag;
+  std::optional<std::string> value;  // Absent if it is the next word.
+};
+
+// Reads `--name=value`, `--name` or `--noname`. As in gflags, one dash will do.
+Setting ParseSetting(std::string_view word, std::span<const Flag> allowed) {
+  const size_t equals = word.find('=');
+  const std::string_view spelled = word.substr(0, equals);
+  const std::string_view name = spelled.substr(word.starts_with("--") ? 2 : 1);
+  const bool has_value = equals != std::string_view::npos;
+  if (const Flag* flag = Find(allowed, name)) {
+    if (has_value) return {flag, std::string(word.substr(equals + 1))};
+    return {flag, flag->value.empty() ? std::optional<std::string>("true") : std::nullopt};
+  }
+  const Flag* negated = name.starts_with("no") ? Find(allowed, name.substr(2)) : nullptr;
+  if (negated == nullptr || !negated->value.empty()) throw UsageError("there is no flag ", spelled);
+  if (has_value) throw UsageError(spelled, " takes no value");
+  return {negated, "false"};
+}
+
+}  // namespace
+
+std::vector<std::string> ParseFlags(std::span<const std::string> words, std::span<const Flag> allowed) {
+  std::vector<std::string> operands;
+  std::set<const Flag*> given;
+  for (auto word = words.begin(); word != words.end(); ++word) {
+    if (*word == "--") {
+      operands.insert(operands.end(), word + 1, words.end());
+      break;
+    }
+    if (!word->starts_with('-') || *word == "-") {
+      operands.push_back(*word);
+      continue;
+    }
+    auto [flag, value] = ParseSetting(*word, allowed);
+    if (!value && word + 1 != words.end() && !word[1].starts_with("--")) value = *++word;
+    if (!value || value->empty()) throw UsageError("--", flag->name, " needs a value");
+    if (!given.insert(flag).second) throw UsageError("--", flag->name, " is given twice");
+    if (gflags::SetCommandLineOption(flag->name.c_str(), value->c_str()).empty()) {
+      throw UsageError("--", flag->name, " cannot be ", Quoted(*value));
+    }
+  }
+  return operands;
+}
+
+std::string DescribeFlags(std::span<const Flag> flags) {
+  Table table;
+  for (const Flag& flag : flags) {
+    const gflags::CommandLineFlagInfo info = gflags::GetCommandLineFlagInfoOrDie(flag.name.c_str());
+    const std::string spelled = flag.value.empty() ? StrCat(info.default_value == "true" ? "--no" : "--", flag.name)
+                                                   : StrCat("--", flag.name, '=', flag.value);
+    // glog defines --v, and describes it in its own terms.
+    table.push_back({spelled, flag.name == "v" ? "1 logs each rewrite that is applied or declined" : info.description});
+  }
+  return Format(table);
+}
+
+bool WasGiven(const char* flag) { return !gflags::GetCommandLineFlagInfoOrDie(flag).is_default; }
+
+std::vector<Flag> WithEngineFlags(std::vector<Flag> own) {
+  own.insert(own.end(), {{"device", "DEVICE"}, {"threads", "N"}, {"optimize"}, {"v", "LEVEL"}});
+  return own;
+}
+
+Options EngineOptions() {
+  if (FLAGS_threads < 0) throw UsageError("--threads is ", FLAGS_threads, " but must not be negative");
+  return {.device = FLAGS_device, .threads = FLAGS_threads, .optimize = FLAGS_optimize};
+}
+
+}  // namespace caffe2_lite::cli

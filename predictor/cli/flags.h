@@ -1,0 +1,42 @@
+// Setting, listing and reading flags.
+#pragma once
+
+#include <initializer_list>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "caffe2_lite/options.h"
+#include "predictor/cli/command.h"
+
+namespace caffe2_lite::cli {
+
+// Sets the flags among `words` and returns the other words. Throws UsageError for a flag that is not `allowed`, is
+// repeated or has a bad value; gflags' own parser would take any command's flags, and exit with the wrong status.
+std::vector<std::string> ParseFlags(std::span<const std::string> words, std::span<const Flag> allowed);
+
+// A line of help for each flag.
+std::string DescribeFlags(std::span<const Flag> flags);
+
+bool WasGiven(const char* flag);
+
+// The meaning of a flag's value, which must be one of `choices`.
+template <class T>
+T Choose(std::string_view flag, std::string_view value, std::initializer_list<std::pair<std::string, T>> choices) {
+  std::vector<std::string> names;
+  for (const auto& [name, meaning] : choices) {
+    if (name == value) return meaning;
+    names.push_back(name);
+  }
+  throw UsageError("--", flag, " is ", Quoted(value), " but must be one of ", Join(names, ", "));
+}
+
+// `own`, followed by the flags of every command that runs a model.
+std::vector<Flag> WithEngineFlags(std::vector<Flag> own);
+
+// What those flags ask for.
+Options EngineOptions();
+
+}  // namespace caffe2_lite::cli

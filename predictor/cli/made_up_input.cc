@@ -1,0 +1,45 @@
+#include "predictor/cli/made_up_input.h"
+
+#include <algorithm>
+#include <random>
+
+#include "caffe2_lite/base/describe.h"
+#include "caffe2_lite/base/half.h"
+#include "caffe2_lite/base/types.h"
+
+namespace caffe2_lite::cli {
+namespace {
+
+using FilledTypes = NumericTypes::With<bool>;
+
+Tensor Filled(DType dtype, const Shape& shape) {
+  Tensor tensor = Tensor::Uninitialized(dtype, shape);
+  FilledTypes::Dispatch(dtype, [&]<class T>() {
+    if constexpr (std::is_floating_point_v<T>) {
+      std::mt19937 generator;
+      std::uniform_real_distribution<T> uniform;
+      std::generate_n(tensor.mutable_data<T>(), tensor.size(), [&] { return uniform(generator); });
+    } else {
+      std::fill_n(tensor.mutable_data<T>(), tensor.size(), T{1});
+    }
+  });
+  return tensor;
+}
+
+}  // namespace
+
+Tensor MakeUpInput(const ValueInfo& input, const DimensionSizes& sizes) {
+  C2L_CHECK(input.kind == Blob::Kind::kTensor && input.shape && (FilledTypes::kSet | kHalfTypes).Contains(input.dtype),
+            "cannot make up the input ", Quoted(input.name), ", which is ", Describe(input), "; give it as NAME=FILE");
+  Shape shape;
+  for (const Dimension& dim : *input.shape) {
+    shape.push_back(dim.size.value_or(sizes.contains(dim.symbol) ? sizes.at(dim.symbol) : 1));
+  }
+  if (!kHalfTypes.Contains(input.dtype)) return Filled(input.dtype, shape);
+  const Tensor floats = Filled(DType::kFloat32, shape);
+  Tensor halves = Tensor::Uninitialized(input.dtype, shape);
+  FloatsToHalves(input.dtype, floats.data<float>(), halves.mutable_raw_data(), floats.size());
+  return halves;
+}
+
+}  // namespace caffe2_lite::cli

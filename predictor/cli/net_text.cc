@@ -1,0 +1,64 @@
+#include "predictor/cli/net_text.h"
+
+#include <algorithm>
+#include <memory>
+#include <variant>
+#include <vector>
+
+#include "caffe2_lite/base/check.h"
+#include "caffe2_lite/base/describe.h"
+#include "predictor/tensor_files/elements.h"
+
+namespace caffe2_lite::cli {
+namespace {
+
+using NetPointer = std::shared_ptr<const Net>;
+
+std::string NamesText(std::vector<std::string> names) {
+  std::ranges::transform(names, names.begin(), NameText);
+  return Join(names, ", ");
+}
+
+std::string ValueText(int64_t value) { return StrCat(value); }
+std::string ValueText(float value) { return NumberText(value); }
+std::string ValueText(const std::string& value) { return Quoted(value); }
+std::string ValueText(const Tensor& value) { return StrCat(Describe(value), ':', Preview(value)); }
+std::string ValueText(const NetPointer& net) { return StrCat('(', NamesText(net->inputs), ')'); }
+template <class T>
+std::string ValueText(const std::vector<T>& values) {
+  return Preview(Tensor::FromValues({std::ssize(values)}, values));
+}
+
+void AppendOperators(std::string& text, std::span<const Op> ops, const std::string& margin) {
+  for (const Op& op : ops) {
+    text += StrCat(margin, NamesText(op.outputs), " = ");
+    if (op.domain != kNativeDomain && !op.domain.empty()) text += StrCat(op.domain, '.');
+    text += StrCat(op.type, '(', NamesText(op.inputs), ')');
+    std::string subnets;
+    for (const auto& [name, value] : op.args) {
+      const std::string argument = std::visit([](const auto& held) { return ValueText(held); }, value);
+      if (const auto* net = std::get_if<NetPointer>(&value)) {
+        subnets += StrCat(margin, "  ", name, argument, ":\n");
+        AppendOperators(subnets, (*net)->ops, margin + "    ");
+        subnets += StrCat(margin, "    return ", NamesText((*net)->outputs), '\n');
+      } else {
+        text += StrCat(' ', name, '=', argument);
+      }
+    }
+    text += StrCat(op.name.empty() ? "" : "  # ", op.name, '\n', subnets);
+  }
+}
+
+}  // namespace
+
+std::string OperatorsText(std::span<const Op> ops) {
+  std::string text;
+  AppendOperators(text, ops, "  ");
+  return text;
+}
+
+std::string NameText(const std::string& name) {
+  return name.empty() || name.find_first_of(" ,=()#") != std::string::npos ? Quoted(name) : name;
+}
+
+}  // namespace caffe2_lite::cli

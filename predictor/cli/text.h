@@ -1,0 +1,29 @@
+// Laying out text for a terminal.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace caffe2_lite::cli {
+
+using Table = std::vector<std::vector<std::string>>;
+
+// Indented rows in aligned columns. The first `numbers` columns are aligned to the right.
+std::string Format(const Table& table, size_t numbers = 0);
+
+// Puts `margin` before each line, and ends the last one.
+std::string Indented(std::string_view text, std::string_view margin);
+
+// The pieces of `text` between separators, empty ones included.
+std::vector<std::string> Split(std::string_view text, char separator);
+
+// "1 case", "2 cases".
+std::string Count(int64_t count, std::string_view noun);
+
+// Three significant digits and a unit: "12.3 ms", "4.10 MB".
+std::string Duration(double seconds);
+std::string Bytes(size_t bytes);
+
+}  // namespace caffe2_lite::cli

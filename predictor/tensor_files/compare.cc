@@ -1,0 +1,83 @@
+#include "predictor/tensor_files/compare.h"
+
+#include <cmath>
+#include <limits>
+
+#include "caffe2_lite/base/check.h"
+#include "caffe2_lite/base/describe.h"
+#include "caffe2_lite/base/shape.h"
+#include "predictor/tensor_files/elements.h"
+
+namespace caffe2_lite {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+// How far an element is beyond the tolerance. It agrees unless this is positive.
+template <class T>
+double Excess(const T& actual, const T& expected, const Tolerance& tolerance) {
+  if (actual == expected) return 0;
+  if constexpr (std::is_floating_point_v<T>) {
+    if (std::isnan(actual) && std::isnan(expected)) return 0;
+    if (!std::isfinite(actual) || !std::isfinite(expected)) return kInfinity;
+    return std::abs(double{actual} - expected) - (tolerance.atol + tolerance.rtol * std::abs(expected));
+  }
+  return kInfinity;
+}
+
+template <class T>
+double Excess(const std::complex<T>& actual, const std::complex<T>& expected, const Tolerance& tolerance) {
+  // Each part may be off by a fraction of the whole magnitude.
+  const double magnitude = std::abs(expected);
+  const Tolerance each = {0, tolerance.atol + (std::isfinite(magnitude) ? tolerance.rtol * magnitude : 0)};
+  return std::max(Excess(actual.real(), expected.real(), each), Excess(actual.imag(), expected.imag(), each));
+}
+
+struct Mismatches {
+  int64_t count = 0;
+  int64_t worst = 0;
+};
+
+template <class T>
+Mismatches FindMismatches(const Tensor& actual, const Tensor& expected, const Tolerance& tolerance) {
+  const auto* const a = static_cast<const T*>(actual.raw_data());
+  const auto* const e = static_cast<const T*>(expected.raw_data());
+  Mismatches found;
+  double largest = 0;
+  for (int64_t i = 0; i < actual.size(); ++i) {
+    const double excess = Excess(a[i], e[i], tolerance);
+    if (excess > 0) ++found.count;
+    if (excess > largest) {
+      largest = excess;
+      found.worst = i;
+    }
+  }
+  return found;
+}
+
+Mismatches FindMismatches(const Tensor& actual, const Tensor& expected, const Tolerance& tolerance) {
+  const std::optional<Tensor> plain = ToPlainType(actual);
+  if (!plain) return FindMismatches<uint8_t>(actual, expected, tolerance);
+  return PlainTypes::Dispatch(plain->dtype(),
+                              [&]<class T>() { return FindMismatches<T>(*plain, *ToPlainType(expected), tolerance); });
+}
+
+Shape Coordinates(const Shape& shape, int64_t index) {
+  Shape coordinates = StridesOf(shape);
+  for (size_t axis = 0; axis < shape.size(); ++axis) coordinates[axis] = index / coordinates[axis] % shape[axis];
+  return coordinates;
+}
+
+}  // namespace
+
+std::optional<std::string> FindDifference(const Tensor& actual, const Tensor& expected, const Tolerance& tolerance) {
+  if (actual.dtype() != expected.dtype() || actual.shape() != expected.shape()) {
+    return StrCat("got ", Describe(actual), ", expected ", Describe(expected));
+  }
+  const auto [count, worst] = FindMismatches(actual, expected, tolerance);
+  if (count == 0) return std::nullopt;
+  return StrCat(count, " of ", actual.size(), " elements differ; the worst is at ", Coordinates(actual.shape(), worst),
+                ": got ", ElementText(actual, worst), ", expected ", ElementText(expected, worst));
+}
+
+}  // namespace caffe2_lite

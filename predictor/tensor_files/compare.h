@@ -1,0 +1,20 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "caffe2_lite/tensor.h"
+
+namespace caffe2_lite {
+
+// Floats agree when |actual - expected| <= atol + rtol * |expected|, or when both are NaN.
+struct Tolerance {
+  double rtol = 1e-3;
+  double atol = 1e-5;
+};
+
+// Says how `actual` differs from `expected`, or returns nothing if they agree. Types, shapes, and elements other than
+// floats of 16 bits or more must be equal.
+std::optional<std::string> FindDifference(const Tensor& actual, const Tensor& expected, const Tolerance& tolerance);
+
+}  // namespace caffe2_lite

@@ -1,0 +1,30 @@
+// Reading the elements of a tensor of any type, for people and for comparisons.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "caffe2_lite/base/types.h"
+#include "caffe2_lite/tensor.h"
+
+namespace caffe2_lite {
+
+// The element types that C++ has.
+using PlainTypes = NumericTypes::With<bool, std::complex<float>, std::complex<double>, std::string>;
+
+// The same values in one of the PlainTypes: halves as float32, and 4- and 2-bit integers as 8-bit ones. Returns nothing
+// for the 8- and 4-bit floats.
+std::optional<Tensor> ToPlainType(const Tensor& tensor);
+
+// The shortest text that reads back as the same number. Infinities and NaN read "inf", "-inf" and "nan".
+std::string NumberText(float value);
+std::string NumberText(double value);
+
+// The element at a flat index: `0.25`, `true`, `"text"`, `1-2j`, or the bits `0x3c` of a type that has no plain form.
+std::string ElementText(const Tensor& tensor, int64_t index);
+
+// The elements in a row, without the middle ones if there are many: "[1, 2, 3, ..., 98, 99, 100]".
+std::string Preview(const Tensor& tensor);
+
+}  // namespace caffe2_lite

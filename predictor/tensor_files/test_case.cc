@@ -1,0 +1,129 @@
+#include "predictor/tensor_files/test_case.h"
+
+#include <algorithm>
+#include <charconv>
+#include <fstream>
+#include <map>
+#include <nlohmann/json.hpp>
+#include <string>
+#include <utility>
+
+#include "caffe2_lite/base/check.h"
+#include "predictor/predictor_access.h"
+#include "predictor/tensor_files/compare.h"
+#include "predictor/tensor_files/tensor_file.h"
+
+namespace caffe2_lite {
+namespace {
+
+namespace fs = std::filesystem;
+
+// The entries of `folder` whose names are a number between `prefix` and `suffix`, by that number.
+std::map<size_t, fs::path> NumberedEntries(const fs::path& folder, std::string_view prefix, std::string_view suffix) {
+  std::map<size_t, fs::path> entries;
+  for (const fs::path& path : fs::directory_iterator(folder)) {
+    const std::string name = path.filename().string();
+    if (!name.starts_with(prefix)) continue;
+    size_t number = 0;
+    const auto [rest, error] = std::from_chars(name.data() + prefix.size(), name.data() + name.size(), number);
+    if (error != std::errc() || rest != suffix) continue;
+    C2L_CHECK(entries.emplace(number, path).second, folder.string(), " has two entries numbered like ", name);
+  }
+  return entries;
+}
+
+std::map<size_t, fs::path> DataSets(const fs::path& folder) { return NumberedEntries(folder, "test_data_set_", ""); }
+
+fs::path ModelOf(const fs::path& folder) {
+  for (const char* name : {"model.onnx", "model.zip"}) {
+    if (fs::exists(folder / name)) return folder / name;
+  }
+  return fs::is_directory(folder / "model") ? folder / "model" : folder;
+}
+
+// A model without data counts, so that it fails instead of going unnoticed.
+bool IsCase(const fs::path& folder) {
+  return fs::is_directory(folder) && (!DataSets(folder).empty() || fs::is_regular_file(ModelOf(folder)));
+}
+
+Tolerance ToleranceOf(const fs::path& folder, const CaseOptions& options) {
+  Tolerance tolerance;
+  if (const fs::path path = folder / "data.json"; fs::exists(path)) {
+    try {
+      const auto settings = nlohmann::json::parse(std::ifstream(path));
+      tolerance = {settings.value("rtol", tolerance.rtol), settings.value("atol", tolerance.atol)};
+    } catch (const nlohmann::json::exception& error) {
+      Fail(path.string(), ": ", error.what());
+    }
+  }
+  return {options.rtol.value_or(tolerance.rtol), options.atol.value_or(tolerance.atol)};
+}
+
+// The tensors of the files `role`_K.pb, each under its own name or else under the Kth of `positions`.
+std::vector<NamedTensor> ReadTensors(const fs::path& data_set, std::string_view role, const Signature& signature,
+                                     const std::vector<std::string>& positions) {
+  const std::map<size_t, fs::path> files = NumberedEntries(data_set, StrCat(role, '_'), ".pb");
+  std::vector<NamedTensor> tensors;
+  tensors.reserve(files.size());
+  for (const auto& [number, path] : files) tensors.push_back(ReadTensorFile(path).front());
+  if (std::ranges::all_of(tensors, [&](const NamedTensor& named) { return signature.HasBlob(named.name); }))
+    return tensors;
+
+  for (auto named = tensors.begin(); const auto& [number, path] : files) {
+    C2L_CHECK(number < positions.size(), "the model has no ", role, " for ", path.filename().string());
+    (named++)->name = positions[number];
+  }
+  return tensors;
+}
+
+void RunDataSet(const Predictor& predictor, const fs::path& data_set, const Tolerance& tolerance) {
+  const Signature& signature = PredictorAccess::SignatureOf(predictor);
+  TensorMap inputs;
+  for (const auto& [name, tensor] : ReadTensors(data_set, "input", signature, signature.RequiredInputs())) {
+    C2L_CHECK(inputs.emplace(name, tensor).second, "two input files are named ", Quoted(name));
+  }
+  const std::vector<NamedTensor> expected = ReadTensors(data_set, "output", signature, predictor.output_names());
+  RunOptions run;
+  for (const NamedTensor& output : expected) run.fetch.push_back(output.name);
+
+  const TensorMap actual = predictor.Run(inputs, run);
+  C2L_CHECK(!expected.empty(), "the model ran, but there is no output_0.pb to compare with");
+  std::vector<std::string> differences;
+  for (const auto& [name, tensor] : expected) {
+    if (const auto difference = FindDifference(actual.at(name), tensor, tolerance)) {
+      differences.push_back(StrCat("output ", Quoted(name), ": ", *difference));
+    }
+  }
+  C2L_CHECK(differences.empty(), Join(differences, "\n"));
+}
+
+}  // namespace
+
+std::vector<fs::path> FindCases(const fs::path& folder) {
+  C2L_CHECK(fs::is_directory(folder), folder.string(), " is not a folder");
+  if (IsCase(folder)) return {folder};
+  std::vector<fs::path> cases;
+  for (fs::recursive_directory_iterator entry(folder), end; entry != end; ++entry) {
+    if (!IsCase(*entry)) continue;
+    cases.push_back(*entry);
+    entry.disable_recursion_pending();
+  }
+  std::ranges::sort(cases);
+  return cases;
+}
+
+void RunCase(const fs::path& folder, const CaseOptions& options) {
+  const Tolerance tolerance = ToleranceOf(folder, options);
+  const Predictor predictor = Predictor::Load(ModelOf(folder), options.engine);
+  const std::map<size_t, fs::path> data_sets = DataSets(folder);
+  C2L_CHECK(!data_sets.empty(), "the model loaded, but there is no test_data_set_0 to run");
+  for (const auto& [number, data_set] : data_sets) {
+    try {
+      RunDataSet(predictor, data_set, tolerance);
+    } catch (const Error& error) {
+      Fail(data_set.filename().string(), ": ", error.what());
+    }
+  }
+}
+
+}  // namespace caffe2_lite

@@ -1,0 +1,62 @@
+// ArgMax and ArgMin. As in NumPy, a NaN beats every number.
+#include <functional>
+
+#include "caffe2_lite/operator/registry.h"
+#include "operators/common/operands.h"
+#include "operators/common/reduction.h"
+#include "operators/common/scalar.h"
+
+namespace caffe2_lite {
+namespace {
+
+template <class T, class Better, bool kLastOfEquals>
+struct ArgFold {
+  using Input = T;
+  struct State {
+    T best;
+    int64_t index;
+    int64_t seen;
+  };
+  static State Start() { return {}; }
+  static State Step(State state, T x) {
+    const bool wins = state.seen == 0 || (kLastOfEquals ? !Beats(state.best, x) : Beats(x, state.best));
+    return wins ? State{x, state.seen, state.seen + 1} : State{state.best, state.index, state.seen + 1};
+  }
+  static bool Beats(T a, T b) { return Better()(a, b) || (scalar::IsNaN(a) && !scalar::IsNaN(b)); }
+  static int64_t Index(State state, int64_t /*length*/) { return state.index; }
+};
+
+template <class Better>
+class ArgExtreme final : public Operator {
+ public:
+  explicit ArgExtreme(const Args& args)
+      : axis_(args.Int("axis", 0)),
+        keep_dims_(args.Bool("keepdims", true)),
+        last_of_equals_(args.Bool("select_last_index", false)) {}
+
+  Kernel Prepare(PrepareContext& ctx) const override {
+    const TensorInfo& x = ctx.Input(0, NumericTypes::kSet);
+    const int axis = NormalizeAxis(axis_, x.rank());
+    C2L_CHECK(x.shape[axis] > 0, "axis ", axis, " is empty, so it has no index to return");
+    const Reducer reducer = NumericTypes::Dispatch(x.dtype, [&]<class T>() {
+      using First = ArgFold<T, Better, false>;
+      using Last = ArgFold<T, Better, true>;
+      return last_of_equals_ ? MakeReducer<Last, Last::Index>() : MakeReducer<First, First::Index>();
+    });
+    return PrepareReduction(ctx, AxisMask({&axis, 1}, x.rank()), keep_dims_, reducer);
+  }
+
+ private:
+  int64_t axis_;
+  bool keep_dims_;
+  bool last_of_equals_;
+};
+
+}  // namespace
+
+void RegisterArgMax(Registry& registry) {
+  registry.Add<ArgExtreme<std::greater<>>>("ArgMax").WidensHalves();
+  registry.Add<ArgExtreme<std::less<>>>("ArgMin").WidensHalves();
+}
+
+}  // namespace caffe2_lite

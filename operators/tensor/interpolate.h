@@ -1,0 +1,26 @@
+// Linear and cubic interpolation along one axis. Both are separable, so Resize applies them to one axis after another.
+#pragma once
+
+#include <functional>
+
+#include "caffe2_lite/base/shape.h"
+#include "operators/tensor/resize_axis.h"
+
+namespace caffe2_lite {
+
+struct ResizeFilter {
+  bool cubic;
+  double cubic_a;
+  bool antialias;        // Widens the filter when shrinking.
+  bool exclude_outside;  // Ignores samples beyond the edge, where otherwise the edge repeats.
+};
+
+// One step from a dense tensor to another.
+using ResizePass = std::function<void(const void* from, void* to, int threads)>;
+
+// Resizes the middle axis of a float32 or float64 input. Positions that are to be extrapolated are left to the
+// caller to overwrite. The output must not be empty.
+ResizePass PrepareInterpolation(DType dtype, const AxisSplit& input, const ResizeAxis& axis, CoordinateMode mode,
+                                const ResizeFilter& filter);
+
+}  // namespace caffe2_lite

@@ -43,7 +43,8 @@ Subnet SubnetCompiler::Compile(const Net& net) const {
   for (const std::string& name : net.inputs) feeds.push_back({name});
 
   std::unordered_map<std::string, const Blob*> constants;
-  int input = static_cast<int>(node_.inputs.size() - node_.captures.size());
+  subnet.own_inputs = static_cast<int>(node_.inputs.size() - node_.captures.size());
+int input = subnet.own_inputs;
   for (const std::string& name : node_.captures) {
     const Value& outer = node_.input(input);
     if (outer.constant) {

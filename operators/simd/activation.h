@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <limits>
 #include <numbers>
 
 namespace caffe2_lite {
@@ -58,6 +59,14 @@ struct Activation {
     }
     return x;
   }
+
+  // Kernels clip every result to these bounds in registers, and make a second pass only if there is more to do.
+  struct Bounds {
+    float low = -std::numeric_limits<float>::infinity();
+    float high = std::numeric_limits<float>::infinity();
+  };
+  Bounds bounds() const { return kind == Kind::kClip ? Bounds{alpha, beta} : Bounds{}; }
+  bool only_clips() const { return kind == Kind::kNone || kind == Kind::kClip; }
 
   bool operator==(const Activation&) const = default;
 

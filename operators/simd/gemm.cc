@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <limits>
 #include <utility>
 
 #include "caffe2_lite/base/memory.h"
@@ -46,14 +45,13 @@ struct Tile {
   float* c;
   int64_t c_stride;
   int64_t last_lanes;  // The columns in the last vector.
-  float low;
-  float high;
+  Activation::Bounds bounds;
 };
 
 template <int kRows, int kVectors, class Last>
 HWY_INLINE void StoreTile(const Tile& tile, Vec (&sums)[kRows][kVectors], Last last) {
-  const Vec low = Splat(tile.low);
-  const Vec high = Splat(tile.high);
+  const Vec low = Splat(tile.bounds.low);
+  const Vec high = Splat(tile.bounds.high);
   const float* const addend = tile.addend;
   float* const c = tile.c;
   const int64_t stride = tile.c_stride;
@@ -135,11 +133,9 @@ void MultiplyStretch(const Gemm& gemm, int64_t begin, int64_t end, int64_t col, 
   const int64_t cols = std::min<int64_t>(kPanelCols, gemm.b.cols - col);
   const int64_t vectors = CeilDiv(cols, kLanes);
   const int64_t tiles = CeilDiv(end - begin, kTileRows);
-  const Activation& activation = gemm.epilogue.activation;
-  const bool clips = stretch.is_last && activation.kind == Activation::Kind::kClip;
-  const bool activates = stretch.is_last && !clips && activation.kind != Activation::Kind::kNone;
+  const Activation activation = stretch.is_last ? gemm.epilogue.activation : Activation();
   const float* const addend = stretch.is_first ? gemm.epilogue.residual : gemm.c;
-  constexpr float kInfinity = std::numeric_limits<float>::infinity();
+  
 
   // The tiles share the fetching of as much again of b.
   const int64_t depth = std::ssize(stretch.runs) * stretch.length;
@@ -155,8 +151,7 @@ void MultiplyStretch(const Gemm& gemm, int64_t begin, int64_t end, int64_t col, 
                .c = nullptr,
                .c_stride = gemm.c_stride,
                .last_lanes = cols - (vectors - 1) * kLanes,
-               .low = clips ? activation.alpha : -kInfinity,
-               .high = clips ? activation.beta : kInfinity};
+               .bounds = activation.bounds()};
 
   // Tiles of nearly equal height: a last one of a row or two would leave the multipliers idle.
   const int64_t short_rows = (end - begin) / tiles;
@@ -170,7 +165,7 @@ void MultiplyStretch(const Gemm& gemm, int64_t begin, int64_t end, int64_t col, 
     tile.addend = addend != nullptr ? addend + at : nullptr;
     tile.c = gemm.c + at;
     kTileKernels[(rows - 1) * kTileVectors + vectors - 1](tile);
-    if (activates) simd::Activate(activation, tile.c, tile.c, cols, rows, tile.c_stride);
+    if (!activation.only_clips()) simd::Activate(activation, tile.c, tile.c, cols, rows, tile.c_stride);
     tile.prefetch += depth * tile.prefetch_step;
     row += rows;
   }

@@ -1,0 +1,91 @@
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "caffe2_lite/operator/constant_cache.h"
+#include "operators/common/strided_copy.h"
+#include "operators/common/transposer.h"
+#include "operators/fused/conv_algorithms.h"
+
+namespace caffe2_lite {
+namespace {
+
+// For each group a matrix [tap * channel, output channel].
+simd::PackedMatrices PackWeights(const ConvShape& shape, const Tensor& w) {
+  const int64_t taps = shape.window.Count(&WindowAxis::kernel);
+  const int64_t depth = taps * shape.group_inputs();
+  const int64_t outputs = shape.group_outputs();
+  std::vector<float> by_tap(w.size());
+  const Shape stored = {shape.output.channels, shape.group_inputs(), taps};
+  Transposer(DType::kFloat32, stored, Shape{0, 2, 1}, /*tuned=*/true)(w.raw_data(), by_tap.data(), 1);
+  simd::PackedMatrices packed(shape.groups, depth, outputs);
+  for (int64_t g = 0; g < shape.groups; ++g) packed.Set(g, {by_tap.data() + g * outputs * depth, depth, outputs, 1, depth});
+  return packed;
+}
+
+// Replaces each offset by `count` offsets that lie `step` apart.
+void Spread(std::vector<int64_t>& offsets, int64_t count, int64_t step) {
+  std::vector<int64_t> spread;
+  spread.reserve(offsets.size() * count);
+  for (const int64_t offset : offsets) {
+    for (int64_t i = 0; i < count; ++i) spread.push_back(offset + i * step);
+  }
+  offsets = std::move(spread);
+}
+
+// Where the windows lie in the input. If there is padding they lie in a copy that has it, so that all are alike.
+struct Windows {
+  explicit Windows(const ConvShape& shape) {
+    const std::vector<WindowAxis>& axes = shape.window.axes;
+    const Shape input = Image{shape.input.batch, shape.input.channels, shape.window.Dims(&WindowAxis::input)}.ToShape(
+        Layout::kChannelsLast);
+    Shape padded = input;
+    for (size_t i = 0; i < axes.size(); ++i) padded[i + 1] += axes[i].pad_begin + axes[i].pad_end;
+    padded_size = NumElements(padded);
+    View interior = {StridesOf(padded)};
+    for (size_t i = 0; i < axes.size(); ++i) interior.offset += axes[i].pad_begin * interior.strides[i + 1];
+    if (padded != input) pad.emplace(DType::kFloat32, input, View{StridesOf(input)}, interior);
+
+    // Neighbouring taps along the last axis are one run if nothing lies between their channels.
+    const bool joins_taps = shape.groups == 1 && axes.back().dilation == 1;
+    for (size_t i = 0; i < axes.size() - (joins_taps ? 1 : 0); ++i) {
+      Spread(runs, axes[i].kernel, axes[i].dilation * interior.strides[i + 1]);
+    }
+    if (shape.window.IsPointwise()) return;
+    starts = {0};
+    Spread(starts, shape.input.batch, interior.strides[0]);
+    for (size_t i = 0; i < axes.size(); ++i) Spread(starts, axes[i].output, axes[i].stride * interior.strides[i + 1]);
+  }
+
+  std::optional<StridedCopy> pad;
+  int64_t padded_size;
+  std::vector<int64_t> starts;  // One for each output pixel. Empty if these are just the input's pixels.
+  std::vector<int64_t> runs = {0};
+};
+
+}  // namespace
+
+Tail::Product PrepareIndirectConv(PrepareContext& ctx, const ConvShape& shape, const Tensor& w) {
+  const auto weights =
+      ctx.cache().Get<simd::PackedMatrices>({&w}, StrCat("conv", shape.groups), [&] { return PackWeights(shape, w); });
+  Windows windows(shape);
+  const size_t scratch = ctx.ReserveScratch<float>(windows.pad ? windows.padded_size : 0);
+  const int64_t pixels = shape.output.batch * shape.window.Count(&WindowAxis::output);
+  return [=, windows = std::move(windows)](const RunContext& run, const simd::Epilogue& epilogue, float* y) {
+    const float* x = run.In<float>(0);
+    if (windows.pad) {
+      float* const padded = run.Scratch<float>(scratch);
+      std::fill_n(padded, windows.padded_size, 0);
+      (*windows.pad)(x, padded, run.threads);
+      x = padded;
+    }
+    const int64_t* const starts = windows.starts.empty() ? nullptr : windows.starts.data();
+    for (int64_t g = 0; g < shape.groups; ++g) {
+      const simd::LeftMatrix a = {x + g * shape.group_inputs(), pixels, shape.input.channels, starts, windows.runs};
+      const int64_t column = g * shape.group_outputs();
+      simd::Multiply({a, (*weights)[g], y + column, shape.output.channels, epilogue.At(column, column)}, run.threads);
+    }
+  };
+}
+
+}  // namespace caffe2_lite

@@ -1,0 +1,182 @@
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <utility>
+
+#include "caffe2_lite/base/small_buffer.h"
+#include "caffe2_lite/execution/subnet.h"
+#include "caffe2_lite/operator/registry.h"
+
+namespace caffe2_lite {
+namespace {
+
+constexpr int kLengths = 1;
+constexpr int kFirstState = 2;
+
+// One RecurrentNetwork prepared for its shapes. Each step is one run of the step net's Plan, on the whole batch.
+class Recurrence {
+ public:
+  Recurrence(PrepareContext& ctx, const Subnet& step, int states, const TensorInfo& state, bool reverse)
+      : step_(step),
+        states_(states),
+        given_states_(step.own_inputs - kFirstState),
+        outputs_(ctx.num_outputs()),
+reverse_(reverse),
+        steps_(ctx.Input(0).shape[0]),
+        batch_(state.shape[0]),
+        x_bytes_(ByteSize(state.dtype, ShapeView(ctx.Input(0).shape).subspan(1))),
+        row_bytes_(ByteSize(state.dtype, ShapeView(state.shape).subspan(1))),
+        has_lengths_(ctx.HasInput(kLengths)),
+        lengths_are_int64_(has_lengths_ && ctx.Input(kLengths).dtype == DType::kInt64) {
+    std::vector<TensorInfo> feeds(1 + states, state);
+    feeds[0].shape[1] = ctx.Input(0).shape[2];
+    for (const int input : step.captures) feeds.push_back(ctx.Input(input));
+    plan_ = step.program->Prepare(feeds);
+    C2L_CHECK(step.program->IsCoveredBy(*plan_), "the shapes in the step net must follow from those of its inputs");
+
+    arena_ = ctx.ReserveScratch<std::byte>(static_cast<int64_t>(plan_->arena_bytes));
+    for (const TensorInfo& buffer : plan_->buffers) {
+      C2L_CHECK(buffer.dtype != DType::kString, "a step net cannot compute strings");
+      buffers_.push_back(ctx.ReserveScratch<std::byte>(static_cast<int64_t>(ByteSize(buffer.dtype, buffer.shape))));
+    }
+    for (const Value* result : step.program->graph().fetches()) {
+      const auto output = std::ranges::find(plan_->outputs, result->id, &Plan::Output::value);
+      C2L_CHECK(output != plan_->outputs.end(), "the step net must compute its result ", Quoted(result->name));
+      C2L_CHECK(output->info == state, "the step net's result ", Quoted(result->name), " is ", output->info.dtype,
+                output->info.shape, " but a state is ", state.dtype, state.shape);
+      results_.push_back(output->address);
+    }
+    for (size_t& half : state_memory_) half = ctx.ReserveScratch<std::byte>(states * batch_ * row_bytes_);
+  }
+
+  void operator()(const RunContext& run) const {
+    const int64_t steps = LongestLength(run);
+    const int64_t state_bytes = batch_ * row_bytes_;
+    std::byte* before = run.Scratch<std::byte>(state_memory_[0]);
+    std::byte* after = run.Scratch<std::byte>(state_memory_[1]);
+    std::fill_n(before, states_ * state_bytes, std::byte());
+    for (int i = 0; i < given_states_; ++i) {
+      if (const void* given = run.In(kFirstState + i)) std::memcpy(before + i * state_bytes, given, state_bytes);
+    }
+    std::byte* const y = run.Out<std::byte>(0);
+    if (y != nullptr && has_lengths_) std::fill_n(y, steps_ * state_bytes, std::byte());
+
+    SmallBuffer<void*> bases(plan_->num_bases());
+    bases[Plan::kArenaBase] = run.Scratch<std::byte>(arena_);
+    for (size_t i = 0; i < buffers_.size(); ++i) bases[plan_->BufferBase(i)] = run.Scratch<std::byte>(buffers_[i]);
+    for (int64_t iteration = 0; iteration < steps; ++iteration, std::swap(before, after)) {
+      const int64_t t = reverse_ ? steps - 1 - iteration : iteration;
+      for (size_t i = 0; i < plan_->inputs.size(); ++i) {
+        bases[Plan::InputBase(i)] = const_cast<void*>(Feed(run, plan_->inputs[i].value, t, before));
+      }
+      plan_->Run(bases.span(), run.threads, *run.stream, nullptr, iteration);
+      for (int64_t sample = 0; sample < batch_; ++sample) {
+        const bool is_active = t < Length(run, sample);
+        const int64_t at = sample * row_bytes_;
+        for (int i = 0; i < states_; ++i) {
+          const void* from = is_active ? results_[i].Resolve(bases.span()) : before + i * state_bytes;
+          std::memcpy(after + i * state_bytes + at, static_cast<const std::byte*>(from) + at, row_bytes_);
+        }
+        if (y != nullptr && is_active) std::memcpy(y + t * state_bytes + at, after + at, row_bytes_);
+      }
+    }
+    for (int i = 0; i < outputs_ - 1; ++i) {
+      if (void* last = run.Out(1 + i)) std::memcpy(last, before + i * state_bytes, state_bytes);
+    }
+  }
+
+ private:
+  int64_t Length(const RunContext& run, int64_t sample) const {
+    if (!has_lengths_) return steps_;
+    return lengths_are_int64_ ? run.In<int64_t>(kLengths)[sample] : run.In<int32_t>(kLengths)[sample];
+  }
+
+  int64_t LongestLength(const RunContext& run) const {
+    int64_t longest = 0;
+    for (int64_t sample = 0; sample < batch_; ++sample) {
+      const int64_t length = Length(run, sample);
+      C2L_CHECK(length >= 0 && length <= steps_, "the sequence length of sample ", sample, " is ", length, " but X has ",
+                steps_, " steps");
+      longest = std::max(longest, length);
+    }
+    return longest;
+  }
+
+  // The step net's feeds are a step of X, the states, and what it captures.
+  const void* Feed(const RunContext& run, int index, int64_t t, const std::byte* states) const {
+    if (index == 0) return run.In<std::byte>(0) + t * x_bytes_;
+    if (index <= states_) return states + (index - 1) * batch_ * row_bytes_;
+    return run.In(step_.captures[index - 1 - states_]);
+  }
+
+  const Subnet& step_;
+  int states_;
+  int given_states_;
+  int outputs_;
+  bool reverse_;
+  int64_t steps_;
+  int64_t batch_;
+  int64_t x_bytes_;    // Of one step.
+  int64_t row_bytes_;  // Of one sample's state.
+  bool has_lengths_;
+  bool lengths_are_int64_;
+  std::shared_ptr<const Plan> plan_;
+  std::vector<Plan::Address> results_;
+  // Offsets into scratch memory.
+  size_t arena_;
+  std::vector<size_t> buffers_;
+  std::array<size_t, 2> state_memory_;
+};
+
+// Runs `step_net` on each step of X [steps, batch, size], from the last if `reverse`. Its parameters are that step and
+// the states, each [batch, hidden_size], and its results are the new states. A state that is not given starts at zero.
+// Y is the first state after each step, and the other outputs are the states at the end.
+//
+// At a step beyond a sample's length its states stand still and Y is zero. So in reverse it starts at its own last step.
+class RecurrentNetwork final : public Operator {
+ public:
+  explicit RecurrentNetwork(const Args& args)
+      : net_(args.GetNet("step_net")),
+        states_(static_cast<int>(net_->outputs.size())),
+        hidden_size_(args.Int("hidden_size")),
+        reverse_(args.Bool("reverse", false)) {
+    C2L_CHECK(hidden_size_ > 0, "hidden_size is ", hidden_size_, " but must be positive");
+    C2L_CHECK(states_ > 0 && net_->inputs.size() == net_->outputs.size() + 1, "step_net has ", net_->inputs.size(),
+              " parameters and ", states_, " results, but must take a step and at least one state, and give the states");
+  }
+
+  void CompileSubnets(SubnetCompiler& compiler) override { step_ = compiler.Compile(*net_); }
+
+  Kernel Prepare(PrepareContext& ctx) const override {
+    const TensorInfo& x = ctx.Input(0, FloatTypes::kSet | kHalfTypes);
+    C2L_CHECK(x.rank() == 3, "X has shape ", x.shape, " but must be [steps, batch, size]");
+    const TensorInfo state = {x.dtype, {x.shape[1], hidden_size_}};
+    C2L_CHECK(!ctx.HasInput(kLengths) || ctx.Input(kLengths, IndexTypes::kSet).shape == Shape{x.shape[1]},
+              "the sequence lengths must have shape ", Shape{x.shape[1]});
+    C2L_CHECK(std::max(step_.own_inputs - kFirstState, ctx.num_outputs() - 1) <= states_, "step_net has only ", states_,
+              " states");
+    for (int i = kFirstState; i < step_.own_inputs; ++i) {
+      C2L_CHECK(!ctx.HasInput(i) || ctx.InputLike(i, 0) == state, ctx.InputName(i), " must have shape ", state.shape);
+    }
+    ctx.SetOutput(0, x.dtype, {x.shape[0], x.shape[1], hidden_size_});
+    for (int i = 1; i < ctx.num_outputs(); ++i) ctx.SetOutput(i, x.dtype, state.shape);
+    return Recurrence(ctx, step_, states_, state, reverse_);
+  }
+
+ private:
+  std::shared_ptr<const Net> net_;
+  int states_;
+  int64_t hidden_size_;
+  bool reverse_;
+  Subnet step_;
+};
+
+}  // namespace
+
+void RegisterRecurrentNetwork(Registry& registry) {
+  registry.Add<RecurrentNetwork>("RecurrentNetwork")
+      .Inputs({"X", "lengths?", "initial_state?..."})
+      .Outputs({"Y?", "final_state?..."});
+}
+
+}  // namespace caffe2_lite

@@ -1,6 +1,8 @@
 #pragma once
 
-#include "operators/common/strided_copy.h"
+#include <functional>
+
+#include "caffe2_lite/base/shape.h"
 
 namespace caffe2_lite {
 
@@ -11,10 +13,10 @@ class Transposer {
   Transposer(DType dtype, ShapeView shape, ShapeView perm, bool tuned);
 
   // The buffers must not overlap.
-  void operator()(const void* from, void* to, int threads) const;
+  void operator()(const void* from, void* to, int threads) const { run_(from, to, threads); }
 
  private:
-  StridedCopy copy_;
+  std::function<void(const void* from, void* to, int threads)> run_;
 };
 
 // Whether the transpose leaves every element where it is, because it moves only axes of size 1.

@@ -1,0 +1,53 @@
+#include "operators/simd/arithmetic.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "operators/simd/arithmetic.cc"
+#include <hwy/foreach_target.h>
+
+#include "operators/simd/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace caffe2_lite::simd::HWY_NAMESPACE {
+
+// Calls `body(load)`, where `load(i, lanes)` gives the operand's vector at position i.
+template <class Body>
+HWY_INLINE void WithOperand(const float* x, int64_t step, const Body& body) {
+  if (step == 0) {
+    body([value = Splat(*x)](int64_t, auto) HWY_ATTR { return value; });
+  } else {
+    body([x](int64_t i, auto lanes) HWY_ATTR { return lanes.Load(x + i); });
+  }
+}
+
+void Binary(BinaryOp op, const float* a, int64_t a_step, const float* b, int64_t b_step, float* y, int64_t count) {
+  if (count == 0) return;
+  const auto map = [=](auto function) HWY_ATTR {
+    WithOperand(a, a_step, [=](auto left) HWY_ATTR {
+      WithOperand(b, b_step, [=](auto right) HWY_ATTR {
+        ForEachVector(count, [=](int64_t i, auto lanes)
+                                 HWY_ATTR { lanes.Store(function(left(i, lanes), right(i, lanes)), y + i); });
+      });
+    });
+  };
+  switch (op) {
+    case BinaryOp::kAdd: return map([](Vec u, Vec v) HWY_ATTR { return u + v; });
+    case BinaryOp::kSub: return map([](Vec u, Vec v) HWY_ATTR { return u - v; });
+    case BinaryOp::kMul: return map([](Vec u, Vec v) HWY_ATTR { return u * v; });
+    case BinaryOp::kDiv: return map([](Vec u, Vec v) HWY_ATTR { return u / v; });
+  }
+}
+
+}  // namespace caffe2_lite::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace caffe2_lite::simd {
+
+HWY_EXPORT(Binary);
+
+void Binary(BinaryOp op, const float* a, int64_t a_step, const float* b, int64_t b_step, float* y, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(Binary)(op, a, a_step, b, b_step, y, count);
+}
+
+}  // namespace caffe2_lite::simd
+#endif

@@ -72,9 +72,7 @@ std::vector<Op> RewrittenOperators(const NetPair& nets) {
   std::vector<Op> ops;
   for (const Node& node : PredictorAccess::MainProgramOf(predictor).graph().nodes()) {
     const auto inputs = std::span(node.inputs).first(node.inputs.size() - node.captures.size());
-    Op op = {node.type(), NamesOf(inputs), NamesOf(node.outputs), node.args, node.origin.name};
-    while (!op.inputs.empty() && op.inputs.back().empty()) op.inputs.pop_back();
-    ops.push_back(std::move(op));
+    ops.push_back({node.type(), NamesOf(inputs), NamesOf(node.outputs), node.args, node.origin.name});
   }
   return ops;
 }

@@ -14,7 +14,9 @@ namespace {
 
 using NetPointer = std::shared_ptr<const Net>;
 
+// An optional operand that is left out shows as "", unless it is at the end.
 std::string NamesText(std::vector<std::string> names) {
+  while (!names.empty() && names.back().empty()) names.pop_back();
   std::ranges::transform(names, names.begin(), NameText);
   return Join(names, ", ");
 }

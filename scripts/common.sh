@@ -1,0 +1,53 @@
+# shellcheck shell=bash
+# What every script shares: it runs from the repository's root, and installs what it needs only when that is missing.
+
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+say() {
+  echo "==> $*" >&2
+}
+
+# need_packages PACKAGE...
+# Installs the Debian packages that are missing. On any other system it only names them.
+need_packages() {
+  if ! command -v apt-get >/dev/null; then
+    say "This system has no apt-get. It needs its own equivalents of: $*"
+    return
+  fi
+  local package missing=()
+  for package in "$@"; do
+    if [[ $(dpkg-query --show --showformat='${db:Status-Status}' "$package" 2>/dev/null) != installed* ]]; then
+      missing+=("$package")
+    fi
+  done
+  ((${#missing[@]} > 0)) || return 0
+
+  local apt=(env DEBIAN_FRONTEND=noninteractive apt-get --quiet --option DPkg::Lock::Timeout=300)
+  if ((EUID != 0)); then
+    if ! command -v sudo >/dev/null; then
+      say "Please run as root: apt-get install ${missing[*]}"
+      exit 1
+    fi
+    apt=(sudo "${apt[@]}")
+  fi
+  say "Installing ${missing[*]}"
+  # One unreachable source fails the update, though the others may have all that is needed.
+  "${apt[@]}" update || say "Some package lists could not be updated"
+  "${apt[@]}" install --yes --no-install-recommends "${missing[@]}"
+}
+
+# need_venv FOLDER REQUIREMENTS
+# Makes FOLDER a virtual environment with those requirements, unless it has had them already.
+need_venv() {
+  local folder=$1 requirements=$2
+  local stamp=$folder/installed-${requirements##*/}
+  if [[ -x $folder/bin/python ]] && cmp --silent "$requirements" "$stamp"; then
+    return
+  fi
+  need_packages python3-venv
+  say "Installing $requirements into $folder"
+  [[ -x $folder/bin/pip && -x $folder/bin/python ]] || python3 -m venv --clear "$folder"
+  "$folder/bin/python" -m pip install --quiet --disable-pip-version-check --requirement "$requirements"
+  cp "$requirements" "$stamp"
+}

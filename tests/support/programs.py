@@ -1,0 +1,58 @@
+"""Running the built programs as a user does, and making small models for them."""
+
+import os
+import resource
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+import onnx
+import onnx.parser
+
+ROOT = Path(__file__).resolve().parents[2]
+CASES = ROOT / "tests" / "data" / "cases"
+BIN = Path(os.environ.get("C2L_BUILD_DIR", ROOT / "build")).resolve() / "bin"
+
+HANG_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Output:
+    stdout: str
+    stderr: str
+
+
+def run(program: str, *arguments: str | Path, status: int = 0, memory_limit: int | None = None) -> Output:
+    """Runs a program from the build, and checks its exit status."""
+
+    def limit_memory() -> None:
+        if memory_limit is not None:
+            resource.setrlimit(resource.RLIMIT_AS, (memory_limit, memory_limit))
+
+    result = subprocess.run(
+        [BIN / program, *arguments],
+        capture_output=True,
+        encoding="utf-8",
+        errors="replace",
+        timeout=HANG_SECONDS,
+        preexec_fn=limit_memory,
+        check=False,
+    )
+    assert result.returncode == status, f"exit status {result.returncode}\n{result.stdout}{result.stderr}"
+    return Output(result.stdout, result.stderr)
+
+
+def c2l(*arguments: str | Path, status: int = 0, memory_limit: int | None = None) -> Output:
+    return run("c2l", *arguments, status=status, memory_limit=memory_limit)
+
+
+def save_model(graph: str, path: str | Path = "model.onnx") -> Path:
+    """Saves a graph that is written in ONNX's text syntax."""
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    onnx.save(onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> {graph}'), path)
+    return Path(path)
+
+
+def words_by_line(text: str) -> list[list[str]]:
+    """Output without the widths of its columns."""
+    return [line.split() for line in text.splitlines()]

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <utility>
 
 #include "caffe2_lite/base/check.h"
 #include "caffe2_lite/base/types.h"
@@ -19,6 +20,9 @@ namespace {
 using onnx::AttributeProto;
 
 constexpr int64_t kFirstIrVersionWithOpsets = 3;
+
+// Attributes are found by linear search. No standard operator has more than two dozen.
+constexpr size_t kMaxAttributes = 256;
 
 template <class Field>
 auto ToVector(const Field& field) {
@@ -158,6 +162,8 @@ class Decoder {
   OnnxFunction Decode(const onnx::FunctionProto& proto) const {
     OnnxFunction function{ToVector(proto.input()), ToVector(proto.output()), ToVector(proto.attribute()), {}, {}};
     for (const AttributeProto& attribute : DefaultsOf(proto)) function.defaults.push_back(Decode(attribute));
+    C2L_CHECK(function.attributes.size() + function.defaults.size() <= kMaxAttributes, "the function ",
+              Quoted(proto.name()), " has more than ", kMaxAttributes, " attributes");
     for (const onnx::NodeProto& node : proto.node()) function.nodes.push_back(Decode(node));
     return function;
   }
@@ -185,6 +191,8 @@ class Decoder {
                   .domain = DomainOf(proto.domain()),
                   .overload = OverloadOf(proto, kNodeOverloadField)};
     if (const auto found = opsets_.find(node.domain); found != opsets_.end()) node.opset = found->second;
+    C2L_CHECK(std::cmp_less_equal(proto.attribute_size(), kMaxAttributes), Describe(node), " has more than ",
+              kMaxAttributes, " attributes");
     for (const AttributeProto& attribute : proto.attribute()) {
       try {
         node.attributes.push_back(Decode(attribute));

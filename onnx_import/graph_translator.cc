@@ -1,6 +1,7 @@
 #include "onnx_import/graph_translator.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "caffe2_lite/base/check.h"
@@ -11,6 +12,10 @@
 
 namespace caffe2_lite {
 namespace {
+
+// The operators whose result has the element type of their second input.
+constexpr std::array<std::string_view, 6> kTypedByWeight = {"Add",           "BatchMatMul", "Conv",
+                                                            "ConvTranspose", "FC",          "FCTransposed"};
 
 KnownBlob KnownFrom(const Tensor& value) {
   KnownBlob known{value.dtype(), std::vector<Dimension>(), value};
@@ -49,10 +54,21 @@ const KnownBlob* GraphTranslator::Find(const std::string& name) const {
 void GraphTranslator::Append(Op op) {
   if (std::ranges::all_of(op.outputs, &std::string::empty)) return;
   Registry::Global().Validate(op);
-  if (op.type == "GivenTensorFill") blobs_[op.outputs[0]] = KnownFrom(op.args.GetTensor("values"));
-  // PyTorch shares equal weights through Identity nodes.
-  if (const KnownBlob* source = op.type == "Copy" ? Find(op.inputs[0]) : nullptr) blobs_[op.outputs[0]] = *source;
+  if (!op.outputs[0].empty()) blobs_[op.outputs[0]] = KnownResult(op);
   net_.ops.push_back(std::move(op));
+}
+
+KnownBlob GraphTranslator::KnownResult(const Op& op) const {
+  if (op.type == "GivenTensorFill") return KnownFrom(op.args.GetTensor("values"));
+  const auto input = [&](size_t index) {
+    const KnownBlob* known = Find(op.inputs[index]);
+    return known != nullptr ? *known : KnownBlob{};
+  };
+  // PyTorch shares equal weights through Identity nodes.
+  if (op.type == "Copy") return input(0);
+  // With a layer's type known, the bounds of an old Clip after it are constants, and so the two can be fused.
+  if (op.type == "SpatialBN") return {input(0).dtype};
+  return std::ranges::count(kTypedByWeight, op.type) > 0 ? KnownBlob{input(1).dtype} : KnownBlob{};
 }
 
 Net GraphTranslator::Run(const OnnxGraph& graph) {

@@ -12,7 +12,7 @@
 namespace caffe2_lite {
 
 // What is certain about a blob before anything runs. Exporters' annotations of inner blobs are often stale, and nothing
-// enforces them, so this comes only from constants and from the model's inputs.
+// enforces them, so this follows only from constants and from the model's inputs.
 struct KnownBlob {
   DType dtype = DType::kUndefined;
   std::optional<std::vector<Dimension>> shape = {};
@@ -41,6 +41,7 @@ class GraphTranslator {
       : names_(names), problems_(problems), outer_(outer) {}
 
   Net Run(const OnnxGraph& graph);
+  KnownBlob KnownResult(const Op& op) const;
   void AddInput(ValueInfo input);
   void AddNode(const OnnxNode& node);
 

@@ -121,8 +121,13 @@ class Inliner {
     const OnnxAttribute* source = &attribute;
     if (reference != nullptr && scope.call != nullptr) {
       source = FindAttribute(scope.call->node.attributes, reference->name);
-      if (source == nullptr) source = FindAttribute(scope.call->function.defaults, reference->name);
-      if (source == nullptr) return std::nullopt;
+      if (source == nullptr) {
+        source = FindAttribute(scope.call->function.defaults, reference->name);
+        if (source == nullptr) return std::nullopt;
+        // Unlike the caller's graph, which is expanded already, a default one is part of the body.
+        if (std::holds_alternative<OnnxAttribute::Graph>(source->value))
+          return Bind({attribute.name, source->value}, scope);
+      }
     }
     Charge(Footprint(*source), scope);
     return {{attribute.name, source->value}};

@@ -35,9 +35,11 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 7> kLookalik
 // None of the lookalikes can begin a ModelProto.
 void CheckCouldBeOnnx(const SharedBytes& bytes) {
   C2L_CHECK(bytes.size > 0, "it is empty, not an ONNX model");
-  for (const auto& [start, what] : kLookalikes) {
-    C2L_CHECK(!AsChars(bytes).starts_with(start), "it is not an ONNX model but ", what);
-  }
+  // A page may begin with blank lines or a byte order mark. A ModelProto has no field that begins with one of these.
+  std::string_view text = AsChars(bytes);
+  text.remove_prefix(std::min(text.find_first_not_of("\n\r\t\xef\xbb\xbf"), text.size()));
+  for (const auto& [start, what] : kLookalikes)
+    C2L_CHECK(!text.starts_with(start), "it is not an ONNX model but ", what);
 }
 
 void CheckArchiveVersion(FileSet& files) {
@@ -60,7 +62,8 @@ const NetFiles* NetFilesWith(std::string_view name) {
   return nullptr;
 }
 
-std::string RequireGraphFile(const FileSet& files) {
+std::string RequireGraphFile(FileSet& files) {
+  CheckArchiveVersion(files);
   if (std::optional<std::string> name = ChooseGraphFile(files)) return *std::move(name);
   constexpr size_t kMostNamesShown = 8;
   std::vector<std::string> names = files.List();
@@ -75,7 +78,6 @@ std::string RequireGraphFile(const FileSet& files) {
 
 ModelSource FindInArchive(const SharedBytes& archive) {
   ModelSource source = {OpenArchive(archive)};
-  CheckArchiveVersion(*source.files);
   const std::string name = RequireGraphFile(*source.files);
   source.nets = NetFilesWith(name);
   if (source.nets == nullptr) source.onnx = source.files->Read(name);
@@ -96,9 +98,7 @@ ModelSource FindModel(const fs::path& path) {
   const SharedBytes bytes = MapFile(file);
   if (IsZip(bytes)) return FindInArchive(bytes);
   const std::string name = file.filename();
-  ModelSource source = {OpenFolder(file.parent_path(), name), bytes, NetFilesWith(name), file};
-  if (name == kModelProtoFile) CheckArchiveVersion(*source.files);
-  return source;
+  return {OpenFolder(file.parent_path(), name), bytes, NetFilesWith(name), file};
 }
 
 ModelSource FindModel(const SharedBytes& bytes) {

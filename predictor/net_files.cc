@@ -105,6 +105,7 @@ std::string_view BytesOf(const Tensor& tensor) {
 class StagedNet {
  public:
   StagedNet(const Net& net, const fs::path& path, const NetFiles& form) : path_(path), file_(path) {
+    ChooseDataPath();
     EncodeOptions options = {.readable = form.is_text};
     if (TensorBytes(net) > form.inline_limit) options.external = [&](const Tensor& tensor) { return Store(tensor); };
     file_.Write(Serialize(ToProto(net, options), form.is_text));
@@ -116,23 +117,30 @@ class StagedNet {
     if (data_) data_->Commit();
     file_.Commit();
     std::error_code ignored;
-    for (const int slot : {0, 1}) {
-      if (!data_ || slot != slot_) fs::remove(DataPath(slot), ignored);
-    }
+    for (const fs::path& stale : stale_data_) fs::remove(stale, ignored);
   }
 
  private:
-  fs::path DataPath(int slot) const { return StrCat(path_.string(), ".", slot, ".data"); }
+  // Each conversion takes the lowest free number and removes the others, so an interrupted one leaves only a few.
+  void ChooseDataPath() {
+    constexpr int kDataFileNumbers = 10;
+    for (int number = kDataFileNumbers - 1; number >= 0; --number) {
+      const fs::path candidate = StrCat(path_.string(), ".", number, ".data");
+      std::error_code ignored;
+      if (fs::exists(candidate, ignored)) {
+        stale_data_.push_back(candidate);
+      } else {
+        data_path_ = candidate;
+      }
+    }
+    C2L_CHECK(!data_path_.empty(), "interrupted conversions have left too many ", path_.string(), ".N.data files");
+  }
 
   std::optional<ExternalLocation> Store(const Tensor& tensor) {
     if (tensor.nbytes() < kSmallestExternalTensor) return std::nullopt;
-    if (!data_) {
-      std::error_code ignored;
-      slot_ = fs::exists(DataPath(0), ignored) ? 1 : 0;
-      data_.emplace(DataPath(slot_));
-    }
+    if (!data_) data_.emplace(data_path_);
     data_->Write(std::string(-data_->size() % kAlignment, '\0'));
-    ExternalLocation location = {DataPath(slot_).filename(), static_cast<int64_t>(data_->size())};
+    ExternalLocation location = {data_path_.filename(), static_cast<int64_t>(data_->size())};
     data_->Write(BytesOf(tensor));
     return location;
   }
@@ -140,7 +148,8 @@ class StagedNet {
   fs::path path_;
   AtomicFile file_;
   std::optional<AtomicFile> data_;
-  int slot_ = 0;
+  fs::path data_path_;
+  std::vector<fs::path> stale_data_;
 };
 
 }  // namespace

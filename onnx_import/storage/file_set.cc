@@ -24,6 +24,13 @@ bool IsWithin(const fs::path& path, const fs::path& folder) {
   return std::mismatch(folder.begin(), folder.end(), path.begin(), path.end()).first == folder.end();
 }
 
+fs::path CommonStart(const fs::path& a, const fs::path& b) {
+  const auto end = std::mismatch(a.begin(), a.end(), b.begin(), b.end()).first;
+  fs::path common;
+  for (auto part = a.begin(); part != end; ++part) common /= *part;
+  return common;
+}
+
 // What desktops leave in folders and archives.
 bool IsLitter(const fs::path& path) {
   const std::string file = path.filename();
@@ -72,15 +79,15 @@ class Folder final : public FileSet {
 
   SharedBytes Load(const std::string& name) override { return MapFile(Resolve(name)); }
 
-  fs::path Resolve(const std::string& name) const {
+  std::string Resolve(const std::string& name) const override {
     const fs::path relative = Normalized(name);
     C2L_CHECK(StaysInside(relative), Quoted(name), " lies outside the model's folder; the path must be relative to it");
     std::error_code error;
-    fs::path path = fs::canonical(root_ / relative, error);
+    const fs::path path = fs::canonical(root_ / relative, error);
     C2L_CHECK(!error, "cannot open ", Quoted((root_ / relative).string()), ": ", error.message());
     C2L_CHECK(IsWithin(path, root_) || IsWithin(path, store_), Quoted(name), " is a link to ", Quoted(path.string()),
               ", which lies outside the model's folder");
-    return path;
+    return path.string();
   }
 
   fs::path root_;
@@ -113,15 +120,14 @@ class Archive final : public FileSet {
  private:
   static fs::path PathOf(const ZipReader::Entry& entry) { return Normalized(entry.name).relative_path(); }
 
+  std::string Resolve(const std::string& name) const override { return Get(name).name; }
   SharedBytes Load(const std::string& name) override { return zip_.Read(Get(name)); }
 
   fs::path CommonFolder() const {
     std::optional<fs::path> common;
     for (const ZipReader::Entry& entry : zip_.entries()) {
       const fs::path path = PathOf(entry);
-      if (IsLitter(path)) continue;
-      if (!common) common = path.parent_path();
-      while (!IsWithin(path.parent_path(), *common)) common = common->parent_path();
+      if (!IsLitter(path)) common = common ? CommonStart(*common, path.parent_path()) : path.parent_path();
     }
     return common.value_or("");
   }
@@ -146,8 +152,9 @@ class Archive final : public FileSet {
 }  // namespace
 
 SharedBytes FileSet::Read(const std::string& name) {
-  auto found = loaded_.find(name);
-  if (found == loaded_.end()) found = loaded_.emplace(name, Load(name)).first;
+  const std::string file = Resolve(name);
+  auto found = loaded_.find(file);
+  if (found == loaded_.end()) found = loaded_.emplace(file, Load(name)).first;
   return found->second;
 }
 

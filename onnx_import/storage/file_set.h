@@ -29,6 +29,8 @@ class FileSet {
   SharedBytes Read(const std::string& name, uint64_t offset, uint64_t size);
 
  private:
+  // The same for all the ways to spell one file's name. Throws if there is no such file.
+  virtual std::string Resolve(const std::string& name) const = 0;
   virtual SharedBytes Load(const std::string& name) = 0;
 
   std::unordered_map<std::string, SharedBytes> loaded_;

@@ -25,6 +25,9 @@ void TranslateResize(NodeTranslator& node);
 void TranslateSoftmax(NodeTranslator& node);
 void TranslateUpsample(NodeTranslator& node);
 
+// recurrent_rules.cc
+void TranslateRecurrent(NodeTranslator& node);
+
 // tensor_rules.cc
 void TranslateConcat(NodeTranslator& node);
 void TranslateConstant(NodeTranslator& node);

@@ -1,0 +1,91 @@
+// Ranks and element types that follow without shapes. They let other rewrites rule out the cases in which they would be
+// wrong. An operator that is not named here merely leaves its output unknown.
+#include <algorithm>
+#include <initializer_list>
+
+#include "caffe2_lite/operator/registry.h"
+#include "operators/nn/activation.h"
+#include "operators/rewrites/match.h"
+
+namespace caffe2_lite {
+namespace {
+
+bool IsOneOf(const Node& node, std::initializer_list<std::string_view> types) {
+  return std::ranges::count(types, node.type()) > 0;
+}
+
+// The output has the rank and the type of the first input.
+bool KeepsForm(const Node& node) {
+  return node.type().starts_with("ChannelsLast") ||
+         IsOneOf(node, {"AveragePool", "Clip", "Concat", "Conv", "ConvTranspose", "GlobalAveragePool", "GlobalMaxPool",
+                        "LayerNormalization", "LogSoftmax", "MaxPool", "Pad", "Resize", "Slice", "Softmax", "SpatialBN",
+                        "Split", "Tile", "Transpose"});
+}
+
+std::optional<int> LargestRank(const Node& node) {
+  int rank = 0;
+  for (const Value* input : node.inputs) {
+    if (input != nullptr && !input->rank) return {};
+    if (input != nullptr) rank = std::max(rank, *input->rank);
+  }
+  return rank;
+}
+
+std::optional<int> ConstantLength(const Value* list) {
+  return list != nullptr && list->tensor() != nullptr ? std::optional<int>(list->tensor()->size()) : std::nullopt;
+}
+
+std::optional<int> Sum(std::optional<int> a, std::optional<int> b, int sign = 1) {
+  return a && b && *a + sign * *b >= 0 ? std::optional(*a + sign * *b) : std::nullopt;
+}
+
+std::optional<int> InferRank(const Node& node) {
+  const std::string& type = node.type();
+  const std::optional<int> rank = node.input(0).rank;
+  if (type == "Transpose" && !PermOf(node).empty()) return PermOf(node).size();
+  if (IsOneOf(node, {"Conv", "ConvTranspose"})) return node.input(1).rank;
+  if (type == "ChannelsLastConv" && node.inputs.back() != nullptr) return LargestRank(node);
+  if (KeepsForm(node) || type.starts_with("Reduce")) return node.args.Int("keepdims", 1) != 0 ? rank : std::nullopt;
+  if (node.schema->is_elementwise()) return LargestRank(node);
+  if (type == "BatchMatMul" && rank >= 2 && node.input(1).rank >= 2) return LargestRank(node);
+  if (IsOneOf(node, {"FC", "FCTransposed"})) {
+    const int64_t axis = node.args.Int("axis", 1);
+    return axis == -1 ? rank : axis == 1 ? std::optional(2) : std::nullopt;
+  }
+  if (type == "Flatten") return 2;
+  if (type == "Shape") return 1;
+  if (type == "Reshape") return ConstantLength(node.inputs[1]);
+  if (type == "ExpandDims") return Sum(rank, ConstantLength(node.inputs[1]));
+  if (type == "Squeeze" && ConstantLength(node.inputs[1]) > 0) return Sum(rank, ConstantLength(node.inputs[1]), -1);
+  if (type == "Gather") return Sum(Sum(rank, node.input(1).rank), 1, -1);
+  return {};
+}
+
+DType InferType(const Node& node) {
+  if (node.type() == "Cast") return static_cast<DType>(node.args.Int("to"));
+  // In these the second input has the type of the first, and is more often a constant.
+  if (IsOneOf(node, {"Add", "BatchMatMul", "ChannelsLastConv", "Conv", "ConvTranspose", "Div", "FC", "FCTransposed", "Mul",
+                     "PRelu", "PackedFC", "Sub"})) {
+    return node.input(node.input(0).dtype != DType::kUndefined ? 0 : 1).dtype;
+  }
+  const bool keeps_type = KeepsForm(node) || ActivationOf(node.type(), node.args) ||
+                          IsOneOf(node, {"Expand", "ExpandDims", "Flatten", "Gather", "Reshape", "Squeeze"});
+  return keeps_type ? node.input(0).dtype : DType::kUndefined;
+}
+
+// Changes no node, so it never counts as applied. Nodes are visited in order, which carries the facts along.
+RewriteResult Annotate(Graph& /*graph*/, Node& node) {
+  if (node.inputs.empty() || node.inputs[0] == nullptr || node.outputs[0] == nullptr) return NoMatch();
+  Value& output = node.output();
+  if (!output.rank) output.rank = InferRank(node);
+  if (output.dtype == DType::kUndefined) output.dtype = InferType(node);
+  return NoMatch();
+}
+
+}  // namespace
+
+void RegisterInference(Registry& registry) {
+  for (const Stage stage : {Stage::kSimplify, Stage::kLayout, Stage::kFuse}) registry.Add({"infer", stage, {}, Annotate});
+}
+
+}  // namespace caffe2_lite

@@ -1,0 +1,45 @@
+// The questions that many rewrites ask of a graph, and the edits that they share.
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "caffe2_lite/graph/graph.h"
+
+namespace caffe2_lite {
+
+// The producer of `value` if it is of this type and only `reader` can observe the value. Otherwise null.
+Node* PrivateProducer(const Value& value, std::string_view type, const Node& reader);
+
+// The value of a constant float32 of one element, if broadcasting it against `partner` cannot raise that one's rank.
+std::optional<float> ScalarBeside(const Value& constant, const Value& partner);
+
+// An operand of a binary operator, and the scalar that is the other one.
+struct WithScalar {
+  Value* operand;
+  float scalar;
+};
+// Matches `operand OP scalar` and, for Add and Mul, `scalar OP operand`.
+std::optional<WithScalar> SplitScalar(const Node& node);
+// Matches a product with a constant, however it is written: Mul, Div or Scale.
+std::optional<WithScalar> AsScaling(const Node& node);
+
+// The permutation of a Transpose. Empty if it is a reversal of an unknown number of axes.
+Shape PermOf(const Node& transpose);
+
+// The permutation that moves the last axis to second place.
+Shape ToChannelsFirst(int rank);
+
+// Whether `axis` is certain to be the last of `value`.
+bool IsLastAxis(int64_t axis, const Value& value);
+
+// The types that the float32 kernels serve.
+bool ComputesInFloat32(DType dtype);
+
+// Adds a Transpose of `value` before `before`.
+Value& InsertTranspose(Graph& graph, const Node& before, Value& value, Shape perm);
+// Replaces `node` with a Transpose of the result of `spec`. The Transpose has the origin of `origin`, if that is given.
+void ReplaceWithTransposed(Graph& graph, Node& node, NodeSpec spec, Shape perm, const Node* origin = nullptr);
+Value& AddInts(Graph& graph, const Shape& values);
+
+}  // namespace caffe2_lite

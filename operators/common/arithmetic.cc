@@ -1,33 +1,36 @@
 #include "operators/common/arithmetic.h"
 
 #include "operators/common/scalar.h"
-#include "operators/simd/arithmetic.h"
 
 namespace caffe2_lite {
 namespace {
 
-template <class Fn>
-RowFn PlainRow(DType dtype) {
-  return NumericTypes::Dispatch(dtype, []<class T>() -> RowFn { return MapRow<Fn, T, T, T>; });
-}
-
-template <simd::BinaryOp kOp>
-void VectorRow(const Row& row) {
+template <Arithmetic kOp, class Fn>
+void TunedRow(const Row& row) {
+  constexpr int64_t kShortestVectorRow = 5;  // For a pixel's channels, dispatch and masking cost more than they save.
+  if (row.count < kShortestVectorRow) return MapRow<Fn, float, float, float>(row);
   simd::Binary(kOp, static_cast<const float*>(row.in[0]), row.step[0], static_cast<const float*>(row.in[1]),
                row.step[1], static_cast<float*>(row.out), row.count);
+}
+
+template <Arithmetic kOp, class Fn>
+RowFn SelectRow(DType dtype, bool tuned) {
+  if (tuned && dtype == DType::kFloat32) return TunedRow<kOp, Fn>;
+  return NumericTypes::Dispatch(dtype, []<class T>() -> RowFn { return MapRow<Fn, T, T, T>; });
 }
 
 }  // namespace
 
 RowFn ArithmeticRow(Arithmetic operation, DType dtype, bool tuned) {
-  const bool vectors = tuned && dtype == DType::kFloat32;
+  using enum Arithmetic;
   switch (operation) {
-    case Arithmetic::kAdd: return vectors ? VectorRow<simd::BinaryOp::kAdd> : PlainRow<scalar::Add>(dtype);
-    case Arithmetic::kSub: return vectors ? VectorRow<simd::BinaryOp::kSub> : PlainRow<scalar::Sub>(dtype);
-    case Arithmetic::kMul: return vectors ? VectorRow<simd::BinaryOp::kMul> : PlainRow<scalar::Mul>(dtype);
-    case Arithmetic::kDiv: return vectors ? VectorRow<simd::BinaryOp::kDiv> : PlainRow<scalar::Div>(dtype);
-    case Arithmetic::kMin: return PlainRow<scalar::Min>(dtype);
-    case Arithmetic::kMax: return PlainRow<scalar::Max>(dtype);
+    case kAdd: return SelectRow<kAdd, scalar::Add>(dtype, tuned);
+    case kSub: return SelectRow<kSub, scalar::Sub>(dtype, tuned);
+    case kMul: return SelectRow<kMul, scalar::Mul>(dtype, tuned);
+    case kDiv: return SelectRow<kDiv, scalar::Div>(dtype, tuned);
+    case kMin: return SelectRow<kMin, scalar::Min>(dtype, tuned);
+    case kMax: return SelectRow<kMax, scalar::Max>(dtype, tuned);
+    case kPRelu: return SelectRow<kPRelu, scalar::PRelu>(dtype, tuned);
   }
   __builtin_unreachable();
 }

@@ -1,13 +1,10 @@
 // The binary arithmetic that several operator families share.
 #pragma once
 
-#include <cstdint>
-
 #include "operators/common/broadcast.h"
+#include "operators/simd/arithmetic.h"
 
 namespace caffe2_lite {
-
-enum class Arithmetic : uint8_t { kAdd, kSub, kMul, kDiv, kMin, kMax };
 
 // Throws unless `dtype` is one of NumericTypes. The tuned row gives the same bits as the plain one.
 RowFn ArithmeticRow(Arithmetic operation, DType dtype, bool tuned);

@@ -1,5 +1,5 @@
-// Each type is loaded into one of four hub types, which holds it exactly, and can be stored from each of them. So a new
-// type costs five loops, not two for every other type.
+// Each type is loaded into one of five hub types, which holds it exactly, and can be stored from each of them. So a new
+// type costs six loops, not two for every other type.
 #include "operators/common/converter.h"
 
 #include <algorithm>
@@ -21,7 +21,7 @@ namespace {
 // No Loop is given more elements than this, so that what lies between two of them stays in the first-level cache.
 constexpr int64_t kBlock = 512;
 
-constexpr std::array kHubs = {DType::kInt64, DType::kUInt64, DType::kFloat32, DType::kFloat64};
+constexpr std::array kHubs = {DType::kInt32, DType::kInt64, DType::kUInt64, DType::kFloat32, DType::kFloat64};
 
 struct Codec {
   DType hub;
@@ -41,11 +41,12 @@ void ConvertLoop(const void* __restrict from, void* __restrict to, int64_t count
 
 template <class T>
 Codec NativeCodec() {
-  using Integer = std::conditional_t<std::is_same_v<T, uint64_t>, uint64_t, int64_t>;
-  using Hub = std::conditional_t<std::is_floating_point_v<T>, T, Integer>;
+  // The small integers go through int32, because processors convert it to float a vector at a time.
+  using Hub = std::conditional_t<std::is_same_v<T, uint32_t>, int64_t, decltype(+T())>;
   return {DTypeOf<Hub>(),
           ConvertLoop<T, Hub>,
-          {ConvertLoop<int64_t, T>, ConvertLoop<uint64_t, T>, ConvertLoop<float, T>, ConvertLoop<double, T>}};
+          {ConvertLoop<int32_t, T>, ConvertLoop<int64_t, T>, ConvertLoop<uint64_t, T>, ConvertLoop<float, T>,
+           ConvertLoop<double, T>}};
 }
 
 // Of the two floats around an inexact x, the one whose last bit is set. Rounding that to a narrower float gives what
@@ -73,8 +74,8 @@ Codec HalfCodec() {
   return {
       DType::kFloat32,
       [](const void* from, void* to, int64_t count) { HalvesToFloats(kHalf, from, static_cast<float*>(to), count); },
-      {StoreHalves<kHalf, int64_t>, StoreHalves<kHalf, uint64_t>, StoreHalves<kHalf, float>,
-       StoreHalves<kHalf, double>}};
+      {StoreHalves<kHalf, int32_t>, StoreHalves<kHalf, int64_t>, StoreHalves<kHalf, uint64_t>,
+       StoreHalves<kHalf, float>, StoreHalves<kHalf, double>}};
 }
 
 std::optional<Codec> FindCodec(DType dtype) {

@@ -75,6 +75,7 @@ struct FoldLoops {
  private:
   // The fixed length lets the compiler vectorise this at -O2.
   static void StepLanes(const Input* __restrict x, State* __restrict states) {
+#pragma GCC unroll 4
     for (int64_t lane = 0; lane < kLanes; ++lane) states[lane] = Fold::Step(states[lane], x[lane]);
   }
 };

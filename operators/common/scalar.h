@@ -136,4 +136,11 @@ struct Max {
   }
 };
 
+struct PRelu {
+  template <class T>
+  T operator()(T x, T slope) const {
+    return IsNegative(x) ? Mul()(x, slope) : x;
+  }
+};
+
 }  // namespace caffe2_lite::scalar

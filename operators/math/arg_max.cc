@@ -19,8 +19,11 @@ struct ArgFold {
   };
   static State Start() { return {}; }
   static State Step(State state, T x) {
-    const bool wins = state.seen == 0 || (kLastOfEquals ? !Beats(state.best, x) : Beats(x, state.best));
-    return wins ? State{x, state.seen, state.seen + 1} : State{state.best, state.index, state.seen + 1};
+    const int64_t index = state.seen++;
+    if (Better()(state.best, x) && index > 0) [[likely]]
+      return state;
+    const bool wins = index == 0 || (kLastOfEquals ? !Beats(state.best, x) : Beats(x, state.best));
+    return wins ? State{x, index, state.seen} : state;
   }
   static bool Beats(T a, T b) { return Better()(a, b) || (scalar::IsNaN(a) && !scalar::IsNaN(b)); }
   static int64_t Index(State state, int64_t /*length*/) { return state.index; }

@@ -77,12 +77,9 @@ class Mod final : public Operator {
 class PRelu final : public Operator {
  public:
   Kernel Prepare(PrepareContext& ctx) const override {
-    using Types = FloatTypes::With<int32_t, int64_t, uint32_t, uint64_t>;
-    using Leak = decltype([](auto x, auto slope) { return scalar::IsNegative(x) ? scalar::Mul()(x, slope) : x; });
-    const DType dtype = CommonInputType(ctx, Types::kSet);
     C2L_CHECK(BroadcastsTo(ctx.Input(1).shape, ctx.Input(0).shape), "slope has shape ", ctx.Input(1).shape,
               " but must broadcast to X's ", ctx.Input(0).shape);
-    return PrepareBroadcast(ctx, dtype, SelectFrom<Types, Leak, 2>(dtype).row);
+    return Combine(Arithmetic::kPRelu).Prepare(ctx);
   }
 };
 

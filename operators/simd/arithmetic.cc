@@ -19,7 +19,7 @@ HWY_INLINE void WithOperand(const float* x, int64_t step, const Body& body) {
   }
 }
 
-void Binary(BinaryOp op, const float* a, int64_t a_step, const float* b, int64_t b_step, float* y, int64_t count) {
+void Binary(Arithmetic op, const float* a, int64_t a_step, const float* b, int64_t b_step, float* y, int64_t count) {
   if (count == 0) return;
   const auto map = [=](auto function) HWY_ATTR {
     WithOperand(a, a_step, [=](auto left) HWY_ATTR {
@@ -29,11 +29,15 @@ void Binary(BinaryOp op, const float* a, int64_t a_step, const float* b, int64_t
       });
     });
   };
+  using enum Arithmetic;
   switch (op) {
-    case BinaryOp::kAdd: return map([](Vec u, Vec v) HWY_ATTR { return u + v; });
-    case BinaryOp::kSub: return map([](Vec u, Vec v) HWY_ATTR { return u - v; });
-    case BinaryOp::kMul: return map([](Vec u, Vec v) HWY_ATTR { return u * v; });
-    case BinaryOp::kDiv: return map([](Vec u, Vec v) HWY_ATTR { return u / v; });
+    case kAdd: return map([](Vec u, Vec v) HWY_ATTR { return u + v; });
+    case kSub: return map([](Vec u, Vec v) HWY_ATTR { return u - v; });
+    case kMul: return map([](Vec u, Vec v) HWY_ATTR { return u * v; });
+    case kDiv: return map([](Vec u, Vec v) HWY_ATTR { return u / v; });
+    case kMin: return map([](Vec u, Vec v) HWY_ATTR { return hn::IfThenElse(hn::IsNaN(v), v, AtMost(u, v)); });
+    case kMax: return map([](Vec u, Vec v) HWY_ATTR { return hn::IfThenElse(hn::IsNaN(v), v, AtLeast(u, v)); });
+    case kPRelu: return map([](Vec u, Vec v) HWY_ATTR { return hn::IfThenElse(u < Splat(0), u * v, u); });
   }
 }
 
@@ -45,7 +49,7 @@ namespace caffe2_lite::simd {
 
 HWY_EXPORT(Binary);
 
-void Binary(BinaryOp op, const float* a, int64_t a_step, const float* b, int64_t b_step, float* y, int64_t count) {
+void Binary(Arithmetic op, const float* a, int64_t a_step, const float* b, int64_t b_step, float* y, int64_t count) {
   HWY_DYNAMIC_DISPATCH(Binary)(op, a, a_step, b, b_step, y, count);
 }
 

@@ -115,6 +115,7 @@ class Tile final : public Operator {
     }
     if (NumElements(shape) == x.size()) return ctx.AliasInput(shape);
     ctx.SetOutput(0, x.dtype, shape);
+    if (ctx.Output(0).size() == 0) return {};
     return CopyViewKernel(x.dtype, tiled, {BroadcastStrides(source, tiled)});
   }
 };

@@ -1,6 +1,7 @@
 // The shared drivers, on shapes chosen to reach their tails, blocks and thread boundaries. The expected values come
 // from direct index arithmetic.
 #include <algorithm>
+#include <limits>
 
 #include "operators/common/arithmetic.h"
 #include "operators/common/transposer.h"
@@ -48,8 +49,9 @@ TEST(BroadcastTest, AddsAnyShapesOnAnyNumberOfThreads) {
 }
 
 TEST(BroadcastTest, VectorRowsGiveThePlainBitsAndStayInBounds) {
-  const Tensor a = RandomFloats({70});
-  const Tensor b = RandomFloats({70});
+  Tensor a = RandomFloats({70});
+  Tensor b = RandomFloats({70});
+  a.mutable_data<float>()[2] = b.mutable_data<float>()[5] = std::numeric_limits<float>::quiet_NaN();
   const auto run = [&](Arithmetic operation, bool tuned, StridedLoop::Offsets steps, int64_t count) {
     Tensor y(DType::kFloat32, {70});
     ArithmeticRow(operation, DType::kFloat32,
@@ -57,9 +59,10 @@ TEST(BroadcastTest, VectorRowsGiveThePlainBitsAndStayInBounds) {
     return y;
   };
   ForEachSimdTarget([&] {
-    for (const Arithmetic operation : {Arithmetic::kAdd, Arithmetic::kSub, Arithmetic::kMul, Arithmetic::kDiv}) {
+    using enum Arithmetic;
+    for (const Arithmetic operation : {kAdd, kSub, kMul, kDiv, kMin, kMax, kPRelu}) {
       for (const StridedLoop::Offsets steps : {StridedLoop::Offsets{1, 1}, {1, 0}, {0, 1}, {0, 0}}) {
-        for (const int64_t count : {0, 1, 3, 8, 15, 16, 17, 67}) {
+        for (const int64_t count : {0, 1, 5, 8, 15, 16, 17, 67}) {
           EXPECT_THAT(run(operation, true, steps, count), TensorEq(run(operation, false, steps, count)));
         }
       }

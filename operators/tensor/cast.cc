@@ -4,41 +4,73 @@
 namespace caffe2_lite {
 namespace {
 
-Kernel PrepareCast(PrepareContext& ctx, DType to) {
+Kernel ConvertKernel(const Converter& convert, int64_t size) {
+  return [=](const RunContext& run) { convert(run.In(0), run.Out(0), size, run.threads); };
+}
+
+Kernel PrepareCast(PrepareContext& ctx, DType to, Float8Rounding rounding) {
   const TensorInfo& x = ctx.Input(0);
   if (x.dtype == to) return ctx.AliasInput(x.shape);
   ctx.SetOutput(0, to, x.shape);
-  return [convert = Converter(x.dtype, to), size = x.size()](const RunContext& run) {
-    convert(run.In(0), run.Out(0), size, run.threads);
-  };
+  return ConvertKernel(Converter(x.dtype, to, rounding), x.size());
 }
 
-// These say how to make a float8. Converter refuses those types, so they are valid and have no effect.
-void CheckFloat8Arguments(const Args& args) {
-  args.Bool("saturate", true);
-  args.Choice("round_mode", {"up", "down", "nearest"});
+Float8Rounding ReadRounding(const Args& args) {
+  return {args.Bool("saturate", true),
+          static_cast<Float8Rounding::Direction>(args.Choice("round_mode", {"up", "down", "nearest"}))};
 }
 
 class Cast final : public Operator {
  public:
-  explicit Cast(const Args& args) : to_(DTypeFromNumber(args.Int("to"))) { CheckFloat8Arguments(args); }
+  explicit Cast(const Args& args) : to_(DTypeFromNumber(args.Int("to"))), rounding_(ReadRounding(args)) {}
 
-  Kernel Prepare(PrepareContext& ctx) const override { return PrepareCast(ctx, to_); }
+  Kernel Prepare(PrepareContext& ctx) const override { return PrepareCast(ctx, to_, rounding_); }
 
  private:
   DType to_;
+  Float8Rounding rounding_;
 };
 
 class CastLike final : public Operator {
  public:
-  explicit CastLike(const Args& args) { CheckFloat8Arguments(args); }
+  explicit CastLike(const Args& args) : rounding_(ReadRounding(args)) {}
 
-  Kernel Prepare(PrepareContext& ctx) const override { return PrepareCast(ctx, ctx.Input(1).dtype); }
+  Kernel Prepare(PrepareContext& ctx) const override { return PrepareCast(ctx, ctx.Input(1).dtype, rounding_); }
+
+ private:
+  Float8Rounding rounding_;
+};
+
+size_t BitsOf(DType dtype) {
+  C2L_CHECK(dtype != DType::kString, "a string has no bit pattern");
+  if (TypeSet{DType::kInt2, DType::kUInt2}.Contains(dtype)) return 2;
+  return TypeSet{DType::kInt4, DType::kUInt4, DType::kFloat4E2M1}.Contains(dtype) ? 4 : 8 * DTypeSize(dtype);
+}
+
+class BitCast final : public Operator {
+ public:
+  explicit BitCast(const Args& args) : to_(DTypeFromNumber(args.Int("to"))), bits_(BitsOf(to_)) {}
+
+  Kernel Prepare(PrepareContext& ctx) const override {
+    const TensorInfo& x = ctx.Input(0);
+    C2L_CHECK(BitsOf(x.dtype) == bits_, x.dtype, " has ", BitsOf(x.dtype), " bits but ", to_, " has ", bits_);
+    ctx.SetOutput(0, to_, x.shape);
+    // In these types not every byte is an element, so the spare bits are made anew.
+    if (bits_ < 8 || to_ == DType::kBool) {
+      return ConvertKernel(Converter(DType::kUInt8, to_ == DType::kFloat4E2M1 ? DType::kUInt4 : to_), x.size());
+    }
+    return [to = to_, size = x.size()](const RunContext& run) { CopyElements(to, run.In(0), run.Out(0), size); };
+  }
+
+ private:
+  DType to_;
+  size_t bits_;
 };
 
 }  // namespace
 
 void RegisterCast(Registry& registry) {
+  registry.Add<BitCast>("BitCast").Elementwise();
   registry.Add<Cast>("Cast").Elementwise();
   registry.Add<CastLike>("CastLike").Inputs({"X", "like"});
 }

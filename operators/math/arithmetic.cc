@@ -44,7 +44,7 @@ class Mean final : public Operator {
  public:
   Kernel Prepare(PrepareContext& ctx) const override {
     const DType dtype = CommonInputType(ctx, FloatTypes::kSet);
-    const Kernel sum = Combine(Arithmetic::kAdd).Prepare(ctx);
+    Kernel sum = Combine(Arithmetic::kAdd).Prepare(ctx);
     if (ctx.num_inputs() == 1) return sum;
 
     const Tensor count = FloatTypes::Dispatch(

@@ -60,6 +60,12 @@ void TranslateClip(NodeTranslator& node) {
   node.Emit("Clip", {x, bound("min"), bound("max")}, node.Outputs());
 }
 
+void TranslateDft(NodeTranslator& node) {
+  if (node.opset() >= 20) return Forward(node, "DFT");
+  const std::string axis = node.Ints({node.attributes().Int("axis", 1)}, "axis");
+  node.Emit("DFT", {node.Input(0), node.OptionalInput(1), axis}, node.Outputs(), node.TakeAttributes());
+}
+
 void TranslateGemm(NodeTranslator& node) {
   const Args& attributes = node.attributes();
   const float alpha = attributes.Float("alpha", 1);

@@ -97,6 +97,17 @@ void TranslateDropout(NodeTranslator& node) {
   node.Emit("Expand", {kept, node.Compute("Shape", {x})}, {node.Output(1)});
 }
 
+// The variance is taken about the mean, so that a large mean does not cancel it.
+void TranslateMeanVarianceNormalization(NodeTranslator& node) {
+  const std::string x = node.Input(0);
+  const std::string axes =
+      node.Ints(node.attributes().Has("axes") ? node.attributes().Ints("axes") : Shape{0, 2, 3}, "axes");
+  const std::string centred = node.Compute("Sub", {x, node.Compute("ReduceMean", {x, axes})});
+  const std::string variance = node.Compute("ReduceMean", {node.Compute("Mul", {centred, centred}), axes});
+  const std::string deviation = node.Compute("Affine", {node.Compute("Sqrt", {variance})}, {{"beta", 1e-9F}});
+  node.Emit("Div", {centred, deviation}, node.Outputs());
+}
+
 void TranslateResize(NodeTranslator& node) {
   if (node.opset() < 11) return TranslateResize10(node);
   Args args = node.TakeAttributes();
@@ -107,6 +118,14 @@ void TranslateResize(NodeTranslator& node) {
     args.Set("nearest_mode", "round_prefer_ceil");
   }
   node.Emit("Resize", node.Inputs(), node.Outputs(), std::move(args));
+}
+
+// Before opset 6 the defaults had fewer digits.
+void TranslateSelu(NodeTranslator& node) {
+  if (node.opset() >= 6) return Forward(node, "Selu");
+  node.Emit(
+      "Selu", node.Inputs(), node.Outputs(),
+      {{"alpha", node.attributes().Float("alpha", 1.6732F)}, {"gamma", node.attributes().Float("gamma", 1.0507F)}});
 }
 
 // Before opset 13, all the axes from `axis` on were normalised together.

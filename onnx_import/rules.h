@@ -15,13 +15,16 @@ void Forward(NodeTranslator& node, const std::string& type);
 void TranslateBinary(NodeTranslator& node, const std::string& type);
 void TranslateCast(NodeTranslator& node);
 void TranslateClip(NodeTranslator& node);
+void TranslateDft(NodeTranslator& node);
 void TranslateGemm(NodeTranslator& node);
 void TranslatePRelu(NodeTranslator& node);
 
 // nn_rules.cc
 void TranslateBatchNormalization(NodeTranslator& node);
 void TranslateDropout(NodeTranslator& node);
+void TranslateMeanVarianceNormalization(NodeTranslator& node);
 void TranslateResize(NodeTranslator& node);
+void TranslateSelu(NodeTranslator& node);
 void TranslateSoftmax(NodeTranslator& node);
 void TranslateUpsample(NodeTranslator& node);
 
@@ -29,8 +32,10 @@ void TranslateUpsample(NodeTranslator& node);
 void TranslateRecurrent(NodeTranslator& node);
 
 // tensor_rules.cc
+void TranslateCompress(NodeTranslator& node);
 void TranslateConcat(NodeTranslator& node);
 void TranslateConstant(NodeTranslator& node);
+void TranslateOneHot(NodeTranslator& node);
 void TranslatePad(NodeTranslator& node);
 void TranslateReshape(NodeTranslator& node);
 void TranslateSlice(NodeTranslator& node);

@@ -47,6 +47,13 @@ std::string RankOf(NodeTranslator& node, const std::string& blob) {
   return node.Compute("Shape", {node.Compute("Shape", {blob})});
 }
 
+void TranslateCompress(NodeTranslator& node) {
+  const bool flattens = !node.attributes().Has("axis");
+  const std::string x = flattens ? node.Compute("Reshape", {node.Input(0), node.Ints({-1}, "flat")}) : node.Input(0);
+  const std::string kept = node.Compute("Squeeze", {node.Compute("NonZero", {node.Input(1)}), node.Ints({0}, "axes")});
+  node.Emit("Gather", {x, kept}, node.Outputs(), {{"axis", node.attributes().Int("axis", 0)}});
+}
+
 void TranslateConcat(NodeTranslator& node) {
   const int64_t axis = node.opset() < 4 ? node.attributes().Int("axis", 1) : node.attributes().Int("axis");
   node.Emit("Concat", node.Inputs(), node.Outputs(), {{"axis", axis}});
@@ -54,6 +61,12 @@ void TranslateConcat(NodeTranslator& node) {
 
 void TranslateConstant(NodeTranslator& node) {
   node.Emit("GivenTensorFill", {}, node.Outputs(), {{"values", ConstantValue(node.TakeAttributes())}});
+}
+
+// Before opset 11 a negative index selected nothing, as in TensorFlow.
+void TranslateOneHot(NodeTranslator& node) {
+  const Args args = {{"axis", node.attributes().Int("axis", -1)}, {"wrap_indices", int64_t{node.opset() >= 11}}};
+  node.Emit("OneHot", node.Inputs(), node.Outputs(), args);
 }
 
 void TranslatePad(NodeTranslator& node) {

@@ -1,4 +1,4 @@
-// Comparisons, Boolean operators and Where.
+// Comparisons, Boolean and bitwise operators, and Where.
 #include <functional>
 #include <string>
 
@@ -24,6 +24,31 @@ class Where final : public Operator {
   }
 };
 
+// A shift by the width of the type or more gives 0.
+class BitShift final : public Operator {
+ public:
+  explicit BitShift(const Args& args)
+      : select_(args.Choice("direction", {"LEFT", "RIGHT"}) == 0 ? SelectFrom<Types, Shift<true>, 2>
+                                                                 : SelectFrom<Types, Shift<false>, 2>) {
+    C2L_CHECK(args.Has("direction"), "the argument \"direction\" is required");
+  }
+
+  Kernel Prepare(PrepareContext& ctx) const override {
+    const ElementFunction function = select_(CommonInputType(ctx, Types::kSet));
+    return PrepareBroadcast(ctx, function.output, function.row);
+  }
+
+ private:
+  using Types = TypeList<uint8_t, uint16_t, uint32_t, uint64_t>;
+
+  template <bool kLeft>
+  struct Shift {
+    uint64_t operator()(uint64_t x, uint64_t by) const { return by >= 64 ? 0 : kLeft ? x << by : x >> by; }
+  };
+
+  SelectFunction select_;
+};
+
 }  // namespace
 
 void RegisterLogic(Registry& registry) {
@@ -39,6 +64,12 @@ void RegisterLogic(Registry& registry) {
   AddBinary<Bool>(registry, "Xor", std::not_equal_to());
   AddUnary<Bool>(registry, "Not", std::logical_not());
   registry.Add<Where>("Where").Inputs({"condition", "X", "Y"}).Outputs({"output"}).Elementwise();
+
+  AddBinary<IntegerTypes>(registry, "BitwiseAnd", std::bit_and());
+  AddBinary<IntegerTypes>(registry, "BitwiseOr", std::bit_or());
+  AddBinary<IntegerTypes>(registry, "BitwiseXor", std::bit_xor());
+  AddUnary<IntegerTypes>(registry, "BitwiseNot", std::bit_not());
+  registry.Add<BitShift>("BitShift").Inputs({"X", "Y"}).Outputs({"Z"}).Elementwise();
 }
 
 }  // namespace caffe2_lite

@@ -46,6 +46,15 @@ void RegisterUnary(Registry& registry) {
   AddUnary<FloatTypes>(registry, "Log", [](auto x) { return std::log(x); });
   AddUnary<FloatTypes>(registry, "Sin", [](auto x) { return std::sin(x); });
   AddUnary<FloatTypes>(registry, "Cos", [](auto x) { return std::cos(x); });
+  AddUnary<FloatTypes>(registry, "Tan", [](auto x) { return std::tan(x); });
+  AddUnary<FloatTypes>(registry, "Asin", [](auto x) { return std::asin(x); });
+  AddUnary<FloatTypes>(registry, "Acos", [](auto x) { return std::acos(x); });
+  AddUnary<FloatTypes>(registry, "Atan", [](auto x) { return std::atan(x); });
+  AddUnary<FloatTypes>(registry, "Sinh", [](auto x) { return std::sinh(x); });
+  AddUnary<FloatTypes>(registry, "Cosh", [](auto x) { return std::cosh(x); });
+  AddUnary<FloatTypes>(registry, "Asinh", [](auto x) { return std::asinh(x); });
+  AddUnary<FloatTypes>(registry, "Acosh", [](auto x) { return std::acosh(x); });
+  AddUnary<FloatTypes>(registry, "Atanh", [](auto x) { return std::atanh(x); });
 
   AddUnary<FloatTypes>(registry, "IsNaN", [](auto x) { return std::isnan(x); });
   registry.Add<IsInf>("IsInf").Elementwise().WidensHalves();

@@ -5,6 +5,7 @@
 
 #include "caffe2_lite/base/thread_pool.h"
 #include "caffe2_lite/operator/registry.h"
+#include "operators/common/scalar.h"
 
 namespace caffe2_lite {
 namespace {
@@ -23,6 +24,7 @@ struct Definition {
 
 constexpr Definition kDefinitions[] = {
     {"Affine", {Kind::kAffine, 1, 0}, "alpha", "beta"},
+    {"Celu", {Kind::kCelu, 1}, "alpha"},
     {"Elu", {Kind::kElu, 1}, "alpha"},
     {"Erf", {Kind::kErf}},
     {"Exp", {Kind::kExp}},
@@ -30,9 +32,11 @@ constexpr Definition kDefinitions[] = {
     {"HardSigmoid", {Kind::kHardSigmoid, 0.2F, 0.5F}, "alpha", "beta"},
     {"HardSwish", {Kind::kHardSwish}},
     {"LeakyRelu", {Kind::kLeakyRelu, 0.01F}, "alpha"},
+    {"Mish", {Kind::kMish}},
     {"Relu", {Kind::kClip, 0, std::numeric_limits<float>::infinity()}},
     {"Scale", {Kind::kAffine, 1, -0.F}, "scale"},  // Adding -0 changes no number, not even a zero's sign.
     {"ScaledTanh", {Kind::kScaledTanh, 1, 1}, "alpha", "beta"},
+    {"Selu", {Kind::kSelu, 1.67326324F, 1.05070099F}, "alpha", "gamma"},
     {"Sigmoid", {Kind::kSigmoid}},
     {"Softplus", {Kind::kSoftplus}},
     {"Softsign", {Kind::kSoftsign}},
@@ -123,6 +127,28 @@ class Clip final : public Operator {
   }
 };
 
+// Zeroes what lies in [-lambd, lambd], and moves the rest toward zero by `bias`.
+class Shrink final : public Operator {
+ public:
+  explicit Shrink(const Args& args) : threshold_(args.Float("lambd", 0.5F)), bias_(args.Float("bias", 0)) {}
+
+  Kernel Prepare(PrepareContext& ctx) const override {
+    const int64_t size = ShapeLikeInput(ctx, NumericTypes::kSet);
+    return NumericTypes::Dispatch(ctx.Input(0).dtype, [&]<class T>() -> Kernel {
+      return [this, size](const RunContext& run) {
+        std::transform(run.In<T>(0), run.In<T>(0) + size, run.Out<T>(0), [this](T element) {
+          const auto x = static_cast<double>(element);
+          return scalar::Convert<T>(x < -threshold_ ? x + bias_ : x > threshold_ ? x - bias_ : 0);
+        });
+      };
+    });
+  }
+
+ private:
+  float threshold_;
+  float bias_;
+};
+
 }  // namespace
 
 std::optional<Activation> ActivationOf(std::string_view type, const Args& args) {
@@ -141,6 +167,7 @@ void RegisterActivation(Registry& registry) {
   for (const Definition& definition : kDefinitions) {
     registry.Add<Activate>(std::string(definition.type), &definition).Elementwise().WidensHalves();
   }
+  registry.Add<Shrink>("Shrink").Elementwise().WidensHalves();
   registry.Add<Clip>("Clip").Inputs({"X", "min?", "max?"}).Elementwise().WidensHalves();
 }
 

@@ -5,6 +5,9 @@
 
 #include "caffe2_lite/base/thread_pool.h"
 #include "caffe2_lite/operator/registry.h"
+#include "operators/common/bytes.h"
+#include "operators/common/converter.h"
+#include "operators/common/type_argument.h"
 #include "operators/nn/window.h"
 #include "operators/simd/activation.h"
 #include "operators/simd/normalize.h"
@@ -83,14 +86,16 @@ class SpatialBN final : public Operator {
   Layout layout_;
 };
 
-// Normalises over the axes from `axis` on. Scale and B broadcast to X.
+// Normalises over the axes from `axis` on. Scale and B broadcast to X. RMSNormalization takes the mean as 0.
+// Whatever `stash_type` says, the arithmetic is at least as precise as X and as float32.
 class LayerNormalization final : public Operator {
  public:
-  explicit LayerNormalization(const Args& args)
-      : axis_(args.Int("axis", -1)), epsilon_(args.Float("epsilon", kDefaultEpsilon)) {
-    const int64_t stash_type = args.Int("stash_type", 1);
-    C2L_CHECK(stash_type == 1, "stash_type is ", stash_type, " but only 1, float32, is supported");
-  }
+  LayerNormalization(const Args& args, bool centres)
+      : axis_(args.Int("axis", -1)),
+        epsilon_(args.Float("epsilon", kDefaultEpsilon)),
+        stash_type_(TypeArgument(args, "stash_type", kRealTypes).value_or(DType::kFloat32)),
+        to_stash_type_(DType::kFloat64, stash_type_),
+        centres_(centres) {}
 
   Kernel Prepare(PrepareContext& ctx) const override {
     const TensorInfo& x = ctx.Input(0, FloatTypes::kSet);
@@ -98,8 +103,8 @@ class LayerNormalization final : public Operator {
     Shape reduced = x.shape;
     std::fill(reduced.begin() + axis, reduced.end(), 1);
     ctx.SetOutput(0, x.dtype, x.shape);
-    ctx.SetOutput(1, DType::kFloat32, reduced);
-    ctx.SetOutput(2, DType::kFloat32, reduced);
+    ctx.SetOutput(1, stash_type_, reduced);
+    ctx.SetOutput(2, stash_type_, reduced);
     ctx.AllowInPlace(0);
 
     Rows rows = {NumElements(reduced), NumElements(ShapeView(x.shape).subspan(axis)), x.shape};
@@ -114,8 +119,10 @@ class LayerNormalization final : public Operator {
     if (ctx.tuned() && x.dtype == DType::kFloat32 && is_per_column && !ctx.HasOutput(1) && !ctx.HasOutput(2)) {
       return [this, count = rows.count, length = rows.length](const RunContext& run) {
         ParallelForRanges(run.threads, count, GrainFor(length), [&](int64_t begin, int64_t end) {
-          simd::LayerNorm(run.In<float>(0) + begin * length, run.In<float>(1), run.In<float>(2), epsilon_,
-                          run.Out<float>(0) + begin * length, end - begin, length);
+          const float* const from = run.In<float>(0) + begin * length;
+          float* const to = run.Out<float>(0) + begin * length;
+          if (!centres_) return simd::RmsNorm(from, run.In<float>(1), epsilon_, to, end - begin, length);
+          simd::LayerNorm(from, run.In<float>(1), run.In<float>(2), epsilon_, to, end - begin, length);
         });
       };
     }
@@ -140,21 +147,25 @@ class LayerNormalization final : public Operator {
   void NormalizeRow(const RunContext& run, const Rows& rows, int64_t row) const {
     const int64_t begin = row * rows.length;
     const std::span x(run.In<T>(0) + begin, rows.length);
-    const double mean = std::accumulate(x.begin(), x.end(), 0.0) / static_cast<double>(rows.length);
+    const double mean = centres_ ? std::accumulate(x.begin(), x.end(), 0.0) / static_cast<double>(rows.length) : 0;
     double squares = 0;
     for (const T value : x) squares += (value - mean) * (value - mean);
     const double factor = 1 / std::sqrt(squares / static_cast<double>(rows.length) + epsilon_);
     for (int64_t i = begin; i < begin + rows.length; ++i) {
       const T scale = run.In<T>(1)[StridedOffset(i, rows.shape, rows.strides[0])];
-      const T bias = run.In(2) != nullptr ? run.In<T>(2)[StridedOffset(i, rows.shape, rows.strides[1])] : 0;
+      const T bias = centres_ && run.In(2) != nullptr ? run.In<T>(2)[StridedOffset(i, rows.shape, rows.strides[1])] : 0;
       run.Out<T>(0)[i] = static_cast<T>((x[i - begin] - mean) * factor * scale + bias);
     }
-    if (run.Out(1) != nullptr) run.Out<float>(1)[row] = static_cast<float>(mean);
-    if (run.Out(2) != nullptr) run.Out<float>(2)[row] = static_cast<float>(factor);
+    if (!centres_) return;
+    if (run.Out(1) != nullptr) to_stash_type_(&mean, AddBytes(run.Out(1), row * WidthOf(stash_type_)), 1, 1);
+    if (run.Out(2) != nullptr) to_stash_type_(&factor, AddBytes(run.Out(2), row * WidthOf(stash_type_)), 1, 1);
   }
 
   int64_t axis_;
   float epsilon_;
+  DType stash_type_;
+  Converter to_stash_type_;
+  bool centres_;
 };
 
 }  // namespace
@@ -163,7 +174,8 @@ void RegisterNormalization(Registry& registry) {
   const std::initializer_list<std::string_view> statistics = {"X", "scale", "bias", "mean", "variance"};
   registry.Add<SpatialBN>("SpatialBN", Layout::kChannelsFirst).Inputs(statistics).WidensHalves();
   registry.Add<SpatialBN>("ChannelsLastSpatialBN", Layout::kChannelsLast).Inputs(statistics).WidensHalves().Internal();
-  registry.Add<LayerNormalization>("LayerNormalization")
+  registry.Add<LayerNormalization>("RMSNormalization", false).Inputs({"X", "scale"}).WidensHalves();
+  registry.Add<LayerNormalization>("LayerNormalization", true)
       .Inputs({"X", "Scale", "B?"})
       .Outputs({"Y", "Mean?", "InvStdDev?"})
       .WidensHalves();

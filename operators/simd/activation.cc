@@ -22,15 +22,18 @@ void Activate(const Activation& activation, const float* x, float* y, int64_t co
   const Vec zero = Splat(0);
   const Vec half = Splat(0.5F);
   const Vec one = Splat(1);
+  const auto elu = [=](Vec v, Vec exponent) HWY_ATTR {
+    return hn::IfThenElse(v < zero, alpha * Expm1(Clip(exponent, Splat(kMinExpArgument), zero)), v);
+  };
 
   using enum Activation::Kind;
   switch (activation.kind) {
     case kAffine: return map([=](Vec v) HWY_ATTR { return hn::MulAdd(alpha, v, beta); });
+    case kCelu:
+      if (activation.alpha <= 0) break;
+      return map([=](Vec v) HWY_ATTR { return elu(v, v / alpha); });
     case kClip: return map([=](Vec v) HWY_ATTR { return Clip(v, alpha, beta); });
-    case kElu:
-      return map([=](Vec v) HWY_ATTR {
-        return hn::IfThenElse(v < zero, alpha * Expm1(Clip(v, Splat(kMinExpArgument), zero)), v);
-      });
+    case kElu: return map([=](Vec v) HWY_ATTR { return elu(v, v); });
     case kErf: return map([](Vec v) HWY_ATTR { return Erf(v); });
     case kExp: return map([](Vec v) HWY_ATTR { return Exp(v); });
     case kGelu:
@@ -45,7 +48,15 @@ void Activate(const Activation& activation, const float* x, float* y, int64_t co
     case kHardSwish:
       return map([=](Vec v) HWY_ATTR { return v * Clip(hn::MulAdd(v, Splat(1.F / 6), half), zero, one); });
     case kLeakyRelu: return map([=](Vec v) HWY_ATTR { return hn::IfThenElse(v < zero, alpha * v, v); });
+    case kMish:
+      // With e = exp(v), tanh(log(1 + e)) = n / (n + 2) where n = e * (e + 2). From v = 20 on that rounds to 1.
+      return map([](Vec v) HWY_ATTR {
+        const Vec e = ExpFlushed(AtMost(v, Splat(20)));
+        const Vec n = e * (e + Splat(2));
+        return v * (n / (n + Splat(2)));
+      });
     case kScaledTanh: return map([=](Vec v) HWY_ATTR { return alpha * Tanh(beta * v); });
+    case kSelu: return map([=](Vec v) HWY_ATTR { return beta * elu(v, v); });
     case kSigmoid: return map([](Vec v) HWY_ATTR { return Sigmoid(v); });
     case kSoftsign: return map([=](Vec v) HWY_ATTR { return v / (one + hn::Abs(v)); });
     case kSwish: return map([=](Vec v) HWY_ATTR { return v * Sigmoid(alpha * v); });

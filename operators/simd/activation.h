@@ -13,6 +13,7 @@ struct Activation {
   enum class Kind : uint8_t {
     kNone,
     kAffine,
+    kCelu,
     kClip,  // To [alpha, beta].
     kElu,
     kErf,
@@ -22,7 +23,9 @@ struct Activation {
     kHardSigmoid,
     kHardSwish,
     kLeakyRelu,
+    kMish,
     kScaledTanh,
+    kSelu,
     kSigmoid,
     kSoftplus,
     kSoftsign,
@@ -36,9 +39,11 @@ struct Activation {
   T operator()(T x) const {
     const auto clip = [](T v, T low, T high) { return std::min(std::max(v, low), high); };
     const auto sigmoid = [](T v) { return 1 / (1 + std::exp(-v)); };
+    const auto softplus = [](T v) { return std::max(v, T{0}) + std::log1p(std::exp(-std::abs(v))); };
     switch (kind) {
       case Kind::kNone: return x;
       case Kind::kAffine: return alpha * x + beta;
+      case Kind::kCelu: return x < 0 ? alpha * std::expm1(x / alpha) : x;
       case Kind::kClip: return clip(x, alpha, beta);
       case Kind::kElu: return x < 0 ? alpha * std::expm1(x) : x;
       case Kind::kErf: return std::erf(x);
@@ -49,9 +54,11 @@ struct Activation {
       case Kind::kHardSigmoid: return clip(alpha * x + beta, 0, 1);
       case Kind::kHardSwish: return x * clip(x / 6 + T{0.5}, 0, 1);
       case Kind::kLeakyRelu: return x < 0 ? alpha * x : x;
+      case Kind::kMish: return x * std::tanh(softplus(x));
       case Kind::kScaledTanh: return alpha * std::tanh(beta * x);
+      case Kind::kSelu: return beta * (x < 0 ? alpha * std::expm1(x) : x);
       case Kind::kSigmoid: return sigmoid(x);
-      case Kind::kSoftplus: return std::max(x, T{0}) + std::log1p(std::exp(-std::abs(x)));
+      case Kind::kSoftplus: return softplus(x);
       case Kind::kSoftsign: return x / (1 + std::abs(x));
       case Kind::kSwish: return x * sigmoid(alpha * x);
       case Kind::kTanh: return std::tanh(x);

@@ -1,5 +1,6 @@
 #include "operators/simd/normalize.h"
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -50,6 +51,33 @@ void LayerNorm(const float* x, const float* scale, const float* bias, float epsi
   }
 }
 
+// Each block is summed in float32, and the blocks in float64.
+Deviations SumDeviations(const float* x, int64_t count, float origin) {
+  constexpr int64_t kBlock = 1024;
+  Deviations total;
+  for (int64_t at = 0; at < count; at += kBlock) {
+    Vec sum = Splat(0);
+    Vec squares = Splat(0);
+    ForEachVector(std::min(kBlock, count - at), [&](int64_t i, auto lanes) HWY_ATTR {
+      const Vec deviation = lanes.Fill(lanes.Load(x + at + i) - Splat(origin), Splat(0));
+      sum += deviation;
+      squares = hn::MulAdd(deviation, deviation, squares);
+    });
+    total.sum += Sum(sum);
+    total.squares += Sum(squares);
+  }
+  return total;
+}
+
+void RmsNorm(const float* x, const float* scale, float epsilon, float* y, int64_t rows, int64_t cols) {
+  for (int64_t row = 0; row < rows; ++row, x += cols, y += cols) {
+    const double mean_square = SumDeviations(x, cols, 0).squares / static_cast<double>(cols);
+    const Vec factor = Splat(static_cast<float>(1 / std::sqrt(mean_square + epsilon)));
+    ForEachVector(cols, [&](int64_t i, auto lanes)
+                            HWY_ATTR { lanes.Store(lanes.Load(x + i) * factor * lanes.Load(scale + i), y + i); });
+  }
+}
+
 void ScaleAndShift(const float* x, const float* scale, const float* shift, float* y, int64_t rows, int64_t cols) {
   for (int64_t row = 0; row < rows; ++row, x += cols, y += cols) {
     ForEachVector(cols, [&](int64_t i, auto lanes) HWY_ATTR {
@@ -66,6 +94,8 @@ namespace caffe2_lite::simd {
 
 HWY_EXPORT(MaskedSoftmax);
 HWY_EXPORT(LayerNorm);
+HWY_EXPORT(RmsNorm);
+HWY_EXPORT(SumDeviations);
 HWY_EXPORT(ScaleAndShift);
 
 void Softmax(const float* x, float* y, int64_t rows, int64_t cols) {
@@ -79,6 +109,14 @@ void MaskedSoftmax(const float* x, float scale, const float* mask, float* y, int
 void LayerNorm(const float* x, const float* scale, const float* bias, float epsilon, float* y, int64_t rows,
                int64_t cols) {
   HWY_DYNAMIC_DISPATCH(LayerNorm)(x, scale, bias, epsilon, y, rows, cols);
+}
+
+void RmsNorm(const float* x, const float* scale, float epsilon, float* y, int64_t rows, int64_t cols) {
+  HWY_DYNAMIC_DISPATCH(RmsNorm)(x, scale, epsilon, y, rows, cols);
+}
+
+Deviations SumDeviations(const float* x, int64_t count, float origin) {
+  return HWY_DYNAMIC_DISPATCH(SumDeviations)(x, count, origin);
 }
 
 void ScaleAndShift(const float* x, const float* scale, const float* shift, float* y, int64_t rows, int64_t cols) {

@@ -1,3 +1,4 @@
+// CumSum and CumProd.
 #include "caffe2_lite/base/thread_pool.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/operands.h"
@@ -7,9 +8,10 @@
 namespace caffe2_lite {
 namespace {
 
-class CumSum final : public Operator {
+template <class Combine, int kIdentity>
+class Cumulative final : public Operator {
  public:
-  explicit CumSum(const Args& args)
+  explicit Cumulative(const Args& args)
       : exclusive_(args.Bool("exclusive", false)), reverse_(args.Bool("reverse", false)) {}
 
   Kernel Prepare(PrepareContext& ctx) const override {
@@ -17,27 +19,27 @@ class CumSum final : public Operator {
     const TensorInfo& x = ctx.Input(0, Types::kSet);
     const AxisSplit split = SplitAtAxis(x.shape, ScalarInt(ctx, 1));
     ctx.SetOutput(0, x.dtype, x.shape);
-    const auto sum_block = Types::Dispatch(x.dtype, []<class T>() { return &CumSum::SumBlock<T>; });
-    return [this, split, sum_block](const RunContext& run) {
+    const auto accumulate = Types::Dispatch(x.dtype, []<class T>() { return &Cumulative::template Accumulate<T>; });
+    return [this, split, accumulate](const RunContext& run) {
       const int64_t grain = CeilDiv(kElementsPerTask, split.length * split.inner);
       ParallelForRanges(run.threads, split.outer, grain, [&](int64_t begin, int64_t end) {
-        for (int64_t block = begin; block < end; ++block) (this->*sum_block)(run, split, block);
+        for (int64_t block = begin; block < end; ++block) (this->*accumulate)(run, split, block);
       });
     };
   }
 
  private:
-  // Each slice of the output is the one before it plus a slice of the input.
+  // Each slice of the output is the one before it combined with a slice of the input.
   template <class T>
-  void SumBlock(const RunContext& run, AxisSplit split, int64_t block) const {
+  void Accumulate(const RunContext& run, AxisSplit split, int64_t block) const {
     const int64_t step = reverse_ ? -split.inner : split.inner;
     const int64_t lag = exclusive_ ? step : 0;
     const int64_t first = (block * split.length + (reverse_ ? split.length - 1 : 0)) * split.inner;
     const T* const x = run.In<T>(0) + first;
     T* const y = run.Out<T>(0) + first;
-    for (int64_t i = 0; i < split.inner; ++i) y[i] = exclusive_ ? T{0} : x[i];
+    for (int64_t i = 0; i < split.inner; ++i) y[i] = exclusive_ ? T{kIdentity} : x[i];
     for (int64_t slice = 1; slice < split.length; ++slice) {
-      for (int64_t i = slice * step; i < slice * step + split.inner; ++i) y[i] = scalar::Add()(y[i - step], x[i - lag]);
+      for (int64_t i = slice * step; i < slice * step + split.inner; ++i) y[i] = Combine()(y[i - step], x[i - lag]);
     }
   }
 
@@ -47,8 +49,9 @@ class CumSum final : public Operator {
 
 }  // namespace
 
-void RegisterCumSum(Registry& registry) {
-  registry.Add<CumSum>("CumSum").Inputs({"X", "axis"}).ReadsValues({1}).WidensHalves();
+void RegisterCumulative(Registry& registry) {
+  registry.Add<Cumulative<scalar::Mul, 1>>("CumProd").Inputs({"X", "axis"}).ReadsValues({1}).WidensHalves();
+  registry.Add<Cumulative<scalar::Add, 0>>("CumSum").Inputs({"X", "axis"}).ReadsValues({1}).WidensHalves();
 }
 
 }  // namespace caffe2_lite

@@ -1,0 +1,242 @@
+// Normalisations whose statistics come from groups of channels, from neighbouring channels or from along one axis.
+#include <algorithm>
+#include <cmath>
+
+#include "caffe2_lite/base/thread_pool.h"
+#include "caffe2_lite/operator/registry.h"
+#include "operators/common/strided_loop.h"
+#include "operators/common/type_argument.h"
+#include "operators/simd/activation.h"
+#include "operators/simd/normalize.h"
+
+namespace caffe2_lite {
+namespace {
+
+int64_t GrainFor(int64_t elements_each) { return kElementsPerTask / std::max<int64_t>(elements_each, 1) + 1; }
+
+AxisSplit SplitAtChannels(const TensorInfo& x) {
+  C2L_CHECK(x.rank() >= 2, "X has shape ", x.shape, " but needs a batch and a channel axis");
+  return SplitAtAxis(x.shape, 1);
+}
+
+template <class T>
+simd::Deviations SumDeviations(const T* x, int64_t count, T origin, bool tuned) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (tuned) return simd::SumDeviations(x, count, origin);
+  }
+  simd::Deviations total;
+  for (int64_t i = 0; i < count; ++i) {
+    const double deviation = static_cast<double>(x[i]) - origin;
+    total.sum += deviation;
+    total.squares += deviation * deviation;
+  }
+  return total;
+}
+
+struct Moments {
+  double mean;
+  double variance;
+};
+
+// Of `rows` rows of `cols` elements that begin `stride` apart. The second pass is about the mean that the first found,
+// so that a large mean does not cancel the variance.
+template <class T>
+Moments MomentsOf(const T* x, int64_t rows, int64_t cols, int64_t stride, bool tuned) {
+  const auto about = [&](T origin) {
+    const auto count = static_cast<double>(rows * cols);
+    double shift = 0;
+    double square = 0;
+    for (int64_t row = 0; row < rows; ++row) {
+      const simd::Deviations deviations = SumDeviations(x + row * stride, cols, origin, tuned);
+      shift += deviations.sum / count;
+      square += deviations.squares / count;
+    }
+    return Moments{origin + shift, std::max(square - shift * shift, 0.0)};
+  };
+  return about(static_cast<T>(about(0).mean));
+}
+
+// Normalises each group of channels of each sample. In InstanceNormalization every channel is a group. The scale and
+// the bias have one element for each channel, or one for each group.
+class GroupNormalization final : public Operator {
+ public:
+  GroupNormalization(const Args& args, bool per_channel)
+      : epsilon_(args.Float("epsilon", 1e-5F)), groups_(per_channel ? 0 : args.Int("num_groups")) {
+    if (per_channel) return;
+    C2L_CHECK(groups_ > 0, "num_groups is ", groups_, " but must be positive");
+    TypeArgument(args, "stash_type", kRealTypes);  // The statistics are float64, which is enough for any.
+  }
+
+  Kernel Prepare(PrepareContext& ctx) const override {
+    const TensorInfo& x = ctx.Input(0, FloatTypes::kSet);
+    const AxisSplit split = SplitAtChannels(x);
+    const int64_t groups = groups_ > 0 ? groups_ : split.length;
+    C2L_CHECK(groups_ == 0 || split.length % groups == 0, "X's ", split.length, " channels do not divide into ", groups,
+              " groups");
+    const Shape& scale = ctx.InputLike(1, 0).shape;
+    C2L_CHECK(scale == Shape{split.length} || scale == Shape{groups}, "X has ", split.length,
+              " channels but scale has shape ", scale);
+    C2L_CHECK(ctx.InputLike(2, 0).shape == scale, "bias must have scale's shape ", scale);
+    ctx.SetOutput(0, x.dtype, x.shape);
+    ctx.AllowInPlace(0);
+    if (x.size() == 0) return {};
+
+    const Groups layout = {groups, split.length / groups, split.inner, scale[0] == split.length, ctx.tuned()};
+    const auto normalize = FloatTypes::Dispatch(x.dtype, []<class T>() { return &GroupNormalization::Normalize<T>; });
+    return [this, layout, normalize, count = split.outer * groups](const RunContext& run) {
+      ParallelForRanges(run.threads, count, GrainFor(layout.channels * layout.pixels), [&](int64_t begin, int64_t end) {
+        for (int64_t group = begin; group < end; ++group) (this->*normalize)(run, layout, group);
+      });
+    };
+  }
+
+ private:
+  struct Groups {
+    int64_t per_sample;
+    int64_t channels;
+    int64_t pixels;
+    bool scale_per_channel;
+    bool tuned;
+  };
+
+  template <class T>
+  void Normalize(const RunContext& run, const Groups& layout, int64_t index) const {
+    const int64_t size = layout.channels * layout.pixels;
+    const T* x = run.In<T>(0) + index * size;
+    T* y = run.Out<T>(0) + index * size;
+    const Moments moments = MomentsOf(x, 1, size, 0, layout.tuned);
+    const int64_t group = index % layout.per_sample;
+    for (int64_t c = 0; c < layout.channels; ++c, x += layout.pixels, y += layout.pixels) {
+      const int64_t parameter = layout.scale_per_channel ? group * layout.channels + c : group;
+      const double factor = run.In<T>(1)[parameter] / std::sqrt(moments.variance + epsilon_);
+      const double bias = run.In<T>(2)[parameter];
+      if constexpr (std::is_same_v<T, float>) {
+        if (layout.tuned) {
+          const auto slope = static_cast<float>(factor);
+          simd::Activate({Activation::Kind::kAffine, slope, static_cast<float>(bias - moments.mean * slope)}, x, y,
+                         layout.pixels);
+          continue;
+        }
+      }
+      std::transform(x, x + layout.pixels, y, [&](T value) { return (value - moments.mean) * factor + bias; });
+    }
+  }
+
+  float epsilon_;
+  int64_t groups_;  // 0 for as many as there are channels.
+};
+
+// The mean and the population variance of each channel, over the batch and all positions. A vector has one channel.
+class ChannelMoments final : public Operator {
+ public:
+  Kernel Prepare(PrepareContext& ctx) const override {
+    const TensorInfo& x = ctx.Input(0, FloatTypes::kSet);
+    const AxisSplit split = x.rank() == 1 ? AxisSplit{1, 1, x.size()} : SplitAtChannels(x);
+    for (const int i : {0, 1}) ctx.SetOutput(i, x.dtype, {split.length});
+    return FloatTypes::Dispatch(x.dtype, [&]<class T>() -> Kernel {
+      return [split, tuned = ctx.tuned()](const RunContext& run) {
+        ParallelFor(run.threads, split.length, [&](int64_t c, int) {
+          const Moments moments =
+              MomentsOf(run.In<T>(0) + c * split.inner, split.outer, split.inner, split.length * split.inner, tuned);
+          run.Out<T>(0)[c] = static_cast<T>(moments.mean);
+          run.Out<T>(1)[c] = static_cast<T>(moments.variance);
+        });
+      };
+    });
+  }
+};
+
+// Divides each element by a power of the sum of squares in the `size` channels around it.
+class LRN final : public Operator {
+ public:
+  explicit LRN(const Args& args)
+      : size_(args.Int("size")),
+        alpha_(args.Float("alpha", 1e-4F)),
+        beta_(args.Float("beta", 0.75F)),
+        bias_(args.Float("bias", 1)) {
+    C2L_CHECK(size_ > 0, "size is ", size_, " but must be positive");
+  }
+
+  Kernel Prepare(PrepareContext& ctx) const override {
+    const TensorInfo& x = ctx.Input(0, FloatTypes::kSet);
+    const AxisSplit split = SplitAtChannels(x);
+    ctx.SetOutput(0, x.dtype, x.shape);
+    return FloatTypes::Dispatch(x.dtype, [&]<class T>() -> Kernel {
+      return [this, split](const RunContext& run) {
+        ParallelFor(run.threads, split.outer * split.length, [&](int64_t plane, int) {
+          NormalizePlane(run.In<T>(0) + plane * split.inner, run.Out<T>(0) + plane * split.inner, split,
+                         plane % split.length);
+        });
+      };
+    });
+  }
+
+ private:
+  template <class T>
+  void NormalizePlane(const T* x, T* y, const AxisSplit& split, int64_t channel) const {
+    const int64_t first = -std::min((size_ - 1) / 2, channel);
+    const int64_t last = std::min(size_ / 2, split.length - 1 - channel);
+    const T weight = alpha_ / static_cast<T>(size_);
+    for (int64_t i = 0; i < split.inner; ++i) {
+      T squares = 0;
+      for (int64_t c = first; c <= last; ++c) squares += x[c * split.inner + i] * x[c * split.inner + i];
+      y[i] = x[i] * std::pow(bias_ + weight * squares, static_cast<T>(-beta_));
+    }
+  }
+
+  int64_t size_;
+  float alpha_;
+  float beta_;
+  float bias_;
+};
+
+// Divides each line along `axis` by its L1 or L2 norm. A line of zeros stays as it is.
+class LpNormalization final : public Operator {
+ public:
+  explicit LpNormalization(const Args& args) : axis_(args.Int("axis", -1)), p_(args.Int("p", 2)) {
+    C2L_CHECK(p_ == 1 || p_ == 2, "p is ", p_, " but must be 1 or 2");
+  }
+
+  Kernel Prepare(PrepareContext& ctx) const override {
+    const TensorInfo& x = ctx.Input(0, FloatTypes::kSet);
+    const AxisSplit split = SplitAtAxis(x.shape, axis_);
+    ctx.SetOutput(0, x.dtype, x.shape);
+    ctx.AllowInPlace(0);
+    return FloatTypes::Dispatch(x.dtype, [&]<class T>() -> Kernel {
+      return [this, split](const RunContext& run) {
+        const int64_t block = split.length * split.inner;
+        ParallelForRanges(run.threads, split.outer * split.inner, GrainFor(split.length),
+                          [&](int64_t begin, int64_t end) {
+                            for (int64_t line = begin; line < end; ++line) {
+                              const int64_t at = line / split.inner * block + line % split.inner;
+                              NormalizeLine(run.In<T>(0) + at, run.Out<T>(0) + at, block, split.inner);
+                            }
+                          });
+      };
+    });
+  }
+
+ private:
+  template <class T>
+  void NormalizeLine(const T* x, T* y, int64_t end, int64_t stride) const {
+    double sum = 0;
+    for (int64_t i = 0; i < end; i += stride) sum += p_ == 1 ? std::abs(x[i]) : static_cast<double>(x[i]) * x[i];
+    const double factor = sum == 0 ? 0 : 1 / (p_ == 1 ? sum : std::sqrt(sum));
+    for (int64_t i = 0; i < end; i += stride) y[i] = static_cast<T>(x[i] * factor);
+  }
+
+  int64_t axis_;
+  int64_t p_;
+};
+
+}  // namespace
+
+void RegisterChannelNormalization(Registry& registry) {
+  registry.Add<GroupNormalization>("GroupNormalization", false).Inputs({"X", "scale", "bias"}).WidensHalves();
+  registry.Add<GroupNormalization>("InstanceNormalization", true).Inputs({"X", "scale", "bias"}).WidensHalves();
+  registry.Add<ChannelMoments>("ChannelMoments").Outputs({"mean", "variance"}).WidensHalves(0);
+  registry.Add<LRN>("LRN").WidensHalves();
+  registry.Add<LpNormalization>("LpNormalization").WidensHalves();
+}
+
+}  // namespace caffe2_lite

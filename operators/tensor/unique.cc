@@ -1,0 +1,120 @@
+#include <algorithm>
+#include <cmath>
+#include <concepts>
+#include <numeric>
+#include <string>
+#include <utility>
+
+#include "caffe2_lite/operator/registry.h"
+#include "operators/common/bytes.h"
+#include "operators/common/converter.h"
+
+namespace caffe2_lite {
+namespace {
+
+// Compares two slices along an axis as sequences. NaNs are equal to each other, and follow every number.
+template <class T>
+bool SliceLess(const void* data, const AxisSplit& split, int64_t first, int64_t second) {
+  const auto less = [](const T& x, const T& y) {
+    if constexpr (std::floating_point<T>) {
+      if (std::isnan(y)) return !std::isnan(x);
+    }
+    return x < y;
+  };
+  for (int64_t block = 0; block < split.outer; ++block) {
+    const T* const a = static_cast<const T*>(data) + (block * split.length + first) * split.inner;
+    const T* const b = static_cast<const T*>(data) + (block * split.length + second) * split.inner;
+    for (int64_t i = 0; i < split.inner; ++i) {
+      if (less(a[i], b[i])) return true;
+      if (less(b[i], a[i])) return false;
+    }
+  }
+  return false;
+}
+
+// A tensor that sorts as `x` does, in a type that has an order. A complex number becomes its two parts.
+Tensor SortKeys(const Tensor& x) {
+  if (kHalfTypes.Contains(x.dtype())) return Converted(x, DType::kFloat32);
+  if (x.dtype() != DType::kComplex64 && x.dtype() != DType::kComplex128) return x;
+  Tensor parts(x.dtype() == DType::kComplex64 ? DType::kFloat32 : DType::kFloat64, {x.size(), 2});
+  CopyElements(parts.dtype(), x.raw_data(), parts.mutable_raw_data(), parts.size());
+  return parts;
+}
+
+// Equal slices, as a range of the sorted positions.
+using Group = std::span<const int64_t>;
+
+// Fills `order` with the sorted positions. Each group begins with its first occurrence.
+std::vector<Group> GroupSlices(const Tensor& x, AxisSplit split, std::vector<int64_t>& order) {
+  const Tensor keys = SortKeys(x);
+  if (keys.size() != x.size()) split.inner *= 2;
+  const auto slice_less =
+      NumericTypes::With<bool, std::string>::Dispatch(keys.dtype(), []<class T>() { return &SliceLess<T>; });
+  const auto less = [&](int64_t a, int64_t b) { return slice_less(keys.raw_data(), split, a, b); };
+  std::iota(order.begin(), order.end(), 0);
+  std::stable_sort(order.begin(), order.end(), less);
+  std::vector<Group> groups;
+  for (auto begin = order.begin(), end = begin; begin != order.end(); begin = end) {
+    end = std::find_if(begin + 1, order.end(), [&](int64_t position) { return less(*begin, position); });
+    groups.emplace_back(begin, end);
+  }
+  return groups;
+}
+
+// The distinct slices along `axis`, or without it the distinct elements, sorted or in order of first occurrence.
+class Unique final : public DynamicOperator {
+ public:
+  explicit Unique(const Args& args)
+      : flattens_(!args.Has("axis")), axis_(args.Int("axis", 0)), sorted_(args.Bool("sorted", true)) {}
+
+  void Run(std::span<const Blob* const> inputs, std::span<Blob> outputs, Caller& /*caller*/) const override {
+    const Tensor& x = inputs[0]->tensor();
+    Shape shape = flattens_ ? Shape{x.size()} : x.shape();
+    const AxisSplit split = SplitAtAxis(shape, axis_);
+    Tensor inverse = Tensor::Uninitialized(DType::kInt64, {split.length});
+    std::vector<int64_t> order(split.length);
+    std::vector<Group> groups = GroupSlices(x, split, order);
+    if (!sorted_) std::sort(groups.begin(), groups.end(), [](Group a, Group b) { return a[0] < b[0]; });
+
+    const int64_t count = std::ssize(groups);
+    std::vector<int64_t> firsts;
+    std::vector<int64_t> counts;
+    auto* const group_of = inverse.mutable_data<int64_t>();
+    for (const Group group : groups) {
+      for (const int64_t position : group) group_of[position] = std::ssize(firsts);
+      firsts.push_back(group[0]);
+      counts.push_back(std::ssize(group));
+    }
+    shape[NormalizeAxis(axis_, static_cast<int>(shape.size()))] = count;
+    outputs[0] = TakeSlices(x, split, firsts).Reshaped(shape);
+    outputs[1] = Tensor::FromValues({count}, firsts);
+    outputs[2] = std::move(inverse);
+    outputs[3] = Tensor::FromValues({count}, counts);
+  }
+
+ private:
+  static Tensor TakeSlices(const Tensor& x, const AxisSplit& split, const std::vector<int64_t>& positions) {
+    Tensor y = Tensor::Uninitialized(x.dtype(), {split.outer, std::ssize(positions), split.inner});
+    const int64_t bytes = split.inner * WidthOf(x.dtype());
+    void* to = y.mutable_raw_data();
+    for (int64_t block = 0; block < split.outer && y.size() > 0; ++block) {
+      for (const int64_t position : positions) {
+        CopyElements(x.dtype(), AddBytes(x.raw_data(), (block * split.length + position) * bytes), to, split.inner);
+        to = AddBytes(to, bytes);
+      }
+    }
+    return y;
+  }
+
+  bool flattens_;
+  int64_t axis_;
+  bool sorted_;
+};
+
+}  // namespace
+
+void RegisterUnique(Registry& registry) {
+  registry.Add<Unique>("Unique").Outputs({"Y", "indices?", "inverse_indices?", "counts?"});
+}
+
+}  // namespace caffe2_lite

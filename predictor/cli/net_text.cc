@@ -7,6 +7,7 @@
 
 #include "caffe2_lite/base/check.h"
 #include "caffe2_lite/base/describe.h"
+#include "operators/common/number_text.h"
 #include "predictor/tensor_files/elements.h"
 
 namespace caffe2_lite::cli {
@@ -22,7 +23,7 @@ std::string NamesText(std::vector<std::string> names) {
 }
 
 std::string ValueText(int64_t value) { return StrCat(value); }
-std::string ValueText(float value) { return NumberText(value); }
+std::string ValueText(float value) { return FormatNumber(value); }
 std::string ValueText(const std::string& value) { return Quoted(value); }
 std::string ValueText(const Tensor& value) { return StrCat(Describe(value), ':', Preview(value)); }
 std::string ValueText(const NetPointer& net) { return StrCat('(', NamesText(net->inputs), ')'); }

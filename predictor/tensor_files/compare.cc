@@ -1,5 +1,6 @@
 #include "predictor/tensor_files/compare.h"
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -40,8 +41,8 @@ struct Mismatches {
 
 template <class T>
 Mismatches FindMismatches(const Tensor& actual, const Tensor& expected, const Tolerance& tolerance) {
-  const auto* const a = static_cast<const T*>(actual.raw_data());
-  const auto* const e = static_cast<const T*>(expected.raw_data());
+  const T* const a = actual.data<T>();
+  const T* const e = expected.data<T>();
   Mismatches found;
   double largest = 0;
   for (int64_t i = 0; i < actual.size(); ++i) {
@@ -53,13 +54,6 @@ Mismatches FindMismatches(const Tensor& actual, const Tensor& expected, const To
     }
   }
   return found;
-}
-
-Mismatches FindMismatches(const Tensor& actual, const Tensor& expected, const Tolerance& tolerance) {
-  const std::optional<Tensor> plain = ToPlainType(actual);
-  if (!plain) return FindMismatches<uint8_t>(actual, expected, tolerance);
-  return PlainTypes::Dispatch(plain->dtype(),
-                              [&]<class T>() { return FindMismatches<T>(*plain, *ToPlainType(expected), tolerance); });
 }
 
 Shape Coordinates(const Shape& shape, int64_t index) {
@@ -74,7 +68,9 @@ std::optional<std::string> FindDifference(const Tensor& actual, const Tensor& ex
   if (actual.dtype() != expected.dtype() || actual.shape() != expected.shape()) {
     return StrCat("got ", Describe(actual), ", expected ", Describe(expected));
   }
-  const auto [count, worst] = FindMismatches(actual, expected, tolerance);
+  const Tensor plain = ToPlainType(actual);
+  const auto [count, worst] = PlainTypes::Dispatch(
+      plain.dtype(), [&]<class T>() { return FindMismatches<T>(plain, ToPlainType(expected), tolerance); });
   if (count == 0) return std::nullopt;
   return StrCat(count, " of ", actual.size(), " elements differ; the worst is at ", Coordinates(actual.shape(), worst),
                 ": got ", ElementText(actual, worst), ", expected ", ElementText(expected, worst));

@@ -14,7 +14,7 @@ struct Tolerance {
 };
 
 // Says how `actual` differs from `expected`, or returns nothing if they agree. Types, shapes, and elements other than
-// floats of 16 bits or more must be equal.
+// floats must be equal.
 std::optional<std::string> FindDifference(const Tensor& actual, const Tensor& expected, const Tolerance& tolerance);
 
 }  // namespace caffe2_lite

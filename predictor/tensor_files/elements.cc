@@ -1,26 +1,19 @@
 #include "predictor/tensor_files/elements.h"
 
-#include <array>
-#include <charconv>
 #include <cmath>
 #include <vector>
 
 #include "caffe2_lite/base/check.h"
-#include "caffe2_lite/base/half.h"
+#include "operators/common/converter.h"
+#include "operators/common/number_text.h"
 
 namespace caffe2_lite {
 namespace {
 
-template <class... Params>
-std::string ToChars(Params... params) {
-  std::array<char, 32> text{};
-  return {text.data(), std::to_chars(text.data(), text.data() + text.size(), params...).ptr};
-}
-
 std::string Text(bool value) { return value ? "true" : "false"; }
 std::string Text(const std::string& value) { return Quoted(value); }
 std::string Text(std::integral auto value) { return StrCat(value); }
-std::string Text(std::floating_point auto value) { return NumberText(value); }
+std::string Text(std::floating_point auto value) { return FormatNumber(value); }
 template <class T>
 std::string Text(std::complex<T> value) {
   return StrCat(Text(value.real()), std::signbit(value.imag()) ? '-' : '+', Text(std::abs(value.imag())), 'j');
@@ -36,29 +29,15 @@ Tensor ElementAt(const Tensor& tensor, int64_t index) {
 
 }  // namespace
 
-std::optional<Tensor> ToPlainType(const Tensor& tensor) {
-  const DType dtype = tensor.dtype();
-  if (PlainTypes::kSet.Contains(dtype)) return tensor;
-  if (kHalfTypes.Contains(dtype)) {
-    Tensor floats = Tensor::Uninitialized(DType::kFloat32, tensor.shape());
-    HalvesToFloats(dtype, tensor.raw_data(), floats.mutable_data<float>(), tensor.size());
-    return floats;
-  }
-  const bool is_signed = dtype == DType::kInt4 || dtype == DType::kInt2;
-  if (!is_signed && dtype != DType::kUInt4 && dtype != DType::kUInt2) return std::nullopt;
-  Tensor bytes = Tensor::Uninitialized(is_signed ? DType::kInt8 : DType::kUInt8, tensor.shape());
-  CopyElements(dtype, tensor.raw_data(), bytes.mutable_raw_data(), tensor.size());
-  return bytes;
+Tensor ToPlainType(const Tensor& tensor) {
+  constexpr TypeSet kNarrowIntegers = {DType::kInt4, DType::kUInt4, DType::kInt2, DType::kUInt2};
+  if (PlainTypes::kSet.Contains(tensor.dtype())) return tensor;
+  return Converted(tensor, kNarrowIntegers.Contains(tensor.dtype()) ? DType::kInt8 : DType::kFloat32);
 }
 
-std::string NumberText(float value) { return std::isnan(value) ? "nan" : ToChars(value); }
-std::string NumberText(double value) { return std::isnan(value) ? "nan" : ToChars(value); }
-
 std::string ElementText(const Tensor& tensor, int64_t index) {
-  const Tensor element = ElementAt(tensor, index);
-  const std::optional<Tensor> plain = ToPlainType(element);
-  if (!plain) return "0x" + ToChars(*static_cast<const uint8_t*>(element.raw_data()), 16);
-  return PlainTypes::Dispatch(plain->dtype(), [&]<class T>() { return Text(*plain->data<T>()); });
+  const Tensor element = ToPlainType(ElementAt(tensor, index));
+  return PlainTypes::Dispatch(element.dtype(), [&]<class T>() { return Text(*element.data<T>()); });
 }
 
 std::string Preview(const Tensor& tensor) {

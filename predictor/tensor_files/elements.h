@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <string>
 
 #include "caffe2_lite/base/types.h"
@@ -13,15 +12,10 @@ namespace caffe2_lite {
 // The element types that C++ has.
 using PlainTypes = NumericTypes::With<bool, std::complex<float>, std::complex<double>, std::string>;
 
-// The same values in one of the PlainTypes: halves as float32, and 4- and 2-bit integers as 8-bit ones. Returns nothing
-// for the 8- and 4-bit floats.
-std::optional<Tensor> ToPlainType(const Tensor& tensor);
+// The same values in one of the PlainTypes: narrow floats as float32, and 4- and 2-bit integers as int8.
+Tensor ToPlainType(const Tensor& tensor);
 
-// The shortest text that reads back as the same number. Infinities and NaN read "inf", "-inf" and "nan".
-std::string NumberText(float value);
-std::string NumberText(double value);
-
-// The element at a flat index: `0.25`, `true`, `"text"`, `1-2j`, or the bits `0x3c` of a type that has no plain form.
+// The element at a flat index: `0.25`, `true`, `"text"` or `1-2j`.
 std::string ElementText(const Tensor& tensor, int64_t index);
 
 // The elements in a row, without the middle ones if there are many: "[1, 2, 3, ..., 98, 99, 100]".

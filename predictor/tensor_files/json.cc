@@ -2,9 +2,10 @@
 
 #include <cmath>
 #include <nlohmann/json.hpp>
-#include <optional>
+#include <utility>
 
 #include "caffe2_lite/base/check.h"
+#include "operators/common/number_text.h"
 #include "predictor/tensor_files/elements.h"
 #include "predictor/tensor_files/utf8.h"
 
@@ -19,7 +20,7 @@ std::string Json(std::floating_point auto value) {
   if (std::isnan(value)) return Quoted("NaN");
   if (std::isinf(value)) return Quoted(value > 0 ? "Infinity" : "-Infinity");
   // Without a point a parser would read an integer, and lose the sign of -0.
-  const std::string text = NumberText(value);
+  const std::string text = FormatNumber(value);
   return text.find_first_of(".e") == std::string::npos ? text + ".0" : text;
 }
 
@@ -38,13 +39,12 @@ std::string Json(const std::string& value) {
 // The data is written directly, because a JSON document in memory takes four times the space of a float32 tensor and
 // would print each element with the digits of a float64.
 std::string EncodeJson(const std::string& name, const Tensor& tensor) {
-  const std::optional<Tensor> plain = ToPlainType(tensor);
-  C2L_CHECK(plain.has_value(), "JSON cannot hold ", tensor.dtype(), "; the pb format can");
+  const Tensor plain = ToPlainType(tensor);
   std::string text = StrCat(R"({"name": )", Json(name), R"(, "dtype": ")", tensor.dtype(), R"(", "shape": )",
                             tensor.shape(), R"(, "data": [)");
-  PlainTypes::Dispatch(plain->dtype(), [&]<class T>() {
+  PlainTypes::Dispatch(plain.dtype(), [&]<class T>() {
     std::string_view separator;
-    for (const T& value : plain->values<T>()) {
+    for (const T& value : plain.values<T>()) {
       text += std::exchange(separator, ",");
       text += Json(value);
     }

@@ -62,12 +62,12 @@ TEST(FindDifference, MeasuresComplexNumbersAgainstTheirMagnitude) {
             "1 of 1 elements differ; the worst is at []: got 100-15j, expected 100+0j");
 }
 
-TEST(FindDifference, ComparesHalvesByValueAndEightBitFloatsByBits) {
+TEST(FindDifference, ComparesNarrowFloatsByValue) {
   EXPECT_EQ(FindDifference(FromBits(DType::kFloat16, 0x3C01), FromBits(DType::kFloat16, 0x3C00), kTenth), std::nullopt);
   EXPECT_EQ(FindDifference(FromBits(DType::kFloat16, 0x4000), FromBits(DType::kFloat16, 0x3C00), kTenth),
             "1 of 1 elements differ; the worst is at []: got 2, expected 1");
   EXPECT_EQ(FindDifference(FromBits(DType::kFloat8E5M2, 0x3D), FromBits(DType::kFloat8E5M2, 0x3C), kTenth),
-            "1 of 1 elements differ; the worst is at []: got 0x3d, expected 0x3c");
+            "1 of 1 elements differ; the worst is at []: got 1.25, expected 1");
 }
 
 }  // namespace

@@ -153,11 +153,12 @@ def test_json_escapes_strings() -> None:
 
 
 @pytest.mark.parametrize("dtype", [ml_dtypes.bfloat16, ml_dtypes.int4, ml_dtypes.float8_e5m2])
-def test_types_that_numpy_lacks_need_pb(dtype: type) -> None:
+def test_types_that_numpy_lacks_need_pb_or_json(dtype: type) -> None:
     array: Array = np.array([1, -2, 3]).astype(dtype)
     assert "the pb format can" in run_identity(save_pb(array), "--out=out", status=1)
     assert list(Path("out").iterdir()) == []
     assert read_array(pass_through("x.pb", "pb")).tobytes() == array.tobytes()
+    assert json.loads(pass_through("x.pb", "json").read_text())["data"] == [1, -2, 3]
 
 
 def test_npy_refuses_a_string_that_it_would_shorten() -> None:

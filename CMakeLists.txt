@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(caffe2_lite VERSION 0.1.0 DESCRIPTION "An ONNX inference engine in the style of Caffe2" LANGUAGES C CXX)
 
 option(C2L_BUILD_TESTS "Build the tests, examples and kernel benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(C2L_BUILD_PYTHON "Build the Python package, for the interpreter Python_EXECUTABLE" OFF)
 option(C2L_WARNINGS_AS_ERRORS "Fail on compiler warnings" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -33,7 +34,7 @@ add_custom_command(
   VERBATIM)
 
 c2l_sources(library_sources caffe2_lite operators onnx_import predictor)
-list(FILTER library_sources EXCLUDE REGEX "/predictor/cli/")
+list(FILTER library_sources EXCLUDE REGEX "/predictor/(cli|python)/")
 add_library(caffe2_lite SHARED ${library_sources} "${generated}/caffe2_lite/net.pb.cc")
 add_library(caffe2_lite::caffe2_lite ALIAS caffe2_lite)
 target_compile_features(caffe2_lite PUBLIC cxx_std_20)
@@ -51,6 +52,10 @@ c2l_sources(cli_sources predictor/cli)
 add_executable(c2l ${cli_sources})
 target_compile_definitions(c2l PRIVATE C2L_VERSION="${PROJECT_VERSION}")
 target_link_libraries(c2l PRIVATE caffe2_lite gflags glog::glog)
+
+if(C2L_BUILD_PYTHON)
+  add_subdirectory(predictor/python)
+endif()
 
 if(C2L_BUILD_TESTS)
   enable_testing()

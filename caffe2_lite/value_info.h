@@ -27,6 +27,7 @@ struct ValueInfo {
   std::optional<std::vector<Dimension>> shape = {};  // Absent when the rank is not declared.
   bool is_optional = false;                          // An empty blob is a valid value.
   bool has_default = false;                          // An input that need not be fed.
+  DType key_dtype = DType::kUndefined;               // Of a map, or of the maps inside a sequence.
 
   bool operator==(const ValueInfo&) const = default;
 };

@@ -98,6 +98,7 @@ void DecodeType(const onnx::TypeProto& type, ValueInfo& info) {
   } else if (type.has_map_type()) {
     DecodeType(type.map_type().value_type(), info);
     info.kind = Blob::Kind::kMap;
+    if (type.map_type().key_type() != 0) info.key_dtype = DTypeFromNumber(type.map_type().key_type());
   } else if (type.has_optional_type()) {
     DecodeType(type.optional_type().elem_type(), info);
   }

@@ -1,10 +1,8 @@
 #include "predictor/model.h"
 
 #include <algorithm>
-#include <ranges>
 #include <utility>
 
-#include "caffe2_lite/base/describe.h"
 #include "caffe2_lite/base/small_buffer.h"
 #include "caffe2_lite/execution/workspace_access.h"
 #include "caffe2_lite/net.pb.h"
@@ -31,11 +29,44 @@ std::optional<TensorInfo> FixedInfo(const ValueInfo& info) {
   return fixed;
 }
 
-// A result owns its memory, but an input may be a view of the caller's.
-Tensor Owned(Tensor result, const TensorMap& inputs) {
-  const auto shares = [&](const auto& input) { return input.second.raw_data() == result.raw_data(); };
-  return std::ranges::any_of(inputs, shares) ? result.Clone() : std::move(result);
-}
+// A result owns its memory, but an input may be a view of the caller's. This copies what the two would share.
+class InputMemory {
+ public:
+  explicit InputMemory(std::span<const NamedBlob> inputs) {
+    addresses_.reserve(inputs.size());
+    for (const NamedBlob& input : inputs) Add(input.blob);
+    std::ranges::sort(addresses_);
+  }
+
+  void Detach(Blob& result) const {
+    if (result.is_tensor()) {
+      if (Holds(result.tensor())) result = result.tensor().Clone();
+    } else if (result.kind() == Blob::Kind::kMap) {
+      const auto& [keys, values] = result.map();
+      if (Holds(keys) || Holds(values)) result = Blob(Blob::Map{keys.Clone(), values.Clone()});
+    } else if (result.kind() == Blob::Kind::kSequence) {
+      Blob::Sequence elements = result.sequence();
+      for (Blob& element : elements) Detach(element);
+      result = Blob(std::move(elements));
+    }
+  }
+
+ private:
+  void Add(const Blob& blob) {
+    if (blob.is_tensor()) {
+      addresses_.push_back(blob.tensor().raw_data());
+    } else if (blob.kind() == Blob::Kind::kMap) {
+      addresses_.push_back(blob.map().keys.raw_data());
+      addresses_.push_back(blob.map().values.raw_data());
+    } else if (blob.kind() == Blob::Kind::kSequence) {
+      for (const Blob& element : blob.sequence()) Add(element);
+    }
+  }
+
+  bool Holds(const Tensor& tensor) const { return std::ranges::binary_search(addresses_, tensor.raw_data()); }
+
+  std::vector<const void*> addresses_;
+};
 
 }  // namespace
 
@@ -61,7 +92,12 @@ void Predictor::Model::PrepareMainProgram() const {
 
 std::shared_ptr<const Predictor::Model::Entry> Predictor::Model::Compile(
     const std::vector<std::string>& feeds, const std::vector<std::string>& fetches) const {
-  const auto constants = [&](const std::string& name) { return WorkspaceAccess::Find(weights_, name); };
+  const Blob empty;
+  const auto constants = [&](const std::string& name) {
+    if (const Blob* weight = WorkspaceAccess::Find(weights_, name)) return weight;
+    const ValueInfo* input = signature_.FindInput(name);
+    return input != nullptr && input->is_optional ? &empty : nullptr;
+  };
   GraphRequest request = {nets_.predict, {}, fetches, constants, &nets_.init};
   std::vector<ValueInfo> infos;
   for (const std::string& name : feeds) {
@@ -75,12 +111,12 @@ std::shared_ptr<const Predictor::Model::Entry> Predictor::Model::Compile(
       new Entry{std::move(infos), fetches, {WorkspaceAccess::RuntimeOf(weights_), request}});
 }
 
-bool Predictor::Model::Entry::Serves(const TensorMap& inputs, const std::vector<std::string>& fetch) const {
-  return fetch == fetches && std::ranges::equal(inputs | std::views::keys, feeds, {}, {}, &ValueInfo::name);
+bool Predictor::Model::Entry::Serves(SortedInputs inputs, const std::vector<std::string>& fetch) const {
+  return fetch == fetches && std::ranges::equal(inputs, feeds, {}, &NamedBlob::name, &ValueInfo::name);
 }
 
 std::shared_ptr<const Predictor::Model::Entry> Predictor::Model::OtherEntry(
-    const TensorMap& inputs, const std::vector<std::string>& fetches) const {
+    SortedInputs inputs, const std::vector<std::string>& fetches) const {
   std::unique_lock lock(mutex_);
   const auto found = std::ranges::find_if(others_, [&](const auto& entry) { return entry->Serves(inputs, fetches); });
   if (found != others_.end()) {
@@ -88,8 +124,9 @@ std::shared_ptr<const Predictor::Model::Entry> Predictor::Model::OtherEntry(
     return others_.front();
   }
   lock.unlock();
-  const auto names = inputs | std::views::keys;
-  std::shared_ptr<const Entry> entry = Compile({names.begin(), names.end()}, fetches);
+  std::vector<std::string> names;
+  for (const NamedBlob* input : inputs) names.emplace_back(input->name);
+  std::shared_ptr<const Entry> entry = Compile(names, fetches);
   lock.lock();
   if (others_.size() == kMaxOtherPrograms) others_.pop_back();
   others_.insert(others_.begin(), entry);
@@ -112,28 +149,25 @@ std::vector<Blob> Predictor::Model::RunWithCaller(const Program& program, std::s
   return results;
 }
 
-TensorMap Predictor::Model::Run(const TensorMap& inputs, const std::vector<std::string>& fetch,
-                                Profile* profile) const {
-  const std::vector<std::string>& fetches = fetch.empty() ? main_->fetches : fetch;
-  const std::shared_ptr<const Entry> other = main_->Serves(inputs, fetches) ? nullptr : OtherEntry(inputs, fetches);
+std::vector<Blob> Predictor::Model::Run(std::span<const NamedBlob> inputs, const std::vector<std::string>& fetch,
+                                        Profile* profile) const {
+  SmallBuffer<const NamedBlob*> sorted(inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) sorted[i] = &inputs[i];
+  std::ranges::sort(sorted.span(), {}, &NamedBlob::name);
+  const std::vector<std::string>& fetches = FetchedNames(fetch);
+  const std::shared_ptr<const Entry> other =
+      main_->Serves(sorted.span(), fetches) ? nullptr : OtherEntry(sorted.span(), fetches);
   const Entry& entry = other != nullptr ? *other : *main_;
 
-  std::vector<Blob> blobs;
-  blobs.reserve(inputs.size());
   SmallBuffer<const Blob*> feeds(inputs.size());
-  for (const auto& [name, tensor] : inputs) {
-    const size_t index = blobs.size();
-    CheckFeed(entry.feeds[index], tensor);
-    feeds[index] = &blobs.emplace_back(tensor);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    CheckFeed(entry.feeds[i], sorted[i]->blob);
+    feeds[i] = &sorted[i]->blob;
   }
   std::vector<Blob> results = RunWithCaller(entry.program, feeds.span(), profile);
-
-  TensorMap outputs;
-  for (size_t i = 0; i < results.size(); ++i) {
-    C2L_CHECK(results[i].is_tensor(), Quoted(fetches[i]), " is ", Describe(results[i]), ", not a tensor");
-    outputs.emplace(fetches[i], Owned(std::move(results[i]).tensor(), inputs));
-  }
-  return outputs;
+  const InputMemory input_memory(inputs);
+  for (Blob& result : results) input_memory.Detach(result);
+  return results;
 }
 
 const NetDef& Predictor::Model::def() const {

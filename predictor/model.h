@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <mutex>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -16,8 +17,14 @@ class Predictor::Model {
  public:
   Model(NetPair nets, const Options& options);
 
-  // No names in `fetch` means the model's outputs. `profile` may be null.
-  TensorMap Run(const TensorMap& inputs, const std::vector<std::string>& fetch, Profile* profile) const;
+  // Returns the blobs in the order of FetchedNames. `profile` may be null.
+  std::vector<Blob> Run(std::span<const NamedBlob> inputs, const std::vector<std::string>& fetch,
+                        Profile* profile) const;
+
+  // No names in `fetch` means the model's outputs.
+  const std::vector<std::string>& FetchedNames(const std::vector<std::string>& fetch) const {
+    return fetch.empty() ? main_->fetches : fetch;
+  }
 
   const NetPair& nets() const { return nets_; }
   const Signature& signature() const { return signature_; }
@@ -26,11 +33,13 @@ class Predictor::Model {
   const NetDef& def() const;
 
  private:
+  using SortedInputs = std::span<const NamedBlob* const>;
+
   // One way of calling.
   struct Entry {
-    bool Serves(const TensorMap& inputs, const std::vector<std::string>& fetch) const;
+    bool Serves(SortedInputs inputs, const std::vector<std::string>& fetch) const;
 
-    std::vector<ValueInfo> feeds;  // Sorted by name, as a TensorMap is.
+    std::vector<ValueInfo> feeds;  // Sorted by name.
     std::vector<std::string> fetches;
     Program program;
   };
@@ -38,7 +47,7 @@ class Predictor::Model {
   std::shared_ptr<const Entry> Compile(const std::vector<std::string>& feeds,
                                        const std::vector<std::string>& fetches) const;
   void PrepareMainProgram() const;
-  std::shared_ptr<const Entry> OtherEntry(const TensorMap& inputs, const std::vector<std::string>& fetches) const;
+  std::shared_ptr<const Entry> OtherEntry(SortedInputs inputs, const std::vector<std::string>& fetches) const;
   std::vector<Blob> RunWithCaller(const Program& program, std::span<const Blob* const> feeds, Profile* profile) const;
 
   NetPair nets_;

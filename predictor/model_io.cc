@@ -1,5 +1,7 @@
 #include "predictor/model_io.h"
 
+#include <algorithm>
+#include <memory>
 #include <system_error>
 
 #include "caffe2_lite/base/check.h"
@@ -65,6 +67,12 @@ NetPair LoadModel(const fs::path& path) { return Load(path).nets; }
 
 NetPair LoadModel(const SharedBytes& bytes) try { return FindModel(bytes).Load(); } catch (const Error& error) {
   Fail("cannot load the buffer: ", error.what());
+}
+
+NetPair LoadModel(std::span<const std::byte> bytes) {
+  const auto copy = std::static_pointer_cast<std::byte>(AllocateHost(bytes.size()));
+  std::ranges::copy(bytes, copy.get());
+  return LoadModel(SharedBytes{copy, bytes.size()});
 }
 
 void ConvertModel(const fs::path& from, const fs::path& to, ModelFormat format) {

@@ -1,7 +1,9 @@
 // Models on disk, in any of their forms.
 #pragma once
 
+#include <cstddef>
 #include <filesystem>
+#include <span>
 
 #include "caffe2_lite/base/memory.h"
 #include "caffe2_lite/net/net.h"
@@ -11,6 +13,8 @@ namespace caffe2_lite {
 // See Predictor::Load. A file's kind is told by its content.
 NetPair LoadModel(const std::filesystem::path& path);
 NetPair LoadModel(const SharedBytes& bytes);
+// Copies the bytes, since weights are views of what they were read from.
+NetPair LoadModel(std::span<const std::byte> bytes);
 
 enum class ModelFormat : uint8_t {
   kNets,      // A folder with init_net.pb and predict_net.pb.

@@ -1,8 +1,8 @@
 #include "caffe2_lite/predictor.h"
 
-#include <algorithm>
 #include <utility>
 
+#include "caffe2_lite/base/describe.h"
 #include "caffe2_lite/device/device.h"
 #include "caffe2_lite/net/net_proto.h"
 #include "predictor/model.h"
@@ -19,6 +19,29 @@ std::vector<std::string> NamesOf(const std::vector<ValueInfo>& infos) {
   return names;
 }
 
+template <class Map>
+std::vector<NamedBlob> ToNamedBlobs(const Map& map) {
+  std::vector<NamedBlob> blobs;
+  blobs.reserve(map.size());
+  for (const auto& [name, value] : map) blobs.push_back({name, value});
+  return blobs;
+}
+
+BlobMap ToBlobMap(const std::vector<std::string>& names, std::vector<Blob> blobs) {
+  BlobMap map;
+  for (size_t i = 0; i < blobs.size(); ++i) map.emplace(names[i], std::move(blobs[i]));
+  return map;
+}
+
+TensorMap ToTensorMap(const std::vector<std::string>& names, std::vector<Blob> blobs) {
+  TensorMap map;
+  for (size_t i = 0; i < blobs.size(); ++i) {
+    C2L_CHECK(blobs[i].is_tensor(), Quoted(names[i]), " is ", Describe(blobs[i]), ", not a tensor; use RunBlobs");
+    map.emplace(names[i], std::move(blobs[i]).tensor());
+  }
+  return map;
+}
+
 }  // namespace
 
 Predictor Predictor::Load(const std::filesystem::path& path, const Options& options) {
@@ -26,10 +49,7 @@ Predictor Predictor::Load(const std::filesystem::path& path, const Options& opti
 }
 
 Predictor Predictor::LoadFromBuffer(std::span<const std::byte> bytes, const Options& options) {
-  // Weights are views of the bytes that they were read from, so those must be ours.
-  const auto copy = std::static_pointer_cast<std::byte>(AllocateHost(bytes.size()));
-  std::ranges::copy(bytes, copy.get());
-  return PredictorAccess::FromNets(LoadModel(SharedBytes{copy, bytes.size()}), options);
+  return PredictorAccess::FromNets(LoadModel(bytes), options);
 }
 
 Predictor::Predictor(const NetDef& init_net, const NetDef& predict_net, const Options& options)
@@ -38,7 +58,11 @@ Predictor::Predictor(const NetDef& init_net, const NetDef& predict_net, const Op
 Predictor::Predictor(std::shared_ptr<const Model> model) : model_(std::move(model)) {}
 
 TensorMap Predictor::Run(const TensorMap& inputs, const RunOptions& options) const {
-  return model_->Run(inputs, options.fetch, nullptr);
+  return ToTensorMap(model_->FetchedNames(options.fetch), model_->Run(ToNamedBlobs(inputs), options.fetch, nullptr));
+}
+
+BlobMap Predictor::RunBlobs(const BlobMap& inputs, const RunOptions& options) const {
+  return ToBlobMap(model_->FetchedNames(options.fetch), model_->Run(ToNamedBlobs(inputs), options.fetch, nullptr));
 }
 
 const std::vector<ValueInfo>& Predictor::inputs() const { return model_->signature().inputs(); }
@@ -64,9 +88,14 @@ const NetPair& PredictorAccess::NetsOf(const Predictor& predictor) { return pred
 
 const Signature& PredictorAccess::SignatureOf(const Predictor& predictor) { return predictor.model_->signature(); }
 
-TensorMap PredictorAccess::RunProfiled(const Predictor& predictor, const TensorMap& inputs, const RunOptions& options,
-                                       Profile& profile) {
-  return predictor.model_->Run(inputs, options.fetch, &profile);
+std::vector<Blob> PredictorAccess::Run(const Predictor& predictor, std::span<const NamedBlob> inputs,
+                                       const std::vector<std::string>& fetch) {
+  return predictor.model_->Run(inputs, fetch, nullptr);
+}
+
+void PredictorAccess::RunProfiled(const Predictor& predictor, const BlobMap& inputs, const RunOptions& options,
+                                  Profile& profile) {
+  predictor.model_->Run(ToNamedBlobs(inputs), options.fetch, &profile);
 }
 
 const Program& PredictorAccess::MainProgramOf(const Predictor& predictor) { return predictor.model_->main_program(); }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -12,16 +13,20 @@
 
 namespace caffe2_lite {
 
-// What the CLI and the tests need from a Predictor, and users do not.
+// What the CLI, the Python package and the tests need from a Predictor, and users do not.
 struct PredictorAccess {
   static Predictor FromNets(NetPair nets, const Options& options);
 
   static const NetPair& NetsOf(const Predictor& predictor);
   static const Signature& SignatureOf(const Predictor& predictor);
 
-  // Predictor::Run, which also adds the time of each operator to `profile`.
-  static TensorMap RunProfiled(const Predictor& predictor, const TensorMap& inputs, const RunOptions& options,
-                               Profile& profile);
+  // Predictor::RunBlobs without the maps. It returns the blobs in the order of `fetch`.
+  static std::vector<Blob> Run(const Predictor& predictor, std::span<const NamedBlob> inputs,
+                               const std::vector<std::string>& fetch);
+
+  // Runs, and adds the time of each operator to `profile`.
+  static void RunProfiled(const Predictor& predictor, const BlobMap& inputs, const RunOptions& options,
+                          Profile& profile);
 
   // The Program that runs when just the inputs without a default are fed, and the outputs are fetched.
   static const Program& MainProgramOf(const Predictor& predictor);

@@ -6,6 +6,41 @@
 #include "caffe2_lite/base/describe.h"
 
 namespace caffe2_lite {
+namespace {
+
+bool Allows(DType declared, DType given) { return declared == DType::kUndefined || declared == given; }
+
+// The first tensor or map in the blob that is not of the declared types, or null. Shapes do not count, since what
+// exporters declare for the elements of a sequence is often wrong.
+const Blob* FindMisfit(const ValueInfo& declared, const Blob& blob) {
+  switch (blob.kind()) {
+    case Blob::Kind::kTensor:
+      return declared.key_dtype == DType::kUndefined && Allows(declared.dtype, blob.tensor().dtype()) ? nullptr : &blob;
+    case Blob::Kind::kMap:
+      return declared.key_dtype == blob.map().keys.dtype() && Allows(declared.dtype, blob.map().values.dtype())
+                 ? nullptr
+                 : &blob;
+    case Blob::Kind::kSequence:
+      for (const Blob& element : blob.sequence()) {
+        if (const Blob* misfit = FindMisfit(declared, element)) return misfit;
+      }
+      return nullptr;
+    case Blob::Kind::kEmpty: break;
+  }
+  return &blob;
+}
+
+bool HasDeclaredShape(const ValueInfo& declared, const Blob& blob) {
+  const auto fits = [](const Dimension& dimension, int64_t size) { return dimension.size.value_or(size) == size; };
+  return !blob.is_tensor() || !declared.shape || std::ranges::equal(*declared.shape, blob.tensor().shape(), fits);
+}
+
+std::string DescribeWithTypes(const Blob& blob) {
+  if (blob.kind() != Blob::Kind::kMap) return Describe(blob);
+  return StrCat("a map from ", blob.map().keys.dtype(), " to ", blob.map().values.dtype());
+}
+
+}  // namespace
 
 Signature::Signature(const NetPair& nets) : inputs_(nets.predict.input_info) {
   for (std::string& name : WrittenNames(nets.init)) names_.insert(std::move(name));
@@ -52,13 +87,13 @@ void Signature::CheckName(const std::string& name, std::string_view use) const {
        list(outputs_));
 }
 
-void CheckFeed(const ValueInfo& declared, const Tensor& tensor) {
-  const auto fits = [](const Dimension& dimension, int64_t size) { return dimension.size.value_or(size) == size; };
-  C2L_CHECK(declared.kind == Blob::Kind::kTensor &&
-                (declared.dtype == DType::kUndefined || declared.dtype == tensor.dtype()) &&
-                (!declared.shape || std::ranges::equal(*declared.shape, tensor.shape(), fits)),
-            "the input ", Quoted(declared.name), " is ", tensor.dtype(), tensor.shape(), " but the model takes ",
-            Describe(declared));
+void CheckFeed(const ValueInfo& declared, const Blob& blob) {
+  if (declared.kind == Blob::Kind::kTensor && declared.dtype == DType::kUndefined && !declared.shape) return;
+  if (declared.is_optional && blob.empty()) return;
+  const Blob* misfit =
+      blob.kind() == declared.kind && HasDeclaredShape(declared, blob) ? FindMisfit(declared, blob) : &blob;
+  C2L_CHECK(misfit == nullptr, "the input ", Quoted(declared.name), misfit == &blob ? " is " : " holds ",
+            DescribeWithTypes(*misfit), " but the model takes ", Describe(declared));
 }
 
 }  // namespace caffe2_lite

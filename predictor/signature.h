@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <unordered_set>
 #include <vector>
 
@@ -35,7 +36,13 @@ class Signature {
   std::unordered_set<std::string> names_;
 };
 
-// Throws unless the tensor has the declared type, rank and fixed dimensions.
-void CheckFeed(const ValueInfo& declared, const Tensor& tensor);
+struct NamedBlob {
+  std::string_view name;
+  Blob blob;
+};
+
+// Throws unless the blob has the declared kind and element types and, if it is a tensor, the declared rank and fixed
+// dimensions. Where nothing is declared, any blob will do.
+void CheckFeed(const ValueInfo& declared, const Blob& blob);
 
 }  // namespace caffe2_lite

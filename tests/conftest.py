@@ -1,6 +1,11 @@
+import sys
 from pathlib import Path
 
 import pytest
+
+from programs import BUILD
+
+sys.path.insert(0, str(BUILD / "python"))
 
 
 @pytest.fixture(autouse=True)

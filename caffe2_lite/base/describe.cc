@@ -28,8 +28,12 @@ std::string Describe(const Blob& blob) {
 
 std::string Describe(const ValueInfo& info) {
   std::string text = info.is_optional ? "optional " : "";
-  if (info.kind != Blob::Kind::kTensor) text += StrCat(KindName(info.kind), " of ");
-  text += info.dtype == DType::kUndefined ? "any" : DTypeName(info.dtype);
+  const auto name = [](DType dtype) { return dtype == DType::kUndefined ? "any" : DTypeName(dtype); };
+  if (info.kind == Blob::Kind::kSequence) text += "sequence of ";
+  if (info.kind == Blob::Kind::kMap || info.key_dtype != DType::kUndefined) {
+    return StrCat(text, "map from ", name(info.key_dtype), " to ", name(info.dtype));
+  }
+  text += name(info.dtype);
   if (!info.shape) return text + "[...]";
   std::vector<std::string> dims;
   for (const Dimension& dim : *info.shape) {

@@ -1,6 +1,7 @@
 #include "caffe2_lite/execution/planner.h"
 
 #include <algorithm>
+#include <deque>
 #include <unordered_map>
 #include <utility>
 
@@ -87,9 +88,9 @@ class Planner {
     const Slot& slot = SlotOf(*value, node);
     if (slot.known) return {&slot.info, &*slot.known, value->constant.has_value()};
     if (!node.schema->ReadsValueOf(index)) return {&slot.info};
-    // The caller's memory may change later, so the Plan keeps its own copy to compare with.
-    const Tensor& contents = live_(*value).blob->tensor();
-    plan_.inputs[storages_[slot.storage].input].contents = contents.Clone();
+    // The caller's memory may change later, so the Plan keeps its own copy, which is also what a kernel may keep.
+    const Tensor& contents = contents_.emplace_back(live_(*value).blob->tensor().Clone());
+    plan_.inputs[storages_[slot.storage].input].contents = contents;
     return {&slot.info, &contents};
   }
 
@@ -215,6 +216,7 @@ class Planner {
   std::unordered_map<const Value*, Slot> slots_;
   std::vector<const Value*> produced_;
   std::vector<Storage> storages_;
+  std::deque<Tensor> contents_;
   std::vector<PendingStep> pending_;  // One for each of the Plan's steps.
 };
 

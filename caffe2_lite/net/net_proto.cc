@@ -54,7 +54,8 @@ ValueInfo Decode(const ValueInfoProto& proto) {
   ValueInfo info{.name = proto.name(),
                  .dtype = FromProto(proto.data_type()),
                  .is_optional = proto.is_optional(),
-                 .has_default = proto.has_default()};
+                 .has_default = proto.has_default(),
+                 .key_dtype = FromProto(proto.key_type())};
   if (proto.kind() == ValueInfoProto::SEQUENCE) info.kind = Blob::Kind::kSequence;
   if (proto.kind() == ValueInfoProto::MAP) info.kind = Blob::Kind::kMap;
   if (proto.has_shape()) {
@@ -101,6 +102,7 @@ void Encode(const ValueInfo& info, ValueInfoProto& proto) {
   if (info.kind == Blob::Kind::kSequence) proto.set_kind(ValueInfoProto::SEQUENCE);
   if (info.kind == Blob::Kind::kMap) proto.set_kind(ValueInfoProto::MAP);
   if (info.dtype != DType::kUndefined) proto.set_data_type(ToProto(info.dtype));
+  if (info.key_dtype != DType::kUndefined) proto.set_key_type(ToProto(info.key_dtype));
   if (info.is_optional) proto.set_is_optional(true);
   if (info.has_default) proto.set_has_default(true);
   if (!info.shape) return;

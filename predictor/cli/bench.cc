@@ -158,7 +158,9 @@ int Bench(Operands operands) {
 
   // Reading the clock around each operator takes time, so these runs are no part of the latency.
   Profile profile;
-  const size_t runs = Repeat(kProfiled, [&] { PredictorAccess::RunProfiled(*predictor, feeds, {}, profile); }).size();
+  const size_t runs = Repeat(kProfiled, [&] {
+                        PredictorAccess::RunProfiled(*predictor, {feeds.begin(), feeds.end()}, {}, profile);
+                      }).size();
   PrintProfile(profile, runs);
   return kExitSuccess;
 }

@@ -11,7 +11,8 @@ import onnx.parser
 
 ROOT = Path(__file__).resolve().parents[2]
 CASES = ROOT / "tests" / "data" / "cases"
-BIN = Path(os.environ.get("C2L_BUILD_DIR", ROOT / "build")).resolve() / "bin"
+BUILD = Path(os.environ.get("C2L_BUILD_DIR", ROOT / "build")).resolve()
+BIN = BUILD / "bin"
 
 HANG_SECONDS = 120
 

@@ -2,12 +2,14 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "caffe2_lite/blob.h"
 #include "caffe2_lite/error.h"
 #include "caffe2_lite/options.h"
 #include "caffe2_lite/tensor.h"
@@ -15,6 +17,8 @@
 #include "caffe2_lite/workspace.h"
 
 namespace caffe2_lite {
+
+using BlobMap = std::map<std::string, Blob>;
 
 struct RunOptions {
   // The blobs to return, which may be any that the nets name. Empty means the model's outputs.
@@ -37,6 +41,9 @@ class Predictor {
   // Runs only what the fetched blobs need. Besides the model's inputs, `inputs` may stand in for a weight or for any
   // other blob, for this call. The first call with a new set of names, or with new shapes, takes longer.
   TensorMap Run(const TensorMap& inputs, const RunOptions& options = {}) const;
+
+  // The same for a model that takes or gives sequences, maps or optionals. An optional input that is not fed is empty.
+  BlobMap RunBlobs(const BlobMap& inputs, const RunOptions& options = {}) const;
 
   // In the model's order. The inputs include those that have a default.
   const std::vector<ValueInfo>& inputs() const;

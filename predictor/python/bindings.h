@@ -1,0 +1,38 @@
+// What the module's classes share.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <string>
+
+#include "caffe2_lite/base/check.h"
+#include "caffe2_lite/workspace.h"
+
+namespace caffe2_lite::python {
+
+namespace nb = nanobind;
+
+void BindPredictor(nb::module_& module);
+void BindWorkspace(nb::module_& module);
+
+// A Python Workspace that owns this one.
+nb::object ToPython(Workspace workspace);
+
+// The bytes of a message of Python's protobuf, or the given bytes themselves.
+std::string Serialize(nb::handle message);
+
+template <class Message>
+Message ParseAs(nb::handle message) {
+  Message parsed;
+  C2L_CHECK(parsed.ParseFromString(Serialize(message)), "the message is corrupt or not a ",
+            Message::descriptor()->name());
+  return parsed;
+}
+
+template <class Function>
+auto WithoutGil(const Function& function) {
+  const nb::gil_scoped_release released;
+  return function();
+}
+
+}  // namespace caffe2_lite::python

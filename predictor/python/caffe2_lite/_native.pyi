@@ -1,0 +1,118 @@
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, Protocol, TypeAlias, final
+
+import numpy as np
+
+# A blob is an array for a tensor, a list for a sequence, a dict for a map, or None for an empty optional. Which one is
+# known only from the model.
+_Blob: TypeAlias = Any
+_Model: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
+
+class _Message(Protocol):
+    def SerializeToString(self) -> bytes: ...
+
+__version__: str
+
+class Error(RuntimeError):
+    """A bad model, a bad input or a bad request."""
+
+@final
+class ValueInfo:
+    """What a model declares about one of its inputs or outputs."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def kind(self) -> Literal["tensor", "sequence", "map"]: ...
+    @property
+    def dtype(self) -> np.dtype[Any] | None:
+        """The type of the tensor, or of the tensors or values inside. None if it is not declared."""
+    @property
+    def key_dtype(self) -> np.dtype[Any] | None:
+        """The key type of a map, or of the maps inside a sequence."""
+    @property
+    def shape(self) -> tuple[int | str | None, ...] | None:
+        """A free dimension is its name, or None. The whole is None if the rank is not declared."""
+    @property
+    def is_optional(self) -> bool:
+        """Whether None is a valid value."""
+    @property
+    def has_default(self) -> bool:
+        """Whether this is an input for which the model holds a value."""
+
+@final
+class Predictor:
+    """A loaded model, which any number of threads may run at once."""
+
+    def __init__(self, model: _Model, device: str = "cpu", threads: int = 0, optimize: bool = True) -> None:
+        """Loads an ONNX file, a zip archive or a model folder from its path, or a file from its bytes.
+
+        `threads` is the most that work on one call, where 0 means one for each CPU. `optimize=False` turns off the
+        rewrites and the tuned kernels.
+        """
+    @staticmethod
+    def from_nets(
+        init_net: _Message | bytes,
+        predict_net: _Message | bytes,
+        device: str = "cpu",
+        threads: int = 0,
+        optimize: bool = True,
+    ) -> Predictor:
+        """Loads a pair of NetDefs, and runs the init net."""
+    def run(self, inputs: Mapping[str, _Blob], fetch: Iterable[str] | None = None) -> dict[str, _Blob]:
+        """Returns the model's outputs, or the blobs named in `fetch`, as a dict in that order.
+
+        Any blob may be fed or fetched. The arrays in `inputs` are read in place, and must not change during the call.
+        """
+    @property
+    def inputs(self) -> list[ValueInfo]:
+        """In the model's order, including those that have a default."""
+    @property
+    def outputs(self) -> list[ValueInfo]: ...
+    @property
+    def input_names(self) -> list[str]: ...
+    @property
+    def output_names(self) -> list[str]: ...
+    def create_workspace(self) -> Workspace:
+        """A new workspace that sees the weights. What is written to it does not change the Predictor."""
+    @staticmethod
+    def supports_device(device: str) -> bool: ...
+
+@final
+class Workspace:
+    """Named blobs, and the nets that read and write them. The methods have Caffe2's names."""
+
+    def __init__(self, device: str = "cpu", threads: int = 0, optimize: bool = True) -> None: ...
+    def CreateChild(self) -> Workspace:
+        """A workspace that sees this one's blobs, and keeps what it writes to itself."""
+    def CreateBlob(self, name: str) -> None:
+        """Adds an empty blob, unless the name is already visible."""
+    def FeedBlob(self, name: str, value: _Blob) -> None:
+        """Stores a copy of the value."""
+    def FetchBlob(self, name: str) -> _Blob:
+        """Returns a copy of the blob."""
+    def HasBlob(self, name: str) -> bool: ...
+    def RemoveBlob(self, name: str) -> bool:
+        """Returns False if this workspace itself has no such blob."""
+    def Blobs(self) -> list[str]:
+        """Sorted names, with those of the parents."""
+    def LocalBlobs(self) -> list[str]: ...
+    def CreateNet(self, net: _Message | bytes, overwrite: bool = False) -> None:
+        """Checks a NetDef and keeps it under its name. Every blob that it reads must exist."""
+    def RunNet(self, name: str) -> None:
+        """Runs a created net, and keeps every blob that it writes."""
+    def DeleteNet(self, name: str) -> bool: ...
+    def Nets(self) -> list[str]: ...
+    def RunNetOnce(self, net: _Message | bytes) -> None: ...
+    def RunOperatorOnce(self, op: _Message | bytes) -> None: ...
+
+def load_nets(model: _Model) -> tuple[bytes, bytes]: ...
+def run_node(
+    node: _Message | bytes,
+    inputs: list[_Blob],
+    opset: int | None,
+    device: str = "cpu",
+    threads: int = 0,
+    optimize: bool = True,
+) -> list[_Blob]: ...

@@ -1,0 +1,68 @@
+// The extension module. Its types and documentation are in caffe2_lite/_native.pyi.
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+
+#include <cstring>
+#include <exception>
+
+#include "caffe2_lite/onnx_node.h"
+#include "predictor/python/bindings.h"
+#include "predictor/python/values.h"
+
+namespace caffe2_lite::python {
+namespace {
+
+// A message may quote bytes of a damaged file, which nanobind's own translation would fail to decode.
+void TranslateError(const std::exception_ptr& exception, void* type) {
+  try {
+    std::rethrow_exception(exception);
+  } catch (const Error& error) {
+    const auto length = static_cast<Py_ssize_t>(std::strlen(error.what()));
+    const nb::object message = nb::steal(PyUnicode_DecodeUTF8(error.what(), length, "backslashreplace"));
+    if (message.is_valid()) PyErr_SetObject(static_cast<PyObject*>(type), message.ptr());
+  }
+}
+
+void BindError(nb::module_& module) {
+  PyObject* const type = PyErr_NewExceptionWithDoc("caffe2_lite.Error", "A bad model, a bad input or a bad request.",
+                                                   PyExc_RuntimeError, nullptr);
+  if (type == nullptr) throw nb::python_error();
+  module.attr("Error") = nb::handle(type);
+  nb::register_exception_translator(TranslateError, type);
+}
+
+nb::object RunNode(nb::handle node, const nb::list& inputs, std::optional<int64_t> opset, std::string device,
+                   int threads, bool optimize) {
+  const std::string bytes = Serialize(node);
+  BlobReader reader;
+  const Blob blobs = reader.Read(inputs, nullptr);
+  return ToPython(Blob(
+      WithoutGil([&] { return RunOnnxNode(bytes, blobs.sequence(), opset, {std::move(device), threads, optimize}); })));
+}
+
+}  // namespace
+
+std::string Serialize(nb::handle message) {
+  if (nb::isinstance<nb::bytes>(message)) {
+    const auto bytes = nb::borrow<nb::bytes>(message);
+    return {bytes.c_str(), bytes.size()};
+  }
+  if (!nb::hasattr(message, "SerializeToString")) throw nb::type_error("expected a protobuf message or its bytes");
+  return Serialize(message.attr("SerializeToString")());
+}
+
+}  // namespace caffe2_lite::python
+
+NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param): nanobind declares it.
+  namespace python = caffe2_lite::python;
+  using nanobind::arg;
+  // A daemon thread may still hold a Predictor at exit.
+  nanobind::set_leak_warnings(false);
+  python::ImportNumPy();
+  python::BindError(module);
+  python::BindWorkspace(module);
+  python::BindPredictor(module);
+  module.def("run_node", python::RunNode, arg("node"), arg("inputs"), arg("opset").none(), arg("device") = "cpu",
+             arg("threads") = 0, arg("optimize") = true);
+  module.attr("__version__") = C2L_VERSION;
+}

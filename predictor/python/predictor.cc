@@ -1,0 +1,169 @@
+#include "caffe2_lite/predictor.h"
+
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include <climits>
+#include <memory>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "caffe2_lite/base/describe.h"
+#include "caffe2_lite/net.pb.h"
+#include "caffe2_lite/net/net_proto.h"
+#include "predictor/model_io.h"
+#include "predictor/predictor_access.h"
+#include "predictor/python/bindings.h"
+#include "predictor/python/values.h"
+
+namespace caffe2_lite::python {
+namespace {
+
+// A model is a path or its bytes.
+NetPair LoadNets(nb::handle model) {
+  if (PyObject_CheckBuffer(model.ptr()) == 0) {
+    std::filesystem::path path;
+    if (!nb::try_cast(model, path)) throw nb::type_error("a model must be a path or bytes");
+    return WithoutGil([&] { return LoadModel(path); });
+  }
+  const nb::bytes bytes(model);
+  const std::span view(static_cast<const std::byte*>(bytes.data()), bytes.size());
+  return WithoutGil([&] { return LoadModel(view); });
+}
+
+nb::bytes ToBytes(const Net& net) {
+  const NetDef def = ToProto(net);
+  C2L_CHECK(def.ByteSizeLong() <= INT_MAX, "net ", Quoted(net.name), " exceeds protobuf's limit of 2 GB");
+  const std::string bytes = def.SerializeAsString();
+  return nb::bytes(bytes.data(), bytes.size());
+}
+
+std::string_view ViewOf(nb::handle name) {
+  Py_ssize_t size = 0;
+  if (!PyUnicode_Check(name.ptr())) throw nb::type_error("the name of a blob must be a str");
+  const char* const text = PyUnicode_AsUTF8AndSize(name.ptr(), &size);
+  if (text == nullptr) throw nb::python_error();
+  return {text, static_cast<size_t>(size)};
+}
+
+// The inputs of one call. It keeps alive what they refer to, since the dict may change while the GIL is released.
+class Inputs {
+ public:
+  Inputs(const Predictor& predictor, nb::handle mapping) : predictor_(predictor) {
+    if (PyDict_Check(mapping.ptr())) {
+      blobs_.reserve(PyDict_GET_SIZE(mapping.ptr()));
+      for (const auto [name, value] : nb::borrow<nb::dict>(mapping)) Add(name, value);
+    } else if (nb::hasattr(mapping, "keys")) {
+      for (const nb::handle name : mapping.attr("keys")()) Add(name, nb::object(mapping[name]));
+    } else {
+      throw nb::type_error("the inputs must be a dict from names to values");
+    }
+  }
+
+  std::span<const NamedBlob> blobs() const { return blobs_; }
+
+ private:
+  void Add(nb::handle key, nb::handle value) {
+    const std::string_view name = ViewOf(names_.emplace_back(nb::borrow(key)));
+    try {
+      const ValueInfo* declared =
+          IsArray(value) ? nullptr : PredictorAccess::SignatureOf(predictor_).FindInput(std::string(name));
+      blobs_.push_back({name, reader_.Read(value, declared)});
+    } catch (const Error& error) {
+      Fail("the input ", Quoted(name), ": ", error.what());
+    }
+  }
+
+  const Predictor& predictor_;
+  BlobReader reader_;
+  std::vector<nb::object> names_;
+  std::vector<NamedBlob> blobs_;
+};
+
+std::vector<std::string> NamesIn(nb::handle fetch) {
+  std::vector<std::string> names;
+  if (fetch.is_none()) return names;
+  if (PyUnicode_Check(fetch.ptr())) throw nb::type_error("fetch must be a list of names, not one name");
+  for (const nb::handle name : fetch) names.emplace_back(ViewOf(name));
+  return names;
+}
+
+nb::dict Run(const Predictor& predictor, nb::handle mapping, nb::handle fetch) {
+  const Inputs inputs(predictor, mapping);
+  const std::vector<std::string> fetched = NamesIn(fetch);
+  std::vector<Blob> results = WithoutGil([&] { return PredictorAccess::Run(predictor, inputs.blobs(), fetched); });
+  nb::dict outputs;
+  for (size_t i = 0; i < results.size(); ++i) {
+    const std::string_view name = fetched.empty() ? predictor.outputs()[i].name : fetched[i];
+    outputs[ToPython(name)] = ToPython(std::move(results[i]));
+  }
+  return outputs;
+}
+
+nb::object ShapeOf(const ValueInfo& info) {
+  if (!info.shape) return nb::none();
+  nb::list dimensions;
+  for (const Dimension& dimension : *info.shape) {
+    if (dimension.size) {
+      dimensions.append(*dimension.size);
+    } else {
+      dimensions.append(dimension.symbol.empty() ? nb::none() : ToPython(std::string_view(dimension.symbol)));
+    }
+  }
+  return nb::tuple(dimensions);
+}
+
+void BindValueInfo(nb::module_& module) {
+  nb::class_<ValueInfo>(module, "ValueInfo", "What a model declares about one of its inputs or outputs.")
+      .def_ro("name", &ValueInfo::name)
+      .def_prop_ro("kind", [](const ValueInfo& info) { return KindName(info.kind); })
+      .def_prop_ro("dtype", [](const ValueInfo& info) { return ToPython(info.dtype); })
+      .def_prop_ro("key_dtype", [](const ValueInfo& info) { return ToPython(info.key_dtype); })
+      .def_prop_ro("shape", ShapeOf)
+      .def_ro("is_optional", &ValueInfo::is_optional)
+      .def_ro("has_default", &ValueInfo::has_default)
+      .def("__repr__", [](const ValueInfo& info) { return StrCat('<', Quoted(info.name), ' ', Describe(info), '>'); });
+}
+
+void Construct(Predictor* self, nb::handle model, std::string device, int threads, bool optimize) {
+  NetPair nets = LoadNets(model);
+  const nb::gil_scoped_release released;
+  std::construct_at(self, PredictorAccess::FromNets(std::move(nets), {std::move(device), threads, optimize}));
+}
+
+Predictor FromNets(nb::handle init_net, nb::handle predict_net, std::string device, int threads, bool optimize) {
+  const auto init = ParseAs<NetDef>(init_net);
+  const auto predict = ParseAs<NetDef>(predict_net);
+  return WithoutGil([&] { return Predictor(init, predict, {std::move(device), threads, optimize}); });
+}
+
+}  // namespace
+
+void BindPredictor(nb::module_& module) {
+  using nb::arg;
+  BindValueInfo(module);
+  nb::class_<Predictor>(module, "Predictor", "A loaded model, which any number of threads may run at once.")
+      .def("__init__", Construct, arg("model"), arg("device") = "cpu", arg("threads") = 0, arg("optimize") = true)
+      .def_static("from_nets", FromNets, arg("init_net"), arg("predict_net"), arg("device") = "cpu", arg("threads") = 0,
+                  arg("optimize") = true)
+      .def("run", Run, arg("inputs"), arg("fetch") = nb::none(),
+           "Returns the model's outputs, or the blobs named in `fetch`, as a dict in that order.")
+      .def_prop_ro("inputs", &Predictor::inputs, nb::rv_policy::copy)
+      .def_prop_ro("outputs", &Predictor::outputs, nb::rv_policy::copy)
+      .def_prop_ro("input_names", &Predictor::input_names)
+      .def_prop_ro("output_names", &Predictor::output_names)
+      .def("create_workspace", [](const Predictor& predictor) { return ToPython(predictor.ws().CreateChild()); })
+      .def_static("supports_device", &Predictor::SupportsDevice, arg("device"));
+  module.def(
+      "load_nets",
+      [](nb::handle model) {
+        const NetPair nets = LoadNets(model);
+        return nb::make_tuple(ToBytes(nets.init), ToBytes(nets.predict));
+      },
+      arg("model"));
+}
+
+}  // namespace caffe2_lite::python

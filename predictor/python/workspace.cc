@@ -1,0 +1,105 @@
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <memory>
+#include <mutex>
+#include <shared_mutex>
+#include <utility>
+#include <vector>
+
+#include "caffe2_lite/net.pb.h"
+#include "predictor/python/bindings.h"
+#include "predictor/python/values.h"
+
+namespace caffe2_lite::python {
+namespace {
+
+// A Workspace that Python threads may share, though its calls run without the GIL. A call has the workspace to itself
+// and keeps its ancestors from changing, so siblings still run side by side.
+class LockedWorkspace {
+ public:
+  explicit LockedWorkspace(Workspace workspace) : workspace_(std::move(workspace)) {}
+
+  template <class Method, class... Arguments>
+  auto Call(Method method, const Arguments&... arguments) {
+    const nb::gil_scoped_release released;
+    const std::scoped_lock own(*mutex_);
+    std::vector<std::shared_lock<std::shared_mutex>> shared;
+    shared.reserve(ancestors_.size());
+    for (const auto& ancestor : ancestors_) shared.emplace_back(*ancestor);
+    return (workspace_.*method)(arguments...);
+  }
+
+  LockedWorkspace CreateChild() {
+    LockedWorkspace child(Call(&Workspace::CreateChild));
+    child.ancestors_ = ancestors_;
+    child.ancestors_.insert(child.ancestors_.begin(), mutex_);
+    return child;
+  }
+
+  LockedWorkspace(const LockedWorkspace&) = delete;
+  LockedWorkspace(LockedWorkspace&&) = default;
+
+ private:
+  Workspace workspace_;
+  std::shared_ptr<std::shared_mutex> mutex_ = std::make_shared<std::shared_mutex>();
+  std::vector<std::shared_ptr<std::shared_mutex>> ancestors_;  // The nearest first, which is the order of locking.
+};
+
+template <class Method>
+auto Listing(Method method) {
+  return [=](LockedWorkspace& self) { return self.Call(method); };
+}
+
+template <class Method>
+auto ByName(Method method) {
+  return [=](LockedWorkspace& self, const std::string& name) { return self.Call(method, name); };
+}
+
+void Construct(LockedWorkspace* self, std::string device, int threads, bool optimize) {
+  std::construct_at(self, Workspace({std::move(device), threads, optimize}));
+}
+
+void FeedBlob(LockedWorkspace& self, const std::string& name, nb::handle value) {
+  self.Call(&Workspace::FeedBlob, name, Clone(BlobReader().Read(value, nullptr)));
+}
+
+nb::object FetchBlob(LockedWorkspace& self, const std::string& name) {
+  return ToPython(self.Call(&Workspace::FetchBlob, name));
+}
+
+void CreateNet(LockedWorkspace& self, nb::handle net, bool overwrite) {
+  self.Call(&Workspace::CreateNet, ParseAs<NetDef>(net), overwrite);
+}
+
+void RunNetOnce(LockedWorkspace& self, nb::handle net) { self.Call(&Workspace::RunNetOnce, ParseAs<NetDef>(net)); }
+
+void RunOperatorOnce(LockedWorkspace& self, nb::handle op) {
+  self.Call(&Workspace::RunOperatorOnce, ParseAs<OperatorDef>(op));
+}
+
+}  // namespace
+
+nb::object ToPython(Workspace workspace) { return nb::cast(LockedWorkspace(std::move(workspace))); }
+
+void BindWorkspace(nb::module_& module) {
+  using nb::arg;
+  nb::class_<LockedWorkspace>(module, "Workspace", "Named blobs, and the nets that read and write them.")
+      .def("__init__", Construct, arg("device") = "cpu", arg("threads") = 0, arg("optimize") = true)
+      .def("CreateChild", &LockedWorkspace::CreateChild)
+      .def("CreateBlob", ByName(&Workspace::CreateBlob), arg("name"))
+      .def("FeedBlob", FeedBlob, arg("name"), arg("value").none())
+      .def("FetchBlob", FetchBlob, arg("name"))
+      .def("HasBlob", ByName(&Workspace::HasBlob), arg("name"))
+      .def("RemoveBlob", ByName(&Workspace::RemoveBlob), arg("name"))
+      .def("Blobs", Listing(&Workspace::Blobs))
+      .def("LocalBlobs", Listing(&Workspace::LocalBlobs))
+      .def("CreateNet", CreateNet, arg("net"), arg("overwrite") = false)
+      .def("RunNet", ByName(&Workspace::RunNet), arg("name"))
+      .def("DeleteNet", ByName(&Workspace::DeleteNet), arg("name"))
+      .def("Nets", Listing(&Workspace::Nets))
+      .def("RunNetOnce", RunNetOnce, arg("net"))
+      .def("RunOperatorOnce", RunOperatorOnce, arg("op"));
+}
+
+}  // namespace caffe2_lite::python

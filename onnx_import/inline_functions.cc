@@ -106,7 +106,7 @@ class Inliner {
   }
 
   // A body sees nothing of its caller, so a name that no scope has is one of the body's own.
-  const std::string& Rename(const std::string& name, Scope& scope) {
+  std::string Rename(const std::string& name, Scope& scope) {
     if (scope.call == nullptr || name.empty()) return name;
     return scope.outer == nullptr || scope.renamed.contains(name) ? Define(name, scope) : Rename(name, *scope.outer);
   }

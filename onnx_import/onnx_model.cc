@@ -16,6 +16,7 @@ std::vector<const OnnxGraph*> SubgraphsOf(const OnnxNode& node) {
 
 std::vector<std::string_view> DefinedNames(const OnnxGraph& graph) {
   std::vector<std::string_view> names;
+  names.reserve(graph.inputs.size() + graph.initializers.size() + graph.nodes.size());
   for (const ValueInfo& input : graph.inputs) names.emplace_back(input.name);
   for (const auto& [name, _] : graph.initializers) names.emplace_back(name);
   for (const OnnxNode& node : graph.nodes) names.insert(names.end(), node.outputs.begin(), node.outputs.end());

@@ -51,7 +51,17 @@ Tensor Pack(const Tensor& tensor) {
   return packed;
 }
 
-// Each value of `field` is one Word of the raw data. Writers differ on whether a narrow word is sign-extended.
+// Writers differ on whether a narrow word is sign-extended.
+template <class Word, class Stored>
+Word Narrow(Stored value, DType dtype) {
+  if constexpr (sizeof(Word) < sizeof(Stored)) {
+    C2L_CHECK(std::in_range<Word>(value) || std::in_range<std::make_signed_t<Word>>(value), "the stored value ", value,
+              " does not fit ", dtype);
+  }
+  return static_cast<Word>(value);
+}
+
+// Each value of `field` is one Word of the raw data.
 template <class Word, class Field>
 Tensor FromField(const onnx::TensorProto& proto, const Field& field) {
   const DType dtype = DTypeFromNumber(proto.data_type());
@@ -59,13 +69,8 @@ Tensor FromField(const onnx::TensorProto& proto, const Field& field) {
   C2L_CHECK(std::cmp_equal(needed, field.size()), dtype, ShapeOf(proto), " needs ", needed, " values but has ",
             field.size());
   Tensor words = Tensor::Uninitialized(DTypeOf<Word>(), {field.size()});
-  std::transform(field.begin(), field.end(), words.mutable_data<Word>(), [&](auto value) {
-    if constexpr (sizeof(Word) < sizeof(value)) {
-      C2L_CHECK(std::in_range<Word>(value) || std::in_range<std::make_signed_t<Word>>(value), "the stored value ",
-                value, " does not fit ", dtype);
-    }
-    return static_cast<Word>(value);
-  });
+  std::transform(field.begin(), field.end(), words.mutable_data<Word>(),
+                 [&](auto value) { return Narrow<Word>(value, dtype); });
   return FromOnnx(proto, BytesOf(std::move(words)));
 }
 

@@ -1,5 +1,6 @@
 // Layers whose meaning or form changed between opsets.
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "onnx_import/rules.h"
@@ -8,9 +9,7 @@ namespace caffe2_lite {
 namespace {
 
 // Old converters leave out is_test in models made for inference, so only an explicit 0 means training.
-void CheckIsTest(const NodeTranslator& node) {
-  C2L_CHECK(node.opset() >= 7 || node.attributes().Bool("is_test", true), "training mode (is_test=0) is not supported");
-}
+bool SaysNotTest(const NodeTranslator& node) { return node.opset() < 7 && !node.attributes().Bool("is_test", true); }
 
 // Applies an operator to its first input flattened to 2-D at `axis`, and gives the result that input's shape.
 void EmitFlattened(NodeTranslator& node, const std::string& type, std::vector<std::string> inputs, Args args,
@@ -19,6 +18,40 @@ void EmitFlattened(NodeTranslator& node, const std::string& type, std::vector<st
   inputs[0] = node.Compute("Flatten", {inputs[0]}, {{"axis", axis}});
   const std::string flat = node.Compute(type, std::move(inputs), std::move(args));
   node.Emit("Reshape", {flat, shape}, {node.Output(0)}, {{"allowzero", int64_t{1}}});
+}
+
+bool IsTrainingBatchNormalization(const NodeTranslator& node) {
+  if (node.opset() >= 14) return node.attributes().Bool("training_mode", false);
+  const auto is_statistic = [&](const std::string& name) { return !name.empty() && name != node.Output(0); };
+  return SaysNotTest(node) || std::ranges::any_of(node.Outputs(), is_statistic);
+}
+
+// Writes BatchNormalization's outputs after Y. Returns the mean and the variance of the batch `x`.
+std::array<std::string, 2> EmitStatistics(NodeTranslator& node, const std::string& x) {
+  const float momentum = node.attributes().Float("momentum", 0.9F);
+  std::array moments = {node.NewName("mean"), node.NewName("variance")};
+  node.Emit("ChannelMoments", {x}, {moments[0], moments[1]});
+  for (size_t i = 0; i < moments.size(); ++i) {
+    const std::string running = node.Input(3 + i);
+    const std::string batch =
+        node.Compute("Reshape", {node.Compute("CastLike", {moments[i], running}), node.Compute("Shape", {running})});
+    node.Emit("Add",
+              {node.Compute("Scale", {running}, {{"scale", momentum}}),
+               node.Compute("Scale", {batch}, {{"scale", 1 - momentum}})},
+              {node.Output(1 + i)});
+    if (node.opset() < 14) node.Emit("Copy", {batch}, {node.Output(3 + i)});
+  }
+  return moments;
+}
+
+void EmitTrainingDropout(NodeTranslator& node) {
+  if (node.opset() >= 12) return Forward(node, "Dropout");
+  const std::string ratio =
+      node.Constant(Tensor::FromValues<float>({}, {node.attributes().Float("ratio", 0.5F)}), "ratio");
+  const std::string training = node.Constant(Tensor::FromValues<bool>({}, {true}), "training");
+  const std::string mask = node.NewName("mask");
+  node.Emit("Dropout", {node.Input(0), ratio, training}, {node.Output(0), mask});
+  node.Emit("CastLike", {mask, node.Input(0)}, {node.Output(1)});
 }
 
 bool IsKnownFalse(const KnownBlob& blob) {
@@ -61,40 +94,48 @@ std::vector<float> UpsampleScales(const NodeTranslator& node) {
 }  // namespace
 
 void TranslateBatchNormalization(NodeTranslator& node) {
-  CheckIsTest(node);
-  const bool training = node.opset() >= 14 && node.attributes().Bool("training_mode", false);
-  const bool has_statistics = std::ranges::any_of(
-      node.Outputs(), [&](const std::string& name) { return !name.empty() && name != node.Output(0); });
-  C2L_CHECK(!training && !has_statistics, "training mode, with its extra outputs, is not supported");
   node.Ignore({"momentum"});
   const Args args = {{"epsilon", node.attributes().Float("epsilon", 1e-5F)}};
   std::vector<std::string> inputs = {node.Input(0), node.Input(1), node.Input(2), node.Input(3), node.Input(4)};
 
   // spatial=0 means parameters for each position as well as each channel. MXNet writes it for ordinary ones.
   const bool spatial = node.opset() >= 9 || node.attributes().Bool("spatial", true);
-  if (spatial || node.Known(inputs[1]).SizeAlong(0, /*rank=*/1)) {
-    return node.Emit("SpatialBN", std::move(inputs), {node.Output(0)}, args);
+  const bool per_channel = spatial || node.Known(inputs[1]).SizeAlong(0, /*rank=*/1);
+  if (IsTrainingBatchNormalization(node)) {
+    std::ranges::copy(EmitStatistics(node, per_channel ? inputs[0] : node.Compute("Flatten", {inputs[0]})),
+                      inputs.begin() + 3);
   }
+  if (per_channel) return node.Emit("SpatialBN", std::move(inputs), {node.Output(0)}, args);
   const std::string flat = node.Ints({-1}, "flat");
   for (size_t i = 1; i < inputs.size(); ++i) inputs[i] = node.Compute("Reshape", {inputs[i], flat});
   EmitFlattened(node, "SpatialBN", std::move(inputs), args, 1);
 }
 
+// The native operator has its bias where Conv has.
+void TranslateDeformConv(NodeTranslator& node) {
+  node.Emit("DeformConv", {node.Input(0), node.Input(1), node.OptionalInput(3), node.Input(2), node.OptionalInput(4)},
+            node.Outputs(), node.TakeAttributes());
+}
+
 void TranslateDropout(NodeTranslator& node) {
-  CheckIsTest(node);
+  const std::string training = node.opset() >= 12 ? node.OptionalInput(2) : "";
+  if (SaysNotTest(node) || (!training.empty() && !IsKnownFalse(node.Known(training)))) return EmitTrainingDropout(node);
   const std::string x = node.Input(0);
   node.Ignore({node.opset() < 12 ? "ratio" : "seed"});
-  if (node.opset() >= 12) {
-    node.OptionalInput(1);  // The ratio.
-    const std::string training = node.OptionalInput(2);
-    C2L_CHECK(training.empty() || IsKnownFalse(node.Known(training)), "training mode is not supported, so ",
-              Quoted(training), " must be a constant false");
-  }
+  if (node.opset() >= 12) node.OptionalInput(1);  // The ratio.
   node.Emit("Copy", {x}, {node.Output(0)});
   if (node.Output(1).empty()) return;
   const std::string kept =
       node.opset() < 10 ? node.ScalarLike(1, x, "kept") : node.Constant(Tensor::FromValues<bool>({}, {true}), "kept");
   node.Emit("Expand", {kept, node.Compute("Shape", {x})}, {node.Output(1)});
+}
+
+// Before opset 20 the modes were named for two dimensions.
+void TranslateGridSample(NodeTranslator& node) {
+  Args args = node.TakeAttributes();
+  const std::string mode = args.String("mode", "");
+  if (mode == "bilinear" || mode == "bicubic") args.Set("mode", mode.substr(2));
+  node.Emit("GridSample", node.Inputs(), node.Outputs(), std::move(args));
 }
 
 // The variance is taken about the mean, so that a large mean does not cancel it.
@@ -120,6 +161,13 @@ void TranslateResize(NodeTranslator& node) {
   node.Emit("Resize", node.Inputs(), node.Outputs(), std::move(args));
 }
 
+void TranslateRoiAlign(NodeTranslator& node) {
+  Args args = node.TakeAttributes();
+  constexpr const char* kMode = "coordinate_transformation_mode";
+  if (node.opset() < 16 && !args.Has(kMode)) args.Set(kMode, "output_half_pixel");
+  node.Emit("RoiAlign", node.Inputs(), node.Outputs(), std::move(args));
+}
+
 // Before opset 6 the defaults had fewer digits.
 void TranslateSelu(NodeTranslator& node) {
   if (node.opset() >= 6) return Forward(node, "Selu");
@@ -135,6 +183,13 @@ void TranslateSoftmax(NodeTranslator& node) {
   const Args last_axis = {{"axis", int64_t{-1}}};
   if (axis == -1) return node.Emit(node.type(), {node.Input(0)}, node.Outputs(), last_axis);
   EmitFlattened(node, node.type(), {node.Input(0)}, last_axis, axis);
+}
+
+void TranslateSoftmaxCrossEntropyLoss(NodeTranslator& node) {
+  const std::string log_prob = node.Output(1).empty() ? node.NewName("log_prob") : node.Output(1);
+  node.Emit("LogSoftmax", {node.Input(0)}, {log_prob}, {{"axis", int64_t{1}}});
+  node.Emit("NegativeLogLikelihoodLoss", {log_prob, node.Input(1), node.OptionalInput(2)}, {node.Output(0)},
+            node.TakeAttributes());
 }
 
 void TranslateUpsample(NodeTranslator& node) {

@@ -54,6 +54,10 @@ Args NodeTranslator::TakeAttributes() const {
   return rest;
 }
 
+bool NodeTranslator::HasSubgraph(std::string_view name) const {
+  return std::ranges::count(unread_subgraphs_, name, &OnnxAttribute::name) > 0;
+}
+
 std::shared_ptr<const Net> NodeTranslator::Subgraph(std::string_view name) {
   const auto found = std::ranges::find(unread_subgraphs_, name, &OnnxAttribute::name);
   C2L_CHECK(found != unread_subgraphs_.end(), "the attribute ", Quoted(name), " is required and must be a graph");

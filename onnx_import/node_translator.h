@@ -47,6 +47,8 @@ class NodeTranslator {
   void Ignore(std::initializer_list<std::string_view> names) const;
   // The attributes that were not asked for so far, to pass to an operator, which then checks them.
   Args TakeAttributes() const;
+  // Whether there is such a graph attribute that Subgraph was not yet asked for.
+  bool HasSubgraph(std::string_view name) const;
   // A graph attribute as a subnet.
   std::shared_ptr<const Net> Subgraph(std::string_view name);
 

@@ -11,6 +11,12 @@ const Rule& FindRule(const OnnxNode& node);
 // Emits one operator with the node's inputs, outputs and remaining attributes.
 void Forward(NodeTranslator& node, const std::string& type);
 
+// attention_rules.cc
+void TranslateAttention(NodeTranslator& node);
+void TranslateFlexAttention(NodeTranslator& node);
+void TranslateLinearAttention(NodeTranslator& node);
+void TranslateRotaryEmbedding(NodeTranslator& node);
+
 // math_rules.cc
 void TranslateBinary(NodeTranslator& node, const std::string& type);
 void TranslateCast(NodeTranslator& node);
@@ -21,11 +27,15 @@ void TranslatePRelu(NodeTranslator& node);
 
 // nn_rules.cc
 void TranslateBatchNormalization(NodeTranslator& node);
+void TranslateDeformConv(NodeTranslator& node);
 void TranslateDropout(NodeTranslator& node);
+void TranslateGridSample(NodeTranslator& node);
 void TranslateMeanVarianceNormalization(NodeTranslator& node);
 void TranslateResize(NodeTranslator& node);
+void TranslateRoiAlign(NodeTranslator& node);
 void TranslateSelu(NodeTranslator& node);
 void TranslateSoftmax(NodeTranslator& node);
+void TranslateSoftmaxCrossEntropyLoss(NodeTranslator& node);
 void TranslateUpsample(NodeTranslator& node);
 
 // recurrent_rules.cc

@@ -1,6 +1,7 @@
 #include "operators/nn/pool.h"
 
 #include <cmath>
+#include <functional>
 #include <limits>
 
 #include "caffe2_lite/base/thread_pool.h"
@@ -34,14 +35,23 @@ int64_t FindMax(const Window& window, const T* plane, int64_t output) {
   return best;
 }
 
-template <class T>
-double SumWindow(const Window& window, const T* plane, int64_t output) {
+template <class T, class Term = std::identity>
+double SumWindow(const Window& window, const T* plane, int64_t output, Term term = {}) {
   const int64_t step = window.axes.back().dilation;
   double sum = 0;
   window.ForEachInput(output, [&](int64_t first, int64_t count) {
-    for (int64_t i = 0; i < count; ++i) sum += plane[first + i * step];
+    for (int64_t i = 0; i < count; ++i) sum += term(plane[first + i * step]);
   });
   return sum;
+}
+
+// Sets output 0.
+Window SlideOverInput(PrepareContext& ctx, const PoolArgs& args) {
+  Image image = Image::Of(ctx.Input(0).shape, Layout::kChannelsFirst);
+  Window window = args.Slide(image.spatial);
+  image.spatial = window.Dims(&WindowAxis::output);
+  ctx.SetOutput(0, ctx.Input(0).dtype, image.ToShape(Layout::kChannelsFirst));
+  return window;
 }
 
 class Pool final : public Operator {
@@ -50,11 +60,8 @@ class Pool final : public Operator {
 
   Kernel Prepare(PrepareContext& ctx) const override {
     const TensorInfo& x = ctx.Input(0, args_.is_max() ? MaxTypes::kSet : FloatTypes::kSet);
-    const Image image = Image::Of(x.shape, Layout::kChannelsFirst);
-    const Window window = args_.Slide(image.spatial);
-    const Shape shape =
-        Image{image.batch, image.channels, window.Dims(&WindowAxis::output)}.ToShape(Layout::kChannelsFirst);
-    ctx.SetOutput(0, x.dtype, shape);
+    const Window window = SlideOverInput(ctx, args_);
+    const Shape shape = ctx.Output(0).shape;
     ctx.SetOutput(1, DType::kInt64, shape);
     return MaxTypes::Dispatch(x.dtype, [&]<class T>() -> Kernel {
       return [this, window, size = NumElements(shape), inputs = window.Count(&WindowAxis::input),
@@ -82,6 +89,35 @@ class Pool final : public Operator {
   }
 
   PoolArgs args_;
+};
+
+// The p-norm of each window.
+class LpPool final : public Operator {
+ public:
+  LpPool(const Args& args, bool is_global) : args_(args, {"", /*is_max=*/false, is_global}), p_(args.Float("p", 2)) {
+    C2L_CHECK(p_ > 0, "p is ", p_, " but must be positive");
+  }
+
+  Kernel Prepare(PrepareContext& ctx) const override {
+    const DType dtype = ctx.Input(0, FloatTypes::kSet).dtype;
+    const Window window = SlideOverInput(ctx, args_);
+    return FloatTypes::Dispatch(dtype, [&]<class T>() -> Kernel {
+      return [p = p_, window, size = ctx.Output(0).size(), inputs = window.Count(&WindowAxis::input),
+              outputs = window.Count(&WindowAxis::output)](const RunContext& run) {
+        const auto power = [p](double x) { return p == 2 ? x * x : std::pow(std::abs(x), p); };
+        ParallelForRanges(run.threads, size, kGrain, [&](int64_t begin, int64_t end) {
+          for (int64_t i = begin; i < end; ++i) {
+            const double sum = SumWindow(window, run.In<T>(0) + i / outputs * inputs, i % outputs, power);
+            run.Out<T>(0)[i] = static_cast<T>(std::pow(sum, 1 / p));
+          }
+        });
+      };
+    });
+  }
+
+ private:
+  PoolArgs args_;
+  double p_;
 };
 
 }  // namespace
@@ -115,6 +151,8 @@ void RegisterPool(Registry& registry) {
     Schema& schema = registry.Add<Pool>(std::string(type.name), type).WidensHalves();
     if (type.is_max && !type.is_global) schema.Outputs({"Y", "Indices?"});
   }
+  registry.Add<LpPool>("LpPool", false).WidensHalves();
+  registry.Add<LpPool>("GlobalLpPool", true).WidensHalves();
 }
 
 }  // namespace caffe2_lite

@@ -1,5 +1,6 @@
+#include "operators/nn/softmax.h"
+
 #include <algorithm>
-#include <cmath>
 
 #include "caffe2_lite/base/thread_pool.h"
 #include "caffe2_lite/operator/registry.h"
@@ -9,19 +10,6 @@ namespace caffe2_lite {
 namespace {
 
 constexpr int64_t kGrainElements = 8192;
-
-template <class T>
-void SoftmaxLine(const T* x, T* y, int64_t length, int64_t stride, bool logarithm) {
-  const int64_t end = length * stride;
-  double top = x[0];
-  for (int64_t i = 0; i < end; i += stride) top = std::max<double>(top, x[i]);
-  double sum = 0;
-  for (int64_t i = 0; i < end; i += stride) sum += std::exp(x[i] - top);
-  const double log_sum = std::log(sum);
-  for (int64_t i = 0; i < end; i += stride) {
-    y[i] = static_cast<T>(logarithm ? x[i] - top - log_sum : std::exp(x[i] - top) / sum);
-  }
-}
 
 // Normalises along one axis.
 class Softmax final : public Operator {

@@ -41,6 +41,15 @@ class CastLike final : public Operator {
   Float8Rounding rounding_;
 };
 
+// Casts float16 and bfloat16 to float32, and leaves any other type alone.
+class Widen final : public Operator {
+ public:
+  Kernel Prepare(PrepareContext& ctx) const override {
+    const DType dtype = ctx.Input(0).dtype;
+    return PrepareCast(ctx, kHalfTypes.Contains(dtype) ? DType::kFloat32 : dtype, {});
+  }
+};
+
 size_t BitsOf(DType dtype) {
   C2L_CHECK(dtype != DType::kString, "a string has no bit pattern");
   if (TypeSet{DType::kInt2, DType::kUInt2}.Contains(dtype)) return 2;
@@ -73,6 +82,7 @@ void RegisterCast(Registry& registry) {
   registry.Add<BitCast>("BitCast").Elementwise();
   registry.Add<Cast>("Cast").Elementwise();
   registry.Add<CastLike>("CastLike").Inputs({"X", "like"});
+  registry.Add<Widen>("WidenHalves").Elementwise();
 }
 
 }  // namespace caffe2_lite

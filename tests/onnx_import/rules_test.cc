@@ -114,7 +114,7 @@ TEST(Rules, GemmInAllItsForms) {
   expect("<alpha = 2.0, beta = 0.5> (x, w, row)", {"BatchMatMul", "Scale", "Add"}, {13, 22, 11, 18});
 }
 
-TEST(Rules, BatchNormalizationIsForInference) {
+TEST(Rules, OldBatchNormalization) {
   const auto feeds = [](const Shape& shape, const std::vector<float>& scale) -> TensorMap {
     return {{"x", Floats({1, 1, 2}, {4, 8})}, {"s", Floats(shape, scale)}, {"z", Tensor(DType::kFloat32, shape)}};
   };
@@ -126,25 +126,19 @@ TEST(Rules, BatchNormalizationIsForInference) {
       TensorNear(Floats({1, 1, 2}, {6, 12})));
   EXPECT_THAT(run(7, "y = BatchNormalization <epsilon = 4.0, spatial = 0>", feeds({1, 2}, {3, 5})),
               TensorNear(Floats({1, 1, 2}, {6, 20})));
-  for (const auto& [opset, node] : {std::pair{6, "y = BatchNormalization <is_test = 0>"},
-                                    {9, "y, mean, var = BatchNormalization"},
-                                    {15, "y = BatchNormalization <training_mode = 1>"}}) {
-    EXPECT_THAT(ErrorOf([&] { run(opset, node, feeds({1}, {3})); }), HasSubstr("training mode"));
-  }
+  EXPECT_THAT(run(6, "y = BatchNormalization <epsilon = 0.0, is_test = 0>", feeds({1}, {3})),
+              TensorNear(Floats({1, 1, 2}, {-3, 3})));
 }
 
 TEST(Rules, DropoutKeepsEverything) {
   const TensorMap feeds = {{"x", Floats({2}, {3, 4})}};
   EXPECT_THAT(RunNodes(7, "y = Dropout <ratio = 0.9> (x)", feeds), TensorEq(Floats({2}, {3, 4})));
   EXPECT_THAT(RunNodes(7, "t, y = Dropout(x)", feeds), TensorEq(Floats({2}, {1, 1})));
-  const auto with_mode = [&](const std::string& mode) {
-    return RunNodes(13,
-                    StrCat("r = Constant <value_float = 0.5> ()  m = Constant <value = bool {", mode,
-                           "}> ()  t, y = Dropout <seed = 1> (x, r, m)"),
-                    feeds);
-  };
-  EXPECT_THAT(with_mode("0"), TensorEq(Bools({2}, {true, true})));
-  EXPECT_THAT(ErrorOf([&] { with_mode("1"); }), HasSubstr("training mode"));
+  EXPECT_THAT(RunNodes(13,
+                       "r = Constant <value_float = 0.5> ()  m = Constant <value = bool {0}> ()  t, y = Dropout <seed "
+                       "= 1> (x, r, m)",
+                       feeds),
+              TensorEq(Bools({2}, {true, true})));
 }
 
 TEST(Rules, UpsampleAndOldResize) {

@@ -1,0 +1,220 @@
+// Operators that pool regions of interest to a fixed size: RoiAlign and MaxRoiPool. A region is x1, y1, x2, y2.
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "caffe2_lite/base/thread_pool.h"
+#include "caffe2_lite/operator/registry.h"
+#include "operators/nn/sampler.h"
+#include "operators/nn/window.h"
+
+namespace caffe2_lite {
+namespace {
+
+// What the two operators share: X is [N, C, H, W] and the result [regions, C, rows, cols].
+struct Regions {
+  Regions(PrepareContext& ctx, int64_t fields, const Shape& pooled) : rows(pooled[0]), cols(pooled[1]) {
+    const TensorInfo& x = ctx.Input(0, FloatTypes::kSet);
+    const TensorInfo& rois = ctx.InputLike(1, 0);
+    C2L_CHECK(x.rank() == 4, "X has shape ", x.shape, " but must be [N,C,H,W]");
+    C2L_CHECK(rois.rank() == 2 && rois.shape[1] == fields, "rois has shape ", rois.shape, " but must be [regions,",
+              fields, "]");
+    image = Image::Of(x.shape, Layout::kChannelsFirst);
+    count = rois.shape[0];
+    pixels = NumElements(image.spatial);
+    ctx.SetOutput(0, x.dtype, {count, image.channels, rows, cols});
+  }
+
+  // Where the planes of a sample begin in X.
+  int64_t SampleOffset(double index) const {
+    C2L_CHECK(index >= 0 && index < static_cast<double>(image.batch), "batch index ", index,
+              " is out of range for a batch of ", image.batch);
+    return static_cast<int64_t>(index) * image.channels * pixels;
+  }
+
+  Image image;
+  int64_t count;
+  int64_t pixels;
+  int64_t rows;
+  int64_t cols;
+};
+
+// Each cell is the mean of a grid of linear samples. In the mode "max" it is, as the standard has it, the largest of
+// all the weighted pixels that make up those samples.
+class RoiAlign final : public Operator {
+ public:
+  explicit RoiAlign(const Args& args)
+      : pooled_{args.Int("output_height", 1), args.Int("output_width", 1)},
+        sampling_ratio_(args.Int("sampling_ratio", 0)),
+        scale_(args.Float("spatial_scale", 1)),
+        is_max_(args.Choice("mode", {"avg", "max"}) == 1),
+        half_pixel_(args.Choice("coordinate_transformation_mode", {"half_pixel", "output_half_pixel"}) == 0) {
+    C2L_CHECK(pooled_[0] > 0 && pooled_[1] > 0, "output_height and output_width are ", pooled_,
+              " but must be positive");
+    C2L_CHECK(sampling_ratio_ <= kMaxSamplingRatio, "sampling_ratio is ", sampling_ratio_, " but may be at most ",
+              kMaxSamplingRatio);
+  }
+
+  Kernel Prepare(PrepareContext& ctx) const override {
+    const Regions regions(ctx, 4, pooled_);
+    C2L_CHECK(ctx.Input(2, {DType::kInt64}).shape == Shape{regions.count}, "batch_indices must have shape ",
+              Shape{regions.count});
+    return FloatTypes::Dispatch(ctx.Input(0).dtype, [&]<class T>() -> Kernel {
+      return [this, regions](const RunContext& run) {
+        ParallelFor(run.threads, regions.count, [&](int64_t region, int) { Pool<T>(run, regions, region); });
+      };
+    });
+  }
+
+ private:
+  static constexpr int64_t kMaxSamplingRatio = 1 << 10;
+
+  // A region's samples along one axis.
+  struct Axis {
+    double start;
+    double cell;
+    double samples;  // In each cell.
+    double size;     // Of the image.
+
+    // Those of one cell that are within a pixel of the image. The rest count as zeros, and cost nothing.
+    std::vector<double> SamplesOf(int64_t index) const {
+      const double step = cell / samples;
+      const double first = start + static_cast<double>(index) * cell + step / 2;
+      const bool is_adaptive = samples > kMaxSamplingRatio;  // So `step` is about 1.
+      const double skipped = is_adaptive ? std::max(std::floor((-1 - first) / step), 0.0) : 0;
+      const double count = std::clamp(samples - skipped, 0.0, is_adaptive ? 2 * size + 4 : samples);
+      std::vector<double> inside;
+      for (int64_t i = 0; i < static_cast<int64_t>(count); ++i) {
+        const double position = first + (skipped + static_cast<double>(i)) * step;
+        if (position >= -1 && position <= size) inside.push_back(position);
+      }
+      return inside;
+    }
+  };
+
+  template <class T>
+  Axis Divide(T low, T high, int64_t cells, int64_t size) const {
+    const T shift = half_pixel_ ? 0.5 : 0;
+    const T start = low * scale_ - shift;
+    const T length = high * scale_ - shift - start;
+    C2L_CHECK(std::isfinite(length), "a region spans ", low, " to ", high, " but must be finite");
+    const T cell = (half_pixel_ ? length : std::max<T>(length, 1)) / static_cast<T>(cells);
+    const double samples = sampling_ratio_ > 0 ? static_cast<double>(sampling_ratio_) : std::max<T>(std::ceil(cell), 0);
+    return {start, cell, samples, static_cast<double>(size)};
+  }
+
+  template <class T>
+  void Pool(const RunContext& run, const Regions& r, int64_t region) const {
+    const T* const x = run.In<T>(0) + r.SampleOffset(static_cast<double>(run.In<int64_t>(2)[region]));
+    const T* const box = run.In<T>(1) + region * 4;
+    const Axis down = Divide(box[1], box[3], r.rows, r.image.spatial[0]);
+    const Axis across = Divide(box[0], box[2], r.cols, r.image.spatial[1]);
+    Sampler sampler(r.image.spatial, Sampler::Interpolation::kLinear, Sampler::Padding::kBorder);
+    std::vector<int64_t> starts = {0};  // Of each cell's points.
+    for (int64_t cell = 0; cell < r.rows * r.cols; ++cell) {
+      const std::vector<double> ys = down.SamplesOf(cell / r.cols);
+      const std::vector<double> xs = across.SamplesOf(cell % r.cols);
+      for (const double at_y : ys) {
+        for (const double at_x : xs)
+          sampler.Add({{std::clamp(at_y, 0.0, std::max(down.size - 1, 0.0)),
+                        std::clamp(at_x, 0.0, std::max(across.size - 1, 0.0))}});
+      }
+      starts.push_back(starts.back() + std::ssize(ys) * std::ssize(xs));
+    }
+    T* y = run.Out<T>(0) + region * r.image.channels * r.rows * r.cols;
+    for (int64_t channel = 0; channel < r.image.channels; ++channel) {
+      for (int64_t cell = 0; cell < r.rows * r.cols; ++cell) {
+        *y++ = Reduce(sampler, x + channel * r.pixels, starts[cell], starts[cell + 1],
+                      std::max(down.samples * across.samples, 1.0));
+      }
+    }
+  }
+
+  // Of a cell's `samples`, the points [begin, end) are inside the image.
+  template <class T>
+  T Reduce(const Sampler& sampler, const T* plane, int64_t begin, int64_t end, double samples) const {
+    const bool has_zeros = static_cast<double>(end - begin) < samples;
+    double result = is_max_ && !has_zeros ? -std::numeric_limits<double>::infinity() : 0;
+    for (int64_t point = begin; point < end; ++point) {
+      for (const Sampler::Tap& tap : sampler.TapsOf(point)) {
+        const double term = tap.weight * plane[tap.offset];
+        result = is_max_ ? std::max(result, term) : result + term;
+      }
+    }
+    return static_cast<T>(is_max_ ? result : result / samples);
+  }
+
+  Shape pooled_;
+  int64_t sampling_ratio_;
+  float scale_;
+  bool is_max_;
+  bool half_pixel_;
+};
+
+// A region begins with its batch index, and is rounded to whole pixels, both ends included. An empty cell is 0.
+class MaxRoiPool final : public Operator {
+ public:
+  explicit MaxRoiPool(const Args& args) : pooled_(args.Ints("pooled_shape")), scale_(args.Float("spatial_scale", 1)) {
+    C2L_CHECK(pooled_.size() == 2 && pooled_[0] > 0 && pooled_[1] > 0, "pooled_shape is ", pooled_,
+              " but must be two positive numbers");
+  }
+
+  Kernel Prepare(PrepareContext& ctx) const override {
+    const Regions regions(ctx, 5, pooled_);
+    return FloatTypes::Dispatch(ctx.Input(0).dtype, [&]<class T>() -> Kernel {
+      return [this, regions](const RunContext& run) {
+        ParallelFor(run.threads, regions.count, [&](int64_t region, int) { Pool<T>(run, regions, region); });
+      };
+    });
+  }
+
+ private:
+  // The pixels of each cell along one axis.
+  template <class T>
+  std::vector<WindowAxis::Range> Divide(T low, T high, int64_t cells, int64_t size) const {
+    const T start = std::round(low * scale_);
+    const T length = std::round(high * scale_) - start + 1;
+    C2L_CHECK(std::isfinite(length), "a region spans ", low, " to ", high, " but must be finite");
+    const T cell = std::max<T>(length, 1) / static_cast<T>(cells);
+    const auto pixel = [&](T offset) {
+      return static_cast<int64_t>(std::clamp<double>(start + offset, 0, static_cast<double>(size)));
+    };
+    std::vector<WindowAxis::Range> ranges(cells);
+    for (int64_t i = 0; i < cells; ++i) {
+      ranges[i] = {pixel(std::floor(static_cast<T>(i) * cell)), pixel(std::ceil(static_cast<T>(i + 1) * cell))};
+    }
+    return ranges;
+  }
+
+  template <class T>
+  void Pool(const RunContext& run, const Regions& r, int64_t region) const {
+    const T* const box = run.In<T>(1) + region * 5;
+    const T* plane = run.In<T>(0) + r.SampleOffset(box[0]);
+    const int64_t width = r.image.spatial[1];
+    const auto down = Divide(box[2], box[4], r.rows, r.image.spatial[0]);
+    const auto across = Divide(box[1], box[3], r.cols, width);
+    T* y = run.Out<T>(0) + region * r.image.channels * r.rows * r.cols;
+    for (int64_t channel = 0; channel < r.image.channels; ++channel, plane += r.pixels) {
+      for (int64_t cell = 0; cell < r.rows * r.cols; ++cell, ++y) {
+        const WindowAxis::Range rows = down[cell / r.cols];
+        const WindowAxis::Range cols = across[cell % r.cols];
+        *y = rows.size() > 0 && cols.size() > 0 ? -std::numeric_limits<T>::infinity() : 0;
+        for (int64_t row = rows.begin; row < rows.end; ++row) {
+          for (int64_t col = cols.begin; col < cols.end; ++col) *y = std::max(*y, plane[row * width + col]);
+        }
+      }
+    }
+  }
+
+  Shape pooled_;
+  float scale_;
+};
+
+}  // namespace
+
+void RegisterRoi(Registry& registry) {
+  registry.Add<RoiAlign>("RoiAlign").Inputs({"X", "rois", "batch_indices"}).WidensHalves();
+  registry.Add<MaxRoiPool>("MaxRoiPool").Inputs({"X", "rois"}).WidensHalves();
+}
+
+}  // namespace caffe2_lite

@@ -1,0 +1,56 @@
+// Reading an image between its pixels.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "caffe2_lite/base/shape.h"
+
+namespace caffe2_lite {
+
+// Turns points into weighted pixels once, so that every channel can then be read at those points.
+class Sampler {
+ public:
+  enum class Interpolation : uint8_t { kLinear, kNearest, kCubic };
+  // What lies outside the image. A mirror stands at the outer edge of the last pixel, or at its centre.
+  enum class Padding : uint8_t { kZeros, kBorder, kMirrorAtEdge, kMirrorAtCentre };
+
+  struct Tap {
+    int64_t offset;  // Row-major in the image.
+    double weight;
+  };
+
+  Sampler(ShapeView image, Interpolation interpolation, Padding padding);
+
+  // `point` has a coordinate for each axis, in which the centres of the pixels are 0, 1, 2 and so on.
+  void Add(std::span<const double> point);
+  void Clear();
+
+  // The pixels that the point with this number reads. Zeros from outside the image are left out.
+  std::span<const Tap> TapsOf(int64_t point) const {
+    return {taps_.data() + starts_[point], taps_.data() + starts_[point + 1]};
+  }
+
+  template <class T>
+  double Read(const T* image, int64_t point) const {
+    double sum = 0;
+    for (const Tap& tap : TapsOf(point)) sum += tap.weight * image[tap.offset];
+    return sum;
+  }
+
+ private:
+  // Fills `along_axis_`.
+  void Interpolate(double coordinate, int64_t size);
+  // The pixel that stands at a position along an axis, or -1.
+  int64_t PixelAt(int64_t position, int64_t size) const;
+
+  Shape image_;
+  Interpolation interpolation_;
+  Padding padding_;
+  std::vector<Tap> taps_;
+  std::vector<size_t> starts_ = {0};
+  std::vector<Tap> along_axis_;
+};
+
+}  // namespace caffe2_lite

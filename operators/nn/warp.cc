@@ -1,0 +1,252 @@
+// Operators that read an image at computed points: GridSample, with AffineGrid to make its grid, and DeformConv.
+#include <algorithm>
+#include <array>
+#include <numeric>
+#include <utility>
+
+#include "caffe2_lite/base/thread_pool.h"
+#include "caffe2_lite/operator/registry.h"
+#include "operators/common/bytes.h"
+#include "operators/common/scalar.h"
+#include "operators/nn/conv.h"
+#include "operators/nn/product.h"
+#include "operators/nn/sampler.h"
+
+namespace caffe2_lite {
+namespace {
+
+// The points whose taps exist at one time.
+constexpr int64_t kBlock = 256;
+
+// A grid is [N, points..., coordinates], with the last spatial axis first. From -1 to 1 they span the image, between
+// the centres of its corner pixels with `align_corners`, and otherwise between their outer edges.
+class GridSample final : public Operator {
+ public:
+  explicit GridSample(const Args& args)
+      : align_corners_(args.Bool("align_corners", false)),
+        interpolation_(static_cast<Sampler::Interpolation>(args.Choice("mode", {"linear", "nearest", "cubic"}))),
+        padding_(static_cast<Sampler::Padding>(args.Choice("padding_mode", {"zeros", "border", "reflection"}))) {
+    if (align_corners_ && padding_ == Sampler::Padding::kMirrorAtEdge) padding_ = Sampler::Padding::kMirrorAtCentre;
+  }
+
+  Kernel Prepare(PrepareContext& ctx) const override {
+    const bool nearest = interpolation_ == Sampler::Interpolation::kNearest;
+    const TensorInfo& x = nearest ? ctx.Input(0) : ctx.Input(0, NumericTypes::kSet);
+    const TensorInfo& grid = ctx.Input(1, FloatTypes::kSet);
+    const Image image = Image::Of(x.shape, Layout::kChannelsFirst);
+    C2L_CHECK(grid.rank() == x.rank() && grid.shape[0] == image.batch && grid.shape.back() == x.rank() - 2,
+              "grid has shape ", grid.shape, " but needs X's rank and batch, and ", x.rank() - 2,
+              " coordinates for each point");
+    const Shape points(grid.shape.begin() + 1, grid.shape.end() - 1);
+    ctx.SetOutput(0, x.dtype, Image{image.batch, image.channels, points}.ToShape(Layout::kChannelsFirst));
+
+    const auto locate = FloatTypes::Dispatch(grid.dtype, []<class T>() { return &GridSample::Locate<T>; });
+    const ReadPlane read = nearest ? DispatchByWidth(x.dtype, []<class T>() { return &CopyNearest<T>; })
+                                   : NumericTypes::Dispatch(x.dtype, []<class T>() { return &Interpolate<T>; });
+    return [=, this, count = NumElements(points), pixels = NumElements(image.spatial),
+            width = WidthOf(x.dtype)](const RunContext& run) {
+      const int64_t blocks = CeilDiv(count, kBlock);
+      ParallelForRanges(run.threads, image.batch * blocks, 1, [&](int64_t begin, int64_t end) {
+        Sampler sampler(image.spatial, interpolation_, padding_);
+        for (int64_t task = begin; task < end; ++task) {
+          const int64_t sample = task / blocks;
+          const int64_t first = task % blocks * kBlock;
+          const int64_t length = std::min(kBlock, count - first);
+          (this->*locate)(run.In(1), sample * count + first, length, image.spatial, sampler);
+          for (int64_t plane = sample * image.channels; plane < (sample + 1) * image.channels; ++plane) {
+            read(sampler, AddBytes(run.In(0), plane * pixels * width),
+                 AddBytes(run.Out(0), (plane * count + first) * width), length);
+          }
+        }
+      });
+    };
+  }
+
+ private:
+  using ReadPlane = void (*)(const Sampler& sampler, const void* plane, void* y, int64_t count);
+
+  // Computes in the grid's own type, so that a point halfway between two pixels rounds as it does in other engines.
+  template <class T>
+  void Locate(const void* grid, int64_t first, int64_t count, const Shape& image, Sampler& sampler) const {
+    sampler.Clear();
+    std::vector<double> point(image.size());
+    const T* coordinate = static_cast<const T*>(grid) + first * std::ssize(image);
+    for (int64_t i = 0; i < count; ++i) {
+      for (size_t axis = image.size(); axis-- > 0; ++coordinate) {
+        const auto size = static_cast<T>(image[axis]);
+        point[axis] = align_corners_ ? (*coordinate + 1) / 2 * (size - 1) : ((*coordinate + 1) * size - 1) / 2;
+      }
+      sampler.Add(point);
+    }
+  }
+
+  template <class T>
+  static void CopyNearest(const Sampler& sampler, const void* plane, void* y, int64_t count) {
+    for (int64_t i = 0; i < count; ++i) {
+      const auto taps = sampler.TapsOf(i);
+      static_cast<T*>(y)[i] = taps.empty() ? T{} : static_cast<const T*>(plane)[taps[0].offset];
+    }
+  }
+
+  template <class T>
+  static void Interpolate(const Sampler& sampler, const void* plane, void* y, int64_t count) {
+    for (int64_t i = 0; i < count; ++i)
+      static_cast<T*>(y)[i] = scalar::Convert<T>(sampler.Read(static_cast<const T*>(plane), i));
+  }
+
+  bool align_corners_;
+  Sampler::Interpolation interpolation_;
+  Sampler::Padding padding_;
+};
+
+// The grid that maps each pixel of an image of shape `size` through its sample's affine matrix.
+class AffineGrid final : public Operator {
+ public:
+  explicit AffineGrid(const Args& args) : align_corners_(args.Bool("align_corners", false)) {}
+
+  Kernel Prepare(PrepareContext& ctx) const override {
+    const TensorInfo& theta = ctx.Input(0, FloatTypes::kSet);
+    const Shape size = ctx.Ints(1);
+    C2L_CHECK(size.size() == 4 || size.size() == 5, "size is ", size, " but must be [N,C,H,W] or [N,C,D,H,W]");
+    const Shape image(size.begin() + 2, size.end());
+    const int64_t rank = std::ssize(image);
+    const Shape needed = {size[0], rank, rank + 1};
+    C2L_CHECK(theta.shape == needed, "theta has shape ", theta.shape, " but size ", size, " needs ", needed);
+    ctx.SetOutput(0, theta.dtype, Image{size[0], rank, image}.ToShape(Layout::kChannelsLast));
+    return FloatTypes::Dispatch(theta.dtype, [&]<class T>() -> Kernel {
+      return [=, this, pixels = NumElements(image)](const RunContext& run) {
+        T* y = run.Out<T>(0);
+        for (int64_t i = 0; i < size[0] * pixels; ++i) {
+          const std::array<double, 4> point = PointAt(i % pixels, image);
+          const T* row = run.In<T>(0) + i / pixels * rank * (rank + 1);
+          for (int64_t axis = 0; axis < rank; ++axis, row += rank + 1) {
+            *y++ = static_cast<T>(std::inner_product(row, row + rank + 1, point.begin(), 0.0));
+          }
+        }
+      };
+    });
+  }
+
+ private:
+  // A pixel's coordinates as in a grid, and then 1.
+  std::array<double, 4> PointAt(int64_t pixel, const Shape& image) const {
+    std::array<double, 4> point = {1, 1, 1, 1};
+    auto coordinate = point.begin();
+    for (auto size = image.rbegin(); size != image.rend(); pixel /= *size++) {
+      const auto twice_from_centre = static_cast<double>(2 * (pixel % *size) + 1 - *size);
+      *coordinate++ = align_corners_ && *size == 1
+                          ? -1
+                          : twice_from_centre / static_cast<double>(align_corners_ ? *size - 1 : *size);
+    }
+    return point;
+  }
+
+  bool align_corners_;
+};
+
+// A convolution in which each tap of each window is moved by `offset`, read linearly and weighted by `mask`. The
+// channels of `offset` are [offset group, tap, axis].
+class DeformConv final : public Operator {
+ public:
+  explicit DeformConv(const Args& args)
+      : conv_(args, /*transposed=*/false), offset_groups_(args.Int("offset_group", 1)) {
+    C2L_CHECK(offset_groups_ >= 1, "offset_group is ", offset_groups_, " but must be positive");
+  }
+
+  Kernel Prepare(PrepareContext& ctx) const override {
+    const DType dtype = ctx.Input(0, FloatTypes::kSet).dtype;
+    const ConvShape shape = conv_.Resolve(ctx, Layout::kChannelsFirst);
+    C2L_CHECK(shape.input.channels % offset_groups_ == 0, "X's ", shape.input.channels,
+              " channels do not divide into offset_group=", offset_groups_);
+    const int64_t taps = shape.window.Count(&WindowAxis::kernel);
+    for (const auto& [input, per_tap] : {std::pair(kOffset, std::ssize(shape.window.axes)), {kMask, 1}}) {
+      const Image image = {shape.input.batch, NumElements({{offset_groups_, taps, per_tap}}), shape.output.spatial};
+      const Shape needed = image.ToShape(Layout::kChannelsFirst);
+      C2L_CHECK(!ctx.HasInput(input) || ctx.InputLike(input, 0).shape == needed, ctx.InputName(input),
+                " must have shape ", needed);
+    }
+    ctx.SetOutput(0, dtype, shape.output.ToShape(Layout::kChannelsFirst));
+    const Product product = {dtype, ctx.tuned(), shape.group_outputs(), NumElements(shape.output.spatial),
+                             shape.group_inputs() * taps};
+    return FloatTypes::Dispatch(dtype, [&]<class T>() { return PrepareAs<T>(ctx, shape, product); });
+  }
+
+ private:
+  static constexpr int kBias = 2;
+  static constexpr int kOffset = 3;
+  static constexpr int kMask = 4;
+
+  template <class T>
+  Kernel PrepareAs(PrepareContext& ctx, const ConvShape& shape, const Product& p) const {
+    const size_t columns_at = ctx.ReserveScratch<T>(NumElements({{shape.groups, p.k, p.n}}));
+    const size_t scratch = ctx.ReserveScratch<std::byte>(p.ScratchBytes());
+    const int64_t moves = shape.input.channels > 0 ? offset_groups_ * shape.window.Count(&WindowAxis::kernel) : 0;
+    return [=, this](const RunContext& run) {
+      T* const columns = run.Scratch<T>(columns_at);
+      T* y = run.Out<T>(0);
+      for (int64_t sample = 0; sample < shape.input.batch; ++sample) {
+        ParallelFor(run.threads, moves,
+                    [&](int64_t move, int) { UnfoldTap(run, shape, sample * moves + move, columns); });
+        for (int64_t group = 0; group < shape.groups; ++group) {
+          p(run.In<T>(1) + group * p.m * p.k, columns + group * p.k * p.n, y + group * p.m * p.n,
+            run.Scratch<std::byte>(scratch), run.threads);
+        }
+        for (int64_t channel = 0; channel < shape.output.channels; ++channel, y += p.n) {
+          if (run.In(kBias) != nullptr)
+            std::for_each_n(y, p.n, [bias = run.In<T>(kBias)[channel]](T& value) { value += bias; });
+        }
+      }
+    };
+  }
+
+  // Fills the rows of `columns`, which is [channel, tap, window], for one `move`: an index of [sample, offset group,
+  // tap].
+  template <class T>
+  void UnfoldTap(const RunContext& run, const ConvShape& shape, int64_t move, T* columns) const {
+    const int64_t taps = shape.window.Count(&WindowAxis::kernel);
+    const int64_t windows = NumElements(shape.output.spatial);
+    const int64_t pixels = NumElements(shape.input.spatial);
+    const int64_t channels = shape.input.channels / offset_groups_;
+    const Sampler sampler =
+        MovedTaps(shape, move % taps, run.In<T>(kOffset) + move * std::ssize(shape.window.axes) * windows);
+    const T* const mask = run.In(kMask) != nullptr ? run.In<T>(kMask) + move * windows : nullptr;
+    for (int64_t plane = move / taps * channels; plane < (move / taps + 1) * channels; ++plane) {
+      T* const row = columns + (plane % shape.input.channels * taps + move % taps) * windows;
+      for (int64_t i = 0; i < windows; ++i) {
+        row[i] = static_cast<T>(sampler.Read(run.In<T>(0) + plane * pixels, i)) * (mask != nullptr ? mask[i] : 1);
+      }
+    }
+  }
+
+  // Where one tap of each window lands. `offsets` is [axis, window].
+  template <class T>
+  static Sampler MovedTaps(const ConvShape& shape, int64_t tap, const T* offsets) {
+    Sampler sampler(shape.input.spatial, Sampler::Interpolation::kLinear, Sampler::Padding::kZeros);
+    const int64_t windows = NumElements(shape.output.spatial);
+    std::vector<double> point(shape.window.axes.size());
+    for (int64_t window = 0; window < windows; ++window) {
+      for (int64_t i = std::ssize(point) - 1, out = window, rest = tap; i >= 0; --i) {
+        const WindowAxis& axis = shape.window.axes[i];
+        point[i] =
+            static_cast<double>(axis.Position(out % axis.output, rest % axis.kernel)) + offsets[i * windows + window];
+        out /= axis.output;
+        rest /= axis.kernel;
+      }
+      sampler.Add(point);
+    }
+    return sampler;
+  }
+
+  ConvArgs conv_;
+  int64_t offset_groups_;
+};
+
+}  // namespace
+
+void RegisterWarp(Registry& registry) {
+  registry.Add<GridSample>("GridSample").Inputs({"X", "grid"}).WidensHalves();
+  registry.Add<AffineGrid>("AffineGrid").Inputs({"theta", "size"}).ReadsValues({1}).WidensHalves();
+  registry.Add<DeformConv>("DeformConv").Inputs({"X", "W", "B?", "offset", "mask?"}).WidensHalves();
+}
+
+}  // namespace caffe2_lite

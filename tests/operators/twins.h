@@ -1,0 +1,23 @@
+// Compares the tuned path with its plain twin.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "tests/support/run.h"
+
+namespace caffe2_lite {
+
+struct TwinCase {
+  std::vector<Op> ops;
+  TensorMap feeds;
+  TensorMap constants = {};
+  std::vector<std::string> outputs = {"y"};
+  double tolerance = 2e-5;
+};
+
+// On every instruction set, the tuned results must be near the plain ones, and have the same bits on three threads as
+// on one. Returns the types of the tuned nodes.
+std::vector<std::string> ExpectTwinsAgree(const TwinCase& twins);
+
+}  // namespace caffe2_lite

@@ -3,6 +3,7 @@
 #include <glog/logging.h>
 
 #include <algorithm>
+#include <map>
 #include <set>
 #include <unordered_set>
 #include <utility>
@@ -13,6 +14,33 @@
 
 namespace caffe2_lite {
 namespace {
+
+// A node is remembered by an output, since nodes are freed and their addresses reused.
+const Value* KeyOf(const Node& node) {
+  return *std::ranges::find_if(node.outputs, [](const Value* output) { return output != nullptr; });
+}
+
+// Tensors count as different, since comparing them could take long.
+bool AreSame(const Args::Entry& a, const Args::Entry& b) {
+  const auto equals_b = [&]<class T>(const T& value) {
+    if constexpr (std::is_same_v<T, Tensor>) {
+      return false;
+    } else {
+      return std::holds_alternative<T>(b.second) && value == std::get<T>(b.second);
+    }
+  };
+  return a.first == b.first && std::visit(equals_b, a.second);
+}
+
+// Spares a kernel the optional outputs that nothing reads.
+void DropUnusedOutputs(Node& node) {
+  for (size_t i = 0; i < node.outputs.size(); ++i) {
+    Value*& output = node.outputs[i];
+    if (output != nullptr && !output->fetched && output->uses.empty() && node.schema->IsOptionalOutput(i)) {
+      std::exchange(output, nullptr)->producer = nullptr;
+    }
+  }
+}
 
 class Optimizer {
  public:
@@ -40,20 +68,45 @@ class Optimizer {
     std::list<Node>& nodes = graph_.nodes();
     for (auto it = nodes.begin(); it != nodes.end();) {
       const auto previous = it == nodes.begin() ? nodes.end() : std::prev(it);
-      if (!it->erased && (Fold(*it) || Apply(rewrites, *it))) {
+      if (!it->erased && (Fold(*it) || (graph_.runtime().optimize && Improve(rewrites, *it)))) {
         changed = true;
         it = previous == nodes.end() ? nodes.begin() : std::next(previous);
       } else {
         ++it;
       }
     }
+    visited_.clear();
     graph_.Sweep();
     return changed;
   }
 
+  bool Improve(const std::vector<const Rewrite*>& rewrites, Node& node) {
+    DropUnusedOutputs(node);
+    return Apply(rewrites, node) || MergeWithTwin(node);
+  }
+
+  // Replaces a node with an earlier one that computes the same.
+  bool MergeWithTwin(Node& node) {
+    constexpr size_t kMaxCandidates = 16;  // Keeps a pass linear.
+    std::vector<const Node*>& candidates = visited_[{node.schema, node.inputs}];
+    const auto covers = [](const Value* mine, const Value* theirs) { return mine == nullptr || theirs != nullptr; };
+    for (const Node* twin : candidates) {
+      if (twin->erased || !std::ranges::equal(node.args, twin->args, AreSame) ||
+          !std::ranges::equal(node.outputs, twin->outputs, covers) || IsRandom(node)) {
+        continue;
+      }
+      for (size_t i = 0; i < node.outputs.size(); ++i) {
+        if (node.outputs[i] != nullptr) graph_.Replace(*node.outputs[i], *twin->outputs[i]);
+      }
+      return true;
+    }
+    if (candidates.size() < kMaxCandidates) candidates.push_back(&node);
+    return false;
+  }
+
   bool Fold(Node& node) {
     const auto is_constant = [](const Value* input) { return input == nullptr || input->constant; };
-    if (!std::ranges::all_of(node.inputs, is_constant) || IsRandom(node) || unfoldable_.contains(node.outputs[0])) {
+    if (!std::ranges::all_of(node.inputs, is_constant) || IsRandom(node) || unfoldable_.contains(KeyOf(node))) {
       return false;
     }
     std::vector<const Blob*> inputs;
@@ -66,7 +119,7 @@ class Optimizer {
       outputs = Evaluate(graph_.runtime(), node, inputs, caller_);
     } catch (const Error&) {
       // The node may be in a branch that is never taken. If it does run, it fails again then.
-      unfoldable_.insert(node.outputs[0]);
+      unfoldable_.insert(KeyOf(node));
       return false;
     }
     for (size_t i = 0; i < outputs.size(); ++i) {
@@ -84,7 +137,7 @@ class Optimizer {
         records_.push_back({rewrite->name, node.origin.name, {}});
         return true;
       }
-      if (!result.reason.empty() && declined_.emplace(rewrite, node.outputs[0]).second) {
+      if (!result.reason.empty() && declined_.emplace(rewrite, KeyOf(node)).second) {
         VLOG(1) << rewrite->name << " declined " << node.origin.location << ": " << result.reason;
         records_.push_back({rewrite->name, node.origin.name, result.reason});
       }
@@ -95,7 +148,7 @@ class Optimizer {
   Graph& graph_;
   Caller caller_;
   std::vector<RewriteRecord> records_;
-  // Nodes are freed and their addresses reused, so a node is remembered by its first output.
+  std::map<std::pair<const Schema*, std::vector<Value*>>, std::vector<const Node*>> visited_;  // In this pass.
   std::unordered_set<const Value*> unfoldable_;
   std::set<std::pair<const Rewrite*, const Value*>> declined_;
 };

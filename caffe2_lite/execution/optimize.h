@@ -15,7 +15,8 @@ struct RewriteRecord {
   std::string_view declined;  // Empty if it was applied.
 };
 
-// Folds constants and, unless the runtime says not to optimise, applies the registered rewrites. Logs at --v=1.
+// Folds constants and, unless the runtime says not to optimise, merges identical nodes, drops unused outputs and
+// applies the registered rewrites. Logs at --v=1.
 std::vector<RewriteRecord> Optimize(Graph& graph);
 
 }  // namespace caffe2_lite

@@ -66,6 +66,10 @@ Schema& Schema::Internal() {
 
 bool Schema::ReadsValueOf(int input) const { return std::ranges::count(value_inputs_, input) > 0; }
 
+bool Schema::IsOptionalOutput(size_t output) const {
+  return outputs_.optional[std::min(output, outputs_.optional.size() - 1)];
+}
+
 std::string Schema::InputName(int index) const {
   const int last = static_cast<int>(inputs_.names.size()) - 1;
   if (inputs_.variadic && index >= last) return StrCat(inputs_.names[last], index - last);

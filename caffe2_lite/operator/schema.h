@@ -41,6 +41,7 @@ class Schema {
   bool is_random() const { return random_; }
   bool is_internal() const { return internal_; }
   bool ReadsValueOf(int input) const;
+  bool IsOptionalOutput(size_t output) const;
   std::string InputName(int index) const;
 
   // Check which operands are present, and return their number with any trailing optional ones that were not listed.

@@ -169,6 +169,15 @@ TEST(ChannelsLast, LeavesOneTransposeAtEachEnd) {
   EXPECT_THAT(ExpectTwinsAgree(Fetching(twins, "indices")), Contains("MaxPool"));
 }
 
+TEST(IdenticalNodes, AreMergedOnlyIfTheirArgumentsAgree) {
+  const TwinCase twins = {
+      {{"Elu", {"x"}, {"a"}, {{"alpha", 2.F}}}, {"Elu", {"x"}, {"b"}, {{"alpha", 2.F}}}, {"Mul", {"a", "b"}, {"y"}}},
+      {{"x", RandomFloats({9})}}};
+  EXPECT_THAT(ExpectTwinsAgree(Fetching(twins, "b")), ElementsAre("Elu", "Mul"));
+  EXPECT_THAT(ExpectTwinsAgree(WithOp(twins, 1, {"Elu", {"x"}, {"b"}, {{"alpha", 3.F}}})),
+              ElementsAre("Elu", "Elu", "Mul"));
+}
+
 TEST(Idioms, SwishNeedsTheSameOperandTwice) {
   const TwinCase twins = {{{"Sigmoid", {"x"}, {"t"}}, {"Mul", {"t", "x"}, {"y"}}},
                           {{"x", RandomFloats({9})}, {"z", RandomFloats({9})}}};

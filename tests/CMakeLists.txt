@@ -14,9 +14,7 @@ target_link_libraries(test_support PUBLIC caffe2_lite GTest::gmock "${ONNX_LIBRA
 # One program for each source folder.
 foreach(folder caffe2_lite operators onnx_import predictor)
   c2l_sources(sources ${folder})
-  if(sources)
-    add_executable(${folder}_test ${sources})
-    target_link_libraries(${folder}_test PRIVATE test_support GTest::gmock_main)
-    gtest_discover_tests(${folder}_test DISCOVERY_MODE PRE_TEST)
-  endif()
+  add_executable(${folder}_test ${sources})
+  target_link_libraries(${folder}_test PRIVATE test_support GTest::gmock_main)
+  gtest_discover_tests(${folder}_test DISCOVERY_MODE PRE_TEST)
 endforeach()

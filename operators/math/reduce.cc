@@ -81,7 +81,8 @@ constexpr auto kRoot = [](double sum, int64_t) { return std::sqrt(sum); };
 constexpr auto kLog = [](double sum, int64_t) { return std::log(sum); };
 constexpr auto kShiftedLog = [](auto state, int64_t) { return state.max + std::log(state.sum); };
 constexpr auto kMean = []<class Total>(Total sum, int64_t length) {
-  return scalar::Div()(sum, static_cast<Total>(length));
+  // The mean of nothing is NaN, which is 0 as an integer.
+  return std::integral<Total> && length == 0 ? Total{0} : sum / static_cast<Total>(length);
 };
 
 // Each of these is a Fold for every element type.

@@ -52,7 +52,7 @@ double CountSteps(T start, T limit, T delta) {
     const uint64_t whole_steps = (distance(start, limit) - 1) / distance(0, delta);
     return static_cast<double>(whole_steps) + 1;
   } else {
-    return std::ceil(static_cast<double>(limit - start) / delta);
+    return std::ceil((static_cast<double>(limit) - start) / delta);
   }
 }
 

@@ -174,6 +174,7 @@ TEST(ReduceTest, ExtremeValues) {
   EXPECT_THAT(RunOp("ReduceLogSumExp", {Floats({3, 2}, {1000, 1000, -kInf, -kInf, kInf, kInf}), List({1})}),
               TensorNear(Floats({3, 1}, {1000.6931, -kInf, kInf})));
   EXPECT_THAT(RunOp("ReduceMax", {List<bool>({false, true})}), TensorEq(List<bool>({true})));
+  EXPECT_THAT(RunOp("ReduceMean", {List({})}), TensorEq(List({0})));
   EXPECT_THAT(RunOp("ReduceMin", {List<bool>({})}), TensorEq(List<bool>({true})));
   for (const int position : {0, 13, 36}) {
     Tensor x = Iota({37});

@@ -154,6 +154,8 @@ TEST(FillTest, Range) {
   EXPECT_THAT(RunOp("Range", {Int(3), Int(1), Int(1)}), TensorEq(List({})));
   EXPECT_THAT(RunOp("Range", {Int(kMin64), Int(kMax64), Int(kMax64)}), TensorEq(List({kMin64, -1, kMax64 - 1})));
   EXPECT_THAT(RunOp("Range", {Float(1), Float(2.1), Float(0.5)}), TensorEq(List<float>({1, 1.5, 2})));
+  // NumPy and ONNX Runtime subtract in float64. In float32 this count is off by one.
+  EXPECT_EQ(RunOp("Range", {Float(0.1), Float(0.4), Float(0.1)}).size(), 3);
   EXPECT_THAT(RunOp("Range", {Halves({1}), Halves({5}), Halves({2})}), TensorEq(Halves({1, 3})));
   EXPECT_THAT(Refusal("Range", {Int(0), Int(1), Int(0)}), HasSubstr("delta must not be 0"));
   EXPECT_THAT(Refusal("Range", {Int(kMin64), Int(kMax64), Int(1)}), HasSubstr("memory limit"));

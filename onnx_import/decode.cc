@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "caffe2_lite/base/check.h"
+#include "caffe2_lite/base/describe.h"
 #include "caffe2_lite/base/types.h"
 #include "onnx_import/parse_message.h"
 #include "onnx_import/sparse_tensor.h"
@@ -113,6 +114,12 @@ ValueInfo DecodeValueInfo(const onnx::ValueInfoProto& proto) try {
   Fail("the declared type of ", Quoted(proto.name()), ": ", error.what());
 }
 
+std::string DescribeType(const onnx::TypeProto& type) {
+  ValueInfo info;
+  DecodeType(type, info);
+  return Describe(info);
+}
+
 std::string DomainOf(const std::string& spelling) { return spelling == "ai.onnx" ? "" : spelling; }
 
 using Opsets = std::unordered_map<std::string, int64_t>;
@@ -217,6 +224,8 @@ class Decoder {
       case AttributeProto::TENSOR: return named(ArgValue(Decode(proto.t())));
       case AttributeProto::SPARSE_TENSOR: return named(ArgValue(Decode(proto.sparse_tensor())));
       case AttributeProto::GRAPH: return named(std::make_shared<const OnnxGraph>(Decode(proto.g())));
+      // Only Optional has one, and its value does not depend on it.
+      case AttributeProto::TYPE_PROTO: return named(ArgValue(DescribeType(proto.tp())));
       default: return named(OnnxAttribute::Unsupported{AttributeProto::AttributeType_Name(type)});
     }
   }

@@ -83,7 +83,7 @@ Net GraphTranslator::Run(const OnnxGraph& graph) {
     }
     net_.outputs.push_back(output.name);
   }
-  if (outer_ == nullptr) net_.output_info = graph.outputs;
+  net_.output_info = graph.outputs;
   return std::move(net_);
 }
 

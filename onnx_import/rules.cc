@@ -21,15 +21,6 @@ Rule WithAxes(const char* type, int64_t input_since) {
   return [=](NodeTranslator& node) { TranslateWithAxes(node, type, input_since); };
 }
 
-void TranslateIf(NodeTranslator& node) {
-  const Args branches = {{"then_net", node.Subgraph("then_branch")}, {"else_net", node.Subgraph("else_branch")}};
-  node.Emit("If", node.Inputs(), node.Outputs(), branches);
-}
-
-void TranslateLoop(NodeTranslator& node) {
-  node.Emit("Loop", node.Inputs(), node.Outputs(), {{"body", node.Subgraph("body")}});
-}
-
 // By type, which outside the default domain is written "DOMAIN::TYPE".
 using RuleTable = std::unordered_map<std::string_view, Rule>;
 
@@ -68,6 +59,7 @@ RuleTable MakeRules() {
       {"Col2Im", Same},
       {"Compress", TranslateCompress},
       {"Concat", TranslateConcat},
+      {"ConcatFromSequence", Same},
       {"Constant", TranslateConstant},
       {"ConstantOfShape", Same},
       {"Conv", Same},
@@ -123,7 +115,7 @@ RuleTable MakeRules() {
       {"LinearAttention", TranslateLinearAttention},
       {"Log", Same},
       {"LogSoftmax", TranslateSoftmax},
-      {"Loop", TranslateLoop},
+      {"Loop", TranslateWithBody},
       {"LpNormalization", Same},
       {"LpPool", Same},
       {"MatMul", Renamed("BatchMatMul")},
@@ -145,6 +137,9 @@ RuleTable MakeRules() {
       {"NonZero", Same},
       {"Not", Same},
       {"OneHot", TranslateOneHot},
+      {"Optional", TranslateOptional},
+      {"OptionalGetElement", Same},
+      {"OptionalHasElement", Same},
       {"Or", Binary("Or")},
       {"PRelu", TranslatePRelu},
       {"Pad", TranslatePad},
@@ -175,10 +170,18 @@ RuleTable MakeRules() {
       {"RotaryEmbedding", TranslateRotaryEmbedding},
       {"Round", Same},
       {"STFT", Same},
+      {"Scan", TranslateScan},
       {"Scatter", [](NodeTranslator& node) { Forward(node, "ScatterElements"); }},
       {"ScatterElements", Same},
       {"ScatterND", Same},
       {"Selu", TranslateSelu},
+      {"SequenceAt", Same},
+      {"SequenceConstruct", Same},
+      {"SequenceEmpty", TranslateSequenceEmpty},
+      {"SequenceErase", Same},
+      {"SequenceInsert", Same},
+      {"SequenceLength", Same},
+      {"SequenceMap", TranslateWithBody},
       {"Shape", Same},
       {"Shrink", Same},
       {"Sigmoid", Same},
@@ -193,6 +196,7 @@ RuleTable MakeRules() {
       {"Softsign", Same},
       {"SpaceToDepth", Same},
       {"Split", TranslateSplit},
+      {"SplitToSequence", Same},
       {"Sqrt", Same},
       {"Squeeze", WithAxes("Squeeze", 13)},
       {"Sub", Binary("Sub")},

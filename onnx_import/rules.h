@@ -17,6 +17,14 @@ void TranslateFlexAttention(NodeTranslator& node);
 void TranslateLinearAttention(NodeTranslator& node);
 void TranslateRotaryEmbedding(NodeTranslator& node);
 
+// control_rules.cc
+void TranslateIf(NodeTranslator& node);
+void TranslateOptional(NodeTranslator& node);
+void TranslateScan(NodeTranslator& node);
+void TranslateSequenceEmpty(NodeTranslator& node);
+// For an operator whose only attribute is the graph `body`.
+void TranslateWithBody(NodeTranslator& node);
+
 // math_rules.cc
 void TranslateBinary(NodeTranslator& node, const std::string& type);
 void TranslateCast(NodeTranslator& node);

@@ -8,6 +8,11 @@
 namespace caffe2_lite {
 namespace {
 
+const ValueInfo* Find(const std::vector<ValueInfo>& infos, const std::string& name) {
+  const auto found = std::ranges::find(infos, name, &ValueInfo::name);
+  return found != infos.end() ? &*found : nullptr;
+}
+
 bool Allows(DType declared, DType given) { return declared == DType::kUndefined || declared == given; }
 
 // The first tensor or map in the blob that is not of the declared types, or null. Shapes do not count, since what
@@ -54,10 +59,9 @@ Signature::Signature(const NetPair& nets) : inputs_(nets.predict.input_info) {
   for (const ValueInfo& input : inputs_) names_.insert(input.name);
   for (std::string& name : WrittenNames(nets.predict)) names_.insert(std::move(name));
 
-  const std::vector<ValueInfo>& declared = nets.predict.output_info;
   for (const std::string& name : nets.predict.outputs) {
-    const auto found = std::ranges::find(declared, name, &ValueInfo::name);
-    outputs_.push_back(found != declared.end() ? *found : ValueInfo{name});
+    const ValueInfo* declared = Find(nets.predict.output_info, name);
+    outputs_.push_back(declared != nullptr ? *declared : ValueInfo{name});
   }
 }
 
@@ -69,10 +73,8 @@ std::vector<std::string> Signature::RequiredInputs() const {
   return names;
 }
 
-const ValueInfo* Signature::FindInput(const std::string& name) const {
-  const auto found = std::ranges::find(inputs_, name, &ValueInfo::name);
-  return found != inputs_.end() ? &*found : nullptr;
-}
+const ValueInfo* Signature::FindInput(const std::string& name) const { return Find(inputs_, name); }
+const ValueInfo* Signature::FindOutput(const std::string& name) const { return Find(outputs_, name); }
 
 void Signature::CheckName(const std::string& name, std::string_view use) const {
   if (HasBlob(name)) return;

@@ -24,8 +24,9 @@ class Signature {
   // Whether either net has a blob of this name.
   bool HasBlob(const std::string& name) const { return names_.contains(name); }
 
-  // Null unless the name is one of the model's inputs.
+  // Null unless the name is one of the model's inputs, or outputs.
   const ValueInfo* FindInput(const std::string& name) const;
+  const ValueInfo* FindOutput(const std::string& name) const;
 
   // Throws unless HasBlob. `use` completes "there is no blob to ...".
   void CheckName(const std::string& name, std::string_view use) const;

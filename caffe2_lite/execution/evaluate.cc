@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "caffe2_lite/base/describe.h"
+#include "caffe2_lite/operator/identity.h"
 
 namespace caffe2_lite {
 namespace {
@@ -83,6 +84,7 @@ std::vector<Blob> RunPrepared(const Node& node, const Prepared& prepared, std::s
 
 std::vector<Blob> Evaluate(Runtime& runtime, const Node& node, std::span<const Blob* const> inputs, Caller& caller) {
   if (node.schema->is_dynamic()) return RunDynamic(node, inputs, caller);
+  if (IsIdentity(*node.op)) return {*inputs[0]};
   std::vector<TensorInfo> infos(inputs.size());
   std::vector<Operand> operands(inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {

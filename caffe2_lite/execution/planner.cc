@@ -9,6 +9,7 @@
 #include "caffe2_lite/execution/arena_layout.h"
 #include "caffe2_lite/execution/evaluate.h"
 #include "caffe2_lite/execution/subnet.h"
+#include "caffe2_lite/operator/identity.h"
 
 namespace caffe2_lite {
 namespace {
@@ -54,7 +55,7 @@ class Planner {
   };
 
   bool CanPrepare(const Node& node) const {
-    if (node.schema->is_dynamic()) return false;
+    if (node.schema->is_dynamic() || (IsIdentity(*node.op) && !IsTensor(node.input(0)))) return false;
     for (int i = 0; i < std::ssize(node.inputs); ++i) {
       const Value* input = node.inputs[i];
       if (input == nullptr || input->constant || !node.schema->ReadsValueOf(i)) continue;
@@ -63,6 +64,12 @@ class Planner {
       if (produced ? !found->second.known : live_(*input).blob == nullptr) return false;
     }
     return true;
+  }
+
+  bool IsTensor(const Value& value) const {
+    if (slots_.contains(&value)) return true;
+    const Blob* blob = value.constant ? &*value.constant : live_(value).blob;
+    return blob == nullptr || blob->is_tensor();
   }
 
   Slot& SlotOf(const Value& value, const Node& reader) {

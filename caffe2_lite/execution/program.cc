@@ -7,6 +7,7 @@
 #include "caffe2_lite/execution/evaluate.h"
 #include "caffe2_lite/execution/profile.h"
 #include "caffe2_lite/execution/subnet.h"
+#include "caffe2_lite/operator/identity.h"
 
 namespace caffe2_lite {
 namespace {
@@ -32,6 +33,12 @@ class Program::Frame {
     if (std::cmp_less(value, feeds_.size())) return *feeds_[value];
     if (const std::optional<Blob>& constant = graph_.values()[value].constant) return *constant;
     return computed_.at(value);
+  }
+
+  bool RunsBetweenPlans(const Node& node) const {
+    if (node.schema->is_dynamic()) return true;
+    const Value* input = node.inputs.size() == 1 ? node.inputs[0] : nullptr;
+    return input != nullptr && !(*this)[input->id].is_tensor() && IsIdentity(*node.op);
   }
 
   void RunPlan(const Plan& plan, Caller& caller) {
@@ -96,7 +103,7 @@ std::vector<Blob> Program::Run(std::span<const Blob* const> feeds, Caller& calle
   Frame frame(graph_, feeds);
   for (int position = 0; position < schedule_.size();) {
     frame.DropUnneeded(schedule_, position);
-    if (const Node& node = *schedule_.nodes[position]; node.schema->is_dynamic()) {
+    if (const Node& node = *schedule_.nodes[position]; frame.RunsBetweenPlans(node)) {
       frame.RunDynamic(node, caller);
       ++position;
     } else {

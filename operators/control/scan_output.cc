@@ -14,16 +14,6 @@ void ScanOutput::Append(const Tensor& tensor) {
   ++count_;
 }
 
-Tensor ScanOutput::Finish(const ValueInfo* declared) const {
-  if (count_ > 0) return CopyWithCapacity(count_);
-  if (declared == nullptr) return {};
-  Shape shape = {0};
-  if (declared->shape) {
-    for (const Dimension& dimension : *declared->shape) shape.push_back(dimension.size.value_or(0));
-  }
-  return {declared->dtype == DType::kUndefined ? DType::kFloat32 : declared->dtype, shape};
-}
-
 Tensor ScanOutput::CopyWithCapacity(int64_t capacity) const {
   Shape shape = element_.shape;
   shape.insert(shape.begin(), capacity);

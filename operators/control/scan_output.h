@@ -3,7 +3,6 @@
 #include <cstdint>
 
 #include "caffe2_lite/operator/operator.h"
-#include "caffe2_lite/value_info.h"
 
 namespace caffe2_lite {
 
@@ -13,9 +12,8 @@ class ScanOutput {
   // Throws unless the tensor has the type and shape of the first.
   void Append(const Tensor& tensor);
 
-  // After no iterations, the type and the other dimensions come from `declared`, which may be null. What it leaves open
-  // is float32 and 0.
-  Tensor Finish(const ValueInfo* declared) const;
+  // There must have been an iteration.
+  Tensor Finish() const { return CopyWithCapacity(count_); }
 
  private:
   // A tensor with room for `capacity` iterations, which begins with those so far.

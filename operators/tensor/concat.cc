@@ -4,16 +4,10 @@
 #include <utility>
 
 #include "caffe2_lite/operator/registry.h"
-#include "operators/common/strided_copy.h"
+#include "operators/common/parts.h"
 
 namespace caffe2_lite {
 namespace {
-
-// The part of a dense tensor that starts at `position` along `axis`.
-View PartOf(const Shape& whole, int axis, int64_t position) {
-  const Shape strides = StridesOf(whole);
-  return {strides, position * strides[axis]};
-}
 
 class Concat final : public Operator {
  public:
@@ -43,11 +37,7 @@ class Concat final : public Operator {
     Shape shape = ctx.Input(0).shape;
     for (int i = 1; i < ctx.num_inputs(); ++i) {
       const Shape& part = ctx.InputLike(i, 0).shape;
-      Shape needed = shape;
-      if (part.size() == shape.size()) needed[axis] = part[axis];
-      C2L_CHECK(part == needed, ctx.InputName(i), " has shape ", part, " but must match ", ctx.Input(0).shape,
-                " except along axis ", axis);
-      shape[axis] = CheckedAdd(shape[axis], part[axis]);
+      shape[axis] = CheckedAdd(shape[axis], LengthOfPart(ctx.InputName(i), part, ctx.Input(0).shape, axis));
     }
     return shape;
   }
@@ -88,12 +78,7 @@ class Split final : public Operator {
     Shape lengths = ctx.Ints(1);
     C2L_CHECK(std::ssize(lengths) == ctx.num_outputs(), "split is ", lengths, " but there are ", ctx.num_outputs(),
               " outputs");
-    int64_t sum = 0;
-    for (const int64_t length : lengths) {
-      C2L_CHECK(length >= 0, "split ", lengths, " has a negative length");
-      sum = CheckedAdd(sum, length);
-    }
-    C2L_CHECK(sum == total, "split ", lengths, " adds up to ", sum, " but the axis has size ", total);
+    CheckSplit(lengths, total);
     return lengths;
   }
 

@@ -2,16 +2,12 @@
 #include <algorithm>
 #include <limits>
 
+#include "caffe2_lite/operator/identity.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/operands.h"
 
 namespace caffe2_lite {
 namespace {
-
-class Copy final : public Operator {
- public:
-  Kernel Prepare(PrepareContext& ctx) const override { return ctx.AliasInput(ctx.Input(0).shape); }
-};
 
 // The dimensions in [start, end), which are clamped like the bounds of a Python slice.
 class ShapeOf final : public Operator {
@@ -119,7 +115,7 @@ class ExpandDims final : public Operator {
 }  // namespace
 
 void RegisterShape(Registry& registry) {
-  registry.Add<Copy>("Copy");
+  registry.Add<IdentityOperator>("Copy");
   registry.Add<ShapeOf>("Shape");
   registry.Add<Size>("Size");
   registry.Add<Reshape>("Reshape").Inputs({"X", "shape"}).ReadsValues({1});

@@ -67,15 +67,16 @@ DimensionSizes ParseDims(std::string_view list) {
 }
 
 // Adds the sizes that the feeds imply, after checking that those asked for are the model's and agree with them.
-DimensionSizes ResolveDims(const Predictor& predictor, const TensorMap& feeds, DimensionSizes sizes) {
+DimensionSizes ResolveDims(const Predictor& predictor, const BlobMap& feeds, DimensionSizes sizes) {
   DimensionSizes unknown = sizes;
   for (const ValueInfo& input : predictor.inputs()) {
     const auto feed = feeds.find(input.name);
     for (int axis = 0; input.shape && axis < std::ssize(*input.shape); ++axis) {
       const std::string& symbol = (*input.shape)[axis].symbol;
       const bool asked = unknown.erase(symbol) > 0;
-      if (symbol.empty() || feed == feeds.end() || axis >= feed->second.rank()) continue;
-      const int64_t fed = feed->second.shape()[axis];
+      if (symbol.empty() || feed == feeds.end() || !feed->second.is_tensor() || axis >= feed->second.tensor().rank())
+        continue;
+      const int64_t fed = feed->second.tensor().shape()[axis];
       const int64_t size = sizes.try_emplace(symbol, fed).first->second;
       C2L_CHECK(!asked || size == fed, "--dims sets ", symbol, " to ", size, " but ", Quoted(input.name), " has ", fed);
     }
@@ -85,13 +86,13 @@ DimensionSizes ResolveDims(const Predictor& predictor, const TensorMap& feeds, D
 }
 
 // Makes up the inputs that `feeds` lacks, and prints them all.
-TensorMap CompleteFeeds(const Predictor& predictor, TensorMap feeds, const DimensionSizes& dims) {
+BlobMap CompleteFeeds(const Predictor& predictor, BlobMap feeds, const DimensionSizes& dims) {
   const DimensionSizes sizes = ResolveDims(predictor, feeds, dims);
   Table table;
-  for (const auto& [name, tensor] : feeds) table.push_back({name, Describe(tensor)});
+  for (const auto& [name, blob] : feeds) table.push_back({name, Describe(blob)});
   for (const ValueInfo& input : predictor.inputs()) {
     if (input.has_default || input.is_optional || feeds.contains(input.name)) continue;
-    const Tensor& tensor = feeds[input.name] = MakeUpInput(input, sizes);
+    const Blob& tensor = feeds[input.name] = MakeUpInput(input, sizes);
     table.push_back({input.name, Describe(tensor), StrCat("made up for ", Describe(input))});
   }
   std::cout << "Inputs\n" << Format(table);
@@ -148,8 +149,8 @@ int Bench(Operands operands) {
 
   std::optional<Predictor> predictor;
   const double load = SecondsOf([&] { predictor = Predictor::Load(operands[0], EngineOptions()); });
-  const TensorMap feeds = CompleteFeeds(*predictor, ReadFeeds(*predictor, operands.subspan(1)), dims);
-  const auto run = [&] { predictor->Run(feeds); };
+  const BlobMap feeds = CompleteFeeds(*predictor, ReadFeeds(*predictor, operands.subspan(1)), dims);
+  const auto run = [&] { predictor->RunBlobs(feeds); };
   const double first = SecondsOf(run);
   std::cout << "\nStart\n" << Format({{"load", Duration(load)}, {"first run", Duration(first)}}) << std::flush;
 
@@ -158,9 +159,7 @@ int Bench(Operands operands) {
 
   // Reading the clock around each operator takes time, so these runs are no part of the latency.
   Profile profile;
-  const size_t runs = Repeat(kProfiled, [&] {
-                        PredictorAccess::RunProfiled(*predictor, {feeds.begin(), feeds.end()}, {}, profile);
-                      }).size();
+  const size_t runs = Repeat(kProfiled, [&] { PredictorAccess::RunProfiled(*predictor, feeds, {}, profile); }).size();
   PrintProfile(profile, runs);
   return kExitSuccess;
 }

@@ -28,38 +28,40 @@ std::optional<size_t> FindSeparator(const std::string& operand, const Signature&
   return Exists(operand) ? std::nullopt : guess;
 }
 
-NamedTensor ReadAs(const std::string& name, const std::string& path) {
+StoredBlob ReadAs(const std::string& name, const std::string& path, const Signature& signature) {
   if (name.empty() || path.empty()) throw UsageError(Quoted(StrCat(name, '=', path)), " must have the form NAME=FILE");
-  const std::vector<NamedTensor> tensors = ReadTensorFile(path);
-  const auto found = tensors.size() == 1 ? tensors.begin() : std::ranges::find(tensors, name, &NamedTensor::name);
-  C2L_CHECK(found != tensors.end(), path, " holds ", tensors.size(), " arrays, and none is named ", Quoted(name));
-  return {name, found->tensor};
+  const std::vector<StoredBlob> blobs = ReadTensorFile(path, signature.FindInput(name));
+  const auto found = blobs.size() == 1 ? blobs.begin() : std::ranges::find(blobs, name, &StoredBlob::name);
+  C2L_CHECK(found != blobs.end(), path, " holds ", blobs.size(), " arrays, and none is named ", Quoted(name));
+  return {name, found->blob};
 }
 
-std::vector<NamedTensor> ReadBare(const std::string& path, const Signature& signature) {
-  std::vector<NamedTensor> tensors = ReadTensorFile(path);
-  if (tensors.size() == 1 && !signature.HasBlob(tensors[0].name)) {
-    std::vector<std::string> inputs = signature.RequiredInputs();
+std::vector<StoredBlob> ReadBare(const std::string& path, const Signature& signature) {
+  std::vector<std::string> inputs = signature.RequiredInputs();
+  const ValueInfo* declared =
+      inputs.size() == 1 ? signature.FindInput(inputs[0]) : FindDeclarationOf(path, signature.inputs());
+  std::vector<StoredBlob> blobs = ReadTensorFile(path, declared);
+  if (blobs.size() == 1 && !signature.HasBlob(blobs[0].name)) {
     if (inputs.size() != 1) {
       std::ranges::transform(inputs, inputs.begin(), Quoted);
       Fail(path, " does not name an input, so write NAME=", path, "; the model needs ",
            inputs.empty() ? "none" : Join(inputs, ", "));
     }
-    tensors[0].name = inputs[0];
+    blobs[0].name = inputs[0];
   }
-  return tensors;
+  return blobs;
 }
 
 }  // namespace
 
-TensorMap ReadFeeds(const Predictor& predictor, Operands operands) {
+BlobMap ReadFeeds(const Predictor& predictor, Operands operands) {
   const Signature& signature = PredictorAccess::SignatureOf(predictor);
-  TensorMap feeds;
+  BlobMap feeds;
   for (const std::string& operand : operands) {
     const std::optional<size_t> at = FindSeparator(operand, signature);
-    for (const auto& [name, tensor] :
-         at ? std::vector{ReadAs(operand.substr(0, *at), operand.substr(*at + 1))} : ReadBare(operand, signature)) {
-      C2L_CHECK(feeds.emplace(name, tensor).second, Quoted(name), " is given twice, the second time by ", operand);
+    for (const auto& [name, blob] : at ? std::vector{ReadAs(operand.substr(0, *at), operand.substr(*at + 1), signature)}
+                                       : ReadBare(operand, signature)) {
+      C2L_CHECK(feeds.emplace(name, blob).second, Quoted(name), " is given twice, the second time by ", operand);
     }
   }
   return feeds;

@@ -5,7 +5,7 @@
 
 namespace caffe2_lite::cli {
 
-// Reads the tensors that operands of the forms NAME=FILE and FILE supply. Their types are never converted.
-TensorMap ReadFeeds(const Predictor& predictor, Operands operands);
+// Reads the blobs that operands of the forms NAME=FILE and FILE supply. Their types are never converted.
+BlobMap ReadFeeds(const Predictor& predictor, Operands operands);
 
 }  // namespace caffe2_lite::cli

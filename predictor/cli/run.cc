@@ -37,22 +37,39 @@ std::vector<std::string> SplitNames(std::string_view list, const Signature& sign
 }
 
 // No file is replaced until all are written, so a failure leaves no mix of old and new results.
-void WriteResults(const std::vector<NamedTensor>& results, TensorFormat format, const std::filesystem::path& folder) {
+void WriteResults(const std::vector<StoredBlob>& results, TensorFormat format, const Signature& signature,
+                  const std::filesystem::path& folder) {
   std::error_code error;
   std::filesystem::create_directories(folder, error);
   C2L_CHECK(!error, "cannot create the folder ", Quoted(folder.string()), ": ", error.message());
 
   std::deque<AtomicFile> files;
   std::string report;
-  for (const NamedTensor& result : results) {
-    const std::filesystem::path path = folder / StrCat("output_", files.size(), '.', FLAGS_format);
+  for (const StoredBlob& result : results) {
+    const bool needs_pb = !result.blob.is_tensor() && !WasGiven("format");
+    const std::filesystem::path path = folder / StrCat("output_", files.size(), '.', needs_pb ? "pb" : FLAGS_format);
     AtomicFile& file = files.emplace_back(path);
-    file.Write(EncodeTensorFile(result, format));
+    file.Write(EncodeTensorFile(result, needs_pb ? TensorFormat::kPb : format, signature.FindOutput(result.name)));
     file.Finish();
-    report += StrCat(result.name, ": ", Describe(result.tensor), " -> ", path.string(), '\n');
+    report += StrCat(result.name, ": ", Describe(result.blob), " -> ", path.string(), '\n');
   }
   for (AtomicFile& file : files) file.Commit();
   std::cout << report;
+}
+
+// One line, and for a sequence an indented one for each of its first elements.
+std::string Summary(const Blob& blob) {
+  constexpr size_t kElementsShown = 6;
+  std::string text = Describe(blob);
+  if (blob.is_tensor()) text += " = " + Preview(blob.tensor());
+  if (blob.kind() == Blob::Kind::kMap)
+    text += StrCat(" from ", Preview(blob.map().keys), " to ", Preview(blob.map().values));
+  if (blob.kind() != Blob::Kind::kSequence) return text;
+  const Blob::Sequence& sequence = blob.sequence();
+  for (size_t i = 0; i < sequence.size() && i < kElementsShown; ++i) {
+    for (const std::string& line : Split(Summary(sequence[i]), '\n')) text += "\n  " + line;
+  }
+  return sequence.size() > kElementsShown ? text + "\n  ..." : text;
 }
 
 int Run(Operands operands) {
@@ -62,20 +79,19 @@ int Run(Operands operands) {
   if (WasGiven("format") && FLAGS_out.empty()) throw UsageError("--format needs --out");
 
   const Predictor predictor = Predictor::Load(operands[0], EngineOptions());
+  const Signature& signature = PredictorAccess::SignatureOf(predictor);
   const std::vector<std::string> fetch =
-      FLAGS_fetch.empty() ? predictor.output_names() : SplitNames(FLAGS_fetch, PredictorAccess::SignatureOf(predictor));
-  const TensorMap outputs = predictor.Run(ReadFeeds(predictor, operands.subspan(1)), {.fetch = fetch});
+      FLAGS_fetch.empty() ? predictor.output_names() : SplitNames(FLAGS_fetch, signature);
+  const BlobMap outputs = predictor.RunBlobs(ReadFeeds(predictor, operands.subspan(1)), {.fetch = fetch});
 
-  std::vector<NamedTensor> results;
+  std::vector<StoredBlob> results;
   results.reserve(fetch.size());
   for (const std::string& name : fetch) results.push_back({name, outputs.at(name)});
   if (!FLAGS_out.empty()) {
-    WriteResults(results, format, FLAGS_out);
+    WriteResults(results, format, signature, FLAGS_out);
     return kExitSuccess;
   }
-  for (const auto& [name, tensor] : results) {
-    std::cout << name << ": " << Describe(tensor) << " = " << Preview(tensor) << '\n';
-  }
+  for (const auto& [name, blob] : results) std::cout << name << ": " << Summary(blob) << '\n';
   return kExitSuccess;
 }
 
@@ -92,6 +108,9 @@ Prints each result's name, type, shape and a few of its values, or with --out wr
 A FILE is .npy, .npz or an ONNX TensorProto (.pb), and must have the type that the model declares. NAME may be an
 input, a weight or any other blob. Without NAME=, a .npz file supplies all its arrays by name, a .pb file supplies the
 blob that it names, and any other file supplies the model's only input.
+
+Where the model declares a sequence, a map or an optional, a .pb file is a SequenceProto, a MapProto or an
+OptionalProto. Such results are written as .pb, unless --format=json.
 
   c2l run model.onnx image=cat.npy
   c2l run model.onnx inputs.npz --fetch=layer1/relu,logits --out=results

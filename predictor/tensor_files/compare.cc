@@ -62,9 +62,7 @@ Shape Coordinates(const Shape& shape, int64_t index) {
   return coordinates;
 }
 
-}  // namespace
-
-std::optional<std::string> FindDifference(const Tensor& actual, const Tensor& expected, const Tolerance& tolerance) {
+std::optional<std::string> CompareTensors(const Tensor& actual, const Tensor& expected, const Tolerance& tolerance) {
   if (actual.dtype() != expected.dtype() || actual.shape() != expected.shape()) {
     return StrCat("got ", Describe(actual), ", expected ", Describe(expected));
   }
@@ -74,6 +72,26 @@ std::optional<std::string> FindDifference(const Tensor& actual, const Tensor& ex
   if (count == 0) return std::nullopt;
   return StrCat(count, " of ", actual.size(), " elements differ; the worst is at ", Coordinates(actual.shape(), worst),
                 ": got ", ElementText(actual, worst), ", expected ", ElementText(expected, worst));
+}
+
+}  // namespace
+
+std::optional<std::string> FindDifference(const Blob& actual, const Blob& expected, const Tolerance& tolerance) {
+  const bool is_sequence = actual.kind() == Blob::Kind::kSequence;
+  if (actual.kind() != expected.kind() || (is_sequence && actual.sequence().size() != expected.sequence().size())) {
+    return StrCat("got ", Describe(actual), ", expected ", Describe(expected));
+  }
+  if (actual.is_tensor()) return CompareTensors(actual.tensor(), expected.tensor(), tolerance);
+  if (actual.kind() == Blob::Kind::kMap) {
+    if (const auto keys = CompareTensors(actual.map().keys, expected.map().keys, tolerance)) return "keys: " + *keys;
+    return CompareTensors(actual.map().values, expected.map().values, tolerance);
+  }
+  for (size_t i = 0; is_sequence && i < actual.sequence().size(); ++i) {
+    if (const auto difference = FindDifference(actual.sequence()[i], expected.sequence()[i], tolerance)) {
+      return StrCat("element ", i, ": ", *difference);
+    }
+  }
+  return std::nullopt;
 }
 
 }  // namespace caffe2_lite

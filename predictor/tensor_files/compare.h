@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "caffe2_lite/tensor.h"
+#include "caffe2_lite/blob.h"
 
 namespace caffe2_lite {
 
@@ -14,7 +14,7 @@ struct Tolerance {
 };
 
 // Says how `actual` differs from `expected`, or returns nothing if they agree. Types, shapes, and elements other than
-// floats must be equal.
-std::optional<std::string> FindDifference(const Tensor& actual, const Tensor& expected, const Tolerance& tolerance);
+// floats must be equal. Sequences and maps are compared entry by entry, in order.
+std::optional<std::string> FindDifference(const Blob& actual, const Blob& expected, const Tolerance& tolerance);
 
 }  // namespace caffe2_lite

@@ -34,14 +34,11 @@ std::string Json(const std::string& value) {
   return nlohmann::json(value).dump();
 }
 
-}  // namespace
-
 // The data is written directly, because a JSON document in memory takes four times the space of a float32 tensor and
 // would print each element with the digits of a float64.
-std::string EncodeJson(const std::string& name, const Tensor& tensor) {
+void AppendMembers(const Tensor& tensor, std::string& text) {
   const Tensor plain = ToPlainType(tensor);
-  std::string text = StrCat(R"({"name": )", Json(name), R"(, "dtype": ")", tensor.dtype(), R"(", "shape": )",
-                            tensor.shape(), R"(, "data": [)");
+  text += StrCat(R"("dtype": ")", tensor.dtype(), R"(", "shape": )", tensor.shape(), R"(, "data": [)");
   PlainTypes::Dispatch(plain.dtype(), [&]<class T>() {
     std::string_view separator;
     for (const T& value : plain.values<T>()) {
@@ -49,7 +46,34 @@ std::string EncodeJson(const std::string& name, const Tensor& tensor) {
       text += Json(value);
     }
   });
-  text += "]}\n";
+  text += ']';
+}
+
+void AppendMembers(const Blob& blob, std::string& text) {
+  const auto append_object = [&](std::string_view prefix, const Blob& inner) {
+    text += StrCat(prefix, '{');
+    AppendMembers(inner, text);
+    text += '}';
+  };
+  if (blob.is_tensor()) {
+    AppendMembers(blob.tensor(), text);
+  } else if (blob.kind() == Blob::Kind::kMap) {
+    append_object(R"("keys": )", blob.map().keys);
+    append_object(R"(, "values": )", blob.map().values);
+  } else if (blob.kind() == Blob::Kind::kSequence) {
+    text += R"("elements": [)";
+    std::string_view separator;
+    for (const Blob& element : blob.sequence()) append_object(std::exchange(separator, ", "), element);
+    text += ']';
+  }
+}
+
+}  // namespace
+
+std::string EncodeJson(const std::string& name, const Blob& blob) {
+  std::string text = StrCat(R"({"name": )", Json(name), blob.empty() ? "" : ", ");
+  AppendMembers(blob, text);
+  text += "}\n";
   return text;
 }
 

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "caffe2_lite/tensor.h"
+#include "caffe2_lite/blob.h"
 
 namespace caffe2_lite {
 
@@ -11,6 +11,9 @@ namespace caffe2_lite {
 //
 // The data is flat and row-major. JSON has no numbers for "NaN", "Infinity" and "-Infinity", so they are strings. A
 // complex number is a pair. Throws for text that is not UTF-8.
-std::string EncodeJson(const std::string& name, const Tensor& tensor);
+//
+// In place of the last three members, a sequence has "elements", a map has "keys" and "values", and an empty optional
+// has nothing. What is inside these has the same form without a name.
+std::string EncodeJson(const std::string& name, const Blob& blob);
 
 }  // namespace caffe2_lite

@@ -2,13 +2,16 @@
 
 #include <onnx/onnx_pb.h>
 
+#include <algorithm>
 #include <climits>
 #include <utility>
 
 #include "caffe2_lite/base/check.h"
+#include "caffe2_lite/base/describe.h"
 #include "onnx_import/storage/mapped_file.h"
 #include "onnx_import/storage/zip_reader.h"
 #include "onnx_import/tensor_proto.h"
+#include "predictor/tensor_files/blob_proto.h"
 #include "predictor/tensor_files/json.h"
 #include "predictor/tensor_files/npy.h"
 #include "predictor/tensor_files/npy_header.h"
@@ -19,11 +22,11 @@ namespace {
 // The size of the largest protobuf message.
 constexpr size_t kMaxMessage = INT_MAX;
 
-std::vector<NamedTensor> DecodeNpz(const SharedBytes& file) {
+std::vector<StoredBlob> DecodeNpz(const SharedBytes& file) {
   constexpr std::string_view kExtension = ".npy";
   ZipReader archive(file);
   C2L_CHECK(!archive.entries().empty(), "the archive holds no arrays");
-  std::vector<NamedTensor> tensors;
+  std::vector<StoredBlob> tensors;
   for (const ZipReader::Entry& entry : archive.entries()) {
     std::string name = entry.name;
     if (name.ends_with(kExtension)) name.resize(name.size() - kExtension.size());
@@ -38,7 +41,7 @@ std::vector<NamedTensor> DecodeNpz(const SharedBytes& file) {
 }
 
 // A message has no magic number, so this is also where a file of no known kind ends up.
-NamedTensor DecodePb(const SharedBytes& file) {
+StoredBlob DecodePb(const SharedBytes& file) {
   onnx::TensorProto proto;
   C2L_CHECK(file.size <= kMaxMessage && proto.ParseFromArray(file.data.get(), static_cast<int>(file.size)) &&
                 proto.has_data_type(),
@@ -46,32 +49,42 @@ NamedTensor DecodePb(const SharedBytes& file) {
   return {proto.name(), FromOnnx(proto)};
 }
 
-std::string EncodePb(const NamedTensor& named) {
-  const onnx::TensorProto proto = ToOnnx(named.tensor, named.name);
-  C2L_CHECK(proto.ByteSizeLong() <= kMaxMessage, "a .pb file cannot hold more than 2 GB; the npy format can");
-  return proto.SerializeAsString();
-}
+bool IsPlainTensor(const ValueInfo& declared) { return declared.kind == Blob::Kind::kTensor && !declared.is_optional; }
 
 }  // namespace
 
-std::vector<NamedTensor> ReadTensorFile(const std::filesystem::path& path) {
+std::vector<StoredBlob> ReadTensorFile(const std::filesystem::path& path, const ValueInfo* declared) {
   const SharedBytes file = MapFile(path);
   try {
-    C2L_CHECK(file.size > 0, "the file is empty");
+    const bool is_tensor = declared == nullptr || IsPlainTensor(*declared);
+    C2L_CHECK(file.size > 0 || !is_tensor, "the file is empty");
     if (AsChars(file).starts_with(kNpyMagic)) return {{"", DecodeNpy(file)}};
     if (IsZip(file)) return DecodeNpz(file);
-    return {DecodePb(file)};
+    return {is_tensor ? DecodePb(file) : DecodeBlobProto(AsChars(file), *declared)};
   } catch (const Error& error) {
     Fail("cannot read ", Quoted(path.string()), ": ", error.what());
   }
 }
 
-std::string EncodeTensorFile(const NamedTensor& named, TensorFormat format) {
+const ValueInfo* FindDeclarationOf(const std::filesystem::path& path, std::span<const ValueInfo> candidates) {
+  const auto found = std::ranges::find_if(candidates, [&](const ValueInfo& candidate) {
+    try {
+      return !IsPlainTensor(candidate) && DecodeBlobProto(AsChars(MapFile(path)), candidate).name == candidate.name;
+    } catch (const Error&) {
+      return false;
+    }
+  });
+  return found != candidates.end() ? &*found : nullptr;
+}
+
+std::string EncodeTensorFile(const StoredBlob& stored, TensorFormat format, const ValueInfo* declared) {
   try {
-    if (format == TensorFormat::kNpy) return EncodeNpy(named.tensor);
-    return format == TensorFormat::kPb ? EncodePb(named) : EncodeJson(named.name, named.tensor);
+    if (format == TensorFormat::kJson) return EncodeJson(stored.name, stored.blob);
+    if (format == TensorFormat::kPb) return EncodeBlobProto(stored, declared != nullptr && declared->is_optional);
+    C2L_CHECK(stored.blob.is_tensor(), "it is ", Describe(stored.blob), ", which npy cannot hold; pb and json can");
+    return EncodeNpy(stored.blob.tensor());
   } catch (const Error& error) {
-    Fail("cannot write ", Quoted(named.name), ": ", error.what());
+    Fail("cannot write ", Quoted(stored.name), ": ", error.what());
   }
 }
 

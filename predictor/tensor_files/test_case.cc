@@ -59,38 +59,44 @@ Tolerance ToleranceOf(const fs::path& folder, const CaseOptions& options) {
   return {options.rtol.value_or(tolerance.rtol), options.atol.value_or(tolerance.atol)};
 }
 
-// The tensors of the files `role`_K.pb, each under its own name or else under the Kth of `positions`.
-std::vector<NamedTensor> ReadTensors(const fs::path& data_set, std::string_view role, const Signature& signature,
-                                     const std::vector<std::string>& positions) {
+// The blobs of the files `role`_K.pb, each under its own name or else under the Kth of `positions`.
+std::vector<StoredBlob> ReadBlobs(const fs::path& data_set, std::string_view role, const Signature& signature,
+                                  const std::vector<ValueInfo>& positions) {
   const std::map<size_t, fs::path> files = NumberedEntries(data_set, StrCat(role, '_'), ".pb");
-  std::vector<NamedTensor> tensors;
-  tensors.reserve(files.size());
-  for (const auto& [number, path] : files) tensors.push_back(ReadTensorFile(path).front());
-  if (std::ranges::all_of(tensors, [&](const NamedTensor& named) { return signature.HasBlob(named.name); }))
-    return tensors;
-
-  for (auto named = tensors.begin(); const auto& [number, path] : files) {
-    C2L_CHECK(number < positions.size(), "the model has no ", role, " for ", path.filename().string());
-    (named++)->name = positions[number];
+  std::vector<StoredBlob> blobs;
+  blobs.reserve(files.size());
+  for (const auto& [number, path] : files) {
+    const ValueInfo* declared = FindDeclarationOf(path, positions);
+    if (declared == nullptr && number < positions.size()) declared = &positions[number];
+    blobs.push_back(ReadTensorFile(path, declared).front());
   }
-  return tensors;
+  if (std::ranges::all_of(blobs, [&](const StoredBlob& stored) { return signature.HasBlob(stored.name); }))
+    return blobs;
+
+  for (auto stored = blobs.begin(); const auto& [number, path] : files) {
+    C2L_CHECK(number < positions.size(), "the model has no ", role, " for ", path.filename().string());
+    (stored++)->name = positions[number].name;
+  }
+  return blobs;
 }
 
 void RunDataSet(const Predictor& predictor, const fs::path& data_set, const Tolerance& tolerance) {
   const Signature& signature = PredictorAccess::SignatureOf(predictor);
-  TensorMap inputs;
-  for (const auto& [name, tensor] : ReadTensors(data_set, "input", signature, signature.RequiredInputs())) {
-    C2L_CHECK(inputs.emplace(name, tensor).second, "two input files are named ", Quoted(name));
+  std::vector<ValueInfo> required = predictor.inputs();
+  std::erase_if(required, [](const ValueInfo& input) { return input.has_default; });
+  BlobMap inputs;
+  for (const auto& [name, blob] : ReadBlobs(data_set, "input", signature, required)) {
+    C2L_CHECK(inputs.emplace(name, blob).second, "two input files are named ", Quoted(name));
   }
-  const std::vector<NamedTensor> expected = ReadTensors(data_set, "output", signature, predictor.output_names());
+  const std::vector<StoredBlob> expected = ReadBlobs(data_set, "output", signature, predictor.outputs());
   RunOptions run;
-  for (const NamedTensor& output : expected) run.fetch.push_back(output.name);
+  for (const StoredBlob& output : expected) run.fetch.push_back(output.name);
 
-  const TensorMap actual = predictor.Run(inputs, run);
+  const BlobMap actual = predictor.RunBlobs(inputs, run);
   C2L_CHECK(!expected.empty(), "the model ran, but there is no output_0.pb to compare with");
   std::vector<std::string> differences;
-  for (const auto& [name, tensor] : expected) {
-    if (const auto difference = FindDifference(actual.at(name), tensor, tolerance)) {
+  for (const auto& [name, blob] : expected) {
+    if (const auto difference = FindDifference(actual.at(name), blob, tolerance)) {
       differences.push_back(StrCat("output ", Quoted(name), ": ", *difference));
     }
   }

@@ -1,0 +1,26 @@
+#include "operators/common/parts.h"
+
+namespace caffe2_lite {
+
+View PartOf(const Shape& whole, int axis, int64_t position) {
+  const Shape strides = StridesOf(whole);
+  return {strides, position * strides[axis]};
+}
+
+int64_t LengthOfPart(std::string_view name, const Shape& part, const Shape& first, int axis) {
+  Shape needed = first;
+  if (part.size() == first.size()) needed[axis] = part[axis];
+  C2L_CHECK(part == needed, name, " has shape ", part, " but must match ", first, " except along axis ", axis);
+  return part[axis];
+}
+
+void CheckSplit(ShapeView lengths, int64_t total) {
+  int64_t sum = 0;
+  for (const int64_t length : lengths) {
+    C2L_CHECK(length >= 0, "split ", lengths, " has a negative length");
+    sum = CheckedAdd(sum, length);
+  }
+  C2L_CHECK(sum == total, "split ", lengths, " adds up to ", sum, " but the axis has size ", total);
+}
+
+}  // namespace caffe2_lite

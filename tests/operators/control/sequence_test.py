@@ -1,0 +1,119 @@
+"""Sequences and optionals, and the operators with subgraphs that carry them."""
+
+from typing import Any
+
+import numpy as np
+import pytest
+from onnx.helper import make_node
+
+from caffe2_lite import Error
+from caffe2_lite.backend import run_node
+from text_models import assert_same, floats, load
+
+A, B, C = floats(1), floats(2), floats(3)
+
+
+def run(op_type: str, *inputs: Any, **attributes: Any) -> Any:
+    return run_node(make_node(op_type, [f"x{i}" for i in range(len(inputs))], ["y"], **attributes), list(inputs))[0]
+
+
+@pytest.mark.parametrize("position", [-2, -1, 0, 1, 2])
+def test_positions_count_as_in_python(position: int) -> None:
+    inserted = [A, B]
+    inserted.insert(position, C)
+    assert_same(run("SequenceInsert", [A, B], C, np.int32(position)), inserted)
+    erased = [A, B, C]
+    assert_same(run("SequenceAt", [A, B, C], position), erased.pop(position))
+    assert_same(run("SequenceErase", [A, B, C], position), erased)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.int64, object])
+@pytest.mark.parametrize("axis", [0, 1, -1])
+def test_split_and_concat_agree_with_numpy(axis: int, dtype: Any) -> None:
+    x = floats(5, 5, 5).astype(str).astype(object) if dtype is object else floats(5, 5, 5).astype(dtype)
+    for split, cuts in [(2, [2, 4]), (9, []), (np.array([3, 0, 2], np.int32), [3, 3])]:
+        parts = np.split(x, cuts, axis)
+        assert_same(run("SplitToSequence", x, split, axis=axis, keepdims=0), parts)
+        assert_same(run("ConcatFromSequence", parts, axis=axis), x)
+    slices = list(np.moveaxis(x, axis, 0))
+    assert_same(run("SplitToSequence", x, axis=axis, keepdims=0), slices)
+    assert_same(run("ConcatFromSequence", slices, axis=axis, new_axis=1), x)
+
+
+def test_empty_tensors() -> None:
+    assert run("SplitToSequence", floats(0, 2)) == []
+    assert_same(run("SplitToSequence", floats(2, 0)), [floats(1, 0)] * 2)
+    assert_same(run("ConcatFromSequence", [floats(0)] * 2, axis=0, new_axis=1), floats(2, 0))
+
+
+@pytest.mark.parametrize(
+    ("op_type", "inputs", "attributes", "message"),
+    [
+        ("SequenceAt", [[A], 1], {}, r"position is 1 but must be in \[-1, 0\]"),
+        ("SequenceAt", [[A], np.arange(2)], {}, "must be a scalar"),
+        ("SequenceAt", [[A], 0.0], {}, "position is float64"),
+        ("SequenceAt", [A, 0], {}, "not a sequence"),
+        ("SequenceInsert", [[A], B, -2], {}, r"must be in \[-1, 1\]"),
+        ("SequenceInsert", [[A], np.arange(2)], {}, "cannot hold int64"),
+        ("SequenceErase", [[]], {}, "the sequence is empty"),
+        ("SequenceEmpty", [], {"dtype": 99}, "99"),
+        ("SplitToSequence", [C, 0], {}, "must be positive"),
+        ("SplitToSequence", [C, np.array([1, 1])], {}, "adds up to 2"),
+        ("SplitToSequence", [C, np.array([[3]])], {}, "0-D or 1-D"),
+        ("SplitToSequence", [floats(2**40, 0)], {}, "no memory"),
+        ("ConcatFromSequence", [[]], {"axis": 0}, "the sequence is empty"),
+        ("ConcatFromSequence", [[A, B]], {"axis": 0, "new_axis": 1}, "element 1 has shape"),
+        ("ConcatFromSequence", [[floats(1, 1), A]], {"axis": 2, "new_axis": 1}, "element 1 has shape"),
+        ("OptionalGetElement", [None], {}, "the optional is empty"),
+        ("Relu", [[A]], {}, "must be a tensor"),
+    ],
+)
+def test_refusals(op_type: str, inputs: list[Any], attributes: dict[str, Any], message: str) -> None:
+    with pytest.raises(Error, match=message):
+        run(op_type, *inputs, **attributes)
+
+
+@pytest.mark.parametrize("optimize", [True, False])
+def test_one_identity_takes_a_tensor_or_nothing_in_turn(optimize: bool) -> None:
+    predictor = load(
+        """g (optional(float[2]) x, float[2] v) => (optional(float[2]) y, float[2] w) {
+             u = Neg(v)
+             y = Identity(x)
+             w = Neg(u)
+           }""",
+        optimize=optimize,
+    )
+    for x in (B, None, B, None):
+        assert_same(list(predictor.run({"x": x, "v": B}).values()), [x, B])
+    assert predictor.run({"v": B})["y"] is None
+
+
+@pytest.mark.parametrize("optimize", [True, False])
+def test_loop_and_if_carry_a_sequence(optimize: bool) -> None:
+    predictor = load(
+        """g (int64 n) => (seq(int64) evens) <int64 two = {2}, int64 zero = {0}> {
+             none = SequenceEmpty <dtype = 7> ()
+             evens = Loop(n, "", none) <body = body (int64 i, bool go, seq(int64) old) => (bool go, seq(int64) new) {
+               rest = Mod(i, two)
+               even = Equal(rest, zero)
+               new = If(even) <then_branch = yes () => (seq(int64) more) { more = SequenceInsert(old, i) },
+                               else_branch = no () => (seq(int64) same) { same = Identity(old) }>
+             }>
+           }""",
+        optimize=optimize,
+    )
+    for n in (5, 0, 2):
+        assert_same(predictor.run({"n": n})["evens"], [np.array(i) for i in range(0, n, 2)])
+
+
+def test_sequence_map() -> None:
+    predictor = load("""g (seq(float[N]) a, seq(float[N]) b, float k, float outer) => (seq(float[N]) y) {
+      y = SequenceMap(a, b, k) <body = body (float[N] p, float[N] q, float r) => (float[N] s) { s = Sum(p, q, r, outer) }>
+    }""")
+    scalars = {"k": 10.0, "outer": 100.0}
+    assert_same(predictor.run({"a": [A, C], "b": [A, C]} | scalars)["y"], [2 * A + 110, 2 * C + 110])
+    assert predictor.run({"a": [], "b": []} | scalars)["y"] == []
+    with pytest.raises(Error, match="a sequence has length 2 but the first has 1"):
+        predictor.run({"a": [A], "b": [A, A]} | scalars)
+    with pytest.raises(Error, match="element 1"):
+        predictor.run({"a": [A, B], "b": [A, C]} | scalars)

@@ -1,0 +1,116 @@
+import os
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from types import MappingProxyType
+
+import numpy as np
+import pytest
+
+from caffe2_lite import Error, Predictor
+from programs import BUILD
+from text_models import assert_same, floats, load, parse
+
+MODEL = """g (float[batch,2] x, float[2] w) => (float[batch,?] z, float[batch,2] a) <float[2] w = {10, 20}> {
+  hidden = Add(x, w)
+  z = Neg(hidden)
+  a = Abs(z)
+}"""
+
+
+def test_loads_a_path_or_bytes() -> None:
+    content = parse(MODEL).SerializeToString()
+    Path("model.onnx").write_bytes(content)
+    for model in ("model.onnx", Path("model.onnx"), ".", content, bytearray(content), memoryview(content)):
+        assert Predictor(model, device="cpu", threads=1).run({"x": floats(1, 2)})["a"].tolist() == [[11, 22]]
+
+
+def test_outputs_come_in_the_order_asked_for() -> None:
+    predictor = load(MODEL)
+    assert list(predictor.run({"x": floats(1, 2)})) == ["z", "a"]
+    outputs = predictor.run(MappingProxyType({"x": floats(1, 2)}), fetch=("w", "hidden"))
+    assert [(name, value.tolist()) for name, value in outputs.items()] == [("w", [10, 20]), ("hidden", [[11, 22]])]
+
+
+def test_any_blob_can_be_fed_for_one_call() -> None:
+    predictor = load(MODEL)
+    assert predictor.run({"x": floats(1, 2), "w": floats(2)})["a"].tolist() == [[2, 4]]
+    assert predictor.run({"hidden": floats(1, 2)})["z"].tolist() == [[-1, -2]]
+    assert predictor.run({"x": floats(1, 2)})["a"].tolist() == [[11, 22]]
+
+
+def test_declarations() -> None:
+    predictor = load(MODEL)
+    assert (predictor.input_names, predictor.output_names) == (["x", "w"], ["z", "a"])
+    x, w = predictor.inputs
+    assert (x.name, x.kind, x.dtype, x.shape, x.has_default) == ("x", "tensor", np.float32, ("batch", 2), False)
+    assert w.has_default
+    assert predictor.outputs[0].shape == ("batch", None)
+    assert repr(x) == '<"x" float32[batch,2]>'
+    (maps,) = load("g (optional(seq(map(int64, float))) x) => (bool y) { y = OptionalHasElement(x) }").inputs
+    assert (maps.kind, maps.key_dtype, maps.dtype, maps.is_optional) == ("sequence", np.int64, np.float32, True)
+
+
+def test_errors_name_the_culprit() -> None:
+    with pytest.raises(Error, match=r"absent\.onnx"):
+        Predictor("absent.onnx")
+    with pytest.raises(Error, match="buffer"):
+        Predictor(b"\xff\xff")
+    with pytest.raises(Error, match="tpu"):
+        Predictor(parse(MODEL).SerializeToString(), device="tpu")
+    with pytest.raises(Error, match='no blob "image" to feed'):
+        load(MODEL).run({"image": floats(1, 2)})
+    with pytest.raises(Error, match='"x" was not fed'):
+        load(MODEL).run({})
+
+
+def test_a_message_may_quote_bytes_that_are_not_utf8() -> None:
+    with pytest.raises(Error, match=r"N\\xffg"):
+        Predictor(parse(MODEL).SerializeToString().replace(b"Neg", b"N\xffg"))
+
+
+def test_arguments_of_the_wrong_python_type() -> None:
+    with pytest.raises(TypeError, match="path or bytes"):
+        Predictor(3)  # type: ignore[arg-type]
+    with pytest.raises(TypeError, match="dict"):
+        load(MODEL).run([floats(1, 2)])  # type: ignore[arg-type]
+    with pytest.raises(TypeError, match="str"):
+        load(MODEL).run({0: floats(1, 2)})  # type: ignore[dict-item]
+    with pytest.raises(TypeError, match="list of names"):
+        load(MODEL).run({"x": floats(1, 2)}, fetch="z")
+
+
+def test_threads_share_a_predictor() -> None:
+    predictor = load(MODEL)
+
+    def check(batch: int) -> None:
+        x = floats(batch % 40, 2)
+        assert_same(predictor.run({"x": x})["a"], x + np.array([10, 20], np.float32))
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(check, range(1000)))
+
+
+def test_python_runs_during_a_call() -> None:
+    predictor = load("""g (int64 n, float x) => (float y) {
+      y = Loop(n, "", x) <body = body (int64 i, bool go, float v) => (bool go, float w) { w = Neg(v) }>
+    }""")
+    call = threading.Thread(target=predictor.run, args=({"n": 300_000, "x": 1.0},))
+    ticks = [time.monotonic()]
+    call.start()
+    while call.is_alive():
+        ticks.append(time.monotonic())
+    ticks.append(time.monotonic())
+    assert np.diff(ticks).max() < (ticks[-1] - ticks[0]) / 2
+
+
+def test_the_package_needs_only_numpy_until_asked_for_more() -> None:
+    code = """if True:
+        import sys, numpy, caffe2_lite
+        caffe2_lite.Workspace().FeedBlob("x", numpy.ones(1, bool))
+        assert not {"onnx", "ml_dtypes", "google.protobuf"} & set(sys.modules)
+        import caffe2_lite.backend"""
+    subprocess.run([sys.executable, "-c", code], check=True, env=os.environ | {"PYTHONPATH": str(BUILD / "python")})

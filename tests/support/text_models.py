@@ -1,0 +1,35 @@
+"""Small models for the Python package, written in ONNX's text syntax."""
+
+from typing import Any
+
+import numpy as np
+import onnx
+import onnx.parser
+from numpy.typing import NDArray
+
+import caffe2_lite
+
+
+def parse(graph: str, opset: int = 21) -> onnx.ModelProto:
+    return onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": {opset}]> {graph}')
+
+
+def load(graph: str, opset: int = 21, optimize: bool = True) -> caffe2_lite.Predictor:
+    return caffe2_lite.Predictor(parse(graph, opset).SerializeToString(), optimize=optimize)
+
+
+def floats(*shape: int) -> NDArray[np.float32]:
+    """1, 2, 3, ... in this shape."""
+    return np.arange(1, np.prod(shape, dtype=int) + 1, dtype=np.float32).reshape(shape)
+
+
+def assert_same(actual: Any, expected: Any) -> None:
+    """Kinds, element types, shapes and values must all be equal."""
+    assert type(actual) is type(expected)
+    if isinstance(expected, list):
+        for actual_element, expected_element in zip(actual, expected, strict=True):
+            assert_same(actual_element, expected_element)
+    elif isinstance(expected, np.ndarray):
+        np.testing.assert_array_equal(actual, expected, strict=True)
+    else:
+        assert actual == expected

@@ -1,5 +1,6 @@
 #include "onnx_import/rules.h"
 
+#include <algorithm>
 #include <unordered_map>
 
 namespace caffe2_lite {
@@ -222,14 +223,29 @@ RuleTable MakeRules() {
   };
 }
 
+const RuleTable& Rules() {
+  static const RuleTable* const rules = new RuleTable(MakeRules());
+  return *rules;
+}
+
 }  // namespace
 
 const Rule& FindRule(const OnnxNode& node) {
-  static const RuleTable* const rules = new RuleTable(MakeRules());
-  const auto found = rules->find(node.domain.empty() ? node.type : StrCat(node.domain, "::", node.type));
-  C2L_CHECK(found != rules->end(), "the operator is not supported");
+  const auto found = Rules().find(node.domain.empty() ? node.type : StrCat(node.domain, "::", node.type));
+  C2L_CHECK(found != Rules().end(), "the operator is not supported");
   C2L_CHECK(node.opset.value_or(0) >= 1, "the model imports no valid opset for the domain");
   return found->second;
+}
+
+std::vector<std::pair<std::string_view, std::string_view>> OnnxOperators() {
+  std::vector<std::pair<std::string_view, std::string_view>> operators;
+  for (const auto& [key, _] : Rules()) {
+    const size_t colons = key.find("::");
+    operators.push_back(colons == std::string_view::npos ? std::pair(std::string_view("ai.onnx"), key)
+                                                         : std::pair(key.substr(0, colons), key.substr(colons + 2)));
+  }
+  std::ranges::sort(operators);
+  return operators;
 }
 
 void Forward(NodeTranslator& node, const std::string& type) {

@@ -1,12 +1,19 @@
 // Which ONNX operators are known, and how each becomes native operators.
 #pragma once
 
+#include <string_view>
+#include <utility>
+#include <vector>
+
 #include "onnx_import/node_translator.h"
 
 namespace caffe2_lite {
 
 // Throws if the node's operator is not known.
 const Rule& FindRule(const OnnxNode& node);
+
+// The domain and the type of each known operator, sorted.
+std::vector<std::pair<std::string_view, std::string_view>> OnnxOperators();
 
 // Emits one operator with the node's inputs, outputs and remaining attributes.
 void Forward(NodeTranslator& node, const std::string& type);

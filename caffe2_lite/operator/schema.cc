@@ -26,6 +26,13 @@ size_t Schema::Operands::Check(const std::vector<bool>& present, std::string_vie
   return std::max(present.size(), names.size() - (variadic ? 1 : 0));
 }
 
+std::string Schema::Operands::ToString() const {
+  std::vector<std::string> spellings;
+  spellings.reserve(names.size());
+  for (size_t i = 0; i < names.size(); ++i) spellings.push_back(StrCat(names[i], optional[i] ? "?" : ""));
+  return StrCat('(', Join(spellings, ", "), variadic ? "...)" : ")");
+}
+
 Schema::Schema(std::string type, Factory factory, bool dynamic)
     : type_(std::move(type)), factory_(std::move(factory)), dynamic_(dynamic) {}
 
@@ -75,6 +82,8 @@ std::string Schema::InputName(int index) const {
   if (inputs_.variadic && index >= last) return StrCat(inputs_.names[last], index - last);
   return index <= last ? std::string(inputs_.names[index]) : StrCat("input ", index);
 }
+
+std::string Schema::Synopsis() const { return StrCat(inputs_.ToString(), " -> ", outputs_.ToString()); }
 
 std::unique_ptr<OperatorBase> Schema::Create(const Args& args) const {
   const TrackedArgs tracked(args);

@@ -43,6 +43,8 @@ class Schema {
   bool ReadsValueOf(int input) const;
   bool IsOptionalOutput(size_t output) const;
   std::string InputName(int index) const;
+  // The operands as they were registered: "(X, W, B?) -> (Y)".
+  std::string Synopsis() const;
 
   // Check which operands are present, and return their number with any trailing optional ones that were not listed.
   size_t CheckInputs(const std::vector<bool>& present) const { return inputs_.Check(present, "input"); }
@@ -55,6 +57,7 @@ class Schema {
   struct Operands {
     Operands(std::initializer_list<std::string_view> spellings);
     size_t Check(const std::vector<bool>& present, std::string_view role) const;
+    std::string ToString() const;
 
     std::vector<std::string_view> names;
     std::vector<bool> optional;

@@ -46,5 +46,6 @@ Command ConvertCommand();
 Command InspectCommand();
 Command TestCommand();
 Command BenchCommand();
+Command OpsCommand();
 
 }  // namespace caffe2_lite::cli

@@ -6,7 +6,7 @@ import pytest
 
 from programs import ROOT, c2l, save_model
 
-COMMANDS = ["run", "convert", "inspect", "test", "bench"]
+COMMANDS = ["run", "convert", "inspect", "test", "bench", "ops"]
 
 
 def test_overview_lists_every_command() -> None:
@@ -56,6 +56,7 @@ def test_version() -> None:
         ("inspect m --threads=1", "no flag --threads"),
         ("test", "DIR"),
         ("test d --atol=nan", "--atol"),
+        ("ops Conv", "no argument"),
         ("bench", "MODEL"),
         ("bench m --runs=0", "--runs"),
         ("bench m --dims=batch", "NAME=SIZE"),

@@ -1,0 +1,48 @@
+#include <gflags/gflags.h>
+
+#include <iostream>
+
+#include "caffe2_lite/operator/registry.h"
+#include "onnx_import/rules.h"
+#include "predictor/cli/command.h"
+
+DEFINE_bool(native, false, "list the operators of nets, with their inputs and outputs");
+
+namespace caffe2_lite::cli {
+namespace {
+
+void PrintOnnxOperators() {
+  for (const auto& [domain, type] : OnnxOperators()) std::cout << domain << ' ' << type << '\n';
+}
+
+void PrintNativeOperators() {
+  for (const auto& [type, schema] : Registry::Global().schemas()) {
+    if (!schema.is_internal()) std::cout << type << ' ' << schema.Synopsis() << '\n';
+  }
+}
+
+int Ops(Operands operands) {
+  if (!operands.empty()) throw UsageError("it takes no argument");
+  FLAGS_native ? PrintNativeOperators() : PrintOnnxOperators();
+  return kExitSuccess;
+}
+
+}  // namespace
+
+Command OpsCommand() {
+  return {
+      .name = "ops",
+      .synopsis = "[--native]",
+      .summary = "List the operators that the engine has.",
+      .details = R"(
+Prints the domain and the type of each ONNX operator that a model may use.
+
+With --native it prints the operators that those become, and that a net may name. "B?" is optional, and "X..." is one or
+more.
+)",
+      .flags = {{"native"}},
+      .run = Ops,
+  };
+}
+
+}  // namespace caffe2_lite::cli

@@ -21,15 +21,16 @@ struct ActivationType {
 };
 
 constexpr ActivationType kActivationTypes[] = {
-    {"Affine", 2},     {"Elu", 1},     {"HardSigmoid", 2}, {"LeakyRelu", 1}, {"Relu", 0},           {"ScaledTanh", 2},
-    {"Sigmoid", 0},    {"Softplus", 0}, {"Softsign", 0},   {"Tanh", 0},      {"ThresholdedRelu", 1}};
+    {"Affine", 2},  {"Elu", 1},      {"HardSigmoid", 2}, {"LeakyRelu", 1}, {"Relu", 0},           {"ScaledTanh", 2},
+    {"Sigmoid", 0}, {"Softplus", 0}, {"Softsign", 0},    {"Tanh", 0},      {"ThresholdedRelu", 1}};
 
 struct ActivationOp {
   std::string type;
   Args args;
 };
 
-// Each activation that has an alpha takes the next of activation_alpha, or its default once they run out. Likewise beta.
+// Each activation that has an alpha takes the next of activation_alpha, or its default once they run out. Likewise
+// beta.
 std::vector<ActivationOp> ReadActivations(const Args& attributes) {
   const std::vector<float> values[] = {attributes.Floats("activation_alpha"), attributes.Floats("activation_beta")};
   size_t used[] = {0, 0};
@@ -55,7 +56,9 @@ class Expansion {
         attributes_(node.attributes()),
         is_lstm_(node.type() == "LSTM"),
         is_gru_(node.type() == "GRU"),
-        gates_(is_lstm_ ? 4 : is_gru_ ? 3 : 1),
+        gates_(is_lstm_  ? 4
+               : is_gru_ ? 3
+                         : 1),
         states_(is_lstm_ ? 2 : 1),
         direction_(attributes_.Choice("direction", {"forward", "reverse", "bidirectional"})),
         directions_(direction_ == 2 ? 2 : 1),
@@ -66,8 +69,8 @@ class Expansion {
     if (node.opset() < 7) node.Ignore({"output_sequence"});
     // RNN's default is a list of two, which exporters write out for one direction too.
     if (gates_ == 1 && activations_.size() == 2) activations_.resize(directions_);
-    C2L_CHECK(activations_.empty() || std::cmp_equal(activations_.size(), directions_ * ActivationsPerCell()), "there are ",
-              activations_.size(), " activations but there must be ", directions_ * ActivationsPerCell());
+    C2L_CHECK(activations_.empty() || std::cmp_equal(activations_.size(), directions_ * ActivationsPerCell()),
+              "there are ", activations_.size(), " activations but there must be ", directions_ * ActivationsPerCell());
     const int64_t rows = CheckedMul(hidden_, 2 * gates_) / 2;
     CheckKnownShape(kW, "W", {directions_, rows, -1});
     CheckKnownShape(kR, "R", {directions_, rows, hidden_});
@@ -106,15 +109,17 @@ class Expansion {
  private:
   int ActivationsPerCell() const { return is_lstm_ ? 3 : is_gru_ ? 2 : 1; }
   bool IsReverse(int d) const { return direction_ == 1 || d == 1; }
-  std::string Name(int d, std::string_view hint) { return node_.NewName(StrCat(IsReverse(d) ? "reverse/" : "forward/", hint)); }
+  std::string Name(int d, std::string_view hint) {
+    return node_.NewName(StrCat(IsReverse(d) ? "reverse/" : "forward/", hint));
+  }
 
   // The operators would find these faults too, but could not tell of them in the model's own terms. -1 is any size.
   void CheckKnownShape(Input input, std::string_view role, const Shape& needed) {
     const std::string name = node_.OptionalInput(input);
     for (int axis = 0; axis < std::ssize(needed); ++axis) {
       const std::optional<int64_t> size = node_.Known(name).SizeAlong(axis, static_cast<int>(needed.size()));
-      C2L_CHECK(needed[axis] < 0 || size.value_or(needed[axis]) == needed[axis], role, " = ", Quoted(name), " has size ",
-                *size, " along axis ", axis, " but hidden_size and direction need ", needed[axis]);
+      C2L_CHECK(needed[axis] < 0 || size.value_or(needed[axis]) == needed[axis], role, " = ", Quoted(name),
+                " has size ", *size, " along axis ", axis, " but hidden_size and direction need ", needed[axis]);
     }
   }
 
@@ -155,7 +160,8 @@ class Expansion {
       for (std::string& part : parts) part = node_.Compute("ExpandDims", {part, Axis(axis)});
       node_.Emit("Concat", std::move(parts), {stacked}, {{"axis", int64_t{axis}}});
     }
-    if (batch_first_) node_.Emit("Transpose", {stacked}, {output}, {{"perm", axis == 0 ? Shape{1, 0, 2} : Shape{2, 0, 1, 3}}});
+    if (batch_first_)
+      node_.Emit("Transpose", {stacked}, {output}, {{"perm", axis == 0 ? Shape{1, 0, 2} : Shape{2, 0, 1, 3}}});
   }
 
   // The arguments of a cell operator that has the first `count` of the activations f, g and h.
@@ -171,7 +177,8 @@ class Expansion {
     return args;
   }
 
-  std::shared_ptr<const Net> StepNet(int d, const std::string& r, const std::string& bias, const std::string& peepholes) {
+  std::shared_ptr<const Net> StepNet(int d, const std::string& r, const std::string& bias,
+                                     const std::string& peepholes) {
     Net net = {.name = Name(d, "step"), .inputs = {Name(d, "x_t"), Name(d, "h")}, .outputs = {Name(d, "next_h")}};
     const std::string x = net.inputs[0];
     const std::string h = net.inputs[1];

@@ -44,7 +44,7 @@ Subnet SubnetCompiler::Compile(const Net& net) const {
 
   std::unordered_map<std::string, const Blob*> constants;
   subnet.own_inputs = static_cast<int>(node_.inputs.size() - node_.captures.size());
-int input = subnet.own_inputs;
+  int input = subnet.own_inputs;
   for (const std::string& name : node_.captures) {
     const Value& outer = node_.input(input);
     if (outer.constant) {

@@ -14,7 +14,7 @@ namespace caffe2_lite {
 struct Subnet {
   std::unique_ptr<const Program> program;
   std::vector<int> captures;  // For each, the input of the owning operator that carries it.
-  int own_inputs = 0;  // The owning operator's inputs that come before what it captures.
+  int own_inputs = 0;         // The owning operator's inputs that come before what it captures.
 
   // For a DynamicOperator, which passes on its own `inputs`.
   std::vector<Blob> Run(std::vector<const Blob*> parameters, std::span<const Blob* const> inputs, Caller& caller) const;

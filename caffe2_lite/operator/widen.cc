@@ -1,8 +1,10 @@
 #include "caffe2_lite/operator/widen.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "caffe2_lite/base/half.h"
+#include "caffe2_lite/base/small_buffer.h"
 #include "caffe2_lite/operator/constant_cache.h"
 
 namespace caffe2_lite {
@@ -79,8 +81,10 @@ class Widened final : public Operator {
 
     return [inputs = std::move(inputs), outputs = std::move(outputs), kernel = std::move(wide.kernel), scratch,
             num_inputs = ctx.num_inputs(), num_outputs = ctx.num_outputs()](const RunContext& run) {
-      std::vector<const void*> in(run.inputs, run.inputs + num_inputs);
-      std::vector<void*> out(run.outputs, run.outputs + num_outputs);
+      SmallBuffer<const void*> in(num_inputs);
+      SmallBuffer<void*> out(num_outputs);
+      std::copy_n(run.inputs, num_inputs, in.data());
+      std::copy_n(run.outputs, num_outputs, out.data());
       for (const Conversion& c : inputs) {
         if (!c.known) HalvesToFloats(c.dtype, run.In(c.index), run.Scratch<float>(c.scratch), c.size);
         in[c.index] = c.known ? c.known->raw_data() : run.Scratch<float>(c.scratch);

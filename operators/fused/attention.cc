@@ -58,8 +58,9 @@ class Attention final : public Operator {
     const int workers = work >= kMinParallelWork ? ctx.threads() : 1;
     // Threads take whole heads if there are enough, since each task packs its head's keys and values.
     p.tasks_per_head = heads >= workers ? 1 : workers;
-    const int64_t floats = CheckedAdd(CheckedAdd(simd::PackedSize(p.k.rows(), keys), simd::PackedSize(keys, p.v.cols())),
-                                      simd::PackedSize(kBlockRows + 1, keys));
+    const int64_t floats =
+        CheckedAdd(CheckedAdd(simd::PackedSize(p.k.rows(), keys), simd::PackedSize(keys, p.v.cols())),
+                   simd::PackedSize(kBlockRows + 1, keys));
     const size_t scratch = ctx.ReserveScratch<float>(CheckedMul(workers, floats));
     return [=, this](const RunContext& run) {
       ParallelFor(workers, heads * p.tasks_per_head, [&](int64_t task, int worker) {
@@ -82,12 +83,17 @@ class Attention final : public Operator {
       C2L_CHECK(ctx.Input(i, {DType::kFloat32}).rank() >= 2, ctx.InputName(i), " must have at least two axes");
       return Matrices::Of(ctx.Input(i).shape, perms_[i]);
     };
-    Problem p = {operand(0), operand(1), operand(2), Matrices::Of(ctx.HasInput(kMask) ? ctx.InputLike(kMask, 0).shape : Shape{}, {}), {}};
+    Problem p = {operand(0),
+                 operand(1),
+                 operand(2),
+                 Matrices::Of(ctx.HasInput(kMask) ? ctx.InputLike(kMask, 0).shape : Shape{}, {}),
+                 {}};
     C2L_CHECK(p.q.cols() == p.k.rows(), "Q has ", p.q.cols(), " columns but K has ", p.k.rows(), " rows");
     Shape scores = BroadcastShapes(p.q.batch(), p.k.batch());
     scores.insert(scores.end(), {p.q.rows(), p.k.cols()});
     const Matrices masked = {BroadcastShapes(scores, p.mask.shape), {}};
-    C2L_CHECK(masked.cols() == p.v.rows(), "the scores have ", masked.cols(), " columns but V has ", p.v.rows(), " rows");
+    C2L_CHECK(masked.cols() == p.v.rows(), "the scores have ", masked.cols(), " columns but V has ", p.v.rows(),
+              " rows");
 
     const Shape batch = BroadcastShapes(masked.batch(), p.v.batch());
     p.q.StretchTo(batch, masked.rows(), p.q.cols());

@@ -19,7 +19,8 @@ simd::PackedMatrices PackWeights(const ConvShape& shape, const Tensor& w) {
   const Shape stored = {shape.output.channels, shape.group_inputs(), taps};
   Transposer(DType::kFloat32, stored, Shape{0, 2, 1}, /*tuned=*/true)(w.raw_data(), by_tap.data(), 1);
   simd::PackedMatrices packed(shape.groups, depth, outputs);
-  for (int64_t g = 0; g < shape.groups; ++g) packed.Set(g, {by_tap.data() + g * outputs * depth, depth, outputs, 1, depth});
+  for (int64_t g = 0; g < shape.groups; ++g)
+    packed.Set(g, {by_tap.data() + g * outputs * depth, depth, outputs, 1, depth});
   return packed;
 }
 

@@ -20,11 +20,12 @@ class PackedFC final : public Operator {
       matrix.Set(0, {w.data<float>(), shape.k, shape.n, transposed_ ? shape.n : 1, transposed_ ? 1 : shape.k});
       return matrix;
     });
-    return tail_.Prepare(ctx, shape.output,
-                         [packed, b = (*packed)[0], m = shape.m](const RunContext& run, const auto& epilogue, float* y) {
-                           const bool backwards = run.iteration % 2 != 0;
-                           simd::Multiply({{run.In<float>(0), m, b.rows}, b, y, b.cols, epilogue, backwards}, run.threads);
-                         });
+    return tail_.Prepare(
+        ctx, shape.output,
+        [packed, b = (*packed)[0], m = shape.m](const RunContext& run, const auto& epilogue, float* y) {
+          const bool backwards = run.iteration % 2 != 0;
+          simd::Multiply({{run.In<float>(0), m, b.rows}, b, y, b.cols, epilogue, backwards}, run.threads);
+        });
   }
 
  private:

@@ -7,7 +7,8 @@
 namespace caffe2_lite {
 
 Tail::Tail(const Args& args)
-    : activation_{static_cast<Activation::Kind>(args.Int("activation", 0)), args.Float("alpha", 0), args.Float("beta", 0)} {}
+    : activation_{static_cast<Activation::Kind>(args.Int("activation", 0)), args.Float("alpha", 0),
+                  args.Float("beta", 0)} {}
 
 bool Tail::HasActivation(const Args& args) { return args.Has("activation"); }
 

@@ -75,7 +75,8 @@ class WinogradConv {
       const int64_t count = tiles_ * (block + 1) / blocks_ - first;
       float* const in = run.Scratch<float>(scratch_) + worker * BlockFloats();
       float* const out = in + kPoints * input_stride_;
-      ParallelFor(threads, count, [&](int64_t i, int) { TransformInput(run.In<float>(0), first + i, in + i * inputs_); });
+      ParallelFor(threads, count,
+                  [&](int64_t i, int) { TransformInput(run.In<float>(0), first + i, in + i * inputs_); });
       ParallelFor(threads, kPoints, [&](int64_t point, int) {
         simd::Multiply(
             {{in + point * input_stride_, count, inputs_}, (*weights_)[point], out + point * output_stride_, outputs_});

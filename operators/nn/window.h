@@ -25,7 +25,7 @@ struct WindowAxis {
     int64_t end;
 
     int64_t size() const { return end - begin; }
-bool operator==(const Range&) const = default;
+    bool operator==(const Range&) const = default;
   };
 
   int64_t Position(int64_t out, int64_t tap) const { return out * stride - pad_begin + tap * dilation; }

@@ -21,7 +21,8 @@ class Cell : public Operator {
   static TensorInfo ShapeOutputs(PrepareContext& ctx, int x_gates, int r_gates) {
     const TensorInfo& state = ctx.Input(2, FloatTypes::kSet);
     C2L_CHECK(state.rank() == 2, ctx.InputName(2), " has shape ", state.shape, " but must be [batch, hidden]");
-    for (const int i : {0, 1}) CheckShape(ctx, i, {state.shape[0], CheckedMul(state.shape[1], i == 0 ? x_gates : r_gates)});
+    for (const int i : {0, 1})
+      CheckShape(ctx, i, {state.shape[0], CheckedMul(state.shape[1], i == 0 ? x_gates : r_gates)});
     for (int i = 0; i < ctx.num_outputs(); ++i) ctx.SetOutput(i, state.dtype, state.shape);
     return state;
   }
@@ -40,7 +41,8 @@ class Cell : public Operator {
   }
 
   bool SuitsVectorKernel(const PrepareContext& ctx) const {
-    return ctx.tuned() && ctx.Input(2).dtype == DType::kFloat32 && clip_ == kNoClip && f_.kind == Activation::Kind::kSigmoid;
+    return ctx.tuned() && ctx.Input(2).dtype == DType::kFloat32 && clip_ == kNoClip &&
+           f_.kind == Activation::Kind::kSigmoid;
   }
 
   template <class T>
@@ -72,7 +74,8 @@ class LSTMUnit final : public Cell {
   Kernel Prepare(PrepareContext& ctx) const override {
     const TensorInfo state = ShapeOutputs(ctx, 4, 4);
     if (ctx.HasInput(3)) CheckShape(ctx, 3, {3 * state.shape[1]});
-    if (SuitsVectorKernel(ctx) && g_.kind == Activation::Kind::kTanh && h_ == g_ && !input_forget_ && !ctx.HasInput(3)) {
+    if (SuitsVectorKernel(ctx) && g_.kind == Activation::Kind::kTanh && h_ == g_ && !input_forget_ &&
+        !ctx.HasInput(3)) {
       return ForEachSample(state, [](const RunContext& run, int64_t sample, int64_t size) {
         const int64_t at = sample * size;
         simd::LstmCell(run.In<float>(0) + 4 * at, run.In<float>(1) + 4 * at, run.In<float>(2) + at,
@@ -80,7 +83,8 @@ class LSTMUnit final : public Cell {
       });
     }
     return FloatTypes::Dispatch(state.dtype, [&]<class T>() {
-      return ForEachSample(state, [this](const RunContext& run, int64_t sample, int64_t size) { Step<T>(run, sample * size, size); });
+      return ForEachSample(
+          state, [this](const RunContext& run, int64_t sample, int64_t size) { Step<T>(run, sample * size, size); });
     });
   }
 
@@ -118,7 +122,8 @@ class GRUUnit final : public Cell {
       return ForEachSample(state, [r_gates](const RunContext& run, int64_t sample, int64_t size) {
         const int64_t at = sample * size;
         simd::GruCell(run.In<float>(0) + 3 * at, run.In<float>(1) + r_gates * at,
-                      run.In(3) != nullptr ? run.In<float>(3) + at : nullptr, run.In<float>(2) + at, run.Out<float>(0) + at, size);
+                      run.In(3) != nullptr ? run.In<float>(3) + at : nullptr, run.In<float>(2) + at,
+                      run.Out<float>(0) + at, size);
       });
     }
     return FloatTypes::Dispatch(state.dtype, [&]<class T>() {
@@ -128,7 +133,8 @@ class GRUUnit final : public Cell {
         const T* const r = run.In<T>(1) + r_gates * at;
         for (int64_t j = 0; j < size; ++j) {
           const T z = Gate(x[j] + r[j]);
-          const T recurrent = run.In(3) != nullptr ? run.In<T>(3)[at + j] : Gate(x[size + j] + r[size + j]) * r[2 * size + j];
+          const T recurrent =
+              run.In(3) != nullptr ? run.In<T>(3)[at + j] : Gate(x[size + j] + r[size + j]) * r[2 * size + j];
           run.Out<T>(0)[at + j] = z * run.In<T>(2)[at + j] + (1 - z) * g_(Clipped(x[2 * size + j] + recurrent));
         }
       });
@@ -149,7 +155,8 @@ class GRUReset final : public Cell {
     if (SuitsVectorKernel(ctx)) {
       return ForEachSample(state, [](const RunContext& run, int64_t sample, int64_t size) {
         const int64_t at = sample * size;
-        simd::GruReset(run.In<float>(0) + 3 * at, run.In<float>(1) + 2 * at, run.In<float>(2) + at, run.Out<float>(0) + at, size);
+        simd::GruReset(run.In<float>(0) + 3 * at, run.In<float>(1) + 2 * at, run.In<float>(2) + at,
+                       run.Out<float>(0) + at, size);
       });
     }
     return FloatTypes::Dispatch(state.dtype, [&]<class T>() {

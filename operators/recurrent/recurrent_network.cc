@@ -21,7 +21,7 @@ class Recurrence {
         states_(states),
         given_states_(step.own_inputs - kFirstState),
         outputs_(ctx.num_outputs()),
-reverse_(reverse),
+        reverse_(reverse),
         steps_(ctx.Input(0).shape[0]),
         batch_(state.shape[0]),
         x_bytes_(ByteSize(state.dtype, ShapeView(ctx.Input(0).shape).subspan(1))),
@@ -95,8 +95,8 @@ reverse_(reverse),
     int64_t longest = 0;
     for (int64_t sample = 0; sample < batch_; ++sample) {
       const int64_t length = Length(run, sample);
-      C2L_CHECK(length >= 0 && length <= steps_, "the sequence length of sample ", sample, " is ", length, " but X has ",
-                steps_, " steps");
+      C2L_CHECK(length >= 0 && length <= steps_, "the sequence length of sample ", sample, " is ", length,
+                " but X has ", steps_, " steps");
       longest = std::max(longest, length);
     }
     return longest;
@@ -132,7 +132,8 @@ reverse_(reverse),
 // the states, each [batch, hidden_size], and its results are the new states. A state that is not given starts at zero.
 // Y is the first state after each step, and the other outputs are the states at the end.
 //
-// At a step beyond a sample's length its states stand still and Y is zero. So in reverse it starts at its own last step.
+// At a step beyond a sample's length its states stand still and Y is zero. So in reverse it starts at its own last
+// step.
 class RecurrentNetwork final : public Operator {
  public:
   explicit RecurrentNetwork(const Args& args)
@@ -142,7 +143,8 @@ class RecurrentNetwork final : public Operator {
         reverse_(args.Bool("reverse", false)) {
     C2L_CHECK(hidden_size_ > 0, "hidden_size is ", hidden_size_, " but must be positive");
     C2L_CHECK(states_ > 0 && net_->inputs.size() == net_->outputs.size() + 1, "step_net has ", net_->inputs.size(),
-              " parameters and ", states_, " results, but must take a step and at least one state, and give the states");
+              " parameters and ", states_,
+              " results, but must take a step and at least one state, and give the states");
   }
 
   void CompileSubnets(SubnetCompiler& compiler) override { step_ = compiler.Compile(*net_); }

@@ -59,8 +59,10 @@ RewriteResult FuseAttention(Graph& graph, Node& output) {
   Value& q = product.input(0);
   Value& k = product.input(1);
   Value& v = output.input(1);
-  if (!IsLastAxis(softmax->args.Int("axis", -1), softmax->input(0))) return Declined("the softmax is along another axis");
-  if (product.args.Bool("trans_a", false) || output.args.Bool("trans_a", false)) return Declined("a left operand is transposed");
+  if (!IsLastAxis(softmax->args.Int("axis", -1), softmax->input(0)))
+    return Declined("the softmax is along another axis");
+  if (product.args.Bool("trans_a", false) || output.args.Bool("trans_a", false))
+    return Declined("a left operand is transposed");
   if (q.rank < 2 || k.rank < 2 || v.rank < 2) return Declined("an operand may be a vector");
   if (!ComputesInFloat32(output.output().dtype)) return Declined("the operands may not be float32");
 

@@ -36,7 +36,8 @@ class Layer {
     const Layer layer(*node, is_fc, groups, transposed ? w->shape()[0] / groups : 1, w->shape()[transposed ? 1 : 0]);
     const Value* bias = node->inputs[2];
     if (bias == nullptr) return layer;
-    const bool agrees = bias->tensor() != nullptr && InfoOf(*bias->tensor()) == TensorInfo{w->dtype(), {layer.channels()}};
+    const bool agrees =
+        bias->tensor() != nullptr && InfoOf(*bias->tensor()) == TensorInfo{w->dtype(), {layer.channels()}};
     return agrees ? std::optional(layer) : std::nullopt;
   }
 
@@ -50,11 +51,13 @@ class Layer {
     const int axes_from_channel = is_fc_ ? 1 : node_.input(1).tensor()->rank() - 1;
     if (std::ssize(shape) > node_.output().rank.value_or(axes_from_channel)) return false;
     const int64_t size = NumElements(shape);
-    return size == 1 || (size == channels() && std::ssize(shape) >= axes_from_channel && shape.end()[-axes_from_channel] == size);
+    return size == 1 ||
+           (size == channels() && std::ssize(shape) >= axes_from_channel && shape.end()[-axes_from_channel] == size);
   }
 
   // Replaces `last`, which computes `scale * y + shift` from the layer's output y.
-  RewriteResult Absorb(Graph& graph, Node& last, const std::vector<double>& scale, const std::vector<double>& shift) const {
+  RewriteResult Absorb(Graph& graph, Node& last, const std::vector<double>& scale,
+                       const std::vector<double>& shift) const {
     const auto is_finite = [](double value) { return std::isfinite(value); };
     if (!std::ranges::all_of(scale, is_finite)) return Declined("the scale is not finite");
     std::vector<double> bias = node_.inputs[2] != nullptr ? FloatsOf(node_.input(2)) : std::vector<double>(channels());

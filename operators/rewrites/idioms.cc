@@ -118,7 +118,8 @@ RewriteResult FuseLayerNormBias(Graph& graph, Node& add) {
     const Tensor* scale = norm->input(1).tensor();
     const Tensor* bias = add.input(1 - side).tensor();
     if (scale == nullptr || bias == nullptr || bias->shape() != scale->shape()) continue;
-    graph.Replace(add, {"LayerNormalization", {norm->inputs[0], norm->inputs[1], add.inputs[1 - side]}, norm->args, norm});
+    graph.Replace(add,
+                  {"LayerNormalization", {norm->inputs[0], norm->inputs[1], add.inputs[1 - side]}, norm->args, norm});
     return Applied();
   }
   return NoMatch();

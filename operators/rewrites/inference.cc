@@ -64,8 +64,8 @@ std::optional<int> InferRank(const Node& node) {
 DType InferType(const Node& node) {
   if (node.type() == "Cast") return static_cast<DType>(node.args.Int("to"));
   // In these the second input has the type of the first, and is more often a constant.
-  if (IsOneOf(node, {"Add", "BatchMatMul", "ChannelsLastConv", "Conv", "ConvTranspose", "Div", "FC", "FCTransposed", "Mul",
-                     "PRelu", "PackedFC", "Sub"})) {
+  if (IsOneOf(node, {"Add", "BatchMatMul", "ChannelsLastConv", "Conv", "ConvTranspose", "Div", "FC", "FCTransposed",
+                     "Mul", "PRelu", "PackedFC", "Sub"})) {
     return node.input(node.input(0).dtype != DType::kUndefined ? 0 : 1).dtype;
   }
   const bool keeps_type = KeepsForm(node) || ActivationOf(node.type(), node.args) ||
@@ -85,7 +85,8 @@ RewriteResult Annotate(Graph& /*graph*/, Node& node) {
 }  // namespace
 
 void RegisterInference(Registry& registry) {
-  for (const Stage stage : {Stage::kSimplify, Stage::kLayout, Stage::kFuse}) registry.Add({"infer", stage, {}, Annotate});
+  for (const Stage stage : {Stage::kSimplify, Stage::kLayout, Stage::kFuse})
+    registry.Add({"infer", stage, {}, Annotate});
 }
 
 }  // namespace caffe2_lite

@@ -49,15 +49,16 @@ Value& Untranspose(Graph& graph, const Node& reader, Value& value, const Shape& 
   if (constant == nullptr) return InsertTranspose(graph, reader, value, InversePermutation(perm));
   Shape shape = constant->shape();
   shape.insert(shape.begin(), perm.size() - shape.size(), 1);
-  return InsertTranspose(graph, reader, graph.AddConstant(constant->Reshaped(shape), value.name), InversePermutation(perm));
+  return InsertTranspose(graph, reader, graph.AddConstant(constant->Reshaped(shape), value.name),
+                         InversePermutation(perm));
 }
 
 // Op(Transpose(a), Transpose(b)) becomes Transpose(Op(a, b)), for Concat and the element-wise operators.
 RewriteResult SinkTranspose(Graph& graph, Node& node) {
   const bool is_concat = node.type() == "Concat";
   if (!is_concat && !node.schema->is_elementwise()) return NoMatch();
-  const auto transposed =
-      std::ranges::find_if(node.inputs, [](const Value* input) { return input != nullptr && input->ProducedBy("Transpose"); });
+  const auto transposed = std::ranges::find_if(
+      node.inputs, [](const Value* input) { return input != nullptr && input->ProducedBy("Transpose"); });
   if (transposed == node.inputs.end()) return NoMatch();
   const Node& transpose = *(*transposed)->producer;
   const Shape perm = PermOf(transpose);

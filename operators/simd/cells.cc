@@ -21,7 +21,8 @@ HWY_FLATTEN void LstmCell(const float* x, const float* r, const float* c_before,
 HWY_FLATTEN void GruCell(const float* x, const float* r, const float* candidate, const float* h_before, float* h,
                          int64_t size) {
   ForEachVector(size, [&](int64_t i, auto lanes) HWY_ATTR {
-    const auto gate = [&](int g) HWY_ATTR { return Sigmoid(lanes.Load(x + g * size + i) + lanes.Load(r + g * size + i)); };
+    const auto gate = [&](int g)
+                          HWY_ATTR { return Sigmoid(lanes.Load(x + g * size + i) + lanes.Load(r + g * size + i)); };
     const Vec recurrent = candidate != nullptr ? lanes.Load(candidate + i) : gate(1) * lanes.Load(r + 2 * size + i);
     const Vec n = Tanh(lanes.Load(x + 2 * size + i) + recurrent);
     const Vec z = gate(0);

@@ -135,7 +135,6 @@ void MultiplyStretch(const Gemm& gemm, int64_t begin, int64_t end, int64_t col, 
   const int64_t tiles = CeilDiv(end - begin, kTileRows);
   const Activation activation = stretch.is_last ? gemm.epilogue.activation : Activation();
   const float* const addend = stretch.is_first ? gemm.epilogue.residual : gemm.c;
-  
 
   // The tiles share the fetching of as much again of b.
   const int64_t depth = std::ssize(stretch.runs) * stretch.length;

@@ -83,11 +83,13 @@ HWY_INLINE void TransformSquare(const In& in, const Out& out) {
   Vec half[Line::kTo][Line::kFrom];
 #pragma GCC unroll 6
   for (int col = 0; col < Line::kFrom; ++col) {
-    Line::Transform([&](int row) HWY_ATTR { return in(row, col); }, [&](int row, Vec v) HWY_ATTR { half[row][col] = v; });
+    Line::Transform([&](int row) HWY_ATTR { return in(row, col); },
+                    [&](int row, Vec v) HWY_ATTR { half[row][col] = v; });
   }
 #pragma GCC unroll 6
   for (int row = 0; row < Line::kTo; ++row) {
-    Line::Transform([&](int col) HWY_ATTR { return half[row][col]; }, [&](int col, Vec v) HWY_ATTR { out(row, col, v); });
+    Line::Transform([&](int col) HWY_ATTR { return half[row][col]; },
+                    [&](int col, Vec v) HWY_ATTR { out(row, col, v); });
   }
 }
 
@@ -95,9 +97,9 @@ HWY_INLINE void TransformSquare(const In& in, const Out& out) {
 template <class Line, class Source>
 HWY_INLINE void ToPoints(const Source& source, int64_t count, float* points, int64_t point_stride) {
   ForEachVector(count, [&](int64_t i, auto lanes) HWY_ATTR {
-    TransformSquare<Line>(
-        [&](int row, int col) HWY_ATTR { return lanes.Load(source(row, col) + i); },
-        [&](int row, int col, Vec v) HWY_ATTR { lanes.Store(v, points + (row * kInputSide + col) * point_stride + i); });
+    TransformSquare<Line>([&](int row, int col) HWY_ATTR { return lanes.Load(source(row, col) + i); },
+                          [&](int row, int col, Vec v)
+                              HWY_ATTR { lanes.Store(v, points + (row * kInputSide + col) * point_stride + i); });
   });
 }
 

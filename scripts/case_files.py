@@ -21,3 +21,10 @@ def write_data_set(case: Path, number: int, inputs: Arrays, outputs: Arrays) -> 
 
 def read_array(path: Path) -> NDArray[Any]:
     return numpy_helper.to_array(onnx.load_tensor(path))
+
+
+def read_arrays(case: Path, number: int, role: str) -> dict[str, NDArray[Any]]:
+    """The tensors of one data set by name, in order. `role` is "input" or "output"."""
+    folder = case / f"test_data_set_{number}"
+    tensors = [onnx.load_tensor(folder / f"{role}_{index}.pb") for index, _ in enumerate(folder.glob(f"{role}_*.pb"))]
+    return {tensor.name: numpy_helper.to_array(tensor) for tensor in tensors}

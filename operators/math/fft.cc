@@ -9,12 +9,15 @@
 #include <vector>
 
 #include "caffe2_lite/base/check.h"
+#include "caffe2_lite/base/shape.h"
 
 namespace caffe2_lite {
 namespace {
 
 // Eigen counts in int, and the convolution may be four times as long.
 constexpr int64_t kMaxLength = 1 << 28;
+// About how many times the length the tables and buffers hold at most, which must fit in memory.
+constexpr int64_t kWorkingCopies = 32;
 constexpr int64_t kLargestDirectFactor = 23;
 
 bool HasOnlySmallFactors(int64_t length) {
@@ -62,6 +65,7 @@ struct Fft::State {
 Fft::Fft(int64_t length) : state_(std::make_unique<State>()) {
   C2L_CHECK(length >= 1 && length <= kMaxLength, "the transform has length ", length, " but must have from 1 to ",
             kMaxLength);
+  ByteSize(DType::kComplex128, {{kWorkingCopies, length}});
   state_->length = length;
   if (!HasOnlySmallFactors(length)) {
     state_->PrepareConvolution();

@@ -46,7 +46,7 @@ Moments MomentsOf(const T* x, int64_t rows, int64_t cols, int64_t stride, bool t
     const auto count = static_cast<double>(rows * cols);
     double shift = 0;
     double square = 0;
-    for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t row = 0; row < rows && cols > 0; ++row) {
       const simd::Deviations deviations = SumDeviations(x + row * stride, cols, origin, tuned);
       shift += deviations.sum / count;
       square += deviations.squares / count;

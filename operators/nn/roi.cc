@@ -76,7 +76,7 @@ class RoiAlign final : public Operator {
     double samples;  // In each cell.
     double size;     // Of the image.
 
-    // Those of one cell that are within a pixel of the image. The rest count as zeros, and cost nothing.
+    // Those of one cell that are within a pixel of the image, moved into it. The rest count as zeros.
     std::vector<double> SamplesOf(int64_t index) const {
       const double step = cell / samples;
       const double first = start + static_cast<double>(index) * cell + step / 2;
@@ -86,7 +86,7 @@ class RoiAlign final : public Operator {
       std::vector<double> inside;
       for (int64_t i = 0; i < static_cast<int64_t>(count); ++i) {
         const double position = first + (skipped + static_cast<double>(i)) * step;
-        if (position >= -1 && position <= size) inside.push_back(position);
+        if (position >= -1 && position <= size) inside.push_back(std::max(std::min(position, size - 1), 0.0));
       }
       return inside;
     }
@@ -110,35 +110,32 @@ class RoiAlign final : public Operator {
     const Axis down = Divide(box[1], box[3], r.rows, r.image.spatial[0]);
     const Axis across = Divide(box[0], box[2], r.cols, r.image.spatial[1]);
     Sampler sampler(r.image.spatial, Sampler::Interpolation::kLinear, Sampler::Padding::kBorder);
-    std::vector<int64_t> starts = {0};  // Of each cell's points.
-    for (int64_t cell = 0; cell < r.rows * r.cols; ++cell) {
+    const int64_t cells = r.rows * r.cols;
+    T* const y = run.Out<T>(0) + region * r.image.channels * cells;
+    for (int64_t cell = 0; cell < cells; ++cell) {
       const std::vector<double> ys = down.SamplesOf(cell / r.cols);
       const std::vector<double> xs = across.SamplesOf(cell % r.cols);
+      sampler.Clear();
       for (const double at_y : ys) {
-        for (const double at_x : xs)
-          sampler.Add({{std::clamp(at_y, 0.0, std::max(down.size - 1, 0.0)),
-                        std::clamp(at_x, 0.0, std::max(across.size - 1, 0.0))}});
+        for (const double at_x : xs) sampler.Add({{at_y, at_x}});
       }
-      starts.push_back(starts.back() + std::ssize(ys) * std::ssize(xs));
-    }
-    T* y = run.Out<T>(0) + region * r.image.channels * r.rows * r.cols;
-    for (int64_t channel = 0; channel < r.image.channels; ++channel) {
-      for (int64_t cell = 0; cell < r.rows * r.cols; ++cell) {
-        *y++ = Reduce(sampler, x + channel * r.pixels, starts[cell], starts[cell + 1],
-                      std::max(down.samples * across.samples, 1.0));
+      for (int64_t channel = 0; channel < r.image.channels; ++channel) {
+        y[channel * cells + cell] = Reduce(sampler, x + channel * r.pixels, std::ssize(ys) * std::ssize(xs),
+                                           std::max(down.samples * across.samples, 1.0));
       }
     }
   }
 
-  // Of a cell's `samples`, the points [begin, end) are inside the image.
+  // Of a cell's `samples`, the sampler holds those that are `inside` the image.
   template <class T>
-  T Reduce(const Sampler& sampler, const T* plane, int64_t begin, int64_t end, double samples) const {
-    const bool has_zeros = static_cast<double>(end - begin) < samples;
+  T Reduce(const Sampler& sampler, const T* plane, int64_t inside, double samples) const {
+    const bool has_zeros = static_cast<double>(inside) < samples;
     double result = is_max_ && !has_zeros ? -std::numeric_limits<double>::infinity() : 0;
-    for (int64_t point = begin; point < end; ++point) {
-      for (const Sampler::Tap& tap : sampler.TapsOf(point)) {
-        const double term = tap.weight * plane[tap.offset];
-        result = is_max_ ? std::max(result, term) : result + term;
+    for (int64_t point = 0; point < inside; ++point) {
+      if (is_max_) {
+        for (const Sampler::Tap& tap : sampler.TapsOf(point)) result = std::max(result, tap.weight * plane[tap.offset]);
+      } else {
+        result += sampler.Read(plane, point);
       }
     }
     return static_cast<T>(is_max_ ? result : result / samples);

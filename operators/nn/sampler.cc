@@ -28,6 +28,28 @@ Sampler::Sampler(ShapeView image, Interpolation interpolation, Padding padding)
 }
 
 void Sampler::Add(std::span<const double> point) {
+  if (!AddBilinear(point)) AddAxisByAxis(point);
+  starts_.push_back(taps_.size());
+}
+
+bool Sampler::AddBilinear(std::span<const double> point) {
+  const auto is_inside = [&](size_t axis) {
+    return point[axis] >= 0 && point[axis] < static_cast<double>(image_[axis] - 1);
+  };
+  if (interpolation_ != Interpolation::kLinear || image_.size() != 2 || !is_inside(0) || !is_inside(1)) return false;
+  const auto row = static_cast<int64_t>(point[0]);
+  const auto col = static_cast<int64_t>(point[1]);
+  const double down = point[0] - static_cast<double>(row);
+  const double right = point[1] - static_cast<double>(col);
+  const int64_t first = row * image_[1] + col;
+  taps_.push_back({first, (1 - down) * (1 - right)});
+  taps_.push_back({first + 1, (1 - down) * right});
+  taps_.push_back({first + image_[1], down * (1 - right)});
+  taps_.push_back({first + image_[1] + 1, down * right});
+  return true;
+}
+
+void Sampler::AddAxisByAxis(std::span<const double> point) {
   const size_t start = taps_.size();
   taps_.push_back({0, 1});
   for (size_t axis = 0; axis < image_.size(); ++axis) {
@@ -44,7 +66,6 @@ void Sampler::Add(std::span<const double> point) {
       }
     }
   }
-  starts_.push_back(taps_.size());
 }
 
 void Sampler::Clear() {

@@ -34,12 +34,18 @@ class Sampler {
 
   template <class T>
   double Read(const T* image, int64_t point) const {
+    const std::span<const Tap> taps = TapsOf(point);
+    const auto term = [&](size_t i) { return taps[i].weight * image[taps[i].offset]; };
+    if (taps.size() == 4) return (term(0) + term(1)) + (term(2) + term(3));
     double sum = 0;
-    for (const Tap& tap : TapsOf(point)) sum += tap.weight * image[tap.offset];
+    for (size_t i = 0; i < taps.size(); ++i) sum += term(i);
     return sum;
   }
 
  private:
+  // The common case. Returns false unless the point lies between four pixels of a plane.
+  bool AddBilinear(std::span<const double> point);
+  void AddAxisByAxis(std::span<const double> point);
   // Fills `along_axis_`.
   void Interpolate(double coordinate, int64_t size);
   // The pixel that stands at a position along an axis, or -1.

@@ -14,14 +14,21 @@ namespace {
 
 constexpr TypeSet kFloat32 = {DType::kFloat32};
 
-// y = keep * y + factor * x. Whole blocks have a fixed length, without which the compiler does not vectorise at -O2.
-void Blend(float keep, float* __restrict y, float factor, const float* __restrict x, int64_t count) {
+// Calls `body` on [0, count). Whole blocks have a fixed length, without
+// which the compiler does not vectorise at -O2.
+template <class Body>
+[[gnu::always_inline]] inline void ForEachLane(int64_t count, Body body) {
   constexpr int64_t kLanes = 8;
   int64_t i = 0;
   for (; i + kLanes <= count; i += kLanes) {
-    for (int64_t lane = 0; lane < kLanes; ++lane) y[i + lane] = keep * y[i + lane] + factor * x[i + lane];
+    for (int64_t lane = 0; lane < kLanes; ++lane) body(i + lane);
   }
-  for (; i < count; ++i) y[i] = keep * y[i] + factor * x[i];
+  for (; i < count; ++i) body(i);
+}
+
+// y = keep * y + factor * x.
+void Blend(float keep, float* __restrict y, float factor, const float* __restrict x, int64_t count) {
+  ForEachLane(count, [&](int64_t i) { y[i] = keep * y[i] + factor * x[i]; });
 }
 
 // Turns pairs among the first elements of each head by angles whose cosines and sines are [batch, steps, pairs]. A pair
@@ -63,12 +70,19 @@ class RotaryEmbedding final : public Operator {
 
  private:
   void Turn(const float* x, const float* cos, const float* sin, float* y, int64_t pairs) const {
-    const int64_t step = interleaved_ ? 2 : 1;
-    const int64_t apart = interleaved_ ? 1 : pairs;
-    for (int64_t i = 0; i < pairs; ++i, x += step, y += step) {
-      y[0] = cos[i] * x[0] - sin[i] * x[apart];
-      y[apart] = sin[i] * x[0] + cos[i] * x[apart];
-    }
+    if (interleaved_) return TurnPairs<2>(x, x + 1, cos, sin, y, y + 1, pairs);
+    TurnPairs<1>(x, x + pairs, cos, sin, y, y + pairs, pairs);
+  }
+
+  // Inlining would lose the promises that let it be vectorised.
+  template <int kStep>
+  [[gnu::noinline]] static void TurnPairs(const float* __restrict a, const float* __restrict b,
+                                          const float* __restrict cos, const float* __restrict sin,
+                                          float* __restrict turned_a, float* __restrict turned_b, int64_t count) {
+    ForEachLane(count, [&](int64_t i) {
+      turned_a[i * kStep] = cos[i] * a[i * kStep] - sin[i] * b[i * kStep];
+      turned_b[i * kStep] = sin[i] * a[i * kStep] + cos[i] * b[i * kStep];
+    });
   }
 
   int64_t heads_;

@@ -14,12 +14,16 @@ bool IsOneOf(const Node& node, std::initializer_list<std::string_view> types) {
   return std::ranges::count(types, node.type()) > 0;
 }
 
+bool IsNormalization(const Node& node) {
+  return node.type().ends_with("Normalization") || IsOneOf(node, {"LRN", "SpatialBN"});
+}
+
 // The output has the rank and the type of the first input.
 bool KeepsForm(const Node& node) {
-  return node.type().starts_with("ChannelsLast") ||
+  return node.type().starts_with("ChannelsLast") || IsNormalization(node) ||
+         IsOneOf(node, {"Attention", "DepthToSpace", "GridSample", "RotaryEmbedding", "SpaceToDepth"}) ||
          IsOneOf(node, {"AveragePool", "Clip", "Concat", "Conv", "ConvTranspose", "GlobalAveragePool", "GlobalMaxPool",
-                        "LayerNormalization", "LogSoftmax", "MaxPool", "Pad", "Resize", "Slice", "Softmax", "SpatialBN",
-                        "Split", "Tile", "Transpose"});
+                        "LogSoftmax", "MaxPool", "Pad", "Resize", "Slice", "Softmax", "Split", "Tile", "Transpose"});
 }
 
 std::optional<int> LargestRank(const Node& node) {

@@ -48,6 +48,7 @@ using Group = std::span<const int64_t>;
 std::vector<Group> GroupSlices(const Tensor& x, AxisSplit split, std::vector<int64_t>& order) {
   const Tensor keys = SortKeys(x);
   if (keys.size() != x.size()) split.inner *= 2;
+  if (split.inner == 0) split.outer = 0;
   const auto slice_less =
       NumericTypes::With<bool, std::string>::Dispatch(keys.dtype(), []<class T>() { return &SliceLess<T>; });
   const auto less = [&](int64_t a, int64_t b) { return slice_less(keys.raw_data(), split, a, b); };

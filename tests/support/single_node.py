@@ -1,0 +1,84 @@
+"""Running one ONNX node in this engine, and in the two implementations that give expected values."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from numpy.typing import DTypeLike, NDArray
+from onnx import helper, numpy_helper
+from onnx.reference import ReferenceEvaluator
+
+import caffe2_lite
+
+Array: TypeAlias = NDArray[Any]
+
+
+def noise(*shape: int, dtype: DTypeLike = np.float32, seed: int = 0) -> Array:
+    return np.asarray(np.random.default_rng([seed, *shape]).standard_normal(shape)).astype(dtype)
+
+
+def ints(values: object) -> Array:
+    return np.array(values, np.int64)
+
+
+def floats(values: object) -> Array:
+    return np.array(values, np.float32)
+
+
+class Node:
+    """A node with its inputs, of which None is one that is left out."""
+
+    def __init__(self, op: str, *inputs: Array | None, opset: int = 24, outputs: int = 1, **attributes: object) -> None:
+        domain, _, op_type = op.rpartition("::")
+        names = ["" if value is None else f"x{i}" for i, value in enumerate(inputs)]
+        self._feeds = {name: value for name, value in zip(names, inputs, strict=True) if value is not None}
+        self._node = helper.make_node(op_type, names, [f"y{i}" for i in range(outputs)], domain=domain)
+        self._node.attribute.extend(helper.make_attribute(name, value) for name, value in attributes.items())
+        self._opsets = [helper.make_opsetid("", opset)] + ([helper.make_opsetid(domain, 1)] if domain else [])
+
+    def _model(self, constants: Sequence[str] = ()) -> onnx.ModelProto:
+        inputs = [
+            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(value.dtype), value.shape)
+            for name, value in self._feeds.items()
+            if name not in constants
+        ]
+        outputs = [helper.make_empty_tensor_value_info(name) for name in self._node.output]
+        weights = [numpy_helper.from_array(self._feeds[name], name) for name in constants]
+        graph = helper.make_graph([self._node], "test", inputs, outputs, weights)
+        return helper.make_model(graph, opset_imports=self._opsets, ir_version=10)
+
+    def run(self, optimize: bool = True, constants: Sequence[str] = ()) -> list[Array]:
+        predictor = caffe2_lite.Predictor(self._model(constants).SerializeToString(), threads=3, optimize=optimize)
+        return list(predictor.run({name: x for name, x in self._feeds.items() if name not in constants}).values())
+
+    def onnxruntime(self) -> list[Array]:
+        options = onnxruntime.SessionOptions()
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.intra_op_num_threads = 1
+        return list(onnxruntime.InferenceSession(self._model().SerializeToString(), options).run(None, self._feeds))
+
+    def reference(self) -> list[Array]:
+        return [np.asarray(value) for value in ReferenceEvaluator(self._model()).run(None, self._feeds)]
+
+    def gives(self, *expected: Array, tolerance: float = 2e-5) -> None:
+        """Checks the plain kernels, the tuned ones, and the tuned ones with all inputs but the first as weights."""
+        for results in self.run(optimize=False), self.run(), self.run(constants=list(self._feeds)[1:]):
+            for result, wanted in zip(results, expected, strict=True):
+                if wanted.dtype.kind in "fV":
+                    assert (result.dtype, result.shape) == (wanted.dtype, wanted.shape)
+                    np.testing.assert_allclose(result.astype(float), wanted.astype(float), tolerance, tolerance)
+                else:
+                    np.testing.assert_array_equal(result, wanted, strict=True)
+
+    def matches_onnxruntime(self, tolerance: float = 2e-5) -> None:
+        self.gives(*self.onnxruntime(), tolerance=tolerance)
+
+    def matches_reference(self, tolerance: float = 2e-5) -> None:
+        self.gives(*self.reference(), tolerance=tolerance)
+
+    def fails(self, message: str) -> None:
+        with pytest.raises(caffe2_lite.Error, match=message):
+            self.run()

@@ -46,7 +46,7 @@ target_link_libraries(
   caffe2_lite
   PUBLIC protobuf::libprotobuf
   PRIVATE onnx::proto hwy::hwy PkgConfig::OpenBLAS Eigen3::Eigen glog::glog PkgConfig::libzip ZLIB::ZLIB
-          nlohmann_json::nlohmann_json Threads::Threads)
+          nlohmann_json::nlohmann_json PkgConfig::re2 PkgConfig::utf8proc Threads::Threads)
 
 c2l_sources(cli_sources predictor/cli)
 add_executable(c2l ${cli_sources})

@@ -102,4 +102,11 @@ void TranslatePRelu(NodeTranslator& node) {
   node.Emit("PRelu", {x, slope}, node.Outputs());
 }
 
+// Only since opset 23 does the scale's type set the precision of the division.
+void TranslateQuantizeLinear(NodeTranslator& node) {
+  Args args = node.TakeAttributes();
+  if (node.opset() < 23 && !args.Has("precision")) args.Set("precision", static_cast<int64_t>(DType::kFloat32));
+  node.Emit("QuantizeLinear", node.Inputs(), node.Outputs(), std::move(args));
+}
+
 }  // namespace caffe2_lite

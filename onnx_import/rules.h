@@ -39,6 +39,19 @@ void TranslateClip(NodeTranslator& node);
 void TranslateDft(NodeTranslator& node);
 void TranslateGemm(NodeTranslator& node);
 void TranslatePRelu(NodeTranslator& node);
+void TranslateQuantizeLinear(NodeTranslator& node);
+
+// ml_rules.cc
+void TranslateArrayFeatureExtractor(NodeTranslator& node);
+void TranslateBinarizer(NodeTranslator& node);
+void TranslateLabelEncoder(NodeTranslator& node);
+void TranslateLinearClassifier(NodeTranslator& node);
+void TranslateLinearRegressor(NodeTranslator& node);
+void TranslateSVMClassifier(NodeTranslator& node);
+void TranslateSVMRegressor(NodeTranslator& node);
+void TranslateTreeEnsemble(NodeTranslator& node);
+void TranslateTreeEnsembleClassifier(NodeTranslator& node);
+void TranslateTreeEnsembleRegressor(NodeTranslator& node);
 
 // nn_rules.cc
 void TranslateBatchNormalization(NodeTranslator& node);

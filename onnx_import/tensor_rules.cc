@@ -1,6 +1,7 @@
 // Operators that move data. Most took as attributes what they now take as inputs.
 #include <utility>
 
+#include "caffe2_lite/net/list_argument.h"
 #include "onnx_import/rules.h"
 
 namespace caffe2_lite {
@@ -21,11 +22,6 @@ std::string RequiredInts(NodeTranslator& node, std::string_view name) {
 std::string AsIntList(NodeTranslator& node, const std::string& blob) {
   const std::string ints = node.Compute("Cast", {blob}, {{"to", static_cast<int64_t>(DType::kInt64)}});
   return node.Compute("Reshape", {ints, node.Ints({-1}, "flat")});
-}
-
-template <class T>
-Tensor ListTensor(const std::vector<T>& values) {
-  return Tensor::FromValues({std::ssize(values)}, values);
 }
 
 Tensor ConstantValue(const Args& args) {

@@ -118,16 +118,21 @@ ConvArgs::ConvArgs(const Args& args, bool transposed)
 }
 
 ConvShape ConvArgs::Resolve(const PrepareContext& ctx, Layout layout) const {
-  const Image x = Image::Of(ctx.Input(0).shape, layout);
-  const Shape& w = ctx.InputLike(1, 0).shape;
-  C2L_CHECK(w.size() == ctx.Input(0).shape.size(), "X has rank ", ctx.Input(0).rank(), " but W has rank ", w.size());
+  ConvShape shape = Resolve(ctx.Input(0).shape, ctx.InputLike(1, 0).shape, layout);
+  const Shape bias = {shape.output.channels};
+  C2L_CHECK(!ctx.HasInput(2) || ctx.InputLike(2, 0).shape == bias, "B must have shape ", bias);
+  return shape;
+}
+
+ConvShape ConvArgs::Resolve(ShapeView x_shape, ShapeView w, Layout layout) const {
+  const Image x = Image::Of(x_shape, layout);
+  C2L_CHECK(w.size() == x_shape.size(), "X has rank ", x_shape.size(), " but W has rank ", w.size());
   C2L_CHECK(w[0] % groups_ == 0, "W's ", w[0], " channels do not divide into group=", groups_);
   const int64_t needed = transposed_ ? w[0] : CheckedMul(w[1], groups_);
   C2L_CHECK(x.channels == needed, "X has ", x.channels, " channels but W with group=", groups_, " needs ", needed);
   const int64_t channels = transposed_ ? CheckedMul(w[1], groups_) : w[0];
-  C2L_CHECK(!ctx.HasInput(2) || ctx.InputLike(2, 0).shape == Shape{channels}, "B must have shape ", Shape{channels});
 
-  const ShapeView kernel = ShapeView(w).subspan(2);
+  const ShapeView kernel = w.subspan(2);
   if (!transposed_) {
     const Window window = window_.Slide(x.spatial, kernel);
     return {x, {x.batch, channels, window.Dims(&WindowAxis::output)}, groups_, window};

@@ -26,6 +26,8 @@ class ConvArgs {
   // Checks the inputs X, W and B. Whatever X's layout, W is [M, C / group, kernel...], or [C, M / group, kernel...] for
   // a transposed convolution.
   ConvShape Resolve(const PrepareContext& ctx, Layout layout) const;
+  // The same from the shapes alone.
+  ConvShape Resolve(ShapeView x_shape, ShapeView w, Layout layout) const;
 
  private:
   WindowArgs window_;

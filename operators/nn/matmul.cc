@@ -58,35 +58,24 @@ class BatchMatMul final : public Operator {
   Kernel Prepare(PrepareContext& ctx) const override {
     const TensorInfo& a_info = ctx.Input(0, ProductTypes::kSet);
     const TensorInfo& b_info = ctx.InputLike(1, 0);
-    C2L_CHECK(a_info.rank() > 0 && b_info.rank() > 0, "a scalar cannot be multiplied as a matrix");
-    const Matrices a = a_info.rank() == 1 ? Matrices{{}, 1, a_info.size(), false} : Split(a_info.shape, trans_a_);
-    const Matrices b = b_info.rank() == 1 ? Matrices{{}, b_info.size(), 1, false} : Split(b_info.shape, trans_b_);
-    C2L_CHECK(a.cols == b.rows, "A has ", a.cols, " columns but B has ", b.rows, " rows");
-    Shape batch = BroadcastShapes(a.batch, b.batch);
-    Shape output = batch;
-    if (a_info.rank() > 1) output.push_back(a.rows);
-    if (b_info.rank() > 1) output.push_back(b.cols);
-    ctx.SetOutput(0, a_info.dtype, std::move(output));
+    const bool trans_a = trans_a_ && a_info.rank() > 1;
+    const bool trans_b = trans_b_ && b_info.rank() > 1;
+    const MatMulShape shape(Upright(a_info.shape, trans_a), Upright(b_info.shape, trans_b));
+    ctx.SetOutput(0, a_info.dtype, shape.output);
 
-    Product product = {a_info.dtype, ctx.tuned(), a.rows, b.cols, a.cols, a.transposed, b.transposed};
-    if (NumElements(b.batch) == 1 && !a.transposed) {  // A's matrices are then the rows of one.
-      product.m *= NumElements(batch);
+    Product product = {a_info.dtype, ctx.tuned(), shape.m, shape.n, shape.k, trans_a, trans_b};
+    if (NumElements(shape.b_batch) == 1 && !trans_a) {  // A's matrices are then the rows of one.
+      product.m *= NumElements(shape.batch);
       return PrepareBatch(ctx, product, {}, {}, {});
     }
-    return PrepareBatch(ctx, product, batch, BroadcastStrides(a.batch, batch), BroadcastStrides(b.batch, batch));
+    return PrepareBatch(ctx, product, shape.batch, BroadcastStrides(shape.a_batch, shape.batch),
+                        BroadcastStrides(shape.b_batch, shape.batch));
   }
 
  private:
-  struct Matrices {
-    Shape batch;
-    int64_t rows;
-    int64_t cols;
-    bool transposed;
-  };
-
-  static Matrices Split(const Shape& shape, bool transposed) {
-    const auto last = shape.end() - 1;
-    return {{shape.begin(), last - 1}, last[transposed ? 0 : -1], last[transposed ? -1 : 0], transposed};
+  static Shape Upright(Shape shape, bool transposed) {
+    if (transposed) std::swap(shape.end()[-1], shape.end()[-2]);
+    return shape;
   }
 
   // Threads take whole matrices if there are enough, and otherwise share each one.
@@ -126,6 +115,21 @@ FcShape::FcShape(const PrepareContext& ctx, int64_t axis, bool transposed) {
   C2L_CHECK(!ctx.HasInput(2) || ctx.InputLike(2, 0).shape == Shape{n}, "B must have shape ", Shape{n});
   output.assign(x.shape.begin(), x.shape.begin() + NormalizeAxis(axis, x.rank()));
   output.push_back(n);
+}
+
+MatMulShape::MatMulShape(ShapeView a, ShapeView b) {
+  C2L_CHECK(!a.empty() && !b.empty(), "a scalar cannot be multiplied as a matrix");
+  m = a.size() > 1 ? a.end()[-2] : 1;
+  n = b.size() > 1 ? b.back() : 1;
+  k = a.back();
+  const int64_t rows = b.size() > 1 ? b.end()[-2] : b.back();
+  C2L_CHECK(k == rows, "A has ", k, " columns but B has ", rows, " rows");
+  if (a.size() > 2) a_batch.assign(a.begin(), a.end() - 2);
+  if (b.size() > 2) b_batch.assign(b.begin(), b.end() - 2);
+  batch = BroadcastShapes(a_batch, b_batch);
+  output = batch;
+  if (a.size() > 1) output.push_back(m);
+  if (b.size() > 1) output.push_back(n);
 }
 
 void RegisterMatMul(Registry& registry) {

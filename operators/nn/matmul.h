@@ -1,4 +1,4 @@
-// The shape rule that the plain and the packed FC share.
+// The shape rules that the plain, the packed and the quantised products share.
 #pragma once
 
 #include <cstdint>
@@ -15,6 +15,19 @@ struct FcShape {
   int64_t m;
   int64_t n;
   int64_t k;
+  Shape output;
+};
+
+// NumPy's matmul: a batch of products of [m, k] and [k, n].
+struct MatMulShape {
+  MatMulShape(ShapeView a, ShapeView b);
+
+  int64_t m;
+  int64_t n;
+  int64_t k;
+  Shape a_batch;
+  Shape b_batch;
+  Shape batch;  // What those two broadcast to.
   Shape output;
 };
 

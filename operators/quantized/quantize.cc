@@ -1,0 +1,223 @@
+// QuantizeLinear, DequantizeLinear and DynamicQuantizeLinear.
+#include <cmath>
+#include <utility>
+
+#include "caffe2_lite/base/half.h"
+#include "caffe2_lite/base/thread_pool.h"
+#include "caffe2_lite/operator/registry.h"
+#include "operators/common/bytes.h"
+#include "operators/common/converted_input.h"
+#include "operators/common/strided_loop.h"
+#include "operators/quantized/quantizer.h"
+
+namespace caffe2_lite {
+namespace {
+
+enum Input : uint8_t { kX, kScale, kZeroPoint };
+
+constexpr TypeSet kQuantizedTypes =
+    kByteTypes | kFloat8Types | TypeSet{DType::kInt16, DType::kUInt16, DType::kInt4,      DType::kUInt4,
+                                        DType::kInt2,  DType::kUInt2,  DType::kFloat4E2M1};
+
+// An argument that names a type, or is 0 or absent to leave the choice to the inputs.
+std::optional<DType> TypeArgument(const Args& args, std::string_view name, TypeSet allowed) {
+  if (args.Int(name, 0) == 0) return std::nullopt;
+  const DType dtype = DTypeFromNumber(args.Int(name));
+  C2L_CHECK(allowed.Contains(dtype), name, " is ", dtype, " but must be ", allowed.ToString());
+  return dtype;
+}
+
+class GranularityArgs {
+ public:
+  explicit GranularityArgs(const Args& args) : axis_(args.Int("axis", 1)), block_size_(args.Int("block_size", 0)) {
+    C2L_CHECK(block_size_ >= 0, "block_size is ", block_size_, " but must not be negative");
+  }
+
+  Granularity Resolve(const PrepareContext& ctx) const {
+    const TensorInfo& scale = ctx.Input(kScale);
+    const TensorInfo& zero_point = ctx.Input(ctx.HasInput(kZeroPoint) ? kZeroPoint : kScale);
+    C2L_CHECK(zero_point.shape == scale.shape || (zero_point.size() == 1 && scale.size() == 1),
+              "the zero point has shape ", zero_point.shape, " but the scale has ", scale.shape);
+    return {ctx.Input(kX).shape, scale.shape, axis_, block_size_};
+  }
+
+ private:
+  int64_t axis_;
+  int64_t block_size_;
+};
+
+// Calls `finish(values, scales, zero_points, position, count)` on each chunk of a tensor, read as T.
+template <class T>
+class ChunkLoop {
+ public:
+  ChunkLoop(const TensorInfo& x, const Granularity& granularity)
+      : size_(x.size()), width_(WidthOf(x.dtype)), load_(x.dtype, DTypeOf<T>()), granularity_(granularity) {}
+
+  template <class Finish>
+  void operator()(const RunContext& run, const T* scale, const T* zero_point, const Finish& finish) const {
+    ParallelForRanges(run.threads, size_, kElementsPerTask, [&](int64_t begin, int64_t end) {
+      Spread scales(granularity_, scale);
+      Spread zero_points(granularity_, zero_point);
+      Chunk<T> values = {};
+      for (int64_t at = begin; at < end; at += kChunk) {
+        const int64_t count = std::min(kChunk, end - at);
+        load_(AddBytes(run.In(kX), at * width_), values.data(), count, /*threads=*/1);
+        finish(values, scales.At(at, count), zero_points.At(at, count), at, count);
+      }
+    });
+  }
+
+ private:
+  int64_t size_;
+  int64_t width_;
+  Converter load_;
+  Granularity granularity_;
+};
+
+template <class T>
+void Divide(Chunk<T>& __restrict values, const Chunk<T>& __restrict scales) {
+  for (int64_t i = 0; i < kChunk; ++i) values[i] /= scales[i];
+}
+
+// Division in float16 or bfloat16.
+void DivideAs(DType half, Chunk<float>& values, Chunk<float> scales) {
+  const auto round = [half](Chunk<float>& floats) {
+    Chunk<uint16_t> halves;
+    FloatsToHalves(half, floats.data(), halves.data(), kChunk);
+    HalvesToFloats(half, halves.data(), floats.data(), kChunk);
+  };
+  round(values);
+  round(scales);
+  Divide(values, scales);
+  round(values);
+}
+
+// Y = saturate(round(X / scale) + zero_point).
+class QuantizeLinear final : public Operator {
+ public:
+  explicit QuantizeLinear(const Args& args)
+      : granularity_(args),
+        output_(TypeArgument(args, "output_dtype", kQuantizedTypes)),
+        precision_(TypeArgument(args, "precision", kScaleTypes | FloatTypes::kSet)),
+        saturate_(args.Bool("saturate", true)) {}
+
+  Kernel Prepare(PrepareContext& ctx) const override {
+    const TensorInfo& x = ctx.Input(kX, kScaleTypes | TypeSet{DType::kInt32});
+    const DType scale = ctx.Input(kScale, kScaleTypes | TypeSet{DType::kInt32, DType::kFloat8E8M0}).dtype;
+    const DType to =
+        ctx.HasInput(kZeroPoint) ? ctx.Input(kZeroPoint, kQuantizedTypes).dtype : output_.value_or(DType::kUInt8);
+    C2L_CHECK(output_.value_or(to) == to, "output_dtype is ", *output_, " but the zero point is ", to);
+    ctx.SetOutput(0, to, x.shape);
+    const DType precision = precision_.value_or(scale == DType::kInt32 ? DType::kFloat64 : scale);
+    return precision == DType::kFloat64 ? PrepareAs<double>(ctx, to, precision) : PrepareAs<float>(ctx, to, precision);
+  }
+
+ private:
+  template <class T>
+  Kernel PrepareAs(PrepareContext& ctx, DType to, DType precision) const {
+    const ChunkLoop<T> loop(ctx.Input(kX), granularity_.Resolve(ctx));
+    const ConvertedInput<T> scale(ctx, kScale);
+    const ConvertedInput<T> zero_point(ctx, kZeroPoint);
+    const Quantizer<T> quantize(to, saturate_);
+    return [=](const RunContext& run) {
+      loop(run, scale.Load(run), zero_point.Load(run),
+           [&](Chunk<T>& values, const Chunk<T>& scales, const Chunk<T>& zero_points, int64_t at, int64_t count) {
+             if (!kHalfTypes.Contains(precision)) {
+               Divide(values, scales);
+             } else if constexpr (std::is_same_v<T, float>) {
+               DivideAs(precision, values, scales);
+             }
+             quantize(values, zero_points, count, run.Out(0), at);
+           });
+    };
+  }
+
+  GranularityArgs granularity_;
+  std::optional<DType> output_;
+  std::optional<DType> precision_;
+  bool saturate_;
+};
+
+// Y = (X - zero_point) * scale.
+class DequantizeLinear final : public Operator {
+ public:
+  explicit DequantizeLinear(const Args& args)
+      : granularity_(args), output_(TypeArgument(args, "output_dtype", kScaleTypes)) {}
+
+  Kernel Prepare(PrepareContext& ctx) const override {
+    const TensorInfo& x = ctx.Input(kX, kQuantizedTypes | TypeSet{DType::kInt32});
+    const DType to = output_.value_or(ctx.Input(kScale, kScaleTypes | TypeSet{DType::kFloat8E8M0}).dtype);
+    C2L_CHECK(kScaleTypes.Contains(to), "a scale of ", to, " needs an output_dtype");
+    if (ctx.HasInput(kZeroPoint)) ctx.InputLike(kZeroPoint, kX);
+    ctx.SetOutput(0, to, x.shape);
+
+    const ChunkLoop<float> loop(x, granularity_.Resolve(ctx));
+    const ConvertedInput<float> scale(ctx, kScale);
+    const ConvertedInput<float> zero_point(ctx, kZeroPoint);
+    return [=, store = Converter(DType::kFloat32, to), width = WidthOf(to)](const RunContext& run) {
+      loop(run, scale.Load(run), zero_point.Load(run),
+           [&](const auto& values, const auto& scales, const auto& zero_points, int64_t at, int64_t count) {
+             Chunk<float> reals;
+             for (int64_t i = 0; i < kChunk; ++i) reals[i] = (values[i] - zero_points[i]) * scales[i];
+             store(reals.data(), AddBytes(run.Out(0), at * width), count, /*threads=*/1);
+           });
+    };
+  }
+
+ private:
+  GranularityArgs granularity_;
+  std::optional<DType> output_;
+};
+
+// The least and the greatest of the values and zero, without any NaN.
+std::pair<float, float> RangeWithZero(const float* x, int64_t count) {
+  constexpr int64_t kLanes = 16;
+  std::array<float, kLanes> low = {};
+  std::array<float, kLanes> high = {};
+  const auto widen = [&](int64_t lane, float value) {
+    low[lane] = low[lane] > value ? value : low[lane];
+    high[lane] = high[lane] < value ? value : high[lane];
+  };
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) {
+#pragma GCC unroll 4
+    for (int64_t lane = 0; lane < kLanes; ++lane) widen(lane, x[i + lane]);
+  }
+  for (; i < count; ++i) widen(0, x[i]);
+  return {std::ranges::min(low), std::ranges::max(high)};
+}
+
+// Quantises to uint8 with the scale and zero point that just cover X and zero.
+class DynamicQuantizeLinear final : public Operator {
+ public:
+  Kernel Prepare(PrepareContext& ctx) const override {
+    const TensorInfo& x = ctx.Input(kX, {DType::kFloat32});
+    ctx.SetOutput(0, DType::kUInt8, x.shape);
+    ctx.SetOutput(kScale, DType::kFloat32, {});
+    ctx.SetOutput(kZeroPoint, DType::kUInt8, {});
+    return [loop = ChunkLoop<float>(x, {}), quantize = Quantizer<float>(DType::kUInt8),
+            size = x.size()](const RunContext& run) {
+      const auto [low, high] = RangeWithZero(run.In<float>(kX), size);
+      const float scale = high == low ? 1 : (high - low) / 255;
+      const float zero_point = std::nearbyint(std::fmin(std::fmax(-low / scale, 0.F), 255.F));
+      if (run.Out(kScale) != nullptr) *run.Out<float>(kScale) = scale;
+      if (run.Out(kZeroPoint) != nullptr) *run.Out<uint8_t>(kZeroPoint) = static_cast<uint8_t>(zero_point);
+      if (run.Out(0) == nullptr) return;
+      loop(run, &scale, &zero_point,
+           [&](auto& values, const auto& scales, const auto& zero_points, int64_t at, int64_t count) {
+             Divide(values, scales);
+             quantize(values, zero_points, count, run.Out(0), at);
+           });
+    };
+  }
+};
+
+}  // namespace
+
+void RegisterQuantize(Registry& registry) {
+  registry.Add<DequantizeLinear>("DequantizeLinear").Inputs({"X", "scale", "zero_point?"});
+  registry.Add<DynamicQuantizeLinear>("DynamicQuantizeLinear").Outputs({"Y?", "scale?", "zero_point?"});
+  registry.Add<QuantizeLinear>("QuantizeLinear").Inputs({"X", "scale", "zero_point?"});
+}
+
+}  // namespace caffe2_lite

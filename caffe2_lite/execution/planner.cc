@@ -27,6 +27,7 @@ class Planner {
       Add(*schedule_.nodes[position_]);
     }
     plan_.end = position_;
+    DropUnreadSteps();
     AssignAddresses();
     return std::move(plan_);
   }
@@ -51,6 +52,7 @@ class Planner {
 
   struct PendingStep {
     int position;
+    Kernel kernel;
     size_t scratch_bytes;
   };
 
@@ -137,9 +139,7 @@ class Planner {
       }
       Define(*node.outputs[i], {prepared.outputs[i], {}, storage});
     }
-    if (!prepared.kernel) return;
-    plan_.steps.push_back({.kernel = std::move(prepared.kernel), .node = &node, .operands = {}, .input_infos = {}});
-    pending_.push_back({position_, prepared.scratch_bytes});
+    if (prepared.kernel) pending_.push_back({position_, std::move(prepared.kernel), prepared.scratch_bytes});
   }
 
   // The storage of an input that dies here and that the kernel may overwrite, or -1.
@@ -170,6 +170,26 @@ class Planner {
     produced_.push_back(&value);
   }
 
+  // A node whose output is wanted only for its shape need not run, nor need those before it that it alone reads.
+  void DropUnreadSteps() {
+    std::vector<bool> is_read(storages_.size());
+    const auto is_needed = [&](const Value* output) {
+      const int storage = output != nullptr ? slots_.at(output).storage : -1;
+      return storage >= 0 && (is_read[storage] || storages_[storage].last >= plan_.end);
+    };
+    for (auto step = pending_.rbegin(); step != pending_.rend(); ++step) {
+      const Node& node = *schedule_.nodes[step->position];
+      if (std::ranges::none_of(node.outputs, is_needed)) {
+        step->kernel = nullptr;
+        continue;
+      }
+      for (const Value* input : node.inputs) {
+        if (input != nullptr && !slots_.at(input).known) is_read[slots_.at(input).storage] = true;
+      }
+    }
+    std::erase_if(pending_, [](const PendingStep& step) { return !step.kernel; });
+  }
+
   Plan::Address AddressOf(const Value* value) const {
     if (value == nullptr) return {};
     const Slot& slot = slots_.at(value);
@@ -198,8 +218,11 @@ class Planner {
       in_arena[i]->address = {Plan::kArenaBase, layout.offsets[pending_.size() + i]};
     }
 
-    for (size_t i = 0; i < plan_.steps.size(); ++i) {
+    plan_.steps.resize(pending_.size());
+    for (size_t i = 0; i < pending_.size(); ++i) {
       Plan::Step& step = plan_.steps[i];
+      step.kernel = std::move(pending_[i].kernel);
+      step.node = schedule_.nodes[pending_[i].position];
       step.scratch = layout.offsets[i];
       for (const Value* input : step.node->inputs) {
         step.operands.push_back(AddressOf(input));
@@ -224,7 +247,7 @@ class Planner {
   std::vector<const Value*> produced_;
   std::vector<Storage> storages_;
   std::deque<Tensor> contents_;
-  std::vector<PendingStep> pending_;  // One for each of the Plan's steps.
+  std::vector<PendingStep> pending_;
 };
 
 }  // namespace

@@ -37,6 +37,20 @@ TEST(Program, DoesShapeArithmeticWhilePreparingAndReusesMemory) {
   EXPECT_LT(plan->arena_bytes, 2 * x.nbytes());
 }
 
+TEST(Program, SkipsWhatIsWantedOnlyForItsShape) {
+  const Net net = {.name = "n",
+                   .ops = {{"Transpose", {"x"}, {"t"}},
+                           {"Sqrt", {"t"}, {"t"}},
+                           {"Shape", {"t"}, {"shape"}},
+                           {"Negative", {"x"}, {"u"}},
+                           {"Reshape", {"u", "shape"}, {"y"}}},
+                   .outputs = {"y"}};
+  const TensorMap feeds = {{"x", Floats({2, 3}, {1, 2, 3, 4, 5, 6})}};
+  CompiledNet compiled(net, feeds, {}, kPlain);
+  EXPECT_EQ(compiled.program().Prepare({{InfoOf(feeds.at("x"))}})->steps.size(), 1);
+  EXPECT_THAT(compiled.Run(feeds)[0], TensorEq(Floats({3, 2}, {-1, -2, -3, -4, -5, -6})));
+}
+
 TEST(Program, NeverOverwritesAFeedOrAValueThatIsStillNeeded) {
   const Net net = {.name = "n",
                    .ops = {{"Negative", {"x"}, {"a"}},

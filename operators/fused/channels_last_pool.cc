@@ -1,16 +1,9 @@
-#include <algorithm>
-#include <limits>
-
-#include "caffe2_lite/base/thread_pool.h"
 #include "caffe2_lite/operator/registry.h"
+#include "operators/fused/span_walker.h"
 #include "operators/nn/pool.h"
-#include "operators/simd/activation.h"
-#include "operators/simd/pool.h"
 
 namespace caffe2_lite {
 namespace {
-
-constexpr double kGrainReads = 65536;
 
 // A pool whose X and Y have their channels last.
 class ChannelsLastPool final : public Operator {
@@ -22,30 +15,16 @@ class ChannelsLastPool final : public Operator {
     const Window window = args_.Slide(image.spatial);
     const Image pooled = {image.batch, image.channels, window.Dims(&WindowAxis::output)};
     ctx.SetOutput(0, DType::kFloat32, pooled.ToShape(Layout::kChannelsLast));
-    const double reads = static_cast<double>(window.Count(&WindowAxis::kernel)) * static_cast<double>(image.channels);
-    return [this, window, batch = image.batch, channels = image.channels, inputs = NumElements(image.spatial),
-            outputs = NumElements(pooled.spatial),
-            grain = static_cast<int64_t>(kGrainReads / (reads + 1)) + 1](const RunContext& run) {
-      ParallelForRanges(run.threads, batch * outputs, grain, [&](int64_t begin, int64_t end) {
-        for (int64_t i = begin; i < end; ++i) {
-          PoolPixel(window, run.In<float>(0) + i / outputs * inputs * channels, i % outputs,
-                    run.Out<float>(0) + i * channels, channels);
-        }
+    if (ctx.Output(0).size() == 0) return {};
+    return [this, window, walk = SpanWalker(window, image.batch, image.channels)](const RunContext& run) {
+      walk(run.In<float>(0), run.Out<float>(0), run.threads, [&](const simd::PixelSpan& span, int64_t pixel) {
+        if (args_.is_max()) return simd::MaxPool(span);
+        simd::SumPool(span, static_cast<float>(1 / args_.Divisor(window, pixel)));
       });
     };
   }
 
  private:
-  void PoolPixel(const Window& window, const float* image, int64_t output, float* y, int64_t channels) const {
-    const auto accumulate = args_.is_max() ? simd::AccumulateMax : simd::AccumulateSum;
-    std::fill_n(y, channels, args_.is_max() ? -std::numeric_limits<float>::infinity() : 0);
-    window.ForEachInput(output, [&](int64_t first, int64_t count) {
-      accumulate(image + first * channels, count, window.axes.back().dilation * channels, y, channels);
-    });
-    if (args_.is_max()) return;
-    simd::Activate({Activation::Kind::kAffine, static_cast<float>(1 / args_.Divisor(window, output))}, y, y, channels);
-  }
-
   PoolArgs args_;
 };
 

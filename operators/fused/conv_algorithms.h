@@ -1,5 +1,4 @@
-// The ways to convolve float32 images whose channels are last. Each packs the constant weights `w`, which are
-// [M, C / group, kernel...], and needs at least two spatial axes.
+// The ways to convolve float32 images whose channels are last. Each packs the constant weights `w` once.
 #pragma once
 
 #include "operators/fused/tail.h"
@@ -17,5 +16,9 @@ Tail::Product PrepareDepthwiseConv(PrepareContext& ctx, const ConvShape& shape, 
 // Winograd's F(4x4, 3x3), which does a quarter of the multiplications.
 bool WinogradPays(const ConvShape& shape);
 Tail::Product PrepareWinogradConv(PrepareContext& ctx, const ConvShape& shape, const Tensor& w);
+
+// A transposed convolution of one group: a product gives each input pixel's patch of the output, and the patches are
+// summed.
+Tail::Product PrepareTransposedConv(PrepareContext& ctx, const ConvShape& shape, const Tensor& w);
 
 }  // namespace caffe2_lite

@@ -18,17 +18,20 @@ RewriteResult ConvToChannelsLast(Graph& graph, Node& conv) {
   const Tensor* w = conv.input(1).tensor();
   if (w == nullptr) return Declined("the weights are not constant");
   if (!ComputesInFloat32(w->dtype())) return Declined("there is no packed kernel for the element type");
+  if (conv.type() == "ConvTranspose" && conv.args.Int("group", 1) != 1) return Declined("it has groups");
   if (w->rank() < 3 || conv.input(0).rank.value_or(w->rank()) != w->rank()) return NoMatch();
   WrapInTransposes(graph, conv, w->rank());
   return Applied();
 }
 
-// These gain too little to pay for a transpose, so they only keep the layout that their input already has.
-RewriteResult FollowChannelsLast(Graph& graph, Node& node) {
+// A pool with a window gains enough to pay for the transposes. The others only keep the layout that their input has.
+RewriteResult LayerToChannelsLast(Graph& graph, Node& node) {
+  const int rank = node.input(0).rank.value_or(0);
   const Node* transpose = node.input(0).ProducedBy("Transpose");
-  const Shape perm = transpose != nullptr ? PermOf(*transpose) : Shape{};
-  const int rank = static_cast<int>(perm.size());
-  if (rank < 3 || perm != ToChannelsFirst(rank)) return NoMatch();
+  if (rank < 3 ||
+      !(node.args.Has("kernel_shape") || (transpose != nullptr && PermOf(*transpose) == ToChannelsFirst(rank)))) {
+    return NoMatch();
+  }
   if (!ComputesInFloat32(node.input(0).dtype)) return Declined("the input may not be float32");
   if (node.outputs.size() > 1 && node.outputs[1] != nullptr) return Declined("the indices are wanted");
   WrapInTransposes(graph, node, rank);
@@ -38,10 +41,10 @@ RewriteResult FollowChannelsLast(Graph& graph, Node& node) {
 }  // namespace
 
 void RegisterChannelsLast(Registry& registry) {
-  registry.Add({"conv-to-channels-last", Stage::kLayout, {"Conv"}, ConvToChannelsLast});
-  std::vector<std::string_view> followers = {"SpatialBN"};
-  for (const PoolType& pool : kPoolTypes) followers.push_back(pool.name);
-  registry.Add({"follow-channels-last", Stage::kLayout, std::move(followers), FollowChannelsLast});
+  registry.Add({"conv-to-channels-last", Stage::kLayout, {"Conv", "ConvTranspose"}, ConvToChannelsLast});
+  std::vector<std::string_view> layers = {"SpatialBN"};
+  for (const PoolType& pool : kPoolTypes) layers.push_back(pool.name);
+  registry.Add({"layer-to-channels-last", Stage::kLayout, std::move(layers), LayerToChannelsLast});
 }
 
 }  // namespace caffe2_lite

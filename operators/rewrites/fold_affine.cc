@@ -149,7 +149,10 @@ RewriteResult FoldConstantOperand(Graph& graph, Node& node) {
 
 void RegisterFoldAffine(Registry& registry) {
   registry.Add({"fold-batch-norm", Stage::kSimplify, {"SpatialBN"}, FoldBatchNorm});
-  registry.Add({"fold-scale-or-bias", Stage::kSimplify, {"Add", "Mul"}, FoldConstantOperand});
+  // Sinking a transpose may bring the two together.
+  for (const Stage stage : {Stage::kSimplify, Stage::kLayout}) {
+    registry.Add({"fold-scale-or-bias", stage, {"Add", "Mul"}, FoldConstantOperand});
+  }
 }
 
 }  // namespace caffe2_lite

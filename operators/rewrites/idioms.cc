@@ -6,6 +6,7 @@
 
 #include "caffe2_lite/operator/registry.h"
 #include "operators/rewrites/match.h"
+#include "operators/simd/activation.h"
 
 namespace caffe2_lite {
 namespace {
@@ -40,17 +41,50 @@ RewriteResult FuseSwish(Graph& graph, Node& mul) {
   return NoMatch();
 }
 
-// Whether `value` is 1 + erf(x / sqrt(2)).
-bool IsTwiceNormalCdf(const Value& value, const Value& x) {
-  const Node* add = value.ProducedBy("Add");
-  const std::optional<WithScalar> sum = add != nullptr ? SplitScalar(*add) : std::nullopt;
-  const Node* erf = sum && sum->scalar == 1 ? PrivateProducer(*sum->operand, "Erf", *add) : nullptr;
-  if (erf == nullptr || erf->input(0).producer == nullptr) return false;
-  const std::optional<WithScalar> scaled = AsScaling(*erf->input(0).producer);
-  return scaled && scaled->operand == &x && std::abs(scaled->scalar * std::numbers::sqrt2 - 1) < 1e-6;
+// What `value` is `factor` times, to the precision with which a model may spell the factor. Otherwise null.
+const Value* Unscaled(const Value& value, double factor) {
+  const std::optional<WithScalar> scaled = value.producer != nullptr ? AsScaling(*value.producer) : std::nullopt;
+  return scaled && std::abs(scaled->scalar / factor - 1) < 1e-6 ? scaled->operand : nullptr;
 }
 
-// The product of x, 0.5 and 1 + erf(x / sqrt(2)), in any order.
+bool IsSquareOf(const Value& value, const Value& root) {
+  if (const Node* mul = value.ProducedBy("Mul")) return mul->inputs[0] == &root && mul->inputs[1] == &root;
+  const Node* pow = value.ProducedBy("Pow");
+  return pow != nullptr && pow->inputs[0] == &root && ScalarBeside(pow->input(1), root) == 2.F;
+}
+
+// The operand of a binary operator of this type whose other operand is `x`. Otherwise null.
+const Value* Beside(const Value* value, std::string_view type, const Value& x) {
+  const Node* node = value != nullptr ? value->ProducedBy(type) : nullptr;
+  return node == nullptr         ? nullptr
+         : node->inputs[0] == &x ? node->inputs[1]
+         : node->inputs[1] == &x ? node->inputs[0]
+                                 : nullptr;
+}
+
+bool IsCubeOf(const Value& value, const Value& root) {
+  if (const Node* pow = value.ProducedBy("Pow"))
+    return pow->inputs[0] == &root && ScalarBeside(pow->input(1), root) == 3.F;
+  const Value* square = Beside(&value, "Mul", root);
+  return square != nullptr && IsSquareOf(*square, root);
+}
+
+// Gelu's `approximate` if `value` is 1 + erf(x / sqrt(2)) or 1 + tanh(sqrt(2 / pi) * (x + 0.044715 x^3)). Otherwise
+// null.
+const char* GeluForm(const Value& value, const Value& x) {
+  const Node* add = value.ProducedBy("Add");
+  const std::optional<WithScalar> sum = add != nullptr ? SplitScalar(*add) : std::nullopt;
+  if (!sum || sum->scalar != 1) return nullptr;
+  if (const Node* erf = PrivateProducer(*sum->operand, "Erf", *add)) {
+    return Unscaled(erf->input(0), 1 / std::numbers::sqrt2) == &x ? "none" : nullptr;
+  }
+  const Node* tanh = PrivateProducer(*sum->operand, "Tanh", *add);
+  const Value* term = tanh != nullptr ? Beside(Unscaled(tanh->input(0), Activation::kSqrt2OverPi), "Add", x) : nullptr;
+  const Value* cube = term != nullptr ? Unscaled(*term, Activation::kGeluCubic) : nullptr;
+  return cube != nullptr && IsCubeOf(*cube, x) ? "tanh" : nullptr;
+}
+
+// The product of x, 0.5 and one of those, in any order.
 RewriteResult FuseGelu(Graph& graph, Node& mul) {
   for (const int side : {0, 1}) {
     const Node* inner = PrivateProducer(mul.input(side), "Mul", mul);
@@ -59,8 +93,8 @@ RewriteResult FuseGelu(Graph& graph, Node& mul) {
     std::array order = {0, 1, 2};
     do {
       Value& x = *factors[order[0]];
-      if (ScalarBeside(*factors[order[1]], x) == 0.5F && IsTwiceNormalCdf(*factors[order[2]], x)) {
-        graph.Replace(mul, {"Gelu", {&x}});
+      if (const char* form = ScalarBeside(*factors[order[1]], x) == 0.5F ? GeluForm(*factors[order[2]], x) : nullptr) {
+        graph.Replace(mul, {"Gelu", {&x}, {{"approximate", form}}});
         return Applied();
       }
     } while (std::ranges::next_permutation(order).found);
@@ -76,12 +110,6 @@ Value* MeanOperand(const Value& value) {
   const bool is_last = axes != nullptr && axes->dtype() == DType::kInt64 && axes->size() == 1 &&
                        IsLastAxis(*axes->data<int64_t>(), mean->input(0));
   return is_last ? mean->inputs[0] : nullptr;
-}
-
-bool IsSquareOf(const Value& value, const Value& root) {
-  if (const Node* mul = value.ProducedBy("Mul")) return mul->inputs[0] == &root && mul->inputs[1] == &root;
-  const Node* pow = value.ProducedBy("Pow");
-  return pow != nullptr && pow->inputs[0] == &root && ScalarBeside(pow->input(1), root) == 2.F;
 }
 
 // Matches (x - mean) / sqrt(mean((x - mean)^2) + epsilon), and returns x and epsilon.

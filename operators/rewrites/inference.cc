@@ -35,12 +35,26 @@ std::optional<int> LargestRank(const Node& node) {
   return rank;
 }
 
-std::optional<int> ConstantLength(const Value* list) {
-  return list != nullptr && list->tensor() != nullptr ? std::optional<int>(list->tensor()->size()) : std::nullopt;
-}
-
 std::optional<int> Sum(std::optional<int> a, std::optional<int> b, int sign = 1) {
   return a && b && *a + sign * *b >= 0 ? std::optional(*a + sign * *b) : std::nullopt;
+}
+
+// The length of a list of sizes or axes, which is a constant, a whole shape or one number.
+std::optional<int> PieceLength(const Value* list) {
+  if (list == nullptr) return {};
+  if (list->tensor() != nullptr) return list->tensor()->size();
+  if (const Node* shape = list->ProducedBy("Shape")) return shape->args.empty() ? shape->input(0).rank : std::nullopt;
+  const Node* number = list->ProducedBy("ExpandDims");
+  return number != nullptr && number->input(0).rank == 0 ? std::optional(1) : std::nullopt;
+}
+
+// Or several of those, joined.
+std::optional<int> ListLength(const Value* list) {
+  const Node* concat = list != nullptr ? list->ProducedBy("Concat") : nullptr;
+  if (concat == nullptr) return PieceLength(list);
+  std::optional<int> length = 0;
+  for (const Value* piece : concat->inputs) length = Sum(length, PieceLength(piece));
+  return length;
 }
 
 std::optional<int> InferRank(const Node& node) {
@@ -48,7 +62,7 @@ std::optional<int> InferRank(const Node& node) {
   const std::optional<int> rank = node.input(0).rank;
   if (type == "Transpose" && !PermOf(node).empty()) return PermOf(node).size();
   if (IsOneOf(node, {"Conv", "ConvTranspose"})) return node.input(1).rank;
-  if (type == "ChannelsLastConv" && node.inputs.back() != nullptr) return LargestRank(node);
+  if (type.starts_with("ChannelsLastConv") && node.inputs.back() != nullptr) return LargestRank(node);
   if (KeepsForm(node) || type.starts_with("Reduce")) return node.args.Int("keepdims", 1) != 0 ? rank : std::nullopt;
   if (node.schema->is_elementwise()) return LargestRank(node);
   if (type == "BatchMatMul" && rank >= 2 && node.input(1).rank >= 2) return LargestRank(node);
@@ -58,9 +72,9 @@ std::optional<int> InferRank(const Node& node) {
   }
   if (type == "Flatten") return 2;
   if (type == "Shape") return 1;
-  if (type == "Reshape") return ConstantLength(node.inputs[1]);
-  if (type == "ExpandDims") return Sum(rank, ConstantLength(node.inputs[1]));
-  if (type == "Squeeze" && ConstantLength(node.inputs[1]) > 0) return Sum(rank, ConstantLength(node.inputs[1]), -1);
+  if (type == "Reshape") return ListLength(node.inputs[1]);
+  if (type == "ExpandDims") return Sum(rank, ListLength(node.inputs[1]));
+  if (type == "Squeeze" && ListLength(node.inputs[1]) > 0) return Sum(rank, ListLength(node.inputs[1]), -1);
   if (type == "Gather") return Sum(Sum(rank, node.input(1).rank), 1, -1);
   return {};
 }
@@ -73,7 +87,8 @@ DType InferType(const Node& node) {
     return node.input(node.input(0).dtype != DType::kUndefined ? 0 : 1).dtype;
   }
   const bool keeps_type = KeepsForm(node) || ActivationOf(node.type(), node.args) ||
-                          IsOneOf(node, {"Expand", "ExpandDims", "Flatten", "Gather", "Reshape", "Squeeze"});
+                          IsOneOf(node, {"Abs", "Expand", "ExpandDims", "Flatten", "Gather", "Max", "Min", "Negative",
+                                         "Pow", "ReduceMean", "Reshape", "Sqrt", "Squeeze", "Sum"});
   return keeps_type ? node.input(0).dtype : DType::kUndefined;
 }
 
@@ -89,8 +104,9 @@ RewriteResult Annotate(Graph& /*graph*/, Node& node) {
 }  // namespace
 
 void RegisterInference(Registry& registry) {
-  for (const Stage stage : {Stage::kSimplify, Stage::kLayout, Stage::kFuse})
+  for (const Stage stage : {Stage::kSimplify, Stage::kLayout, Stage::kFuse}) {
     registry.Add({"infer", stage, {}, Annotate});
+  }
 }
 
 }  // namespace caffe2_lite

@@ -29,9 +29,9 @@ RewriteResult PackFC(Graph& graph, Node& fc) {
 
 // The producer of `value` if it has a Tail that is still without an activation.
 const Node* OpenTailOf(const Value& value) {
-  const Node* node = value.ProducedBy("PackedFC");
-  if (node == nullptr) node = value.ProducedBy("ChannelsLastConv");
-  return node != nullptr && !Tail::HasActivation(node->args) ? node : nullptr;
+  const Node* node = value.producer;
+  const bool has_tail = node != nullptr && (node->type() == "PackedFC" || node->type().starts_with("ChannelsLastConv"));
+  return has_tail && !Tail::HasActivation(node->args) ? node : nullptr;
 }
 
 RewriteResult FuseResidual(Graph& graph, Node& add) {

@@ -1,4 +1,4 @@
-// Merging, removing and sinking transposes. Sinking carries each one towards the outputs, where it meets its inverse.
+// Removes transposes, merges them with each other, and puts them into products.
 #include <algorithm>
 #include <utility>
 
@@ -23,58 +23,6 @@ RewriteResult MergeTransposes(Graph& graph, Node& second) {
   const Shape outer = PermOf(second);
   if (inner.empty() || inner.size() != outer.size()) return Declined("the ranks are unknown or differ");
   graph.Replace(second, {"Transpose", {first->inputs[0]}, {{"perm", Permute(inner, outer)}}});
-  return Applied();
-}
-
-// The Transpose by `perm` that produces `value`, or null.
-const Node* TransposeBy(const Value& value, const Shape& perm) {
-  const Node* transpose = value.ProducedBy("Transpose");
-  return transpose != nullptr && PermOf(*transpose) == perm ? transpose : nullptr;
-}
-
-// Whether it is free, or at least wise, to give an operand the layout from before `perm`.
-bool CanUntranspose(const Value& value, const Shape& perm, bool broadcasts) {
-  const int rank = static_cast<int>(perm.size());
-  if (TransposeBy(value, perm) != nullptr || (broadcasts && value.rank == 0)) return true;
-  if (value.tensor() != nullptr) return broadcasts ? value.rank <= rank : value.rank == rank;
-  // Joining a convolution's layout costs a transpose, but usually saves two. At rank 3 that transpose would be sunk in
-  // turn, without end, because it is its own inverse.
-  return rank > 3 && perm == ToChannelsFirst(rank) && value.rank == rank && value.ProducedBy("Transpose") == nullptr;
-}
-
-Value& Untranspose(Graph& graph, const Node& reader, Value& value, const Shape& perm) {
-  if (const Node* transpose = TransposeBy(value, perm)) return transpose->input(0);
-  const Tensor* constant = value.tensor();
-  if (value.rank == 0 || (constant != nullptr && constant->size() == 1)) return value;
-  if (constant == nullptr) return InsertTranspose(graph, reader, value, InversePermutation(perm));
-  Shape shape = constant->shape();
-  shape.insert(shape.begin(), perm.size() - shape.size(), 1);
-  return InsertTranspose(graph, reader, graph.AddConstant(constant->Reshaped(shape), value.name),
-                         InversePermutation(perm));
-}
-
-// Op(Transpose(a), Transpose(b)) becomes Transpose(Op(a, b)), for Concat and the element-wise operators.
-RewriteResult SinkTranspose(Graph& graph, Node& node) {
-  const bool is_concat = node.type() == "Concat";
-  if (!is_concat && !node.schema->is_elementwise()) return NoMatch();
-  const auto transposed = std::ranges::find_if(
-      node.inputs, [](const Value* input) { return input != nullptr && input->ProducedBy("Transpose"); });
-  if (transposed == node.inputs.end()) return NoMatch();
-  const Node& transpose = *(*transposed)->producer;
-  const Shape perm = PermOf(transpose);
-  const auto follows = [&](const Value* input) { return input == nullptr || CanUntranspose(*input, perm, !is_concat); };
-  if (perm.empty() || !std::ranges::all_of(node.inputs, follows)) return Declined("an operand has another layout");
-
-  NodeSpec sunk = {node.type(), node.inputs, node.args};
-  if (is_concat) {
-    const int64_t axis = node.args.Int("axis");
-    if (axis < -std::ssize(perm) || axis >= std::ssize(perm)) return NoMatch();
-    sunk.args.Set("axis", perm[NormalizeAxis(axis, static_cast<int>(perm.size()))]);
-  }
-  for (Value*& input : sunk.inputs) {
-    if (input != nullptr) input = &Untranspose(graph, node, *input, perm);
-  }
-  ReplaceWithTransposed(graph, node, std::move(sunk), perm, &transpose);
   return Applied();
 }
 
@@ -112,7 +60,6 @@ void RegisterTransposes(Registry& registry) {
     registry.Add({"remove-transpose", stage, {"Transpose"}, RemoveTranspose});
     registry.Add({"merge-transposes", stage, {"Transpose"}, MergeTransposes});
   }
-  registry.Add({"sink-transpose", Stage::kLayout, {}, SinkTranspose});
   registry.Add({"transpose-into-gemm", Stage::kFuse, {"BatchMatMul", "FC", "FCTransposed"}, TransposeIntoGemm});
 }
 

@@ -104,17 +104,19 @@ TEST(BatchMatMul, AgreesWithTransposesAndBroadcasting) {
 }
 
 // Conv, a residual that has the same shape because it is the same Conv, and an activation.
-void ExpectConvTwinsAgree(const Shape& x, const Shape& w, const Args& args, const char* activation = "Relu") {
+void ExpectConvTwinsAgree(const Shape& x, const Shape& w, const Args& args, const char* activation = "Relu",
+                          const std::string& type = "Conv") {
   SCOPED_TRACE(StrCat(x, " * ", w));
   const int64_t depth = NumElements(ShapeView(w).subspan(1));
-  const TwinCase twins = {{{"Conv", {"x", "v"}, {"residual"}, args},
-                           {"Conv", {"x", "w", "b"}, {"t"}, args},
-                           {"Add", {"t", "residual"}, {"t"}},
-                           {activation, {"t"}, {"y"}}},
-                          {{"x", RandomFloats(x)}},
-                          {{"v", Weights(w, depth)}, {"w", Weights(w, depth)}, {"b", RandomFloats({w[0]})}}};
+  const TwinCase twins = {
+      {{type, {"x", "v"}, {"residual"}, args},
+       {type, {"x", "w", "b"}, {"t"}, args},
+       {"Add", {"t", "residual"}, {"t"}},
+       {activation, {"t"}, {"y"}}},
+      {{"x", RandomFloats(x)}},
+      {{"v", Weights(w, depth)}, {"w", Weights(w, depth)}, {"b", RandomFloats({w[type == "Conv" ? 0 : 1]})}}};
   EXPECT_THAT(ExpectTwinsAgree(twins),
-              AllOf(Contains("ChannelsLastConv"), Not(Contains("Add")), Not(Contains(activation))));
+              AllOf(Contains("ChannelsLast" + type), Not(Contains("Add")), Not(Contains(activation))));
 }
 
 // A random window, and an input that it fits.
@@ -162,6 +164,16 @@ TEST(ChannelsLastConv, AgreesOnWinogradTiles) {
   ExpectConvTwinsAgree({2, 19, 13, 15}, {5, 19, 3, 3}, {}, "Sigmoid");
   ExpectConvTwinsAgree({1, 33, 9, 11}, {70, 33, 3, 3}, {{"pads", Shape{2, 0, 3, 1}}});
   ExpectConvTwinsAgree({3, 40, 46, 45}, {48, 40, 3, 3}, {{"pads", Shape{1, 1, 1, 1}}});
+}
+
+TEST(ChannelsLastConvTranspose, AgreesOnRandomWindows) {
+  for (int round = 0; round < 30; ++round) {
+    RandomWindow window(RandomInt(0, 5) / 2, RandomInt(0, 6));
+    for (size_t i = 2; i < window.x.size(); ++i) window.x[i] += 4;  // More than the padding crops.
+    Shape w = {window.x[1], round == 0 ? 131 : RandomInt(1, 20)};
+    w.insert(w.end(), window.kernel.begin(), window.kernel.end());
+    ExpectConvTwinsAgree(window.x, w, window.args, round % 2 == 0 ? "Relu" : "Sigmoid", "ConvTranspose");
+  }
 }
 
 TEST(Conv, AgreesWithFedWeights) {

@@ -142,6 +142,24 @@ TEST(Transposes, SinkThroughElementwiseOperatorsAndConcat) {
   EXPECT_THAT(ExpectTwinsAgree(Fetching(twins, "u")), Contains("Transpose"));
 }
 
+TEST(Transposes, SinkPastOperatorsWhoseAxesAreKnown) {
+  const TwinCase twins = {{Transpose("x", "t", {2, 0, 1}),
+                           {"Pad", {"t", "pads"}, {"t"}, {{"mode", "reflect"}}},
+                           {"Resize", {"t", "", "scales"}, {"t"}, {{"mode", "linear"}}},
+                           {"Slice", {"t", "one", "three", "axes"}, {"t"}},
+                           {"ReduceMax", {"t", "one"}, {"t"}},
+                           Transpose("t", "y", {1, 2, 0})},
+                          {{"x", RandomFloats({3, 4, 5})}},
+                          {{"pads", List({0, 1, 2, 2, 0, 1})},
+                           {"scales", List<float>({1, 2, 3})},
+                           {"one", List({1})},
+                           {"three", List({3})},
+                           {"axes", List({-1})}}};
+  EXPECT_THAT(ExpectTwinsAgree(twins), ElementsAre("Pad", "Resize", "Slice", "ReduceMax"));
+  EXPECT_THAT(ExpectTwinsAgree(Feeding(twins, "axes")), Contains("Transpose"));
+  EXPECT_THAT(ExpectTwinsAgree(WithOp(twins, 3, {"Slice", {"t", "one", "three"}, {"t"}})), Contains("Transpose"));
+}
+
 TEST(Transposes, JoinAProductOnlyIfTheySwapItsLastAxes) {
   const TwinCase twins = {
       {Transpose("a", "s", {0, 2, 1}), Transpose("b", "t", {0, 2, 1}), {"BatchMatMul", {"s", "t"}, {"y"}}},
@@ -199,6 +217,26 @@ TEST(Idioms, GeluNeedsItsExactConstants) {
   EXPECT_THAT(ExpectTwinsAgree(WithConstant(twins, "root", Float(1.414F))), Contains("Erf"));
   EXPECT_THAT(ExpectTwinsAgree(WithConstant(twins, "one", Floats({1, 1}, {1}))), Contains("Erf"));
   EXPECT_THAT(ExpectTwinsAgree(WithOp(twins, 0, {"Div", {"root", "x"}, {"t"}})), Contains("Erf"));
+}
+
+TEST(Idioms, GeluMayUseTanh) {
+  const TwinCase twins = {{{"Pow", {"x", "three"}, {"t"}},
+                           {"Mul", {"t", "cubic"}, {"t"}},
+                           {"Add", {"x", "t"}, {"t"}},
+                           {"Mul", {"t", "root"}, {"t"}},
+                           {"Tanh", {"t"}, {"t"}},
+                           {"Add", {"t", "one"}, {"t"}},
+                           {"Mul", {"x", "half"}, {"u"}},
+                           {"Mul", {"u", "t"}, {"y"}}},
+                          {{"x", RandomFloats({9}, -3, 3)}},
+                          {{"three", Float(3)},
+                           {"cubic", Float(0.044715F)},
+                           {"root", Float(0.7978846F)},
+                           {"one", Float(1)},
+                           {"half", Float(0.5)}}};
+  EXPECT_THAT(ExpectTwinsAgree(twins), ElementsAre("Gelu"));
+  EXPECT_THAT(ExpectTwinsAgree(WithConstant(twins, "three", Float(2))), Contains("Tanh"));
+  EXPECT_THAT(ExpectTwinsAgree(WithConstant(twins, "cubic", Float(0.05F))), Contains("Tanh"));
 }
 
 TEST(Idioms, LayerNormNeedsTheLastAxisKept) {

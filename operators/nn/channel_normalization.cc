@@ -157,19 +157,7 @@ class LRN final : public Operator {
     C2L_CHECK(size_ > 0, "size is ", size_, " but must be positive");
   }
 
-  Kernel Prepare(PrepareContext& ctx) const override {
-    const TensorInfo& x = ctx.Input(0, FloatTypes::kSet);
-    const AxisSplit split = SplitAtChannels(x);
-    ctx.SetOutput(0, x.dtype, x.shape);
-    return FloatTypes::Dispatch(x.dtype, [&]<class T>() -> Kernel {
-      return [this, split](const RunContext& run) {
-        ParallelFor(run.threads, split.outer * split.length, [&](int64_t plane, int) {
-          NormalizePlane(run.In<T>(0) + plane * split.inner, run.Out<T>(0) + plane * split.inner, split,
-                         plane % split.length);
-        });
-      };
-    });
-  }
+  Kernel Prepare(PrepareContext& ctx) const override;
 
  private:
   template <class T>
@@ -190,6 +178,20 @@ class LRN final : public Operator {
   float bias_;
 };
 
+Kernel LRN::Prepare(PrepareContext& ctx) const {
+  const TensorInfo& x = ctx.Input(0, FloatTypes::kSet);
+  const AxisSplit split = SplitAtChannels(x);
+  ctx.SetOutput(0, x.dtype, x.shape);
+  return FloatTypes::Dispatch(x.dtype, [&]<class T>() -> Kernel {
+    return [this, split](const RunContext& run) {
+      ParallelFor(run.threads, split.outer * split.length, [&](int64_t plane, int) {
+        NormalizePlane(run.In<T>(0) + plane * split.inner, run.Out<T>(0) + plane * split.inner, split,
+                       plane % split.length);
+      });
+    };
+  });
+}
+
 // Divides each line along `axis` by its L1 or L2 norm. A line of zeros stays as it is.
 class LpNormalization final : public Operator {
  public:
@@ -197,24 +199,7 @@ class LpNormalization final : public Operator {
     C2L_CHECK(p_ == 1 || p_ == 2, "p is ", p_, " but must be 1 or 2");
   }
 
-  Kernel Prepare(PrepareContext& ctx) const override {
-    const TensorInfo& x = ctx.Input(0, FloatTypes::kSet);
-    const AxisSplit split = SplitAtAxis(x.shape, axis_);
-    ctx.SetOutput(0, x.dtype, x.shape);
-    ctx.AllowInPlace(0);
-    return FloatTypes::Dispatch(x.dtype, [&]<class T>() -> Kernel {
-      return [this, split](const RunContext& run) {
-        const int64_t block = split.length * split.inner;
-        ParallelForRanges(run.threads, split.outer * split.inner, GrainFor(split.length),
-                          [&](int64_t begin, int64_t end) {
-                            for (int64_t line = begin; line < end; ++line) {
-                              const int64_t at = line / split.inner * block + line % split.inner;
-                              NormalizeLine(run.In<T>(0) + at, run.Out<T>(0) + at, block, split.inner);
-                            }
-                          });
-      };
-    });
-  }
+  Kernel Prepare(PrepareContext& ctx) const override;
 
  private:
   template <class T>
@@ -228,6 +213,25 @@ class LpNormalization final : public Operator {
   int64_t axis_;
   int64_t p_;
 };
+
+Kernel LpNormalization::Prepare(PrepareContext& ctx) const {
+  const TensorInfo& x = ctx.Input(0, FloatTypes::kSet);
+  const AxisSplit split = SplitAtAxis(x.shape, axis_);
+  ctx.SetOutput(0, x.dtype, x.shape);
+  ctx.AllowInPlace(0);
+  return FloatTypes::Dispatch(x.dtype, [&]<class T>() -> Kernel {
+    return [this, split](const RunContext& run) {
+      const int64_t block = split.length * split.inner;
+      ParallelForRanges(run.threads, split.outer * split.inner, GrainFor(split.length),
+                        [&](int64_t begin, int64_t end) {
+                          for (int64_t line = begin; line < end; ++line) {
+                            const int64_t at = line / split.inner * block + line % split.inner;
+                            NormalizeLine(run.In<T>(0) + at, run.Out<T>(0) + at, block, split.inner);
+                          }
+                        });
+    };
+  });
+}
 
 }  // namespace
 

@@ -58,11 +58,12 @@ bool LieInOwnWindows(std::span<const int64_t> indices, const Window& window) {
   for (int64_t i = 0; i < std::ssize(indices); ++i) {
     int64_t output = i;
     int64_t input = indices[i];
-    for (auto axis = window.axes.rbegin(); axis != window.axes.rend(); ++axis) {
-      const int64_t tap = input % axis->input - axis->Position(output % axis->output, 0);
-      if (tap < 0 || tap >= axis->kernel) return false;
-      output /= axis->output;
-      input /= axis->input;
+    for (size_t back = window.axes.size(); back-- > 0;) {
+      const WindowAxis& axis = window.axes[back];
+      const int64_t tap = input % axis.input - axis.Position(output % axis.output, 0);
+      if (tap < 0 || tap >= axis.kernel) return false;
+      output /= axis.output;
+      input /= axis.input;
     }
     if (input != output) return false;
   }

@@ -58,23 +58,7 @@ class Pool final : public Operator {
  public:
   Pool(const Args& args, PoolType type) : args_(args, type) {}
 
-  Kernel Prepare(PrepareContext& ctx) const override {
-    const TensorInfo& x = ctx.Input(0, args_.is_max() ? MaxTypes::kSet : FloatTypes::kSet);
-    const Window window = SlideOverInput(ctx, args_);
-    const Shape shape = ctx.Output(0).shape;
-    ctx.SetOutput(1, DType::kInt64, shape);
-    return MaxTypes::Dispatch(x.dtype, [&]<class T>() -> Kernel {
-      return [this, window, size = NumElements(shape), inputs = window.Count(&WindowAxis::input),
-              outputs = window.Count(&WindowAxis::output), has_indices = ctx.HasOutput(1)](const RunContext& run) {
-        ParallelForRanges(run.threads, size, kGrain, [&](int64_t begin, int64_t end) {
-          for (int64_t i = begin; i < end; ++i) {
-            run.Out<T>(0)[i] = Reduce(window, run.In<T>(0), i / outputs * inputs, i % outputs,
-                                      has_indices ? run.Out<int64_t>(1) + i : nullptr);
-          }
-        });
-      };
-    });
-  }
+  Kernel Prepare(PrepareContext& ctx) const override;
 
  private:
   // One output of the plane that begins at `x[plane]`. `index` may be null.
@@ -90,6 +74,24 @@ class Pool final : public Operator {
 
   PoolArgs args_;
 };
+
+Kernel Pool::Prepare(PrepareContext& ctx) const {
+  const TensorInfo& x = ctx.Input(0, args_.is_max() ? MaxTypes::kSet : FloatTypes::kSet);
+  const Window window = SlideOverInput(ctx, args_);
+  const Shape shape = ctx.Output(0).shape;
+  ctx.SetOutput(1, DType::kInt64, shape);
+  return MaxTypes::Dispatch(x.dtype, [&]<class T>() -> Kernel {
+    return [this, window, size = NumElements(shape), inputs = window.Count(&WindowAxis::input),
+            outputs = window.Count(&WindowAxis::output), has_indices = ctx.HasOutput(1)](const RunContext& run) {
+      ParallelForRanges(run.threads, size, kGrain, [&](int64_t begin, int64_t end) {
+        for (int64_t i = begin; i < end; ++i) {
+          run.Out<T>(0)[i] = Reduce(window, run.In<T>(0), i / outputs * inputs, i % outputs,
+                                    has_indices ? run.Out<int64_t>(1) + i : nullptr);
+        }
+      });
+    };
+  });
+}
 
 // The p-norm of each window.
 class LpPool final : public Operator {

@@ -55,16 +55,7 @@ class RoiAlign final : public Operator {
               kMaxSamplingRatio);
   }
 
-  Kernel Prepare(PrepareContext& ctx) const override {
-    const Regions regions(ctx, 4, pooled_);
-    C2L_CHECK(ctx.Input(2, {DType::kInt64}).shape == Shape{regions.count}, "batch_indices must have shape ",
-              Shape{regions.count});
-    return FloatTypes::Dispatch(ctx.Input(0).dtype, [&]<class T>() -> Kernel {
-      return [this, regions](const RunContext& run) {
-        ParallelFor(run.threads, regions.count, [&](int64_t region, int) { Pool<T>(run, regions, region); });
-      };
-    });
-  }
+  Kernel Prepare(PrepareContext& ctx) const override;
 
  private:
   static constexpr int64_t kMaxSamplingRatio = 1 << 10;
@@ -148,6 +139,17 @@ class RoiAlign final : public Operator {
   bool half_pixel_;
 };
 
+Kernel RoiAlign::Prepare(PrepareContext& ctx) const {
+  const Regions regions(ctx, 4, pooled_);
+  C2L_CHECK(ctx.Input(2, {DType::kInt64}).shape == Shape{regions.count}, "batch_indices must have shape ",
+            Shape{regions.count});
+  return FloatTypes::Dispatch(ctx.Input(0).dtype, [&]<class T>() -> Kernel {
+    return [this, regions](const RunContext& run) {
+      ParallelFor(run.threads, regions.count, [&](int64_t region, int) { Pool<T>(run, regions, region); });
+    };
+  });
+}
+
 // A region begins with its batch index, and is rounded to whole pixels, both ends included. An empty cell is 0.
 class MaxRoiPool final : public Operator {
  public:
@@ -156,14 +158,7 @@ class MaxRoiPool final : public Operator {
               " but must be two positive numbers");
   }
 
-  Kernel Prepare(PrepareContext& ctx) const override {
-    const Regions regions(ctx, 5, pooled_);
-    return FloatTypes::Dispatch(ctx.Input(0).dtype, [&]<class T>() -> Kernel {
-      return [this, regions](const RunContext& run) {
-        ParallelFor(run.threads, regions.count, [&](int64_t region, int) { Pool<T>(run, regions, region); });
-      };
-    });
-  }
+  Kernel Prepare(PrepareContext& ctx) const override;
 
  private:
   // The pixels of each cell along one axis.
@@ -206,6 +201,15 @@ class MaxRoiPool final : public Operator {
   Shape pooled_;
   float scale_;
 };
+
+Kernel MaxRoiPool::Prepare(PrepareContext& ctx) const {
+  const Regions regions(ctx, 5, pooled_);
+  return FloatTypes::Dispatch(ctx.Input(0).dtype, [&]<class T>() -> Kernel {
+    return [this, regions](const RunContext& run) {
+      ParallelFor(run.threads, regions.count, [&](int64_t region, int) { Pool<T>(run, regions, region); });
+    };
+  });
+}
 
 }  // namespace
 

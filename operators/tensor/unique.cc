@@ -53,7 +53,7 @@ std::vector<Group> GroupSlices(const Tensor& x, AxisSplit split, std::vector<int
       NumericTypes::With<bool, std::string>::Dispatch(keys.dtype(), []<class T>() { return &SliceLess<T>; });
   const auto less = [&](int64_t a, int64_t b) { return slice_less(keys.raw_data(), split, a, b); };
   std::iota(order.begin(), order.end(), 0);
-  std::stable_sort(order.begin(), order.end(), less);
+  std::sort(order.begin(), order.end(), [&](int64_t a, int64_t b) { return a < b ? !less(b, a) : less(a, b); });
   std::vector<Group> groups;
   for (auto begin = order.begin(), end = begin; begin != order.end(); begin = end) {
     end = std::find_if(begin + 1, order.end(), [&](int64_t position) { return less(*begin, position); });

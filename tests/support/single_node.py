@@ -28,31 +28,75 @@ def floats(values: object) -> Array:
     return np.array(values, np.float32)
 
 
-class Node:
-    """A node with its inputs, of which None is one that is left out."""
+def strings(values: object) -> Array:
+    return np.array(values, object)
 
-    def __init__(self, op: str, *inputs: Array | None, opset: int = 24, outputs: int = 1, **attributes: object) -> None:
+
+def assert_same(actual: Any, expected: Any, rtol: float = 0, atol: float = 0) -> None:
+    """The same type, shape and values. Only floats have a tolerance, and NaN matches NaN."""
+    if not isinstance(expected, np.ndarray | np.generic):
+        assert actual == expected
+        return
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+    if "float" in expected.dtype.name:
+        np.testing.assert_allclose(actual.astype(np.float64), expected.astype(np.float64), rtol=rtol, atol=atol)
+    else:
+        assert actual.tolist() == expected.tolist()
+
+
+def _type_of(value: Any) -> onnx.TypeProto:
+    if isinstance(value, dict):
+        key, item = next(iter(value.items()))
+        kinds = {int: onnx.TensorProto.INT64, float: onnx.TensorProto.FLOAT, str: onnx.TensorProto.STRING}
+        return helper.make_map_type_proto(kinds[type(key)], helper.make_tensor_type_proto(kinds[type(item)], []))
+    return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(value.dtype), value.shape)
+
+
+class Node:
+    """A node with its inputs. An input or an attribute that is None is left out."""
+
+    def __init__(
+        self, op: str, *inputs: Any, opset: int = 24, domain_opset: int = 1, outputs: int = 1, **attributes: object
+    ) -> None:
         domain, _, op_type = op.rpartition("::")
         names = ["" if value is None else f"x{i}" for i, value in enumerate(inputs)]
         self._feeds = {name: value for name, value in zip(names, inputs, strict=True) if value is not None}
         self._node = helper.make_node(op_type, names, [f"y{i}" for i in range(outputs)], domain=domain)
-        self._node.attribute.extend(helper.make_attribute(name, value) for name, value in attributes.items())
-        self._opsets = [helper.make_opsetid("", opset)] + ([helper.make_opsetid(domain, 1)] if domain else [])
+        self._node.attribute.extend(
+            helper.make_attribute(name, value) for name, value in attributes.items() if value is not None
+        )
+        self._opsets = [helper.make_opsetid("", opset)] + (
+            [helper.make_opsetid(domain, domain_opset)] if domain else []
+        )
 
     def _model(self, constants: Sequence[str] = ()) -> onnx.ModelProto:
         inputs = [
-            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(value.dtype), value.shape)
+            helper.make_value_info(name, _type_of(value))
             for name, value in self._feeds.items()
             if name not in constants
         ]
         outputs = [helper.make_empty_tensor_value_info(name) for name in self._node.output]
-        weights = [numpy_helper.from_array(self._feeds[name], name) for name in constants]
+        weights = [numpy_helper.from_array(np.asarray(self._feeds[name]), name) for name in constants]
         graph = helper.make_graph([self._node], "test", inputs, outputs, weights)
         return helper.make_model(graph, opset_imports=self._opsets, ir_version=10)
 
+    def load(self, optimize: bool = True, constants: Sequence[str] = ()) -> caffe2_lite.Predictor:
+        return caffe2_lite.Predictor(self._model(constants).SerializeToString(), threads=3, optimize=optimize)
+
     def run(self, optimize: bool = True, constants: Sequence[str] = ()) -> list[Array]:
-        predictor = caffe2_lite.Predictor(self._model(constants).SerializeToString(), threads=3, optimize=optimize)
+        predictor = self.load(optimize, constants)
         return list(predictor.run({name: x for name, x in self._feeds.items() if name not in constants}).values())
+
+    def _run_tuned(self) -> list[list[Array]]:
+        return [self.run(), self.run(constants=list(self._feeds)[1:])]
+
+    def results(self) -> list[Any]:
+        """What the plain kernels give, once the tuned ones are seen to agree."""
+        plain = self.run(optimize=False)
+        for tuned in self._run_tuned():
+            for result, wanted in zip(tuned, plain, strict=True):
+                assert_same(result, wanted, rtol=1e-5)
+        return plain
 
     def onnxruntime(self) -> list[Array]:
         options = onnxruntime.SessionOptions()
@@ -65,7 +109,7 @@ class Node:
 
     def gives(self, *expected: Array, tolerance: float = 2e-5) -> None:
         """Checks the plain kernels, the tuned ones, and the tuned ones with all inputs but the first as weights."""
-        for results in self.run(optimize=False), self.run(), self.run(constants=list(self._feeds)[1:]):
+        for results in self.run(optimize=False), *self._run_tuned():
             for result, wanted in zip(results, expected, strict=True):
                 if wanted.dtype.kind in "fV":
                     assert (result.dtype, result.shape) == (wanted.dtype, wanted.shape)
@@ -82,3 +126,8 @@ class Node:
     def fails(self, message: str) -> None:
         with pytest.raises(caffe2_lite.Error, match=message):
             self.run()
+
+
+def run(op: str, *inputs: Any, **options: Any) -> Any:
+    """The result of a node that has one."""
+    return Node(op, *inputs, **options).results()[0]

@@ -8,23 +8,18 @@ import numpy as np
 import pytest
 from onnx import numpy_helper
 
-import caffe2_lite
 from caffe2_lite import Error
-from node_results import ML, assert_same, node_model, run, run_outputs, strings
+from single_node import Node, assert_same, floats, run, strings
 
 NAN = float("nan")
 
 
-def floats(values: object) -> Any:
-    return np.array(values, np.float32)
-
-
 def ml(op_type: str, *inputs: Any, **attributes: Any) -> Any:
-    return run(op_type, *inputs, domain=ML, **attributes)
+    return run(f"ai.onnx.ml::{op_type}", *inputs, **attributes)
 
 
 def classify(op_type: str, x: Any, **attributes: Any) -> tuple[list[Any], Any]:
-    labels, scores = run_outputs(op_type, [x], 2, domain=ML, **attributes)
+    labels, scores = Node(f"ai.onnx.ml::{op_type}", x, outputs=2, **attributes).results()
     return labels.tolist(), scores
 
 
@@ -60,7 +55,10 @@ def test_each_comparison(mode: str, test: str, nan_is_true: int) -> None:
 
 def test_splits_of_double_precision() -> None:
     tree = stump(nodes_values=None, nodes_values_as_tensor=numpy_helper.from_array(np.full(3, 1 + 2**-40)))
-    assert ml("TreeEnsembleRegressor", np.array([[1 + 2**-40], [1 + 2**-39]]), opset=3, **tree).tolist() == [[1], [2]]
+    assert ml("TreeEnsembleRegressor", np.array([[1 + 2**-40], [1 + 2**-39]]), domain_opset=3, **tree).tolist() == [
+        [1],
+        [2],
+    ]
 
 
 @pytest.mark.parametrize(
@@ -83,7 +81,7 @@ def ensemble(splits: Any, modes: list[int], weights: Any, **changes: Any) -> dic
     """A TreeEnsemble of stumps on feature 0, each with its own two leaves. Only the first of two targets gets votes."""
     count = len(modes)
     return {
-        "opset": 5,
+        "domain_opset": 5,
         "n_targets": 2,
         "tree_roots": list(range(count)),
         "nodes_modes": numpy_helper.from_array(np.array(modes, np.uint8)),
@@ -165,7 +163,7 @@ def test_categories() -> None:
     assert ml("CategoryMapper", np.array([5, 0]), **mapper).tolist() == ["a", "_Unused"]
     assert ml("LabelEncoder", strings(["b", "?"]), classes_strings=["a", "b"]).tolist() == [1, -1]
     table = {"keys_floats": [NAN, 0.0, 1.0, 1.0], "values_int64s": [1, 2, 3, 4]}
-    assert ml("LabelEncoder", floats([-NAN, -0.0, 1, 2]), opset=2, **table).tolist() == [1, 2, 4, -1]
+    assert ml("LabelEncoder", floats([-NAN, -0.0, 1, 2]), domain_opset=2, **table).tolist() == [1, 2, 4, -1]
     assert ml("OneHotEncoder", floats([2.5, NAN]), cats_int64s=[0, 2]).tolist() == [[0, 1], [0, 0]]
 
 
@@ -203,13 +201,13 @@ MACHINE = {"vectors_per_class": [1, 1], "support_vectors": [1.0, 2.0], "coeffici
         ("SVMClassifier", {**MACHINE, "classlabels_ints": [1, 2, 3]}, "2 elements for 3 classes"),
         ("SVMClassifier", {**MACHINE, "classlabels_ints": [1, 2], "prob_a": [1.0]}, "prob_a"),
         ("SVMClassifier", {**MACHINE, "classlabels_ints": [1, 2], "coefficients": [1.0]}, "coefficients has 1"),
-        ("LabelEncoder", {"opset": 2, "keys_floats": [1.0], "values_int64s": [1, 2]}, "1 keys but 2 values"),
+        ("LabelEncoder", {"domain_opset": 2, "keys_floats": [1.0], "values_int64s": [1, 2]}, "1 keys but 2 values"),
     ],
 )
 def test_a_malformed_model_does_not_load(op_type: str, attributes: dict[str, Any], message: str) -> None:
-    model = node_model(op_type, [floats([[0]])], domain=ML, **attributes)
+    node = Node(f"ai.onnx.ml::{op_type}", floats([[0]]), **attributes)
     with pytest.raises(Error, match=message):
-        caffe2_lite.Predictor(model.SerializeToString())
+        node.load()
 
 
 @pytest.mark.parametrize(

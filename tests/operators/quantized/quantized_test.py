@@ -6,10 +6,9 @@ import ml_dtypes
 import numpy as np
 import pytest
 from onnx import TensorProto
-from onnx.reference import ReferenceEvaluator
 
 from caffe2_lite import Error
-from node_results import assert_same, node_model, run, run_outputs
+from single_node import Node, assert_same, run
 
 SIGNS = [(np.uint8, np.uint8), (np.uint8, np.int8), (np.int8, np.uint8), (np.int8, np.int8)]
 Shape = tuple[int, ...]
@@ -96,13 +95,13 @@ def test_dynamic_quantize(rng: np.random.Generator, size: int) -> None:
     scale = np.float32((x.max(initial=0) - x.min(initial=0)) / np.float32(255))
     zero_point = saturated(-x.min(initial=0) / scale, np.uint8(0))
     expected = [saturated(x / scale, zero_point), scale, zero_point]
-    for actual, wanted in zip(run_outputs("DynamicQuantizeLinear", [x], 3), expected, strict=True):
+    for actual, wanted in zip(Node("DynamicQuantizeLinear", x, outputs=3).results(), expected, strict=True):
         assert_same(actual, wanted)
 
 
 @pytest.mark.parametrize("size", [0, 3])
 def test_dynamic_quantize_of_zeros(size: int) -> None:
-    y, scale, zero_point = run_outputs("DynamicQuantizeLinear", [np.zeros(size, np.float32)], 3)
+    y, scale, zero_point = Node("DynamicQuantizeLinear", np.zeros(size, np.float32), outputs=3).results()
     assert (y.tolist(), scale, zero_point) == ([0] * size, 1, 0)
 
 
@@ -170,8 +169,7 @@ def test_convolutions(
     x, x_zero = integers(rng, x_shape, dtypes[0]), integers(rng, (), dtypes[0])
     w, w_zero = integers(rng, w_shape, dtypes[1]), integers(rng, channels, dtypes[1])
     centered = [x.astype(np.float64) - x_zero, w.astype(np.float64) - beside(w_zero, w_shape, 0, 0)]
-    reference: Any = ReferenceEvaluator(node_model("Conv", centered, **attributes))
-    sums = reference.run(None, {"x0": centered[0], "x1": centered[1]})[0].astype(np.int32)
+    sums = Node("Conv", *centered, **attributes).reference()[0].astype(np.int32)
     assert_same(run("ConvInteger", x, w, x_zero, w_zero, **attributes), sums)
 
     x_scale, w_scale, y_scale, y_zero = scales(rng, ()), scales(rng, channels), np.float32(0.3), dtypes[0](9)
@@ -182,7 +180,7 @@ def test_convolutions(
     assert_same(run("QLinearConv", *inputs, **attributes), expected)
 
 
-def floats(*shape: int) -> Any:
+def float32s(*shape: int) -> Any:
     return np.ones(shape, np.float32)
 
 
@@ -193,12 +191,22 @@ def int8s(*shape: int) -> Any:
 @pytest.mark.parametrize(
     ("op_type", "inputs", "attributes", "message"),
     [
-        ("QuantizeLinear", [floats(2, 3), floats(2)], {}, r"scale has shape \[2\] but axis=1 of \[2,3\] need \[3\]"),
-        ("QuantizeLinear", [floats(2, 5), floats(2, 2)], {"block_size": 2}, r"need \[2,3\]"),
-        ("QuantizeLinear", [floats(2, 3), floats(3), int8s(2)], {}, r"zero point has shape \[2\]"),
-        ("QuantizeLinear", [floats(2), floats(), int8s()], {"output_dtype": 2}, "is uint8 but the zero point is int8"),
-        ("DequantizeLinear", [int8s(2), floats(), np.uint8(0)], {}, "zero_point"),
-        ("DequantizeLinear", [int8s(2), floats(2)], {}, "axis"),
+        (
+            "QuantizeLinear",
+            [float32s(2, 3), float32s(2)],
+            {},
+            r"scale has shape \[2\] but axis=1 of \[2,3\] need \[3\]",
+        ),
+        ("QuantizeLinear", [float32s(2, 5), float32s(2, 2)], {"block_size": 2}, r"need \[2,3\]"),
+        ("QuantizeLinear", [float32s(2, 3), float32s(3), int8s(2)], {}, r"zero point has shape \[2\]"),
+        (
+            "QuantizeLinear",
+            [float32s(2), float32s(), int8s()],
+            {"output_dtype": 2},
+            "is uint8 but the zero point is int8",
+        ),
+        ("DequantizeLinear", [int8s(2), float32s(), np.uint8(0)], {}, "zero_point"),
+        ("DequantizeLinear", [int8s(2), float32s(2)], {}, "axis"),
         ("MatMulInteger", [int8s(2, 3), int8s(3, 4), int8s(3)], {}, r"a_zero_point has shape \[3\]"),
         ("MatMulInteger", [int8s(2, 3), int8s(2, 4)], {}, "A has 3 columns but B has 2 rows"),
         ("ConvInteger", [int8s(1, 2, 3), int8s(4, 2, 1), int8s(2)], {}, "x_zero_point"),

@@ -8,7 +8,7 @@ import pytest
 from onnx import helper
 
 from caffe2_lite import Error
-from node_results import assert_same, run, strings
+from single_node import assert_same, run, strings
 
 FLOAT8S = [ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e4m3fnuz, ml_dtypes.float8_e5m2, ml_dtypes.float8_e5m2fnuz]
 EVERY_HALF = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
@@ -17,7 +17,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # NumPy's, on
 
 
 def cast(x: Any, to: Any, op_type: str = "Cast", **attributes: Any) -> Any:
-    return run(op_type, x, to=helper.np_dtype_to_tensor_dtype(np.dtype(to)), **attributes)
+    return run(op_type, x, opset=26, to=helper.np_dtype_to_tensor_dtype(np.dtype(to)), **attributes)
 
 
 @pytest.mark.parametrize("dtype", [*FLOAT8S, ml_dtypes.float8_e8m0fnu, ml_dtypes.float4_e2m1fn])

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from caffe2_lite import Error
-from node_results import assert_same, run, run_outputs, strings
+from single_node import Node, assert_same, run, strings
 
 
 def test_concat_broadcasts() -> None:
@@ -34,13 +34,13 @@ def test_normalizer_changes_one_character_for_one_and_follows_turkish() -> None:
 def test_split_is_pythons(delimiter: str, limit: int) -> None:
     texts = ["", " ", "a,,b,", "\tx\u3000y \n z,é", "→,→→, →,"]
     expected = [text.split(delimiter or None, limit) for text in texts]
-    y, counts = run_outputs("StringSplit", [strings(texts)], 2, delimiter=delimiter, maxsplit=limit)
+    y, counts = Node("StringSplit", strings(texts), outputs=2, delimiter=delimiter, maxsplit=limit).results()
     assert counts.tolist() == [len(pieces) for pieces in expected]
     assert y.tolist() == [pieces + [""] * (max(counts) - len(pieces)) for pieces in expected]
 
 
 def test_split_drops_the_whitespace_after_the_remainder() -> None:
-    assert run_outputs("StringSplit", [strings(" a b  c ")], 2, maxsplit=1)[0].tolist() == ["a", "b  c"]
+    assert run("StringSplit", strings(" a b  c "), outputs=2, maxsplit=1).tolist() == ["a", "b  c"]
 
 
 def test_regex_matches_characters_and_whole_strings() -> None:
@@ -48,8 +48,8 @@ def test_regex_matches_characters_and_whole_strings() -> None:
 
 
 def tokenize(texts: list[str], mark: int = 0, mincharnum: int = 1, **attributes: Any) -> Any:
-    options = {"domain": "com.microsoft", "mark": mark, "mincharnum": mincharnum, "pad_value": "#"}
-    return run("Tokenizer", strings(texts), **options, **attributes).tolist()
+    options = {"mark": mark, "mincharnum": mincharnum, "pad_value": "#"}
+    return run("com.microsoft::Tokenizer", strings(texts), **options, **attributes).tolist()
 
 
 def test_tokenizer() -> None:

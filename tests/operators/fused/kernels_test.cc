@@ -1,4 +1,5 @@
 // Each tuned kernel against its plain twin, on odd, empty and tail sizes.
+#include <algorithm>
 #include <cmath>
 #include <numeric>
 
@@ -239,6 +240,25 @@ TEST(Cells, AgreeOnEveryTailLength) {
     ExpectTwinsAgree({{{"GRUUnit", {"x", "r", "h"}, {"y"}}}, {{"x", gates(3)}, {"r", gates(3)}, {"h", gates(1)}}});
     ExpectTwinsAgree({{{"GRUReset", {"x", "r", "h"}, {"n"}}, {"GRUUnit", {"x", "r", "h", "n"}, {"y"}}},
                       {{"x", gates(3)}, {"r", gates(2)}, {"h", gates(1)}}});
+  }
+}
+
+template <class T>
+Tensor RandomBytes(Shape shape) {
+  Tensor tensor(DTypeOf<T>(), std::move(shape));
+  std::generate_n(tensor.mutable_data<T>(), tensor.size(), [] { return static_cast<T>(RandomInt(0, 255)); });
+  return tensor;
+}
+
+TEST(IntegerProduct, AgreesExactlyOnEveryTile) {
+  for (const int64_t m : {0, 1, 2, 3, 4, 5, 6, 103}) {
+    for (const auto& [k, n] : {std::pair{0, 3}, {1, 1}, {7, 9}, {32, 16}, {131, 81}}) {
+      SCOPED_TRACE(StrCat(m, " x ", k, " x ", n));
+      ExpectTwinsAgree({.ops = {{"MatMulInteger", {"a", "b", "a0", "b0"}, {"y"}}},
+                        .feeds = {{"a", RandomBytes<uint8_t>({m, k})}, {"a0", RandomBytes<uint8_t>({m})}},
+                        .constants = {{"b", RandomBytes<int8_t>({k, n})}, {"b0", RandomBytes<int8_t>({n})}},
+                        .tolerance = 0});
+    }
   }
 }
 

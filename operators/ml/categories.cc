@@ -45,7 +45,7 @@ class Table {
 
 // The fallback for values of this type. Converters also write those of the other types, which have no effect.
 Tensor DefaultFor(const Args& args, DType dtype) {
-  const Tensor string = ListTensor<std::string>({args.String("default_string", "_Unused")});
+  Tensor string = ListTensor<std::string>({args.String("default_string", "_Unused")});
   const Tensor integer = ListTensor<int64_t>({args.Int("default_int64", -1)});
   const Tensor real = ListTensor<float>({args.Float("default_float", -0.F)});
   if (args.Has("default_tensor")) return args.GetTensor("default_tensor");

@@ -99,7 +99,7 @@ class StringSplit final : public DynamicOperator {
       const bool is_space = IsWhitespace(character.code);
       if (!is_space) {
         if (after_space && std::ssize(pieces) <= limit_) pieces.push_back(text);
-        pieces.back() = {pieces.back().data(), text.data() + character.bytes};
+        pieces.back() = {pieces.back().begin(), text.begin() + character.bytes};
       }
       after_space = is_space;
       text.remove_prefix(character.bytes);

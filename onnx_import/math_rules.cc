@@ -1,7 +1,9 @@
 // Arithmetic whose meaning or form changed between opsets, or that has no single native operator.
 #include <algorithm>
 #include <array>
+#include <utility>
 
+#include "caffe2_lite/base/types.h"
 #include "onnx_import/rules.h"
 
 namespace caffe2_lite {
@@ -81,15 +83,26 @@ void TranslateGemm(NodeTranslator& node) {
   if (alpha == 1 && !trans_a && (c.empty() || (beta == 1 && IsBiasRow(node.Known(c), node.Known(b), trans_b)))) {
     return node.Emit(trans_b ? "FC" : "FCTransposed", {a, b, c}, node.Outputs(), {{"axis", int64_t{-1}}});
   }
-  const auto result = [&](bool is_last, std::string_view hint) {
-    return is_last ? node.Output(0) : node.NewName(hint);
+  // Integers are scaled in float64, and the sum is truncated.
+  const auto is_integer = [&](const std::string& blob) { return IntegerTypes::kSet.Contains(node.Known(blob).dtype); };
+  const bool widens = (alpha != 1 || (beta != 1 && !c.empty())) && (is_integer(a) || is_integer(b) || is_integer(c));
+  const auto widened = [&](const std::string& blob) {
+    return widens ? node.Compute("Cast", {blob}, {{"to", static_cast<int64_t>(DType::kFloat64)}}) : blob;
   };
+  const std::string sum = widens ? node.NewName("sum") : node.Output(0);
+  const auto result = [&](bool is_last, std::string_view hint) { return is_last ? sum : node.NewName(hint); };
+
   const std::string product = result(alpha == 1 && c.empty(), "product");
   node.Emit("BatchMatMul", {a, b}, {product}, {{"trans_a", int64_t{trans_a}}, {"trans_b", int64_t{trans_b}}});
-  const std::string scaled = alpha == 1 ? product : result(c.empty(), "scaled");
-  if (alpha != 1) node.Emit("Scale", {product}, {scaled}, {{"scale", alpha}});
-  if (c.empty()) return;
-  node.Emit("Add", {scaled, beta == 1 ? c : node.Compute("Scale", {c}, {{"scale", beta}})}, {node.Output(0)});
+  std::string scaled = widened(product);
+  if (alpha != 1) {
+    const std::string unscaled = std::exchange(scaled, result(c.empty(), "scaled"));
+    node.Emit("Scale", {unscaled}, {scaled}, {{"scale", alpha}});
+  }
+  if (!c.empty()) {
+    node.Emit("Add", {scaled, beta == 1 ? widened(c) : node.Compute("Scale", {widened(c)}, {{"scale", beta}})}, {sum});
+  }
+  if (widens) node.Emit("CastLike", {sum, a}, {node.Output(0)});
 }
 
 void TranslatePRelu(NodeTranslator& node) {

@@ -1,32 +1,49 @@
 // Functions of one element. The activations are in operators/nn.
+#include <algorithm>
 #include <cmath>
 
 #include "operators/common/scalar.h"
+#include "operators/common/small_float.h"
 #include "operators/math/elementwise.h"
 
 namespace caffe2_lite {
 namespace {
 
-class IsInf final : public Operator {
+// Which of the values that are no finite number to look for.
+struct Sought {
+  bool operator()(double x) const {
+    return (nan && std::isnan(x)) || (std::isinf(x) && (x < 0 ? negative_infinity : positive_infinity));
+  }
+
+  bool nan = false;
+  bool negative_infinity = false;
+  bool positive_infinity = false;
+};
+
+// IsNaN, or IsInf.
+class Classify final : public Operator {
  public:
-  explicit IsInf(const Args& args)
-      : select_(kSelect[args.Bool("detect_negative", true)][args.Bool("detect_positive", true)]) {}
+  Classify(const Args& args, bool nan)
+      : sought_{nan, !nan && args.Bool("detect_negative", true), !nan && args.Bool("detect_positive", true)} {}
 
   Kernel Prepare(PrepareContext& ctx) const override {
-    return PrepareBroadcast(ctx, DType::kBool, select_(CommonInputType(ctx, FloatTypes::kSet)).row);
+    const TensorInfo& x = ctx.Input(0, FloatTypes::kSet | kFloat8Types);
+    ctx.SetOutput(0, DType::kBool, x.shape);
+    if (!kFloat8Types.Contains(x.dtype)) {
+      return FloatTypes::Dispatch(x.dtype, [&]<class T>() { return Test<T>(x.size(), sought_); });
+    }
+    return Test<uint8_t>(x.size(),
+                         [this, dtype = x.dtype](uint8_t bits) { return sought_(DecodeSmallFloat(dtype, bits)); });
   }
 
  private:
-  template <bool kNegative, bool kPositive>
-  struct Detect {
-    bool operator()(double x) const { return std::isinf(x) && (x < 0 ? kNegative : kPositive); }
-  };
+  template <class T, class Predicate>
+  static Kernel Test(int64_t size, Predicate predicate) {
+    return
+        [=](const RunContext& run) { std::transform(run.In<T>(0), run.In<T>(0) + size, run.Out<bool>(0), predicate); };
+  }
 
-  static constexpr SelectFunction kSelect[2][2] = {
-      {SelectFrom<FloatTypes, Detect<false, false>, 1>, SelectFrom<FloatTypes, Detect<false, true>, 1>},
-      {SelectFrom<FloatTypes, Detect<true, false>, 1>, SelectFrom<FloatTypes, Detect<true, true>, 1>}};
-
-  SelectFunction select_;
+  Sought sought_;
 };
 
 }  // namespace
@@ -56,8 +73,8 @@ void RegisterUnary(Registry& registry) {
   AddUnary<FloatTypes>(registry, "Acosh", [](auto x) { return std::acosh(x); });
   AddUnary<FloatTypes>(registry, "Atanh", [](auto x) { return std::atanh(x); });
 
-  AddUnary<FloatTypes>(registry, "IsNaN", [](auto x) { return std::isnan(x); });
-  registry.Add<IsInf>("IsInf").Elementwise().WidensHalves();
+  registry.Add<Classify>("IsNaN", true).Elementwise().WidensHalves();
+  registry.Add<Classify>("IsInf", false).Elementwise().WidensHalves();
 }
 
 }  // namespace caffe2_lite

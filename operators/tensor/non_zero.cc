@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <complex>
 #include <string>
 #include <utility>
 
@@ -9,12 +10,18 @@
 namespace caffe2_lite {
 namespace {
 
+using ComplexTypes = TypeList<std::complex<float>, std::complex<double>>;
+
 Tensor ToBools(const Tensor& x, int threads) {
   if (x.dtype() == DType::kBool) return x;
   Tensor bools = Tensor::Uninitialized(DType::kBool, x.shape());
   if (x.dtype() == DType::kString) {
     std::ranges::transform(x.values<std::string>(), bools.mutable_data<bool>(),
                            [](const std::string& text) { return !text.empty(); });
+  } else if (ComplexTypes::kSet.Contains(x.dtype())) {
+    ComplexTypes::Dispatch(x.dtype(), [&]<class T>() {
+      std::ranges::transform(x.values<T>(), bools.mutable_data<bool>(), [](T number) { return number != T{}; });
+    });
   } else {
     Converter(x.dtype(), DType::kBool)(x.raw_data(), bools.mutable_raw_data(), x.size(), threads);
   }

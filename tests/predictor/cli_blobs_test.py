@@ -74,7 +74,8 @@ def test_the_suites_cases_pass() -> None:
 
 
 @pytest.mark.parametrize(
-    ("sizes", "message"), [((1,), "got a sequence of 2, expected a sequence of 1"), ((1, 3), "element 1: got float32[2]")]
+    ("sizes", "message"),
+    [((1,), "got a sequence of 2, expected a sequence of 1"), ((1, 3), "element 1: got float32[2]")],
 )
 def test_a_wrong_sequence_fails(sizes: tuple[int, ...], message: str) -> None:
     save_model(ERASE)

@@ -2,6 +2,7 @@
 
 #include "caffe2_lite/net.pb.h"
 #include "caffe2_lite/net/net_proto.h"
+#include "caffe2_lite/onnx_node.h"
 #include "tests/support/onnx_models.h"
 
 namespace caffe2_lite {
@@ -108,6 +109,30 @@ TEST(Predictor, ServesManyThreadsWithChangingShapesAndFetches) {
       }
     });
   }
+}
+
+TEST(Predictor, RunBlobsReturnsSequencesThatOwnTheirMemory) {
+  const Predictor predictor = PredictorOf(ParseOnnx(17, R"(
+    append (seq(float[N]) old, float[N] x) => (seq(float[N]) new) { new = SequenceInsert(old, x) })"));
+  const auto memory = std::make_shared<float>(7);
+  const Tensor view = Tensor::Wrap(DType::kFloat32, {1}, memory);
+  const Blob result = predictor.RunBlobs({{"old", Blob(Blob::Sequence{view})}, {"x", view}}).at("new");
+  *memory = 0;
+  ASSERT_EQ(result.sequence().size(), 2);
+  for (const Blob& element : result.sequence()) EXPECT_THAT(element.tensor(), TensorEq(Floats({1}, {7})));
+}
+
+TEST(Predictor, RunReturnsOnlyTensors) {
+  const Predictor predictor =
+      PredictorOf(ParseOnnx(17, "wrap (float[2, 2] x) => (seq(float[2, 2]) y) { y = SequenceConstruct(x) }"));
+  EXPECT_THAT([&] { predictor.Run({{"x", X()}}); }, testing::ThrowsMessage<Error>(HasSubstr("use RunBlobs")));
+}
+
+TEST(RunOnnxNode, RunsOneNode) {
+  const std::vector<Blob> results = RunOnnxNode(Layer().graph().node(0).SerializeAsString(), {Floats({2}, {1, -2})});
+  ASSERT_EQ(results.size(), 1);
+  EXPECT_THAT(results[0].tensor(), TensorEq(Floats({2}, {-1, 2})));
+  EXPECT_THAT([] { RunOnnxNode("\xff", {}); }, testing::ThrowsMessage<Error>(HasSubstr("not an ONNX NodeProto")));
 }
 
 }  // namespace

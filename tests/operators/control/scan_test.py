@@ -81,4 +81,6 @@ def test_bad_attributes(attributes: str, message: str) -> None:
 )
 def test_operands_that_do_not_fit(call: str, message: str) -> None:
     with pytest.raises(Error, match=message):
-        load(f"g (float[2] a, float[3] b) => (float[] y) {{ y = {call}, {BODY}> }}").run({"a": floats(2), "b": floats(3)})
+        load(f"g (float[2] a, float[3] b) => (float[] y) {{ y = {call}, {BODY}> }}").run(
+            {"a": floats(2), "b": floats(3)}
+        )

@@ -108,7 +108,8 @@ def test_loop_and_if_carry_a_sequence(optimize: bool) -> None:
 
 def test_sequence_map() -> None:
     predictor = load("""g (seq(float[N]) a, seq(float[N]) b, float k, float outer) => (seq(float[N]) y) {
-      y = SequenceMap(a, b, k) <body = body (float[N] p, float[N] q, float r) => (float[N] s) { s = Sum(p, q, r, outer) }>
+      y = SequenceMap(a, b, k)
+        <body = body (float[N] p, float[N] q, float r) => (float[N] s) { s = Sum(p, q, r, outer) }>
     }""")
     scalars = {"k": 10.0, "outer": 100.0}
     assert_same(predictor.run({"a": [A, C], "b": [A, C]} | scalars)["y"], [2 * A + 110, 2 * C + 110])

@@ -24,7 +24,9 @@ def test_inputs_bind_by_position_or_by_name() -> None:
 
 def test_zip_archives() -> None:
     case = CASES / "zip" / "mlp_stored"
-    x, y = (numpy_helper.to_array(onnx.load_tensor(case / f"test_data_set_0/{role}_0.pb")) for role in ("input", "output"))
+    x, y = (
+        numpy_helper.to_array(onnx.load_tensor(case / f"test_data_set_0/{role}_0.pb")) for role in ("input", "output")
+    )
     with (case / "model.zip").open("rb") as file:
         for source in (case / "model.zip", file):
             np.testing.assert_allclose(backend.prepare_zip_archive(source).run([x])[0], y, rtol=1e-5)

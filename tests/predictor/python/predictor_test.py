@@ -46,12 +46,17 @@ def test_declarations() -> None:
     predictor = load(MODEL)
     assert (predictor.input_names, predictor.output_names) == (["x", "w"], ["z", "a"])
     x, w = predictor.inputs
-    assert (x.name, x.kind, x.dtype, x.shape, x.has_default) == ("x", "tensor", np.float32, ("batch", 2), False)
+    assert (x.name, x.kind, x.dtype, x.shape, x.has_default) == ("x", "tensor", np.dtype("f4"), ("batch", 2), False)
     assert w.has_default
     assert predictor.outputs[0].shape == ("batch", None)
     assert repr(x) == '<"x" float32[batch,2]>'
     (maps,) = load("g (optional(seq(map(int64, float))) x) => (bool y) { y = OptionalHasElement(x) }").inputs
-    assert (maps.kind, maps.key_dtype, maps.dtype, maps.is_optional) == ("sequence", np.int64, np.float32, True)
+    assert (maps.kind, maps.key_dtype, maps.dtype, maps.is_optional) == (
+        "sequence",
+        np.dtype("i8"),
+        np.dtype("f4"),
+        True,
+    )
 
 
 def test_errors_name_the_culprit() -> None:

@@ -103,7 +103,7 @@ std::string ToString(nb::handle value) {
     return ToString(Own(PyUnicode_AsEncodedString(value.ptr(), "utf-8", "surrogateescape")));
   }
   C2L_CHECK(value.is_valid() && PyBytes_Check(value.ptr()), "found ",
-            value.is_valid() ? Py_TYPE(value.ptr())->tp_name : "NoneType", " where a number, str or bytes must be");
+            value.is_valid() ? Py_TYPE(value.ptr())->tp_name : "NoneType", " among strings, or where an array must be");
   return {PyBytes_AS_STRING(value.ptr()), static_cast<size_t>(PyBytes_GET_SIZE(value.ptr()))};
 }
 
@@ -120,17 +120,18 @@ nb::object MakeArray(nb::handle value, DType dtype, int requirements) {
   return Own(PyArray_FromAny(value.ptr(), descriptor, 0, 0, requirements, nullptr));
 }
 
-// Whether the value is one of Python's own numbers or strings, and of a kind that `dtype` is meant for.
+// Whether the value is one of Python's own numbers, and of a kind that `dtype` is meant for.
 bool Suits(nb::handle value, DType dtype) {
   constexpr TypeSet kFloats = FloatTypes::kSet | kHalfTypes;
   if (PyLong_CheckExact(value.ptr())) return (IntegerTypes::kSet | kFloats).Contains(dtype);
-  if (PyFloat_CheckExact(value.ptr())) return kFloats.Contains(dtype);
-  return dtype == DType::kString && (PyUnicode_Check(value.ptr()) || PyBytes_Check(value.ptr()));
+  return PyFloat_CheckExact(value.ptr()) && kFloats.Contains(dtype);
 }
 
 // `whole` is the only one of `items`, or a list of them.
 nb::object ArrayOfItems(nb::handle whole, nb::handle items, DType declared) try {
   for (const nb::handle item : items) {
+    // Left to choose, NumPy would turn the numbers beside a string into strings.
+    if (PyUnicode_Check(item.ptr()) || PyBytes_Check(item.ptr())) return MakeArray(whole, DType::kString, 0);
     if (!Suits(item, declared)) declared = DType::kUndefined;
   }
   return MakeArray(whole, declared, 0);

@@ -162,6 +162,8 @@ def test_maps_take_the_declared_types() -> None:
     assert predictor.run({"x": {}})["y"] == {}
     with pytest.raises(Error, match="is a map from int64 to float32 but the model takes map from string to float32"):
         predictor.run({"x": {1: 2.0}})
+    with pytest.raises(Error, match="found int among strings"):
+        predictor.run({"x": {1: 2.0, "a": 3.0}})
 
 
 def test_sequences_are_checked_against_the_declaration() -> None:

@@ -139,9 +139,13 @@ def export_case(model: nn.Module, arguments: tuple[Tensor, ...], case: Path) -> 
     write_data_set(case, 0, inputs, outputs)
 
 
-def export(name: str, case: Path) -> None:
+def build(name: str) -> Example:
     torch.manual_seed(0)
-    export_case(*SUITE[name](), case)
+    return SUITE[name]()
+
+
+def export(name: str, case: Path) -> None:
+    export_case(*build(name), case)
 
 
 def main() -> None:

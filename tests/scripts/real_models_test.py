@@ -1,0 +1,46 @@
+"""The judge of scripts/check_models notices each way in which a result can be wrong."""
+
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+from real_models.engines import Engine
+from real_models.trial import Result, Trial, judge
+from text_models import floats, parse
+
+SQUARES = np.array([1, 4, 9], np.float32)
+
+
+@pytest.fixture
+def model(tmp_path: Path) -> Path:
+    onnx.save(parse("square (float[3] x) => (float[3] y) { y = Mul(x, x) }"), tmp_path / "model.onnx")
+    return tmp_path / "model.onnx"
+
+
+@pytest.mark.parametrize(
+    ("expected", "passes"),
+    [
+        (None, True),
+        (Result([SQUARES + 1e-4], "9"), True),
+        (Result([SQUARES + 1e-2], "9"), False),
+        (Result([SQUARES * np.nan], "9"), False),
+        (Result([SQUARES[None]], "9"), False),
+        (Result([SQUARES.astype(np.float64)], "9"), False),
+        (Result([SQUARES, SQUARES], "9"), False),
+        (Result([SQUARES], "8"), False),
+    ],
+)
+def test_tensors_and_answer_must_both_agree(model: Path, expected: Result | None, passes: bool) -> None:
+    def square(engine: Engine) -> Result:
+        [y] = engine.run(model, {"x": floats(3)})
+        return Result([y], f"{y.max():.0f}")
+
+    assert judge(Trial("square", square, expected))[0] == passes
+
+
+def test_a_refusal_fails_with_its_message(model: Path) -> None:
+    passed, lines = judge(Trial("square", lambda engine: Result(engine.run(model, {"z": SQUARES})), Result([SQUARES])))
+    assert not passed
+    assert [line.partition(":")[0] for line in lines if '"z"' in line] == ["rewrites on", "rewrites off"]

@@ -177,10 +177,10 @@ class Planner {
       const int storage = output != nullptr ? slots_.at(output).storage : -1;
       return storage >= 0 && (is_read[storage] || storages_[storage].last >= plan_.end);
     };
-    for (auto step = pending_.rbegin(); step != pending_.rend(); ++step) {
-      const Node& node = *schedule_.nodes[step->position];
+    for (size_t i = pending_.size(); i-- > 0;) {
+      const Node& node = *schedule_.nodes[pending_[i].position];
       if (std::ranges::none_of(node.outputs, is_needed)) {
-        step->kernel = nullptr;
+        pending_[i].kernel = nullptr;
         continue;
       }
       for (const Value* input : node.inputs) {

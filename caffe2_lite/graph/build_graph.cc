@@ -88,6 +88,7 @@ class Builder {
     node.args = op.args;
     node.captures = CapturedNames(op);
     std::vector<Value*> captured;
+    captured.reserve(node.captures.size());
     for (const std::string& name : op.inputs) node.inputs.push_back(name.empty() ? nullptr : &Read(name));
     for (const std::string& name : node.captures) captured.push_back(&Read(name));
     for (const std::string& name : op.outputs) {

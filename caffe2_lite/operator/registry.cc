@@ -27,7 +27,7 @@ const Registry& Registry::Global() {
 
 Schema& Registry::Add(Schema schema) {
   const std::string type = schema.type();
-  const auto [entry, added] = schemas_.try_emplace(type, std::move(schema));
+  const auto [entry, added] = schemas_.insert({type, std::move(schema)});
   C2L_CHECK(added, "the operator ", type, " is registered twice");
   return entry->second;
 }

@@ -28,10 +28,9 @@ RewriteResult ConvToChannelsLast(Graph& graph, Node& conv) {
 RewriteResult LayerToChannelsLast(Graph& graph, Node& node) {
   const int rank = node.input(0).rank.value_or(0);
   const Node* transpose = node.input(0).ProducedBy("Transpose");
-  if (rank < 3 ||
-      !(node.args.Has("kernel_shape") || (transpose != nullptr && PermOf(*transpose) == ToChannelsFirst(rank)))) {
-    return NoMatch();
-  }
+  if (rank < 3) return NoMatch();
+  const bool follows = transpose != nullptr && PermOf(*transpose) == ToChannelsFirst(rank);
+  if (!follows && !node.args.Has("kernel_shape")) return NoMatch();
   if (!ComputesInFloat32(node.input(0).dtype)) return Declined("the input may not be float32");
   if (node.outputs.size() > 1 && node.outputs[1] != nullptr) return Declined("the indices are wanted");
   WrapInTransposes(graph, node, rank);

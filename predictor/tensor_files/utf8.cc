@@ -1,46 +1,34 @@
 #include "predictor/tensor_files/utf8.h"
 
-#include <bit>
+#include <utf8proc.h>
+
 #include <cstdint>
 
 #include "caffe2_lite/base/check.h"
 
 namespace caffe2_lite {
-namespace {
-
-bool IsCharacter(char32_t code) { return code < 0xD800 || (code > 0xDFFF && code <= 0x10FFFF); }
-
-// How many bytes follow the first one. Each holds six bits.
-int TailLength(char32_t code) { return (code >= 0x80 ? 1 : 0) + (code >= 0x800 ? 1 : 0) + (code >= 0x10000 ? 1 : 0); }
-
-}  // namespace
 
 std::string EncodeUtf8(std::u32string_view text) {
   std::string bytes;
-  for (const char32_t code : text) {
-    C2L_CHECK(IsCharacter(code), "a string holds ", uint32_t{code}, ", which is no Unicode character");
-    const int tail = TailLength(code);
-    const unsigned marker = tail == 0 ? 0 : 0xFF80U >> tail;
-    bytes += static_cast<char>(marker | (code >> (6 * tail)));
-    for (int i = tail - 1; i >= 0; --i) bytes += static_cast<char>(0x80 | ((code >> (6 * i)) & 0x3F));
+  for (const char32_t character : text) {
+    const auto code = static_cast<utf8proc_int32_t>(character);
+    C2L_CHECK(utf8proc_codepoint_valid(code), "a string holds ", uint32_t{character},
+              ", which is no Unicode character");
+    utf8proc_uint8_t encoded[4];
+    bytes.append(encoded, encoded + utf8proc_encode_char(code, encoded));
   }
   return bytes;
 }
 
 std::optional<std::u32string> DecodeUtf8(std::string_view bytes) {
   std::u32string text;
-  for (size_t at = 0; at < bytes.size();) {
-    const auto first = static_cast<uint8_t>(bytes[at++]);
-    const int ones = std::countl_one(first);
-    if (ones == 1 || ones > 4) return std::nullopt;
-    const int tail = ones == 0 ? 0 : ones - 1;
-    char32_t code = first & (0x7F >> ones);
-    for (int i = 0; i < tail; ++i, ++at) {
-      if (at == bytes.size() || (bytes[at] & 0xC0) != 0x80) return std::nullopt;
-      code = (code << 6) | (bytes[at] & 0x3F);
-    }
-    if (!IsCharacter(code) || TailLength(code) != tail) return std::nullopt;
-    text += code;
+  while (!bytes.empty()) {
+    utf8proc_int32_t code = 0;
+    const utf8proc_ssize_t length =
+        utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(bytes.data()), std::ssize(bytes), &code);
+    if (length < 0) return std::nullopt;
+    text += static_cast<char32_t>(code);
+    bytes.remove_prefix(length);
   }
   return text;
 }

@@ -49,8 +49,7 @@ std::optional<double> ResizeAxis::Source(CoordinateMode mode, int64_t position) 
   const auto unscaled = [&](double y) {
     return has_float32_scale ? AsMeant(y * length / extent) : y * length / extent;
   };
-  // ONNX's conformance tests put the last corner at the unrounded extent.
-  const auto between_corners = [&] { return x * (length - 1) / (extent - 1); };
+  const auto between_corners = [&] { return x * (length - 1) / static_cast<double>(output_length - 1); };
 
   using enum CoordinateMode;
   switch (mode) {

@@ -200,9 +200,11 @@ def resize(g):
     if g.chance(0.2):
         g.node(g.pick("DepthToSpace", "SpaceToDepth"), [x], exact=True, blocksize=2)
         return
-    scales = g.given(np.array([1, 1, g.pick(1, 2, 4), g.pick(2, 4)], np.float32))
-    transformation = g.pick("half_pixel", "asymmetric", "pytorch_half_pixel")
     mode = g.pick("nearest", "linear", "cubic")
+    # A tie between two nearest neighbours depends on rounding, so only the smooth modes get awkward coordinates.
+    smooth = mode != "nearest"
+    scales = g.given(np.array([1, 1, g.pick(1, 2, 4), g.pick(2, 4, *[0.75, 2.5] * smooth)], np.float32))
+    transformation = g.pick("half_pixel", "asymmetric", "pytorch_half_pixel", *["align_corners"] * smooth)
     g.node("Resize", [x, g.floats([0], fed=False), scales], mode=mode, coordinate_transformation_mode=transformation)
 
 

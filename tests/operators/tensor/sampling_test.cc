@@ -132,6 +132,7 @@ TEST(ResizeTest, CoordinateModes) {
   EXPECT_THAT(coordinates("half_pixel", 1.25), TensorNear(List<float>({0, 0.7, 1.5, 2.3, 3})));
   EXPECT_THAT(coordinates("asymmetric", 1.25), TensorNear(List<float>({0, 0.8, 1.6, 2.4, 3})));
   EXPECT_THAT(coordinates("align_corners", 1.25), TensorNear(List<float>({0, 0.75, 1.5, 2.25, 3})));
+  EXPECT_THAT(coordinates("align_corners", 1.4F), TensorNear(List<float>({0, 0.75, 1.5, 2.25, 3})));  // PyTorch's.
   EXPECT_THAT(coordinates("half_pixel_symmetric", 0.625), TensorNear(List<float>({0.7, 2.3})));
   EXPECT_THAT(coordinates("tf_half_pixel_for_nn", 0.5), TensorNear(List<float>({1, 3})));
   EXPECT_THAT(coordinates("half_pixel", 0.25), TensorNear(List<float>({1.5})));

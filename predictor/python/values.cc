@@ -255,7 +255,7 @@ nb::object ToPython(Blob blob) {
 nb::object ToPython(DType dtype) { return dtype == DType::kUndefined ? nb::none() : Own(NewDescriptor(dtype)); }
 
 nb::object ToPython(std::string_view text) {
-  return Own(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "surrogateescape"));
+  return Own(PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "surrogateescape"));
 }
 
 }  // namespace caffe2_lite::python

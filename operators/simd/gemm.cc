@@ -7,6 +7,7 @@
 #include "caffe2_lite/base/memory.h"
 #include "caffe2_lite/base/shape.h"
 #include "caffe2_lite/base/thread_pool.h"
+#include "operators/simd/transpose.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "operators/simd/gemm.cc"
@@ -194,6 +195,15 @@ void MultiplyPanel(const Gemm& gemm, int64_t begin, int64_t end, int64_t panel) 
   }
 }
 
+// Copies a matrix whose rows are not contiguous.
+void GatherColumns(const MatrixView& from, float* to, int64_t to_stride) {
+  if (from.row_stride == 1) return simd::Transpose({from.cols, from.rows, from.col_stride, to_stride}, from.data, to);
+  for (int64_t i = 0; i < from.rows; ++i) {
+    for (int64_t j = 0; j < from.cols; ++j)
+      to[i * to_stride + j] = from.data[i * from.row_stride + j * from.col_stride];
+  }
+}
+
 }  // namespace
 
 void Multiply(const Gemm& gemm, int threads) {
@@ -231,21 +241,16 @@ void Pack(const MatrixView& matrix, float* to) {
     const int64_t width = RoundUp(cols, kLanes);
     const float* from = matrix.data + col * matrix.col_stride;
     if (matrix.col_stride == 1) {
-      for (int64_t k = 0; k < matrix.rows; ++k, from += matrix.row_stride, to += width) {
-        ForEachVector(cols, [&](int64_t j, auto lanes) HWY_ATTR { Whole::Store(lanes.Load(from + j), to + j); });
+      for (int64_t k = 0; k < matrix.rows; ++k) {
+        ForEachVector(cols, [&](int64_t j, auto lanes) HWY_ATTR {
+          Whole::Store(lanes.Load(from + k * matrix.row_stride + j), to + k * width + j);
+        });
       }
-      continue;
+    } else {
+      if (cols < width) std::fill_n(to, matrix.rows * width, 0);
+      GatherColumns({from, matrix.rows, cols, matrix.row_stride, matrix.col_stride}, to, width);
     }
-    // A cache line of rows at a time, since the source is most likely a transpose.
-    constexpr int64_t kRows = kCacheLine / sizeof(float);
-    for (int64_t k = 0; k < matrix.rows; k += kRows) {
-      const int64_t rows = std::min(kRows, matrix.rows - k);
-      for (int64_t j = 0; j < width; ++j) {
-        const float* column = from + k * matrix.row_stride + j * matrix.col_stride;
-        for (int64_t i = 0; i < rows; ++i) to[i * width + j] = j < cols ? column[i * matrix.row_stride] : 0;
-      }
-      to += rows * width;
-    }
+    to += matrix.rows * width;
   }
 }
 

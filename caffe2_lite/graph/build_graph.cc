@@ -114,7 +114,7 @@ class Builder {
       if (value.fed || value.constant || value.producer != nullptr) continue;
       if (!value.uses.empty()) {
         problems.push_back(
-            StrCat(Quoted(value.name), " was not fed, and ", value.uses[0]->origin.location, " reads it"));
+            StrCat(Quoted(value.name), " was not fed, and ", value.uses.front().node->origin.location, " reads it"));
       } else if (value.fetched) {
         problems.push_back(StrCat(Quoted(value.name), " is to be fetched, but was not fed and no operator writes it"));
       }

@@ -10,6 +10,14 @@ namespace {
 
 bool IsUsed(const Value* value) { return value != nullptr && (value->fetched || !value->uses.empty()); }
 
+bool HasUsedOutput(Node& node) {
+  for (size_t tried = 0; tried < node.outputs.size(); ++tried) {
+    if (IsUsed(node.outputs[node.used_output])) return true;
+    node.used_output = (node.used_output + 1) % node.outputs.size();
+  }
+  return false;
+}
+
 std::vector<bool> Present(const std::vector<Value*>& values) { return {values.begin(), values.end()}; }
 
 }  // namespace
@@ -19,7 +27,7 @@ Node* Value::ProducedBy(std::string_view type) const {
 }
 
 bool Value::IsPrivateTo(const Node& node) const {
-  return !fetched && std::ranges::all_of(uses, [&](const Node* user) { return user == &node; });
+  return !fetched && std::ranges::all_of(uses, [&](const Use& use) { return use.node == &node; });
 }
 
 Value& Graph::AddValue(std::string name) {
@@ -38,6 +46,7 @@ Value& Graph::AddFeed(std::string name) {
 
 void Graph::AddFetch(Value& value) {
   value.fetched = true;
+  fetch_positions_.emplace(&value, fetches_.size());
   fetches_.push_back(&value);
 }
 
@@ -64,8 +73,9 @@ Node& Graph::Link(std::list<Node>::const_iterator before, Node node, const std::
   const auto position = nodes_.insert(before, std::move(node));
   Node& linked = *position;
   linked.position = position;
-  for (Value* input : linked.inputs) {
-    if (input != nullptr) input->uses.push_back(&linked);
+  linked.input_uses.resize(linked.inputs.size());
+  for (size_t i = 0; i < linked.inputs.size(); ++i) {
+    if (Value* input = linked.inputs[i]) linked.input_uses[i] = input->uses.insert(input->uses.end(), {&linked, i});
   }
   for (Value* output : linked.outputs) {
     if (output != nullptr) output->producer = &linked;
@@ -85,13 +95,12 @@ Value& Graph::Insert(const Node& before, NodeSpec spec) {
 }
 
 void Graph::Replace(Value& old, Value& replacement) {
-  for (Node* user : std::exchange(old.uses, {})) {
-    *std::ranges::find(user->inputs, &old) = &replacement;
-    replacement.uses.push_back(user);
-  }
-  if (std::exchange(old.fetched, false)) {
-    std::ranges::replace(fetches_, &old, &replacement);
-    replacement.fetched = true;
+  for (const Use& use : old.uses) use.node->inputs[use.input] = &replacement;
+  replacement.uses.splice(replacement.uses.end(), old.uses);
+  replacement.fetched |= std::exchange(old.fetched, false);
+  while (auto fetch = fetch_positions_.extract(&old)) {
+    fetches_[fetch.mapped()] = &replacement;
+    fetch_positions_.emplace(&replacement, fetch.mapped());
   }
   if (replacement.name.empty()) replacement.name = old.name;
   if (!replacement.rank) replacement.rank = old.rank;
@@ -113,11 +122,12 @@ void Graph::EraseIfUnused(Value& value) {
     if (IsUsed(&candidate)) continue;
     candidate.constant.reset();
     Node* node = candidate.producer;
-    if (node == nullptr || node->erased || std::ranges::any_of(node->outputs, IsUsed)) continue;
+    if (node == nullptr || node->erased || HasUsedOutput(*node)) continue;
     node->erased = true;
-    for (Value* input : node->inputs) {
+    for (size_t i = 0; i < node->inputs.size(); ++i) {
+      Value* const input = node->inputs[i];
       if (input == nullptr) continue;
-      input->uses.erase(std::ranges::find(input->uses, node));
+      input->uses.erase(node->input_uses[i]);
       pending.push_back(input);
     }
   }

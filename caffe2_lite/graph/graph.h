@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
 #include "caffe2_lite/blob.h"
@@ -17,12 +18,18 @@ namespace caffe2_lite {
 
 struct Node;
 
+// One input of one node.
+struct Use {
+  Node* node;
+  size_t input;
+};
+
 // One version of a blob. It is fed, constant, or produced by a node.
 struct Value {
   int id = 0;
   std::string name;  // For messages only.
   Node* producer = nullptr;
-  std::vector<Node*> uses;  // One entry for each input that reads it.
+  std::list<Use> uses;
   std::optional<Blob> constant;
   bool fed = false;
   bool fetched = false;
@@ -54,7 +61,11 @@ struct Node {
   std::unique_ptr<OperatorBase> op;
   Origin origin;
   bool erased = false;
+
+  // The Graph's bookkeeping, so that an edit costs the same however wide the node is and however many share its inputs.
   std::list<Node>::iterator position;
+  std::vector<std::list<Use>::iterator> input_uses;  // Each input's entry in the `uses` of its value.
+  size_t used_output = 0;                            // The output that was last seen to be used.
 
   const std::string& type() const { return schema->type(); }
   Value& input(int index) const { return *inputs[index]; }
@@ -111,6 +122,7 @@ class Graph {
   std::deque<Value> values_;
   std::vector<Value*> feeds_;
   std::vector<Value*> fetches_;
+  std::unordered_multimap<const Value*, size_t> fetch_positions_;
 };
 
 }  // namespace caffe2_lite

@@ -1,17 +1,13 @@
 #include "predictor/signature.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "caffe2_lite/base/check.h"
 #include "caffe2_lite/base/describe.h"
 
 namespace caffe2_lite {
 namespace {
-
-const ValueInfo* Find(const std::vector<ValueInfo>& infos, const std::string& name) {
-  const auto found = std::ranges::find(infos, name, &ValueInfo::name);
-  return found != infos.end() ? &*found : nullptr;
-}
 
 bool Allows(DType declared, DType given) { return declared == DType::kUndefined || declared == given; }
 
@@ -47,34 +43,49 @@ std::string DescribeWithTypes(const Blob& blob) {
 
 }  // namespace
 
+Signature::Declarations::Declarations(const std::vector<ValueInfo>& infos) {
+  for (const ValueInfo& info : infos) Add(info);
+}
+
+void Signature::Declarations::Add(ValueInfo info) {
+  positions_.emplace(info.name, list_.size());
+  list_.push_back(std::move(info));
+}
+
+const ValueInfo* Signature::Declarations::Find(const std::string& name) const {
+  const auto found = positions_.find(name);
+  return found != positions_.end() ? &list_[found->second] : nullptr;
+}
+
 Signature::Signature(const NetPair& nets) : inputs_(nets.predict.input_info) {
   for (std::string& name : WrittenNames(nets.init)) names_.insert(std::move(name));
   // A net built by hand declares nothing. Its inputs are the names that it expects and the init net does not fill.
   for (const std::string& name : nets.predict.inputs) {
-    if (names_.insert(name).second && FindInput(name) == nullptr) inputs_.push_back({name});
+    if (names_.insert(name).second && FindInput(name) == nullptr) inputs_.Add({name});
   }
   for (std::string& name : FreeNames(nets.predict)) {
-    if (names_.insert(name).second && FindInput(name) == nullptr) inputs_.push_back({std::move(name)});
+    if (names_.insert(name).second && FindInput(name) == nullptr) inputs_.Add({std::move(name)});
   }
-  for (const ValueInfo& input : inputs_) names_.insert(input.name);
+  for (const ValueInfo& input : inputs()) names_.insert(input.name);
   for (std::string& name : WrittenNames(nets.predict)) names_.insert(std::move(name));
 
+  const Declarations declared_outputs(nets.predict.output_info);
   for (const std::string& name : nets.predict.outputs) {
-    const ValueInfo* declared = Find(nets.predict.output_info, name);
-    outputs_.push_back(declared != nullptr ? *declared : ValueInfo{name});
+    const ValueInfo* declared = declared_outputs.Find(name);
+    outputs_.Add(declared != nullptr ? *declared : ValueInfo{name});
   }
 }
 
 std::vector<std::string> Signature::RequiredInputs() const {
   std::vector<std::string> names;
-  for (const ValueInfo& input : inputs_) {
+  for (const ValueInfo& input : inputs()) {
     if (!input.has_default) names.push_back(input.name);
   }
   return names;
 }
 
-const ValueInfo* Signature::FindInput(const std::string& name) const { return Find(inputs_, name); }
-const ValueInfo* Signature::FindOutput(const std::string& name) const { return Find(outputs_, name); }
+const ValueInfo* Signature::FindInput(const std::string& name) const { return inputs_.Find(name); }
+const ValueInfo* Signature::FindOutput(const std::string& name) const { return outputs_.Find(name); }
 
 void Signature::CheckName(const std::string& name, std::string_view use) const {
   if (HasBlob(name)) return;
@@ -85,8 +96,8 @@ void Signature::CheckName(const std::string& name, std::string_view use) const {
     }
     return names.empty() ? "nothing" : Join(names, ", ");
   };
-  Fail("there is no blob ", Quoted(name), " to ", use, "; the model takes ", list(inputs_), " and gives ",
-       list(outputs_));
+  Fail("there is no blob ", Quoted(name), " to ", use, "; the model takes ", list(inputs()), " and gives ",
+       list(outputs()));
 }
 
 void CheckFeed(const ValueInfo& declared, const Blob& blob) {

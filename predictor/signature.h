@@ -2,6 +2,7 @@
 
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <unordered_set>
 #include <vector>
 
@@ -15,8 +16,8 @@ class Signature {
  public:
   explicit Signature(const NetPair& nets);
 
-  const std::vector<ValueInfo>& inputs() const { return inputs_; }
-  const std::vector<ValueInfo>& outputs() const { return outputs_; }
+  const std::vector<ValueInfo>& inputs() const { return inputs_.list(); }
+  const std::vector<ValueInfo>& outputs() const { return outputs_.list(); }
 
   // The names of the inputs that have no default.
   std::vector<std::string> RequiredInputs() const;
@@ -32,8 +33,22 @@ class Signature {
   void CheckName(const std::string& name, std::string_view use) const;
 
  private:
-  std::vector<ValueInfo> inputs_;
-  std::vector<ValueInfo> outputs_;
+  // Declarations in order, and the first of each name.
+  class Declarations {
+   public:
+    explicit Declarations(const std::vector<ValueInfo>& infos = {});
+
+    void Add(ValueInfo info);
+    const ValueInfo* Find(const std::string& name) const;
+    const std::vector<ValueInfo>& list() const { return list_; }
+
+   private:
+    std::vector<ValueInfo> list_;
+    std::unordered_map<std::string, size_t> positions_;
+  };
+
+  Declarations inputs_;
+  Declarations outputs_;
   std::unordered_set<std::string> names_;
 };
 

@@ -1,6 +1,7 @@
 #include "caffe2_lite/execution/program.h"
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "caffe2_lite/base/small_buffer.h"
@@ -23,16 +24,17 @@ std::vector<RewriteRecord> Compile(const GraphRequest& request, Graph& graph) {
 
 }  // namespace
 
-// The values that exist between the Plans of one run. There are few: all others live and die inside an arena.
+// The values that exist between the Plans of one run. All others live and die inside an arena.
 class Program::Frame {
  public:
-  Frame(const Graph& graph, std::span<const Blob* const> feeds) : graph_(graph), feeds_(feeds) {}
+  Frame(const Graph& graph, const Schedule& schedule, std::span<const Blob* const> feeds)
+      : graph_(graph), schedule_(schedule), feeds_(feeds) {}
 
   // Feeds are the Graph's first values.
   const Blob& operator[](int value) const {
     if (std::cmp_less(value, feeds_.size())) return *feeds_[value];
     if (const std::optional<Blob>& constant = graph_.values()[value].constant) return *constant;
-    return computed_.at(value);
+    return computed_.at(KeyOf(value));
   }
 
   bool RunsBetweenPlans(const Node& node) const {
@@ -58,13 +60,13 @@ class Program::Frame {
 
     for (const Plan::Output& output : plan.outputs) {
       if (output.known) {
-        computed_[output.value] = *output.known;
+        computed_[KeyOf(output.value)] = *output.known;
         continue;
       }
       const int buffer = output.address.base - plan.BufferBase(0);
       const int input = output.address.base - Plan::InputBase(0);
       const Tensor& whole = buffer >= 0 ? buffers[buffer] : (*this)[plan.inputs[input].value].tensor();
-      computed_[output.value] = whole.Reshaped(output.info.shape);
+      computed_[KeyOf(output.value)] = whole.Reshaped(output.info.shape);
     }
   }
 
@@ -80,18 +82,21 @@ class Program::Frame {
     caller.profile = profile;
     if (profile != nullptr) profile->Record(node, start);
     for (size_t i = 0; i < outputs.size(); ++i) {
-      if (node.outputs[i] != nullptr) computed_[node.outputs[i]->id] = std::move(outputs[i]);
+      if (node.outputs[i] != nullptr) computed_[KeyOf(node.outputs[i]->id)] = std::move(outputs[i]);
     }
   }
 
-  void DropUnneeded(const Schedule& schedule, int position) {
-    std::erase_if(computed_, [&](const auto& entry) { return schedule.last_use[entry.first] < position; });
-  }
+  void DropUnneeded(int position) { computed_.erase(computed_.begin(), computed_.lower_bound({position, 0})); }
 
  private:
+  // Orders the values by their last use.
+  using Key = std::pair<int, int>;
+  Key KeyOf(int value) const { return {schedule_.last_use[value], value}; }
+
   const Graph& graph_;
+  const Schedule& schedule_;
   std::span<const Blob* const> feeds_;
-  std::unordered_map<int, Blob> computed_;
+  std::map<Key, Blob> computed_;
 };
 
 Program::Program(Runtime& runtime, const GraphRequest& request)
@@ -100,9 +105,9 @@ Program::Program(Runtime& runtime, const GraphRequest& request)
 std::vector<Blob> Program::Run(std::span<const Blob* const> feeds, Caller& caller) const {
   C2L_CHECK(feeds.size() == graph_.feeds().size(), "the net takes ", graph_.feeds().size(), " inputs but was given ",
             feeds.size());
-  Frame frame(graph_, feeds);
+  Frame frame(graph_, schedule_, feeds);
   for (int position = 0; position < schedule_.size();) {
-    frame.DropUnneeded(schedule_, position);
+    frame.DropUnneeded(position);
     if (const Node& node = *schedule_.nodes[position]; frame.RunsBetweenPlans(node)) {
       frame.RunDynamic(node, caller);
       ++position;

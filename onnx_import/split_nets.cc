@@ -4,19 +4,9 @@
 #include <unordered_set>
 #include <utility>
 
-#include "caffe2_lite/operator/registry.h"
+#include "caffe2_lite/operator/randomness.h"
 
 namespace caffe2_lite {
-namespace {
-
-bool IsRandom(const Op& op) {
-  return Registry::Global().SchemaOf(op).is_random() || std::ranges::any_of(op.args, [](const Args::Entry& arg) {
-           const auto* subnet = std::get_if<std::shared_ptr<const Net>>(&arg.second);
-           return subnet != nullptr && std::ranges::any_of((*subnet)->ops, IsRandom);
-         });
-}
-
-}  // namespace
 
 NetPair SplitNets(Net model) {
   std::vector<Op> ops = std::exchange(model.ops, {});
@@ -26,8 +16,8 @@ NetPair SplitNets(Net model) {
   std::unordered_set<std::string> weights = {""};
   const auto is_weight = [&](const std::string& name) { return weights.contains(name); };
   for (Op& op : ops) {
-    const bool is_constant =
-        std::ranges::all_of(op.inputs, is_weight) && std::ranges::all_of(CapturedNames(op), is_weight) && !IsRandom(op);
+    const bool is_constant = std::ranges::all_of(op.inputs, is_weight) &&
+                             std::ranges::all_of(CapturedNames(op), is_weight) && !IsRandom(op.type, op.args);
     if (is_constant) weights.insert(op.outputs.begin(), op.outputs.end());
     (is_constant ? nets.init : nets.predict).ops.push_back(std::move(op));
   }

@@ -10,6 +10,7 @@
 
 #include "caffe2_lite/execution/evaluate.h"
 #include "caffe2_lite/execution/subnet.h"
+#include "caffe2_lite/operator/randomness.h"
 #include "caffe2_lite/operator/registry.h"
 
 namespace caffe2_lite {
@@ -92,7 +93,7 @@ class Optimizer {
     const auto covers = [](const Value* mine, const Value* theirs) { return mine == nullptr || theirs != nullptr; };
     for (const Node* twin : candidates) {
       if (twin->erased || !std::ranges::equal(node.args, twin->args, AreSame) ||
-          !std::ranges::equal(node.outputs, twin->outputs, covers) || IsRandom(node)) {
+          !std::ranges::equal(node.outputs, twin->outputs, covers) || IsRandom(node.type(), node.args)) {
         continue;
       }
       for (size_t i = 0; i < node.outputs.size(); ++i) {
@@ -106,7 +107,8 @@ class Optimizer {
 
   bool Fold(Node& node) {
     const auto is_constant = [](const Value* input) { return input == nullptr || input->constant; };
-    if (!std::ranges::all_of(node.inputs, is_constant) || IsRandom(node) || unfoldable_.contains(KeyOf(node))) {
+    if (!std::ranges::all_of(node.inputs, is_constant) || IsRandom(node.type(), node.args) ||
+        unfoldable_.contains(KeyOf(node))) {
       return false;
     }
     std::vector<const Blob*> inputs;

@@ -8,8 +8,8 @@
 #include "caffe2_lite/base/describe.h"
 #include "caffe2_lite/execution/arena_layout.h"
 #include "caffe2_lite/execution/evaluate.h"
-#include "caffe2_lite/execution/subnet.h"
 #include "caffe2_lite/operator/identity.h"
+#include "caffe2_lite/operator/randomness.h"
 
 namespace caffe2_lite {
 namespace {
@@ -126,7 +126,7 @@ class Planner {
     const auto is_known = [](const Operand& operand) { return operand.info == nullptr || operand.value != nullptr; };
     const auto is_small = [](const TensorInfo& info) { return info.size() <= kMaxElementsToComputeEarly; };
     return std::ranges::all_of(operands, is_known) && std::ranges::all_of(prepared.outputs, is_small) &&
-           !IsRandom(node);
+           !IsRandom(node.type(), node.args);
   }
 
   void AddStep(const Node& node, Prepared prepared) {

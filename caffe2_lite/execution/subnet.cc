@@ -4,22 +4,7 @@
 #include <unordered_map>
 #include <utility>
 
-#include "caffe2_lite/operator/registry.h"
-
 namespace caffe2_lite {
-namespace {
-
-bool IsRandom(const Schema* schema, const Args& args) {
-  if (schema != nullptr && schema->is_random()) return true;
-  return std::ranges::any_of(args, [](const Args::Entry& arg) {
-    const auto* subnet = std::get_if<std::shared_ptr<const Net>>(&arg.second);
-    return subnet != nullptr && std::ranges::any_of((*subnet)->ops, [](const Op& op) {
-             return IsRandom(Registry::Global().Find(op.type), op.args);
-           });
-  });
-}
-
-}  // namespace
 
 std::vector<Blob> Subnet::Run(std::vector<const Blob*> parameters, std::span<const Blob* const> inputs,
                               Caller& caller) const {
@@ -59,7 +44,5 @@ Subnet SubnetCompiler::Compile(const Net& net) const {
   subnet.program = std::make_unique<Program>(runtime_, GraphRequest{net, std::move(feeds), net.outputs, find_constant});
   return subnet;
 }
-
-bool IsRandom(const Node& node) { return IsRandom(node.schema, node.args); }
 
 }  // namespace caffe2_lite

@@ -35,7 +35,4 @@ class SubnetCompiler {
   const Node& node_;
 };
 
-// Whether the node, or any operator in its subnets, may give another result on the same inputs.
-bool IsRandom(const Node& node);
-
 }  // namespace caffe2_lite

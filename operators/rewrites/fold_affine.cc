@@ -11,6 +11,9 @@
 namespace caffe2_lite {
 namespace {
 
+// A larger factor could make a weight overflow where the layer's output times the factor does not.
+constexpr double kMaxScale = 1e18;
+
 // Empty unless the value is a constant float32.
 std::vector<double> FloatsOf(const Value& value) {
   if (value.tensor() == nullptr || value.dtype != DType::kFloat32) return {};
@@ -58,8 +61,8 @@ class Layer {
   // Replaces `last`, which computes `scale * y + shift` from the layer's output y.
   RewriteResult Absorb(Graph& graph, Node& last, const std::vector<double>& scale,
                        const std::vector<double>& shift) const {
-    const auto is_finite = [](double value) { return std::isfinite(value); };
-    if (!std::ranges::all_of(scale, is_finite)) return Declined("the scale is not finite");
+    const auto is_moderate = [](double value) { return std::abs(value) <= kMaxScale; };
+    if (!std::ranges::all_of(scale, is_moderate)) return Declined("the scale is huge or not finite");
     std::vector<double> bias = node_.inputs[2] != nullptr ? FloatsOf(node_.input(2)) : std::vector<double>(channels());
     for (int64_t c = 0; c < channels(); ++c) bias[c] = bias[c] * scale[c] + shift[c];
     const bool keeps_weights = std::ranges::count(scale, 1) == channels();

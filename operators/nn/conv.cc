@@ -96,6 +96,7 @@ class Conv final : public Operator {
     const DType dtype = ctx.Input(0, FloatTypes::kSet).dtype;
     const ConvShape shape = args_.Resolve(ctx, Layout::kChannelsFirst);
     ctx.SetOutput(0, dtype, shape.output.ToShape(Layout::kChannelsFirst));
+    if (ctx.Output(0).size() == 0) return {};
     return FloatTypes::Dispatch(dtype, [&]<class T>() {
       return transposed_ ? PrepareConvTranspose<T>(ctx, shape) : PrepareConv<T>(ctx, shape);
     });

@@ -29,6 +29,16 @@ std::optional<TensorInfo> FixedInfo(const ValueInfo& info) {
   return fixed;
 }
 
+// Nothing unless all are tensors.
+std::optional<std::vector<TensorInfo>> InfosOf(std::span<const Blob* const> blobs) {
+  std::vector<TensorInfo> infos;
+  for (const Blob* blob : blobs) {
+    if (!blob->is_tensor()) return {};
+    infos.push_back(InfoOf(blob->tensor()));
+  }
+  return infos;
+}
+
 // A result owns its memory, but an input may be a view of the caller's. This copies what the two would share.
 class InputMemory {
  public:
@@ -71,11 +81,11 @@ class InputMemory {
 }  // namespace
 
 Predictor::Model::Model(NetPair nets, const Options& options)
-    : nets_(std::move(nets)), signature_(nets_), weights_(options) {
+    : nets_(std::move(nets)), options_(options), signature_(nets_), weights_(options) {
   WorkspaceAccess::RunOnce(weights_, nets_.init);
   std::vector<std::string> required = signature_.RequiredInputs();
   std::ranges::sort(required);
-  main_ = Compile(required, nets_.predict.outputs);
+  main_ = Compile(WorkspaceAccess::RuntimeOf(weights_), required, nets_.predict.outputs);
   PrepareMainProgram();
 }
 
@@ -87,11 +97,29 @@ void Predictor::Model::PrepareMainProgram() const {
     if (!info) return;
     infos.push_back(*std::move(info));
   }
-  main_->program.Prepare(infos);
+  try {
+    main_->program.Prepare(infos);
+  } catch (const Error&) {
+    CheckShapesWithoutRewrites(*main_, infos);
+    throw;
+  }
+}
+
+// A rewritten node stands for several of the model's, and may see its inputs in another layout. So after a failure the
+// net as it is written gets the chance to name the culprit. This only prepares it, as far as the feeds' shapes allow.
+void Predictor::Model::CheckShapesWithoutRewrites(const Entry& entry, std::span<const TensorInfo> feeds) const {
+  if (!options_.optimize) return;
+  Options options = options_;
+  options.optimize = false;
+  Runtime plain(options);
+  std::vector<std::string> names;
+  names.reserve(entry.feeds.size());
+  for (const ValueInfo& feed : entry.feeds) names.push_back(feed.name);
+  Compile(plain, names, entry.fetches)->program.Prepare(feeds);
 }
 
 std::shared_ptr<const Predictor::Model::Entry> Predictor::Model::Compile(
-    const std::vector<std::string>& feeds, const std::vector<std::string>& fetches) const {
+    Runtime& runtime, const std::vector<std::string>& feeds, const std::vector<std::string>& fetches) const {
   const Blob empty;
   const auto constants = [&](const std::string& name) {
     if (const Blob* weight = WorkspaceAccess::Find(weights_, name)) return weight;
@@ -108,7 +136,7 @@ std::shared_ptr<const Predictor::Model::Entry> Predictor::Model::Compile(
   for (const std::string& name : fetches) signature_.CheckName(name, "fetch");
   // A Program cannot move, which rules out make_shared on an aggregate.
   return std::shared_ptr<const Entry>(  // NOLINT(modernize-make-shared)
-      new Entry{std::move(infos), fetches, {WorkspaceAccess::RuntimeOf(weights_), request}});
+      new Entry{std::move(infos), fetches, {runtime, request}});
 }
 
 bool Predictor::Model::Entry::Serves(SortedInputs inputs, const std::vector<std::string>& fetch) const {
@@ -126,7 +154,7 @@ std::shared_ptr<const Predictor::Model::Entry> Predictor::Model::OtherEntry(
   lock.unlock();
   std::vector<std::string> names;
   for (const NamedBlob* input : inputs) names.emplace_back(input->name);
-  std::shared_ptr<const Entry> entry = Compile(names, fetches);
+  std::shared_ptr<const Entry> entry = Compile(WorkspaceAccess::RuntimeOf(weights_), names, fetches);
   lock.lock();
   if (others_.size() == kMaxOtherPrograms) others_.pop_back();
   others_.insert(others_.begin(), entry);
@@ -164,7 +192,13 @@ std::vector<Blob> Predictor::Model::Run(std::span<const NamedBlob> inputs, const
     CheckFeed(entry.feeds[i], sorted[i]->blob);
     feeds[i] = &sorted[i]->blob;
   }
-  std::vector<Blob> results = RunWithCaller(entry.program, feeds.span(), profile);
+  std::vector<Blob> results;
+  try {
+    results = RunWithCaller(entry.program, feeds.span(), profile);
+  } catch (const Error&) {
+    if (const auto infos = InfosOf(feeds.span())) CheckShapesWithoutRewrites(entry, *infos);
+    throw;
+  }
   const InputMemory input_memory(inputs);
   for (Blob& result : results) input_memory.Detach(result);
   return results;

@@ -44,13 +44,15 @@ class Predictor::Model {
     Program program;
   };
 
-  std::shared_ptr<const Entry> Compile(const std::vector<std::string>& feeds,
+  std::shared_ptr<const Entry> Compile(Runtime& runtime, const std::vector<std::string>& feeds,
                                        const std::vector<std::string>& fetches) const;
   void PrepareMainProgram() const;
+  void CheckShapesWithoutRewrites(const Entry& entry, std::span<const TensorInfo> feeds) const;
   std::shared_ptr<const Entry> OtherEntry(SortedInputs inputs, const std::vector<std::string>& fetches) const;
   std::vector<Blob> RunWithCaller(const Program& program, std::span<const Blob* const> feeds, Profile* profile) const;
 
   NetPair nets_;
+  Options options_;
   Signature signature_;
   Workspace weights_;
   std::shared_ptr<const Entry> main_;

@@ -1,0 +1,65 @@
+"""Loading and running take time in proportion to the size of the graph, whatever its form."""
+
+import functools
+import time
+from collections.abc import Callable
+
+import numpy as np
+import onnx
+import pytest
+from onnx import helper, numpy_helper
+
+from caffe2_lite import Predictor
+
+SIZE = 40_000
+X = np.ones(1, np.float32)
+NAMES = [f"v{i}" for i in range(SIZE)]
+
+
+def graph_of(nodes: list[onnx.NodeProto], outputs: list[str], **weights: np.ndarray) -> onnx.GraphProto:
+    return helper.make_graph(
+        nodes,
+        "g",
+        [helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, X.shape)],
+        [helper.make_empty_tensor_value_info(name) for name in outputs],
+        [numpy_helper.from_array(value, name) for name, value in weights.items()],
+    )
+
+
+def seconds_for(graph: onnx.GraphProto) -> float:
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)], ir_version=10).SerializeToString()
+    start = time.process_time()
+    Predictor(model, threads=1).run({"x": X})
+    return time.process_time() - start
+
+
+@functools.cache
+def seconds_for_a_chain() -> float:
+    nodes = [helper.make_node("Neg", [a], [b]) for a, b in zip(["x", *NAMES], NAMES, strict=False)]
+    return seconds_for(graph_of(nodes, NAMES[-1:]))
+
+
+def many_outputs() -> onnx.GraphProto:
+    return graph_of([helper.make_node("Identity", ["x"], [name]) for name in NAMES], NAMES)
+
+
+def one_of_many_parts() -> onnx.GraphProto:
+    nodes = [
+        helper.make_node("Tile", ["x", "size"], ["long"]),
+        helper.make_node("Split", ["long"], NAMES, num_outputs=SIZE),
+    ]
+    return graph_of(nodes, NAMES[-1:], size=np.array([SIZE]))
+
+
+def many_values_between_plans() -> onnx.GraphProto:
+    nodes = [helper.make_node("NonZero", [a], [b]) for a, b in zip(["x", *NAMES], NAMES, strict=False)]
+    sizes = [helper.make_node("Size", [name], [f"{name}/size"]) for name in NAMES]
+    return graph_of([*nodes, *sizes, helper.make_node("Max", [size.output[0] for size in sizes], ["y"])], ["y"])
+
+
+# Each limit is at least three times what the graph costs, and below what a scan for each of its blobs would add.
+@pytest.mark.parametrize(
+    ("make", "chains"), [(many_outputs, 3), (one_of_many_parts, 3), (many_values_between_plans, 9)]
+)
+def test_costs_no_more_than_a_few_chains(make: Callable[[], onnx.GraphProto], chains: int) -> None:
+    assert seconds_for(make()) < chains * seconds_for_a_chain()

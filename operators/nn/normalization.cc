@@ -20,6 +20,33 @@ constexpr float kDefaultEpsilon = 1e-5F;
 
 int64_t GrainFor(int64_t row_length) { return kGrainElements / std::max<int64_t>(row_length, 1) + 1; }
 
+// Y = X * scale + shift, with one of each for each position along the split axis.
+template <class T>
+void ScaleChannels(const RunContext& run, const AxisSplit& split, const T* scale, const T* shift, bool tuned) {
+  // The vector kernel runs along the channels if they are last, and otherwise along each plane.
+  const bool by_rows = std::is_same_v<T, float> && tuned && split.inner == 1;
+  const int64_t length = by_rows ? split.length : split.inner;
+  const int64_t count = by_rows ? split.outer : split.outer * split.length;
+  ParallelForRanges(run.threads, count, GrainFor(length), [&](int64_t begin, int64_t end) {
+    const T* x = run.In<T>(0) + begin * length;
+    T* y = run.Out<T>(0) + begin * length;
+    if constexpr (std::is_same_v<T, float>) {
+      if (by_rows) return simd::ScaleAndShift(x, scale, shift, y, end - begin, length);
+    }
+    for (int64_t plane = begin; plane < end; ++plane, x += length, y += length) {
+      const T a = scale[plane % split.length];
+      const T b = shift[plane % split.length];
+      if constexpr (std::is_same_v<T, float>) {
+        if (tuned) {
+          simd::Activate({Activation::Kind::kAffine, a, b}, x, y, length);
+          continue;
+        }
+      }
+      std::transform(x, x + length, y, [=](T value) { return value * a + b; });
+    }
+  });
+}
+
 // Batch normalisation with fixed statistics. The four parameters have one element for each channel, and need not have
 // X's type. A vector X has one channel.
 class SpatialBN final : public Operator {
@@ -49,39 +76,12 @@ class SpatialBN final : public Operator {
           scale[c] = static_cast<T>(factor);
           shift[c] = static_cast<T>(get(2) - get(3) * factor);
         }
-        Apply(run, split, scale, shift, tuned);
+        ScaleChannels(run, split, scale, shift, tuned);
       };
     });
   }
 
  private:
-  template <class T>
-  static void Apply(const RunContext& run, const AxisSplit& split, const T* scale, const T* shift, bool tuned) {
-    if constexpr (std::is_same_v<T, float>) {
-      if (tuned && split.inner == 1) {
-        return ParallelForRanges(run.threads, split.outer, GrainFor(split.length), [&](int64_t begin, int64_t end) {
-          const int64_t at = begin * split.length;
-          simd::ScaleAndShift(run.In<T>(0) + at, scale, shift, run.Out<T>(0) + at, end - begin, split.length);
-        });
-      }
-    }
-    ParallelForRanges(run.threads, split.outer * split.length, GrainFor(split.inner), [&](int64_t begin, int64_t end) {
-      for (int64_t plane = begin; plane < end; ++plane) {
-        const T a = scale[plane % split.length];
-        const T b = shift[plane % split.length];
-        const T* x = run.In<T>(0) + plane * split.inner;
-        T* y = run.Out<T>(0) + plane * split.inner;
-        if constexpr (std::is_same_v<T, float>) {
-          if (tuned) {
-            simd::Activate({Activation::Kind::kAffine, a, b}, x, y, split.inner);
-            continue;
-          }
-        }
-        std::transform(x, x + split.inner, y, [=](T value) { return value * a + b; });
-      }
-    });
-  }
-
   float epsilon_;
   Layout layout_;
 };
@@ -97,43 +97,7 @@ class LayerNormalization final : public Operator {
         to_stash_type_(DType::kFloat64, stash_type_),
         centres_(centres) {}
 
-  Kernel Prepare(PrepareContext& ctx) const override {
-    const TensorInfo& x = ctx.Input(0, FloatTypes::kSet);
-    const int axis = NormalizeAxis(axis_, x.rank());
-    Shape reduced = x.shape;
-    std::fill(reduced.begin() + axis, reduced.end(), 1);
-    ctx.SetOutput(0, x.dtype, x.shape);
-    ctx.SetOutput(1, stash_type_, reduced);
-    ctx.SetOutput(2, stash_type_, reduced);
-    ctx.AllowInPlace(0);
-
-    Rows rows = {NumElements(reduced), NumElements(ShapeView(x.shape).subspan(axis)), x.shape};
-    bool is_per_column = true;
-    for (const int i : {1, 2}) {
-      if (!ctx.HasInput(i)) continue;
-      const TensorInfo& parameter = ctx.InputLike(i, 0);
-      rows.strides[i - 1] = BroadcastStrides(parameter.shape, x.shape);
-      const ShapeView columns = ShapeView(parameter.shape).last(std::min(parameter.rank(), x.rank() - axis));
-      is_per_column &= parameter.size() == rows.length && NumElements(columns) == rows.length;
-    }
-    if (ctx.tuned() && x.dtype == DType::kFloat32 && is_per_column && !ctx.HasOutput(1) && !ctx.HasOutput(2)) {
-      return [this, count = rows.count, length = rows.length](const RunContext& run) {
-        ParallelForRanges(run.threads, count, GrainFor(length), [&](int64_t begin, int64_t end) {
-          const float* const from = run.In<float>(0) + begin * length;
-          float* const to = run.Out<float>(0) + begin * length;
-          if (!centres_) return simd::RmsNorm(from, run.In<float>(1), epsilon_, to, end - begin, length);
-          simd::LayerNorm(from, run.In<float>(1), run.In<float>(2), epsilon_, to, end - begin, length);
-        });
-      };
-    }
-    return FloatTypes::Dispatch(x.dtype, [&]<class T>() -> Kernel {
-      return [this, rows](const RunContext& run) {
-        ParallelForRanges(run.threads, rows.count, GrainFor(rows.length), [&](int64_t begin, int64_t end) {
-          for (int64_t row = begin; row < end; ++row) NormalizeRow<T>(run, rows, row);
-        });
-      };
-    });
-  }
+  Kernel Prepare(PrepareContext& ctx) const override;
 
  private:
   struct Rows {
@@ -167,6 +131,44 @@ class LayerNormalization final : public Operator {
   Converter to_stash_type_;
   bool centres_;
 };
+
+Kernel LayerNormalization::Prepare(PrepareContext& ctx) const {
+  const TensorInfo& x = ctx.Input(0, FloatTypes::kSet);
+  const int axis = NormalizeAxis(axis_, x.rank());
+  Shape reduced = x.shape;
+  std::fill(reduced.begin() + axis, reduced.end(), 1);
+  ctx.SetOutput(0, x.dtype, x.shape);
+  ctx.SetOutput(1, stash_type_, reduced);
+  ctx.SetOutput(2, stash_type_, reduced);
+  ctx.AllowInPlace(0);
+
+  Rows rows = {NumElements(reduced), NumElements(ShapeView(x.shape).subspan(axis)), x.shape};
+  bool is_per_column = true;
+  for (const int i : {1, 2}) {
+    if (!ctx.HasInput(i)) continue;
+    const TensorInfo& parameter = ctx.InputLike(i, 0);
+    rows.strides[i - 1] = BroadcastStrides(parameter.shape, x.shape);
+    const ShapeView columns = ShapeView(parameter.shape).last(std::min(parameter.rank(), x.rank() - axis));
+    is_per_column &= parameter.size() == rows.length && NumElements(columns) == rows.length;
+  }
+  if (ctx.tuned() && x.dtype == DType::kFloat32 && is_per_column && !ctx.HasOutput(1) && !ctx.HasOutput(2)) {
+    return [this, count = rows.count, length = rows.length](const RunContext& run) {
+      ParallelForRanges(run.threads, count, GrainFor(length), [&](int64_t begin, int64_t end) {
+        const float* const from = run.In<float>(0) + begin * length;
+        float* const to = run.Out<float>(0) + begin * length;
+        if (!centres_) return simd::RmsNorm(from, run.In<float>(1), epsilon_, to, end - begin, length);
+        simd::LayerNorm(from, run.In<float>(1), run.In<float>(2), epsilon_, to, end - begin, length);
+      });
+    };
+  }
+  return FloatTypes::Dispatch(x.dtype, [&]<class T>() -> Kernel {
+    return [this, rows](const RunContext& run) {
+      ParallelForRanges(run.threads, rows.count, GrainFor(rows.length), [&](int64_t begin, int64_t end) {
+        for (int64_t row = begin; row < end; ++row) NormalizeRow<T>(run, rows, row);
+      });
+    };
+  });
+}
 
 }  // namespace
 

@@ -111,9 +111,18 @@ TEST(Predictor, ServesManyThreadsWithChangingShapesAndFetches) {
   }
 }
 
+// Older versions of ONNX's text syntax cannot declare a sequence.
+void DeclareSequence(onnx::ValueInfoProto& info) {
+  const onnx::TypeProto element = info.type();
+  *info.mutable_type()->mutable_sequence_type()->mutable_elem_type() = element;
+}
+
 TEST(Predictor, RunBlobsReturnsSequencesThatOwnTheirMemory) {
-  const Predictor predictor = PredictorOf(ParseOnnx(17, R"(
-    append (seq(float[N]) old, float[N] x) => (seq(float[N]) new) { new = SequenceInsert(old, x) })"));
+  onnx::ModelProto model =
+      ParseOnnx(17, "append (float[N] old, float[N] x) => (float[N] new) { new = SequenceInsert(old, x) }");
+  DeclareSequence(*model.mutable_graph()->mutable_input(0));
+  DeclareSequence(*model.mutable_graph()->mutable_output(0));
+  const Predictor predictor = PredictorOf(model);
   const auto memory = std::make_shared<float>(7);
   const Tensor view = Tensor::Wrap(DType::kFloat32, {1}, memory);
   const Blob result = predictor.RunBlobs({{"old", Blob(Blob::Sequence{view})}, {"x", view}}).at("new");
@@ -123,8 +132,9 @@ TEST(Predictor, RunBlobsReturnsSequencesThatOwnTheirMemory) {
 }
 
 TEST(Predictor, RunReturnsOnlyTensors) {
-  const Predictor predictor =
-      PredictorOf(ParseOnnx(17, "wrap (float[2, 2] x) => (seq(float[2, 2]) y) { y = SequenceConstruct(x) }"));
+  onnx::ModelProto model = ParseOnnx(17, "wrap (float[2, 2] x) => (float[2, 2] y) { y = SequenceConstruct(x) }");
+  DeclareSequence(*model.mutable_graph()->mutable_output(0));
+  const Predictor predictor = PredictorOf(model);
   EXPECT_THAT([&] { predictor.Run({{"x", X()}}); }, testing::ThrowsMessage<Error>(HasSubstr("use RunBlobs")));
 }
 

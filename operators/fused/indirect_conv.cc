@@ -2,6 +2,7 @@
 #include <optional>
 #include <utility>
 
+#include "caffe2_lite/base/thread_pool.h"
 #include "caffe2_lite/operator/constant_cache.h"
 #include "operators/common/strided_copy.h"
 #include "operators/common/transposer.h"
@@ -9,6 +10,9 @@
 
 namespace caffe2_lite {
 namespace {
+
+// Groups share cache lines, so all of them take this many pixels before any goes on.
+constexpr int64_t kBlockPixels = 240;
 
 // For each group a matrix [tap * channel, output channel].
 simd::PackedMatrices PackWeights(const ConvShape& shape, const Tensor& w) {
@@ -80,12 +84,21 @@ Tail::Product PrepareIndirectConv(PrepareContext& ctx, const ConvShape& shape, c
       (*windows.pad)(x, padded, run.threads);
       x = padded;
     }
-    const int64_t* const starts = windows.starts.empty() ? nullptr : windows.starts.data();
-    for (int64_t g = 0; g < shape.groups; ++g) {
-      const simd::LeftMatrix a = {x + g * shape.group_inputs(), pixels, shape.input.channels, starts, windows.runs};
-      const int64_t column = g * shape.group_outputs();
-      simd::Multiply({a, (*weights)[g], y + column, shape.output.channels, epilogue.At(column, column)}, run.threads);
-    }
+    const auto multiply = [&](int64_t group, int64_t first, int64_t count, int threads) {
+      const int64_t stride = shape.input.channels;
+      const float* const channels = x + group * shape.group_inputs();
+      const simd::LeftMatrix a = windows.starts.empty()
+                                     ? simd::LeftMatrix{channels + first * stride, count, stride, nullptr, windows.runs}
+                                     : simd::LeftMatrix{channels, count, 0, &windows.starts[first], windows.runs};
+      const int64_t column = group * shape.group_outputs();
+      const int64_t at = first * shape.output.channels + column;
+      simd::Multiply({a, (*weights)[group], y + at, shape.output.channels, epilogue.At(column, at)}, threads);
+    };
+    if (shape.groups == 1) return multiply(0, 0, pixels, run.threads);
+    ParallelFor(run.threads, CeilDiv(pixels, kBlockPixels) * shape.groups, [&](int64_t task, int) {
+      const int64_t first = task / shape.groups * kBlockPixels;
+      multiply(task % shape.groups, first, std::min(kBlockPixels, pixels - first), 1);
+    });
   };
 }
 

@@ -157,6 +157,8 @@ TEST(ChannelsLastConv, AgreesOnLongSumsAndManyPixels) {
   ExpectConvTwinsAgree({1, 180, 5, 5}, {20, 180, 3, 3}, {{"pads", Shape{1, 1, 1, 1}}});
   ExpectConvTwinsAgree({1, 70, 7, 7}, {9, 70, 3, 3}, {{"dilations", Shape{2, 2}}});
   ExpectConvTwinsAgree({2, 24, 40, 41}, {33, 24, 1, 1}, {});
+  ExpectConvTwinsAgree({2, 12, 19, 21}, {15, 4, 1, 1}, {{"group", int64_t{3}}});
+  ExpectConvTwinsAgree({2, 12, 19, 21}, {15, 4, 3, 2}, {{"group", int64_t{3}}});
   ExpectConvTwinsAgree({2, 20, 40, 41}, {20, 1, 3, 3}, {{"group", int64_t{20}}, {"auto_pad", "SAME_LOWER"}});
 }
 

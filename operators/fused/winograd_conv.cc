@@ -17,8 +17,8 @@ using simd::winograd::kPoints;
 
 constexpr int64_t kLineFloats = kAlignment / sizeof(float);
 
-// The transformed weights are four times as large, so a small image cannot pay for reading them: ResNet-50's 14x14
-// layers gain and its 7x7 layers lose. Few channels cannot pay for the transforms.
+// The transformed weights are four times as large, so a small image cannot pay for reading them, and few channels
+// cannot pay for the transforms. These bounds admit ResNet-50's 14x14 layers and not its 7x7 ones.
 constexpr int64_t kMinPixels = 100;
 constexpr int64_t kMinChannels = 16;
 

@@ -2,8 +2,9 @@
 
 import numpy as np
 import onnx
-import onnxruntime
 from onnx import helper, numpy_helper
+
+from single_node import run_in_onnxruntime
 
 MAX_ELEMENTS = 40_000
 MAX_MAGNITUDE = 100
@@ -11,14 +12,6 @@ MAX_MAGNITUDE = 100
 
 class UnsuitableError(Exception):
     """The step cannot be added to this graph."""
-
-
-def reference(model, feeds):
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads = 1
-    options.log_severity_level = 4
-    return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feeds)
 
 
 class RandomGraph:
@@ -103,7 +96,9 @@ class RandomGraph:
         node = helper.make_node(op, inputs, names, **{k: v for k, v in attributes.items() if v is not None})
         read = sorted(set(inputs) - {""})
         try:
-            results = reference(self.model([node], read, [], names), {name: self.values[name] for name in read})
+            results = run_in_onnxruntime(
+                self.model([node], read, [], names), {name: self.values[name] for name in read}
+            )
         except Exception as error:
             raise UnsuitableError from error
         for result in results:

@@ -44,6 +44,15 @@ def assert_same(actual: Any, expected: Any, rtol: float = 0, atol: float = 0) ->
         assert actual.tolist() == expected.tolist()
 
 
+def run_in_onnxruntime(model: onnx.ModelProto, feeds: dict[str, Any]) -> list[Array]:
+    """With its optimisations off. It does not log, since an error is raised too."""
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 4
+    return list(onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feeds))
+
+
 def _type_of(value: Any) -> onnx.TypeProto:
     if isinstance(value, dict):
         key, item = next(iter(value.items()))
@@ -99,10 +108,7 @@ class Node:
         return plain
 
     def onnxruntime(self) -> list[Array]:
-        options = onnxruntime.SessionOptions()
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        options.intra_op_num_threads = 1
-        return list(onnxruntime.InferenceSession(self._model().SerializeToString(), options).run(None, self._feeds))
+        return run_in_onnxruntime(self._model(), self._feeds)
 
     def reference(self) -> list[Array]:
         return [np.asarray(value) for value in ReferenceEvaluator(self._model()).run(None, self._feeds)]

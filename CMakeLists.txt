@@ -59,6 +59,7 @@ endif()
 
 if(C2L_BUILD_TESTS)
   enable_testing()
+  add_subdirectory(benchmarks)
   add_subdirectory(examples)
   add_subdirectory(tests)
   include(cmake/tidy.cmake)

@@ -1,0 +1,68 @@
+"""Times workloads in short alternating turns, each in a process of its own, so that all meet the same drift."""
+
+import multiprocessing
+import statistics
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack, contextmanager
+from itertools import pairwise
+
+Work = Callable[[], object]
+# Runs in the new process, so it must be a module's function or a partial of one.
+SetUp = Callable[[], Work]
+# Takes one turn, and returns the median seconds of a call in it.
+Turn = Callable[[], float]
+
+TURN_SECONDS = 0.15
+# Long enough for the idle threads of the engine that ran last to stop spinning.
+PAUSE_SECONDS = 0.05
+
+
+class _Racer:
+    """The one workload of a worker process."""
+
+    work: Work
+
+    @classmethod
+    def start(cls, set_up: SetUp) -> None:
+        cls.work = set_up()
+
+    @classmethod
+    def take_turn(cls) -> float:
+        work = cls.work
+        time.sleep(PAUSE_SECONDS)
+        start = time.perf_counter()
+        work()
+        stamps = [time.perf_counter()]
+        # The first call only brings the weights back into the cache, unless it is too long for that to matter.
+        if stamps[0] - start > 2 * TURN_SECONDS:
+            return stamps[0] - start
+        while stamps[-1] - stamps[0] < TURN_SECONDS:
+            work()
+            stamps.append(time.perf_counter())
+        return statistics.median(after - before for before, after in pairwise(stamps))
+
+
+@contextmanager
+def racers(set_ups: Sequence[SetUp]) -> Iterator[list[Turn]]:
+    """Starts a process for each workload."""
+
+    def start(set_up: SetUp) -> Turn:
+        process = processes.enter_context(ProcessPoolExecutor(1, multiprocessing.get_context("spawn")))
+        process.submit(_Racer.start, set_up).result()
+        return lambda: process.submit(_Racer.take_turn).result()
+
+    with ExitStack() as processes:
+        yield [start(set_up) for set_up in set_ups]
+
+
+def take_turns(turns: Sequence[Turn], rounds: int) -> list[list[float]]:
+    """For each racer, its figure in each round."""
+    by_round = [[turn() for turn in turns] for _ in range(rounds)]
+    return [list(figures) for figures in zip(*by_round, strict=True)]
+
+
+def median_ratio(numerators: Sequence[float], denominators: Sequence[float]) -> float:
+    """Only figures of the same round are divided."""
+    return statistics.median(a / b for a, b in zip(numerators, denominators, strict=True))

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "caffe2_lite/base/check.h"
+#include "caffe2_lite/base/deferred_tensor.h"
 #include "caffe2_lite/base/memory.h"
 #include "caffe2_lite/base/shape.h"
 #include "caffe2_lite/base/types.h"
@@ -19,8 +20,8 @@ std::shared_ptr<const void> AllocateElements(DType dtype, const Shape& shape) {
 
 }  // namespace
 
-Tensor::Tensor(DType dtype, Shape shape, std::shared_ptr<const void> data, bool wrapped)
-    : data_(std::move(data)), shape_(std::move(shape)), size_(NumElements(shape_)), dtype_(dtype), wrapped_(wrapped) {}
+Tensor::Tensor(DType dtype, Shape shape, std::shared_ptr<const void> data, Memory memory)
+    : data_(std::move(data)), shape_(std::move(shape)), size_(NumElements(shape_)), dtype_(dtype), memory_(memory) {}
 
 Tensor::Tensor(DType dtype, Shape shape) : Tensor(Uninitialized(dtype, std::move(shape))) {
   if (dtype != DType::kString && size_ > 0) std::memset(mutable_raw_data(), 0, nbytes());
@@ -28,29 +29,29 @@ Tensor::Tensor(DType dtype, Shape shape) : Tensor(Uninitialized(dtype, std::move
 
 Tensor Tensor::Uninitialized(DType dtype, Shape shape) {
   std::shared_ptr<const void> data = AllocateElements(dtype, shape);
-  return {dtype, std::move(shape), std::move(data), /*wrapped=*/false};
+  return {dtype, std::move(shape), std::move(data), Memory::kOwned};
 }
 
 Tensor Tensor::Wrap(DType dtype, Shape shape, std::shared_ptr<const void> data) {
   C2L_CHECK(DTypeSize(dtype) > 0, "a tensor needs an element type");
   C2L_CHECK(data != nullptr || NumElements(shape) == 0, "cannot wrap a null pointer as ", dtype, shape);
   C2L_CHECK(IsAlignedFor(dtype, data.get()), "the memory to wrap is not aligned for ", dtype);
-  return {dtype, std::move(shape), std::move(data), /*wrapped=*/true};
+  return {dtype, std::move(shape), std::move(data), Memory::kWrapped};
 }
 
 void* Tensor::mutable_raw_data() {
-  if (wrapped_ || data_.use_count() > 1) *this = Clone();
+  if (memory_ != Memory::kOwned || data_.use_count() > 1) *this = Clone();
   return const_cast<void*>(data_.get());
 }
 
 Tensor Tensor::Reshaped(Shape shape) const {
   C2L_CHECK(NumElements(shape) == size_, "cannot reshape ", shape_, " to ", shape);
-  return {dtype_, std::move(shape), data_, wrapped_};
+  return {dtype_, std::move(shape), data_, memory_};
 }
 
 Tensor Tensor::Clone() const {
   Tensor copy = Uninitialized(dtype_, shape_);
-  CopyElements(dtype_, raw_data(), const_cast<void*>(copy.raw_data()), size_);
+  ReadElements(*this, 0, size_, const_cast<void*>(copy.raw_data()));
   return copy;
 }
 

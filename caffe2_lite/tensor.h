@@ -65,7 +65,7 @@ class Tensor {
   std::span<const T> values() const {
     return {data<T>(), static_cast<size_t>(size_)};
   }
-  const void* raw_data() const { return data_.get(); }
+  const void* raw_data() const { return memory_ == Memory::kDeferred ? Materialize() : data_.get(); }
   void* mutable_raw_data();
 
   // The same elements under another shape, without a copy.
@@ -75,6 +75,12 @@ class Tensor {
   Tensor Clone() const;
 
  private:
+  friend struct TensorAccess;
+
+  // A deferred tensor is a weight that stays in its file until its address is asked for.
+  enum class Memory : uint8_t { kOwned, kWrapped, kDeferred };
+
+  const void* Materialize() const;
   void CheckType(DType requested) const;
   void CheckSize(size_t count) const;
 
@@ -82,9 +88,9 @@ class Tensor {
   Shape shape_ = {0};
   int64_t size_ = 0;
   DType dtype_ = DType::kFloat32;
-  bool wrapped_ = false;
+  Memory memory_ = Memory::kOwned;
 
-  Tensor(DType dtype, Shape shape, std::shared_ptr<const void> data, bool wrapped);
+  Tensor(DType dtype, Shape shape, std::shared_ptr<const void> data, Memory memory);
 };
 
 using TensorMap = std::map<std::string, Tensor>;

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "caffe2_lite/base/check.h"
-#include "caffe2_lite/base/raw_tensor.h"
+#include "caffe2_lite/base/mapping.h"
 #include "caffe2_lite/base/shape.h"
 #include "caffe2_lite/base/types.h"
 #include "onnx_import/storage/mapped_file.h"
@@ -106,7 +106,7 @@ Tensor FromOnnx(const onnx::TensorProto& proto, const SharedBytes& raw_data) {
   CheckRawDataSize(proto, raw_data.size);
   const DType dtype = DTypeFromNumber(proto.data_type());
   return ElementsPerByte(dtype) > 1 ? Unpack(dtype, ShapeOf(proto), raw_data)
-                                    : TensorFromBytes(dtype, ShapeOf(proto), raw_data);
+                                    : WeightFromBytes(dtype, ShapeOf(proto), raw_data);
 }
 
 void CheckRawDataSize(const onnx::TensorProto& proto, size_t size) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <map>
+#include <memory_resource>
 #include <set>
 #include <tuple>
 #include <utility>
@@ -57,8 +58,9 @@ class Gaps {
     return bytes;
   }
 
-  std::map<size_t, size_t> by_offset_;
-  std::set<std::pair<size_t, size_t>> by_size_;
+  std::pmr::monotonic_buffer_resource memory_;
+  std::pmr::map<size_t, size_t> by_offset_{&memory_};
+  std::pmr::set<std::pair<size_t, size_t>> by_size_{&memory_};
   size_t end_ = 0;
 };
 
@@ -67,6 +69,7 @@ class Gaps {
 ArenaLayout LayOutArena(std::span<const Lifetime> lifetimes) {
   enum Event : uint8_t { kTake, kGive };
   std::vector<std::tuple<int, Event, size_t>> events;
+  events.reserve(2 * lifetimes.size());
   for (size_t i = 0; i < lifetimes.size(); ++i) {
     if (lifetimes[i].bytes == 0) continue;
     events.emplace_back(lifetimes[i].first, kTake, i);

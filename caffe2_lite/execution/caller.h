@@ -19,11 +19,7 @@ class Caller {
 
   // At least `bytes` of device memory, valid until the next call. Plans run one at a time, so they all share it.
   std::byte* Arena(size_t bytes) {
-    if (arena_ == nullptr || bytes > arena_bytes_) {
-      arena_.reset();
-      arena_ = runtime_.device->Allocate(bytes);
-      arena_bytes_ = bytes;
-    }
+    if (arena_ == nullptr || bytes > arena_bytes_) Grow(bytes);
     return static_cast<std::byte*>(arena_.get());
   }
 
@@ -31,6 +27,8 @@ class Caller {
   Profile* profile = nullptr;
 
  private:
+  void Grow(size_t bytes);
+
   Runtime& runtime_;
   std::unique_ptr<Stream> stream_;
   std::shared_ptr<void> arena_;

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "caffe2_lite/base/deferred_tensor.h"
 #include "caffe2_lite/base/describe.h"
 #include "caffe2_lite/operator/identity.h"
 
@@ -65,7 +66,9 @@ std::vector<Blob> RunPrepared(const Node& node, const Prepared& prepared, std::s
   try {
     std::vector<const void*> in(inputs.size());
     std::vector<void*> out(outputs.size());
-    for (size_t i = 0; i < in.size(); ++i) in[i] = inputs[i].info != nullptr ? inputs[i].value->raw_data() : nullptr;
+    for (size_t i = 0; i < in.size(); ++i) {
+      if (inputs[i].info != nullptr && !prepared.Absorbs(i)) in[i] = inputs[i].value->raw_data();
+    }
     for (size_t i = 0; i < out.size(); ++i) {
       if (node.outputs[i] == nullptr) continue;
       Tensor tensor = Tensor::Uninitialized(prepared.outputs[i].dtype, prepared.outputs[i].shape);
@@ -93,7 +96,14 @@ std::vector<Blob> Evaluate(Runtime& runtime, const Node& node, std::span<const B
     infos[i] = InfoOf(inputs[i]->tensor());
     operands[i] = {&infos[i], &inputs[i]->tensor(), node.inputs[i]->constant.has_value()};
   }
-  return RunPrepared(node, PrepareNode(runtime, node, operands), operands, caller);
+  const Prepared prepared = PrepareNode(runtime, node, operands);
+  // A weight that is folded into another has no reason to stay in memory.
+  std::vector<Tensor> transients(prepared.kernel ? inputs.size() : 0);
+  for (size_t i = 0; i < transients.size(); ++i) {
+    if (inputs[i] != nullptr && !prepared.Absorbs(i))
+      operands[i].value = &(transients[i] = Transient(inputs[i]->tensor()));
+  }
+  return RunPrepared(node, prepared, operands, caller);
 }
 
 }  // namespace caffe2_lite

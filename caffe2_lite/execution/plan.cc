@@ -32,7 +32,7 @@ void Plan::Run(std::span<void* const> bases, int threads, Stream& stream, Profil
     } catch (const Error& error) {
       std::vector<Operand> described;
       described.reserve(step.input_infos.size());
-      for (const TensorInfo& info : step.input_infos) described.push_back({&info});
+      for (const TensorInfo* info : step.input_infos) described.push_back({info});
       FailAt(*step.node, error.what(), described);
     }
     if (profile != nullptr) {

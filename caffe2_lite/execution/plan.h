@@ -2,7 +2,9 @@
 #pragma once
 
 #include <cstddef>
+#include <deque>
 #include <optional>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -48,8 +50,18 @@ struct Plan {
     const Node* node;
     std::vector<Address> operands;  // The inputs, then the outputs.
     size_t scratch = 0;
-    std::vector<TensorInfo> input_infos;  // For messages.
+    std::vector<const TensorInfo*> input_infos;  // For messages. Null for an input that was left out.
   };
+
+  struct InfoOrder {
+    bool operator()(const TensorInfo& a, const TensorInfo& b) const {
+      return a.dtype != b.dtype ? a.dtype < b.dtype : a.shape < b.shape;
+    }
+  };
+
+  Plan() = default;
+  Plan(Plan&&) = default;
+  Plan& operator=(Plan&&) = default;
 
   static constexpr int kArenaBase = 0;
   static int InputBase(size_t index) { return static_cast<int>(1 + index); }
@@ -63,8 +75,11 @@ struct Plan {
   std::vector<TensorInfo> buffers;  // What cannot be in the arena: tensors that outlive the run, and strings.
   std::vector<Output> outputs;
   std::vector<Step> steps;
-  std::vector<Tensor> known;  // Keeps alive what was computed while preparing.
   size_t arena_bytes = 0;
+
+  // What the steps point at.
+  std::deque<Tensor> known;  // Computed or read while preparing.
+  std::set<TensorInfo, InfoOrder> infos;
 };
 
 }  // namespace caffe2_lite

@@ -1,15 +1,14 @@
 #include "caffe2_lite/execution/planner.h"
 
 #include <algorithm>
-#include <deque>
+#include <memory_resource>
+#include <string>
 #include <unordered_map>
 #include <utility>
 
 #include "caffe2_lite/base/describe.h"
 #include "caffe2_lite/execution/arena_layout.h"
 #include "caffe2_lite/execution/evaluate.h"
-#include "caffe2_lite/operator/identity.h"
-#include "caffe2_lite/operator/randomness.h"
 
 namespace caffe2_lite {
 namespace {
@@ -35,7 +34,7 @@ class Planner {
  private:
   // Memory that one or more values are in, through aliasing and in-place kernels.
   struct Storage {
-    TensorInfo info;
+    const TensorInfo* info;
     int first;
     int last;
     int input = -1;  // Its index among the Plan's inputs, if it is one.
@@ -44,29 +43,33 @@ class Planner {
 
   // A value is either known by now or in a Storage.
   struct Slot {
-    TensorInfo info;
-    std::optional<Tensor> known = {};
+    const TensorInfo* info;
+    const Tensor* known = nullptr;
     int storage = -1;
     bool produced = false;  // By a node of this Plan.
   };
 
   struct PendingStep {
     int position;
-    Kernel kernel;
-    size_t scratch_bytes;
+    Prepared prepared;
   };
 
   bool CanPrepare(const Node& node) const {
-    if (node.schema->is_dynamic() || (IsIdentity(*node.op) && !IsTensor(node.input(0)))) return false;
+    if (node.schema->is_dynamic() || (traits().is_identity && !IsTensor(node.input(0)))) return false;
     for (int i = 0; i < std::ssize(node.inputs); ++i) {
       const Value* input = node.inputs[i];
-      if (input == nullptr || input->constant || !node.schema->ReadsValueOf(i)) continue;
+      if (input == nullptr || !node.schema->ReadsValueOf(i) || input->constant) continue;
       const auto found = slots_.find(input);
       const bool produced = found != slots_.end() && found->second.produced;
       if (produced ? !found->second.known : live_(*input).blob == nullptr) return false;
     }
     return true;
   }
+
+  const Schedule::Traits& traits() const { return schedule_.traits[position_]; }
+
+  // Equal ones get the same address.
+  const TensorInfo* Intern(const TensorInfo& info) { return &*plan_.infos.insert(info).first; }
 
   bool IsTensor(const Value& value) const {
     if (slots_.contains(&value)) return true;
@@ -78,16 +81,15 @@ class Planner {
     const auto [found, added] = slots_.try_emplace(&value);
     Slot& slot = found->second;
     if (!added) return slot;
+    if (const Schedule::Constant* constant = schedule_.constants[value.id]) {
+      return slot = {&constant->info, &constant->tensor};
+    }
     const LiveValue live = value.constant ? LiveValue{{}, &*value.constant} : live_(value);
     C2L_CHECK(live.blob == nullptr || live.blob->is_tensor(), reader.origin.location, ": ", Quoted(value.name), " is ",
               Describe(*live.blob), " but must be a tensor");
-    if (const Tensor* constant = value.tensor()) {
-      slot = {InfoOf(*constant), *constant};
-    } else {
-      slot = {live.info, {}, static_cast<int>(storages_.size())};
-      storages_.push_back({live.info, position_, position_, static_cast<int>(plan_.inputs.size())});
-      plan_.inputs.push_back({value.id, live.info});
-    }
+    slot = {Intern(live.info), nullptr, static_cast<int>(storages_.size())};
+    storages_.push_back({slot.info, position_, position_, static_cast<int>(plan_.inputs.size())});
+    plan_.inputs.push_back({value.id, live.info});
     return slot;
   }
 
@@ -95,51 +97,81 @@ class Planner {
     const Value* value = node.inputs[index];
     if (value == nullptr) return {};
     const Slot& slot = SlotOf(*value, node);
-    if (slot.known) return {&slot.info, &*slot.known, value->constant.has_value()};
-    if (!node.schema->ReadsValueOf(index)) return {&slot.info};
+    if (slot.known) return {slot.info, slot.known, !slot.produced};
+    if (!node.schema->ReadsValueOf(index)) return {slot.info};
     // The caller's memory may change later, so the Plan keeps its own copy, which is also what a kernel may keep.
-    const Tensor& contents = contents_.emplace_back(live_(*value).blob->tensor().Clone());
+    const Tensor& contents = plan_.known.emplace_back(live_(*value).blob->tensor().Clone());
     plan_.inputs[storages_[slot.storage].input].contents = contents;
-    return {&slot.info, &contents};
+    return {slot.info, &contents};
   }
 
+  // Each layer of a network repeats the shape arithmetic of the one before, on tensors of the same shapes. That is most
+  // of its nodes, so one that needed no kernel is remembered by its kind and by what was known of its operands.
   void Add(const Node& node) {
-    std::vector<Operand> operands(node.inputs.size());
-    for (int i = 0; i < std::ssize(operands); ++i) operands[i] = OperandOf(node, i);
-    Prepared prepared = PrepareNode(runtime_, node, operands);
+    const auto append = [&](uintptr_t word) { key_.append(reinterpret_cast<const char*>(&word), sizeof(word)); };
+    key_.clear();
+    append(traits().kind);
+    operands_.resize(node.inputs.size());
+    for (int i = 0; i < std::ssize(operands_); ++i) {
+      const Operand& operand = operands_[i] = OperandOf(node, i);
+      append(operand.value ? reinterpret_cast<uintptr_t>(operand.value) : reinterpret_cast<uintptr_t>(operand.info));
+    }
+    if (const auto found = settled_.find(key_); found != settled_.end()) return Repeat(node, *found->second);
 
-    if (CanComputeNow(node, operands, prepared)) {
-      std::vector<Blob> results = RunPrepared(node, prepared, operands, caller_);
-      for (size_t i = 0; i < results.size(); ++i) {
-        if (node.outputs[i] != nullptr) Define(*node.outputs[i], {prepared.outputs[i], std::move(results[i]).tensor()});
-      }
+    Prepared prepared = PrepareNode(runtime_, node, operands_);
+    if (CanComputeNow(node, prepared)) {
+      ComputeNow(node, prepared);
     } else if (prepared.aliases_input) {
-      Define(node.output(), {prepared.outputs[0], {}, slots_.at(node.inputs[0]).storage});
+      DefineAlias(node, Intern(prepared.outputs[0]));
     } else {
-      AddStep(node, std::move(prepared));
+      return AddStep(node, std::move(prepared));
+    }
+    settled_.emplace(key_, &node);
+  }
+
+  void Repeat(const Node& node, const Node& earlier) {
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      if (node.outputs[i] == nullptr) continue;
+      const Slot& result = slots_.at(earlier.outputs[i]);
+      if (!result.known) return DefineAlias(node, result.info);
+      Define(*node.outputs[i], result);
     }
   }
 
-  bool CanComputeNow(const Node& node, const std::vector<Operand>& operands, const Prepared& prepared) const {
+  bool CanComputeNow(const Node& node, const Prepared& prepared) const {
     if (prepared.value) return true;
-    if (prepared.aliases_input) return slots_.at(node.inputs[0]).known.has_value();
+    if (prepared.aliases_input) return slots_.at(node.inputs[0]).known != nullptr;
     const auto is_known = [](const Operand& operand) { return operand.info == nullptr || operand.value != nullptr; };
     const auto is_small = [](const TensorInfo& info) { return info.size() <= kMaxElementsToComputeEarly; };
-    return std::ranges::all_of(operands, is_known) && std::ranges::all_of(prepared.outputs, is_small) &&
-           !IsRandom(node.type(), node.args);
+    return std::ranges::all_of(operands_, is_known) && std::ranges::all_of(prepared.outputs, is_small) &&
+           !traits().is_random;
+  }
+
+  void ComputeNow(const Node& node, const Prepared& prepared) {
+    std::vector<Blob> results = RunPrepared(node, prepared, operands_, caller_);
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (node.outputs[i] == nullptr) continue;
+      const Tensor& result = plan_.known.emplace_back(std::move(results[i]).tensor());
+      Define(*node.outputs[i], {Intern(prepared.outputs[i]), &result});
+    }
+  }
+
+  void DefineAlias(const Node& node, const TensorInfo* info) {
+    Define(node.output(), {info, nullptr, slots_.at(node.inputs[0]).storage});
   }
 
   void AddStep(const Node& node, Prepared prepared) {
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       if (node.outputs[i] == nullptr) continue;
+      const TensorInfo* info = Intern(prepared.outputs[i]);
       int storage = i == 0 ? StorageToReuse(node, prepared) : -1;
       if (storage < 0) {
         storage = static_cast<int>(storages_.size());
-        storages_.push_back({prepared.outputs[i], position_, position_});
+        storages_.push_back({info, position_, position_});
       }
-      Define(*node.outputs[i], {prepared.outputs[i], {}, storage});
+      Define(*node.outputs[i], {info, nullptr, storage});
     }
-    if (prepared.kernel) pending_.push_back({position_, std::move(prepared.kernel), prepared.scratch_bytes});
+    if (prepared.kernel) pending_.push_back({position_, std::move(prepared)});
   }
 
   // The storage of an input that dies here and that the kernel may overwrite, or -1.
@@ -149,8 +181,8 @@ class Planner {
       const int index = storage_of(node.inputs[input]);
       if (index < 0) continue;
       const Storage& storage = storages_[index];
-      if (storage.input < 0 && storage.last == position_ && storage.info.dtype == prepared.outputs[0].dtype &&
-          storage.info.size() == prepared.outputs[0].size() &&
+      if (storage.input < 0 && storage.last == position_ && storage.info->dtype == prepared.outputs[0].dtype &&
+          storage.info->size() == prepared.outputs[0].size() &&
           std::ranges::count(node.inputs, index, storage_of) == 1) {
         return index;
       }
@@ -159,14 +191,12 @@ class Planner {
   }
 
   void Define(const Value& value, Slot slot) {
-    if (slot.known) {
-      plan_.known.push_back(*slot.known);
-    } else {
+    if (!slot.known) {
       int& last = storages_[slot.storage].last;
       last = std::max(last, schedule_.last_use[value.id]);
     }
     slot.produced = true;
-    slots_[&value] = std::move(slot);
+    slots_[&value] = slot;
     produced_.push_back(&value);
   }
 
@@ -180,14 +210,14 @@ class Planner {
     for (size_t i = pending_.size(); i-- > 0;) {
       const Node& node = *schedule_.nodes[pending_[i].position];
       if (std::ranges::none_of(node.outputs, is_needed)) {
-        pending_[i].kernel = nullptr;
+        pending_[i].prepared.kernel = nullptr;
         continue;
       }
       for (const Value* input : node.inputs) {
         if (input != nullptr && !slots_.at(input).known) is_read[slots_.at(input).storage] = true;
       }
     }
-    std::erase_if(pending_, [](const PendingStep& step) { return !step.kernel; });
+    std::erase_if(pending_, [](const PendingStep& step) { return !step.prepared.kernel; });
   }
 
   Plan::Address AddressOf(const Value* value) const {
@@ -199,17 +229,17 @@ class Planner {
   void AssignAddresses() {
     std::vector<Lifetime> lifetimes;
     lifetimes.reserve(pending_.size() + storages_.size());
-    for (const PendingStep& step : pending_) lifetimes.push_back({step.scratch_bytes, step.position, step.position});
+    for (const auto& [position, prepared] : pending_) lifetimes.push_back({prepared.scratch_bytes, position, position});
     std::vector<Storage*> in_arena;
     for (Storage& storage : storages_) {
       if (storage.input >= 0) {
         storage.address.base = Plan::InputBase(storage.input);
-      } else if (storage.last >= plan_.end || storage.info.dtype == DType::kString) {
+      } else if (storage.last >= plan_.end || storage.info->dtype == DType::kString) {
         storage.address.base = plan_.BufferBase(plan_.buffers.size());
-        plan_.buffers.push_back(storage.info);
+        plan_.buffers.push_back(*storage.info);
       } else {
         in_arena.push_back(&storage);
-        lifetimes.push_back({ByteSize(storage.info.dtype, storage.info.shape), storage.first, storage.last});
+        lifetimes.push_back({ByteSize(storage.info->dtype, storage.info->shape), storage.first, storage.last});
       }
     }
     const ArenaLayout layout = LayOutArena(lifetimes);
@@ -218,23 +248,28 @@ class Planner {
       in_arena[i]->address = {Plan::kArenaBase, layout.offsets[pending_.size() + i]};
     }
 
-    plan_.steps.resize(pending_.size());
-    for (size_t i = 0; i < pending_.size(); ++i) {
-      Plan::Step& step = plan_.steps[i];
-      step.kernel = std::move(pending_[i].kernel);
-      step.node = schedule_.nodes[pending_[i].position];
-      step.scratch = layout.offsets[i];
-      for (const Value* input : step.node->inputs) {
-        step.operands.push_back(AddressOf(input));
-        step.input_infos.push_back(input != nullptr ? slots_.at(input).info : TensorInfo{});
-      }
-      for (const Value* output : step.node->outputs) step.operands.push_back(AddressOf(output));
-    }
+    plan_.steps.reserve(pending_.size());
+    for (size_t i = 0; i < pending_.size(); ++i) plan_.steps.push_back(MakeStep(pending_[i], layout.offsets[i]));
     for (const Value* value : produced_) {
       if (schedule_.last_use[value->id] < plan_.end) continue;
       const Slot& slot = slots_.at(value);
-      plan_.outputs.push_back({value->id, slot.info, AddressOf(value), slot.known});
+      plan_.outputs.push_back(
+          {value->id, *slot.info, AddressOf(value), slot.known ? std::optional(*slot.known) : std::nullopt});
     }
+  }
+
+  Plan::Step MakeStep(PendingStep& pending, size_t scratch) const {
+    const Node& node = *schedule_.nodes[pending.position];
+    Plan::Step step = {std::move(pending.prepared.kernel), &node, {}, scratch, {}};
+    step.operands.reserve(node.inputs.size() + node.outputs.size());
+    step.input_infos.reserve(node.inputs.size());
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      const Value* input = node.inputs[i];
+      step.operands.push_back(AddressOf(pending.prepared.Absorbs(i) ? nullptr : input));
+      step.input_infos.push_back(input != nullptr ? slots_.at(input).info : nullptr);
+    }
+    for (const Value* output : node.outputs) step.operands.push_back(AddressOf(output));
+    return step;
   }
 
   Runtime& runtime_;
@@ -243,24 +278,19 @@ class Planner {
   Caller caller_;
   Plan plan_;
   int position_ = 0;
-  std::unordered_map<const Value*, Slot> slots_;
+  // A model may plan on every call, so the tables are freed all at once.
+  std::pmr::monotonic_buffer_resource memory_;
+  std::pmr::unordered_map<const Value*, Slot> slots_{&memory_};
+  std::pmr::unordered_map<std::pmr::string, const Node*> settled_{&memory_};
   std::vector<const Value*> produced_;
   std::vector<Storage> storages_;
-  std::deque<Tensor> contents_;
   std::vector<PendingStep> pending_;
+  // Of the node that is being added.
+  std::vector<Operand> operands_;
+  std::pmr::string key_;
 };
 
 }  // namespace
-
-Schedule::Schedule(const Graph& graph) : last_use(graph.values().size(), -1) {
-  for (const Node& node : graph.nodes()) {
-    for (const Value* input : node.inputs) {
-      if (input != nullptr) last_use[input->id] = size();
-    }
-    nodes.push_back(&node);
-  }
-  for (const Value* fetch : graph.fetches()) last_use[fetch->id] = size();
-}
 
 Plan MakePlan(Runtime& runtime, const Schedule& schedule, int start, FunctionRef<LiveValue(const Value&)> live) {
   return Planner(runtime, schedule, live).Build(start);

@@ -1,21 +1,10 @@
 #pragma once
 
-#include <vector>
-
 #include "caffe2_lite/base/function_ref.h"
 #include "caffe2_lite/execution/plan.h"
+#include "caffe2_lite/execution/schedule.h"
 
 namespace caffe2_lite {
-
-// A Graph's nodes by position, and how long each of its values is needed.
-struct Schedule {
-  explicit Schedule(const Graph& graph);
-
-  int size() const { return static_cast<int>(nodes.size()); }
-
-  std::vector<const Node*> nodes;
-  std::vector<int> last_use;  // By value id: the position of its last reader, size() if fetched, -1 if unused.
-};
 
 // What is known of a value that exists before the Plan runs.
 struct LiveValue {

@@ -100,7 +100,7 @@ class Program::Frame {
 };
 
 Program::Program(Runtime& runtime, const GraphRequest& request)
-    : graph_(runtime), rewrites_(Compile(request, graph_)), schedule_(graph_) {}
+    : graph_(runtime), rewrites_(Compile(request, graph_)), schedule_(graph_), planning_(&runtime) {}
 
 std::vector<Blob> Program::Run(std::span<const Blob* const> feeds, Caller& caller) const {
   C2L_CHECK(feeds.size() == graph_.feeds().size(), "the net takes ", graph_.feeds().size(), " inputs but was given ",
@@ -124,7 +124,7 @@ std::vector<Blob> Program::Run(std::span<const Blob* const> feeds, Caller& calle
 }
 
 std::shared_ptr<const Plan> Program::Prepare(std::span<const TensorInfo> feeds) const {
-  Plan plan = MakePlan(graph_.runtime(), schedule_, 0, [&](const Value& feed) { return LiveValue{feeds[feed.id]}; });
+  Plan plan = MakePlan(planning_, schedule_, 0, [&](const Value& feed) { return LiveValue{feeds[feed.id]}; });
   return plan.end > 0 ? Remember(0, std::move(plan)) : std::make_shared<const Plan>(std::move(plan));
 }
 
@@ -141,7 +141,7 @@ std::shared_ptr<const Plan> Program::PlanFor(int start, const Frame& frame) cons
       return plans.front();
     }
   }
-  return Remember(start, MakePlan(graph_.runtime(), schedule_, start, [&](const Value& value) {
+  return Remember(start, MakePlan(planning_, schedule_, start, [&](const Value& value) {
                     const Blob& blob = frame[value.id];
                     return LiveValue{blob.is_tensor() ? InfoOf(blob.tensor()) : TensorInfo{}, &blob};
                   }));

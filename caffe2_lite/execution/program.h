@@ -42,6 +42,8 @@ class Program {
   std::vector<RewriteRecord> rewrites_;
   Schedule schedule_;
 
+  // Plans are made with this, so that evicting the last one that uses a packed weight does not drop the weight.
+  mutable Runtime planning_;
   mutable std::mutex mutex_;
   // By start position, the most recently used first.
   mutable std::unordered_map<int, std::vector<std::shared_ptr<const Plan>>> plans_;

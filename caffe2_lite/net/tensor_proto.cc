@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "caffe2_lite/base/check.h"
+#include "caffe2_lite/base/mapping.h"
 #include "caffe2_lite/base/raw_tensor.h"
 #include "caffe2_lite/base/shape.h"
 #include "caffe2_lite/base/types.h"
@@ -108,7 +109,7 @@ Tensor FromProto(const TensorProto& proto, const ExternalReader& external) {
   if (proto.storage_type() == TensorProto::EXTERNAL) {
     const ExternalLocation location{proto.external_data().record_id(), proto.external_data().offset()};
     C2L_CHECK(external, "the tensor's data is in ", Quoted(location.file), ", so the net must be loaded from its path");
-    return TensorFromBytes(dtype, shape, external(location, ByteSize(dtype, shape)));
+    return WeightFromBytes(dtype, shape, external(location, ByteSize(dtype, shape)));
   }
   return proto.has_raw_data() ? FromString(dtype, shape, proto.raw_data()) : FromTypedFields(dtype, shape, proto);
 }

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "caffe2_lite/base/check.h"
+#include "caffe2_lite/base/deferred_tensor.h"
 
 namespace caffe2_lite {
 namespace {
@@ -13,35 +13,50 @@ struct Entry {
   std::shared_ptr<const void> value;
 };
 
-}  // namespace
-
-Tensor ConstantCache::GetTensor(std::initializer_list<const Tensor*> sources, std::string_view recipe,
-                                FunctionRef<Tensor()> make) {
-  const std::shared_ptr<const Tensor> tensor = Get<Tensor>(sources, recipe, make);
-  return Tensor::Wrap(tensor->dtype(), tensor->shape(), {tensor, tensor->raw_data()});
-}
-
-std::shared_ptr<const void> ConstantCache::GetErased(std::initializer_list<const Tensor*> sources,
-                                                     std::string_view recipe,
-                                                     FunctionRef<std::shared_ptr<const void>()> make) {
-  std::string key(recipe);
-  for (const Tensor* source : sources) {
-    key += '|';
-    if (source != nullptr) {
-      key += StrCat(reinterpret_cast<uintptr_t>(source->raw_data()), source->dtype(), source->shape());
-    }
-  }
-
-  const std::scoped_lock lock(mutex_);
-  if (const auto found = entries_.find(key); found != entries_.end()) {
-    if (std::shared_ptr<const void> value = found->second.lock()) return value;
-  }
+std::shared_ptr<const void> MakeEntry(std::initializer_list<const Tensor*> sources,
+                                      FunctionRef<std::shared_ptr<const void>()> make) {
   const auto entry = std::make_shared<Entry>();
   for (const Tensor* source : sources) {
     if (source != nullptr) entry->sources.push_back(*source);
   }
   entry->value = make();
-  std::shared_ptr<const void> value(entry, entry->value.get());
+  return {entry, entry->value.get()};
+}
+
+// Every new Plan looks up every weight, so the key is bytes and not text.
+std::string KeyOf(std::initializer_list<const Tensor*> sources, std::string_view recipe) {
+  std::string key;
+  key.reserve(recipe.size() + 64 * sources.size());
+  const auto append = [&](auto value) { key.append(reinterpret_cast<const char*>(&value), sizeof(value)); };
+  append(sources.size());
+  for (const Tensor* source : sources) {
+    append(source != nullptr ? source->rank() : -1);
+    if (source == nullptr) continue;
+    append(reinterpret_cast<uintptr_t>(IdentityOf(*source)));
+    append(source->dtype());
+    for (const int64_t size : source->shape()) append(size);
+  }
+  key += recipe;
+  return key;
+}
+
+}  // namespace
+
+Tensor ConstantCache::GetTensor(std::initializer_list<const Tensor*> sources, std::string_view recipe,
+                                FunctionRef<Tensor()> make) {
+  return KeepingAlive(Get<Tensor>(sources, recipe, make));
+}
+
+std::shared_ptr<const void> ConstantCache::GetErased(std::initializer_list<const Tensor*> sources,
+                                                     std::string_view recipe,
+                                                     FunctionRef<std::shared_ptr<const void>()> make) {
+  const std::string key = KeyOf(sources, recipe);
+  const std::scoped_lock lock(mutex_);
+  if (const auto found = entries_.find(key); found != entries_.end()) {
+    if (std::shared_ptr<const void> value = found->second.lock()) return value;
+  }
+  std::shared_ptr<const void> value =
+      shared_ != nullptr ? retained_.emplace_back(shared_->GetErased(sources, recipe, make)) : MakeEntry(sources, make);
   entries_[key] = value;
   if (entries_.size() > sweep_at_) {
     std::erase_if(entries_, [](const auto& item) { return item.second.expired(); });

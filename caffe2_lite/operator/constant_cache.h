@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 #include <unordered_map>
+#include <vector>
 
 #include "caffe2_lite/base/function_ref.h"
 #include "caffe2_lite/tensor.h"
@@ -16,6 +17,11 @@ namespace caffe2_lite {
 // one copy. An entry lives as long as somebody uses it. Thread-safe.
 class ConstantCache {
  public:
+  ConstantCache() = default;
+
+  // A cache that gets its entries from `shared`, and counts as a user of each for as long as it lives itself.
+  explicit ConstantCache(ConstantCache* shared) : shared_(shared) {}
+
   // Returns the live T that was made from the same memory by the same recipe, or else `make()`. The recipe must name
   // the computation and every parameter of it. A source may be null.
   template <class T, class Make>
@@ -32,8 +38,10 @@ class ConstantCache {
   std::shared_ptr<const void> GetErased(std::initializer_list<const Tensor*> sources, std::string_view recipe,
                                         FunctionRef<std::shared_ptr<const void>()> make);
 
+  ConstantCache* shared_ = nullptr;
   std::recursive_mutex mutex_;
   std::unordered_map<std::string, std::weak_ptr<const void>> entries_;
+  std::vector<std::shared_ptr<const void>> retained_;
   size_t sweep_at_ = 0;
 };
 

@@ -48,8 +48,11 @@ struct Prepared {
   std::vector<TensorInfo> outputs;
   size_t scratch_bytes = 0;
   std::vector<int> in_place_inputs;
-  bool aliases_input = false;   // No kernel: output 0 is input 0 under another shape.
-  std::optional<Tensor> value;  // No kernel: this is output 0.
+  uint64_t absorbed_inputs = 0;  // A bit for each input that the kernel is not given.
+  bool aliases_input = false;    // No kernel: output 0 is input 0 under another shape.
+  std::optional<Tensor> value;   // No kernel: this is output 0.
+
+  bool Absorbs(size_t input) const { return input < 64 && (absorbed_inputs >> input & 1) != 0; }
 };
 
 class PrepareContext {
@@ -76,6 +79,9 @@ class PrepareContext {
   std::vector<int64_t> Ints(int index) const;
   // An input that never changes, and so is worth packing. Otherwise null.
   const Tensor* Constant(int index) const;
+  // Says that the kernel has its own form of this constant, and may be given a null pointer for it. So a weight that is
+  // only packed need never be in memory as it was stored: see base/deferred_tensor.h.
+  void Absorb(int index) { prepared_.absorbed_inputs |= index < 64 ? uint64_t{1} << index : 0; }
 
   // Ignored for an output that was left out.
   void SetOutput(int index, DType dtype, Shape shape);

@@ -12,6 +12,10 @@ namespace caffe2_lite {
 struct Runtime {
   explicit Runtime(const Options& options);
 
+  // The same as `shared`, but whatever it finds in or adds to that one's cache stays there while it lives.
+  explicit Runtime(Runtime* shared)
+      : device(shared->device), threads(shared->threads), optimize(shared->optimize), cache(&shared->cache) {}
+
   std::shared_ptr<Device> device;
   int threads;
   bool optimize;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "caffe2_lite/base/deferred_tensor.h"
 #include "caffe2_lite/base/half.h"
 #include "caffe2_lite/base/small_buffer.h"
 #include "caffe2_lite/operator/constant_cache.h"
@@ -20,9 +21,11 @@ struct Conversion {
 };
 
 Tensor Widen(const Tensor& halves) {
-  Tensor floats = Tensor::Uninitialized(DType::kFloat32, halves.shape());
-  HalvesToFloats(halves.dtype(), halves.raw_data(), floats.mutable_data<float>(), halves.size());
-  return floats;
+  return DeferredTensor(DType::kFloat32, halves.shape(), [halves](int64_t first, int64_t count, void* to) {
+    std::vector<uint16_t> part(count);
+    ReadElements(halves, first, count, part.data());
+    HalvesToFloats(halves.dtype(), part.data(), static_cast<float*>(to), count);
+  });
 }
 
 class Widened final : public Operator {
@@ -54,22 +57,27 @@ class Widened final : public Operator {
       infos[input.index] = {DType::kFloat32, operand.info->shape};
       operand.info = &infos[input.index];
       if (const Tensor* value = operand.value) {
-        operand.value = &input.known.emplace(ctx.cache().GetTensor({value}, "widen", [&] { return Widen(*value); }));
+        const auto widen = [&] { return Widen(*value); };
+        operand.value =
+            &input.known.emplace(operand.is_constant ? ctx.cache().GetTensor({value}, "widen", widen) : widen());
+        ctx.Absorb(input.index);
       } else {
         input.scratch = ctx.ReserveScratch<float>(input.size);
       }
     }
     PrepareContext wide = ctx.WithInputs(std::move(operands));
-    return wide.Finish(inner().Prepare(wide));
+    Prepared prepared = wide.Finish(inner().Prepare(wide));
+    std::erase_if(inputs, [&](const Conversion& input) { return prepared.Absorbs(input.index); });
+    return prepared;
   }
 
   Kernel PrepareInFloat32(PrepareContext& ctx, std::vector<Conversion> inputs) const {
+    // Results take the type of the data, which comes first. The other inputs may be parameters of their own type.
+    const DType narrow = ctx.Input(0).dtype == DType::kFloat32 ? DType::kFloat32 : inputs.front().dtype;
     Prepared wide = PrepareInner(ctx, inputs);
     if (wide.aliases_input) return ctx.AliasInput(wide.outputs[0].shape);
     C2L_CHECK(!wide.value, "an operator that widens halves must compute its output in a kernel");
 
-    // Results take the type of the data, which comes first. The other inputs may be parameters of their own type.
-    const DType narrow = ctx.Input(0).dtype == DType::kFloat32 ? DType::kFloat32 : inputs.front().dtype;
     std::vector<Conversion> outputs;
     for (int i = 0; i < ctx.num_outputs(); ++i) {
       const TensorInfo& info = wide.outputs[i];

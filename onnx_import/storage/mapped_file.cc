@@ -1,7 +1,6 @@
 #include "onnx_import/storage/mapped_file.h"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -10,6 +9,7 @@
 #include <system_error>
 
 #include "caffe2_lite/base/check.h"
+#include "caffe2_lite/base/mapping.h"
 
 namespace caffe2_lite {
 namespace {
@@ -45,10 +45,9 @@ SharedBytes MapFile(const std::filesystem::path& path) {
   C2L_CHECK(S_ISREG(status.st_mode), Quoted(path.string()), " is not a regular file");
 
   const auto size = static_cast<size_t>(status.st_size);
-  void* const mapping =
-      size < kSmallestMappedFile ? MAP_FAILED : mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-  if (mapping == MAP_FAILED) return ReadWhole(descriptor, size, path);
-  return {{static_cast<const std::byte*>(mapping), [=](const std::byte*) { munmap(mapping, size); }}, size};
+  const std::optional<SharedBytes> mapped =
+      size < kSmallestMappedFile ? std::nullopt : MapOpenFile(descriptor, size, path);
+  return mapped ? *mapped : ReadWhole(descriptor, size, path);
 }
 
 SharedBytes CopyBytes(std::string_view bytes) {

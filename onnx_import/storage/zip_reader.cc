@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "caffe2_lite/base/check.h"
+#include "caffe2_lite/base/mapping.h"
 #include "onnx_import/storage/mapped_file.h"
 
 namespace caffe2_lite {
@@ -89,8 +90,20 @@ class ZipReader::Archive {
     if (zip_fread(Open(entry).get(), &first, 1) != 1) return std::nullopt;
     if (entry.size > source_.bytes.size - source_.last_read) return std::nullopt;
     SharedBytes view = source_.bytes.Slice(source_.last_read, entry.size);
-    if (crc32_z(0, reinterpret_cast<const Bytef*>(view.data.get()), view.size) != entry.crc) return std::nullopt;
+    if (Checksum(view) != entry.crc) return std::nullopt;
     return view;
+  }
+
+  // Leaves no page of a mapped archive in the process.
+  static uLong Checksum(const SharedBytes& bytes) {
+    constexpr size_t kStep = size_t{4} << 20;
+    uLong crc = 0;
+    for (size_t at = 0; at < bytes.size; at += kStep) {
+      const SharedBytes part = bytes.Slice(at, std::min(kStep, bytes.size - at));
+      crc = crc32_z(crc, reinterpret_cast<const Bytef*>(part.data.get()), part.size);
+      ReleasePages(part);
+    }
+    return crc;
   }
 
   SharedBytes Inflate(const zip_stat_t& entry) {

@@ -1,3 +1,4 @@
+#include "caffe2_lite/base/deferred_tensor.h"
 #include "caffe2_lite/operator/constant_cache.h"
 #include "operators/common/transposer.h"
 #include "operators/fused/conv_algorithms.h"
@@ -12,7 +13,7 @@ Tail::Product PrepareDepthwiseConv(PrepareContext& ctx, const ConvShape& shape, 
   const Tensor by_tap = ctx.cache().GetTensor({&w}, "depthwise", [&] {
     const int64_t taps = w.size() / channels;
     Tensor result = Tensor::Uninitialized(DType::kFloat32, {taps, channels});
-    Transposer(DType::kFloat32, Shape{channels, taps}, Shape{1, 0}, /*tuned=*/true)(w.raw_data(),
+    Transposer(DType::kFloat32, Shape{channels, taps}, Shape{1, 0}, /*tuned=*/true)(Transient(w).raw_data(),
                                                                                     result.mutable_raw_data(), 1);
     return result;
   });

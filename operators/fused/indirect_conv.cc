@@ -5,28 +5,14 @@
 #include "caffe2_lite/base/thread_pool.h"
 #include "caffe2_lite/operator/constant_cache.h"
 #include "operators/common/strided_copy.h"
-#include "operators/common/transposer.h"
 #include "operators/fused/conv_algorithms.h"
+#include "operators/fused/pack_weights.h"
 
 namespace caffe2_lite {
 namespace {
 
 // Groups share cache lines, so all of them take this many pixels before any goes on.
 constexpr int64_t kBlockPixels = 240;
-
-// For each group a matrix [tap * channel, output channel].
-simd::PackedMatrices PackWeights(const ConvShape& shape, const Tensor& w) {
-  const int64_t taps = shape.window.Count(&WindowAxis::kernel);
-  const int64_t depth = taps * shape.group_inputs();
-  const int64_t outputs = shape.group_outputs();
-  std::vector<float> by_tap(w.size());
-  const Shape stored = {shape.output.channels, shape.group_inputs(), taps};
-  Transposer(DType::kFloat32, stored, Shape{0, 2, 1}, /*tuned=*/true)(w.raw_data(), by_tap.data(), 1);
-  simd::PackedMatrices packed(shape.groups, depth, outputs);
-  for (int64_t g = 0; g < shape.groups; ++g)
-    packed.Set(g, {by_tap.data() + g * outputs * depth, depth, outputs, 1, depth});
-  return packed;
-}
 
 // Replaces each offset by `count` offsets that lie `step` apart.
 void Spread(std::vector<int64_t>& offsets, int64_t count, int64_t step) {
@@ -71,8 +57,10 @@ struct Windows {
 }  // namespace
 
 Tail::Product PrepareIndirectConv(PrepareContext& ctx, const ConvShape& shape, const Tensor& w) {
-  const auto weights =
-      ctx.cache().Get<simd::PackedMatrices>({&w}, StrCat("conv", shape.groups), [&] { return PackWeights(shape, w); });
+  const auto weights = ctx.cache().Get<simd::PackedMatrices>({&w}, StrCat("conv", shape.groups), [&] {
+    const int64_t taps = shape.window.Count(&WindowAxis::kernel);
+    return PackOutputsFirst(w, {shape.group_outputs(), shape.group_inputs(), taps, shape.groups}, ctx.threads());
+  });
   Windows windows(shape);
   const size_t scratch = ctx.ReserveScratch<float>(windows.pad ? windows.padded_size : 0);
   const int64_t pixels = shape.output.batch * shape.window.Count(&WindowAxis::output);

@@ -1,5 +1,6 @@
 #include "caffe2_lite/operator/constant_cache.h"
 #include "caffe2_lite/operator/registry.h"
+#include "operators/fused/pack_weights.h"
 #include "operators/fused/tail.h"
 #include "operators/nn/matmul.h"
 
@@ -16,9 +17,7 @@ class PackedFC final : public Operator {
     const FcShape shape(ctx, axis_, transposed_);
     const Tensor& w = ConstantWeights(ctx);
     const auto packed = ctx.cache().Get<simd::PackedMatrices>({&w}, StrCat("fc", transposed_), [&] {
-      simd::PackedMatrices matrix(1, shape.k, shape.n);
-      matrix.Set(0, {w.data<float>(), shape.k, shape.n, transposed_ ? shape.n : 1, transposed_ ? 1 : shape.k});
-      return matrix;
+      return (transposed_ ? PackInputsFirst : PackOutputsFirst)(w, {shape.n, shape.k}, ctx.threads());
     });
     return tail_.Prepare(
         ctx, shape.output,

@@ -37,9 +37,10 @@ Kernel Tail::Prepare(PrepareContext& ctx, const Shape& shape, Product product) c
   };
 }
 
-const Tensor& ConstantWeights(const PrepareContext& ctx) {
+const Tensor& ConstantWeights(PrepareContext& ctx) {
   ctx.Input(0, {DType::kFloat32});
   C2L_CHECK(ctx.Constant(1) != nullptr, "W must be constant");
+  ctx.Absorb(1);
   return *ctx.Constant(1);
 }
 

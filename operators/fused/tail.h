@@ -28,7 +28,8 @@ class Tail {
   Activation activation_;
 };
 
-// The constant input W of a fused operator, once X is seen to be float32.
-const Tensor& ConstantWeights(const PrepareContext& ctx);
+// The constant input W of a fused operator, once X is seen to be float32. It is for packing: the kernel is not given
+// it.
+const Tensor& ConstantWeights(PrepareContext& ctx);
 
 }  // namespace caffe2_lite

@@ -3,24 +3,14 @@
 #include "caffe2_lite/base/thread_pool.h"
 #include "caffe2_lite/operator/constant_cache.h"
 #include "operators/common/arithmetic.h"
-#include "operators/common/transposer.h"
 #include "operators/fused/conv_algorithms.h"
+#include "operators/fused/pack_weights.h"
 
 namespace caffe2_lite {
 namespace {
 
 // Threads share out the channels of the sum, which keeps their writes apart.
 constexpr int64_t kGrainChannels = 64;
-
-// A matrix [channel, tap * output channel].
-simd::PackedMatrices PackWeights(const Tensor& w, int64_t inputs, int64_t outputs, int64_t taps) {
-  std::vector<float> by_tap(w.size());
-  Transposer(DType::kFloat32, Shape{inputs, outputs, taps}, Shape{0, 2, 1}, /*tuned=*/true)(w.raw_data(), by_tap.data(),
-                                                                                            1);
-  simd::PackedMatrices packed(1, inputs, taps * outputs);
-  packed.Set(0, {by_tap.data(), inputs, taps * outputs, taps * outputs});
-  return packed;
-}
 
 }  // namespace
 
@@ -30,8 +20,8 @@ Tail::Product PrepareTransposedConv(PrepareContext& ctx, const ConvShape& shape,
   const int64_t taps = shape.window.Count(&WindowAxis::kernel);
   const int64_t input_pixels = NumElements(shape.input.spatial);
   const int64_t output_pixels = NumElements(shape.output.spatial);
-  const auto weights = ctx.cache().Get<simd::PackedMatrices>({&w}, "transposed conv",
-                                                             [&] { return PackWeights(w, inputs, outputs, taps); });
+  const auto weights = ctx.cache().Get<simd::PackedMatrices>(
+      {&w}, "transposed conv", [&] { return PackInputsFirst(w, {outputs, inputs, taps}, ctx.threads()); });
   const size_t scratch = ctx.ReserveScratch<float>(NumElements({{input_pixels, taps, outputs}}));
   const RowFn add_row = ArithmeticRow(Arithmetic::kAdd, DType::kFloat32, /*tuned=*/true);
 

@@ -4,8 +4,8 @@
 #include "caffe2_lite/base/memory.h"
 #include "caffe2_lite/base/thread_pool.h"
 #include "caffe2_lite/operator/constant_cache.h"
-#include "operators/common/transposer.h"
 #include "operators/fused/conv_algorithms.h"
+#include "operators/fused/pack_weights.h"
 #include "operators/simd/winograd.h"
 
 namespace caffe2_lite {
@@ -27,26 +27,33 @@ constexpr int64_t kBlockFloats = 96 * 1024;
 constexpr int64_t kMinBlockTiles = 30;
 
 // For each point a matrix [channel, output channel].
-simd::PackedMatrices PackWeights(const Tensor& w) {
-  const int64_t outputs = w.shape()[0];
-  const int64_t inputs = w.shape()[1];
-  const int64_t kernels = inputs * outputs;
-  std::vector<float> by_tap(w.size());
-  Transposer(DType::kFloat32, w.shape(), Shape{2, 3, 1, 0}, /*tuned=*/true)(w.raw_data(), by_tap.data(), 1);
-  const int64_t stride = kernels + kLineFloats;
-  Tensor points = Tensor::Uninitialized(DType::kFloat32, {kPoints, stride});
-  simd::winograd::TransformKernels(by_tap.data(), kernels, points.mutable_data<float>(), stride);
-  simd::PackedMatrices packed(kPoints, inputs, outputs);
-  for (int point = 0; point < kPoints; ++point) {
-    packed.Set(point, {points.data<float>() + point * stride, inputs, outputs, outputs});
-  }
+simd::PackedMatrices PackWeights(const Tensor& w, int threads) {
+  constexpr int64_t kTaps = 9;
+  constexpr int64_t kRows = 8;  // Of each matrix, transformed together so that they are packed in long runs.
+  const WeightShape shape = {w.shape()[0], w.shape()[1], kTaps};
+  simd::PackedMatrices packed(kPoints, shape.inputs, shape.outputs);
+  ForEachOutputBlock(w, shape, threads, [&](const OutputBlock& block) {
+    const int64_t stride = kRows * block.count + kLineFloats;
+    std::vector<float> points(kPoints * stride);
+    for (int64_t row = 0; row < shape.inputs; row += kRows) {
+      const int64_t rows = std::min(kRows, shape.inputs - row);
+      for (int64_t i = 0; i < rows; ++i) {
+        simd::winograd::TransformKernels(block.data + (row + i) * kTaps * block.count, block.count,
+                                         &points[i * block.count], stride);
+      }
+      for (int point = 0; point < kPoints; ++point) {
+        packed.Set(point, {&points[point * stride], rows, block.count, block.count}, row, block.first);
+      }
+    }
+  });
   return packed;
 }
 
 class WinogradConv {
  public:
   WinogradConv(PrepareContext& ctx, const ConvShape& shape, const Tensor& w)
-      : weights_(ctx.cache().Get<simd::PackedMatrices>({&w}, "winograd", [&] { return PackWeights(w); })),
+      : weights_(
+            ctx.cache().Get<simd::PackedMatrices>({&w}, "winograd", [&] { return PackWeights(w, ctx.threads()); })),
         rows_(shape.window.axes[0]),
         cols_(shape.window.axes[1]),
         inputs_(shape.input.channels),

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <functional>
 
+#include "caffe2_lite/base/deferred_tensor.h"
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/operator/runtime.h"
 #include "operators/rewrites/match.h"
@@ -20,6 +21,28 @@ std::vector<double> FloatsOf(const Value& value) {
   const std::span<const float> floats = value.tensor()->values<float>();
   return {floats.begin(), floats.end()};
 }
+
+// Reads weights [groups, inputs, outputs, rest] times a scale [groups, outputs].
+struct ScaledReader {
+  void operator()(int64_t first, int64_t count, void* to) const {
+    ReadElements(w, first, count, to);
+    auto* value = static_cast<float*>(to);
+    for (int64_t at = first, end = first + count; at < end;) {
+      const int64_t row = at / rest / outputs;
+      const double* const factors = &scale[row / inputs * outputs];
+      for (int64_t output = at / rest % outputs; output < outputs && at < end; ++output) {
+        const int64_t stop = std::min(end, (row * outputs + output + 1) * rest);
+        for (; at < stop; ++at, ++value) *value = static_cast<float>(*value * factors[output]);
+      }
+    }
+  }
+
+  Tensor w;
+  std::vector<double> scale;
+  int64_t inputs;
+  int64_t outputs;
+  int64_t rest;
+};
 
 // A Conv, ConvTranspose, FC or FCTransposed whose weights and bias are constant and agree with each other.
 class Layer {
@@ -84,16 +107,8 @@ class Layer {
     const Tensor& w = *node_.input(1).tensor();
     const std::string_view factors(reinterpret_cast<const char*>(scale.data()), scale.size() * sizeof(double));
     return graph.runtime().cache.GetTensor({&w}, StrCat("scale", Shape{groups_, inputs_}, factors), [&] {
-      Tensor scaled = Tensor::Uninitialized(DType::kFloat32, w.shape());
       const int64_t rest = w.size() / (groups_ * inputs_ * outputs_);
-      const float* from = w.data<float>();
-      float* to = scaled.mutable_data<float>();
-      for (int64_t row = 0; row < groups_ * inputs_; ++row) {
-        for (const double factor : std::span(scale).subspan(row / inputs_ * outputs_, outputs_)) {
-          for (int64_t i = 0; i < rest; ++i) *to++ = static_cast<float>(*from++ * factor);
-        }
-      }
-      return scaled;
+      return DeferredTensor(DType::kFloat32, w.shape(), ScaledReader{w, scale, inputs_, outputs_, rest});
     });
   }
 

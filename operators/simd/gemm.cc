@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "caffe2_lite/base/memory.h"
+#include "caffe2_lite/base/packed_memory.h"
 #include "caffe2_lite/base/shape.h"
 #include "caffe2_lite/base/thread_pool.h"
 #include "operators/simd/transpose.h"
@@ -235,10 +236,13 @@ void Multiply(const Gemm& gemm, int threads) {
   });
 }
 
-void Pack(const MatrixView& matrix, float* to) {
+// Into panels of `rows` rows, from `first_row` on.
+void Pack(const MatrixView& matrix, float* panels, int64_t first_row, int64_t rows) {
+  static_assert(kPackedColumnGrain % kPanelCols == 0);
   for (int64_t col = 0; col < matrix.cols; col += kPanelCols) {
     const int64_t cols = std::min<int64_t>(kPanelCols, matrix.cols - col);
     const int64_t width = RoundUp(cols, kLanes);
+    float* const to = panels + col * rows + first_row * width;
     const float* from = matrix.data + col * matrix.col_stride;
     if (matrix.col_stride == 1) {
       for (int64_t k = 0; k < matrix.rows; ++k) {
@@ -250,7 +254,6 @@ void Pack(const MatrixView& matrix, float* to) {
       if (cols < width) std::fill_n(to, matrix.rows * width, 0);
       GatherColumns({from, matrix.rows, cols, matrix.row_stride, matrix.col_stride}, to, width);
     }
-    to += matrix.rows * width;
   }
 }
 
@@ -268,18 +271,18 @@ void Multiply(const Gemm& gemm, int threads) { HWY_DYNAMIC_DISPATCH(Multiply)(ge
 int64_t PackedSize(int64_t rows, int64_t cols) { return CheckedMul(rows, RoundUp(cols, kAlignment / sizeof(float))); }
 
 PackedMatrix Pack(const MatrixView& matrix, float* to) {
-  HWY_DYNAMIC_DISPATCH(Pack)(matrix, to);
+  HWY_DYNAMIC_DISPATCH(Pack)(matrix, to, 0, matrix.rows);
   return {to, matrix.rows, matrix.cols};
 }
 
 PackedMatrices::PackedMatrices(int64_t count, int64_t rows, int64_t cols)
-    : data_(
-          std::static_pointer_cast<float>(AllocateHost(ByteSize(DType::kFloat32, {{count, PackedSize(rows, cols)}})))),
+    : data_(std::static_pointer_cast<float>(
+          AllocatePacked(ByteSize(DType::kFloat32, {{count, PackedSize(rows, cols)}})))),
       rows_(rows),
       cols_(cols) {}
 
-void PackedMatrices::Set(int64_t index, const MatrixView& matrix) {
-  Pack(matrix, data_.get() + index * PackedSize(rows_, cols_));
+void PackedMatrices::Set(int64_t index, const MatrixView& part, int64_t row, int64_t col) {
+  HWY_DYNAMIC_DISPATCH(Pack)(part, data_.get() + index * PackedSize(rows_, cols_) + col * rows_, row, rows_);
 }
 
 }  // namespace caffe2_lite::simd

@@ -33,12 +33,17 @@ int64_t PackedSize(int64_t rows, int64_t cols);
 // `to` has PackedSize floats and is aligned to kAlignment.
 PackedMatrix Pack(const MatrixView& matrix, float* to);
 
+// A multiple of the width of a panel on every instruction set.
+constexpr int64_t kPackedColumnGrain = 64;
+
 // Packed matrices of one size, in memory of their own.
 class PackedMatrices {
  public:
   PackedMatrices(int64_t count, int64_t rows, int64_t cols);
 
-  void Set(int64_t index, const MatrixView& matrix);
+  // Sets the part of a matrix that begins at this row and column. Its columns must begin at a multiple of
+  // kPackedColumnGrain, and end at one or with the matrix.
+  void Set(int64_t index, const MatrixView& part, int64_t row = 0, int64_t col = 0);
   PackedMatrix operator[](int64_t index) const {
     return {data_.get() + index * PackedSize(rows_, cols_), rows_, cols_};
   }

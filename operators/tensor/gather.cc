@@ -1,6 +1,8 @@
 // Gather, GatherElements and GatherND.
 #include <algorithm>
+#include <cstring>
 
+#include "caffe2_lite/base/deferred_tensor.h"
 #include "caffe2_lite/base/thread_pool.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/bytes.h"
@@ -9,6 +11,33 @@
 
 namespace caffe2_lite {
 namespace {
+
+// A shorter slice is not worth a call to memcpy.
+constexpr int64_t kShortestStoredRow = 64;
+
+// Copies slices out of the data, from `block` bytes into it on. An embedding table is read where it lies in its file,
+// so only the rows that are looked up come into memory.
+class SliceCopier {
+ public:
+  SliceCopier(PrepareContext& ctx, int64_t length)
+      : gather_(SelectGather(ctx.Input(0).dtype)), length_(length), width_(WidthOf(ctx.Input(0).dtype)) {
+    if (ctx.Constant(0) != nullptr && length_ * width_ >= kShortestStoredRow) stored_ = StoredBytes(*ctx.Constant(0));
+    if (stored_ != nullptr) ctx.Absorb(0);
+  }
+
+  void operator()(const RunContext& run, int64_t block, const int64_t* offsets, int64_t count, void* to) const {
+    if (stored_ == nullptr) return gather_(AddBytes(run.In(0), block), offsets, count, length_, to);
+    const int64_t bytes = length_ * width_;
+    for (int64_t i = 0; i < count; ++i)
+      std::memcpy(AddBytes(to, i * bytes), stored_ + block + offsets[i] * width_, bytes);
+  }
+
+ private:
+  GatherFn gather_;
+  int64_t length_;
+  int64_t width_;
+  const std::byte* stored_ = nullptr;
+};
 
 // Gathers the same selection at each position of the data's first `outer_rank` axes.
 Kernel PrepareGather(PrepareContext& ctx, const Selection& selection, int outer_rank = 0) {
@@ -21,7 +50,7 @@ Kernel PrepareGather(PrepareContext& ctx, const Selection& selection, int outer_
 
   const int64_t width = WidthOf(data.dtype);
   const int64_t block_bytes = data.size() / NumElements(outer) * width;
-  return [=, slices = NumElements(outer) * selection.count, gather = SelectGather(data.dtype),
+  return [=, slices = NumElements(outer) * selection.count, copy = SliceCopier(ctx, selection.slice_length),
           scratch = ctx.ReserveScratch<int64_t>(selection.count)](const RunContext& run) {
     auto* const offsets = run.Scratch<int64_t>(scratch);
     selection.locate(run.In(1), offsets);
@@ -30,8 +59,7 @@ Kernel PrepareGather(PrepareContext& ctx, const Selection& selection, int outer_
       for (int64_t block = begin / selection.count; begin < end; ++block) {
         const int64_t first = begin - block * selection.count;
         const int64_t count = std::min(selection.count - first, end - begin);
-        gather(AddBytes(run.In(0), block * block_bytes), offsets + first, count, length,
-               AddBytes(run.Out(0), begin * length * width));
+        copy(run, block * block_bytes, offsets + first, count, AddBytes(run.Out(0), begin * length * width));
         begin += count;
       }
     });

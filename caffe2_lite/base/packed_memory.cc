@@ -1,0 +1,65 @@
+#include "caffe2_lite/base/packed_memory.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <mutex>
+
+#include "caffe2_lite/base/check.h"
+#include "caffe2_lite/base/memory.h"
+
+namespace caffe2_lite {
+namespace {
+
+constexpr size_t kHugePage = size_t{2} << 20;
+// Only address space: a page costs memory once it is written.
+constexpr size_t kRegion = 64 * kHugePage;
+// A model of only smaller matrices is not worth a huge page.
+constexpr size_t kSmallestBlock = size_t{64} << 10;
+
+size_t RoundUpTo(size_t bytes, size_t unit) { return (bytes + unit - 1) / unit * unit; }
+
+// Cuts whole pages off a region of address space. Each block is unmapped on its own, so there is no free list, and a
+// block that lives on holds no memory but its own.
+class Region {
+ public:
+  std::byte* Take(size_t bytes) {
+    const std::scoped_lock lock(mutex_);
+    if (bytes > left_) Renew(std::max(kRegion, RoundUpTo(bytes, kHugePage)));
+    left_ -= bytes;
+    next_ += bytes;
+    return next_ - bytes;
+  }
+
+ private:
+  void Renew(size_t bytes) {
+    void* const start = mmap(nullptr, bytes + kHugePage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    C2L_CHECK(start != MAP_FAILED, "out of memory while allocating ", bytes, " bytes");
+    if (left_ > 0) munmap(next_, left_);
+    const auto address = reinterpret_cast<uintptr_t>(start);
+    const size_t skipped = RoundUpTo(address, kHugePage) - address;
+    if (skipped > 0) munmap(start, skipped);
+    next_ = static_cast<std::byte*>(start) + skipped;
+    left_ = bytes + kHugePage - skipped;
+#ifdef MADV_HUGEPAGE
+    madvise(next_, left_, MADV_HUGEPAGE);
+#endif
+  }
+
+  std::mutex mutex_;
+  std::byte* next_ = nullptr;
+  size_t left_ = 0;
+};
+
+}  // namespace
+
+std::shared_ptr<void> AllocatePacked(size_t bytes) {
+  if (bytes < kSmallestBlock || bytes > MemoryLimit()) return AllocateHost(bytes);
+  static Region region;
+  const size_t pages = RoundUpTo(bytes, sysconf(_SC_PAGESIZE));
+  return {region.Take(pages), [pages](void* block) { munmap(block, pages); }};
+}
+
+}  // namespace caffe2_lite

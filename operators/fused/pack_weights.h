@@ -1,0 +1,38 @@
+// Packs float32 weights a block at a time, so that neither they nor any step on the way is ever in memory as a whole.
+#pragma once
+
+#include <cstdint>
+
+#include "caffe2_lite/base/function_ref.h"
+#include "caffe2_lite/tensor.h"
+#include "operators/simd/gemm.h"
+
+namespace caffe2_lite {
+
+// The sizes of a layer's weights. `outputs` and `inputs` are those of one group.
+struct WeightShape {
+  int64_t outputs;
+  int64_t inputs;
+  int64_t taps = 1;
+  int64_t groups = 1;
+};
+
+// From [group, output, input, tap], as FC and Conv store them, to a matrix [tap * input, output] for each group.
+simd::PackedMatrices PackOutputsFirst(const Tensor& w, const WeightShape& shape, int threads);
+
+// From [input, output, tap], as FCTransposed and ConvTranspose store them, to a matrix [input, tap * output].
+simd::PackedMatrices PackInputsFirst(const Tensor& w, const WeightShape& shape, int threads);
+
+// The weights of some neighbouring outputs of one group, as [input, tap, output].
+struct OutputBlock {
+  const float* data;
+  int64_t group;
+  int64_t first;  // A multiple of simd::kPackedColumnGrain.
+  int64_t count;
+};
+
+// For other packings of [group, output, input, tap]. Calls `body` on up to `threads` threads.
+void ForEachOutputBlock(const Tensor& w, const WeightShape& shape, int threads,
+                        FunctionRef<void(const OutputBlock&)> body);
+
+}  // namespace caffe2_lite

@@ -8,6 +8,7 @@ import argparse
 import warnings
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import torch
 import torchvision.models as vision
@@ -119,8 +120,11 @@ SUITE: dict[str, Callable[[], Example]] = {
 }
 
 
-def export_case(model: nn.Module, arguments: tuple[Tensor, ...], case: Path) -> None:
-    """Writes the model, and then its one data set. The inputs are named x0, x1, ... and the outputs y0, y1, ..."""
+def export_case(model: nn.Module, arguments: tuple[Tensor, ...], case: Path, **options: Any) -> None:
+    """Writes the model, and then its one data set. The inputs are named x0, x1, ... and the outputs y0, y1, ...
+
+    `options` are those of torch.onnx.export.
+    """
     with torch.no_grad():
         results = model.eval()(*arguments)
     inputs = {f"x{i}": tensor.numpy() for i, tensor in enumerate(arguments)}
@@ -131,10 +135,9 @@ def export_case(model: nn.Module, arguments: tuple[Tensor, ...], case: Path) -> 
             model,
             arguments,
             case / "model.onnx",
-            dynamo=False,
-            opset_version=17,
             input_names=list(inputs),
             output_names=list(outputs),
+            **{"dynamo": False, "opset_version": 17, **options},
         )
     write_data_set(case, 0, inputs, outputs)
 

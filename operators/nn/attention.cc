@@ -1,5 +1,5 @@
-// Scaled dot-product attention. The query heads that share keys are the rows of one matrix, which goes through the two
-// products a block at a time, and a block skips the keys that none of its rows may see.
+// Scaled dot-product attention. The tuned path is TiledAttention. On the plain one, the query heads that share keys are
+// the rows of one matrix, which goes through the two products a block at a time.
 #include <algorithm>
 #include <cmath>
 #include <limits>
@@ -13,8 +13,7 @@
 #include "operators/nn/heads.h"
 #include "operators/nn/product.h"
 #include "operators/nn/softmax.h"
-#include "operators/simd/activation.h"
-#include "operators/simd/normalize.h"
+#include "operators/nn/tiled_attention.h"
 
 namespace caffe2_lite {
 namespace {
@@ -32,11 +31,12 @@ constexpr double kMinParallelWork = 1 << 17;
 template <class T>
 constexpr T kHidden = -std::numeric_limits<T>::infinity();
 
-// The past and the new keys, or values, as one dense [batch, heads, steps, size].
+// The past and the new keys, or values, as one [batch, heads, steps, size].
 class Cache {
  public:
-  Cache(PrepareContext& ctx, Input input, const Heads& fresh, Input past, Output present)
-      : input_(input), past_(past), present_(present) {
+  // Unless it must be `dense`, it may be the new ones where they lie.
+  Cache(PrepareContext& ctx, Input input, const Heads& fresh, Input past, Output present, bool dense)
+      : input_(input), past_(past), present_(present), heads_(fresh) {
     const DType dtype = ctx.InputLike(input, kQuery).dtype;
     Shape shape = fresh.UnpackedShape();
     Shape past_shape = {fresh.batch, fresh.heads, 0, fresh.size};
@@ -48,13 +48,15 @@ class Cache {
     past_steps_ = past_shape[2];
     shape[2] = CheckedAdd(past_steps_, fresh.steps);
     ctx.SetOutput(present, dtype, shape);
-    if (past_steps_ == 0 && !fresh.packed && !ctx.HasOutput(present)) return;
+    if (past_steps_ == 0 && !(dense && fresh.packed) && !ctx.HasOutput(present)) return;
+    heads_ = {shape[0], shape[1], shape[2], shape[3], false};
     if (!ctx.HasOutput(present)) scratch_ = ctx.ReserveScratch<std::byte>(static_cast<int64_t>(ByteSize(dtype, shape)));
     copy_past_.emplace(dtype, past_shape, View{StridesOf(past_shape)}, View{StridesOf(shape)});
     copy_fresh_.emplace(dtype, fresh.UnpackedShape(), View{fresh.Strides()},
                         View{StridesOf(shape), past_steps_ * fresh.size});
   }
 
+  const Heads& heads() const { return heads_; }
   int64_t past_steps() const { return past_steps_; }
 
   const void* Join(const RunContext& run) const {
@@ -69,6 +71,7 @@ class Cache {
   Input input_;
   Input past_;
   Output present_;
+  Heads heads_;
   int64_t past_steps_;
   std::optional<size_t> scratch_;
   std::optional<StridedCopy> copy_past_;
@@ -91,6 +94,7 @@ class Bias {
       scratch_ = ctx.ReserveScratch<std::byte>(static_cast<int64_t>(ByteSize(dtype, mask_.shape)));
   }
 
+  const Shape& shape() const { return mask_.shape; }
   int64_t columns() const { return columns_; }
 
   // Null if there is no mask.
@@ -133,43 +137,97 @@ struct Options {
   bool causal;
   Stage shown = Stage::kProduct;
   bool wide_softmax = false;
+  bool y_steps_first = false;
 };
 
+// What both kernels start from.
+struct Problem {
+  Problem(PrepareContext& ctx, const Options& options, const Heads& q, const Heads& k, const Heads& v, bool dense)
+      : options(options),
+        q(q),
+        y{q.batch, q.heads, q.steps, v.size, options.y_steps_first || ctx.Input(kQuery).rank() == 3},
+        keys(ctx, kKey, k, kPastKey, kPresentKey, dense),
+        values(ctx, kValue, v, kPastValue, kPresentValue, dense),
+        total(keys.heads().steps),
+        bias(ctx, {q.batch, q.heads, q.steps, total}) {
+    C2L_CHECK(keys.past_steps() == values.past_steps(), "past_key has ", keys.past_steps(),
+              " steps but past_value has ", values.past_steps());
+    ctx.SetOutput(kY, ctx.Input(kQuery).dtype,
+                  options.y_steps_first ? Shape{y.batch, y.steps, y.heads, y.size} : y.StoredShape());
+    ctx.SetOutput(kScores, ctx.Input(kQuery).dtype, {q.batch, q.heads, q.steps, total});
+  }
+
+  template <class T>
+  T Scale() const {
+    return options.scale ? *options.scale : 1 / std::sqrt(static_cast<T>(std::max<int64_t>(q.size, 1)));
+  }
+
+  // The number of keys, from the first, that are not hidden by their position.
+  int64_t Visible(const RunContext& run, int64_t sample, int64_t step) const {
+    const int64_t length = run.In(kLengths) != nullptr ? run.In<int64_t>(kLengths)[sample] : total;
+    C2L_CHECK(length >= 0 && length <= total, "nonpad_kv_seqlen holds ", length, " but there are ", total, " keys");
+    return std::min({length, bias.columns(), options.causal ? keys.past_steps() + step + 1 : total});
+  }
+
+  Options options;
+  Heads q;
+  Heads y;
+  Cache keys;
+  Cache values;
+  int64_t total;  // The number of keys, past and new.
+  Bias bias;
+};
+
+// The first `steps` of each head, with each head repeated to make `count`.
+StridedLayout LayoutOf(const Heads& heads, int64_t count, int64_t steps) {
+  const Shape strides = heads.Strides();
+  return StridedLayout::WithStrides({heads.batch, heads.heads, count / heads.heads, steps, heads.size},
+                                    Shape{strides[0], strides[1], 0, strides[2], 1})
+      .Reshaped({heads.batch, count, steps, heads.size});
+}
+
+// Y must not be empty.
+Kernel PrepareTiled(PrepareContext& ctx, const Problem& p) {
+  const int64_t samples = ctx.HasInput(kLengths) ? p.q.batch : 1;
+  const int64_t steps = p.options.causal ? p.q.steps : 1;
+  const TiledAttention::Layouts layouts = {.q = LayoutOf(p.q, p.q.heads, p.q.steps),
+                                           .k = LayoutOf(p.keys.heads(), p.q.heads, p.bias.columns()),
+                                           .v = LayoutOf(p.values.heads(), p.q.heads, p.bias.columns()),
+                                           .y = LayoutOf(p.y, p.q.heads, p.q.steps),
+                                           .mask = p.bias.shape(),
+                                           .limits = {samples, 1, steps, 1}};
+  const simd::Weighting weighting = {
+      .scale = p.Scale<float>(), .softcap = p.options.softcap, .zeros = simd::Weighting::Zeros::kIfAllHidden};
+  return [p, samples, steps, attend = TiledAttention(ctx, layouts, weighting),
+          scratch = ctx.ReserveScratch<int64_t>(samples * steps)](const RunContext& run) {
+    auto* const limits = run.Scratch<int64_t>(scratch);
+    for (int64_t i = 0; i < samples * steps; ++i) limits[i] = p.Visible(run, i / steps, i % steps);
+    attend(run, {run.In<float>(kQuery), static_cast<const float*>(p.keys.Join(run)),
+                 static_cast<const float*>(p.values.Join(run)), run.Out<float>(kY), p.bias.Load<float>(run), limits});
+  };
+}
+
 template <class T>
-class AttentionKernel {
+class PlainKernel {
  public:
-  AttentionKernel(PrepareContext& ctx, const Options& options, const Heads& q, const Heads& k, const Heads& v)
-      : options_(options),
-        tuned_(ctx.tuned()),
-        q_(q),
-        y_{q.batch, q.heads, q.steps, v.size, q.packed},
-        kv_heads_(k.heads),
-        keys_(ctx, kKey, k, kPastKey, kPresentKey),
-        values_(ctx, kValue, v, kPastValue, kPresentValue),
-        total_(keys_.past_steps() + k.steps),
-        bias_(ctx, {q.batch, q.heads, q.steps, total_}),
-        scale_(options.scale ? *options.scale : 1 / std::sqrt(static_cast<T>(std::max<int64_t>(q.size, 1)))),
-        group_rows_(q.heads / k.heads * q.steps) {
-    C2L_CHECK(keys_.past_steps() == values_.past_steps(), "past_key has ", keys_.past_steps(),
-              " steps but past_value has ", values_.past_steps());
-    ctx.SetOutput(kY, DTypeOf<T>(), y_.StoredShape());
-    ctx.SetOutput(kScores, DTypeOf<T>(), {q.batch, q.heads, q.steps, total_});
-    const double work = static_cast<double>(ctx.Output(kY).size()) * static_cast<double>(total_);
+  PlainKernel(PrepareContext& ctx, const Problem& problem)
+      : p_(problem), tuned_(ctx.tuned()), group_rows_(p_.q.heads / p_.keys.heads().heads * p_.q.steps) {
+    const double work = static_cast<double>(ctx.Output(kY).size()) * static_cast<double>(p_.total);
     workers_ = work >= kMinParallelWork ? ctx.threads() : 1;
     const int64_t rows = std::min(kBlockRows, group_rows_);
-    const int64_t packing = std::max(Scoring(rows, total_).ScratchBytes(), Mixing(rows, total_).ScratchBytes());
+    const int64_t packing = std::max(Scoring(rows, p_.total).ScratchBytes(), Mixing(rows, p_.total).ScratchBytes());
     for (int worker = 0; worker < workers_; ++worker) {
-      scratch_.push_back({ctx.ReserveScratch<T>(CheckedMul(rows, std::max(q.size, v.size))),
-                          ctx.ReserveScratch<T>(CheckedMul(rows, total_)), ctx.ReserveScratch<T>(total_),
+      scratch_.push_back({ctx.ReserveScratch<T>(CheckedMul(rows, std::max(p_.q.size, p_.y.size))),
+                          ctx.ReserveScratch<T>(CheckedMul(rows, p_.total)), ctx.ReserveScratch<T>(p_.total),
                           ctx.ReserveScratch<std::byte>(packing)});
     }
   }
 
   void operator()(const RunContext& run) const {
-    const Operands operands = {static_cast<const T*>(keys_.Join(run)), static_cast<const T*>(values_.Join(run)),
-                               bias_.Load<T>(run)};
+    const Operands operands = {static_cast<const T*>(p_.keys.Join(run)), static_cast<const T*>(p_.values.Join(run)),
+                               p_.bias.Load<T>(run)};
     const int64_t blocks = CeilDiv(group_rows_, kBlockRows);
-    ParallelFor(workers_, q_.batch * kv_heads_ * blocks, [&](int64_t task, int worker) {
+    ParallelFor(workers_, p_.q.batch * p_.keys.heads().heads * blocks, [&](int64_t task, int worker) {
       const int64_t first = task % blocks * kBlockRows;
       Attend(run, operands, task / blocks, first, std::min(kBlockRows, group_rows_ - first), scratch_[worker]);
     });
@@ -195,17 +253,14 @@ class AttentionKernel {
     int64_t step;
   };
 
-  Product Scoring(int64_t rows, int64_t keys) const { return {DTypeOf<T>(), tuned_, rows, keys, q_.size, false, true}; }
-  Product Mixing(int64_t rows, int64_t keys) const { return {DTypeOf<T>(), tuned_, rows, y_.size, keys}; }
+  Product Scoring(int64_t rows, int64_t keys) const {
+    return {DTypeOf<T>(), tuned_, rows, keys, p_.q.size, false, true};
+  }
+  Product Mixing(int64_t rows, int64_t keys) const { return {DTypeOf<T>(), tuned_, rows, p_.y.size, keys}; }
 
   // `row` counts [batch, heads, steps].
-  Query QueryAt(int64_t row) const { return {row / q_.steps / q_.heads, row / q_.steps % q_.heads, row % q_.steps}; }
-
-  // The number of keys, from the first, that are not hidden by their position.
-  int64_t Visible(const RunContext& run, const Query& query) const {
-    const int64_t length = run.In(kLengths) != nullptr ? run.In<int64_t>(kLengths)[query.sample] : total_;
-    C2L_CHECK(length >= 0 && length <= total_, "nonpad_kv_seqlen holds ", length, " but there are ", total_, " keys");
-    return std::min({length, bias_.columns(), options_.causal ? keys_.past_steps() + query.step + 1 : total_});
+  Query QueryAt(int64_t row) const {
+    return {row / p_.q.steps / p_.q.heads, row / p_.q.steps % p_.q.heads, row % p_.q.steps};
   }
 
   // `group` counts [batch, key heads].
@@ -214,45 +269,38 @@ class AttentionKernel {
     T* const rows = run.Scratch<T>(at.rows);
     T* const scores = run.Scratch<T>(at.scores);
     first += group * group_rows_;
-    int64_t keys = run.Out(kScores) != nullptr ? total_ : 0;
+    int64_t keys = run.Out(kScores) != nullptr ? p_.total : 0;
     for (int64_t i = 0; i < count; ++i) {
       const Query query = QueryAt(first + i);
-      std::copy_n(run.In<T>(kQuery) + q_.Offset(query.sample, query.head, query.step), q_.size, rows + i * q_.size);
-      keys = std::max(keys, Visible(run, query));
+      std::copy_n(run.In<T>(kQuery) + p_.q.Offset(query.sample, query.head, query.step), p_.q.size,
+                  rows + i * p_.q.size);
+      keys = std::max(keys, p_.Visible(run, query.sample, query.step));
     }
-    Scoring(count, keys)(rows, in.keys + group * total_ * q_.size, scores, run.Scratch<std::byte>(at.packing), 1);
+    Scoring(count, keys)(rows, in.keys + group * p_.total * p_.q.size, scores, run.Scratch<std::byte>(at.packing), 1);
     for (int64_t i = 0; i < count; ++i) {
       const Query query = QueryAt(first + i);
-      const T* const bias = bias_.Row(in.bias, query.sample, query.head, query.step, run.Scratch<T>(at.bias));
-      T* const shown = run.Out(kScores) != nullptr ? run.Out<T>(kScores) + (first + i) * total_ : nullptr;
-      Weigh({scores + i * keys, static_cast<size_t>(keys)}, bias, Visible(run, query), shown);
+      const T* const bias = p_.bias.Row(in.bias, query.sample, query.head, query.step, run.Scratch<T>(at.bias));
+      T* const shown = run.Out(kScores) != nullptr ? run.Out<T>(kScores) + (first + i) * p_.total : nullptr;
+      Weigh({scores + i * keys, static_cast<size_t>(keys)}, bias, p_.Visible(run, query.sample, query.step), shown);
     }
-    Mixing(count, keys)(scores, in.values + group * total_ * y_.size, rows, run.Scratch<std::byte>(at.packing), 1);
+    Mixing(count, keys)(scores, in.values + group * p_.total * p_.y.size, rows, run.Scratch<std::byte>(at.packing), 1);
     for (int64_t i = 0; i < count; ++i) {
       const Query query = QueryAt(first + i);
-      std::copy_n(rows + i * y_.size, y_.size, run.Out<T>(kY) + y_.Offset(query.sample, query.head, query.step));
+      std::copy_n(rows + i * p_.y.size, p_.y.size, run.Out<T>(kY) + p_.y.Offset(query.sample, query.head, query.step));
     }
   }
 
   // Turns one query's products into weights. A query that sees no key gets zeros. `bias` and `shown` may be null.
   void Weigh(std::span<T> row, const T* bias, int64_t visible, T* shown) const {
     if (bias != nullptr && std::all_of(bias, bias + visible, [](T value) { return value == kHidden<T>; })) visible = 0;
-    if constexpr (std::is_same_v<T, float>) {
-      if (tuned_ && shown == nullptr && !options_.wide_softmax) {
-        const float cap = options_.softcap;
-        if (cap > 0)
-          simd::Activate({Activation::Kind::kScaledTanh, cap, scale_ / cap}, row.data(), row.data(), visible);
-        simd::MaskedSoftmax(row.data(), cap > 0 ? 1 : scale_, bias, row.data(), visible);
-        return std::fill(row.begin() + visible, row.end(), 0);
-      }
-    }
     const auto reach = [&](Stage stage) {
-      if (shown != nullptr && stage == options_.shown) std::ranges::copy(row, shown);
+      if (shown != nullptr && stage == p_.options.shown) std::ranges::copy(row, shown);
     };
-    for (T& score : row) score *= scale_;
+    const T scale = p_.Scale<T>();
+    for (T& score : row) score *= scale;
     reach(Stage::kProduct);
-    if (options_.softcap > 0) {
-      for (T& score : row) score = options_.softcap * std::tanh(score / options_.softcap);
+    if (p_.options.softcap > 0) {
+      for (T& score : row) score = p_.options.softcap * std::tanh(score / p_.options.softcap);
     }
     reach(Stage::kSoftcap);
     for (int64_t i = 0; i < std::ssize(row); ++i)
@@ -263,16 +311,8 @@ class AttentionKernel {
     reach(Stage::kSoftmax);
   }
 
-  Options options_;
+  Problem p_;
   bool tuned_;
-  Heads q_;
-  Heads y_;
-  int64_t kv_heads_;
-  Cache keys_;
-  Cache values_;
-  int64_t total_;  // The number of keys, past and new.
-  Bias bias_;
-  T scale_;
   int64_t group_rows_;
   int workers_ = 1;
   std::vector<Scratch> scratch_;  // For each worker.
@@ -280,7 +320,8 @@ class AttentionKernel {
 
 class Attention final : public Operator {
  public:
-  explicit Attention(const Args& args)
+  // Only the internal form has the arguments that put the steps of an operand of rank 4 before its heads.
+  Attention(const Args& args, bool is_internal)
       : options_{args.Int("q_num_heads", 0),
                  args.Int("kv_num_heads", 0),
                  {},
@@ -292,13 +333,16 @@ class Attention final : public Operator {
     options_.shown = static_cast<Stage>(mode);
     // The plain softmax is float64, and the tuned one is as good as any narrower type.
     options_.wide_softmax = TypeArgument(args, "softmax_precision", kRealTypes) == DType::kFloat64;
+    if (!is_internal) return;
+    steps_first_ = args.Ints("steps_first");
+    options_.y_steps_first = args.Bool("y_steps_first", false);
   }
 
   Kernel Prepare(PrepareContext& ctx) const override {
     const DType dtype = ctx.Input(kQuery, FloatTypes::kSet).dtype;
-    const Heads q = Heads::Of(ctx, kQuery, options_.q_heads, "q_num_heads");
-    const Heads k = Heads::Of(ctx, kKey, options_.kv_heads, "kv_num_heads");
-    const Heads v = Heads::Of(ctx, kValue, options_.kv_heads, "kv_num_heads");
+    const Heads q = HeadsOf(ctx, kQuery);
+    const Heads k = HeadsOf(ctx, kKey);
+    const Heads v = HeadsOf(ctx, kValue);
     C2L_CHECK(k.heads > 0 && q.heads % k.heads == 0, "Q's ", q.heads, " heads do not divide among K's ", k.heads);
     C2L_CHECK(k.batch == q.batch && k.size == q.size, "Q has heads of shape ", q.UnpackedShape(), " but K has ",
               k.UnpackedShape(), ", with another batch or head size");
@@ -307,20 +351,35 @@ class Attention final : public Operator {
     C2L_CHECK(ctx.HasInput(kPastKey) == ctx.HasInput(kPastValue), "past_key and past_value must be given together");
     C2L_CHECK(!ctx.HasInput(kLengths) || ctx.Input(kLengths, {DType::kInt64}).shape == Shape{q.batch},
               "nonpad_kv_seqlen must have shape ", Shape{q.batch});
-    return FloatTypes::Dispatch(dtype, [&]<class T>() -> Kernel { return AttentionKernel<T>(ctx, options_, q, k, v); });
+    const bool tiled = ctx.tuned() && dtype == DType::kFloat32 && !ctx.HasOutput(kScores) && !options_.wide_softmax &&
+                       ctx.Input(kQuery).size() > 0 && v.size > 0;
+    const Problem problem(ctx, options_, q, k, v, /*dense=*/!tiled);
+    if (tiled) return PrepareTiled(ctx, problem);
+    return FloatTypes::Dispatch(dtype, [&]<class T>() -> Kernel { return PlainKernel<T>(ctx, problem); });
   }
 
  private:
+  Heads HeadsOf(const PrepareContext& ctx, Input input) const {
+    const bool steps_first = std::ranges::count(steps_first_, input) > 0;
+    return input == kQuery ? Heads::Of(ctx, input, options_.q_heads, "q_num_heads", steps_first)
+                           : Heads::Of(ctx, input, options_.kv_heads, "kv_num_heads", steps_first);
+  }
+
   Options options_;
+  Shape steps_first_;  // Inputs.
 };
 
 }  // namespace
 
 void RegisterScaledAttention(Registry& registry) {
-  registry.Add<Attention>("Attention")
-      .Inputs({"Q", "K", "V", "attn_mask?", "past_key?", "past_value?", "nonpad_kv_seqlen?"})
-      .Outputs({"Y", "present_key?", "present_value?", "qk_matmul_output?"})
-      .WidensHalves(4);
+  const auto add = [&](const char* type, bool is_internal) -> Schema& {
+    return registry.Add<Attention>(type, is_internal)
+        .Inputs({"Q", "K", "V", "attn_mask?", "past_key?", "past_value?", "nonpad_kv_seqlen?"})
+        .Outputs({"Y", "present_key?", "present_value?", "qk_matmul_output?"})
+        .WidensHalves(4);
+  };
+  add("Attention", false);
+  add("StepsFirstAttention", true).Internal();
 }
 
 }  // namespace caffe2_lite

@@ -9,13 +9,17 @@ namespace caffe2_lite {
 
 // A tensor seen as [batch, heads, steps, size]. It is either that, or packed as [batch, steps, heads * size].
 struct Heads {
-  // `count` is the number of heads, which may be 0 if the input has an axis for them. `argument` is its name.
-  static Heads Of(const PrepareContext& ctx, int input, int64_t count, std::string_view argument) {
+  // `count` is the number of heads, which may be 0 if the input has an axis for them. `argument` is its name. With
+  // `steps_first` the input is [batch, steps, heads, size], which is as good as packed.
+  static Heads Of(const PrepareContext& ctx, int input, int64_t count, std::string_view argument,
+                  bool steps_first = false) {
     const Shape& shape = ctx.Input(input).shape;
     const std::string name = ctx.InputName(input);
+    C2L_CHECK(!steps_first || shape.size() == 4, name, " has shape ", shape, " but must have rank 4");
     if (shape.size() == 4) {
-      C2L_CHECK(count == 0 || count == shape[1], name, " has ", shape[1], " heads but ", argument, " is ", count);
-      return {shape[0], shape[1], shape[2], shape[3], false};
+      const int64_t heads = shape[steps_first ? 2 : 1];
+      C2L_CHECK(count == 0 || count == heads, name, " has ", heads, " heads but ", argument, " is ", count);
+      return {shape[0], heads, shape[steps_first ? 1 : 2], shape[3], steps_first};
     }
     C2L_CHECK(shape.size() == 3, name, " has shape ", shape, " but must have rank 3 or 4");
     C2L_CHECK(count > 0 && shape[2] % count == 0, name, " has shape ", shape, ", so ", argument, " must divide ",

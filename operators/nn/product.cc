@@ -7,15 +7,36 @@
 #include <mutex>
 
 #include "caffe2_lite/base/shape.h"
+#include "caffe2_lite/base/thread_pool.h"
+#include "operators/common/strided_loop.h"
 #include "operators/simd/gemm.h"
+#include "operators/simd/thin_product.h"
 
 namespace caffe2_lite {
 namespace {
 
-bool IsPacked(const Product& p) { return p.tuned && p.dtype == DType::kFloat32; }
+// A thread's share of a row of b: whole vectors, and enough cache lines for the hardware to fetch ahead.
+constexpr int64_t kMinThinColumns = 256;
+
+bool IsThin(const Product& p) { return p.m <= simd::kMaxThinRows && !p.trans_a; }
+bool IsPacked(const Product& p) { return p.tuned && p.dtype == DType::kFloat32 && !IsThin(p); }
+
+simd::MatrixView ViewOfB(const Product& p, const float* b) {
+  return {b, p.k, p.n, p.trans_b ? 1 : p.n, p.trans_b ? p.k : 1};
+}
+
+void MultiplyThin(const Product& p, const float* a, const float* b, float* c, int threads) {
+  const int64_t grain = RoundUp(kElementsPerTask / p.k + 1, kMinThinColumns);
+  ParallelForRanges(threads, p.n, grain, [&](int64_t begin, int64_t end) {
+    simd::MatrixView part = ViewOfB(p, b);
+    part.data += begin * part.col_stride;
+    part.cols = end - begin;
+    simd::MultiplyThin({a, p.m, p.k, p.k}, part, c + begin, p.n);
+  });
+}
 
 void MultiplyPacked(const Product& p, const float* a, const float* b, float* c, float* scratch, int threads) {
-  const simd::PackedMatrix packed = simd::Pack({b, p.k, p.n, p.trans_b ? 1 : p.n, p.trans_b ? p.k : 1}, scratch);
+  const simd::PackedMatrix packed = simd::Pack(ViewOfB(p, b), scratch);
   if (p.trans_a) {
     float* const upright = scratch + simd::PackedSize(p.k, p.n);
     for (int64_t i = 0; i < p.m; ++i) {
@@ -71,6 +92,8 @@ void Product::operator()(const void* a, const void* b, void* c, std::byte* scrat
         std::fill_n(result, m * n, 0);
       } else if constexpr (std::is_same_v<T, double>) {
         MultiplyWithBlas(*this, left, right, result, cblas_dgemm);
+      } else if (tuned && IsThin(*this)) {
+        MultiplyThin(*this, left, right, result, threads);
       } else if (tuned) {
         MultiplyPacked(*this, left, right, result, reinterpret_cast<float*>(scratch), threads);
       } else {

@@ -1,57 +1,137 @@
-// Softmax(Q * K * scale + mask) * V becomes one operator, which reads and writes through the transposes around it.
+// Softmax(Q * K * scale + mask) * V becomes one operator, which reads and writes through the views around it.
+#include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "caffe2_lite/operator/registry.h"
 #include "operators/rewrites/match.h"
+#include "operators/rewrites/view_chain.h"
+#include "operators/simd/attention.h"
 
 namespace caffe2_lite {
 namespace {
 
+constexpr int kMask = 3;
+constexpr int kFirstLayout = 4;
+// More operators than any model has between the product and the softmax. It bounds the search.
+constexpr int kMaxScoreSteps = 5;
+
+// An Add to the scores, or a Where that puts `fill` in the place of some.
+struct Masking {
+  const Node* node;
+  int scores_input;
+  std::optional<float> fill = {};
+};
+
 struct Scores {
   const Node* product;
   float scale = 1;
-  Value* mask = nullptr;
+  std::vector<Masking> masks = {};  // In the order in which they apply.
 };
 
-std::optional<Scores> AsScaledProduct(const Value& value, const Node& reader) {
-  if (value.producer == nullptr || !value.IsPrivateTo(reader)) return {};
-  if (value.ProducedBy("BatchMatMul") != nullptr) return {{value.producer}};
-  const std::optional<WithScalar> scaled = AsScaling(*value.producer);
-  const Node* product = scaled ? PrivateProducer(*scaled->operand, "BatchMatMul", *value.producer) : nullptr;
-  return product != nullptr ? std::optional(Scores{product, scaled->scalar}) : std::nullopt;
+std::optional<Masking> AsMasking(const Node& node, int input) {
+  if (node.type() == "Add") return Masking{&node, input};
+  if (node.type() != "Where" || input == 0) return {};
+  const std::optional<float> fill = ScalarBeside(node.input(3 - input), node.input(input));
+  return fill && *fill < 0 ? std::optional(Masking{&node, input, fill}) : std::nullopt;
 }
 
-std::optional<Scores> AsScores(const Node& softmax) {
-  const Node* add = PrivateProducer(softmax.input(0), "Add", softmax);
-  if (add == nullptr) return AsScaledProduct(softmax.input(0), softmax);
-  for (const int side : {0, 1}) {
-    if (const auto scores = AsScaledProduct(add->input(side), *add)) {
-      return {{scores->product, scores->scale, add->inputs[1 - side]}};
+// Matches a product, then scalings, then masks.
+std::optional<Scores> AsScores(const Value& value, const Node& reader, int steps = kMaxScoreSteps) {
+  const Node* node = value.producer;
+  if (node == nullptr || steps < 0 || !value.IsPrivateTo(reader)) return {};
+  if (node->type() == "BatchMatMul") return Scores{node};
+  if (const std::optional<WithScalar> scaled = AsScaling(*node)) {
+    const std::optional<Scores> scores = AsScores(*scaled->operand, *node, steps - 1);
+    if (!scores || !scores->masks.empty()) return {};
+    return Scores{scores->product, scores->scale * scaled->scalar};
+  }
+  for (int input = 0; input < std::ssize(node->inputs); ++input) {
+    const std::optional<Masking> masking = AsMasking(*node, input);
+    if (!masking || node->input(input).uses.size() != 1) continue;
+    if (std::optional<Scores> scores = AsScores(node->input(input), *node, steps - 1)) {
+      scores->masks.push_back(*masking);
+      return scores;
     }
   }
   return {};
 }
 
-// Makes an operand of a BatchMatMul input `index` of the fused operator.
-void SetOperand(NodeSpec& fused, int index, Value& value, bool swapped) {
-  Shape perm(*value.rank);
-  std::iota(perm.begin(), perm.end(), 0);
-  fused.inputs[index] = &value;
-  if (const Node* transpose = value.ProducedBy("Transpose")) {
-    // The rows of Q must stay contiguous.
-    if (const Shape own = PermOf(*transpose); own.size() == perm.size() && (index > 0 || own.back() == perm.back())) {
-      perm = own;
-      fused.inputs[index] = transpose->inputs[0];
+// Several masks can be merged into one only if each fill is so low that adding a score to it changes nothing.
+bool CanMerge(const std::vector<Masking>& masks) {
+  const auto absorbs = [](const Masking& mask) { return mask.fill.value_or(simd::kHidingMask) <= simd::kHidingMask; };
+  return masks.size() < 2 || std::ranges::all_of(masks, absorbs);
+}
+
+// The mask is what the masking operators make of a score of zero.
+void SetMask(Graph& graph, const Node& before, NodeSpec& fused, const std::vector<Masking>& masks) {
+  Value*& mask = fused.inputs[kMask];
+  for (const auto& [node, scores_input, fill] : masks) {
+    if (mask == nullptr && !fill) {
+      mask = node->inputs[1 - scores_input];
+      continue;
+    }
+    if (fill) fused.args.Set("fill", std::max(*fill, simd::kHidingMask));
+    NodeSpec spec = {node->type(), node->inputs, {}, node};
+    spec.inputs[scores_input] = mask != nullptr ? mask : &graph.AddConstant(Tensor::FromValues<float>({}, {0}));
+    mask = &graph.Insert(before, std::move(spec));
+  }
+}
+
+// Makes an operand of a BatchMatMul input `index` of the fused operator. Transposes and constant factors go into the
+// arguments, which costs nothing when preparing, unless there are other views to read through as well.
+void SetOperand(Graph& graph, const Node& before, NodeSpec& fused, int index, Value& value, bool swapped) {
+  const bool takes_factor = index < 2;
+  Shape unmoved(value.rank.value_or(0));
+  std::iota(unmoved.begin(), unmoved.end(), 0);
+  if (swapped) std::swap(unmoved.end()[-2], unmoved.back());
+
+  Value* source = &value;
+  Shape perm = unmoved;
+  float scale = fused.args.Float("scale");
+  for (int steps = 0; steps < kMaxScoreSteps && source->producer != nullptr; ++steps) {
+    const Node& node = *source->producer;
+    const std::optional<WithScalar> scaled = takes_factor ? AsScaling(node) : std::nullopt;
+    if (scaled) {
+      scale *= scaled->scalar;
+      source = scaled->operand;
+    } else if (node.type() == "Transpose" && PermOf(node).size() == perm.size()) {
+      perm = Permute(PermOf(node), perm);
+      source = node.inputs[0];
+    } else {
+      break;
     }
   }
-  if (swapped) std::swap(perm.end()[-2], perm.back());
+  if (ViewChain(*source, takes_factor).copies() == 0 || ViewChain(value, takes_factor).copies() == 0) {
+    fused.inputs[index] = source;
+    fused.args.Set("scale", scale);
+  } else {
+    const ViewChain::Operand operand = ViewChain(value, takes_factor).Read(graph, before, 2);
+    fused.inputs[index] = operand.source;
+    fused.inputs[kFirstLayout + index] = operand.layout;
+    perm = unmoved;
+  }
   fused.args.Set(StrCat("qkv"[index], "_perm"), perm);
 }
 
+// The x of Where(IsNaN(x), 0, x), with which PyTorch guards against a query that sees no key. Otherwise null.
+const Value* GuardedBy(const Node& where) {
+  const Node* is_nan = PrivateProducer(where.input(0), "IsNaN", where);
+  const Value& x = where.input(2);
+  if (is_nan == nullptr || is_nan->inputs[0] != &x || x.fetched || x.uses.size() != 2) return nullptr;
+  const Tensor* zero = where.input(1).tensor();
+  const bool is_zero = zero != nullptr && zero->size() == 1 && zero->rank() <= 2 &&
+                       std::ranges::count(std::span(static_cast<const char*>(zero->raw_data()), zero->nbytes()), 0) ==
+                           static_cast<ptrdiff_t>(zero->nbytes());
+  return is_zero ? &x : nullptr;
+}
+
 RewriteResult FuseAttention(Graph& graph, Node& output) {
-  const Node* softmax = output.input(0).ProducedBy("Softmax");
+  const Node* where = output.input(0).ProducedBy("Where");
+  const Value* guarded = where != nullptr ? GuardedBy(*where) : nullptr;
+  const Node* softmax = (guarded != nullptr ? *guarded : output.input(0)).ProducedBy("Softmax");
   if (softmax == nullptr) return NoMatch();
-  const std::optional<Scores> scores = AsScores(*softmax);
+  const std::optional<Scores> scores = AsScores(softmax->input(0), *softmax);
   if (!scores || !output.input(0).IsPrivateTo(output) || output.inputs[0] == output.inputs[1]) {
     return Declined("the scores are kept, shared or computed in another way");
   }
@@ -61,27 +141,84 @@ RewriteResult FuseAttention(Graph& graph, Node& output) {
   Value& v = output.input(1);
   if (!IsLastAxis(softmax->args.Int("axis", -1), softmax->input(0)))
     return Declined("the softmax is along another axis");
-  if (product.args.Bool("trans_a", false) || output.args.Bool("trans_a", false))
-    return Declined("a left operand is transposed");
+  if (output.args.Bool("trans_a", false)) return Declined("the weights are transposed");
+  if (!CanMerge(scores->masks)) return Declined("one of several masks has a fill that is not low enough");
   if (q.rank < 2 || k.rank < 2 || v.rank < 2) return Declined("an operand may be a vector");
   if (!ComputesInFloat32(output.output().dtype)) return Declined("the operands may not be float32");
 
-  NodeSpec fused = {"FusedAttention", {nullptr, nullptr, nullptr, scores->mask}, {{"scale", scores->scale}}, softmax};
-  SetOperand(fused, 0, q, false);
-  SetOperand(fused, 1, k, product.args.Bool("trans_b", false));
-  SetOperand(fused, 2, v, output.args.Bool("trans_b", false));
+  NodeSpec fused = {"FusedAttention", std::vector<Value*>(kFirstLayout + 3), {{"scale", scores->scale}}, softmax};
+  if (guarded != nullptr) fused.args.Set("nan_to_zero", int64_t{1});
+  SetMask(graph, output, fused, scores->masks);
+  SetOperand(graph, output, fused, 0, q, product.args.Bool("trans_a", false));
+  SetOperand(graph, output, fused, 1, k, !product.args.Bool("trans_b", false));
+  SetOperand(graph, output, fused, 2, v, output.args.Bool("trans_b", false));
   graph.Replace(output, std::move(fused));
   return Applied();
 }
 
+bool HasOneReaderOfElements(const Value& value) {
+  const auto reads_elements = [](const Use& use) { return use.node->type() != "Shape"; };
+  return !value.fetched && std::ranges::count_if(value.uses, reads_elements) == 1;
+}
+
+// The attention writes its result transposed. If a Reshape comes between the two, the hope is that it changes nothing:
+// the attention is followed by the inverse transpose, and the three views cancel when their shapes are known.
 RewriteResult TransposeIntoAttention(Graph& graph, Node& transpose) {
-  const Node* attention = PrivateProducer(transpose.input(0), "FusedAttention", transpose);
+  const Node* reshape = transpose.input(0).ProducedBy("Reshape");
+  Value& y = reshape != nullptr ? reshape->input(0) : transpose.input(0);
+  const Node* attention = y.ProducedBy("FusedAttention");
   if (attention == nullptr || attention->args.Has("y_perm")) return NoMatch();
+  if (!HasOneReaderOfElements(y) || !HasOneReaderOfElements(transpose.input(0)))
+    return Declined("the result is kept or shared");
   const Shape perm = PermOf(transpose);
   if (perm.empty() || perm.back() != std::ssize(perm) - 1) return Declined("the last axis moves");
+  if (reshape != nullptr && y.rank != std::ssize(perm)) return Declined("the Reshape may change the rank");
+
   NodeSpec fused = {attention->type(), attention->inputs, attention->args, attention};
   fused.args.Set("y_perm", perm);
-  graph.Replace(transpose, std::move(fused));
+  Value& transposed = graph.Insert(*attention, std::move(fused));
+  graph.Replace(y, InsertTranspose(graph, *attention, transposed, InversePermutation(perm)));
+  if (reshape == nullptr) {
+    graph.Replace(transpose.output(), transposed);
+  } else {
+    Value& last = InsertTranspose(graph, transpose, transpose.input(0), perm);
+    graph.Replace(transpose.output(), ViewChain(last, /*scalings=*/false).Collapse(graph, transpose));
+  }
+  return Applied();
+}
+
+// The Attention operator has its heads before its steps, and can take or give any operand the other way round.
+RewriteResult TakeStepsFirst(Graph& graph, Node& node) {
+  const auto swaps_heads = [](const Node* op) {
+    return op != nullptr && op->type() == "Transpose" && PermOf(*op) == Shape{0, 2, 1, 3};
+  };
+  if (node.outputs[0] == nullptr || std::ranges::count(node.outputs, nullptr) + 1 != std::ssize(node.outputs))
+    return NoMatch();
+  NodeSpec spec = {"StepsFirstAttention", node.inputs, node.args};
+  Shape steps_first;
+  for (int i = 0; i < 3; ++i) {
+    if (!swaps_heads(node.input(i).producer)) continue;
+    steps_first.push_back(i);
+    spec.inputs[i] = node.input(i).producer->inputs[0];
+  }
+  const Value& y = node.output();
+  const bool swaps_y = y.rank == 4 && !y.fetched && y.uses.size() == 1 && swaps_heads(y.uses.front().node);
+  if (steps_first.empty() && !swaps_y) return NoMatch();
+  spec.args.Set("steps_first", steps_first);
+  spec.args.Set("y_steps_first", int64_t{swaps_y});
+  Value& replaced = swaps_y ? y.uses.front().node->output() : node.output();
+  graph.Replace(replaced, graph.Insert(node, std::move(spec)));
+  return Applied();
+}
+
+// A decoder may get all its caches as one input. Each is then copied once, as it grows, and not cut out first.
+RewriteResult AppendToCache(Graph& graph, Node& concat) {
+  if (concat.inputs.size() != 2 || concat.input(0).rank < 3) return NoMatch();
+  const ViewChain past(concat.input(0), /*scalings=*/false);
+  if (past.copies() == 0 || !past.source().fed) return NoMatch();
+  if (past.transposes()) return Declined("a Transpose is faster than a strided copy");
+  const ViewChain::Operand operand = past.Read(graph, concat);
+  graph.Replace(concat, {"AppendViews", {operand.source, concat.inputs[1], operand.layout}, concat.args});
   return Applied();
 }
 
@@ -90,6 +227,8 @@ RewriteResult TransposeIntoAttention(Graph& graph, Node& transpose) {
 void RegisterAttention(Registry& registry) {
   registry.Add({"fuse-attention", Stage::kFuse, {"BatchMatMul"}, FuseAttention});
   registry.Add({"transpose-into-attention", Stage::kFuse, {"Transpose"}, TransposeIntoAttention});
+  registry.Add({"take-steps-first", Stage::kFuse, {"Attention"}, TakeStepsFirst});
+  registry.Add({"append-to-cache", Stage::kFuse, {"Concat"}, AppendToCache});
 }
 
 }  // namespace caffe2_lite

@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "caffe2_lite/operator/registry.h"
+#include "operators/nn/activation.h"
 #include "operators/rewrites/match.h"
 #include "operators/simd/activation.h"
 
@@ -14,6 +15,11 @@ namespace {
 RewriteResult RemoveCopy(Graph& graph, Node& copy) {
   graph.Replace(copy.output(), copy.input(0));
   return Applied();
+}
+
+RewriteResult RemoveCast(Graph& graph, Node& cast) {
+  const DType from = cast.input(0).dtype;
+  return from != DType::kUndefined && from == cast.output().dtype ? RemoveCopy(graph, cast) : NoMatch();
 }
 
 // Reshape(Softmax(Flatten(x)), Shape(x)) is Softmax(x) if Flatten keeps just the last axis apart.
@@ -39,6 +45,20 @@ RewriteResult FuseSwish(Graph& graph, Node& mul) {
     return Applied();
   }
   return NoMatch();
+}
+
+// GPT-2 flattens its tokens for each product. An activation goes back before the Reshape, where it can join the
+// product.
+RewriteResult ActivateBeforeReshape(Graph& graph, Node& node) {
+  const Node* reshape =
+      node.inputs.size() == 1 && node.inputs[0] != nullptr ? PrivateProducer(node.input(0), "Reshape", node) : nullptr;
+  if (reshape == nullptr || !ActivationOf(node.type(), node.args)) return NoMatch();
+  Value& product = reshape->input(0);
+  if (!PrivateProducer(product, "FC", *reshape) && !PrivateProducer(product, "FCTransposed", *reshape))
+    return NoMatch();
+  Value& activated = graph.Insert(node, {node.type(), {&product}, node.args});
+  graph.Replace(node, {"Reshape", {&activated, reshape->inputs[1]}, reshape->args, reshape});
+  return Applied();
 }
 
 // What `value` is `factor` times, to the precision with which a model may spell the factor. Otherwise null.
@@ -112,28 +132,49 @@ Value* MeanOperand(const Value& value) {
   return is_last ? mean->inputs[0] : nullptr;
 }
 
-// Matches (x - mean) / sqrt(mean((x - mean)^2) + epsilon), and returns x and epsilon.
-std::optional<WithScalar> AsStandardization(const Node& div) {
-  const Node* sub = div.input(0).ProducedBy("Sub");
-  const Node* sqrt = PrivateProducer(div.input(1), "Sqrt", div);
-  const Node* add = sqrt != nullptr ? sqrt->input(0).ProducedBy("Add") : nullptr;
-  const std::optional<WithScalar> variance = add != nullptr ? SplitScalar(*add) : std::nullopt;
-  if (sub == nullptr || !variance || MeanOperand(sub->input(1)) != sub->inputs[0]) return {};
-  const Value* square = MeanOperand(*variance->operand);
-  if (square == nullptr || !IsSquareOf(*square, div.input(0))) return {};
-  return {{sub->inputs[0], variance->scalar}};
+// The dividend and the divisor of a / b, a * (1 / b) or a * Reciprocal(b).
+std::optional<std::array<Value*, 2>> AsQuotient(const Node& node) {
+  if (node.type() == "Div") return {{node.inputs[0], node.inputs[1]}};
+  if (node.type() != "Mul") return {};
+  for (const int side : {0, 1}) {
+    const Value& inverse = node.input(1 - side);
+    if (const Node* reciprocal = inverse.ProducedBy("Reciprocal")) return {{node.inputs[side], reciprocal->inputs[0]}};
+    const Node* div = inverse.ProducedBy("Div");
+    if (div != nullptr && ScalarBeside(div->input(0), div->input(1)) == 1.F)
+      return {{node.inputs[side], div->inputs[1]}};
+  }
+  return {};
 }
 
+// Matches x / sqrt(mean(x^2) + epsilon), and returns x and epsilon.
+std::optional<WithScalar> AsUnitScaling(const Node& node) {
+  const auto quotient = AsQuotient(node);
+  if (!quotient) return {};
+  const auto [x, root] = *quotient;
+  const Node* sqrt = !root->fetched && root->uses.size() == 1 ? root->ProducedBy("Sqrt") : nullptr;
+  const Node* add = sqrt != nullptr ? sqrt->input(0).ProducedBy("Add") : nullptr;
+  const std::optional<WithScalar> variance = add != nullptr ? SplitScalar(*add) : std::nullopt;
+  const Value* square = variance ? MeanOperand(*variance->operand) : nullptr;
+  if (!variance || square == nullptr || !IsSquareOf(*square, *x)) return {};
+  return {{x, variance->scalar}};
+}
+
+// That times a scale is RMSNormalization, or LayerNormalization if x is something less its mean.
 RewriteResult FuseLayerNorm(Graph& graph, Node& mul) {
   for (const int side : {0, 1}) {
-    const Node* div = PrivateProducer(mul.input(side), "Div", mul);
-    const std::optional<WithScalar> match = div != nullptr ? AsStandardization(*div) : std::nullopt;
+    const Value& unit = mul.input(side);
+    const auto match = unit.producer != nullptr && unit.IsPrivateTo(mul) ? AsUnitScaling(*unit.producer) : std::nullopt;
     if (!match) continue;
     const Tensor* scale = mul.input(1 - side).tensor();
     if (scale == nullptr || scale->rank() != 1) return Declined("the scale is not a constant vector");
-    // Mul would stretch a last axis of size 1, and LayerNormalization would not. Otherwise Expand costs nothing.
-    Value& x = graph.Insert(mul, {"Expand", {match->operand, &AddInts(graph, scale->shape())}});
-    graph.Replace(mul, {"LayerNormalization", {&x, mul.inputs[1 - side]}, {{"epsilon", match->scalar}}});
+    const Node* sub = match->operand->ProducedBy("Sub");
+    const bool centres = sub != nullptr && MeanOperand(sub->input(1)) == sub->inputs[0];
+    // Mul would stretch a last axis of size 1, and a normalisation would not. Otherwise Expand costs nothing.
+    Value& x =
+        graph.Insert(mul, {"Expand", {centres ? sub->inputs[0] : match->operand, &AddInts(graph, scale->shape())}});
+    graph.Replace(mul, {centres ? "LayerNormalization" : "RMSNormalization",
+                        {&x, mul.inputs[1 - side]},
+                        {{"epsilon", match->scalar}}});
     return Applied();
   }
   return NoMatch();
@@ -157,11 +198,14 @@ RewriteResult FuseLayerNormBias(Graph& graph, Node& add) {
 
 void RegisterIdioms(Registry& registry) {
   registry.Add({"remove-copy", Stage::kSimplify, {"Copy"}, RemoveCopy});
+  registry.Add({"remove-cast", Stage::kSimplify, {"Cast", "CastLike"}, RemoveCast});
   registry.Add({"unflatten-softmax", Stage::kSimplify, {"Reshape"}, UnflattenSoftmax});
   registry.Add({"fuse-swish", Stage::kSimplify, {"Mul"}, FuseSwish});
   registry.Add({"fuse-gelu", Stage::kSimplify, {"Mul"}, FuseGelu});
   registry.Add({"fuse-layer-norm", Stage::kSimplify, {"Mul"}, FuseLayerNorm});
   registry.Add({"fuse-layer-norm-bias", Stage::kSimplify, {"Add"}, FuseLayerNormBias});
+  // Not before the activations that are spelt out have been recognised.
+  registry.Add({"activate-before-reshape", Stage::kLayout, {}, ActivateBeforeReshape});
 }
 
 }  // namespace caffe2_lite

@@ -5,6 +5,7 @@
 
 #include "caffe2_lite/operator/registry.h"
 #include "operators/nn/activation.h"
+#include "operators/rewrites/list_length.h"
 #include "operators/rewrites/match.h"
 
 namespace caffe2_lite {
@@ -39,24 +40,6 @@ std::optional<int> Sum(std::optional<int> a, std::optional<int> b, int sign = 1)
   return a && b && *a + sign * *b >= 0 ? std::optional(*a + sign * *b) : std::nullopt;
 }
 
-// The length of a list of sizes or axes, which is a constant, a whole shape or one number.
-std::optional<int> PieceLength(const Value* list) {
-  if (list == nullptr) return {};
-  if (list->tensor() != nullptr) return list->tensor()->size();
-  if (const Node* shape = list->ProducedBy("Shape")) return shape->args.empty() ? shape->input(0).rank : std::nullopt;
-  const Node* number = list->ProducedBy("ExpandDims");
-  return number != nullptr && number->input(0).rank == 0 ? std::optional(1) : std::nullopt;
-}
-
-// Or several of those, joined.
-std::optional<int> ListLength(const Value* list) {
-  const Node* concat = list != nullptr ? list->ProducedBy("Concat") : nullptr;
-  if (concat == nullptr) return PieceLength(list);
-  std::optional<int> length = 0;
-  for (const Value* piece : concat->inputs) length = Sum(length, PieceLength(piece));
-  return length;
-}
-
 std::optional<int> InferRank(const Node& node) {
   const std::string& type = node.type();
   const std::optional<int> rank = node.input(0).rank;
@@ -71,16 +54,22 @@ std::optional<int> InferRank(const Node& node) {
     return axis == -1 ? rank : axis == 1 ? std::optional(2) : std::nullopt;
   }
   if (type == "Flatten") return 2;
-  if (type == "Shape") return 1;
+  if (type == "Shape" || type == "Range") return 1;
+  if (type == "CastLike") return rank;
+  if (type == "ConstantOfShape") return ListLength(node.inputs[0]);
   if (type == "Reshape") return ListLength(node.inputs[1]);
+  if (type == "Expand")
+    return rank && ListLength(node.inputs[1]) ? std::max(rank, ListLength(node.inputs[1])) : std::nullopt;
   if (type == "ExpandDims") return Sum(rank, ListLength(node.inputs[1]));
   if (type == "Squeeze" && ListLength(node.inputs[1]) > 0) return Sum(rank, ListLength(node.inputs[1]), -1);
+  if (type == "Squeeze" && node.inputs[1] == nullptr && rank == 1 && ListLength(node.inputs[0]) == 1) return 0;
   if (type == "Gather") return Sum(Sum(rank, node.input(1).rank), 1, -1);
   return {};
 }
 
 DType InferType(const Node& node) {
   if (node.type() == "Cast") return static_cast<DType>(node.args.Int("to"));
+  if (IsOneOf(node, {"CastLike", "Where"})) return node.input(1).dtype;
   // In these the second input has the type of the first, and is more often a constant.
   if (IsOneOf(node, {"Add", "BatchMatMul", "ChannelsLastConv", "Conv", "ConvTranspose", "Div", "FC", "FCTransposed",
                      "Mul", "PRelu", "PackedFC", "Sub"})) {
@@ -88,16 +77,17 @@ DType InferType(const Node& node) {
   }
   const bool keeps_type = KeepsForm(node) || ActivationOf(node.type(), node.args) ||
                           IsOneOf(node, {"Abs", "Expand", "ExpandDims", "Flatten", "Gather", "Max", "Min", "Negative",
-                                         "Pow", "ReduceMean", "Reshape", "Sqrt", "Squeeze", "Sum"});
+                                         "Pow", "Reciprocal", "ReduceMean", "Reshape", "Sqrt", "Squeeze", "Sum"});
   return keeps_type ? node.input(0).dtype : DType::kUndefined;
 }
 
 // Changes no node, so it never counts as applied. Nodes are visited in order, which carries the facts along.
 RewriteResult Annotate(Graph& /*graph*/, Node& node) {
-  if (node.inputs.empty() || node.inputs[0] == nullptr || node.outputs[0] == nullptr) return NoMatch();
-  Value& output = node.output();
-  if (!output.rank) output.rank = InferRank(node);
-  if (output.dtype == DType::kUndefined) output.dtype = InferType(node);
+  if (node.inputs.empty() || node.inputs[0] == nullptr) return NoMatch();
+  for (Value* output : std::span(node.outputs).first(node.type() == "Split" ? node.outputs.size() : 1)) {
+    if (output != nullptr && !output->rank) output->rank = InferRank(node);
+    if (output != nullptr && output->dtype == DType::kUndefined) output->dtype = InferType(node);
+  }
   return NoMatch();
 }
 

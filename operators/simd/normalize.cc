@@ -13,17 +13,42 @@
 HWY_BEFORE_NAMESPACE();
 namespace caffe2_lite::simd::HWY_NAMESPACE {
 
-void MaskedSoftmax(const float* x, float scale, const float* mask, float* y, int64_t cols) {
-  Vec top = Splat(-std::numeric_limits<float>::infinity());
-  ForEachVector(cols, [&](int64_t i, auto lanes) HWY_ATTR {
-    const Vec v = hn::MulAdd(lanes.Load(x + i), Splat(scale), mask != nullptr ? lanes.Load(mask + i) : Splat(0));
-    top = hn::Max(top, lanes.Fill(v, top));
-    lanes.Store(v, y + i);
+namespace {
+
+// The sum of `add(i, lanes, sum)` over a row. It keeps four sums, since one would wait on each addition.
+template <class Add>
+HWY_INLINE float SumRow(int64_t cols, const Add& add) {
+  Vec sums[4] = {Splat(0), Splat(0), Splat(0), Splat(0)};
+  int64_t at = 0;
+  for (; at + 4 * kLanes <= cols; at += 4 * kLanes) {
+#pragma GCC unroll 4
+    for (int j = 0; j < 4; ++j) sums[j] = add(at + j * kLanes, Whole(), sums[j]);
+  }
+  ForEachVector(cols - at, [&](int64_t i, auto lanes) HWY_ATTR { sums[0] = add(at + i, lanes, sums[0]); });
+  return Sum((sums[0] + sums[1]) + (sums[2] + sums[3]));
+}
+
+HWY_INLINE float SumSquares(const float* x, int64_t cols, Vec origin) {
+  return SumRow(cols, [&](int64_t i, auto lanes, Vec sum) HWY_ATTR {
+    const Vec deviation = lanes.Fill(lanes.Load(x + i) - origin, Splat(0));
+    return hn::MulAdd(deviation, deviation, sum);
   });
+}
+
+// A long sum is taken in float32 over blocks of this many elements, and in float64 over the blocks.
+constexpr int64_t kBlock = 1024;
+// Rows are normalised this many at a time, pass by pass, so that their sums, roots and divisions overlap.
+constexpr int64_t kRowGroup = 4;
+
+}  // namespace
+
+void Softmax(const float* x, float* y, int64_t cols) {
+  Vec top = Splat(-std::numeric_limits<float>::infinity());
+  ForEachVector(cols, [&](int64_t i, auto lanes) HWY_ATTR { top = hn::Max(top, lanes.Fill(lanes.Load(x + i), top)); });
   top = hn::MaxOfLanes(Tag(), top);
   Vec sum = Splat(0);
   ForEachVector(cols, [&](int64_t i, auto lanes) HWY_ATTR {
-    const Vec e = ExpFlushed(lanes.Load(y + i) - top);
+    const Vec e = ExpFlushed(lanes.Load(x + i) - top);
     sum += lanes.Fill(e, Splat(0));
     lanes.Store(e, y + i);
   });
@@ -34,26 +59,29 @@ void MaskedSoftmax(const float* x, float scale, const float* mask, float* y, int
 // The variance is taken about the mean, in a second pass, so that a large mean does not cancel it.
 void LayerNorm(const float* x, const float* scale, const float* bias, float epsilon, float* y, int64_t rows,
                int64_t cols) {
-  for (int64_t row = 0; row < rows; ++row, x += cols, y += cols) {
-    Vec sum = Splat(0);
-    ForEachVector(cols, [&](int64_t i, auto lanes) HWY_ATTR { sum += lanes.Load(x + i); });
-    const Vec mean = Splat(Sum(sum) / static_cast<float>(cols));
-    Vec squares = Splat(0);
-    ForEachVector(cols, [&](int64_t i, auto lanes) HWY_ATTR {
-      const Vec centred = lanes.Fill(lanes.Load(x + i) - mean, Splat(0));
-      squares = hn::MulAdd(centred, centred, squares);
-    });
-    const Vec factor = Splat(1 / std::sqrt(Sum(squares) / static_cast<float>(cols) + epsilon));
-    ForEachVector(cols, [&](int64_t i, auto lanes) HWY_ATTR {
-      const Vec shift = bias != nullptr ? lanes.Load(bias + i) : Splat(0);
-      lanes.Store(hn::MulAdd((lanes.Load(x + i) - mean) * factor, lanes.Load(scale + i), shift), y + i);
-    });
+  const float inverse = 1 / static_cast<float>(cols);
+  for (int64_t first = 0; first < rows; first += kRowGroup) {
+    const int64_t count = std::min(kRowGroup, rows - first);
+    float means[kRowGroup];
+    float factors[kRowGroup];
+    for (int64_t row = 0; row < count; ++row) {
+      const auto add = [&](int64_t i, auto lanes, Vec sum) HWY_ATTR { return sum + lanes.Load(x + row * cols + i); };
+      means[row] = SumRow(cols, add) / static_cast<float>(cols);
+    }
+    for (int64_t row = 0; row < count; ++row)
+      factors[row] = 1 / std::sqrt(SumSquares(x + row * cols, cols, Splat(means[row])) * inverse + epsilon);
+    for (int64_t row = 0; row < count; ++row, x += cols, y += cols) {
+      const Vec mean = Splat(means[row]);
+      const Vec factor = Splat(factors[row]);
+      ForEachVector(cols, [&](int64_t i, auto lanes) HWY_ATTR {
+        const Vec shift = bias != nullptr ? lanes.Load(bias + i) : Splat(0);
+        lanes.Store(hn::MulAdd((lanes.Load(x + i) - mean) * factor, lanes.Load(scale + i), shift), y + i);
+      });
+    }
   }
 }
 
-// Each block is summed in float32, and the blocks in float64.
 Deviations SumDeviations(const float* x, int64_t count, float origin) {
-  constexpr int64_t kBlock = 1024;
   Deviations total;
   for (int64_t at = 0; at < count; at += kBlock) {
     Vec sum = Splat(0);
@@ -71,8 +99,9 @@ Deviations SumDeviations(const float* x, int64_t count, float origin) {
 
 void RmsNorm(const float* x, const float* scale, float epsilon, float* y, int64_t rows, int64_t cols) {
   for (int64_t row = 0; row < rows; ++row, x += cols, y += cols) {
-    const double mean_square = SumDeviations(x, cols, 0).squares / static_cast<double>(cols);
-    const Vec factor = Splat(static_cast<float>(1 / std::sqrt(mean_square + epsilon)));
+    double squares = 0;
+    for (int64_t at = 0; at < cols; at += kBlock) squares += SumSquares(x + at, std::min(kBlock, cols - at), Splat(0));
+    const Vec factor = Splat(1 / std::sqrt(static_cast<float>(squares / static_cast<double>(cols)) + epsilon));
     ForEachVector(cols, [&](int64_t i, auto lanes)
                             HWY_ATTR { lanes.Store(lanes.Load(x + i) * factor * lanes.Load(scale + i), y + i); });
   }
@@ -92,18 +121,14 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace caffe2_lite::simd {
 
-HWY_EXPORT(MaskedSoftmax);
+HWY_EXPORT(Softmax);
 HWY_EXPORT(LayerNorm);
 HWY_EXPORT(RmsNorm);
 HWY_EXPORT(SumDeviations);
 HWY_EXPORT(ScaleAndShift);
 
 void Softmax(const float* x, float* y, int64_t rows, int64_t cols) {
-  for (int64_t row = 0; row < rows; ++row) MaskedSoftmax(x + row * cols, 1, nullptr, y + row * cols, cols);
-}
-
-void MaskedSoftmax(const float* x, float scale, const float* mask, float* y, int64_t cols) {
-  HWY_DYNAMIC_DISPATCH(MaskedSoftmax)(x, scale, mask, y, cols);
+  for (int64_t row = 0; row < rows; ++row) HWY_DYNAMIC_DISPATCH(Softmax)(x + row * cols, y + row * cols, cols);
 }
 
 void LayerNorm(const float* x, const float* scale, const float* bias, float epsilon, float* y, int64_t rows,

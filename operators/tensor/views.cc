@@ -3,9 +3,9 @@
 #include <numeric>
 
 #include "caffe2_lite/operator/registry.h"
-#include "operators/common/operands.h"
 #include "operators/common/strided_copy.h"
 #include "operators/common/transposer.h"
+#include "operators/tensor/slice.h"
 
 namespace caffe2_lite {
 namespace {
@@ -36,48 +36,19 @@ class Transpose final : public Operator {
   Shape perm_;
 };
 
-struct AxisSlice {
-  int64_t first;
-  int64_t count;
-  int64_t step;
-};
-
-// The bounds count from the end if negative and are then clamped. Any int64 is safe for all three.
-AxisSlice SliceAxis(int64_t length, int64_t start, int64_t end, int64_t step) {
-  C2L_CHECK(step != 0, "a step must not be 0");
-  if (length == 0) return {0, 0, 1};
-  if (start < 0) start += length;
-  if (end < 0) end += length;
-  step = std::clamp(step, -length, length);
-  const int64_t first = std::clamp<int64_t>(start, 0, step > 0 ? length : length - 1);
-  const int64_t distance =
-      step > 0 ? std::clamp<int64_t>(end, 0, length) - first : first - std::clamp<int64_t>(end, -1, length - 1);
-  return {first, CeilDiv(std::max<int64_t>(distance, 0), std::abs(step)), step};
-}
-
 class Slice final : public Operator {
  public:
   Kernel Prepare(PrepareContext& ctx) const override {
     const TensorInfo& x = ctx.Input(0);
-    const Shape starts = ctx.Ints(1);
-    const Shape ends = ctx.Ints(2);
-    Shape axes(starts.size());
-    std::iota(axes.begin(), axes.end(), 0);
-    if (ctx.HasInput(3)) axes = ctx.Ints(3);
-    const Shape steps = ctx.HasInput(4) ? ctx.Ints(4) : Shape(starts.size(), 1);
-    C2L_CHECK(ends.size() == starts.size() && axes.size() == starts.size() && steps.size() == starts.size(), "starts ",
-              starts, ", ends ", ends, ", axes ", axes, " and steps ", steps, " must have one length");
-
     Shape shape = x.shape;
     View view = {StridesOf(x.shape)};
     bool is_whole = true;
-    for (size_t i = 0; const int axis : NormalizeAxes(axes, x.rank())) {
-      const AxisSlice slice = SliceAxis(x.shape[axis], starts[i], ends[i], steps[i]);
+    for (int axis = 0; const AxisSlice& slice : SliceAxes(ctx)) {
       is_whole &= slice.count == x.shape[axis] && slice.first == 0;
       shape[axis] = slice.count;
       if (slice.count > 0) view.offset += slice.first * view.strides[axis];
       view.strides[axis] *= slice.step;
-      ++i;
+      ++axis;
     }
     if (is_whole) return ctx.AliasInput(shape);
     ctx.SetOutput(0, x.dtype, shape);

@@ -5,6 +5,8 @@
 #include <map>
 #include <utility>
 
+#include "caffe2_lite/execution/profile.h"
+
 namespace caffe2_lite {
 namespace {
 
@@ -34,6 +36,16 @@ std::vector<Tensor> CompiledNet::Run(const TensorMap& feeds) {
 std::vector<std::string> CompiledNet::NodeTypes() const {
   std::vector<std::string> types;
   for (const Node& node : program_.graph().nodes()) types.push_back(node.type());
+  return types;
+}
+
+std::vector<std::string> CompiledNet::KernelTypes(const TensorMap& feeds) {
+  Profile profile;
+  caller_.profile = &profile;
+  Run(feeds);
+  caller_.profile = nullptr;
+  std::vector<std::string> types;
+  for (const Profile::Entry& entry : profile.entries()) types.push_back(entry.type);
   return types;
 }
 

@@ -27,6 +27,8 @@ class CompiledNet {
   const Program& program() const { return program_; }
   // The type of each node that is left after rewriting.
   std::vector<std::string> NodeTypes() const;
+  // The type of each of those that has a kernel to run on these feeds.
+  std::vector<std::string> KernelTypes(const TensorMap& feeds);
 
  private:
   Runtime runtime_;

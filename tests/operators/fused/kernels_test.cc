@@ -206,31 +206,6 @@ TEST(ChannelsLastPool, AgreesOnRandomWindows) {
   }
 }
 
-TEST(FusedAttention, AgreesUnderEveryBroadcast) {
-  struct Shapes {
-    Shape q, k, v, mask;
-  };
-  for (const Shapes& s : std::vector<Shapes>{{{2, 3, 50, 17}, {2, 3, 17, 35}, {2, 3, 35, 9}, {2, 1, 1, 35}},
-                                             {{130, 32}, {32, 70}, {70, 40}, {130, 70}},
-                                             {{2, 1, 5, 4}, {4, 6}, {3, 6, 2}, {5, 1}},
-                                             {{1, 4}, {4, 1}, {6, 2}, {2, 3, 6}},
-                                             {{3, 0}, {0, 5}, {5, 2}, {}},
-                                             {{3, 4}, {4, 0}, {0, 2}, {1}},
-                                             {{0, 3, 4}, {4, 5}, {5, 2}, {5}}}) {
-    SCOPED_TRACE(StrCat(s.q, s.k, s.v, s.mask));
-    const TwinCase twins = {{{"BatchMatMul", {"q", "k"}, {"t"}},
-                             {"Scale", {"t"}, {"t"}, {{"scale", 0.7F}}},
-                             {"Add", {"mask", "t"}, {"t"}},
-                             {"Softmax", {"t"}, {"t"}},
-                             {"BatchMatMul", {"t", "v"}, {"y"}}},
-                            {{"q", RandomFloats(s.q)},
-                             {"k", RandomFloats(s.k)},
-                             {"v", RandomFloats(s.v)},
-                             {"mask", RandomFloats(s.mask, -9, 0)}}};
-    EXPECT_THAT(ExpectTwinsAgree(twins), ElementsAre("FusedAttention"));
-  }
-}
-
 TEST(Cells, AgreeOnEveryTailLength) {
   for (const int64_t h : {0, 1, 7, 16, 35}) {
     SCOPED_TRACE(h);

@@ -3,7 +3,7 @@
 #include <numbers>
 
 #include "tests/operators/literals.h"
-#include "tests/operators/twins.h"
+#include "tests/operators/rewrites/variants.h"
 
 namespace caffe2_lite {
 namespace {
@@ -12,28 +12,6 @@ using testing::Contains;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::Not;
-
-Op Transpose(const std::string& from, const std::string& to, Shape perm) {
-  return {"Transpose", {from}, {to}, {{"perm", std::move(perm)}}};
-}
-
-// The same case with one more blob fetched, or with one constant or operator changed.
-TwinCase Fetching(TwinCase twins, const std::string& name) {
-  twins.outputs.push_back(name);
-  return twins;
-}
-TwinCase WithConstant(TwinCase twins, const std::string& name, const Tensor& value) {
-  twins.constants[name] = value;
-  return twins;
-}
-TwinCase Feeding(TwinCase twins, const std::string& name) {
-  twins.feeds.insert(twins.constants.extract(name));
-  return twins;
-}
-TwinCase WithOp(TwinCase twins, size_t index, const Op& op) {
-  twins.ops[index] = op;
-  return twins;
-}
 
 TwinCase LayerThenBatchNorm(const std::string& type, const Shape& x, const Shape& w, int64_t channels,
                             const Args& args = {}) {
@@ -265,6 +243,48 @@ TEST(Idioms, LayerNormNeedsTheLastAxisKept) {
   ExpectTwinsAgree(twins);
 }
 
+TEST(Idioms, RmsNormMayMultiplyByAReciprocal) {
+  const TwinCase twins = {{{"Cast", {"x"}, {"wide"}, {{"to", static_cast<int64_t>(DType::kFloat32)}}},
+                           {"Pow", {"wide", "two"}, {"t"}},
+                           {"ReduceMean", {"t", "axes"}, {"t"}},
+                           {"Add", {"t", "epsilon"}, {"t"}},
+                           {"Sqrt", {"t"}, {"root"}},
+                           {"Div", {"one", "root"}, {"t"}},
+                           {"Mul", {"x", "t"}, {"t"}},
+                           {"Mul", {"scale", "t"}, {"y"}}},
+                          {{"x", RandomFloats({7, 1100})}},
+                          {{"axes", Int64s({1}, {-1})},
+                           {"one", Float(1)},
+                           {"two", Float(2)},
+                           {"epsilon", Float(0.1F)},
+                           {"scale", RandomFloats({1100})}}};
+  EXPECT_THAT(ExpectTwinsAgree(twins), ElementsAre("Expand", "RMSNormalization"));
+  EXPECT_THAT(ExpectTwinsAgree(WithOp(twins, 5, {"Reciprocal", {"root"}, {"t"}})), Contains("RMSNormalization"));
+  EXPECT_THAT(ExpectTwinsAgree(WithConstant(twins, "one", Float(3))), Contains("Sqrt"));
+  EXPECT_THAT(ExpectTwinsAgree(WithOp(twins, 0, {"Negative", {"x"}, {"wide"}})), Contains("Sqrt"));
+}
+
+TEST(Idioms, OnlyACastToTheSameTypeGoes) {
+  const auto cast = [](DType to) {
+    return TwinCase{{{"Cast", {"x"}, {"t"}, {{"to", static_cast<int64_t>(to)}}},
+                     {"CastLike", {"t", "x"}, {"t"}},
+                     {"Abs", {"t"}, {"y"}}},
+                    {{"x", RandomFloats({5}, -9, 9)}}};
+  };
+  EXPECT_THAT(ExpectTwinsAgree(cast(DType::kFloat32)), ElementsAre("Abs"));
+  EXPECT_THAT(ExpectTwinsAgree(cast(DType::kInt32)), ElementsAre("Cast", "CastLike", "Abs"));
+}
+
+TEST(Idioms, AnActivationJoinsItsProductAcrossAReshape) {
+  const TwinCase twins = {{{"FC", {"x", "w"}, {"flat"}}, {"Reshape", {"flat", "shape"}, {"t"}}, {"Gelu", {"t"}, {"y"}}},
+                          {{"x", RandomFloats({6, 5})}},
+                          {{"w", RandomFloats({7, 5})}, {"shape", List({2, 3, 7})}}};
+  EXPECT_THAT(ExpectTwinsAgree(twins), ElementsAre("PackedFC", "Reshape"));
+  EXPECT_THAT(ExpectTwinsAgree(Fetching(twins, "flat")), Contains("Gelu"));
+  EXPECT_THAT(ExpectTwinsAgree(WithOp(twins, 2, {"Softmax", {"t"}, {"y"}})),
+              ElementsAre("PackedFC", "Reshape", "Softmax"));
+}
+
 TEST(Idioms, AFlattenedSoftmaxNeedsTheLastAxis) {
   const TwinCase twins = {{{"Flatten", {"x"}, {"t"}, {{"axis", int64_t{2}}}},
                            {"Softmax", {"t"}, {"t"}},
@@ -273,28 +293,6 @@ TEST(Idioms, AFlattenedSoftmaxNeedsTheLastAxis) {
                           {{"x", RandomFloats({2, 3, 4})}}};
   EXPECT_THAT(ExpectTwinsAgree(twins), ElementsAre("Softmax"));
   EXPECT_THAT(ExpectTwinsAgree(WithOp(twins, 0, {"Flatten", {"x"}, {"t"}})), Contains("Flatten"));
-}
-
-TEST(FuseAttention, ReadsAndWritesThroughTransposes) {
-  const TwinCase twins = {{Transpose("x", "q", {0, 2, 1, 3}),
-                           Transpose("z", "k", {0, 2, 3, 1}),
-                           Transpose("z", "v", {0, 2, 1, 3}),
-                           {"BatchMatMul", {"q", "k"}, {"scores"}},
-                           {"Div", {"scores", "root"}, {"t"}},
-                           {"Softmax", {"t"}, {"weights"}},
-                           {"BatchMatMul", {"weights", "v"}, {"t"}},
-                           Transpose("t", "y", {0, 2, 1, 3})},
-                          {{"x", RandomFloats({2, 5, 3, 5})}, {"z", RandomFloats({2, 5, 3, 5})}},
-                          {{"root", Float(2)}}};
-  EXPECT_THAT(ExpectTwinsAgree(twins), ElementsAre("FusedAttention"));
-  EXPECT_THAT(ExpectTwinsAgree(WithOp(twins, 0, Transpose("x", "q", {0, 2, 3, 1}))),
-              ElementsAre("Transpose", "FusedAttention"));
-  EXPECT_THAT(ExpectTwinsAgree(WithOp(twins, 7, Transpose("t", "y", {0, 3, 1, 2}))),
-              ElementsAre("FusedAttention", "Transpose"));
-  EXPECT_THAT(ExpectTwinsAgree(WithOp(twins, 5, {"Softmax", {"t"}, {"weights"}, {{"axis", int64_t{2}}}})),
-              Contains("Softmax"));
-  EXPECT_THAT(ExpectTwinsAgree(Fetching(twins, "weights")), Contains("Softmax"));
-  EXPECT_THAT(ExpectTwinsAgree(Fetching(twins, "scores")), Contains("Softmax"));
 }
 
 }  // namespace

@@ -1,0 +1,116 @@
+#include "operators/nn/tiled_attention.h"
+
+#include <algorithm>
+
+#include "caffe2_lite/base/thread_pool.h"
+#include "operators/common/strided_loop.h"
+
+namespace caffe2_lite {
+namespace {
+
+// The multiply-adds that pay for another thread.
+constexpr double kMinParallelWork = 1 << 17;
+// With this many heads for each thread, a thread takes whole heads, and is the only one to read their keys and values.
+constexpr int64_t kMinHeadsPerWorker = 4;
+
+Shape WithLast(Shape shape, int64_t size) {
+  if (shape.empty()) return {size};
+  shape.back() = size;
+  return shape;
+}
+
+StridedLayout Stretched(const Shape& dense, const Shape& target) {
+  return StridedLayout::WithStrides(target, BroadcastStrides(dense, target));
+}
+
+// The first element of each row of a dense tensor, stretched to `target`.
+StridedLayout RowStarts(const Shape& dense, const Shape& target) {
+  return StridedLayout::WithStrides(target,
+                                    BroadcastStrides(dense, WithLast(target, dense.empty() ? 1 : dense.back())));
+}
+
+}  // namespace
+
+TiledAttention::Matrices::Matrices(const StridedLayout& layout) : layout_(layout) {
+  const std::optional<Shape> strides = layout.LastStrides(2);
+  C2L_CHECK(strides, "the rows or the columns of an operand are not evenly spaced");
+  form_ = {nullptr, layout.shape().end()[-2], layout.shape().back(), (*strides)[0], (*strides)[1]};
+}
+
+int64_t TiledAttention::Matrices::Offset(int64_t head, int64_t row) const {
+  return layout_.OffsetOf(head * form_.rows * form_.cols) + row * form_.row_stride;
+}
+
+simd::MatrixView TiledAttention::Matrices::Rows(const float* data, int64_t head, int64_t first, int64_t count) const {
+  return {data != nullptr ? data + Offset(head, first) : nullptr, count, form_.cols, form_.row_stride,
+          form_.col_stride};
+}
+
+TiledAttention::TiledAttention(PrepareContext& ctx, const Layouts& layouts, const simd::Weighting& weighting)
+    : weighting_(weighting),
+      q_(layouts.q),
+      k_(layouts.k),
+      v_(layouts.v),
+      y_(layouts.y),
+      mask_(Stretched(layouts.mask, WithLast(layouts.q.shape(), k_.form().rows))),
+      table_shape_(BroadcastShapes(WithLast(layouts.mask, 1), layouts.limits)),
+      table_(Stretched(table_shape_, WithLast(layouts.q.shape(), 1))),
+      table_masks_(RowStarts(layouts.mask, table_shape_)),
+      table_limits_(Stretched(layouts.limits, table_shape_)),
+      heads_(NumElements(layouts.y.shape()) / (y_.form().rows * y_.form().cols)),
+      blocks_(CeilDiv(y_.form().rows, simd::kMaxBlockQueries)),
+      worker_floats_(simd::AttentionScratch(k_.form().rows, k_.form().cols, v_.form().cols)) {
+  const double work = static_cast<double>(NumElements(layouts.y.shape())) * static_cast<double>(k_.form().rows);
+  workers_ = work >= kMinParallelWork ? ctx.threads() : 1;
+  worker_scratch_ = ctx.ReserveScratch<float>(CheckedMul(workers_, worker_floats_));
+  table_scratch_ = ctx.ReserveScratch<simd::VisibleKeys>(NumElements(table_shape_));
+}
+
+void TiledAttention::operator()(const RunContext& run, const Operands& operands) const {
+  auto* const visible = run.Scratch<simd::VisibleKeys>(table_scratch_);
+  FindVisibleKeys(operands, visible, workers_);
+  const int64_t task_blocks = heads_ >= kMinHeadsPerWorker * workers_ ? blocks_ : 1;
+  ParallelFor(workers_, heads_ * blocks_ / task_blocks, [&](int64_t task, int worker) {
+    float* const scratch = run.Scratch<float>(worker_scratch_) + worker * worker_floats_;
+    for (int64_t i = task * task_blocks; i < (task + 1) * task_blocks; ++i)
+      Attend(operands, visible, i / blocks_, i % blocks_, scratch);
+  });
+}
+
+void TiledAttention::FindVisibleKeys(const Operands& in, simd::VisibleKeys* visible, int threads) const {
+  const int64_t keys = k_.form().rows;
+  const int64_t grain = kElementsPerTask / std::max<int64_t>(keys, 1) + 1;
+  ParallelForRanges(threads, NumElements(table_shape_), grain, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      const int64_t limit = in.limits != nullptr ? in.limits[table_limits_.OffsetOf(i)] : keys;
+      if (in.mask != nullptr && mask_.form().col_stride == 1) {
+        visible[i] = simd::FindVisibleKeys(in.mask + table_masks_.OffsetOf(i), limit);
+      } else {
+        visible[i] = {0, in.mask != nullptr ? 0 : limit, limit};
+      }
+    }
+  });
+}
+
+// The blocks are of nearly equal size. They do not depend on the number of threads, and so neither does any bit.
+void TiledAttention::Attend(const Operands& in, const simd::VisibleKeys* visible, int64_t head, int64_t block,
+                            float* scratch) const {
+  const int64_t queries = y_.form().rows;
+  const int64_t keys = k_.form().rows;
+  const auto start = [&](int64_t index) {
+    return std::min(queries, CeilDiv(queries, simd::kQueryGranule) * index / blocks_ * simd::kQueryGranule);
+  };
+  const int64_t first = start(block);
+  const int64_t count = start(block + 1) - first;
+  simd::Attend({.q = q_.Rows(in.q, head, first, count),
+                .k = k_.Rows(in.k, head, 0, keys),
+                .v = v_.Rows(in.v, head, 0, keys),
+                .mask = mask_.Rows(in.mask, head, first, count),
+                .visible = visible + table_.Offset(head, first),
+                .visible_stride = table_.form().row_stride,
+                .y = in.y + y_.Offset(head, first),
+                .y_stride = y_.form().row_stride},
+               weighting_, scratch);
+}
+
+}  // namespace caffe2_lite

@@ -1,0 +1,72 @@
+// The tuned attention over a batch of heads, which the Attention operator and the fused one share.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "caffe2_lite/operator/operator.h"
+#include "operators/common/strided_layout.h"
+#include "operators/simd/attention.h"
+
+namespace caffe2_lite {
+
+class TiledAttention {
+ public:
+  // The four layouts have the same axes before their last two, and those two must each have a stride.
+  struct Layouts {
+    StridedLayout q;  // [..., queries, size]
+    StridedLayout k;  // [..., keys, size]
+    StridedLayout v;  // [..., keys, value size]
+    StridedLayout y;  // [..., queries, value size], not empty, with contiguous rows.
+    Shape mask;       // Dense. It broadcasts to [..., queries, keys].
+    Shape limits;     // Dense. It broadcasts to [..., queries, 1].
+  };
+
+  struct Operands {
+    const float* q;
+    const float* k;
+    const float* v;
+    float* y;
+    const float* mask;                // May be null.
+    const int64_t* limits = nullptr;  // The number of keys, from the first, that a query may see. May be null.
+  };
+
+  TiledAttention(PrepareContext& ctx, const Layouts& layouts, const simd::Weighting& weighting);
+
+  void operator()(const RunContext& run, const Operands& operands) const;
+
+ private:
+  // A matrix for each head.
+  class Matrices {
+   public:
+    explicit Matrices(const StridedLayout& layout);
+
+    const simd::MatrixView& form() const { return form_; }
+    int64_t Offset(int64_t head, int64_t row = 0) const;
+    // Null data gives a view without any.
+    simd::MatrixView Rows(const float* data, int64_t head, int64_t first, int64_t count) const;
+
+   private:
+    StridedLayout layout_;
+    simd::MatrixView form_;
+  };
+
+  void FindVisibleKeys(const Operands& in, simd::VisibleKeys* visible, int threads) const;
+  void Attend(const Operands& in, const simd::VisibleKeys* visible, int64_t head, int64_t block, float* scratch) const;
+
+  simd::Weighting weighting_;
+  Matrices q_, k_, v_, y_, mask_;
+  // The visible keys are found once for all the heads and queries that share them, and kept in a table of this shape.
+  Shape table_shape_;
+  Matrices table_;
+  StridedLayout table_masks_;   // For each entry, its row of the mask.
+  StridedLayout table_limits_;  // And its limit.
+  int64_t heads_;
+  int64_t blocks_;  // Of queries, in each head.
+  int workers_;
+  int64_t worker_floats_;
+  size_t worker_scratch_;
+  size_t table_scratch_;
+};
+
+}  // namespace caffe2_lite

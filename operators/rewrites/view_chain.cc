@@ -1,0 +1,116 @@
+#include "operators/rewrites/view_chain.h"
+
+#include <algorithm>
+#include <ranges>
+#include <utility>
+
+#include "operators/rewrites/match.h"
+
+namespace caffe2_lite {
+namespace {
+
+// These bound the work for each reader, which keeps a pass linear.
+constexpr int kMaxChainLength = 24;
+constexpr int kMaxShapeNodes = 24;
+
+// Whether a value follows from constants and shapes alone, and so is known while preparing.
+bool FollowsFromShapes(const Value& value) {
+  std::vector<const Value*> pending = {&value};
+  for (int visited = 0; !pending.empty() && visited < kMaxShapeNodes; ++visited) {
+    const Value* next = pending.back();
+    pending.pop_back();
+    if (next == nullptr || next->constant || next->ProducedBy("Shape") != nullptr) continue;
+    const Node* node = next->producer;
+    if (node == nullptr || node->schema->is_dynamic() || node->schema->is_random()) return false;
+    pending.insert(pending.end(), node->inputs.begin(), node->inputs.end());
+  }
+  return pending.empty();
+}
+
+bool MayBeScalar(const Value& value) {
+  return value.tensor() != nullptr ? value.tensor()->size() == 1
+                                   : value.rank && *value.rank <= 1 && FollowsFromShapes(value);
+}
+
+bool IsOneIndex(const Value& value) { return value.tensor() != nullptr && value.rank <= 1 && MayBeScalar(value); }
+
+}  // namespace
+
+bool IsReshape(const Node& node) {
+  const std::string& type = node.type();
+  return type == "Reshape" || type == "Squeeze" || type == "ExpandDims" || type == "Flatten" ||
+         (type == "Concat" && node.inputs.size() == 1);
+}
+
+ViewChain::ViewChain(Value& last, bool scalings) : last_(&last) {
+  Value* value = &last;
+  for (int length = 0; length < kMaxChainLength && value->producer != nullptr; ++length) {
+    if (IsReshape(*value->producer)) {
+      value = value->producer->inputs[0];
+    } else if (const std::optional<Step> step = StepTo(*value, scalings)) {
+      steps_.push_back(*step);
+      value = step->input;
+    } else {
+      break;
+    }
+  }
+}
+
+bool ViewChain::transposes() const { return std::ranges::count(steps_, ViewKind::kTranspose, &Step::kind) > 0; }
+
+std::optional<ViewChain::Step> ViewChain::StepTo(Value& output, bool scalings) {
+  const Node& node = *output.producer;
+  const std::string& type = node.type();
+  const auto step = [&](ViewKind kind, int input = 0) { return Step{kind, node.inputs[input], &output}; };
+  if (type == "Transpose" && !PermOf(node).empty()) return step(ViewKind::kTranspose);
+  if (type == "Slice") return step(ViewKind::kSlice);
+  if (type == "Split") return step(ViewKind::kSplit);
+  if (type == "Expand") return step(ViewKind::kExpand);
+  if (type == "Gather" && IsOneIndex(node.input(1))) return step(ViewKind::kGather);
+  if (!scalings) return {};
+  if (type == "Div" && MayBeScalar(node.input(1))) return step(ViewKind::kDiv);
+  if (type == "Mul" && MayBeScalar(node.input(1))) return step(ViewKind::kMul);
+  if (type == "Mul" && MayBeScalar(node.input(0))) return step(ViewKind::kMul, 1);
+  return {};
+}
+
+NodeSpec ViewChain::LayoutSpec(const Step& step) {
+  const Node& node = *step.output->producer;
+  NodeSpec spec = {"ViewLayout", node.inputs, {{"view", static_cast<int64_t>(step.kind)}}, &node};
+  if (step.input != node.inputs[0]) std::swap(spec.inputs[0], spec.inputs[1]);
+  if (step.kind == ViewKind::kTranspose) spec.args.Set("perm", PermOf(node));
+  if (node.args.Has("axis")) spec.args.Set("axis", node.args.Int("axis"));
+  if (step.kind == ViewKind::kSplit) {
+    spec.args.Set("part", std::ranges::find(node.outputs, step.output) - node.outputs.begin());
+    spec.args.Set("parts", std::ssize(node.outputs));
+  }
+  return spec;
+}
+
+Value& ViewChain::InsertLayouts(Graph& graph, const Node& reader, std::optional<int> strided_axes) const {
+  Value* layout = nullptr;
+  const auto insert = [&](NodeSpec spec, Value* result) {
+    spec.inputs.resize(kViewInputs);
+    spec.inputs.insert(spec.inputs.end(), {layout, result});
+    layout = &graph.Insert(reader, std::move(spec));
+  };
+  for (const Step& step : std::views::reverse(steps_)) insert(LayoutSpec(step), step.output);
+  NodeSpec end = {"ViewLayout", {last_}, {{"view", static_cast<int64_t>(ViewKind::kEnd)}}};
+  if (strided_axes) end.args.Set("strided_axes", int64_t{*strided_axes});
+  insert(std::move(end), last_);
+  return *layout;
+}
+
+ViewChain::Operand ViewChain::Read(Graph& graph, const Node& reader, std::optional<int> strided_axes) const {
+  Value& layout = InsertLayouts(graph, reader, strided_axes);
+  Value& memory = graph.Insert(reader, {"ViewSource", {&source(), last_, &layout}});
+  memory.name = source().name;
+  return {&memory, &layout};
+}
+
+Value& ViewChain::Collapse(Graph& graph, const Node& reader) const {
+  Value& layout = InsertLayouts(graph, reader, 0);
+  return graph.Insert(reader, {"ViewSource", {&source(), last_, &layout}, {{"dense", int64_t{1}}}});
+}
+
+}  // namespace caffe2_lite

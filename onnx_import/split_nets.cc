@@ -13,11 +13,14 @@ NetPair SplitNets(Net model) {
   NetPair nets = {.init = {.name = "init"}, .predict = std::move(model)};
   nets.predict.name = "predict";
 
+  // In a model that quantises its activations, the rewrites want the weights as bytes and not as floats.
+  const bool keeps_bytes = std::ranges::count(ops, "QuantizeLinear", &Op::type) > 0;
   std::unordered_set<std::string> weights = {""};
   const auto is_weight = [&](const std::string& name) { return weights.contains(name); };
   for (Op& op : ops) {
     const bool is_constant = std::ranges::all_of(op.inputs, is_weight) &&
-                             std::ranges::all_of(CapturedNames(op), is_weight) && !IsRandom(op.type, op.args);
+                             std::ranges::all_of(CapturedNames(op), is_weight) && !IsRandom(op.type, op.args) &&
+                             !(keeps_bytes && op.type == "DequantizeLinear");
     if (is_constant) weights.insert(op.outputs.begin(), op.outputs.end());
     (is_constant ? nets.init : nets.predict).ops.push_back(std::move(op));
   }

@@ -10,6 +10,7 @@
 
 #include "caffe2_lite/execution/evaluate.h"
 #include "caffe2_lite/execution/subnet.h"
+#include "caffe2_lite/operator/decompressor.h"
 #include "caffe2_lite/operator/randomness.h"
 #include "caffe2_lite/operator/registry.h"
 
@@ -50,18 +51,24 @@ class Optimizer {
   std::vector<RewriteRecord> Run() {
     Pass({});
     if (!graph_.runtime().optimize) return {};
-    for (const Stage stage : {Stage::kSimplify, Stage::kLayout, Stage::kFuse}) {
-      std::vector<const Rewrite*> rewrites;
-      for (const Rewrite& rewrite : Registry::Global().rewrites()) {
-        if (rewrite.stage == stage) rewrites.push_back(&rewrite);
-      }
-      while (Pass(rewrites)) {
-      }
-    }
+    RunStage(Stage::kSimplify);
+    holds_decompressors_ = false;
+    if (has_held_) RunStage(Stage::kSimplify);
+    RunStage(Stage::kLayout);
+    RunStage(Stage::kFuse);
     return std::move(records_);
   }
 
  private:
+  void RunStage(Stage stage) {
+    std::vector<const Rewrite*> rewrites;
+    for (const Rewrite& rewrite : Registry::Global().rewrites()) {
+      if (rewrite.stage == stage) rewrites.push_back(&rewrite);
+    }
+    while (Pass(rewrites)) {
+    }
+  }
+
   // Visits every node once, and the nodes that a rewrite adds right after it has added them. So one pass carries a
   // change down a chain of any length. Returns whether anything changed.
   bool Pass(const std::vector<const Rewrite*>& rewrites) {
@@ -111,6 +118,10 @@ class Optimizer {
         unfoldable_.contains(KeyOf(node))) {
       return false;
     }
+    if (holds_decompressors_ && IsDecompressor(*node.op)) {
+      has_held_ = true;
+      return false;
+    }
     std::vector<const Blob*> inputs;
     inputs.reserve(node.inputs.size());
     for (const Value* input : node.inputs)
@@ -149,6 +160,8 @@ class Optimizer {
 
   Graph& graph_;
   Caller caller_;
+  bool holds_decompressors_ = graph_.runtime().optimize;
+  bool has_held_ = false;
   std::vector<RewriteRecord> records_;
   std::map<std::pair<const Schema*, std::vector<Value*>>, std::vector<const Node*>> visited_;  // In this pass.
   std::unordered_set<const Value*> unfoldable_;

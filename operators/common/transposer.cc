@@ -13,6 +13,7 @@ namespace {
 // A transpose that changes the last axis is a batch of matrix transposes, between the axis that is contiguous in the
 // input and the one that is contiguous in the output. Each is cut across its longer side into strips that fit the
 // cache.
+template <class T>
 class MatrixTransposes {
  public:
   // Takes the loop over the output, with the strides of the input and then of the output. Empty if the last axis stays
@@ -41,8 +42,8 @@ class MatrixTransposes {
       const auto visit = [&](int64_t first, int64_t count, const StridedLoop::Offsets& offsets) {
         for (int64_t i = 0; i < count; ++i) {
           const int64_t first_strip = (first + i) * strips_;
-          TransposeStrips(static_cast<const float*>(from) + offsets[0] + i * batch_.steps()[0],
-                          static_cast<float*>(to) + offsets[1] + i * batch_.steps()[1],
+          TransposeStrips(static_cast<const T*>(from) + offsets[0] + i * batch_.steps()[0],
+                          static_cast<T*>(to) + offsets[1] + i * batch_.steps()[1],
                           std::max<int64_t>(begin - first_strip, 0), std::min(end - first_strip, strips_));
         }
       };
@@ -64,7 +65,7 @@ class MatrixTransposes {
   int64_t short_side() const { return std::min(matrix_.rows, matrix_.cols); }
   int64_t long_side() const { return std::max(matrix_.rows, matrix_.cols); }
 
-  void TransposeStrips(const float* from, float* to, int64_t begin, int64_t end) const {
+  void TransposeStrips(const T* from, T* to, int64_t begin, int64_t end) const {
     for (int64_t strip = begin; strip < end; ++strip) {
       // The last strip takes what is left over too, so none is narrower than a tile.
       const int64_t start = strip * strip_length_;
@@ -89,10 +90,13 @@ class MatrixTransposes {
 Transposer::Transposer(DType dtype, ShapeView shape, ShapeView perm, bool tuned) {
   const Shape transposed = Permute(shape, perm);
   const Shape strides = Permute(StridesOf(shape), perm);
-  if (tuned && DTypeSize(dtype) == sizeof(float)) {
-    if (auto matrices = MatrixTransposes::From({transposed, {strides, StridesOf(transposed)}}))
+  const auto try_matrices = [&]<class T>(T /*element*/) {
+    if (!tuned || DTypeSize(dtype) != sizeof(T)) return;
+    if (auto matrices = MatrixTransposes<T>::From({transposed, {strides, StridesOf(transposed)}}))
       run_ = *std::move(matrices);
-  }
+  };
+  try_matrices(float{});
+  try_matrices(uint8_t{});
   if (!run_) run_ = StridedCopy(dtype, transposed, {strides});
 }
 

@@ -18,6 +18,8 @@ class Tail {
 
   explicit Tail(const Args& args);
 
+  const Activation& activation() const { return activation_; }
+
   static bool HasActivation(const Args& args);
   static Args WithActivation(Args args, const Activation& activation);
 

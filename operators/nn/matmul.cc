@@ -102,18 +102,20 @@ class BatchMatMul final : public Operator {
 
 }  // namespace
 
-FcShape::FcShape(const PrepareContext& ctx, int64_t axis, bool transposed) {
-  const TensorInfo& x = ctx.Input(0);
-  const TensorInfo& w = ctx.InputLike(1, 0);
-  C2L_CHECK(w.rank() == 2, "W has shape ", w.shape, " but must be a matrix");
-  const AxisSplit split = SplitAtAxis(x.shape, axis);
-  m = split.outer;
-  n = w.shape[transposed ? 1 : 0];
-  k = split.length * split.inner;
-  C2L_CHECK(k == w.shape[transposed ? 0 : 1], "X has an input size of ", k, " but W of shape ", w.shape, " needs ",
-            w.shape[transposed ? 0 : 1]);
+FcShape::FcShape(const PrepareContext& ctx, int64_t axis, bool transposed)
+    : FcShape(ctx.Input(0).shape, ctx.InputLike(1, 0).shape, axis, transposed) {
   C2L_CHECK(!ctx.HasInput(2) || ctx.InputLike(2, 0).shape == Shape{n}, "B must have shape ", Shape{n});
-  output.assign(x.shape.begin(), x.shape.begin() + NormalizeAxis(axis, x.rank()));
+}
+
+FcShape::FcShape(ShapeView x, ShapeView w, int64_t axis, bool transposed) {
+  C2L_CHECK(w.size() == 2, "W has shape ", w, " but must be a matrix");
+  const AxisSplit split = SplitAtAxis(x, axis);
+  m = split.outer;
+  n = w[transposed ? 1 : 0];
+  k = split.length * split.inner;
+  C2L_CHECK(k == w[transposed ? 0 : 1], "X has an input size of ", k, " but W of shape ", w, " needs ",
+            w[transposed ? 0 : 1]);
+  output.assign(x.begin(), x.begin() + NormalizeAxis(axis, static_cast<int>(x.size())));
   output.push_back(n);
 }
 

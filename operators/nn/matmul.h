@@ -11,6 +11,8 @@ namespace caffe2_lite {
 struct FcShape {
   // Checks the inputs X, W and B. W is [n, k], or [k, n] if `transposed`.
   FcShape(const PrepareContext& ctx, int64_t axis, bool transposed);
+  // The same from the shapes alone.
+  FcShape(ShapeView x, ShapeView w, int64_t axis, bool transposed);
 
   int64_t m;
   int64_t n;

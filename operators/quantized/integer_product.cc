@@ -1,127 +1,84 @@
-// Both operands become int16 with their zero points taken off. That leaves one kernel for every mix of signs and zero
-// points, and no sum of two products can saturate.
 #include "operators/quantized/integer_product.h"
 
 #include <algorithm>
-#include <array>
 
 #include "caffe2_lite/base/memory.h"
 #include "caffe2_lite/base/shape.h"
 #include "caffe2_lite/base/thread_pool.h"
-#include "operators/common/strided_loop.h"
-#include "operators/simd/int16_gemm.h"
+#include "operators/simd/integer_gemm.h"
 
 namespace caffe2_lite {
 namespace {
 
-using simd::kInt16Panel;
-
 // The multiply-adds that pay for another thread.
 constexpr double kMinParallelWork = 1 << 19;
-// The rows that meet one panel after another, and so should stay in the second-level cache.
-constexpr int64_t kRowsPerTask = 96;
+// The plain product takes this many columns at a time, in loops whose known length lets the compiler vectorise them.
+constexpr int64_t kStrip = 32;
 
-using Lanes = std::array<int16_t, kInt16Panel>;
-
-// Flipping the top bit makes an int8 a uint8 that is greater by 128, which a difference does not notice.
-uint8_t FlipOf(const ByteMatrix& matrix) { return matrix.is_signed ? 0x80 : 0; }
-
-int16_t ZeroPointOf(const ByteMatrix& matrix, int64_t line) {
-  return (matrix.zero_points != nullptr ? matrix.zero_points[matrix.zero_point_varies ? line : 0] : 0) ^ FlipOf(matrix);
+// As an unsigned byte.
+int ZeroPointOf(const ByteMatrix& matrix, int64_t line) {
+  const uint8_t stored = matrix.zero_points != nullptr ? matrix.zero_points[matrix.zero_point_varies ? line : 0] : 0;
+  return stored ^ SignFlip(matrix.is_signed);
 }
 
-// Up to a panel's width of elements, less their zero points. The lanes beyond `count` hold anything.
-Lanes Centered(const uint8_t* from, int64_t count, uint8_t flip, const Lanes& zero_points) {
-  std::array<uint8_t, kInt16Panel> bytes = {};
-  if (count >= kInt16Panel) {
-    std::copy_n(from, kInt16Panel, bytes.begin());
-  } else {
-    std::copy_n(from, count, bytes.begin());
-  }
-  Lanes lanes;
-  for (int64_t i = 0; i < kInt16Panel; ++i) lanes[i] = static_cast<int16_t>((bytes[i] ^ flip) - zero_points[i]);
-  return lanes;
+int16_t Centered(const ByteMatrix& matrix, int64_t position, int64_t line) {
+  return static_cast<int16_t>((matrix.data[position] ^ SignFlip(matrix.is_signed)) - ZeroPointOf(matrix, line));
 }
 
-int64_t Int16Bytes(int64_t rows, int64_t cols) {
-  return RoundUp(CheckedMul(CheckedMul(rows, cols), sizeof(int16_t)), kAlignment);
-}
-
-// An odd k is made even by a row of zeros in b, whatever a's column for it holds.
-void PackPanel(const IntegerProduct& p, const ByteMatrix& b, int64_t column, int16_t* __restrict panel) {
-  const int64_t count = std::min(kInt16Panel, p.n - column);
-  Lanes zero_points;
-  zero_points.fill(ZeroPointOf(b, column));
-  for (int64_t j = 1; b.zero_point_varies && j < count; ++j) zero_points[j] = ZeroPointOf(b, column + j);
-  const auto row = [&](int64_t i) {
-    return i < p.k ? Centered(b.data + i * p.n + column, count, FlipOf(b), zero_points) : Lanes{};
-  };
-  for (int64_t i = 0; i < p.k; i += 2, panel += 2 * kInt16Panel) {
-    const Lanes even = row(i);
-    const Lanes odd = row(i + 1);
-    for (int64_t j = 0; j < kInt16Panel; ++j) {
-      panel[2 * j] = even[j];
-      panel[2 * j + 1] = odd[j];
+void MultiplyPlainly(const IntegerProduct& p, const ByteMatrix& a, const ByteMatrix& b, int32_t* c, int16_t* strip) {
+  for (int64_t col = 0; col < p.n; col += kStrip) {
+    const int64_t cols = std::min(kStrip, p.n - col);
+    std::fill_n(strip, p.k * kStrip, 0);
+    for (int64_t k = 0; k < p.k; ++k) {
+      for (int64_t j = 0; j < cols; ++j) strip[k * kStrip + j] = Centered(b, k * p.n + col + j, col + j);
+    }
+    for (int64_t i = 0; i < p.m; ++i) {
+      uint32_t sums[kStrip] = {};
+      for (int64_t k = 0; k < p.k; ++k) {
+        const int16_t factor = Centered(a, i * p.k + k, i);
+        for (int64_t j = 0; j < kStrip; ++j) sums[j] += factor * strip[k * kStrip + j];
+      }
+      std::copy_n(sums, cols, c + i * p.n + col);
     }
   }
 }
 
-void CenterRow(const IntegerProduct& p, const ByteMatrix& a, int64_t row, int16_t* to) {
-  Lanes zero_points;
-  zero_points.fill(ZeroPointOf(a, row));
-  for (int64_t j = 0; j < p.k; j += kInt16Panel) {
-    std::ranges::copy(Centered(a.data + row * p.k + j, p.k - j, FlipOf(a), zero_points), to + j);
-  }
-}
+void MultiplyPacked(const IntegerProduct& p, const ByteMatrix& a, const ByteMatrix& b, int32_t* c, std::byte* scratch,
+                    int threads) {
+  const simd::IntegerLayout layout = {1, p.k, p.n};
+  const simd::PackedIntegers packed =
+      simd::Pack(layout, {b.data, b.is_signed, b.zero_points, b.zero_point_varies}, scratch, threads);
+  auto* const factors = reinterpret_cast<uint8_t*>(scratch + layout.PackedBytes());
+  simd::CopyUnsigned(a.data, a.is_signed, p.m * p.k, simd::FactorSize(), factors);
+  const simd::IntegerEpilogue epilogue = {
+      .y = c, .stride = p.n, .zero_point = a.zero_point_varies ? 0 : ZeroPointOf(a, 0)};
+  simd::Multiply({{factors, p.m, p.k * simd::FactorSize()}, packed, epilogue}, threads);
 
-bool IsWorthThreads(const IntegerProduct& p, int64_t count) {
-  return static_cast<double>(count) * static_cast<double>(p.m) * static_cast<double>(p.n) * static_cast<double>(p.k) >=
-         kMinParallelWork;
+  for (int64_t i = 0; a.zero_point_varies && i < p.m; ++i) {
+    const uint32_t zero_point = ZeroPointOf(a, i);
+    auto* const row = reinterpret_cast<uint32_t*>(c) + i * p.n;
+    for (int64_t j = 0; j < p.n; ++j) row[j] -= zero_point * packed.column_sums[j];
+  }
 }
 
 }  // namespace
 
-int64_t IntegerProduct::PackedBytes() const { return Int16Bytes(RoundUp(k, 2), RoundUp(n, kInt16Panel)); }
-
-int64_t IntegerProduct::ScratchBytes() const { return Int16Bytes(m, RoundUp(k, kInt16Panel)); }
-
-void IntegerProduct::Pack(const ByteMatrix& b, std::byte* packed, int threads) const {
-  const int64_t size = RoundUp(k, 2) * kInt16Panel;
-  if (size == 0) return;
-  ParallelForRanges(threads, CeilDiv(n, kInt16Panel), CeilDiv(kElementsPerTask, size), [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) {
-      PackPanel(*this, b, i * kInt16Panel, reinterpret_cast<int16_t*>(packed) + i * size);
-    }
-  });
+int64_t IntegerProduct::ScratchBytes() const {
+  if (!tuned) return CheckedMul(k, kStrip * sizeof(int16_t));
+  const int64_t factors = CheckedAdd(CheckedMul(CheckedMul(m, k), simd::FactorSize()), simd::ByteRows::kSlack);
+  return CheckedAdd(simd::IntegerLayout{1, k, n}.PackedBytes(), RoundUp(factors, kAlignment));
 }
 
-void IntegerProduct::operator()(const ByteMatrix& a, const std::byte* packed, int32_t* c, std::byte* scratch,
+void IntegerProduct::operator()(const ByteMatrix& a, const ByteMatrix& b, int32_t* c, std::byte* scratch,
                                 int threads) const {
-  if (!IsWorthThreads(*this, 1)) threads = 1;
-  auto* const centered = reinterpret_cast<int16_t*>(scratch);
-  const int64_t stride = RoundUp(k, kInt16Panel);
-  ParallelForRanges(threads, m, CeilDiv(kElementsPerTask, stride + 1), [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) CenterRow(*this, a, i, centered + i * stride);
-  });
-
-  const auto multiply = tuned ? simd::MultiplyPanel : simd::MultiplyPanelPlainly;
-  const int64_t panels = CeilDiv(n, kInt16Panel);
-  ParallelFor(threads, CeilDiv(m, kRowsPerTask) * panels, [&](int64_t task, int) {
-    const int64_t row = task / panels * kRowsPerTask;
-    const int64_t column = task % panels * kInt16Panel;
-    multiply({.a = centered + row * stride,
-              .a_stride = stride,
-              .panel = reinterpret_cast<const int16_t*>(packed) + column * RoundUp(k, 2),
-              .c = c + row * n + column,
-              .c_stride = n,
-              .rows = std::min(kRowsPerTask, m - row),
-              .cols = std::min(kInt16Panel, n - column),
-              .pairs = CeilDiv(k, 2)});
-  });
+  if (tuned) return MultiplyPacked(*this, a, b, c, scratch, threads);
+  MultiplyPlainly(*this, a, b, c, reinterpret_cast<int16_t*>(scratch));
 }
 
 int IntegerProduct::WorkersFor(int64_t count, int threads) const {
-  return count >= threads && IsWorthThreads(*this, count) ? threads : 1;
+  const double work =
+      static_cast<double>(count) * static_cast<double>(m) * static_cast<double>(n) * static_cast<double>(k);
+  return count >= threads && work >= kMinParallelWork ? threads : 1;
 }
 
 }  // namespace caffe2_lite

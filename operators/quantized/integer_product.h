@@ -1,4 +1,4 @@
-// The matrix product that every operator on 8-bit integers runs on.
+// The product of two matrices of 8-bit integers that both arrive at run time. Constant weights go to integer_layers.cc.
 #pragma once
 
 #include <cstddef>
@@ -14,16 +14,12 @@ struct ByteMatrix {
   bool zero_point_varies;      // There is one for each row of a left operand, or for each column of a right one.
 };
 
-// c[m, n] = a[m, k] * b[k, n], exactly but for wrapping to int32. The packed form is private to integer_product.cc.
+// c[m, n] = a[m, k] * b[k, n], exactly but for wrapping to int32.
 struct IntegerProduct {
-  // Both are multiples of kAlignment.
-  int64_t PackedBytes() const;
+  // A multiple of kAlignment.
   int64_t ScratchBytes() const;
 
-  // The result does not depend on `m`, so constant weights are packed once for all shapes.
-  void Pack(const ByteMatrix& b, std::byte* packed, int threads) const;
-
-  void operator()(const ByteMatrix& a, const std::byte* packed, int32_t* c, std::byte* scratch, int threads) const;
+  void operator()(const ByteMatrix& a, const ByteMatrix& b, int32_t* c, std::byte* scratch, int threads) const;
 
   // How many of `threads` should each take whole products, out of `count`. If that is one, they should share each.
   int WorkersFor(int64_t count, int threads) const;

@@ -1,14 +1,16 @@
 // QuantizeLinear, DequantizeLinear and DynamicQuantizeLinear.
 #include <cmath>
-#include <utility>
+#include <mutex>
 
 #include "caffe2_lite/base/half.h"
 #include "caffe2_lite/base/thread_pool.h"
+#include "caffe2_lite/operator/decompressor.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/bytes.h"
 #include "operators/common/converted_input.h"
 #include "operators/common/strided_loop.h"
 #include "operators/quantized/quantizer.h"
+#include "operators/simd/quantize.h"
 
 namespace caffe2_lite {
 namespace {
@@ -139,7 +141,7 @@ class QuantizeLinear final : public Operator {
 };
 
 // Y = (X - zero_point) * scale.
-class DequantizeLinear final : public Operator {
+class DequantizeLinear final : public Decompressor {
  public:
   explicit DequantizeLinear(const Args& args)
       : granularity_(args), output_(TypeArgument(args, "output_dtype", kScaleTypes)) {}
@@ -170,21 +172,21 @@ class DequantizeLinear final : public Operator {
 };
 
 // The least and the greatest of the values and zero, without any NaN.
-std::pair<float, float> RangeWithZero(const float* x, int64_t count) {
-  constexpr int64_t kLanes = 16;
-  std::array<float, kLanes> low = {};
-  std::array<float, kLanes> high = {};
-  const auto widen = [&](int64_t lane, float value) {
-    low[lane] = low[lane] > value ? value : low[lane];
-    high[lane] = high[lane] < value ? value : high[lane];
-  };
-  int64_t i = 0;
-  for (; i + kLanes <= count; i += kLanes) {
-#pragma GCC unroll 4
-    for (int64_t lane = 0; lane < kLanes; ++lane) widen(lane, x[i + lane]);
+Activation::Bounds RangeWithZero(const float* x, int64_t count, bool tuned, int threads) {
+  Activation::Bounds range = {0, 0};
+  const auto widen = [&](float value) { range = {std::min(range.low, value), std::max(range.high, value)}; };
+  if (!tuned) {
+    std::for_each_n(x, count, widen);
+    return range;
   }
-  for (; i < count; ++i) widen(0, x[i]);
-  return {std::ranges::min(low), std::ranges::max(high)};
+  std::mutex mutex;
+  ParallelForRanges(threads, count, kElementsPerTask, [&](int64_t begin, int64_t end) {
+    const auto [low, high] = simd::RangeWithZero(x + begin, end - begin);
+    const std::scoped_lock lock(mutex);
+    widen(low);
+    widen(high);
+  });
+  return range;
 }
 
 // Quantises to uint8 with the scale and zero point that just cover X and zero.
@@ -196,13 +198,19 @@ class DynamicQuantizeLinear final : public Operator {
     ctx.SetOutput(kScale, DType::kFloat32, {});
     ctx.SetOutput(kZeroPoint, DType::kUInt8, {});
     return [loop = ChunkLoop<float>(x, {}), quantize = Quantizer<float>(DType::kUInt8),
-            size = x.size()](const RunContext& run) {
-      const auto [low, high] = RangeWithZero(run.In<float>(kX), size);
+            size = x.size(), tuned = ctx.tuned()](const RunContext& run) {
+      const auto [low, high] = RangeWithZero(run.In<float>(kX), size, tuned, run.threads);
       const float scale = high == low ? 1 : (high - low) / 255;
       const float zero_point = std::nearbyint(std::fmin(std::fmax(-low / scale, 0.F), 255.F));
       if (run.Out(kScale) != nullptr) *run.Out<float>(kScale) = scale;
       if (run.Out(kZeroPoint) != nullptr) *run.Out<uint8_t>(kZeroPoint) = static_cast<uint8_t>(zero_point);
       if (run.Out(0) == nullptr) return;
+      if (tuned) {
+        const Quantization to = {scale, static_cast<int32_t>(zero_point), /*is_signed=*/false};
+        return ParallelForRanges(run.threads, size, kElementsPerTask, [&](int64_t begin, int64_t end) {
+          simd::Quantize(run.In<float>(kX) + begin, to, end - begin, run.Out<uint8_t>(0) + begin);
+        });
+      }
       loop(run, &scale, &zero_point,
            [&](auto& values, const auto& scales, const auto& zero_points, int64_t at, int64_t count) {
              Divide(values, scales);

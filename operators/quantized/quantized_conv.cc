@@ -1,4 +1,5 @@
 // ConvInteger and QLinearConv: the integer product of one group's filters and one image, unfolded.
+// With constant weights a rewrite puts IntegerConv in their place.
 #include <algorithm>
 
 #include "caffe2_lite/base/thread_pool.h"
@@ -23,7 +24,7 @@ bool IsPerChannel(const PrepareContext& ctx, int input, int64_t channels) {
 }
 
 // The convolution of X and W, each less its zero point, prepared for one set of shapes.
-class IntegerConv {
+class UnfoldedConv {
  public:
   // The indices of the operator's inputs.
   struct Inputs {
@@ -33,7 +34,7 @@ class IntegerConv {
     int w_zero_point;
   };
 
-  IntegerConv(PrepareContext& ctx, const ConvArgs& args, Inputs inputs)
+  UnfoldedConv(PrepareContext& ctx, const ConvArgs& args, Inputs inputs)
       : inputs_(inputs),
         shape_(args.Resolve(ctx.Input(inputs.x, kByteTypes).shape, ctx.Input(inputs.w, kByteTypes).shape,
                             Layout::kChannelsFirst)),
@@ -48,7 +49,6 @@ class IntegerConv {
         workers_(product_.WorkersFor(count_, ctx.threads())),
         columns_size_(shape_.window.IsPointwise() ? 0 : CheckedMul(product_.k, product_.n)),
         columns_at_(ctx.ReserveScratch<uint8_t>(CheckedMul(workers_, columns_size_))),
-        packed_at_(ctx.ReserveScratch<std::byte>(CheckedMul(workers_, product_.PackedBytes()))),
         scratch_at_(ctx.ReserveScratch<std::byte>(CheckedMul(workers_, product_.ScratchBytes()))) {
     if (ctx.HasInput(inputs.w_zero_point)) ctx.InputLike(inputs.w_zero_point, inputs.w);
     if (ctx.HasInput(inputs.x_zero_point)) {
@@ -67,9 +67,7 @@ class IntegerConv {
     ParallelFor(workers_, count_, [&](int64_t i, int worker) {
       const uint8_t* x = run.In<uint8_t>(inputs_.x) + i * shape_.group_inputs() * plane_;
       if (columns_size_ > 0) x = Unfold(x, run.Scratch<uint8_t>(columns_at_) + worker * columns_size_);
-      std::byte* const packed = run.Scratch<std::byte>(packed_at_) + worker * product_.PackedBytes();
-      product_.Pack({x, x_is_signed_, x_zero_point, false}, packed, threads);
-      product_(Filters(run, i % shape_.groups), packed, sums + i * product_.m * product_.n,
+      product_(Filters(run, i % shape_.groups), {x, x_is_signed_, x_zero_point, false}, sums + i * product_.m * product_.n,
                run.Scratch<std::byte>(scratch_at_) + worker * product_.ScratchBytes(), threads);
     });
   }
@@ -110,7 +108,6 @@ class IntegerConv {
   int workers_;
   int64_t columns_size_;
   size_t columns_at_;
-  size_t packed_at_;
   size_t scratch_at_;
 };
 
@@ -119,7 +116,7 @@ class ConvInteger final : public Operator {
   explicit ConvInteger(const Args& args) : args_(args, /*transposed=*/false) {}
 
   Kernel Prepare(PrepareContext& ctx) const override {
-    const IntegerConv convolve(ctx, args_, {.x = 0, .x_zero_point = 2, .w = 1, .w_zero_point = 3});
+    const UnfoldedConv convolve(ctx, args_, {.x = 0, .x_zero_point = 2, .w = 1, .w_zero_point = 3});
     ctx.SetOutput(0, DType::kInt32, convolve.output().ToShape(Layout::kChannelsFirst));
     return [=](const RunContext& run) { convolve(run, run.Out<int32_t>(0)); };
   }
@@ -139,7 +136,7 @@ class QLinearConv final : public Operator {
   explicit QLinearConv(const Args& args) : args_(args, /*transposed=*/false) {}
 
   Kernel Prepare(PrepareContext& ctx) const override {
-    const IntegerConv convolve(ctx, args_, {kX, kXZeroPoint, kW, kWZeroPoint});
+    const UnfoldedConv convolve(ctx, args_, {kX, kXZeroPoint, kW, kWZeroPoint});
     const int64_t channels = convolve.output().channels;
     const int64_t pixels = NumElements(convolve.output().spatial);
     CheckParameters(ctx, channels);

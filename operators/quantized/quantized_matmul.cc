@@ -1,9 +1,7 @@
-// MatMulInteger and QLinearMatMul.
-#include <memory>
+// MatMulInteger and QLinearMatMul. With a constant matrix B a rewrite puts IntegerFC in their place.
 #include <utility>
 
 #include "caffe2_lite/base/thread_pool.h"
-#include "caffe2_lite/operator/constant_cache.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/converted_input.h"
 #include "operators/common/operands.h"
@@ -58,12 +56,9 @@ struct Factor {
     if (ctx.HasInput(inputs.zero_point)) ctx.InputLike(inputs.zero_point, inputs.data);
   }
 
-  ByteMatrix At(const void* data, const void* zero_point, int64_t product) const {
-    return {matrices.PartOf(static_cast<const uint8_t*>(data), product), is_signed,
-            zero_points.PartOf(static_cast<const uint8_t*>(zero_point), product), zero_points.size > 1};
-  }
   ByteMatrix At(const RunContext& run, int64_t product) const {
-    return At(run.In(inputs.data), run.In(inputs.zero_point), product);
+    return {matrices.PartOf(run.In<uint8_t>(inputs.data), product), is_signed,
+            zero_points.PartOf(run.In<uint8_t>(inputs.zero_point), product), zero_points.size > 1};
   }
 
   Inputs inputs;
@@ -75,38 +70,20 @@ struct Factor {
 // Writes the whole batch of (A - a_zero_point) * (B - b_zero_point).
 using SumsKernel = std::function<void(const RunContext& run, void* sums)>;
 
-// B packed for good, if it is one constant matrix.
-std::optional<Tensor> PackConstant(const PrepareContext& ctx, const IntegerProduct& product, const Factor& b) {
-  const Tensor* data = ctx.Constant(b.inputs.data);
-  const Tensor* zero_point = ctx.Constant(b.inputs.zero_point);
-  if (data == nullptr || data->size() != b.matrices.size) return std::nullopt;
-  if (zero_point == nullptr && ctx.HasInput(b.inputs.zero_point)) return std::nullopt;
-  return ctx.cache().GetTensor({data, zero_point}, StrCat("integer product ", product.k, " ", product.n), [&] {
-    Tensor packed = Tensor::Uninitialized(DType::kUInt8, {product.PackedBytes()});
-    product.Pack(b.At(data->raw_data(), zero_point != nullptr ? zero_point->raw_data() : nullptr, 0),
-                 static_cast<std::byte*>(packed.mutable_raw_data()), ctx.threads());
-    return packed;
-  });
-}
-
 SumsKernel PrepareIntegerSums(PrepareContext& ctx, const MatMulShape& shape, const Factor& a, const Factor& b) {
   IntegerProduct product = {ctx.tuned(), shape.m, shape.n, shape.k};
   int64_t count = NumElements(shape.batch);
   if (NumElements(shape.b_batch) == 1 && a.zero_points.batch.empty()) {  // A's matrices are then the rows of one.
     product.m *= std::exchange(count, 1);
   }
-  const std::optional<Tensor> constant = PackConstant(ctx, product, b);
   const int workers = product.WorkersFor(count, ctx.threads());
-  const int64_t bytes = CheckedAdd(product.ScratchBytes(), constant ? 0 : product.PackedBytes());
+  const int64_t bytes = product.ScratchBytes();
   const size_t scratch = ctx.ReserveScratch<std::byte>(CheckedMul(workers, bytes));
   return [=](const RunContext& run, void* sums) {
     const int threads = workers > 1 ? 1 : run.threads;
     ParallelFor(workers, count, [&](int64_t i, int worker) {
-      std::byte* const own = run.Scratch<std::byte>(scratch) + worker * bytes;
-      std::byte* const packed = own + product.ScratchBytes();
-      if (!constant) product.Pack(b.At(run, i), packed, threads);
-      product(a.At(run, i), constant ? static_cast<const std::byte*>(constant->raw_data()) : packed,
-              static_cast<int32_t*>(sums) + i * product.m * product.n, own, threads);
+      product(a.At(run, i), b.At(run, i), static_cast<int32_t*>(sums) + i * product.m * product.n,
+              run.Scratch<std::byte>(scratch) + worker * bytes, threads);
     });
   };
 }

@@ -7,20 +7,13 @@
 namespace caffe2_lite {
 namespace {
 
-void WrapInTransposes(Graph& graph, Node& node, int rank) {
-  const std::string type = "ChannelsLast" + node.type();
-  NodeSpec spec = {type, node.inputs, node.args};
-  spec.inputs[0] = &InsertTranspose(graph, node, node.input(0), InversePermutation(ToChannelsFirst(rank)));
-  ReplaceWithTransposed(graph, node, std::move(spec), ToChannelsFirst(rank));
-}
-
 RewriteResult ConvToChannelsLast(Graph& graph, Node& conv) {
   const Tensor* w = conv.input(1).tensor();
   if (w == nullptr) return Declined("the weights are not constant");
   if (!ComputesInFloat32(w->dtype())) return Declined("there is no packed kernel for the element type");
   if (conv.type() == "ConvTranspose" && conv.args.Int("group", 1) != 1) return Declined("it has groups");
   if (w->rank() < 3 || conv.input(0).rank.value_or(w->rank()) != w->rank()) return NoMatch();
-  WrapInTransposes(graph, conv, w->rank());
+  WrapInTransposes(graph, conv, "ChannelsLast" + conv.type(), w->rank());
   return Applied();
 }
 
@@ -33,7 +26,7 @@ RewriteResult LayerToChannelsLast(Graph& graph, Node& node) {
   if (!follows && !node.args.Has("kernel_shape")) return NoMatch();
   if (!ComputesInFloat32(node.input(0).dtype)) return Declined("the input may not be float32");
   if (node.outputs.size() > 1 && node.outputs[1] != nullptr) return Declined("the indices are wanted");
-  WrapInTransposes(graph, node, rank);
+  WrapInTransposes(graph, node, "ChannelsLast" + node.type(), rank);
   return Applied();
 }
 

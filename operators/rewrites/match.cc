@@ -1,8 +1,11 @@
 #include "operators/rewrites/match.h"
 
 #include <cmath>
+#include <limits>
 #include <numeric>
 #include <utility>
+
+#include "operators/nn/activation.h"
 
 namespace caffe2_lite {
 
@@ -30,6 +33,17 @@ std::optional<WithScalar> AsScaling(const Node& node) {
   const std::optional<WithScalar> quotient = node.type() == "Div" ? SplitScalar(node) : std::nullopt;
   if (!quotient || !std::isnormal(1 / quotient->scalar)) return {};
   return {{quotient->operand, 1 / quotient->scalar}};
+}
+
+std::optional<Activation> ConstantActivation(const Node& node) {
+  if (node.type() != "Clip") return ActivationOf(node.type(), node.args);
+  constexpr float kInfinity = std::numeric_limits<float>::infinity();
+  const auto bound = [&](int input, float absent) {
+    return node.inputs[input] != nullptr ? ScalarBeside(node.input(input), node.input(input)) : absent;
+  };
+  const std::optional<float> low = bound(1, -kInfinity);
+  const std::optional<float> high = bound(2, kInfinity);
+  return low && high ? std::optional(Activation{Activation::Kind::kClip, *low, *high}) : std::nullopt;
 }
 
 Shape PermOf(const Node& transpose) {
@@ -64,6 +78,12 @@ void ReplaceWithTransposed(Graph& graph, Node& node, NodeSpec spec, Shape perm, 
   result.rank = perm.size();
   result.dtype = node.output().dtype;
   graph.Replace(node, {"Transpose", {&result}, {{"perm", std::move(perm)}}, origin});
+}
+
+void WrapInTransposes(Graph& graph, Node& node, std::string_view type, int rank) {
+  NodeSpec spec = {type, node.inputs, node.args};
+  spec.inputs[0] = &InsertTranspose(graph, node, node.input(0), InversePermutation(ToChannelsFirst(rank)));
+  ReplaceWithTransposed(graph, node, std::move(spec), ToChannelsFirst(rank));
 }
 
 Value& AddInts(Graph& graph, const Shape& values) {

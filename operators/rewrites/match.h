@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "caffe2_lite/graph/graph.h"
+#include "operators/simd/activation.h"
 
 namespace caffe2_lite {
 
@@ -24,6 +25,9 @@ std::optional<WithScalar> SplitScalar(const Node& node);
 // Matches a product with a constant, however it is written: Mul, Div or Scale.
 std::optional<WithScalar> AsScaling(const Node& node);
 
+// What an activation computes, or a Clip whose bounds are constant.
+std::optional<Activation> ConstantActivation(const Node& node);
+
 // The permutation of a Transpose. Empty if it is a reversal of an unknown number of axes.
 Shape PermOf(const Node& transpose);
 
@@ -40,6 +44,8 @@ bool ComputesInFloat32(DType dtype);
 Value& InsertTranspose(Graph& graph, const Node& before, Value& value, Shape perm);
 // Replaces `node` with a Transpose of the result of `spec`. The Transpose has the origin of `origin`, if that is given.
 void ReplaceWithTransposed(Graph& graph, Node& node, NodeSpec spec, Shape perm, const Node* origin = nullptr);
+// Replaces `node` with one of `type` whose first input and output have their channels last.
+void WrapInTransposes(Graph& graph, Node& node, std::string_view type, int rank);
 Value& AddInts(Graph& graph, const Shape& values);
 
 }  // namespace caffe2_lite

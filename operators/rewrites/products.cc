@@ -1,9 +1,6 @@
 // Puts products with constant weights on the packed kernel, and what follows them into its epilogue.
-#include <limits>
-
 #include "caffe2_lite/operator/registry.h"
 #include "operators/fused/tail.h"
-#include "operators/nn/activation.h"
 #include "operators/rewrites/match.h"
 
 namespace caffe2_lite {
@@ -30,7 +27,9 @@ RewriteResult PackFC(Graph& graph, Node& fc) {
 // The producer of `value` if it has a Tail that is still without an activation.
 const Node* OpenTailOf(const Value& value) {
   const Node* node = value.producer;
-  const bool has_tail = node != nullptr && (node->type() == "PackedFC" || node->type().starts_with("ChannelsLastConv"));
+  if (node == nullptr) return nullptr;
+  const bool has_tail = node->type() == "PackedFC" || node->type().starts_with("ChannelsLastConv") ||
+                        (node->type().starts_with("Integer") && value.dtype == DType::kFloat32);
   return has_tail && !Tail::HasActivation(node->args) ? node : nullptr;
 }
 
@@ -54,21 +53,10 @@ RewriteResult FuseResidual(Graph& graph, Node& add) {
   return result;
 }
 
-std::optional<Activation> ClipWithConstantBounds(const Node& clip) {
-  constexpr float kInfinity = std::numeric_limits<float>::infinity();
-  const auto bound = [&](int input, float absent) {
-    return clip.inputs[input] != nullptr ? ScalarBeside(clip.input(input), clip.input(input)) : absent;
-  };
-  const std::optional<float> low = bound(1, -kInfinity);
-  const std::optional<float> high = bound(2, kInfinity);
-  return low && high ? std::optional(Activation{Activation::Kind::kClip, *low, *high}) : std::nullopt;
-}
-
 RewriteResult FuseActivation(Graph& graph, Node& node) {
   const Node* product = node.schema->is_elementwise() ? OpenTailOf(node.input(0)) : nullptr;
   if (product == nullptr) return NoMatch();
-  const std::optional<Activation> activation =
-      node.type() == "Clip" ? ClipWithConstantBounds(node) : ActivationOf(node.type(), node.args);
+  const std::optional<Activation> activation = ConstantActivation(node);
   if (!activation) return NoMatch();
   if (!node.input(0).IsPrivateTo(node)) return Declined("the product is kept or shared");
   graph.Replace(node, {product->type(), product->inputs, Tail::WithActivation(product->args, *activation), product});

@@ -20,9 +20,9 @@ HWY_INLINE void ForEachBlock(int64_t count, const Body& body) {
 
 // Moving the even elements before the odd ones rotates the bits of each element's index by one. After log2(kSize)
 // rounds the row bits and the column bits have changed places.
-template <int kSize>
-HWY_INLINE void TransposeTile(const float* from, int64_t from_stride, float* to, int64_t to_stride) {
-  const hn::CappedTag<float, kSize> tag;
+template <int kSize, class T>
+HWY_INLINE void TransposeTile(const T* from, int64_t from_stride, T* to, int64_t to_stride) {
+  const hn::CappedTag<T, kSize> tag;
   hn::Vec<decltype(tag)> rows[kSize];
 #pragma GCC unroll 16
   for (int i = 0; i < kSize; ++i) rows[i] = hn::LoadU(tag, from + i * from_stride);
@@ -44,8 +44,8 @@ HWY_INLINE void TransposeTile(const float* from, int64_t from_stride, float* to,
 }
 
 // Uses the largest square tile that fits.
-template <int kSize>
-void TransposeTiles(const TransposeShape shape, const float* from, float* to) {
+template <int kSize, class T>
+void TransposeTiles(const TransposeShape shape, const T* from, T* to) {
   if constexpr (kSize > 1) {
     if (std::min(shape.rows, shape.cols) < kSize) return TransposeTiles<kSize / 2>(shape, from, to);
   }
@@ -57,23 +57,31 @@ void TransposeTiles(const TransposeShape shape, const float* from, float* to) {
   });
 }
 
-void Transpose(const TransposeShape& shape, const float* from, float* to) {
+template <class T>
+HWY_INLINE void TransposeElements(const TransposeShape& shape, const T* from, T* to) {
+  using Row = hn::CappedTag<T, 16>;
+  constexpr int kSize = hn::MaxLanes(Row());
   const auto [rows, cols, from_stride, to_stride] = shape;
   // An image has three channels, which is too few for a tile.
-  if (rows == 3 && to_stride == 3 && cols >= kLanes) {
-    ForEachBlock<kLanes>(cols, [=, plane = from_stride](int64_t i) HWY_ATTR {
-      hn::StoreInterleaved3(Whole::Load(from + i), Whole::Load(from + plane + i), Whole::Load(from + 2 * plane + i),
-                            Tag(), to + 3 * i);
+  if (rows == 3 && to_stride == 3 && cols >= kSize) {
+    ForEachBlock<kSize>(cols, [=, plane = from_stride](int64_t i) HWY_ATTR {
+      hn::StoreInterleaved3(hn::LoadU(Row(), from + i), hn::LoadU(Row(), from + plane + i),
+                            hn::LoadU(Row(), from + 2 * plane + i), Row(), to + 3 * i);
     });
-  } else if (cols == 3 && from_stride == 3 && rows >= kLanes) {
-    ForEachBlock<kLanes>(rows, [=, plane = to_stride](int64_t i) HWY_ATTR {
-      Vec channels[3];
-      hn::LoadInterleaved3(Tag(), from + 3 * i, channels[0], channels[1], channels[2]);
-      for (int c = 0; c < 3; ++c) Whole::Store(channels[c], to + c * plane + i);
+  } else if (cols == 3 && from_stride == 3 && rows >= kSize) {
+    ForEachBlock<kSize>(rows, [=, plane = to_stride](int64_t i) HWY_ATTR {
+      hn::Vec<Row> channels[3];
+      hn::LoadInterleaved3(Row(), from + 3 * i, channels[0], channels[1], channels[2]);
+      for (int c = 0; c < 3; ++c) hn::StoreU(channels[c], Row(), to + c * plane + i);
     });
   } else {
-    TransposeTiles<kLanes>(shape, from, to);
+    TransposeTiles<kSize>(shape, from, to);
   }
+}
+
+void TransposeFloats(const TransposeShape& shape, const float* from, float* to) { TransposeElements(shape, from, to); }
+void TransposeBytes(const TransposeShape& shape, const uint8_t* from, uint8_t* to) {
+  TransposeElements(shape, from, to);
 }
 
 }  // namespace caffe2_lite::simd::HWY_NAMESPACE
@@ -82,10 +90,15 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace caffe2_lite::simd {
 
-HWY_EXPORT(Transpose);
+HWY_EXPORT(TransposeFloats);
+HWY_EXPORT(TransposeBytes);
 
 void Transpose(const TransposeShape& shape, const float* from, float* to) {
-  HWY_DYNAMIC_DISPATCH(Transpose)(shape, from, to);
+  HWY_DYNAMIC_DISPATCH(TransposeFloats)(shape, from, to);
+}
+
+void Transpose(const TransposeShape& shape, const uint8_t* from, uint8_t* to) {
+  HWY_DYNAMIC_DISPATCH(TransposeBytes)(shape, from, to);
 }
 
 }  // namespace caffe2_lite::simd

@@ -1,4 +1,4 @@
-// Transposing a matrix of 4-byte elements. Their bits are only moved, so they need not be floats.
+// Transposing a matrix of 4-byte or 1-byte elements. Their bits are only moved, so they may be of any such type.
 #pragma once
 
 #include <cstdint>
@@ -14,5 +14,6 @@ struct TransposeShape {
 
 // to[col * to_stride + row] = from[row * from_stride + col]. The buffers must not overlap.
 void Transpose(const TransposeShape& shape, const float* from, float* to);
+void Transpose(const TransposeShape& shape, const uint8_t* from, uint8_t* to);
 
 }  // namespace caffe2_lite::simd

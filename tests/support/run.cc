@@ -1,5 +1,6 @@
 #include "tests/support/run.h"
 
+#define HWY_WANT_AVX3_DL  // As the integer kernels do.
 #include <hwy/targets.h>
 
 #include <map>
@@ -79,10 +80,11 @@ void ForEachSimdTarget(const std::function<void()>& body) {
   struct Restore {
     ~Restore() { hwy::SetSupportedTargetsForTest(0); }
   };
+  const int64_t supported = hwy::SupportedTargets();
   for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
     const Restore restore;
     SCOPED_TRACE(hwy::TargetName(target));
-    hwy::SetSupportedTargetsForTest(target);
+    hwy::SetSupportedTargetsForTest(supported & ~(target - 1));  // Most files lack AVX3_DL, and take the next.
     body();
   }
 }

@@ -1,0 +1,209 @@
+// Keeps the activations of a quantised model in bytes between its layers. Each of these rewrites is exact.
+#include <algorithm>
+#include <numeric>
+#include <unordered_map>
+#include <utility>
+
+#include "caffe2_lite/operator/registry.h"
+#include "operators/rewrites/match.h"
+#include "operators/rewrites/match_quantized.h"
+
+namespace caffe2_lite {
+namespace {
+
+// As in inference.cc, but also for further outputs.
+RewriteResult Annotate(Graph& /*graph*/, Node& node) {
+  const auto set = [&](int index, DType dtype, std::optional<int> rank) {
+    Value* output = node.outputs[index];
+    if (output != nullptr && output->dtype == DType::kUndefined) output->dtype = dtype;
+    if (output != nullptr && !output->rank) output->rank = rank;
+  };
+  const std::optional<int> rank = node.input(0).rank;
+  const auto declared = static_cast<DType>(node.args.Int("output_dtype", 0));
+  if (node.type() == "DynamicQuantizeLinear") {
+    set(0, DType::kUInt8, rank);
+    set(1, DType::kFloat32, 0);
+    set(2, DType::kUInt8, 0);
+  } else if (node.type() == "DequantizeLinear") {
+    set(0, declared != DType::kUndefined ? declared : node.input(1).dtype, rank);
+  } else {
+    set(0,
+        node.inputs[2] != nullptr       ? node.input(2).dtype
+        : declared != DType::kUndefined ? declared
+                                        : DType::kUInt8,
+        rank);
+  }
+  return NoMatch();
+}
+
+// QuantizeLinear and DequantizeLinear become the element-wise Quantize and Dequantize, which the other rewrites match.
+RewriteResult ToPerTensor(Graph& graph, Node& node) {
+  const bool quantizes = node.type() == "QuantizeLinear";
+  if (node.input(0).constant) return NoMatch();
+  const DType bytes = quantizes ? node.output().dtype : node.input(0).dtype;
+  const std::optional<Quantization> quantization = PerTensor(node.input(1), node.inputs[2], bytes);
+  if (!quantization || node.args.Int("block_size", 0) != 0) return Declined("it is not bytes with one constant scale");
+  const auto is_default = [&](std::string_view argument, DType dtype) {
+    const int64_t number = node.args.Int(argument, 0);
+    return number == 0 || number == static_cast<int64_t>(dtype);
+  };
+  if (!is_default("precision", DType::kFloat32) ||
+      !is_default("output_dtype", quantizes ? TypeOf(*quantization) : DType::kFloat32)) {
+    return Declined("it does not compute in float32");
+  }
+  if (bytes != DType::kUndefined && bytes != TypeOf(*quantization)) return NoMatch();
+  graph.Replace(node, {quantizes ? "Quantize" : "Dequantize", {node.inputs[0]}, QuantizationArgs(*quantization)});
+  return Applied();
+}
+
+// Rounding keeps the order of numbers, so a clip before it is a clip after it.
+RewriteResult ClipIntoQuantize(Graph& graph, Node& quantize) {
+  const Node* clip = quantize.input(0).producer;
+  const std::optional<Activation> activation = clip != nullptr ? ConstantActivation(*clip) : std::nullopt;
+  if (!activation || activation->kind != Activation::Kind::kClip) return NoMatch();
+  if (clip->input(0).dtype != DType::kFloat32) return Declined("the input may not be float32");
+  if (!(activation->alpha <= activation->beta)) return Declined("the bounds are out of order");
+  Quantization to = QuantizationOf(quantize.args);
+  const auto to_byte = [&](float bound) {
+    const double byte = std::nearbyint(bound / to.scale) + static_cast<double>(to.zero_point);
+    return static_cast<int32_t>(std::clamp<double>(byte, to.low, to.high));
+  };
+  std::tie(to.low, to.high) = std::pair(to_byte(activation->alpha), to_byte(activation->beta));
+  graph.Replace(quantize, {"Quantize", {clip->inputs[0]}, QuantizationArgs(to)});
+  return Applied();
+}
+
+// Whether `value` is dequantised from bytes that quantising it gives back. A huge scale would overflow on the way.
+bool RoundTrips(const Value& value, const Quantization& to) {
+  const Node* dequantize = value.ProducedBy("Dequantize");
+  return dequantize != nullptr && QuantizationOf(dequantize->args) == to && std::isfinite(to.scale * 256) &&
+         dequantize->input(0).dtype == TypeOf(to);
+}
+
+RewriteResult CancelRoundTrip(Graph& graph, Node& quantize) {
+  if (!RoundTrips(quantize.input(0), QuantizationOf(quantize.args))) return NoMatch();
+  graph.Replace(quantize.output(), quantize.input(0).producer->input(0));
+  return Applied();
+}
+
+// Whether each element of the result is one of the first input's, or for Concat of any input's.
+bool OnlySelects(const Node& node) {
+  constexpr std::string_view kTypes[] = {"Concat",       "DepthToSpace", "Expand",  "ExpandDims",
+                                         "Flatten",      "Gather",       "Reshape", "Slice",
+                                         "SpaceToDepth", "Squeeze",      "Tile",    "Transpose"};
+  if (node.type() == "MaxPool") return node.outputs[1] == nullptr;
+  if (node.type() == "Resize") {
+    return node.args.String("mode", "nearest") == "nearest" &&
+           node.args.String("coordinate_transformation_mode", "") != "tf_crop_and_resize";
+  }
+  return std::ranges::count(kTypes, node.type()) > 0;
+}
+
+// Quantize(Select(Dequantize(x))) becomes Select(Quantize(Dequantize(x))), in which the two usually cancel.
+RewriteResult HoistQuantize(Graph& graph, Node& quantize) {
+  const Node* select = quantize.input(0).producer;
+  if (select == nullptr || !OnlySelects(*select)) return NoMatch();
+  const Quantization to = QuantizationOf(quantize.args);
+  const bool joins = select->type() == "Concat";
+  NodeSpec spec = {select->type(), select->inputs, select->args, select};
+  const std::span<Value*> data = std::span(spec.inputs).first(joins ? spec.inputs.size() : 1);
+  const auto is_ready = [&](const Value* x) {
+    return joins ? x->ProducedBy("Dequantize") != nullptr : RoundTrips(*x, to);
+  };
+  if (!std::ranges::all_of(data, is_ready)) return NoMatch();
+  if (!quantize.input(0).IsPrivateTo(quantize)) return Declined("the floats are kept or shared");
+  for (Value*& x : data) {
+    x = &graph.Insert(quantize, {"Quantize", {x}, quantize.args});
+    x->dtype = TypeOf(to);
+  }
+  graph.Replace(quantize, std::move(spec));
+  return Applied();
+}
+
+// Once sinking is over. Bytes are less to move, and a layer can then take them as its residual.
+RewriteResult TransposeBytes(Graph& graph, Node& transpose) {
+  const Node* dequantize = PrivateProducer(transpose.input(0), "Dequantize", transpose);
+  if (dequantize == nullptr) return NoMatch();
+  Value& bytes = graph.Insert(transpose, {"Transpose", dequantize->inputs, transpose.args});
+  graph.Replace(transpose, {"Dequantize", {&bytes}, dequantize->args, dequantize});
+  return Applied();
+}
+
+RewriteResult ByteMaxPoolToChannelsLast(Graph& graph, Node& pool) {
+  const int rank = pool.input(0).rank.value_or(0);
+  if (rank < 3 || !kByteTypes.Contains(pool.input(0).dtype) || pool.outputs[1] != nullptr) return NoMatch();
+  WrapInTransposes(graph, pool, "ChannelsLastByteMaxPool", rank);
+  return Applied();
+}
+
+// The element-wise nodes that compute a value from one tensor of bytes and from scalars.
+class ByteFunction {
+ public:
+  static std::optional<ByteFunction> Of(const Node& last) {
+    ByteFunction function;
+    return function.Add(last, kMaxDepth) && function.bytes_ != nullptr ? std::optional(function) : std::nullopt;
+  }
+
+  Value& bytes() const { return *bytes_; }
+
+  // Repeats the nodes on a constant of all 256 bytes. Folding them gives the table.
+  Value& Tabulate(Graph& graph, const Node& before) const {
+    Tensor all(bytes_->dtype, {256});
+    std::iota(static_cast<uint8_t*>(all.mutable_raw_data()), static_cast<uint8_t*>(all.mutable_raw_data()) + 256, 0);
+    std::unordered_map<const Value*, Value*> copies = {{bytes_, &graph.AddConstant(std::move(all))}};
+    for (const Node* node : nodes_) {
+      NodeSpec copy = {node->type(), node->inputs, node->args, node};
+      for (Value*& input : copy.inputs) input = copies.contains(input) ? copies[input] : input;
+      copies[&node->output()] = &graph.Insert(before, std::move(copy));
+    }
+    return *copies[&nodes_.back()->output()];
+  }
+
+ private:
+  // Deep enough for any activation that is spelt out, and a bound on the search.
+  static constexpr int kMaxDepth = 8;
+
+  bool Add(const Node& node, int depth) {
+    if (std::ranges::count(nodes_, &node) > 0) return true;
+    const bool looks_up = node.type() == "LookUp";
+    if (depth == 0 || node.schema->is_random() || node.outputs.size() > 1) return false;
+    if (!looks_up && !node.schema->is_elementwise()) return false;
+    for (Value* input : std::span(node.inputs).first(looks_up ? 1 : node.inputs.size())) {
+      if (input == nullptr || (input->tensor() != nullptr && input->rank == 0)) continue;
+      if (input->producer != nullptr && (input->dtype == DType::kFloat32 || input->ProducedBy("LookUp") != nullptr)) {
+        if (!Add(*input->producer, depth - 1)) return false;
+      } else {
+        if (!kByteTypes.Contains(input->dtype) || (bytes_ != nullptr && bytes_ != input)) return false;
+        bytes_ = input;
+      }
+    }
+    nodes_.push_back(&node);
+    return true;
+  }
+
+  Value* bytes_ = nullptr;
+  std::vector<const Node*> nodes_;  // Each follows those that it reads.
+};
+
+// Quantize(f(Dequantize(x))) has only 256 results.
+RewriteResult TabulateFunction(Graph& graph, Node& quantize) {
+  const std::optional<ByteFunction> function = ByteFunction::Of(quantize);
+  if (!function || function->bytes().constant) return NoMatch();
+  graph.Replace(quantize, {"LookUp", {&function->bytes(), &function->Tabulate(graph, quantize)}});
+  return Applied();
+}
+
+}  // namespace
+
+void RegisterByteRewrites(Registry& registry) {
+  registry.Add({"infer", Stage::kSimplify, {"DequantizeLinear", "DynamicQuantizeLinear", "QuantizeLinear"}, Annotate});
+  registry.Add({"per-tensor-quantization", Stage::kSimplify, {"DequantizeLinear", "QuantizeLinear"}, ToPerTensor});
+  registry.Add({"clip-into-quantize", Stage::kSimplify, {"Quantize"}, ClipIntoQuantize});
+  registry.Add({"cancel-round-trip", Stage::kSimplify, {"Quantize"}, CancelRoundTrip});
+  registry.Add({"hoist-quantize", Stage::kSimplify, {"Quantize"}, HoistQuantize});
+  registry.Add({"byte-max-pool-to-channels-last", Stage::kLayout, {"MaxPool"}, ByteMaxPoolToChannelsLast});
+  registry.Add({"transpose-bytes", Stage::kFuse, {"Transpose"}, TransposeBytes});
+  registry.Add({"tabulate", Stage::kFuse, {"Quantize"}, TabulateFunction});
+}
+
+}  // namespace caffe2_lite

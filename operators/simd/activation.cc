@@ -36,13 +36,11 @@ void Activate(const Activation& activation, const float* x, float* y, int64_t co
     case kElu: return map([=](Vec v) HWY_ATTR { return elu(v, v); });
     case kErf: return map([](Vec v) HWY_ATTR { return Erf(v); });
     case kExp: return map([](Vec v) HWY_ATTR { return Exp(v); });
-    case kGelu:
-      return map([=](Vec v)
-                     HWY_ATTR { return hn::MulAdd(Erf(v * Splat(1 / std::numbers::sqrt2_v<float>)), half, half) * v; });
+    case kGelu: return map([](Vec v) HWY_ATTR { return Gelu(v); });
     case kGeluTanh:
       return map([](Vec v) HWY_ATTR {
         constexpr double kLinear = 2 * Activation::kSqrt2OverPi;
-        return v * Sigmoid(v * Polynomial(v * v, kLinear, kLinear * Activation::kGeluCubic));
+        return v / SigmoidDivisor(v * Polynomial(v * v, kLinear, kLinear * Activation::kGeluCubic));
       });
     case kHardSigmoid: return map([=](Vec v) HWY_ATTR { return Clip(hn::MulAdd(alpha, v, beta), zero, one); });
     case kHardSwish:
@@ -59,7 +57,7 @@ void Activate(const Activation& activation, const float* x, float* y, int64_t co
     case kSelu: return map([=](Vec v) HWY_ATTR { return beta * elu(v, v); });
     case kSigmoid: return map([](Vec v) HWY_ATTR { return Sigmoid(v); });
     case kSoftsign: return map([=](Vec v) HWY_ATTR { return v / (one + hn::Abs(v)); });
-    case kSwish: return map([=](Vec v) HWY_ATTR { return v * Sigmoid(alpha * v); });
+    case kSwish: return map([=](Vec v) HWY_ATTR { return v / SigmoidDivisor(alpha * v); });
     case kTanh: return map([](Vec v) HWY_ATTR { return Tanh(v); });
     case kThresholdedRelu: return map([=](Vec v) HWY_ATTR { return hn::IfThenElseZero(v > alpha, v); });
     case kNone:

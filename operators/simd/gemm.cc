@@ -21,10 +21,12 @@ namespace caffe2_lite::simd::HWY_NAMESPACE {
 namespace {
 
 // The register tile: with a vector of b for each column and one broadcast of a, it takes 29 of 32 registers or 15
-// of 16.
+// of 16. A tile of one vector is taller, since two multipliers with a latency of four need eight sums to stay busy.
 constexpr int kTileRows = 6;
+constexpr int kNarrowTileRows = 8;
 constexpr int kTileVectors = HWY_TARGET == HWY_AVX2 || kLanes == 1 ? 2 : 4;
 constexpr int kPanelCols = kTileVectors * kLanes;
+static_assert(PackedMatrix::kColumnBlock % kPanelCols == 0);
 constexpr int kCacheLine = 64;
 
 // This many rows of a panel, and the next as many that are being fetched, stay in the L2 cache beside a block of a.
@@ -36,7 +38,7 @@ constexpr int64_t kMinTaskWork = 128 * 1024;
 
 // One register tile over part of the sum.
 struct Tile {
-  std::array<const float*, kTileRows> a;
+  std::array<const float*, kNarrowTileRows> a;
   std::span<const int64_t> runs;
   int64_t run_length;
   const float* b;
@@ -50,6 +52,15 @@ struct Tile {
   Activation::Bounds bounds;
 };
 
+template <int kRows, int kVectors>
+HWY_INLINE void PrefetchTile(const float* c, int64_t stride) {
+#pragma GCC unroll 8
+  for (int64_t i = 0, row = 0; i < kRows; ++i, row = Opaque(row + stride)) {
+#pragma GCC unroll 4
+    for (int j = 0; j < kVectors * kLanes; j += kCacheLine / sizeof(float)) __builtin_prefetch(c + row + j);
+  }
+}
+
 template <int kRows, int kVectors, class Last>
 HWY_INLINE void StoreTile(const Tile& tile, Vec (&sums)[kRows][kVectors], Last last) {
   const Vec low = Splat(tile.bounds.low);
@@ -57,10 +68,10 @@ HWY_INLINE void StoreTile(const Tile& tile, Vec (&sums)[kRows][kVectors], Last l
   const float* const addend = tile.addend;
   float* const c = tile.c;
   const int64_t stride = tile.c_stride;
-#pragma GCC unroll 6
-  for (int i = 0; i < kRows; ++i) {
+#pragma GCC unroll 8
+  for (int64_t i = 0, row = 0; i < kRows; ++i, row = Opaque(row + stride)) {
     const auto store = [&](int j, auto lanes) HWY_ATTR {
-      const int64_t at = i * stride + j * kLanes;
+      const int64_t at = row + j * kLanes;
       lanes.Store(Clip(addend != nullptr ? sums[i][j] + lanes.Load(addend + at) : sums[i][j], low, high), c + at);
     };
 #pragma GCC unroll 4
@@ -71,6 +82,8 @@ HWY_INLINE void StoreTile(const Tile& tile, Vec (&sums)[kRows][kVectors], Last l
 
 template <int kRows, int kVectors>
 HWY_FLATTEN void MultiplyTile(const Tile& tile) {
+  if (tile.addend != nullptr) PrefetchTile<kRows, kVectors>(tile.addend, tile.c_stride);
+
   Vec sums[kRows][kVectors];
 #pragma GCC unroll 4
   for (int j = 0; j < kVectors; ++j) {
@@ -78,14 +91,8 @@ HWY_FLATTEN void MultiplyTile(const Tile& tile) {
     const Vec start = bias == nullptr    ? Splat(0)
                       : j < kVectors - 1 ? Whole::Load(bias + j * kLanes)
                                          : Part{tile.last_lanes}.Load(bias + j * kLanes);
-#pragma GCC unroll 6
-    for (int i = 0; i < kRows; ++i) {
-      sums[i][j] = start;
-      if (j * kLanes * sizeof(float) % kCacheLine != 0) continue;
-      const int64_t at = i * tile.c_stride + j * kLanes;
-      __builtin_prefetch(tile.c + at);
-      if (tile.addend != nullptr) __builtin_prefetch(tile.addend + at);
-    }
+#pragma GCC unroll 8
+    for (int i = 0; i < kRows; ++i) sums[i][j] = start;
   }
 
   const float* b = tile.b;
@@ -98,7 +105,7 @@ HWY_FLATTEN void MultiplyTile(const Tile& tile) {
       Vec row[kVectors];
 #pragma GCC unroll 4
       for (int j = 0; j < kVectors; ++j) row[j] = hn::Load(Tag(), b + j * kLanes);
-#pragma GCC unroll 6
+#pragma GCC unroll 8
       for (int i = 0; i < kRows; ++i) {
         const Vec factor = Splat(tile.a[i][k]);
 #pragma GCC unroll 4
@@ -114,11 +121,16 @@ HWY_FLATTEN void MultiplyTile(const Tile& tile) {
   }
 }
 
+// By vectors and then by rows.
 template <int... kIndices>
 constexpr auto TileKernels(std::integer_sequence<int, kIndices...> /*indices*/) {
-  return std::array{&MultiplyTile<kIndices / kTileVectors + 1, kIndices % kTileVectors + 1>...};
+  constexpr auto kVectors = [](int index) { return index / kNarrowTileRows + 1; };
+  constexpr auto kRows = [](int index) {
+    return index < kNarrowTileRows ? index + 1 : std::min(index % kNarrowTileRows + 1, kTileRows);
+  };
+  return std::array{&MultiplyTile<kRows(kIndices), kVectors(kIndices)>...};
 }
-constexpr auto kTileKernels = TileKernels(std::make_integer_sequence<int, kTileRows * kTileVectors>());
+constexpr auto kTileKernels = TileKernels(std::make_integer_sequence<int, kTileVectors * kNarrowTileRows>());
 
 // A stretch of the sum: some whole runs, or part of one.
 struct Stretch {
@@ -134,7 +146,7 @@ void MultiplyStretch(const Gemm& gemm, int64_t begin, int64_t end, int64_t col, 
                      const Stretch& stretch) {
   const int64_t cols = std::min<int64_t>(kPanelCols, gemm.b.cols - col);
   const int64_t vectors = CeilDiv(cols, kLanes);
-  const int64_t tiles = CeilDiv(end - begin, kTileRows);
+  const int64_t tiles = vectors == 1 ? CeilDiv(end - begin, kNarrowTileRows) : CeilDiv(end - begin, kTileRows);
   const Activation activation = stretch.is_last ? gemm.epilogue.activation : Activation();
   const float* const addend = stretch.is_first ? gemm.epilogue.residual : gemm.c;
 
@@ -165,7 +177,7 @@ void MultiplyStretch(const Gemm& gemm, int64_t begin, int64_t end, int64_t col, 
     const int64_t at = row * gemm.c_stride + col;
     tile.addend = addend != nullptr ? addend + at : nullptr;
     tile.c = gemm.c + at;
-    kTileKernels[(rows - 1) * kTileVectors + vectors - 1](tile);
+    kTileKernels[(vectors - 1) * kNarrowTileRows + rows - 1](tile);
     if (!activation.only_clips()) simd::Activate(activation, tile.c, tile.c, cols, rows, tile.c_stride);
     tile.prefetch += depth * tile.prefetch_step;
     row += rows;

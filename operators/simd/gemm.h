@@ -22,6 +22,12 @@ struct MatrixView {
 // follows the one before, so a product reads the whole matrix in order. The last panel is padded with zeros to a whole
 // vector. The layout depends on the instruction set.
 struct PackedMatrix {
+  // On any instruction set a panel begins at each multiple of this.
+  static constexpr int64_t kColumnBlock = 64;
+
+  // The columns from such a multiple up to another, or to the end.
+  PackedMatrix Columns(int64_t first, int64_t count) const { return {data + first * rows, rows, count}; }
+
   const float* data = nullptr;
   int64_t rows = 0;
   int64_t cols = 0;

@@ -33,10 +33,17 @@ struct ExpParts {
 // Below this, exp(x) is not a normal float.
 constexpr float kMinExpArgument = -87.3F;
 
-// For x in [kMinExpArgument, 88].
+// Adding 1.5 * 2^23 rounds to an integer n and leaves it in the low bits, here with the exponent's bias.
+constexpr float kRoundingMagic = 0x1.8p23F + 127;
+
+// 2^n, from such a sum.
+HWY_INLINE Vec PowerOfTwo(Vec shifted) {
+  return hn::BitCast(Tag(), hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Tag>(), shifted)));
+}
+
+// For x in [kMinExpArgument, 89]. The scale overflows from 88.4 on.
 HWY_INLINE ExpParts SplitExp(Vec x) {
-  // Adding 1.5 * 2^23 rounds to an integer and leaves it in the low bits, here with the exponent's bias.
-  const Vec magic = Splat(0x1.8p23F + 127);
+  const Vec magic = Splat(kRoundingMagic);
   const Vec shifted = hn::MulAdd(x, Splat(std::numbers::log2e_v<float>), magic);
   const Vec n = shifted - magic;
   // ln 2 in two parts, the first short enough that its product with n is exact.
@@ -44,8 +51,7 @@ HWY_INLINE ExpParts SplitExp(Vec x) {
   constexpr auto kLn2Low = static_cast<float>(std::numbers::ln2 - kLn2High);
   const Vec r = hn::NegMulAdd(n, Splat(kLn2Low), hn::NegMulAdd(n, Splat(kLn2High), x));
   const Vec tail = Polynomial(r, 0.499999982F, 0.166665436F, 0.0416671998F, 0.00836652375F, 0.0013882532F);
-  const hn::RebindToUnsigned<Tag> bits;
-  return {hn::BitCast(Tag(), hn::ShiftLeft<23>(hn::BitCast(bits, shifted))), hn::MulAdd(tail, r * r, r)};
+  return {PowerOfTwo(shifted), hn::MulAdd(tail, r * r, r)};
 }
 
 // For x <= 88. A result too small to be normal is zero, since such numbers slow down whatever reads them.
@@ -67,10 +73,13 @@ HWY_INLINE Vec Exp(Vec x) {
   return root * root;
 }
 
-HWY_INLINE Vec Sigmoid(Vec x) {
-  const Vec e = ExpFlushed(hn::Neg(hn::Abs(x)));
-  return hn::IfThenElse(x < Splat(0), e, Splat(1)) / (Splat(1) + e);
+// 1 + exp(-x), for any x.
+HWY_INLINE Vec SigmoidDivisor(Vec x) {
+  const ExpParts e = SplitExp(Clip(hn::Neg(x), Splat(-30), Splat(89)));
+  return hn::MulAdd(e.scale, Splat(1) + e.fraction, Splat(1));
 }
+
+HWY_INLINE Vec Sigmoid(Vec x) { return Splat(1) / SigmoidDivisor(x); }
 
 HWY_INLINE Vec Tanh(Vec x) {
   const Vec a = AtMost(hn::Abs(x), Splat(10));
@@ -84,6 +93,21 @@ HWY_INLINE Vec Erf(Vec x) {
   const Vec p = Polynomial(a, -1.12837921F, -0.636616491F, -0.102814446F, 0.0193218138F, -0.000205849135F,
                            -0.00125165338F, 0.000380968566F, -4.07036596e-05F);
   return hn::CopySign(Expm1(a * p), x);
+}
+
+// x * Phi(x). With a = |x|, Phi(-a) = 2^(a * p(a) - 1), where p is fitted for an absolute error of 1.5e-8 in the
+// result. It falls without bound, and at -126 the power of two is zero.
+HWY_INLINE Vec Gelu(Vec x) {
+  const Vec a = hn::Abs(x);
+  const Vec p = Polynomial(a, -1.151106F, -0.459198236F, -0.0525337867F, 0.00712715881F, -0.000191960076F,
+                           -0.000161175019F, 3.37102138e-05F, -2.33242781e-06F);
+  const Vec power = AtLeast(a * p, Splat(-126));
+  const Vec magic = Splat(kRoundingMagic - 1);
+  const Vec shifted = power + magic;
+  const Vec r = power - (shifted - magic);
+  const Vec tail = PowerOfTwo(shifted) *
+                   Polynomial(r, 1.F, 0.693147004F, 0.240222424F, 0.0555073358F, 0.00967151299F, 0.00132647273F);
+  return x * hn::IfThenElse(x < Splat(0), tail, Splat(1) - tail);
 }
 
 }  // namespace caffe2_lite::simd::HWY_NAMESPACE

@@ -24,6 +24,13 @@ constexpr int kLanes = hn::MaxLanes(Tag());
 HWY_INLINE Vec Splat(float value) { return hn::Set(Tag(), value); }
 HWY_INLINE float Sum(Vec v) { return hn::GetLane(hn::SumOfLanes(Tag(), v)); }
 
+// Hides where an offset came from. Otherwise the compiler works out all the addresses of an unrolled loop at once, and
+// spills them.
+HWY_INLINE int64_t Opaque(int64_t offset) {
+  asm("" : "+r"(offset));
+  return offset;
+}
+
 // Loads and stores whole vectors. Generic code takes this or a Part, and so serves a loop's body and its tail.
 struct Whole {
   static HWY_INLINE Vec Load(const float* from) { return hn::LoadU(Tag(), from); }

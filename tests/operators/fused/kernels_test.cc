@@ -59,7 +59,7 @@ TEST(RowKernels, SoftmaxAgreesOnInfinitiesAndNans) {
 }
 
 TEST(PackedFC, AgreesOnEveryTileShape) {
-  for (int64_t m = 0; m <= 7; ++m) {
+  for (int64_t m = 0; m <= 9; ++m) {
     for (const int64_t n : {0, 1, 7, 16, 24, 41, 64, 67}) {
       const int64_t k = RandomInt(0, 9);
       SCOPED_TRACE(StrCat(Shape{m, n, k}));

@@ -1,5 +1,7 @@
 #include "caffe2_lite/operator/registry.h"
 #include "operators/fused/conv_algorithms.h"
+#include "operators/fused/indirect_conv.h"
+#include "operators/fused/sliding_conv.h"
 
 namespace caffe2_lite {
 namespace {
@@ -15,14 +17,18 @@ class ChannelsLastConv final : public Operator {
     const Shape output = shape.output.ToShape(Layout::kChannelsLast);
     if (ByteSize(DType::kFloat32, output) == 0) return tail_.Prepare(ctx, output, {});
 
-    const auto prepare = transposed_           ? PrepareTransposedConv
-                         : IsDepthwise(shape)  ? PrepareDepthwiseConv
-                         : WinogradPays(shape) ? PrepareWinogradConv
-                                               : PrepareIndirectConv;
-    return tail_.Prepare(ctx, output, prepare(ctx, shape, w));
+    return tail_.Prepare(ctx, output, ChooseAlgorithm(ctx, shape, w));
   }
 
  private:
+  Tail::Product ChooseAlgorithm(PrepareContext& ctx, const ConvShape& shape, const Tensor& w) const {
+    if (transposed_) return PrepareTransposedConv(ctx, shape, w);
+    if (WinogradPays(shape)) return PrepareWinogradConv(ctx, shape, w);
+    if (shape.groups > 1 && SlidingConv::Suits(shape.group_inputs(), shape.group_outputs()))
+      return SlidingConv(ctx, shape, w);
+    return IndirectConv(ctx, shape, w);
+  }
+
   ConvArgs args_;
   Tail tail_;
   bool transposed_;

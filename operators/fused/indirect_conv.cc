@@ -1,11 +1,10 @@
+#include "operators/fused/indirect_conv.h"
+
 #include <algorithm>
-#include <optional>
 #include <utility>
 
 #include "caffe2_lite/base/thread_pool.h"
 #include "caffe2_lite/operator/constant_cache.h"
-#include "operators/common/strided_copy.h"
-#include "operators/fused/conv_algorithms.h"
 #include "operators/fused/pack_weights.h"
 
 namespace caffe2_lite {
@@ -13,6 +12,7 @@ namespace {
 
 // Groups share cache lines, so all of them take this many pixels before any goes on.
 constexpr int64_t kBlockPixels = 240;
+constexpr int64_t kGrainFloats = 16 * 1024;
 
 // Replaces each offset by `count` offsets that lie `step` apart.
 void Spread(std::vector<int64_t>& offsets, int64_t count, int64_t step) {
@@ -24,70 +24,94 @@ void Spread(std::vector<int64_t>& offsets, int64_t count, int64_t step) {
   offsets = std::move(spread);
 }
 
-// Where the windows lie in the input. If there is padding they lie in a copy that has it, so that all are alike.
-struct Windows {
-  explicit Windows(const ConvShape& shape) {
-    const std::vector<WindowAxis>& axes = shape.window.axes;
-    const Shape input = Image{shape.input.batch, shape.input.channels, shape.window.Dims(&WindowAxis::input)}.ToShape(
-        Layout::kChannelsLast);
-    Shape padded = input;
-    for (size_t i = 0; i < axes.size(); ++i) padded[i + 1] += axes[i].pad_begin + axes[i].pad_end;
-    padded_size = NumElements(padded);
-    View interior = {StridesOf(padded)};
-    for (size_t i = 0; i < axes.size(); ++i) interior.offset += axes[i].pad_begin * interior.strides[i + 1];
-    if (padded != input) pad.emplace(DType::kFloat32, input, View{StridesOf(input)}, interior);
+int64_t PaddedSize(const WindowAxis& axis) { return axis.pad_begin + axis.input + axis.pad_end; }
 
-    // Neighbouring taps along the last axis are one run if nothing lies between their channels.
-    const bool joins_taps = shape.groups == 1 && axes.back().dilation == 1;
-    for (size_t i = 0; i < axes.size() - (joins_taps ? 1 : 0); ++i) {
-      Spread(runs, axes[i].kernel, axes[i].dilation * interior.strides[i + 1]);
+std::vector<int64_t> PaddedLines(const ConvShape& shape) {
+  const std::vector<WindowAxis>& axes = shape.window.axes;
+  const Shape strides = StridesOf(shape.input.ToShape(Layout::kChannelsLast));
+  std::vector<int64_t> lines = {0};
+  Spread(lines, shape.input.batch, strides[0]);
+  for (size_t i = 0; i + 1 < axes.size(); ++i) {
+    std::vector<int64_t> inner;
+    for (const int64_t outer : lines) {
+      for (int64_t at = -axes[i].pad_begin; at < axes[i].input + axes[i].pad_end; ++at) {
+        inner.push_back(outer >= 0 && at >= 0 && at < axes[i].input ? outer + at * strides[i + 1] : -1);
+      }
     }
-    if (shape.window.IsPointwise()) return;
-    starts = {0};
-    Spread(starts, shape.input.batch, interior.strides[0]);
-    for (size_t i = 0; i < axes.size(); ++i) Spread(starts, axes[i].output, axes[i].stride * interior.strides[i + 1]);
+    lines = std::move(inner);
   }
-
-  std::optional<StridedCopy> pad;
-  int64_t padded_size;
-  std::vector<int64_t> starts;  // One for each output pixel. Empty if these are just the input's pixels.
-  std::vector<int64_t> runs = {0};
-};
+  return lines;
+}
 
 }  // namespace
 
-Tail::Product PrepareIndirectConv(PrepareContext& ctx, const ConvShape& shape, const Tensor& w) {
-  const auto weights = ctx.cache().Get<simd::PackedMatrices>({&w}, StrCat("conv", shape.groups), [&] {
-    const int64_t taps = shape.window.Count(&WindowAxis::kernel);
-    return PackOutputsFirst(w, {shape.group_outputs(), shape.group_inputs(), taps, shape.groups}, ctx.threads());
-  });
-  Windows windows(shape);
-  const size_t scratch = ctx.ReserveScratch<float>(windows.pad ? windows.padded_size : 0);
-  const int64_t pixels = shape.output.batch * shape.window.Count(&WindowAxis::output);
-  return [=, windows = std::move(windows)](const RunContext& run, const simd::Epilogue& epilogue, float* y) {
-    const float* x = run.In<float>(0);
-    if (windows.pad) {
-      float* const padded = run.Scratch<float>(scratch);
-      std::fill_n(padded, windows.padded_size, 0);
-      (*windows.pad)(x, padded, run.threads);
-      x = padded;
-    }
-    const auto multiply = [&](int64_t group, int64_t first, int64_t count, int threads) {
-      const int64_t stride = shape.input.channels;
-      const float* const channels = x + group * shape.group_inputs();
-      const simd::LeftMatrix a = windows.starts.empty()
-                                     ? simd::LeftMatrix{channels + first * stride, count, stride, nullptr, windows.runs}
-                                     : simd::LeftMatrix{channels, count, 0, &windows.starts[first], windows.runs};
-      const int64_t column = group * shape.group_outputs();
-      const int64_t at = first * shape.output.channels + column;
-      simd::Multiply({a, (*weights)[group], y + at, shape.output.channels, epilogue.At(column, at)}, threads);
-    };
-    if (shape.groups == 1) return multiply(0, 0, pixels, run.threads);
-    ParallelFor(run.threads, CeilDiv(pixels, kBlockPixels) * shape.groups, [&](int64_t task, int) {
-      const int64_t first = task / shape.groups * kBlockPixels;
-      multiply(task % shape.groups, first, std::min(kBlockPixels, pixels - first), 1);
-    });
+IndirectConv::IndirectConv(PrepareContext& ctx, const ConvShape& shape, const Tensor& w)
+    : shape_(shape), weights_(ctx.cache().Get<simd::PackedMatrices>({&w}, StrCat("conv", shape.groups), [&] {
+        const int64_t taps = shape.window.Count(&WindowAxis::kernel);
+        return PackOutputsFirst(w, {shape.group_outputs(), shape.group_inputs(), taps, shape.groups}, ctx.threads());
+      })) {
+  const std::vector<WindowAxis>& axes = shape.window.axes;
+  Image padded = shape.input;
+  std::ranges::transform(axes, padded.spatial.begin(), PaddedSize);
+  const Shape dims = padded.ToShape(Layout::kChannelsLast);
+  if (padded.spatial != shape.input.spatial) {
+    scratch_ = ctx.ReserveScratch<float>(static_cast<int64_t>(ByteSize(DType::kFloat32, dims) / sizeof(float)));
+    padded_lines_ = PaddedLines(shape);
+  }
+
+  // Neighbouring taps along the last axis are one run if nothing lies between their channels.
+  const Shape strides = StridesOf(dims);
+  const bool joins_taps = shape.groups == 1 && axes.back().dilation == 1;
+  for (size_t i = 0; i < axes.size() - (joins_taps ? 1 : 0); ++i) {
+    Spread(runs_, axes[i].kernel, axes[i].dilation * strides[i + 1]);
+  }
+  if (shape.window.IsPointwise()) return;
+  starts_ = {0};
+  Spread(starts_, shape.input.batch, strides[0]);
+  for (size_t i = 0; i < axes.size(); ++i) Spread(starts_, axes[i].output, axes[i].stride * strides[i + 1]);
+}
+
+const float* IndirectConv::PaddedInput(const RunContext& run) const {
+  if (padded_lines_.empty()) return run.In<float>(0);
+  const WindowAxis& axis = shape_.window.axes.back();
+  const int64_t channels = shape_.input.channels;
+  const int64_t length = PaddedSize(axis) * channels;
+  float* const padded = run.Scratch<float>(scratch_);
+  ParallelForRanges(run.threads, std::ssize(padded_lines_), kGrainFloats / (length + 1) + 1,
+                    [&](int64_t begin, int64_t end) {
+                      for (int64_t line = begin; line < end; ++line) {
+                        float* to = padded + line * length;
+                        if (padded_lines_[line] >= 0) {
+                          to = std::fill_n(to, axis.pad_begin * channels, 0.F);
+                          to = std::copy_n(run.In<float>(0) + padded_lines_[line], axis.input * channels, to);
+                        }
+                        std::fill(to, padded + (line + 1) * length, 0.F);
+                      }
+                    });
+  return padded;
+}
+
+simd::LeftMatrix IndirectConv::Windows(const float* x, int64_t first, int64_t count) const {
+  const int64_t stride = shape_.input.channels;
+  if (starts_.empty()) return {x + first * stride, count, stride, nullptr, runs_};
+  return {x, count, 0, starts_.data() + first, runs_};
+}
+
+void IndirectConv::operator()(const RunContext& run, const simd::Epilogue& epilogue, float* y) const {
+  const float* const x = PaddedInput(run);
+  const int64_t pixels = shape_.output.batch * shape_.window.Count(&WindowAxis::output);
+  const auto multiply = [&](int64_t group, int64_t first, int64_t count, int threads) {
+    const int64_t column = group * shape_.group_outputs();
+    const int64_t at = first * shape_.output.channels + column;
+    simd::Multiply({Windows(x + group * shape_.group_inputs(), first, count), Weights(group), y + at,
+                    shape_.output.channels, epilogue.At(column, at)},
+                   threads);
   };
+  if (shape_.groups == 1) return multiply(0, 0, pixels, run.threads);
+  ParallelFor(run.threads, CeilDiv(pixels, kBlockPixels) * shape_.groups, [&](int64_t task, int) {
+    const int64_t first = task / shape_.groups * kBlockPixels;
+    multiply(task % shape_.groups, first, std::min(kBlockPixels, pixels - first), 1);
+  });
 }
 
 }  // namespace caffe2_lite

@@ -7,37 +7,13 @@ namespace {
 
 constexpr double kGrainReads = 65536;
 
-}  // namespace
-
-SpanWalker::SpanWalker(const Window& window, int64_t batch, int64_t channels)
-    : axis_(window.axes.back()),
-      batch_(batch),
-      channels_(channels),
-      image_size_(window.Count(&WindowAxis::input) * channels) {
-  const double reads =
-      static_cast<double>(window.Count(&WindowAxis::kernel)) * static_cast<double>(axis_.output * channels);
-  grain_ = static_cast<int64_t>(kGrainReads / (reads + 1)) + 1;
-
-  for (size_t i = 0; i + 1 < window.axes.size(); ++i) lines_ = AddAxis(lines_, window.axes[i]);
-  for (Rows& rows : lines_) {
-    for (simd::PixelSpan::Row& row : rows) row = {row.offset * axis_.input * channels, row.tap * axis_.kernel};
-  }
-  for (int64_t out = 0; out < axis_.output; ++out) {
-    const Span span = {out, 0, axis_.TapsInside(out), axis_.PaddedTaps(out)};
-    if (spans_.empty() || spans_.back().taps != span.taps || spans_.back().padded_taps != span.padded_taps) {
-      spans_.push_back(span);
-    }
-    ++spans_.back().count;
-  }
-}
-
-std::vector<SpanWalker::Rows> SpanWalker::AddAxis(const std::vector<Rows>& lines, const WindowAxis& axis) {
-  std::vector<Rows> result;
-  for (const Rows& outer : lines) {
+WindowLines AddAxis(const WindowLines& lines, const WindowAxis& axis) {
+  WindowLines result;
+  for (const std::vector<simd::WindowRow>& outer : lines) {
     for (int64_t out = 0; out < axis.output; ++out) {
-      Rows& rows = result.emplace_back();
+      std::vector<simd::WindowRow>& rows = result.emplace_back();
       const WindowAxis::Range taps = axis.TapsInside(out);
-      for (const simd::PixelSpan::Row& row : outer) {
+      for (const simd::WindowRow& row : outer) {
         for (int64_t tap = taps.begin; tap < taps.end; ++tap) {
           rows.push_back({row.offset * axis.input + axis.Position(out, tap), row.tap * axis.kernel + tap});
         }
@@ -45,6 +21,37 @@ std::vector<SpanWalker::Rows> SpanWalker::AddAxis(const std::vector<Rows>& lines
     }
   }
   return result;
+}
+
+}  // namespace
+
+WindowLines LinesOf(const Window& window) {
+  WindowLines lines = {{{0, 0}}};
+  for (size_t i = 0; i + 1 < window.axes.size(); ++i) lines = AddAxis(lines, window.axes[i]);
+  const WindowAxis& last = window.axes.back();
+  for (std::vector<simd::WindowRow>& rows : lines) {
+    for (simd::WindowRow& row : rows) row = {row.offset * last.input, row.tap * last.kernel};
+  }
+  return lines;
+}
+
+SpanWalker::SpanWalker(const Window& window, int64_t batch, int64_t channels)
+    : axis_(window.axes.back()),
+      batch_(batch),
+      channels_(channels),
+      image_size_(window.Count(&WindowAxis::input) * channels),
+      lines_(LinesOf(window)) {
+  const double reads =
+      static_cast<double>(window.Count(&WindowAxis::kernel)) * static_cast<double>(axis_.output * channels);
+  grain_ = static_cast<int64_t>(kGrainReads / (reads + 1)) + 1;
+
+  for (int64_t out = 0; out < axis_.output; ++out) {
+    const Span span = {out, 0, axis_.TapsInside(out), axis_.PaddedTaps(out)};
+    if (spans_.empty() || spans_.back().taps != span.taps || spans_.back().padded_taps != span.padded_taps) {
+      spans_.push_back(span);
+    }
+    ++spans_.back().count;
+  }
 }
 
 void SpanWalker::operator()(const float* x, float* y, int threads,
@@ -56,7 +63,6 @@ void SpanWalker::operator()(const float* x, float* y, int threads,
         const int64_t column = span.taps.size() > 0 ? axis_.Position(span.first, span.taps.begin) : 0;
         visit({.x = x + line / height * image_size_ + column * channels_,
                .rows = lines_[line % height],
-               .first_tap = span.taps.begin,
                .taps_per_row = span.taps.size(),
                .tap_step = axis_.dilation * channels_,
                .pixel_step = axis_.stride * channels_,

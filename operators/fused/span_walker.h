@@ -5,9 +5,13 @@
 
 #include "caffe2_lite/base/function_ref.h"
 #include "operators/nn/window.h"
-#include "operators/simd/channelwise.h"
+#include "operators/simd/pool.h"
 
 namespace caffe2_lite {
+
+// For each line of one image's output, the rows of its windows that are not padding.
+using WindowLines = std::vector<std::vector<simd::WindowRow>>;
+WindowLines LinesOf(const Window& window);
 
 // Cuts the output of a window over channels-last images into spans of pixels whose windows meet the padding alike. So a
 // kernel needs neither a padded copy nor a test for the edge.
@@ -21,8 +25,6 @@ class SpanWalker {
                   FunctionRef<void(const simd::PixelSpan&, int64_t)> visit) const;
 
  private:
-  using Rows = std::vector<simd::PixelSpan::Row>;
-
   // Along the last axis.
   struct Span {
     int64_t first;
@@ -31,15 +33,12 @@ class SpanWalker {
     int64_t padded_taps;
   };
 
-  static std::vector<Rows> AddAxis(const std::vector<Rows>& lines, const WindowAxis& axis);
-
   WindowAxis axis_;  // The last.
   int64_t batch_;
   int64_t channels_;
   int64_t image_size_;
+  WindowLines lines_;
   int64_t grain_;
-  std::vector<Rows> lines_ = {
-      {{0, 0}}};  // For each line of output pixels, its windows' rows that are inside the input.
   std::vector<Span> spans_;
 };
 

@@ -37,11 +37,11 @@ Kernel Tail::Prepare(PrepareContext& ctx, const Shape& shape, Product product) c
   };
 }
 
-const Tensor& ConstantWeights(PrepareContext& ctx) {
+const Tensor& ConstantWeights(PrepareContext& ctx, int index) {
   ctx.Input(0, {DType::kFloat32});
-  C2L_CHECK(ctx.Constant(1) != nullptr, "W must be constant");
-  ctx.Absorb(1);
-  return *ctx.Constant(1);
+  C2L_CHECK(ctx.Constant(index) != nullptr, "W must be constant");
+  ctx.Absorb(index);
+  return *ctx.Constant(index);
 }
 
 }  // namespace caffe2_lite

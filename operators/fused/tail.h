@@ -23,6 +23,8 @@ class Tail {
   static bool HasActivation(const Args& args);
   static Args WithActivation(Args args, const Activation& activation);
 
+  const Activation& activation() const { return activation_; }
+
   // Sets the output, given the shape of the product. Z may be of any shape that broadcasts with it.
   Kernel Prepare(PrepareContext& ctx, const Shape& shape, Product product) const;
 
@@ -32,6 +34,6 @@ class Tail {
 
 // The constant input W of a fused operator, once X is seen to be float32. It is for packing: the kernel is not given
 // it.
-const Tensor& ConstantWeights(PrepareContext& ctx);
+const Tensor& ConstantWeights(PrepareContext& ctx, int index = 1);
 
 }  // namespace caffe2_lite

@@ -4,6 +4,7 @@
 #include <initializer_list>
 
 #include "caffe2_lite/operator/registry.h"
+#include "operators/fused/tail.h"
 #include "operators/nn/activation.h"
 #include "operators/rewrites/list_length.h"
 #include "operators/rewrites/match.h"
@@ -45,7 +46,7 @@ std::optional<int> InferRank(const Node& node) {
   const std::optional<int> rank = node.input(0).rank;
   if (type == "Transpose" && !PermOf(node).empty()) return PermOf(node).size();
   if (IsOneOf(node, {"Conv", "ConvTranspose"})) return node.input(1).rank;
-  if (type.starts_with("ChannelsLastConv") && node.inputs.back() != nullptr) return LargestRank(node);
+  if (type.starts_with("ChannelsLastConv") && node.inputs[Tail::kResidual] != nullptr) return LargestRank(node);
   if (KeepsForm(node) || type.starts_with("Reduce")) return node.args.Int("keepdims", 1) != 0 ? rank : std::nullopt;
   if (node.schema->is_elementwise()) return LargestRank(node);
   if (type == "BatchMatMul" && rank >= 2 && node.input(1).rank >= 2) return LargestRank(node);
@@ -71,8 +72,8 @@ DType InferType(const Node& node) {
   if (node.type() == "Cast") return static_cast<DType>(node.args.Int("to"));
   if (IsOneOf(node, {"CastLike", "Where"})) return node.input(1).dtype;
   // In these the second input has the type of the first, and is more often a constant.
-  if (IsOneOf(node, {"Add", "BatchMatMul", "ChannelsLastConv", "Conv", "ConvTranspose", "Div", "FC", "FCTransposed",
-                     "Mul", "PRelu", "PackedFC", "Sub"})) {
+  if (IsOneOf(node, {"Add", "BatchMatMul", "ChannelsLastConv", "ChannelsLastConvChain", "Conv", "ConvTranspose", "Div",
+                     "FC", "FCTransposed", "Mul", "PRelu", "PackedFC", "Sub"})) {
     return node.input(node.input(0).dtype != DType::kUndefined ? 0 : 1).dtype;
   }
   const bool keeps_type = KeepsForm(node) || ActivationOf(node.type(), node.args) ||

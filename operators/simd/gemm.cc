@@ -24,9 +24,8 @@ namespace {
 // of 16. A tile of one vector is taller, since two multipliers with a latency of four need eight sums to stay busy.
 constexpr int kTileRows = 6;
 constexpr int kNarrowTileRows = 8;
-constexpr int kTileVectors = HWY_TARGET == HWY_AVX2 || kLanes == 1 ? 2 : 4;
+constexpr int kTileVectors = kRegisters / 8;
 constexpr int kPanelCols = kTileVectors * kLanes;
-static_assert(PackedMatrix::kColumnBlock % kPanelCols == 0);
 constexpr int kCacheLine = 64;
 
 // This many rows of a panel, and the next as many that are being fetched, stay in the L2 cache beside a block of a.

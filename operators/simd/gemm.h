@@ -18,14 +18,14 @@ struct MatrixView {
   int64_t col_stride = 1;
 };
 
+// A multiple of the width of a panel on every instruction set.
+constexpr int64_t kPackedColumnGrain = 64;
+
 // The right operand of a product, cut into panels of columns as wide as the register tile. Each panel is row-major and
 // follows the one before, so a product reads the whole matrix in order. The last panel is padded with zeros to a whole
 // vector. The layout depends on the instruction set.
 struct PackedMatrix {
-  // On any instruction set a panel begins at each multiple of this.
-  static constexpr int64_t kColumnBlock = 64;
-
-  // The columns from such a multiple up to another, or to the end.
+  // The columns from a multiple of kPackedColumnGrain up to another, or to the end.
   PackedMatrix Columns(int64_t first, int64_t count) const { return {data + first * rows, rows, count}; }
 
   const float* data = nullptr;
@@ -38,9 +38,6 @@ int64_t PackedSize(int64_t rows, int64_t cols);
 
 // `to` has PackedSize floats and is aligned to kAlignment.
 PackedMatrix Pack(const MatrixView& matrix, float* to);
-
-// A multiple of the width of a panel on every instruction set.
-constexpr int64_t kPackedColumnGrain = 64;
 
 // Packed matrices of one size, in memory of their own.
 class PackedMatrices {

@@ -20,6 +20,8 @@ namespace hn = hwy::HWY_NAMESPACE;
 using Tag = hn::ScalableTag<float>;
 using Vec = hn::Vec<Tag>;
 constexpr int kLanes = hn::MaxLanes(Tag());
+// The vector registers that a kernel may count on.
+constexpr int kRegisters = HWY_TARGET == HWY_AVX2 || kLanes == 1 ? 16 : 32;
 
 HWY_INLINE Vec Splat(float value) { return hn::Set(Tag(), value); }
 HWY_INLINE float Sum(Vec v) { return hn::GetLane(hn::SumOfLanes(Tag(), v)); }
@@ -29,6 +31,14 @@ HWY_INLINE float Sum(Vec v) { return hn::GetLane(hn::SumOfLanes(Tag(), v)); }
 HWY_INLINE int64_t Opaque(int64_t offset) {
   asm("" : "+r"(offset));
   return offset;
+}
+
+// Likewise makes a vector that is used several times be loaded once, and not by each instruction that reads it.
+HWY_INLINE Vec InRegister(Vec v) {
+#if HWY_ARCH_X86 && HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
+  asm("" : "+v"(v.raw));
+#endif
+  return v;
 }
 
 // Loads and stores whole vectors. Generic code takes this or a Part, and so serves a loop's body and its tail.

@@ -1,6 +1,14 @@
 #include "tests/operators/twins.h"
 
+#include <algorithm>
+#include <cmath>
+
 namespace caffe2_lite {
+
+Tensor Weights(Shape shape, int64_t depth) {
+  const float bound = 1 / std::sqrt(static_cast<float>(std::max<int64_t>(depth, 1)));
+  return RandomFloats(std::move(shape), -bound, bound);
+}
 
 std::vector<std::string> ExpectTwinsAgree(const TwinCase& twins) {
   const Net net = {.name = "twins", .ops = twins.ops, .outputs = twins.outputs};

@@ -8,6 +8,9 @@
 
 namespace caffe2_lite {
 
+// Random, and scaled so that sums of `depth` products stay near 1.
+Tensor Weights(Shape shape, int64_t depth);
+
 struct TwinCase {
   std::vector<Op> ops;
   TensorMap feeds;

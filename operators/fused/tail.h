@@ -23,8 +23,6 @@ class Tail {
   static bool HasActivation(const Args& args);
   static Args WithActivation(Args args, const Activation& activation);
 
-  const Activation& activation() const { return activation_; }
-
   // Sets the output, given the shape of the product. Z may be of any shape that broadcasts with it.
   Kernel Prepare(PrepareContext& ctx, const Shape& shape, Product product) const;
 

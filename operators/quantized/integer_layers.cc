@@ -7,7 +7,7 @@
 #include "caffe2_lite/base/thread_pool.h"
 #include "caffe2_lite/operator/constant_cache.h"
 #include "caffe2_lite/operator/registry.h"
-#include "operators/fused/conv_algorithms.h"
+#include "operators/nn/conv.h"
 #include "operators/nn/matmul.h"
 #include "operators/quantized/byte_windows.h"
 #include "operators/quantized/integer_tail.h"
@@ -158,7 +158,8 @@ class IntegerConv final : public Operator {
     const ConvShape shape = args_.Resolve(ctx.Input(kX, kByteTypes).shape, ctx.Input(kW).shape, Layout::kChannelsLast);
     const Shape output = shape.output.ToShape(Layout::kChannelsLast);
     if (ByteSize(DType::kUInt8, output) == 0) return tail_.Prepare(ctx, output, {});
-    return tail_.Prepare(ctx, output, IsDepthwise(shape) ? PrepareDepthwise(ctx, shape) : PrepareIndirect(ctx, shape));
+    const bool is_depthwise = shape.group_inputs() == 1 && shape.group_outputs() == 1;
+    return tail_.Prepare(ctx, output, is_depthwise ? PrepareDepthwise(ctx, shape) : PrepareIndirect(ctx, shape));
   }
 
  private:

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <chrono>
 #include <cstdint>
 #include <mutex>
 
@@ -14,12 +15,38 @@ namespace caffe2_lite {
 namespace {
 
 constexpr size_t kHugePage = size_t{2} << 20;
-// Only address space: a page costs memory once it is written.
+// Only address space.
 constexpr size_t kRegion = 64 * kHugePage;
 // A model of only smaller matrices is not worth a huge page.
 constexpr size_t kSmallestBlock = size_t{64} << 10;
 
 size_t RoundUpTo(size_t bytes, size_t unit) { return (bytes + unit - 1) / unit * unit; }
+
+// Brings memory in, a huge page's worth at a time. As a huge page that takes 0.1 ms, and as small ones 0.8 ms. But if
+// the kernel must first compact memory, or get it back from a hypervisor, a huge page takes 4 ms and more, which made
+// loading ten times slower (benchmarks/first_answer.py) for inference that is up to 3% faster. So after a slow one it
+// takes small pages for a while, and leaves it to the kernel to merge them in the background.
+class Pager {
+ public:
+  void BringIn([[maybe_unused]] std::byte* page) {
+#ifdef MADV_POPULATE_WRITE
+    if (small_pages_to_go_ > 0) {
+      --small_pages_to_go_;
+      for (const int advice : {MADV_NOHUGEPAGE, MADV_POPULATE_WRITE, MADV_HUGEPAGE}) madvise(page, kHugePage, advice);
+      return;
+    }
+    const auto start = std::chrono::steady_clock::now();
+    madvise(page, kHugePage, MADV_POPULATE_WRITE);
+    if (std::chrono::steady_clock::now() - start > kSlowFault) small_pages_to_go_ = kPause;
+#endif
+  }
+
+ private:
+  static constexpr std::chrono::microseconds kSlowFault{1500};
+  static constexpr int kPause = 24;
+
+  int small_pages_to_go_ = 0;
+};
 
 // Cuts whole pages off a region of address space. Each block is unmapped on its own, so there is no free list, and a
 // block that lives on holds no memory but its own.
@@ -30,6 +57,7 @@ class Region {
     if (bytes > left_) Renew(std::max(kRegion, RoundUpTo(bytes, kHugePage)));
     left_ -= bytes;
     next_ += bytes;
+    for (; resident_end_ < next_; resident_end_ += kHugePage) pager_.BringIn(resident_end_);
     return next_ - bytes;
   }
 
@@ -41,8 +69,9 @@ class Region {
     const auto address = reinterpret_cast<uintptr_t>(start);
     const size_t skipped = RoundUpTo(address, kHugePage) - address;
     if (skipped > 0) munmap(start, skipped);
-    next_ = static_cast<std::byte*>(start) + skipped;
-    left_ = bytes + kHugePage - skipped;
+    next_ = resident_end_ = static_cast<std::byte*>(start) + skipped;
+    left_ = bytes;
+    munmap(next_ + bytes, kHugePage - skipped);
 #ifdef MADV_HUGEPAGE
     madvise(next_, left_, MADV_HUGEPAGE);
 #endif
@@ -51,6 +80,8 @@ class Region {
   std::mutex mutex_;
   std::byte* next_ = nullptr;
   size_t left_ = 0;
+  std::byte* resident_end_ = nullptr;
+  Pager pager_;
 };
 
 }  // namespace

@@ -23,16 +23,16 @@ bool Plan::Input::Accepts(const Blob& blob) const {
 void Plan::Run(std::span<void* const> bases, int threads, Stream& stream, Profile* profile, int64_t iteration) const {
   auto* const arena = static_cast<std::byte*>(bases[kArenaBase]);
   for (const Step& step : steps) {
-    SmallBuffer<void*> operands(step.operands.size());
-    for (size_t i = 0; i < step.operands.size(); ++i) operands[i] = step.operands[i].Resolve(bases);
+    const int count = step.num_inputs + step.num_outputs;
+    SmallBuffer<void*> pointers(count);
+    for (int i = 0; i < count; ++i) pointers[i] = operands[step.first_operand + i].Resolve(bases);
     const auto start = profile != nullptr ? Profile::Clock::now() : Profile::Clock::time_point();
     try {
-      step.kernel({operands.data(), operands.data() + step.input_infos.size(), arena + step.scratch, threads, &stream,
-                   iteration});
+      step.kernel(
+          {pointers.data(), pointers.data() + step.num_inputs, arena + step.scratch, threads, &stream, iteration});
     } catch (const Error& error) {
-      std::vector<Operand> described;
-      described.reserve(step.input_infos.size());
-      for (const TensorInfo* info : step.input_infos) described.push_back({info});
+      std::vector<Operand> described(step.num_inputs);
+      for (int i = 0; i < step.num_inputs; ++i) described[i].info = operand_infos[step.first_operand + i];
       FailAt(*step.node, error.what(), described);
     }
     if (profile != nullptr) {

@@ -48,9 +48,11 @@ struct Plan {
   struct Step {
     Kernel kernel;
     const Node* node;
-    std::vector<Address> operands;  // The inputs, then the outputs.
-    size_t scratch = 0;
-    std::vector<const TensorInfo*> input_infos;  // For messages. Null for an input that was left out.
+    size_t scratch;
+    // Its inputs and then its outputs are the Plan's operands from this one on.
+    size_t first_operand;
+    int num_inputs;
+    int num_outputs;
   };
 
   struct InfoOrder {
@@ -75,6 +77,8 @@ struct Plan {
   std::vector<TensorInfo> buffers;  // What cannot be in the arena: tensors that outlive the run, and strings.
   std::vector<Output> outputs;
   std::vector<Step> steps;
+  std::vector<Address> operands;
+  std::vector<const TensorInfo*> operand_infos;  // For messages. Null for an operand that was left out.
   size_t arena_bytes = 0;
 
   // What the steps point at.

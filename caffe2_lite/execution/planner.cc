@@ -18,20 +18,28 @@ constexpr int64_t kMaxElementsToComputeEarly = 4096;
 
 class Planner {
  public:
-  Planner(Runtime& runtime, const Schedule& schedule, FunctionRef<LiveValue(const Value&)> live)
-      : runtime_(runtime), schedule_(schedule), live_(live), caller_(runtime) {}
+  Planner(Runtime& runtime, const Schedule& schedule, int start, FunctionRef<LiveValue(const Value&)> live)
+      : runtime_(runtime),
+        schedule_(schedule),
+        live_(live),
+        caller_(runtime),
+        position_(start),
+        first_port_(start < schedule.size() ? schedule.entries[start].first_input : 0) {}
 
-  Plan Build(int start) {
-    for (position_ = start; position_ < schedule_.size() && CanPrepare(*schedule_.nodes[position_]); ++position_) {
-      Add(*schedule_.nodes[position_]);
-    }
+  Plan Build() {
+    const int start = position_;
+    for (; position_ < schedule_.size() && CanPrepare(EntryAt(position_)); ++position_) Add(EntryAt(position_));
     plan_.end = position_;
     DropUnreadSteps();
     AssignAddresses();
+    for (int position = start; position < plan_.end; ++position) AddOutputs(EntryAt(position));
     return std::move(plan_);
   }
 
  private:
+  using Entry = Schedule::Entry;
+  using Port = Schedule::Port;
+
   // Memory that one or more values are in, through aliasing and in-place kernels.
   struct Storage {
     const TensorInfo* info;
@@ -41,12 +49,11 @@ class Planner {
     Plan::Address address = {};
   };
 
-  // A value is either known by now or in a Storage.
+  // What is at a port: a tensor that is known by now, a Storage, or nothing.
   struct Slot {
-    const TensorInfo* info;
+    const TensorInfo* info = nullptr;
     const Tensor* known = nullptr;
     int storage = -1;
-    bool produced = false;  // By a node of this Plan.
   };
 
   struct PendingStep {
@@ -54,176 +61,169 @@ class Planner {
     Prepared prepared;
   };
 
-  bool CanPrepare(const Node& node) const {
-    if (node.schema->is_dynamic() || (traits().is_identity && !IsTensor(node.input(0)))) return false;
-    for (int i = 0; i < std::ssize(node.inputs); ++i) {
-      const Value* input = node.inputs[i];
-      if (input == nullptr || !node.schema->ReadsValueOf(i) || input->constant) continue;
-      const auto found = slots_.find(input);
-      const bool produced = found != slots_.end() && found->second.produced;
-      if (produced ? !found->second.known : live_(*input).blob == nullptr) return false;
-    }
-    return true;
+  const Entry& EntryAt(int position) const { return schedule_.entries[position]; }
+  const Slot& SlotAt(int port) const { return slots_[port - first_port_]; }
+  std::span<const Slot> Slots(int first, int end) const {
+    return std::span(slots_).subspan(first - first_port_, end - first);
   }
+  std::span<const Slot> InputsOf(const Entry& entry) const { return Slots(entry.first_input, entry.first_output); }
+  std::span<const Slot> OutputsOf(const Entry& entry) const { return Slots(entry.first_output, entry.end); }
+  bool IsProducedHere(const Port& input) const { return input.source >= first_port_; }
 
-  const Schedule::Traits& traits() const { return schedule_.traits[position_]; }
+  LiveValue Live(const Value& value) const { return value.constant ? LiveValue{{}, &*value.constant} : live_(value); }
 
   // Equal ones get the same address.
   const TensorInfo* Intern(const TensorInfo& info) { return &*plan_.infos.insert(info).first; }
 
-  bool IsTensor(const Value& value) const {
-    if (slots_.contains(&value)) return true;
-    const Blob* blob = value.constant ? &*value.constant : live_(value).blob;
+  bool CanPrepare(const Entry& entry) const {
+    if (entry.is_dynamic || (entry.is_identity && !IsTensor(schedule_.ports[entry.first_input]))) return false;
+    for (int port = entry.first_input; port < entry.first_output; ++port) {
+      const Port& input = schedule_.ports[port];
+      if (!input.is_read_while_preparing || input.constant != nullptr) continue;
+      if (IsProducedHere(input) ? !SlotAt(input.source).known : Live(*input.value).blob == nullptr) return false;
+    }
+    return true;
+  }
+
+  bool IsTensor(const Port& input) const {
+    const Blob* blob = IsProducedHere(input) ? nullptr : Live(*input.value).blob;
     return blob == nullptr || blob->is_tensor();
   }
 
-  Slot& SlotOf(const Value& value, const Node& reader) {
-    const auto [found, added] = slots_.try_emplace(&value);
-    Slot& slot = found->second;
-    if (!added) return slot;
-    if (const Schedule::Constant* constant = schedule_.constants[value.id]) {
-      return slot = {&constant->info, &constant->tensor};
-    }
-    const LiveValue live = value.constant ? LiveValue{{}, &*value.constant} : live_(value);
-    C2L_CHECK(live.blob == nullptr || live.blob->is_tensor(), reader.origin.location, ": ", Quoted(value.name), " is ",
-              Describe(*live.blob), " but must be a tensor");
+  Slot SlotFor(const Port& input, const Entry& reader) {
+    if (input.value == nullptr) return {};
+    if (input.constant != nullptr) return {&input.constant->info, &input.constant->tensor};
+    if (IsProducedHere(input)) return SlotAt(input.source);
+    Slot& slot = plan_inputs_[input.value];
+    if (slot.info != nullptr) return slot;
+    const LiveValue live = Live(*input.value);
+    C2L_CHECK(live.blob == nullptr || live.blob->is_tensor(), reader.node->origin.location, ": ",
+              Quoted(input.value->name), " is ", Describe(*live.blob), " but must be a tensor");
     slot = {Intern(live.info), nullptr, static_cast<int>(storages_.size())};
     storages_.push_back({slot.info, position_, position_, static_cast<int>(plan_.inputs.size())});
-    plan_.inputs.push_back({value.id, live.info});
+    plan_.inputs.push_back({input.value->id, live.info});
     return slot;
   }
 
-  Operand OperandOf(const Node& node, int index) {
-    const Value* value = node.inputs[index];
-    if (value == nullptr) return {};
-    const Slot& slot = SlotOf(*value, node);
-    if (slot.known) return {slot.info, slot.known, !slot.produced};
-    if (!node.schema->ReadsValueOf(index)) return {slot.info};
+  Operand AddInput(const Port& input, const Entry& reader) {
+    const Slot& slot = slots_.emplace_back(SlotFor(input, reader));
+    if (slot.known || !input.is_read_while_preparing) return {slot.info, slot.known, input.constant != nullptr};
     // The caller's memory may change later, so the Plan keeps its own copy, which is also what a kernel may keep.
-    const Tensor& contents = plan_.known.emplace_back(live_(*value).blob->tensor().Clone());
+    const Tensor& contents = plan_.known.emplace_back(live_(*input.value).blob->tensor().Clone());
     plan_.inputs[storages_[slot.storage].input].contents = contents;
     return {slot.info, &contents};
   }
 
   // Each layer of a network repeats the shape arithmetic of the one before, on tensors of the same shapes. That is most
   // of its nodes, so one that needed no kernel is remembered by its kind and by what was known of its operands.
-  void Add(const Node& node) {
+  void Add(const Entry& entry) {
     const auto append = [&](uintptr_t word) { key_.append(reinterpret_cast<const char*>(&word), sizeof(word)); };
     key_.clear();
-    append(traits().kind);
-    operands_.resize(node.inputs.size());
-    for (int i = 0; i < std::ssize(operands_); ++i) {
-      const Operand& operand = operands_[i] = OperandOf(node, i);
+    append(entry.kind);
+    operands_.clear();
+    for (int port = entry.first_input; port < entry.first_output; ++port) {
+      const Operand& operand = operands_.emplace_back(AddInput(schedule_.ports[port], entry));
       append(operand.value ? reinterpret_cast<uintptr_t>(operand.value) : reinterpret_cast<uintptr_t>(operand.info));
     }
-    if (const auto found = settled_.find(key_); found != settled_.end()) return Repeat(node, *found->second);
+    if (const auto found = settled_.find(key_); found != settled_.end()) return Repeat(entry, *found->second);
 
-    Prepared prepared = PrepareNode(runtime_, node, operands_);
-    if (CanComputeNow(node, prepared)) {
-      ComputeNow(node, prepared);
+    Prepared prepared = PrepareNode(runtime_, *entry.node, operands_);
+    if (CanComputeNow(entry, prepared)) {
+      ComputeNow(entry, prepared);
     } else if (prepared.aliases_input) {
-      DefineAlias(node, Intern(prepared.outputs[0]));
+      DefineAlias(entry, Intern(prepared.outputs[0]));
     } else {
-      return AddStep(node, std::move(prepared));
+      return AddStep(entry, std::move(prepared));
     }
-    settled_.emplace(key_, &node);
+    settled_.emplace(key_, &entry);
   }
 
-  void Repeat(const Node& node, const Node& earlier) {
-    for (size_t i = 0; i < node.outputs.size(); ++i) {
-      if (node.outputs[i] == nullptr) continue;
-      const Slot& result = slots_.at(earlier.outputs[i]);
-      if (!result.known) return DefineAlias(node, result.info);
-      Define(*node.outputs[i], result);
+  // Fills the slots of the node's outputs with `slot_of(index)`.
+  template <class SlotOf>
+  void DefineOutputs(const Entry& entry, const SlotOf& slot_of) {
+    for (int port = entry.first_output; port < entry.end; ++port) {
+      const Port& output = schedule_.ports[port];
+      const Slot slot = output.value != nullptr ? slot_of(port - entry.first_output) : Slot{};
+      if (slot.storage >= 0) storages_[slot.storage].last = std::max(storages_[slot.storage].last, output.last_use);
+      slots_.push_back(slot);
     }
   }
 
-  bool CanComputeNow(const Node& node, const Prepared& prepared) const {
+  void DefineAlias(const Entry& entry, const TensorInfo* info) {
+    DefineOutputs(entry, [&](int) { return Slot{info, nullptr, InputsOf(entry)[0].storage}; });
+  }
+
+  void Repeat(const Entry& entry, const Entry& earlier) {
+    if (const Slot& first = OutputsOf(earlier)[0]; first.storage >= 0) return DefineAlias(entry, first.info);
+    DefineOutputs(entry, [&](int index) { return OutputsOf(earlier)[index]; });
+  }
+
+  bool CanComputeNow(const Entry& entry, const Prepared& prepared) const {
     if (prepared.value) return true;
-    if (prepared.aliases_input) return slots_.at(node.inputs[0]).known != nullptr;
+    if (prepared.aliases_input) return InputsOf(entry)[0].known != nullptr;
     const auto is_known = [](const Operand& operand) { return operand.info == nullptr || operand.value != nullptr; };
     const auto is_small = [](const TensorInfo& info) { return info.size() <= kMaxElementsToComputeEarly; };
     return std::ranges::all_of(operands_, is_known) && std::ranges::all_of(prepared.outputs, is_small) &&
-           !traits().is_random;
+           !entry.is_random;
   }
 
-  void ComputeNow(const Node& node, const Prepared& prepared) {
-    std::vector<Blob> results = RunPrepared(node, prepared, operands_, caller_);
-    for (size_t i = 0; i < results.size(); ++i) {
-      if (node.outputs[i] == nullptr) continue;
-      const Tensor& result = plan_.known.emplace_back(std::move(results[i]).tensor());
-      Define(*node.outputs[i], {Intern(prepared.outputs[i]), &result});
-    }
+  void ComputeNow(const Entry& entry, const Prepared& prepared) {
+    std::vector<Blob> results = RunPrepared(*entry.node, prepared, operands_, caller_);
+    DefineOutputs(entry, [&](int index) {
+      return Slot{Intern(prepared.outputs[index]), &plan_.known.emplace_back(std::move(results[index]).tensor())};
+    });
   }
 
-  void DefineAlias(const Node& node, const TensorInfo* info) {
-    Define(node.output(), {info, nullptr, slots_.at(node.inputs[0]).storage});
-  }
-
-  void AddStep(const Node& node, Prepared prepared) {
-    for (size_t i = 0; i < node.outputs.size(); ++i) {
-      if (node.outputs[i] == nullptr) continue;
-      const TensorInfo* info = Intern(prepared.outputs[i]);
-      int storage = i == 0 ? StorageToReuse(node, prepared) : -1;
-      if (storage < 0) {
-        storage = static_cast<int>(storages_.size());
-        storages_.push_back({info, position_, position_});
+  void AddStep(const Entry& entry, Prepared prepared) {
+    DefineOutputs(entry, [&](int index) {
+      Slot slot = {Intern(prepared.outputs[index]), nullptr, index == 0 ? StorageToReuse(entry, prepared) : -1};
+      if (slot.storage < 0) {
+        slot.storage = static_cast<int>(storages_.size());
+        storages_.push_back({slot.info, position_, position_});
       }
-      Define(*node.outputs[i], {info, nullptr, storage});
-    }
+      return slot;
+    });
     if (prepared.kernel) pending_.push_back({position_, std::move(prepared)});
   }
 
   // The storage of an input that dies here and that the kernel may overwrite, or -1.
-  int StorageToReuse(const Node& node, const Prepared& prepared) const {
-    const auto storage_of = [&](const Value* value) { return value != nullptr ? slots_.at(value).storage : -1; };
+  int StorageToReuse(const Entry& entry, const Prepared& prepared) const {
+    const std::span<const Slot> inputs = InputsOf(entry);
     for (const int input : prepared.in_place_inputs) {
-      const int index = storage_of(node.inputs[input]);
+      const int index = inputs[input].storage;
       if (index < 0) continue;
       const Storage& storage = storages_[index];
       if (storage.input < 0 && storage.last == position_ && storage.info->dtype == prepared.outputs[0].dtype &&
           storage.info->size() == prepared.outputs[0].size() &&
-          std::ranges::count(node.inputs, index, storage_of) == 1) {
+          std::ranges::count(inputs, index, &Slot::storage) == 1) {
         return index;
       }
     }
     return -1;
   }
 
-  void Define(const Value& value, Slot slot) {
-    if (!slot.known) {
-      int& last = storages_[slot.storage].last;
-      last = std::max(last, schedule_.last_use[value.id]);
-    }
-    slot.produced = true;
-    slots_[&value] = slot;
-    produced_.push_back(&value);
-  }
-
   // A node whose output is wanted only for its shape need not run, nor need those before it that it alone reads.
   void DropUnreadSteps() {
     std::vector<bool> is_read(storages_.size());
-    const auto is_needed = [&](const Value* output) {
-      const int storage = output != nullptr ? slots_.at(output).storage : -1;
-      return storage >= 0 && (is_read[storage] || storages_[storage].last >= plan_.end);
+    const auto is_needed = [&](const Slot& output) {
+      return output.storage >= 0 && (is_read[output.storage] || storages_[output.storage].last >= plan_.end);
     };
     for (size_t i = pending_.size(); i-- > 0;) {
-      const Node& node = *schedule_.nodes[pending_[i].position];
-      if (std::ranges::none_of(node.outputs, is_needed)) {
+      const Entry& entry = EntryAt(pending_[i].position);
+      if (std::ranges::none_of(OutputsOf(entry), is_needed)) {
         pending_[i].prepared.kernel = nullptr;
         continue;
       }
-      for (const Value* input : node.inputs) {
-        if (input != nullptr && !slots_.at(input).known) is_read[slots_.at(input).storage] = true;
+      for (const Slot& input : InputsOf(entry)) {
+        if (input.storage >= 0) is_read[input.storage] = true;
       }
     }
     std::erase_if(pending_, [](const PendingStep& step) { return !step.prepared.kernel; });
   }
 
-  Plan::Address AddressOf(const Value* value) const {
-    if (value == nullptr) return {};
-    const Slot& slot = slots_.at(value);
-    return slot.known ? Plan::Address{.fixed = slot.known->raw_data()} : storages_[slot.storage].address;
+  Plan::Address AddressOf(const Slot& slot) const {
+    if (slot.known) return {.fixed = slot.known->raw_data()};
+    return slot.storage >= 0 ? storages_[slot.storage].address : Plan::Address{};
   }
 
   void AssignAddresses() {
@@ -247,29 +247,29 @@ class Planner {
     for (size_t i = 0; i < in_arena.size(); ++i) {
       in_arena[i]->address = {Plan::kArenaBase, layout.offsets[pending_.size() + i]};
     }
-
     plan_.steps.reserve(pending_.size());
-    for (size_t i = 0; i < pending_.size(); ++i) plan_.steps.push_back(MakeStep(pending_[i], layout.offsets[i]));
-    for (const Value* value : produced_) {
-      if (schedule_.last_use[value->id] < plan_.end) continue;
-      const Slot& slot = slots_.at(value);
-      plan_.outputs.push_back(
-          {value->id, *slot.info, AddressOf(value), slot.known ? std::optional(*slot.known) : std::nullopt});
+    for (size_t i = 0; i < pending_.size(); ++i) EmitStep(pending_[i], layout.offsets[i]);
+  }
+
+  void EmitStep(PendingStep& step, size_t scratch) {
+    const Entry& entry = EntryAt(step.position);
+    plan_.steps.push_back({std::move(step.prepared.kernel), entry.node, scratch, plan_.operands.size(),
+                           entry.first_output - entry.first_input, entry.end - entry.first_output});
+    for (int port = entry.first_input; port < entry.end; ++port) {
+      plan_.operands.push_back(AddressOf(step.prepared.Absorbs(port - entry.first_input) ? Slot{} : SlotAt(port)));
+      plan_.operand_infos.push_back(SlotAt(port).info);
     }
   }
 
-  Plan::Step MakeStep(PendingStep& pending, size_t scratch) const {
-    const Node& node = *schedule_.nodes[pending.position];
-    Plan::Step step = {std::move(pending.prepared.kernel), &node, {}, scratch, {}};
-    step.operands.reserve(node.inputs.size() + node.outputs.size());
-    step.input_infos.reserve(node.inputs.size());
-    for (size_t i = 0; i < node.inputs.size(); ++i) {
-      const Value* input = node.inputs[i];
-      step.operands.push_back(AddressOf(pending.prepared.Absorbs(i) ? nullptr : input));
-      step.input_infos.push_back(input != nullptr ? slots_.at(input).info : nullptr);
+  // Adds the node's results that are needed after the Plan.
+  void AddOutputs(const Entry& entry) {
+    for (int port = entry.first_output; port < entry.end; ++port) {
+      const Port& output = schedule_.ports[port];
+      if (output.last_use < plan_.end) continue;
+      const Slot& slot = SlotAt(port);
+      plan_.outputs.push_back(
+          {output.value->id, *slot.info, AddressOf(slot), slot.known ? std::optional(*slot.known) : std::nullopt});
     }
-    for (const Value* output : node.outputs) step.operands.push_back(AddressOf(output));
-    return step;
   }
 
   Runtime& runtime_;
@@ -277,14 +277,15 @@ class Planner {
   FunctionRef<LiveValue(const Value&)> live_;
   Caller caller_;
   Plan plan_;
-  int position_ = 0;
-  // A model may plan on every call, so the tables are freed all at once.
-  std::pmr::monotonic_buffer_resource memory_;
-  std::pmr::unordered_map<const Value*, Slot> slots_{&memory_};
-  std::pmr::unordered_map<std::pmr::string, const Node*> settled_{&memory_};
-  std::vector<const Value*> produced_;
+  int position_;
+  int first_port_;
+  std::vector<Slot> slots_;  // One for each port from the first on.
   std::vector<Storage> storages_;
   std::vector<PendingStep> pending_;
+  // A model may plan on every call, so the tables are freed all at once.
+  std::pmr::monotonic_buffer_resource memory_;
+  std::pmr::unordered_map<const Value*, Slot> plan_inputs_{&memory_};
+  std::pmr::unordered_map<std::pmr::string, const Entry*> settled_{&memory_};
   // Of the node that is being added.
   std::vector<Operand> operands_;
   std::pmr::string key_;
@@ -293,7 +294,7 @@ class Planner {
 }  // namespace
 
 Plan MakePlan(Runtime& runtime, const Schedule& schedule, int start, FunctionRef<LiveValue(const Value&)> live) {
-  return Planner(runtime, schedule, live).Build(start);
+  return Planner(runtime, schedule, start, live).Build();
 }
 
 }  // namespace caffe2_lite

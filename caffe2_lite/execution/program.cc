@@ -108,7 +108,7 @@ std::vector<Blob> Program::Run(std::span<const Blob* const> feeds, Caller& calle
   Frame frame(graph_, schedule_, feeds);
   for (int position = 0; position < schedule_.size();) {
     frame.DropUnneeded(position);
-    if (const Node& node = *schedule_.nodes[position]; frame.RunsBetweenPlans(node)) {
+    if (const Node& node = *schedule_.entries[position].node; frame.RunsBetweenPlans(node)) {
       frame.RunDynamic(node, caller);
       ++position;
     } else {

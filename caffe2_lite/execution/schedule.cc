@@ -58,30 +58,41 @@ std::string KindOf(const Node& node) {
 
 }  // namespace
 
-Schedule::Schedule(const Graph& graph) : last_use(graph.values().size(), -1), constants(graph.values().size()) {
+Schedule::Schedule(const Graph& graph) : last_use(graph.values().size(), -1) {
   std::unordered_map<std::string, int> kinds;
+  std::vector<int> sources(graph.values().size(), -1);
+  const auto next_port = [&] { return static_cast<int>(ports.size()); };
   for (const Node& node : graph.nodes()) {
+    const int first_input = next_port();
     for (const Value* input : node.inputs) {
+      const bool is_read = node.schema->ReadsValueOf(next_port() - first_input);
+      ports.push_back(input != nullptr ? Port{input, nullptr, sources[input->id], -1, is_read} : Port{});
       if (input != nullptr) last_use[input->id] = size();
     }
-    const int kind = kinds.try_emplace(KindOf(node), size()).first->second;
-    traits.push_back({kind, IsRandom(node.type(), node.args), IsIdentity(*node.op)});
-    nodes.push_back(&node);
+    const int first_output = next_port();
+    for (const Value* output : node.outputs) {
+      if (output != nullptr) sources[output->id] = next_port();
+      ports.push_back({output});
+    }
+    entries.push_back({&node, kinds.try_emplace(KindOf(node), size()).first->second, first_input, first_output,
+                       next_port(), node.schema->is_dynamic(), IsRandom(node.type(), node.args), IsIdentity(*node.op)});
   }
   for (const Value* fetch : graph.fetches()) last_use[fetch->id] = size();
-  AddConstants(graph);
+  CompletePorts();
 }
 
-void Schedule::AddConstants(const Graph& graph) {
+void Schedule::CompletePorts() {
   std::unordered_map<std::string, const Constant*> distinct;
-  for (const Value& value : graph.values()) {
-    const Tensor* tensor = value.tensor();
-    if (tensor == nullptr || value.uses.empty()) continue;
+  for (Port& port : ports) {
+    if (port.value == nullptr) continue;
+    port.last_use = last_use[port.value->id];
+    const Tensor* tensor = port.value->tensor();
+    if (tensor == nullptr) continue;
     Key key;
     key.Add(*tensor);
     const Constant*& constant = distinct[key.bytes];
     if (constant == nullptr) constant = &distinct_constants_.emplace_back(Constant{InfoOf(*tensor), *tensor});
-    constants[value.id] = constant;
+    port.constant = constant;
   }
 }
 

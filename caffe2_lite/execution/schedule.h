@@ -7,35 +7,47 @@
 
 namespace caffe2_lite {
 
-// A Graph's nodes by position, and all else that planning needs to know of it whatever the shapes.
+// A Graph's nodes by position, and all else that planning needs to know of it whatever the shapes. Planning follows a
+// run, which has emptied the caches, so this lies in flat arrays in the order in which it is read.
 struct Schedule {
-  struct Traits {
-    int kind;  // Nodes of one kind have the same type, arguments and outputs.
-    bool is_random;
-    bool is_identity;
-  };
-
   struct Constant {
     TensorInfo info;
     Tensor tensor;
+  };
+
+  // One input or output of one node.
+  struct Port {
+    const Value* value = nullptr;        // Null if it is left out.
+    const Constant* constant = nullptr;  // For a constant tensor. Equal small ones are one object.
+    int source = -1;                     // For an input that a node computes, the index of that output's port.
+    int last_use = -1;
+    bool is_read_while_preparing = false;
+  };
+
+  struct Entry {
+    const Node* node;
+    int kind;  // Nodes of one kind have the same type, arguments and outputs.
+    // Indices of ports.
+    int first_input;
+    int first_output;
+    int end;
+    bool is_dynamic;
+    bool is_random;
+    bool is_identity;
   };
 
   explicit Schedule(const Graph& graph);
   Schedule(const Schedule&) = delete;
   Schedule& operator=(const Schedule&) = delete;
 
-  int size() const { return static_cast<int>(nodes.size()); }
+  int size() const { return static_cast<int>(entries.size()); }
 
-  // By position.
-  std::vector<const Node*> nodes;
-  std::vector<Traits> traits;
-
-  // By value id.
-  std::vector<int> last_use;               // The position of its last reader, size() if fetched, -1 if unused.
-  std::vector<const Constant*> constants;  // Null unless it is a constant tensor. Equal small ones are one object.
+  std::vector<Entry> entries;
+  std::vector<Port> ports;
+  std::vector<int> last_use;  // By value id: the position of its last reader, size() if fetched, -1 if unused.
 
  private:
-  void AddConstants(const Graph& graph);
+  void CompletePorts();
 
   std::deque<Constant> distinct_constants_;
 };

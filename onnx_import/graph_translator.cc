@@ -47,7 +47,7 @@ Net GraphTranslator::TranslateSubgraph(const OnnxGraph& graph) {
 }
 
 const KnownBlob* GraphTranslator::Find(const std::string& name) const {
-  if (const auto found = blobs_.find(name); found != blobs_.end()) return &found->second;
+  if (const KnownBlob* known = blobs_.Find(name)) return known;
   return outer_ == nullptr ? nullptr : outer_->Find(name);
 }
 
@@ -88,10 +88,10 @@ Net GraphTranslator::Run(const OnnxGraph& graph) {
 }
 
 void GraphTranslator::AddInput(ValueInfo input) {
-  input.has_default = blobs_.contains(input.name);
+  input.has_default = blobs_.Find(input.name) != nullptr;
   if (outer_ != nullptr) {
     // IR version 3 lists a subgraph's initializers among its inputs, but they are not parameters.
-    if (blobs_.try_emplace(input.name).second) net_.inputs.push_back(input.name);
+    if (blobs_.Add(input.name).second) net_.inputs.push_back(input.name);
     return;
   }
   KnownBlob& known = blobs_[input.name];
@@ -110,7 +110,7 @@ void GraphTranslator::AddNode(const OnnxNode& node) {
     translator.CheckRemainingSubgraphs();
   }
   for (const std::string& name : node.outputs) {
-    if (!name.empty()) blobs_.try_emplace(name);
+    if (!name.empty()) blobs_.Add(name);
   }
 }
 

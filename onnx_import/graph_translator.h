@@ -2,9 +2,9 @@
 
 #include <optional>
 #include <string>
-#include <unordered_map>
 #include <vector>
 
+#include "caffe2_lite/base/name_table.h"
 #include "caffe2_lite/net/net.h"
 #include "onnx_import/name_generator.h"
 #include "onnx_import/onnx_model.h"
@@ -48,7 +48,7 @@ class GraphTranslator {
   NameGenerator& names_;
   std::vector<std::string>& problems_;
   const GraphTranslator* outer_;
-  std::unordered_map<std::string, KnownBlob> blobs_;
+  NameMap<KnownBlob> blobs_;
   Net net_;
 };
 

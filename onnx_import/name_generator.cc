@@ -7,16 +7,16 @@ namespace caffe2_lite {
 
 std::string NameGenerator::New(const std::string& stem) {
   std::string name = stem;
-  while (!taken_.try_emplace(name).second) name = StrCat(stem, "_", ++taken_[stem]);
+  while (name.empty() || !taken_.Add(name).second) name = StrCat(stem, "_", ++taken_[stem]);
   return name;
 }
 
 // Names that are only read count too, or a misspelt one could find a generated blob.
 void NameGenerator::Reserve(const OnnxGraph& graph) {
-  for (const std::string_view name : DefinedNames(graph)) taken_.try_emplace(std::string(name));
-  for (const ValueInfo& output : graph.outputs) taken_.try_emplace(output.name);
+  for (const std::string_view name : DefinedNames(graph)) taken_.Add(name);
+  for (const ValueInfo& output : graph.outputs) taken_.Add(output.name);
   for (const OnnxNode& node : graph.nodes) {
-    for (const std::string& name : node.inputs) taken_.try_emplace(name);
+    for (const std::string& name : node.inputs) taken_.Add(name);
     for (const OnnxGraph* subgraph : SubgraphsOf(node)) Reserve(*subgraph);
   }
 }

@@ -1,7 +1,8 @@
 #pragma once
 
 #include <string>
-#include <unordered_map>
+
+#include "caffe2_lite/base/name_table.h"
 
 namespace caffe2_lite {
 
@@ -19,7 +20,7 @@ class NameGenerator {
   void Reserve(const OnnxGraph& graph);
 
   // Every name that is taken, with the last number that was tried after it.
-  std::unordered_map<std::string, int> taken_ = {{"", 0}};
+  NameMap<int> taken_;
 };
 
 }  // namespace caffe2_lite

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <span>
-#include <unordered_map>
 #include <unordered_set>
 
 #include "caffe2_lite/base/check.h"
+#include "caffe2_lite/base/name_table.h"
 
 namespace caffe2_lite {
 namespace {
@@ -29,25 +29,25 @@ Names ReadsOf(const OnnxNode& node, int depth) {
 }
 
 // The node that writes each name; null for inputs and initializers.
-using Sources = std::unordered_map<std::string_view, const OnnxNode*>;
+using Sources = NameMap<const OnnxNode*>;
 
 Sources FindSources(const OnnxGraph& graph) {
   Sources inputs;
   Sources sources;
   const auto declare = [](Sources& declared, const std::string& name, std::string_view role) {
     C2L_CHECK(!name.empty(), "an ", role, " has no name");
-    C2L_CHECK(declared.emplace(name, nullptr).second, "there is a duplicate ", role, " ", Quoted(name));
+    C2L_CHECK(declared.Add(name).second, "there is a duplicate ", role, " ", Quoted(name));
   };
   for (const ValueInfo& input : graph.inputs) declare(inputs, input.name, "input");
   for (const auto& [name, _] : graph.initializers) declare(sources, name, "initializer");
-  sources.merge(inputs);
+  for (const ValueInfo& input : graph.inputs) sources.Add(input.name);
   for (const OnnxNode& node : graph.nodes) {
     for (const std::string& name : node.outputs) {
       if (name.empty()) continue;
-      const auto [first, is_new] = sources.emplace(name, &node);
+      const auto [first, is_new] = sources.Add(name, &node);
       C2L_CHECK(is_new, Quoted(name),
-                " has two sources: ", first->second != nullptr ? Describe(*first->second) : "an input or initializer",
-                ", and ", Describe(node));
+                " has two sources: ", first != nullptr ? Describe(*first) : "an input or initializer", ", and ",
+                Describe(node));
     }
   }
   return sources;
@@ -92,7 +92,7 @@ std::vector<const OnnxNode*> SortNodes(const OnnxGraph& graph) {
     for (enter(&root); !path.empty();) {
       Visit& visit = path.back();
       if (visit.next < visit.reads.size()) {
-        if (const auto source = sources.find(visit.reads[visit.next++]); source != sources.end()) enter(source->second);
+        if (const auto* source = sources.Find(visit.reads[visit.next++])) enter(*source);
       } else {
         state_of(visit.node) = State::kPlaced;
         order.push_back(visit.node);

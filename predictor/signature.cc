@@ -58,16 +58,16 @@ const ValueInfo* Signature::Declarations::Find(const std::string& name) const {
 }
 
 Signature::Signature(const NetPair& nets) : inputs_(nets.predict.input_info) {
-  for (std::string& name : WrittenNames(nets.init)) names_.insert(std::move(name));
+  for (const std::string& name : WrittenNames(nets.init)) names_.Insert(name);
   // A net built by hand declares nothing. Its inputs are the names that it expects and the init net does not fill.
   for (const std::string& name : nets.predict.inputs) {
-    if (names_.insert(name).second && FindInput(name) == nullptr) inputs_.Add({name});
+    if (names_.Insert(name) && FindInput(name) == nullptr) inputs_.Add({name});
   }
   for (std::string& name : FreeNames(nets.predict)) {
-    if (names_.insert(name).second && FindInput(name) == nullptr) inputs_.Add({std::move(name)});
+    if (names_.Insert(name) && FindInput(name) == nullptr) inputs_.Add({std::move(name)});
   }
-  for (const ValueInfo& input : inputs()) names_.insert(input.name);
-  for (std::string& name : WrittenNames(nets.predict)) names_.insert(std::move(name));
+  for (const ValueInfo& input : inputs()) names_.Insert(input.name);
+  for (const std::string& name : WrittenNames(nets.predict)) names_.Insert(name);
 
   const Declarations declared_outputs(nets.predict.output_info);
   for (const std::string& name : nets.predict.outputs) {

@@ -3,9 +3,9 @@
 #include <string>
 #include <string_view>
 #include <unordered_map>
-#include <unordered_set>
 #include <vector>
 
+#include "caffe2_lite/base/name_table.h"
 #include "caffe2_lite/net/net.h"
 #include "caffe2_lite/value_info.h"
 
@@ -23,7 +23,7 @@ class Signature {
   std::vector<std::string> RequiredInputs() const;
 
   // Whether either net has a blob of this name.
-  bool HasBlob(const std::string& name) const { return names_.contains(name); }
+  bool HasBlob(const std::string& name) const { return names_.Contains(name); }
 
   // Null unless the name is one of the model's inputs, or outputs.
   const ValueInfo* FindInput(const std::string& name) const;
@@ -49,7 +49,7 @@ class Signature {
 
   Declarations inputs_;
   Declarations outputs_;
-  std::unordered_set<std::string> names_;
+  NameSet names_;
 };
 
 struct NamedBlob {

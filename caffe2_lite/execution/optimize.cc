@@ -3,11 +3,11 @@
 #include <glog/logging.h>
 
 #include <algorithm>
-#include <map>
 #include <set>
 #include <unordered_set>
 #include <utility>
 
+#include "caffe2_lite/base/name_table.h"
 #include "caffe2_lite/execution/evaluate.h"
 #include "caffe2_lite/execution/subnet.h"
 #include "caffe2_lite/operator/decompressor.h"
@@ -73,6 +73,7 @@ class Optimizer {
   // change down a chain of any length. Returns whether anything changed.
   bool Pass(const std::vector<const Rewrite*>& rewrites) {
     bool changed = false;
+    const size_t values = graph_.values().size();
     std::list<Node>& nodes = graph_.nodes();
     for (auto it = nodes.begin(); it != nodes.end();) {
       const auto previous = it == nodes.begin() ? nodes.end() : std::prev(it);
@@ -83,8 +84,8 @@ class Optimizer {
         ++it;
       }
     }
-    visited_.clear();
-    graph_.Sweep();
+    visited_ = {};
+    if (changed || graph_.values().size() > values) graph_.Sweep();
     return changed;
   }
 
@@ -95,11 +96,15 @@ class Optimizer {
 
   // Replaces a node with an earlier one that computes the same.
   bool MergeWithTwin(Node& node) {
-    constexpr size_t kMaxCandidates = 16;  // Keeps a pass linear.
-    std::vector<const Node*>& candidates = visited_[{node.schema, node.inputs}];
+    constexpr char kMaxCandidates = 16;  // Keeps a pass linear.
+    std::string key = node.type() + '(';
+    key.append(reinterpret_cast<const char*>(node.inputs.data()), node.inputs.size() * sizeof(uintptr_t));
+    key += '\0';
     const auto covers = [](const Value* mine, const Value* theirs) { return mine == nullptr || theirs != nullptr; };
-    for (const Node* twin : candidates) {
-      if (twin->erased || !std::ranges::equal(node.args, twin->args, AreSame) ||
+    for (; key.back() < kMaxCandidates; ++key.back()) {
+      const auto [twin, is_new] = visited_.Add(key, &node);
+      if (is_new) break;
+      if (twin == &node || twin->erased || !std::ranges::equal(node.args, twin->args, AreSame) ||
           !std::ranges::equal(node.outputs, twin->outputs, covers) || IsRandom(node.type(), node.args)) {
         continue;
       }
@@ -108,7 +113,6 @@ class Optimizer {
       }
       return true;
     }
-    if (candidates.size() < kMaxCandidates) candidates.push_back(&node);
     return false;
   }
 
@@ -163,7 +167,7 @@ class Optimizer {
   bool holds_decompressors_ = graph_.runtime().optimize;
   bool has_held_ = false;
   std::vector<RewriteRecord> records_;
-  std::map<std::pair<const Schema*, std::vector<Value*>>, std::vector<const Node*>> visited_;  // In this pass.
+  NameMap<const Node*> visited_;  // In this pass, by type, inputs and place among those that have these in common.
   std::unordered_set<const Value*> unfoldable_;
   std::set<std::pair<const Rewrite*, const Value*>> declined_;
 };

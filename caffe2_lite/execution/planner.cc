@@ -16,6 +16,9 @@ namespace {
 // Covers shape arithmetic, position ids and small masks, and keeps a cached Plan small.
 constexpr int64_t kMaxElementsToComputeEarly = 4096;
 
+// Where a Plan will end is not known, and a Program may have thousands of short ones.
+constexpr int kNodesToReserveFor = 512;
+
 class Planner {
  public:
   Planner(Runtime& runtime, const Schedule& schedule, int start, FunctionRef<LiveValue(const Value&)> live)
@@ -28,6 +31,10 @@ class Planner {
 
   Plan Build() {
     const int start = position_;
+    const int expected = std::min(schedule_.size() - start, kNodesToReserveFor);
+    slots_.reserve(4 * static_cast<size_t>(expected));
+    storages_.reserve(expected);
+    pending_.reserve(expected);
     for (; position_ < schedule_.size() && CanPrepare(EntryAt(position_)); ++position_) Add(EntryAt(position_));
     plan_.end = position_;
     DropUnreadSteps();
@@ -248,6 +255,11 @@ class Planner {
       in_arena[i]->address = {Plan::kArenaBase, layout.offsets[pending_.size() + i]};
     }
     plan_.steps.reserve(pending_.size());
+    size_t operands = 0;
+    for (const PendingStep& step : pending_)
+      operands += EntryAt(step.position).end - EntryAt(step.position).first_input;
+    plan_.operands.reserve(operands);
+    plan_.operand_infos.reserve(operands);
     for (size_t i = 0; i < pending_.size(); ++i) EmitStep(pending_[i], layout.offsets[i]);
   }
 

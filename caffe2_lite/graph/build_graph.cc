@@ -4,12 +4,11 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "caffe2_lite/base/name_table.h"
 #include "caffe2_lite/operator/registry.h"
 
 namespace caffe2_lite {
 namespace {
-
-using NameSet = std::unordered_set<std::string>;
 
 class Builder {
  public:
@@ -21,8 +20,8 @@ class Builder {
       value.rank = feed.rank;
       value.dtype = feed.dtype;
       C2L_CHECK(feeds_.emplace(feed.name, &value).second, Quoted(feed.name), " is fed twice");
+      bindings_[feed.name] = &value;
     }
-    bindings_ = feeds_;
     if (request_.init != nullptr) AddInitNet(*request_.init);
     AddNet(request_.net, request_.init != nullptr ? CutsOf(request_.net) : NameSet{});
     for (const std::string& name : request_.fetches) graph_.AddFetch(Read(name));
@@ -33,9 +32,12 @@ class Builder {
  private:
   // The fed names that stand in for a result of `net`, and not for one of its inputs.
   NameSet CutsOf(const Net& net) const {
+    NameSet inputs;
+    for (const std::string& name : FreeNames(net)) inputs.Insert(name);
     NameSet cuts;
-    for (const Feed& feed : request_.feeds) cuts.insert(feed.name);
-    for (const std::string& name : FreeNames(net)) cuts.erase(name);
+    for (const Feed& feed : request_.feeds) {
+      if (!inputs.Contains(feed.name)) cuts.Insert(feed.name);
+    }
     return cuts;
   }
 
@@ -55,7 +57,7 @@ class Builder {
     }
     // Forgetting a name makes the predict net read it from `constants`.
     for (const std::string& name : written) {
-      if (!is_affected(bindings_.at(name))) bindings_.erase(name);
+      if (!is_affected(bindings_[name])) bindings_[name] = nullptr;
     }
   }
 
@@ -64,13 +66,13 @@ class Builder {
     std::unordered_map<std::string_view, size_t> last_write;
     for (size_t i = 0; i < net.ops.size(); ++i) {
       for (const std::string& name : net.ops[i].outputs) {
-        if (cuts.contains(name)) last_write[name] = i;
+        if (cuts.Contains(name)) last_write[name] = i;
       }
     }
     for (size_t i = 0; i < net.ops.size(); ++i) {
       AddOp(net, i);
       for (const std::string& name : net.ops[i].outputs) {
-        if (cuts.contains(name) && last_write[name] == i) bindings_[name] = feeds_.at(name);
+        if (cuts.Contains(name) && last_write[name] == i) bindings_[name] = feeds_.at(name);
       }
     }
   }
@@ -125,7 +127,7 @@ class Builder {
   const GraphRequest& request_;
   Graph& graph_;
   std::unordered_map<std::string, Value*> feeds_;
-  std::unordered_map<std::string, Value*> bindings_;  // The current version of each name.
+  NameMap<Value*> bindings_;  // The current version of each name, or null.
 };
 
 }  // namespace

@@ -115,6 +115,7 @@ Value& Graph::Replace(Node& node, NodeSpec spec) {
 }
 
 void Graph::EraseIfUnused(Value& value) {
+  if (IsUsed(&value)) return;
   std::vector<Value*> pending = {&value};
   while (!pending.empty()) {
     Value& candidate = *pending.back();
@@ -134,13 +135,19 @@ void Graph::EraseIfUnused(Value& value) {
 }
 
 void Graph::Sweep() {
-  for (Value& value : values_) EraseIfUnused(value);
-  for (Node& node : nodes_) {
-    for (Value* output : node.outputs) {
-      if (node.erased && output != nullptr) output->producer = nullptr;
-    }
+  for (Value& value : values_) {
+    if (value.producer != nullptr || value.constant) EraseIfUnused(value);
   }
-  std::erase_if(nodes_, [](const Node& node) { return node.erased; });
+  for (auto node = nodes_.begin(); node != nodes_.end();) {
+    if (!node->erased) {
+      ++node;
+      continue;
+    }
+    for (Value* output : node->outputs) {
+      if (output != nullptr) output->producer = nullptr;
+    }
+    node = nodes_.erase(node);
+  }
 }
 
 }  // namespace caffe2_lite

@@ -1,21 +1,21 @@
 #include "caffe2_lite/net/net.h"
 
 #include <algorithm>
-#include <unordered_set>
 
 #include "caffe2_lite/base/check.h"
+#include "caffe2_lite/base/name_table.h"
 
 namespace caffe2_lite {
 
 std::vector<std::string> CapturedNames(const Op& op) {
   std::vector<std::string> names;
-  std::unordered_set<std::string> seen;
+  NameSet seen;
   for (const auto& [_, value] : op.args) {
     const auto* subnet = std::get_if<std::shared_ptr<const Net>>(&value);
     if (subnet == nullptr) continue;
     const std::vector<std::string>& parameters = (*subnet)->inputs;
     for (std::string& name : FreeNames(**subnet)) {
-      if (std::ranges::count(parameters, name) == 0 && seen.insert(name).second) names.push_back(std::move(name));
+      if (std::ranges::count(parameters, name) == 0 && seen.Insert(name)) names.push_back(std::move(name));
     }
   }
   return names;
@@ -23,16 +23,16 @@ std::vector<std::string> CapturedNames(const Op& op) {
 
 std::vector<std::string> FreeNames(const Net& net) {
   std::vector<std::string> names;
-  std::unordered_set<std::string> seen = {""};
+  NameSet seen = {""};
   const auto read = [&](const std::vector<std::string>& reads) {
     for (const std::string& name : reads) {
-      if (seen.insert(name).second) names.push_back(name);
+      if (seen.Insert(name)) names.push_back(name);
     }
   };
   for (const Op& op : net.ops) {
     read(op.inputs);
     read(CapturedNames(op));
-    seen.insert(op.outputs.begin(), op.outputs.end());
+    for (const std::string& name : op.outputs) seen.Insert(name);
   }
   read(net.outputs);
   return names;
@@ -40,10 +40,10 @@ std::vector<std::string> FreeNames(const Net& net) {
 
 std::vector<std::string> WrittenNames(const Net& net) {
   std::vector<std::string> names;
-  std::unordered_set<std::string_view> seen = {""};
+  NameSet seen = {""};
   for (const Op& op : net.ops) {
     for (const std::string& name : op.outputs) {
-      if (seen.insert(name).second) names.push_back(name);
+      if (seen.Insert(name)) names.push_back(name);
     }
   }
   return names;

@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "caffe2_lite/base/memory.h"
+#include "caffe2_lite/base/name_table.h"
 #include "caffe2_lite/base/thread_pool.h"
 #include "caffe2_lite/execution/arena_layout.h"
 #include "tests/support/run.h"
@@ -105,6 +106,24 @@ TEST(ArenaLayout, AChainNeedsTwoBlocks) {
   chain.reserve(100);
   for (int i = 0; i < 100; ++i) chain.push_back({1024, i, i + 1});
   EXPECT_EQ(LayOutArena(chain).bytes, 2048);
+}
+
+TEST(NameTable, NumbersNamesAsItGrows) {
+  NameSet names = {""};
+  NameMap<int> values;
+  EXPECT_EQ(values.Find(""), nullptr);
+  const int& first = values["first"];
+  for (int i = 1; i <= 1000; ++i) {
+    EXPECT_EQ(names.Add(StrCat(i)), std::pair(i, true));
+    values[StrCat(i)] = -i;
+  }
+  for (int i = 1; i <= 1000; ++i) {
+    EXPECT_EQ(names.Add(StrCat(i)), std::pair(i, false));
+    EXPECT_EQ(values.Add(StrCat(i), 0).first, -i);
+    EXPECT_FALSE(names.Contains(StrCat(i, " ")));
+  }
+  EXPECT_EQ(names.Find(""), 0);
+  EXPECT_EQ(values.Find("first"), &first);
 }
 
 TEST(ConstantCache, SharesAResultWhileItIsUsed) {

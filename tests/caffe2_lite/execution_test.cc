@@ -37,6 +37,34 @@ TEST(Program, DoesShapeArithmeticWhilePreparingAndReusesMemory) {
   EXPECT_LT(plan->arena_bytes, 2 * x.nbytes());
 }
 
+// Only a, b and c repeat each other, and they are still views of their own inputs.
+TEST(Program, RepeatsShapeArithmeticOnlyWhereAllIsEqual) {
+  Net net = {.name = "n"};
+  const auto add = [&](const std::string& name, const std::string& like, const std::string& index, int64_t start) {
+    net.ops.push_back({"Shape", {like}, {"shape"}, {{"start", start}}});
+    net.ops.push_back({"Gather", {"shape", index}, {"rows"}});
+    net.ops.push_back({"Concat", {"rows", "rest"}, {"shape"}, {{"axis", int64_t{0}}}});
+    net.ops.push_back({"Reshape", {name == "b" ? "z" : "x", "shape"}, {name}});
+    net.outputs.push_back(name);
+  };
+  add("a", "x", "zero", 0);
+  add("b", "z", "zero", 0);
+  add("c", "x", "zero again", 0);
+  add("other constant", "x", "one", 0);
+  add("other argument", "x", "zero", 1);
+  add("other shape", "w", "zero", 0);
+  const Tensor x = RandomFloats({2, 6});
+  const Tensor z = RandomFloats({2, 6});
+  const TensorMap feeds = {{"x", x}, {"z", z}, {"w", RandomFloats({4, 6})}};
+  const TensorMap constants = {{"zero", Int64s({1}, {0})},
+                               {"zero again", Int64s({1}, {0})},
+                               {"one", Int64s({1}, {1})},
+                               {"rest", Int64s({1}, {-1})}};
+  EXPECT_THAT(CompiledNet(net, feeds, constants, kPlain).Run(feeds),
+              ElementsAre(TensorEq(x), TensorEq(z), TensorEq(x), TensorEq(x.Reshaped({6, 2})),
+                          TensorEq(x.Reshaped({6, 2})), TensorEq(x.Reshaped({4, 3}))));
+}
+
 TEST(Program, SkipsWhatIsWantedOnlyForItsShape) {
   const Net net = {.name = "n",
                    .ops = {{"Transpose", {"x"}, {"t"}},

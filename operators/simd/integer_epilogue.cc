@@ -10,55 +10,91 @@ HWY_BEFORE_NAMESPACE();
 namespace caffe2_lite::simd::HWY_NAMESPACE {
 namespace {
 
-// Calls `use(store)`, where `store(lanes, v, at)` finishes the values of v for the elements of y from `at` on. So each
-// kind of epilogue gets a loop of its own, with its constants in registers.
-template <class Use>
-HWY_INLINE void WithFloatStore(const IntegerEpilogue& epilogue, const Use& use) {
-  auto* const y = static_cast<float*>(epilogue.y);
-  const auto* const residual = static_cast<const float*>(epilogue.residual);
-  const Vec low = Splat(epilogue.activation.bounds().low);
-  const Vec high = Splat(epilogue.activation.bounds().high);
-  use([=](auto lanes, Vec v, int64_t at) HWY_ATTR {
-    lanes.Store(Clip(residual != nullptr ? v + lanes.Load(residual + at) : v, low, high), y + at);
+// A store finishes a vector of values of v, for the elements of y from `at` on. Each kind of epilogue has its own, and
+// so gets a loop with its constants in registers.
+class FloatStore {
+ public:
+  HWY_INLINE explicit FloatStore(const IntegerEpilogue& epilogue)
+      : y_(static_cast<float*>(epilogue.y)),
+        residual_(static_cast<const float*>(epilogue.residual)),
+        low_(Splat(epilogue.activation.bounds().low)),
+        high_(Splat(epilogue.activation.bounds().high)) {}
+
+  HWY_INLINE void operator()(auto lanes, Vec v, int64_t at) const {
+    lanes.Store(Clip(residual_ != nullptr ? v + lanes.Load(residual_ + at) : v, low_, high_), y_ + at);
+  }
+
+ private:
+  float* y_;
+  const float* residual_;
+  Vec low_;
+  Vec high_;
+};
+
+enum class Residual : uint8_t { kNone, kAdded, kAddedAfterRounding };
+
+template <Residual kResidual>
+class ByteStore {
+ public:
+  HWY_INLINE explicit ByteStore(const IntegerEpilogue& epilogue)
+      : y_(static_cast<uint8_t*>(epilogue.y)),
+        residual_(static_cast<const uint8_t*>(epilogue.residual)),
+        round_(epilogue.requantization.result),
+        round_addend_(epilogue.requantization.addend.value_or(Quantization{})),
+        addend_scale_(Splat(epilogue.requantization.addend.value_or(Quantization{}).scale)),
+        dequantize_(epilogue.requantization.residual) {}
+
+  HWY_INLINE void operator()(auto lanes, Vec v, int64_t at) const {
+    if constexpr (kResidual != Residual::kNone) {
+      const Vec z = dequantize_(LoadBytes(lanes, residual_ + at));
+      v = kResidual == Residual::kAdded ? v + z : hn::MulAdd(round_addend_.ToWholeSteps(v), addend_scale_, z);
+    }
+    StoreBytes(lanes, round_.ToBytes(v), y_ + at);
+  }
+
+ private:
+  uint8_t* y_;
+  const uint8_t* residual_;
+  StepRounder round_;
+  StepRounder round_addend_;
+  Vec addend_scale_;
+  Dequantizer dequantize_;
+};
+
+HWY_INLINE void WithStore(const IntegerEpilogue& epilogue, const auto& use) {
+  if (epilogue.output == IntegerOutput::kFloats) return use(FloatStore(epilogue));
+  if (epilogue.residual == nullptr) return use(ByteStore<Residual::kNone>(epilogue));
+  if (!epilogue.requantization.addend) return use(ByteStore<Residual::kAdded>(epilogue));
+  use(ByteStore<Residual::kAddedAfterRounding>(epilogue));
+}
+
+// What turns a sum into s, for the vector of the block's columns that begins at `j`.
+HWY_INLINE Ints OffsetAt(const IntegerEpilogue& epilogue, const SumBlock& block, int64_t j, auto lanes) {
+  const Ints offset = SplatInt(-epilogue.zero_point) * hn::Load(IntTag(), block.weight_sums + j);
+  return epilogue.offsets != nullptr ? offset + LoadInts(lanes, epilogue.offsets + block.col + j) : offset;
+}
+
+HWY_INLINE void StoreSums(const IntegerEpilogue& epilogue, const SumBlock& block) {
+  int32_t* const y = static_cast<int32_t*>(epilogue.y) + block.row * epilogue.stride + block.col;
+  ForEachVector(block.cols, [&](int64_t j, auto lanes) HWY_ATTR {
+    const Ints offset = OffsetAt(epilogue, block, j, lanes);
+    for (int64_t i = 0, rows = block.rows, stride = epilogue.stride; i < rows; ++i) {
+      StoreInts(lanes, hn::Load(IntTag(), block.sums + i * SumBlock::kStride + j) + offset, y + i * stride + j);
+    }
   });
 }
 
-template <class Use>
-HWY_INLINE void WithByteStore(const IntegerEpilogue& epilogue, const Use& use) {
-  auto* const y = static_cast<uint8_t*>(epilogue.y);
-  const auto* const residual = static_cast<const uint8_t*>(epilogue.residual);
-  const Requantization& requantization = epilogue.requantization;
-  const StepRounder round(requantization.result);
-  const auto store = [=](auto lanes, Vec v, int64_t at) HWY_ATTR { StoreBytes(lanes, round.ToBytes(v), y + at); };
-  if (residual == nullptr) return use(store);
-
-  const Dequantizer dequantize(requantization.residual);
-  const auto add_and_store = [=](auto lanes, Vec v, Vec scale, int64_t at) HWY_ATTR {
-    store(lanes, hn::MulAdd(v, scale, dequantize(LoadBytes(lanes, residual + at))), at);
-  };
-  if (!requantization.addend) {
-    return use([=](auto lanes, Vec v, int64_t at) HWY_ATTR { add_and_store(lanes, v, Splat(1), at); });
-  }
-  const StepRounder round_addend(*requantization.addend);
-  const Vec scale = Splat(requantization.addend->scale);
-  use([=](auto lanes, Vec v, int64_t at) HWY_ATTR { add_and_store(lanes, round_addend.ToWholeSteps(v), scale, at); });
-}
-
-// Calls `start(lanes, col)` for each vector of columns, and what that returns with (s, at) for each row.
-template <class Start>
-HWY_INLINE void ForEachSum(const IntegerEpilogue& epilogue, const SumBlock& block, const Start& start) {
-  const int64_t rows = block.rows;
+HWY_INLINE void ScaleSums(const IntegerEpilogue& epilogue, const SumBlock& block, const auto& store) {
   const int64_t stride = epilogue.stride;
   ForEachVector(block.cols, [&](int64_t j, auto lanes) HWY_ATTR {
-    const int64_t col = block.col + j;
-    Ints offset = SplatInt(-epilogue.zero_point) * hn::Load(IntTag(), block.weight_sums + j);
-    if (epilogue.offsets != nullptr) offset += LoadInts(lanes, epilogue.offsets + col);
-    const auto finish = start(lanes, col);
+    const Ints offset = OffsetAt(epilogue, block, j, lanes);
+    const Vec scale = lanes.Load(epilogue.scales + block.col + j) * Splat(epilogue.scale);
+    const Vec bias = epilogue.bias != nullptr ? lanes.Load(epilogue.bias + block.col + j) : Splat(0);
     const int32_t* sums = block.sums + j;
-    int64_t at = block.row * stride + col;
+    int64_t at = block.row * stride + block.col + j;
 #pragma GCC unroll 2
-    for (int64_t i = 0; i < rows; ++i, sums += SumBlock::kStride, at += stride) {
-      finish(hn::Load(IntTag(), sums) + offset, at);
+    for (int64_t left = block.rows; left > 0; --left, sums += SumBlock::kStride, at += stride) {
+      store(lanes, hn::MulAdd(hn::ConvertTo(Tag(), hn::Load(IntTag(), sums) + offset), scale, bias), at);
     }
   });
 }
@@ -66,31 +102,17 @@ HWY_INLINE void ForEachSum(const IntegerEpilogue& epilogue, const SumBlock& bloc
 }  // namespace
 
 HWY_FLATTEN void FinishSums(const IntegerEpilogue& epilogue, const SumBlock& block) {
-  if (epilogue.output == IntegerOutput::kSums) {
-    return ForEachSum(epilogue, block, [y = static_cast<int32_t*>(epilogue.y)](auto lanes, int64_t) HWY_ATTR {
-      return [=](Ints s, int64_t at) HWY_ATTR { StoreInts(lanes, s, y + at); };
-    });
-  }
-  const auto scale_and = [&](const auto& store) HWY_ATTR {
-    ForEachSum(epilogue, block, [&](auto lanes, int64_t col) HWY_ATTR {
-      const Vec scale = lanes.Load(epilogue.scales + col) * Splat(epilogue.scale);
-      const Vec bias = epilogue.bias != nullptr ? lanes.Load(epilogue.bias + col) : Splat(0);
-      return [=](Ints s, int64_t at) HWY_ATTR { store(lanes, hn::MulAdd(hn::ConvertTo(Tag(), s), scale, bias), at); };
-    });
-  };
-  if (epilogue.output == IntegerOutput::kBytes) return WithByteStore(epilogue, scale_and);
-  WithFloatStore(epilogue, scale_and);
+  if (epilogue.output == IntegerOutput::kSums) return StoreSums(epilogue, block);
+  WithStore(epilogue, [&](const auto& store) HWY_ATTR { ScaleSums(epilogue, block, store); });
   if (epilogue.activation.only_clips()) return;
   float* const y = static_cast<float*>(epilogue.y) + block.row * epilogue.stride + block.col;
   simd::Activate(epilogue.activation, y, y, block.cols, block.rows, epilogue.stride);
 }
 
 HWY_FLATTEN void FinishValues(const IntegerEpilogue& epilogue, const float* values, int64_t count) {
-  const auto load_and = [&](const auto& store) HWY_ATTR {
+  WithStore(epilogue, [&](const auto& store) HWY_ATTR {
     ForEachVector(count, [&](int64_t i, auto lanes) HWY_ATTR { store(lanes, lanes.Load(values + i), i); });
-  };
-  if (epilogue.output == IntegerOutput::kBytes) return WithByteStore(epilogue, load_and);
-  WithFloatStore(epilogue, load_and);
+  });
   auto* const y = static_cast<float*>(epilogue.y);
   if (!epilogue.activation.only_clips()) simd::Activate(epilogue.activation, y, y, count);
 }
@@ -104,7 +126,9 @@ namespace caffe2_lite::simd {
 HWY_EXPORT(FinishSums);
 HWY_EXPORT(FinishValues);
 
-void Finish(const IntegerEpilogue& epilogue, const SumBlock& block) { HWY_DYNAMIC_DISPATCH(FinishSums)(epilogue, block); }
+void Finish(const IntegerEpilogue& epilogue, const SumBlock& block) {
+  HWY_DYNAMIC_DISPATCH(FinishSums)(epilogue, block);
+}
 
 void Finish(const IntegerEpilogue& epilogue, const float* values, int64_t count) {
   HWY_DYNAMIC_DISPATCH(FinishValues)(epilogue, values, count);

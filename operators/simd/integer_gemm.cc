@@ -116,30 +116,18 @@ struct Sums {
   alignas(kAlignment) int32_t data[SumBlock::kMaxRows * SumBlock::kStride];
 };
 
-// Fills `sums` for as many rows at a time as it holds, and calls `use(row, rows)`. The tiles are of nearly equal height,
-// since a last one of a row or two would leave the multipliers idle. Before each, `prepare(row, rows)` is called.
+// Fills `sums` for as many rows at a time as it holds, and calls `use(first, last)`. The tiles are of nearly equal
+// height, since a last one of a row or two would leave the multipliers idle.
 HWY_INLINE void MultiplyRows(const ByteRows& a, int64_t begin, int64_t end, Pass pass, int64_t vectors, Sums& sums,
-                             const auto& prepare, const auto& use) {
+                             const auto& use) {
   const int64_t tiles = CeilDiv(end - begin, kTileRows);
   const int64_t short_rows = (end - begin) / tiles;
   const int64_t tall_tiles = (end - begin) % tiles;
   for (int64_t index = 0, first = begin, row = begin; index < tiles; ++index) {
     const int64_t rows = short_rows + (index < tall_tiles ? 1 : 0);
-    prepare(row, rows);
     kTileKernels[(rows - 1) * kTileVectors + vectors - 1](a, row, pass, sums.data + (row - first) * SumBlock::kStride);
     row += rows;
     if (row == end || row - first + kTileRows > SumBlock::kMaxRows) use(std::exchange(first, row), row);
-  }
-}
-
-// Asks for the memory that the epilogue will touch.
-HWY_INLINE void PrefetchResults(const IntegerEpilogue& epilogue, int64_t row, int64_t rows, int64_t col, int64_t cols) {
-  const int64_t size = epilogue.element_size();
-  for (int64_t i = row; i < row + rows; ++i) {
-    for (int64_t at = (i * epilogue.stride + col) * size, end = at + cols * size; at < end; at += kCacheLine) {
-      __builtin_prefetch(static_cast<const char*>(epilogue.y) + at);
-      if (epilogue.residual != nullptr) __builtin_prefetch(static_cast<const char*>(epilogue.residual) + at);
-    }
   }
 }
 
@@ -161,11 +149,9 @@ void MultiplyBlock(const IntegerGemm& gemm, int64_t begin, int64_t end, int64_t 
   int32_t row_sums[kMaxBlockRows];
   if (b.zero_points != nullptr) {
     const Pass pass = {gemm.a.runs, run_bytes, b.ones, reinterpret_cast<const char*>(b.ones), 0};
-    MultiplyRows(
-        gemm.a, begin, end, pass, 1, sums, [](int64_t, int64_t) {},
-        [&](int64_t first, int64_t last) {
-          for (int64_t i = first; i < last; ++i) row_sums[i - begin] = sums.data[(i - first) * SumBlock::kStride];
-        });
+    MultiplyRows(gemm.a, begin, end, pass, 1, sums, [&](int64_t first, int64_t last) {
+      for (int64_t i = first; i < last; ++i) row_sums[i - begin] = sums.data[(i - first) * SumBlock::kStride];
+    });
   }
 
   // The tiles share the fetching of the next panel.
@@ -176,15 +162,14 @@ void MultiplyBlock(const IntegerGemm& gemm, int64_t begin, int64_t end, int64_t 
     const int64_t vectors = PanelVectors(b.layout, col);
     const int32_t* const panel = b.words + col * depth;
     const char* const next = reinterpret_cast<const char*>(panel + vectors * kLanes * depth);
-    MultiplyRows(
-        gemm.a, begin, end, {gemm.a.runs, run_bytes, panel, next, prefetch_step}, vectors, sums,
-        [&](int64_t row, int64_t rows) HWY_ATTR { PrefetchResults(gemm.epilogue, row, rows, gemm.col + col, cols); },
-        [&](int64_t first, int64_t last) HWY_ATTR {
-          if (b.zero_points != nullptr) {
-            SubtractOuterProduct(row_sums + (first - begin), last - first, b.zero_points + col, vectors, sums);
-          }
-          simd::Finish(gemm.epilogue, {sums.data, b.column_sums + col, first, gemm.col + col, last - first, cols});
-        });
+    MultiplyRows(gemm.a, begin, end, {gemm.a.runs, run_bytes, panel, next, prefetch_step}, vectors, sums,
+                 [&](int64_t first, int64_t last) HWY_ATTR {
+                   if (b.zero_points != nullptr) {
+                     SubtractOuterProduct(row_sums + (first - begin), last - first, b.zero_points + col, vectors, sums);
+                   }
+                   simd::Finish(gemm.epilogue,
+                                {sums.data, b.column_sums + col, first, gemm.col + col, last - first, cols});
+                 });
   }
 }
 

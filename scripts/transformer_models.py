@@ -90,7 +90,7 @@ class SpeltOutDecoder(nn.Module):
         return x
 
 
-def hugging_face(config: type[PreTrainedConfig], attention: str, heads: int, **settings: Any) -> nn.Module:
+def hugging_face(config: type[PreTrainedConfig], attention: str, heads: int, **settings: int) -> nn.Module:
     sizes = {"hidden_size": WIDTH, "num_hidden_layers": LAYERS, "num_attention_heads": heads, "vocab_size": VOCABULARY}
     tokens = {"max_position_embeddings": MAX_TOKENS, "bos_token_id": None, "eos_token_id": None}
     return HuggingFace(config(**sizes, **tokens, **settings), attention)

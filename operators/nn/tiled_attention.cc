@@ -8,8 +8,9 @@
 namespace caffe2_lite {
 namespace {
 
-// The multiply-adds that pay for another thread.
-constexpr double kMinParallelWork = 1 << 17;
+// The multiply-adds that pay for another thread. It is low, since threads that shared the projections by columns each
+// have half of the heads in their own cache.
+constexpr double kMinParallelWork = 1 << 15;
 // With this many heads for each thread, a thread takes whole heads, and is the only one to read their keys and values.
 constexpr int64_t kMinHeadsPerWorker = 4;
 

@@ -50,11 +50,10 @@ void CopyTransposed(const MatrixView& from, float* to, int64_t to_stride) {
 }
 
 // The rows of one head are far apart, which the hardware does not foresee.
-HWY_INLINE void PrefetchRows(const MatrixView& matrix, int64_t first) {
+HWY_INLINE void PrefetchRows(const MatrixView& matrix, int64_t first, int64_t count = kTileRows) {
   if (matrix.col_stride != 1) return;
-  for (int64_t i = first; i < std::min(first + kTileRows, matrix.rows); ++i) {
-    for (int64_t j = 0; j < matrix.cols; j += kLineFloats)
-      __builtin_prefetch(matrix.data + i * matrix.row_stride + j, 0, 2);
+  for (int64_t i = first; i < std::min(first + count, matrix.rows); ++i) {
+    for (int64_t j = 0; j < matrix.cols; j += kLineFloats) __builtin_prefetch(matrix.data + i * matrix.row_stride + j);
   }
 }
 
@@ -117,6 +116,7 @@ class QueryLanes {
   }
 
   void Run() {
+    PrefetchRows(block_.k, any_.begin);
     LoadQueries();
     for (int64_t first = any_.begin; first < any_.end; first += kStretchKeys) {
       const Range keys = {first, std::min(first + kStretchKeys, any_.end)};
@@ -124,6 +124,7 @@ class QueryLanes {
       const int64_t unmasked_begin = std::clamp(unmasked_.begin, keys.begin, keys.end);
       Mask(keys, {keys.begin, unmasked_begin});
       Mask(keys, {std::clamp(unmasked_.end, unmasked_begin, keys.end), keys.end});
+      if (keys.end == any_.end) PrefetchRows({block_.y, block_.q.rows, block_.v.cols, block_.y_stride}, 0, kWidth);
       Exponentiate(keys.size());
       const MatrixView values = Transposed(Rows(block_.v, first, keys.size()));
       const auto multiply = first == any_.begin ? MultiplyTile<kVectors, false> : MultiplyTile<kVectors, true>;

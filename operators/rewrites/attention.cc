@@ -1,5 +1,6 @@
 // Softmax(Q * K * scale + mask) * V becomes one operator, which reads and writes through the views around it.
 #include <algorithm>
+#include <bit>
 #include <numeric>
 #include <utility>
 
@@ -192,8 +193,7 @@ RewriteResult TakeStepsFirst(Graph& graph, Node& node) {
   const auto swaps_heads = [](const Node* op) {
     return op != nullptr && op->type() == "Transpose" && PermOf(*op) == Shape{0, 2, 1, 3};
   };
-  if (node.outputs[0] == nullptr || std::ranges::count(node.outputs, nullptr) + 1 != std::ssize(node.outputs))
-    return NoMatch();
+  if (!HasOneOutput(node)) return NoMatch();
   NodeSpec spec = {"StepsFirstAttention", node.inputs, node.args};
   Shape steps_first;
   for (int i = 0; i < 3; ++i) {
@@ -208,6 +208,22 @@ RewriteResult TakeStepsFirst(Graph& graph, Node& node) {
   spec.args.Set("y_steps_first", int64_t{swaps_y});
   Value& replaced = swaps_y ? y.uses.front().node->output() : node.output();
   graph.Replace(replaced, graph.Insert(node, std::move(spec)));
+  return Applied();
+}
+
+// Each layer may make the same mask from one condition and its own copies of two numbers. Once they share the numbers,
+// the masks are merged like any identical nodes.
+RewriteResult ShareMaskValues(Graph& graph, Node& where) {
+  const Node& first = *where.input(0).uses.front().node;
+  if (first.type() != "Where" || first.inputs[0] != where.inputs[0] || first.inputs == where.inputs) return NoMatch();
+  const auto bits = [](const Value& value) {
+    const std::optional<float> number = ScalarBeside(value, value);
+    return number ? std::optional(std::pair(std::bit_cast<uint32_t>(*number), value.rank)) : std::nullopt;
+  };
+  for (const int i : {1, 2}) {
+    if (!bits(where.input(i)) || bits(where.input(i)) != bits(first.input(i))) return NoMatch();
+  }
+  graph.Replace(where, {"Where", first.inputs});
   return Applied();
 }
 
@@ -227,6 +243,7 @@ RewriteResult AppendToCache(Graph& graph, Node& concat) {
 void RegisterAttention(Registry& registry) {
   registry.Add({"fuse-attention", Stage::kFuse, {"BatchMatMul"}, FuseAttention});
   registry.Add({"transpose-into-attention", Stage::kFuse, {"Transpose"}, TransposeIntoAttention});
+  registry.Add({"share-mask-values", Stage::kFuse, {"Where"}, ShareMaskValues});
   registry.Add({"take-steps-first", Stage::kFuse, {"Attention"}, TakeStepsFirst});
   registry.Add({"append-to-cache", Stage::kFuse, {"Concat"}, AppendToCache});
 }

@@ -1,5 +1,6 @@
 #include "operators/rewrites/match.h"
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 #include <numeric>
@@ -11,6 +12,10 @@ namespace caffe2_lite {
 
 Node* PrivateProducer(const Value& value, std::string_view type, const Node& reader) {
   return value.IsPrivateTo(reader) ? value.ProducedBy(type) : nullptr;
+}
+
+bool HasOneOutput(const Node& node) {
+  return node.outputs[0] != nullptr && std::ranges::count(node.outputs, nullptr) + 1 == std::ssize(node.outputs);
 }
 
 std::optional<float> ScalarBeside(const Value& constant, const Value& partner) {

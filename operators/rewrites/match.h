@@ -12,6 +12,9 @@ namespace caffe2_lite {
 // The producer of `value` if it is of this type and only `reader` can observe the value. Otherwise null.
 Node* PrivateProducer(const Value& value, std::string_view type, const Node& reader);
 
+// Whether all outputs but the first are left out.
+bool HasOneOutput(const Node& node);
+
 // The value of a constant float32 of one element, if broadcasting it against `partner` cannot raise that one's rank.
 std::optional<float> ScalarBeside(const Value& constant, const Value& partner);
 

@@ -261,6 +261,56 @@ def attention(g):
     g.node("Transpose", [g.node("MatMul", [weights, q])], perm=np.argsort(perm).tolist())
 
 
+def view(g, x):
+    """One operator that an attention can read through."""
+    shape = g.shape(x)
+    axis, other = g.between(0, len(shape) - 1, 2)
+    kind = g.pick("Transpose", "Reshape", "Slice", "Split", "Gather", "Expand", "Mul")
+    if kind == "Transpose":
+        return g.node(kind, [x], perm=g.rng.permutation(len(shape)).tolist())
+    if kind == "Reshape":
+        factor = int(np.gcd(shape[axis], g.pick(2, 6, shape[axis])))
+        shape[axis] //= factor
+        shape[other] *= factor
+        return g.node(kind, [x, g.ints(shape)])
+    if kind == "Slice":
+        start, end, stride = g.pick((1, 99, 1), (0, -1, 2), (-1, -99, -1))
+        return g.node(kind, [x, *(g.ints([n]) for n in (start, end, axis, stride))])
+    if kind == "Split":
+        g.node(kind, [x], outputs=2, axis=axis, num_outputs=2 if g.opset >= 18 else None)
+        return g.pick(*g.nodes[-1].output)
+    if kind == "Gather":
+        index = g.axis(shape[axis])
+        return g.node(kind, [x, g.ints(index if len(shape) > 2 else [index])], axis=axis)
+    if kind == "Expand":
+        return g.node(kind, [x, g.ints([3 if size == 1 else 1 for size in shape])])
+    return g.node(kind, [x, g.scalar(0.5)])
+
+
+@step(3)
+def attention_through_views(g):
+    x = g.operand(2, 5)
+    for _ in range(g.between(1, 5)):
+        x = view(g, x)
+    *batch, rows, cols = range(len(g.shape(x)))
+    scores = g.node("MatMul", [g.node("Tanh", [x]), g.node("Transpose", [x], perm=[*batch, cols, rows])])
+    if g.chance():
+        seen = g.given(g.rng.random(g.shape(scores)[g.between(0, cols) :]) < 0.7, fed=g.chance())
+        scores = g.node("Where", [seen, scores, g.scalar(-50)])
+    weights = g.node("Softmax", [scores], axis=-1)
+    if g.chance():
+        weights = g.node("Where", [g.node("IsNaN", [weights]), g.scalar(0), weights])
+    view(g, view(g, g.node("MatMul", [weights, x])))
+
+
+@step(2)
+def rows_of_a_residual_block(g):
+    x = g.operand(2)
+    size = g.shape(x)[-1]
+    y = g.node("Relu", [g.node("MatMul", [x, g.weights([size, size], size)])])
+    view(g, g.node("Add", [y, g.pick(x, x, g.partner(x))]))
+
+
 @step(4)
 def recurrent(g):
     x = g.operand(3, 3)

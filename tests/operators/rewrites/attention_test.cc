@@ -150,6 +150,17 @@ TEST(FuseAttention, TakesMasksByWhereAndTheGuardAgainstNaN) {
   }
 }
 
+TEST(ShareMaskValues, MergesMasksMadeOfEqualNumbers) {
+  const TwinCase twins = {{{"Where", {"seen", "zero", "low"}, {"a"}},
+                           {"Where", {"seen", "zero_again", "low_again"}, {"b"}},
+                           {"Add", {"a", "b"}, {"y"}}},
+                          {{"seen", Bools({2}, {true, false})}},
+                          {{"zero", Float(0)}, {"low", Float(-9)}, {"zero_again", Float(0)}, {"low_again", Float(-9)}}};
+  EXPECT_THAT(Kernels(twins), ElementsAre("Where", "Add"));
+  for (const Tensor& other : {Float(-8), Floats({1, 1}, {-9})})
+    EXPECT_THAT(Kernels(WithConstant(twins, "low_again", other)), ElementsAre("Where", "Where", "Add"));
+}
+
 TEST(TakeStepsFirst, AbsorbsTheTransposesAroundAttention) {
   const TwinCase twins = {
       {Transpose("x", "q", {0, 2, 1, 3}),

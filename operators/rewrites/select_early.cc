@@ -1,0 +1,96 @@
+// A classifier keeps one token of its last layer, and a decoder the last. Whatever treats each token on its own before
+// that, such as the layer's feed-forward block, need only see the tokens that are kept.
+#include <algorithm>
+#include <map>
+#include <ranges>
+
+#include "caffe2_lite/operator/registry.h"
+#include "operators/rewrites/match.h"
+
+namespace caffe2_lite {
+namespace {
+
+// A feed-forward block with its normalisation, gate and residual has fewer. It bounds the search.
+constexpr size_t kMaxBlockNodes = 16;
+
+bool IsVariable(const Value* input) { return input != nullptr && !input->constant; }
+
+// Whether it is a Gather of one position, or a Slice, that leaves the last axis whole.
+bool SelectsRows(const Node& node) {
+  const int rank = node.input(0).rank.value_or(0);
+  const auto is_outer = [&](int64_t axis) { return axis >= -rank && axis < rank - 1 && axis != -1; };
+  if (std::ranges::any_of(node.inputs | std::views::drop(1), IsVariable)) return false;
+  const Value* list = node.inputs[node.type() == "Gather" ? 1 : 3];
+  if (list == nullptr || list->tensor() == nullptr || list->tensor()->size() != 1) return false;
+  if (node.type() == "Gather") return is_outer(node.args.Int("axis", 0));
+  return list->dtype == DType::kInt64 && is_outer(*list->tensor()->data<int64_t>());
+}
+
+bool IsNormalization(const Node& node) {
+  return node.type() == "LayerNormalization" || node.type() == "RMSNormalization";
+}
+
+// Whether each row of the output, along the last axis, follows from the same row of the inputs that are not constant.
+bool WorksByRows(const Node& node) {
+  if (!HasOneOutput(node)) return false;
+  const auto is_row = [](const Value* input) { return input == nullptr || (input->tensor() && input->rank <= 1); };
+  const auto parameters = node.inputs | std::views::drop(1);
+  if (node.type() == "FC" || node.type() == "FCTransposed")
+    return node.args.Int("axis", 1) == -1 && std::ranges::none_of(parameters, IsVariable);
+  if (IsNormalization(node))
+    return IsLastAxis(node.args.Int("axis", -1), node.input(0)) && std::ranges::all_of(parameters, is_row);
+  if (node.type() == "Expand") return node.input(1).tensor() != nullptr && node.input(1).tensor()->size() == 1;
+  return node.schema->is_elementwise() && !node.schema->is_random() &&
+         std::ranges::all_of(node.inputs, [&](const Value* input) { return IsVariable(input) || is_row(input); });
+}
+
+// Nodes that work by rows, which only `select` observes, and which all start from one value. So every value among them
+// has that one's rows, and none is stretched to another's.
+struct Block {
+  Value* start;
+  std::vector<const Node*> nodes;  // From the last to the first.
+};
+
+std::optional<Block> SmallestBlockBefore(const Node& select) {
+  std::vector<const Node*> nodes;
+  const auto is_inside = [&](const Use& use) { return use.node == &select || std::ranges::count(nodes, use.node) > 0; };
+  const auto can_join = [&](const Value* value) {
+    return value->producer != nullptr && !value->fetched && std::ranges::all_of(value->uses, is_inside) &&
+           WorksByRows(*value->producer);
+  };
+  for (std::vector<Value*> starts = {select.inputs[0]}; nodes.size() < kMaxBlockNodes;) {
+    const auto next = std::ranges::find_if(starts, can_join);
+    if (next == starts.end()) break;
+    nodes.push_back((*next)->producer);
+    starts.erase(next);
+    for (Value* input : nodes.back()->inputs) {
+      if (IsVariable(input) && std::ranges::count(starts, input) == 0) starts.push_back(input);
+    }
+    if (starts.size() == 1) return Block{starts[0], nodes};
+  }
+  return {};
+}
+
+RewriteResult SelectEarly(Graph& graph, Node& select) {
+  const std::optional<Block> block = SelectsRows(select) ? SmallestBlockBefore(select) : std::nullopt;
+  if (!block || block->start->rank != select.input(0).rank) return NoMatch();
+  NodeSpec early = {select.type(), select.inputs, select.args};
+  early.inputs[0] = block->start;
+  std::map<const Value*, Value*> selected = {{block->start, &graph.Insert(select, std::move(early))}};
+  for (const Node* node : std::views::reverse(block->nodes)) {
+    NodeSpec spec = {node->type(), node->inputs, node->args, node};
+    for (Value*& input : spec.inputs) input = IsVariable(input) ? selected.at(input) : input;
+    if (IsNormalization(*node)) spec.args.Set("axis", int64_t{-1});
+    selected[node->outputs[0]] = &graph.Insert(select, std::move(spec));
+  }
+  graph.Replace(select.output(), *selected.at(select.inputs[0]));
+  return Applied();
+}
+
+}  // namespace
+
+void RegisterSelectEarly(Registry& registry) {
+  registry.Add({"select-early", Stage::kLayout, {"Gather", "Slice"}, SelectEarly});
+}
+
+}  // namespace caffe2_lite

@@ -1,0 +1,48 @@
+#include "tests/operators/literals.h"
+#include "tests/operators/rewrites/variants.h"
+
+namespace caffe2_lite {
+namespace {
+
+using testing::ElementsAre;
+
+// A gated feed-forward block with a residual, of which one token is kept.
+TwinCase OneTokenOfABlock() {
+  const Args last_axis = {{"axis", int64_t{-1}}};
+  return {{{"LayerNormalization", {"x", "scale"}, {"normal"}, {{"axis", int64_t{2}}}},
+           {"FC", {"normal", "gate_w"}, {"gate"}, last_axis},
+           {"FC", {"normal", "up_w"}, {"up"}, last_axis},
+           {"Mul", {"gate", "up"}, {"t"}},
+           {"Add", {"x", "t"}, {"sum"}},
+           {"Gather", {"sum", "index"}, {"y"}, {{"axis", int64_t{1}}}}},
+          {{"x", RandomFloats({2, 5, 6})}, {"z", RandomFloats({2, 1, 6})}},
+          {{"scale", RandomFloats({6})},
+           {"gate_w", RandomFloats({6, 6})},
+           {"up_w", RandomFloats({6, 6})},
+           {"index", Int(3)},
+           {"one", List({1})},
+           {"end", List({kMax64})}}};
+}
+
+TEST(SelectEarly, GoesBeforeAWholeBlock) {
+  const TwinCase twins = OneTokenOfABlock();
+  EXPECT_THAT(ExpectTwinsAgree(twins),
+              ElementsAre("Gather", "LayerNormalization", "PackedFC", "PackedFC", "Mul", "Add"));
+  EXPECT_EQ(ExpectTwinsAgree(WithConstant(twins, "index", Int64s({1, 1}, {-1}))).front(), "Gather");
+  EXPECT_EQ(ExpectTwinsAgree(WithOp(twins, 5, {"Slice", {"sum", "one", "end", "one"}, {"y"}})).front(), "Slice");
+}
+
+TEST(SelectEarly, NeedsEachRowToStandAlone) {
+  const TwinCase twins = OneTokenOfABlock();
+  for (const TwinCase& declined :
+       {Fetching(twins, "up"), Feeding(twins, "index"), WithConstant(twins, "scale", RandomFloats({5, 6})),
+        WithOp(twins, 0, {"LayerNormalization", {"x", "scale"}, {"normal"}, {{"axis", int64_t{1}}}}),
+        WithOp(twins, 1, {"Softmax", {"normal"}, {"gate"}, {{"axis", int64_t{1}}}}),
+        WithOp(twins, 4, {"Add", {"z", "t"}, {"sum"}}),
+        WithOp(twins, 5, {"Gather", {"sum", "index"}, {"y"}, {{"axis", int64_t{2}}}})}) {
+    EXPECT_EQ(ExpectTwinsAgree(declined).back(), "Gather");
+  }
+}
+
+}  // namespace
+}  // namespace caffe2_lite

@@ -1,7 +1,7 @@
 """Races caffe2_lite against ONNX Runtime at greedy decoding, where the cache and so the shapes grow with each token.
 
 A MODEL is one step of a language model as scripts/real_models/generation.py exports it: `ids`, `mask` and `past` give
-the last logits and the longer cache. `scripts/check_models` leaves distilgpt2's in its folder.
+the last logits and the longer cache. `scripts/check_models distilgpt2` leaves two in build/models.
 """
 
 import argparse

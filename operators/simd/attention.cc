@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 
 #include "caffe2_lite/base/shape.h"
 #include "operators/simd/normalize.h"
@@ -56,6 +57,9 @@ HWY_INLINE void PrefetchRows(const MatrixView& matrix, int64_t first, int64_t co
     for (int64_t j = 0; j < matrix.cols; j += kLineFloats) __builtin_prefetch(matrix.data + i * matrix.row_stride + j);
   }
 }
+
+// Cheaper than exp(x), and the half cancels when the weights are divided by their sum.
+HWY_INLINE Vec HalfExp(Vec x) { return HalfExp2(x * Splat(std::numbers::log2e_v<float>)); }
 
 // c = c * carry + a * b for the kTileRows rows from `first`, or c = a * b without kCarries. b, c and `carry` are
 // dense, aligned and kVectors wide. Where `a` runs out of rows, its last one is repeated.
@@ -202,14 +206,14 @@ class QueryLanes {
     for (float* row = begin; row != end; row += kWidth) {
 #pragma GCC unroll 3
       for (int j = 0; j < kVectors; ++j) {
-        const Vec weight = ExpFlushed(Whole::Load(row + j * kLanes) - tops[j]);
+        const Vec weight = HalfExp(Whole::Load(row + j * kLanes) - tops[j]);
         sums[j] += weight;
         Whole::Store(weight, row + j * kLanes);
       }
     }
 #pragma GCC unroll 3
     for (int j = 0; j < kVectors; ++j) {
-      const Vec carry = ExpFlushed(Whole::Load(tops_ + j * kLanes) - tops[j]);
+      const Vec carry = Splat(2) * HalfExp(Whole::Load(tops_ + j * kLanes) - tops[j]);
       Whole::Store(carry, carries_ + j * kLanes);
       Whole::Store(hn::MulAdd(Whole::Load(sums_ + j * kLanes), carry, sums[j]), sums_ + j * kLanes);
       Whole::Store(tops[j], tops_ + j * kLanes);
@@ -239,7 +243,7 @@ class QueryLanes {
   Range any_ = {std::numeric_limits<int64_t>::max(), 0};       // The keys that some query sees.
   Range unmasked_ = {0, std::numeric_limits<int64_t>::max()};  // Those that all see, with a mask of zero.
   float tops_[kWidth];                                         // The largest score so far.
-  float sums_[kWidth] = {};                                    // Of exp(score - top).
+  float sums_[kWidth] = {};                                    // Of the weights.
   float carries_[kWidth];                                      // By what the last stretch shrank the earlier weights.
 };
 

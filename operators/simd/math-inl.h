@@ -61,6 +61,16 @@ HWY_INLINE Vec ExpFlushed(Vec x) {
   return hn::IfThenZeroElse(x < low, hn::MulAdd(e.scale, e.fraction, e.scale));
 }
 
+// 2^(x - 1), for x <= 128, to 2e-7. It is exact at 0, and zero from -126 down.
+HWY_INLINE Vec HalfExp2(Vec x) {
+  const Vec power = AtLeast(x, Splat(-126));
+  const Vec magic = Splat(kRoundingMagic - 1);
+  const Vec shifted = power + magic;
+  const Vec r = power - (shifted - magic);
+  return PowerOfTwo(shifted) *
+         Polynomial(r, 1.F, 0.693147004F, 0.240222424F, 0.0555073358F, 0.00967151299F, 0.00132647273F);
+}
+
 // exp(x) - 1, for x in [kMinExpArgument, 88].
 HWY_INLINE Vec Expm1(Vec x) {
   const ExpParts e = SplitExp(x);
@@ -96,17 +106,12 @@ HWY_INLINE Vec Erf(Vec x) {
 }
 
 // x * Phi(x). With a = |x|, Phi(-a) = 2^(a * p(a) - 1), where p is fitted for an absolute error of 1.5e-8 in the
-// result. It falls without bound, and at -126 the power of two is zero.
+// result. It falls without bound.
 HWY_INLINE Vec Gelu(Vec x) {
   const Vec a = hn::Abs(x);
   const Vec p = Polynomial(a, -1.151106F, -0.459198236F, -0.0525337867F, 0.00712715881F, -0.000191960076F,
                            -0.000161175019F, 3.37102138e-05F, -2.33242781e-06F);
-  const Vec power = AtLeast(a * p, Splat(-126));
-  const Vec magic = Splat(kRoundingMagic - 1);
-  const Vec shifted = power + magic;
-  const Vec r = power - (shifted - magic);
-  const Vec tail = PowerOfTwo(shifted) *
-                   Polynomial(r, 1.F, 0.693147004F, 0.240222424F, 0.0555073358F, 0.00967151299F, 0.00132647273F);
+  const Vec tail = HalfExp2(a * p);
   return x * hn::IfThenElse(x < Splat(0), tail, Splat(1) - tail);
 }
 

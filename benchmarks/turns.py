@@ -15,8 +15,29 @@ SetUp = Callable[[], Work]
 Turn = Callable[[], float]
 
 TURN_SECONDS = 0.15
-# Long enough for the idle threads of the engine that ran last to stop spinning.
-PAUSE_SECONDS = 0.05
+
+
+def _median_seconds(work: Work) -> float:
+    start = time.perf_counter()
+    work()
+    stamps = [time.perf_counter()]
+    # The first call only brings the weights back into the cache, unless it is too long for that to matter.
+    if stamps[0] - start > 2 * TURN_SECONDS:
+        return stamps[0] - start
+    while stamps[-1] - stamps[0] < TURN_SECONDS:
+        work()
+        stamps.append(time.perf_counter())
+    return statistics.median(after - before for before, after in pairwise(stamps))
+
+
+def _wait_until_idle() -> None:
+    """An engine's threads spin for a while after a call, and would take a core from the next racer."""
+    nap = 0.01
+    for _ in range(100):
+        used = time.process_time()
+        time.sleep(nap)
+        if time.process_time() - used < nap / 20:
+            return
 
 
 class _Racer:
@@ -30,18 +51,9 @@ class _Racer:
 
     @classmethod
     def take_turn(cls) -> float:
-        work = cls.work
-        time.sleep(PAUSE_SECONDS)
-        start = time.perf_counter()
-        work()
-        stamps = [time.perf_counter()]
-        # The first call only brings the weights back into the cache, unless it is too long for that to matter.
-        if stamps[0] - start > 2 * TURN_SECONDS:
-            return stamps[0] - start
-        while stamps[-1] - stamps[0] < TURN_SECONDS:
-            work()
-            stamps.append(time.perf_counter())
-        return statistics.median(after - before for before, after in pairwise(stamps))
+        seconds = _median_seconds(cls.work)
+        _wait_until_idle()
+        return seconds
 
 
 @contextmanager

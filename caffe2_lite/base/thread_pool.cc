@@ -5,40 +5,16 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <chrono>
 #include <exception>
 #include <system_error>
 #include <thread>
 
 #include "caffe2_lite/base/memory.h"
 #include "caffe2_lite/base/shape.h"
+#include "caffe2_lite/base/spin.h"
 
 namespace caffe2_lite {
 namespace {
-
-// An idle thread spins this long before it sleeps: enough to span the serial operators between two parallel ones.
-constexpr std::chrono::microseconds kSpinTime{300};
-
-void Pause() {
-#if defined(__x86_64__)
-  __builtin_ia32_pause();
-#elif defined(__aarch64__)
-  asm volatile("yield");
-#endif
-}
-
-// Returns false if `done` is still false after kSpinTime.
-template <class Predicate>
-bool SpinUntil(const Predicate& done) {
-  const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
-  do {
-    for (int i = 0; i < 64; ++i) {
-      if (done()) return true;
-      Pause();
-    }
-  } while (std::chrono::steady_clock::now() < deadline);
-  return false;
-}
 
 // One ParallelFor. Each worker has a contiguous share of the tasks, so a repeated loop finds its data in the same
 // core's cache, and helps with the other shares once its own is done.
@@ -96,8 +72,7 @@ class alignas(kAlignment) Helper {
   void Release() {
     State offered = State::kOffered;
     if (!state_.compare_exchange_strong(offered, State::kClaimed)) {
-      const auto done = [&] { return state_.load(std::memory_order_acquire) == State::kDone; };
-      while (!SpinUntil(done)) std::this_thread::yield();
+      WaitUntil([&] { return state_.load(std::memory_order_acquire) == State::kDone; });
     }
     state_.store(State::kIdle, std::memory_order_release);
   }

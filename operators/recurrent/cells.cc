@@ -78,8 +78,8 @@ class LSTMUnit final : public Cell {
         !ctx.HasInput(3)) {
       return ForEachSample(state, [](const RunContext& run, int64_t sample, int64_t size) {
         const int64_t at = sample * size;
-        simd::LstmCell(run.In<float>(0) + 4 * at, run.In<float>(1) + 4 * at, run.In<float>(2) + at,
-                       run.Out<float>(0) + at, run.Out<float>(1) + at, size);
+        simd::LstmCell({run.In<float>(0) + 4 * at, run.In<float>(1) + 4 * at, size}, run.In<float>(2) + at,
+                       run.Out<float>(0) + at, run.Out<float>(1) + at);
       });
     }
     return FloatTypes::Dispatch(state.dtype, [&]<class T>() {
@@ -121,9 +121,9 @@ class GRUUnit final : public Cell {
     if (SuitsVectorKernel(ctx) && g_.kind == Activation::Kind::kTanh) {
       return ForEachSample(state, [r_gates](const RunContext& run, int64_t sample, int64_t size) {
         const int64_t at = sample * size;
-        simd::GruCell(run.In<float>(0) + 3 * at, run.In<float>(1) + r_gates * at,
+        simd::GruCell({run.In<float>(0) + 3 * at, run.In<float>(1) + r_gates * at, size},
                       run.In(3) != nullptr ? run.In<float>(3) + at : nullptr, run.In<float>(2) + at,
-                      run.Out<float>(0) + at, size);
+                      run.Out<float>(0) + at);
       });
     }
     return FloatTypes::Dispatch(state.dtype, [&]<class T>() {
@@ -155,8 +155,8 @@ class GRUReset final : public Cell {
     if (SuitsVectorKernel(ctx)) {
       return ForEachSample(state, [](const RunContext& run, int64_t sample, int64_t size) {
         const int64_t at = sample * size;
-        simd::GruReset(run.In<float>(0) + 3 * at, run.In<float>(1) + 2 * at, run.In<float>(2) + at,
-                       run.Out<float>(0) + at, size);
+        simd::GruReset({run.In<float>(0) + 3 * at, run.In<float>(1) + 2 * at, size}, run.In<float>(2) + at,
+                       run.Out<float>(0) + at);
       });
     }
     return FloatTypes::Dispatch(state.dtype, [&]<class T>() {

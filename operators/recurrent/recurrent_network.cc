@@ -6,28 +6,25 @@
 #include "caffe2_lite/base/small_buffer.h"
 #include "caffe2_lite/execution/subnet.h"
 #include "caffe2_lite/operator/registry.h"
+#include "operators/recurrent/fused_recurrence.h"
 
 namespace caffe2_lite {
 namespace {
 
-constexpr int kLengths = 1;
-constexpr int kFirstState = 2;
+constexpr int kLengths = SequenceShape::kLengths;
+constexpr int kFirstState = SequenceShape::kFirstState;
 
 // One RecurrentNetwork prepared for its shapes. Each step is one run of the step net's Plan, on the whole batch.
 class Recurrence {
  public:
-  Recurrence(PrepareContext& ctx, const Subnet& step, int states, const TensorInfo& state, bool reverse)
+  Recurrence(PrepareContext& ctx, const Subnet& step, int states, const TensorInfo& state,
+             const SequenceShape& sequence)
       : step_(step),
         states_(states),
-        given_states_(step.own_inputs - kFirstState),
-        outputs_(ctx.num_outputs()),
-        reverse_(reverse),
-        steps_(ctx.Input(0).shape[0]),
-        batch_(state.shape[0]),
+        sequence_(sequence),
+        batch_(sequence.batch()),
         x_bytes_(ByteSize(state.dtype, ShapeView(ctx.Input(0).shape).subspan(1))),
-        row_bytes_(ByteSize(state.dtype, ShapeView(state.shape).subspan(1))),
-        has_lengths_(ctx.HasInput(kLengths)),
-        lengths_are_int64_(has_lengths_ && ctx.Input(kLengths).dtype == DType::kInt64) {
+        row_bytes_(ByteSize(state.dtype, ShapeView(state.shape).subspan(1))) {
     std::vector<TensorInfo> feeds(1 + states, state);
     feeds[0].shape[1] = ctx.Input(0).shape[2];
     for (const int input : step.captures) feeds.push_back(ctx.Input(input));
@@ -50,28 +47,28 @@ class Recurrence {
   }
 
   void operator()(const RunContext& run) const {
-    const int64_t steps = LongestLength(run);
+    const int64_t steps = sequence_.Iterations(run);
     const int64_t state_bytes = batch_ * row_bytes_;
     std::byte* before = run.Scratch<std::byte>(state_memory_[0]);
     std::byte* after = run.Scratch<std::byte>(state_memory_[1]);
     std::fill_n(before, states_ * state_bytes, std::byte());
-    for (int i = 0; i < given_states_; ++i) {
-      if (const void* given = run.In(kFirstState + i)) std::memcpy(before + i * state_bytes, given, state_bytes);
+    for (int i = 0; i < states_; ++i) {
+      if (const void* given = sequence_.InitialState(run, i)) std::memcpy(before + i * state_bytes, given, state_bytes);
     }
     std::byte* const y = run.Out<std::byte>(0);
-    if (y != nullptr && has_lengths_) std::fill_n(y, steps_ * state_bytes, std::byte());
+    if (y != nullptr && sequence_.has_lengths()) std::fill_n(y, sequence_.steps() * state_bytes, std::byte());
 
     SmallBuffer<void*> bases(plan_->num_bases());
     bases[Plan::kArenaBase] = run.Scratch<std::byte>(arena_);
     for (size_t i = 0; i < buffers_.size(); ++i) bases[plan_->BufferBase(i)] = run.Scratch<std::byte>(buffers_[i]);
     for (int64_t iteration = 0; iteration < steps; ++iteration, std::swap(before, after)) {
-      const int64_t t = reverse_ ? steps - 1 - iteration : iteration;
+      const int64_t t = sequence_.StepAt(iteration, steps);
       for (size_t i = 0; i < plan_->inputs.size(); ++i) {
         bases[Plan::InputBase(i)] = const_cast<void*>(Feed(run, plan_->inputs[i].value, t, before));
       }
       plan_->Run(bases.span(), run.threads, *run.stream, nullptr, iteration);
       for (int64_t sample = 0; sample < batch_; ++sample) {
-        const bool is_active = t < Length(run, sample);
+        const bool is_active = t < sequence_.Length(run, sample);
         const int64_t at = sample * row_bytes_;
         for (int i = 0; i < states_; ++i) {
           const void* from = is_active ? results_[i].Resolve(bases.span()) : before + i * state_bytes;
@@ -80,28 +77,12 @@ class Recurrence {
         if (y != nullptr && is_active) std::memcpy(y + t * state_bytes + at, after + at, row_bytes_);
       }
     }
-    for (int i = 0; i < outputs_ - 1; ++i) {
-      if (void* last = run.Out(1 + i)) std::memcpy(last, before + i * state_bytes, state_bytes);
+    for (int i = 0; i < states_; ++i) {
+      if (void* last = sequence_.FinalState(run, i)) std::memcpy(last, before + i * state_bytes, state_bytes);
     }
   }
 
  private:
-  int64_t Length(const RunContext& run, int64_t sample) const {
-    if (!has_lengths_) return steps_;
-    return lengths_are_int64_ ? run.In<int64_t>(kLengths)[sample] : run.In<int32_t>(kLengths)[sample];
-  }
-
-  int64_t LongestLength(const RunContext& run) const {
-    int64_t longest = 0;
-    for (int64_t sample = 0; sample < batch_; ++sample) {
-      const int64_t length = Length(run, sample);
-      C2L_CHECK(length >= 0 && length <= steps_, "the sequence length of sample ", sample, " is ", length,
-                " but X has ", steps_, " steps");
-      longest = std::max(longest, length);
-    }
-    return longest;
-  }
-
   // The step net's feeds are a step of X, the states, and what it captures.
   const void* Feed(const RunContext& run, int index, int64_t t, const std::byte* states) const {
     if (index == 0) return run.In<std::byte>(0) + t * x_bytes_;
@@ -111,15 +92,10 @@ class Recurrence {
 
   const Subnet& step_;
   int states_;
-  int given_states_;
-  int outputs_;
-  bool reverse_;
-  int64_t steps_;
+  SequenceShape sequence_;
   int64_t batch_;
   int64_t x_bytes_;    // Of one step.
   int64_t row_bytes_;  // Of one sample's state.
-  bool has_lengths_;
-  bool lengths_are_int64_;
   std::shared_ptr<const Plan> plan_;
   std::vector<Plan::Address> results_;
   // Offsets into scratch memory.
@@ -162,7 +138,9 @@ class RecurrentNetwork final : public Operator {
     }
     ctx.SetOutput(0, x.dtype, {x.shape[0], x.shape[1], hidden_size_});
     for (int i = 1; i < ctx.num_outputs(); ++i) ctx.SetOutput(i, x.dtype, state.shape);
-    return Recurrence(ctx, step_, states_, state, reverse_);
+    const SequenceShape sequence(ctx, step_.own_inputs, reverse_);
+    if (Kernel fused = PrepareFusedRecurrence(ctx, step_.program->graph(), sequence, hidden_size_)) return fused;
+    return Recurrence(ctx, step_, states_, state, sequence);
   }
 
  private:

@@ -8,31 +8,39 @@
 
 HWY_BEFORE_NAMESPACE();
 namespace caffe2_lite::simd::HWY_NAMESPACE {
+namespace {
 
-HWY_FLATTEN void LstmCell(const float* x, const float* r, const float* c_before, float* h, float* c, int64_t size) {
-  ForEachVector(size, [&](int64_t i, auto lanes) HWY_ATTR {
-    const auto gate = [&](int g) HWY_ATTR { return lanes.Load(x + g * size + i) + lanes.Load(r + g * size + i); };
-    const Vec cell = hn::MulAdd(Sigmoid(gate(2)), lanes.Load(c_before + i), Sigmoid(gate(0)) * Tanh(gate(3)));
-    lanes.Store(Sigmoid(gate(1)) * Tanh(cell), h + i);
-    lanes.Store(cell, c + i);
+HWY_INLINE Vec Gate(const Gates& gates, int gate, int64_t unit, auto lanes) {
+  return lanes.Load(gates.x + gate * gates.stride + unit) + lanes.Load(gates.r + gate * gates.stride + unit);
+}
+
+}  // namespace
+
+// Two passes, since one would be a chain too long for the processor to overlap with the next.
+HWY_FLATTEN void LstmCell(const Gates& gates, const float* c_before, float* h, float* c) {
+  ForEachVector(gates.units, [&](int64_t i, auto lanes) HWY_ATTR {
+    const Vec added = Tanh(Gate(gates, 3, i, lanes)) / SigmoidDivisor(Gate(gates, 0, i, lanes));
+    lanes.Store(lanes.Load(c_before + i) / SigmoidDivisor(Gate(gates, 2, i, lanes)) + added, c + i);
+  });
+  ForEachVector(gates.units, [&](int64_t i, auto lanes) HWY_ATTR {
+    lanes.Store(Tanh(lanes.Load(c + i)) / SigmoidDivisor(Gate(gates, 1, i, lanes)), h + i);
   });
 }
 
-HWY_FLATTEN void GruCell(const float* x, const float* r, const float* candidate, const float* h_before, float* h,
-                         int64_t size) {
-  ForEachVector(size, [&](int64_t i, auto lanes) HWY_ATTR {
-    const auto gate = [&](int g)
-                          HWY_ATTR { return Sigmoid(lanes.Load(x + g * size + i) + lanes.Load(r + g * size + i)); };
-    const Vec recurrent = candidate != nullptr ? lanes.Load(candidate + i) : gate(1) * lanes.Load(r + 2 * size + i);
-    const Vec n = Tanh(lanes.Load(x + 2 * size + i) + recurrent);
-    const Vec z = gate(0);
+HWY_FLATTEN void GruCell(const Gates& gates, const float* candidate, const float* h_before, float* h) {
+  ForEachVector(gates.units, [&](int64_t i, auto lanes) HWY_ATTR {
+    const int64_t at = 2 * gates.stride + i;
+    const Vec recurrent = candidate != nullptr ? lanes.Load(candidate + i)
+                                               : lanes.Load(gates.r + at) / SigmoidDivisor(Gate(gates, 1, i, lanes));
+    const Vec n = Tanh(lanes.Load(gates.x + at) + recurrent);
+    const Vec z = Sigmoid(Gate(gates, 0, i, lanes));
     lanes.Store(hn::MulAdd(z, lanes.Load(h_before + i), (Splat(1) - z) * n), h + i);
   });
 }
 
-HWY_FLATTEN void GruReset(const float* x, const float* r, const float* h_before, float* reset, int64_t size) {
-  ForEachVector(size, [&](int64_t i, auto lanes) HWY_ATTR {
-    lanes.Store(Sigmoid(lanes.Load(x + size + i) + lanes.Load(r + size + i)) * lanes.Load(h_before + i), reset + i);
+HWY_FLATTEN void GruReset(const Gates& gates, const float* h_before, float* reset) {
+  ForEachVector(gates.units, [&](int64_t i, auto lanes) HWY_ATTR {
+    lanes.Store(lanes.Load(h_before + i) / SigmoidDivisor(Gate(gates, 1, i, lanes)), reset + i);
   });
 }
 
@@ -46,16 +54,16 @@ HWY_EXPORT(LstmCell);
 HWY_EXPORT(GruCell);
 HWY_EXPORT(GruReset);
 
-void LstmCell(const float* x, const float* r, const float* c_before, float* h, float* c, int64_t size) {
-  HWY_DYNAMIC_DISPATCH(LstmCell)(x, r, c_before, h, c, size);
+void LstmCell(const Gates& gates, const float* c_before, float* h, float* c) {
+  HWY_DYNAMIC_DISPATCH(LstmCell)(gates, c_before, h, c);
 }
 
-void GruCell(const float* x, const float* r, const float* candidate, const float* h_before, float* h, int64_t size) {
-  HWY_DYNAMIC_DISPATCH(GruCell)(x, r, candidate, h_before, h, size);
+void GruCell(const Gates& gates, const float* candidate, const float* h_before, float* h) {
+  HWY_DYNAMIC_DISPATCH(GruCell)(gates, candidate, h_before, h);
 }
 
-void GruReset(const float* x, const float* r, const float* h_before, float* reset, int64_t size) {
-  HWY_DYNAMIC_DISPATCH(GruReset)(x, r, h_before, reset, size);
+void GruReset(const Gates& gates, const float* h_before, float* reset) {
+  HWY_DYNAMIC_DISPATCH(GruReset)(gates, h_before, reset);
 }
 
 }  // namespace caffe2_lite::simd

@@ -152,11 +152,14 @@ void MultiplyStretch(const Gemm& gemm, int64_t begin, int64_t end, int64_t col, 
   // The tiles share the fetching of as much again of b.
   const int64_t depth = std::ssize(stretch.runs) * stretch.length;
   const int64_t row_bytes = vectors * kLanes * int64_t{sizeof(float)};
+  const float* const next = gemm.backwards && stretch.is_last
+                                ? gemm.b.data + std::max<int64_t>(0, col - kPanelCols) * gemm.b.rows
+                                : b + depth * vectors * kLanes;
   Tile tile = {.a = {},
                .runs = stretch.runs,
                .run_length = stretch.length,
                .b = b,
-               .prefetch = reinterpret_cast<const char*>(b) + (tiles > 1 ? depth * row_bytes : 0),
+               .prefetch = reinterpret_cast<const char*>(tiles > 1 ? next : b),
                .prefetch_step = tiles > 1 ? std::min<int64_t>(kCacheLine, CeilDiv(row_bytes, tiles)) : 0,
                .bias = stretch.is_first && gemm.epilogue.bias != nullptr ? gemm.epilogue.bias + col : nullptr,
                .addend = nullptr,

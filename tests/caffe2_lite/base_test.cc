@@ -1,7 +1,10 @@
 // Tensors, checked sizes, the thread pool, the arena's layout and the constant cache.
+#include <algorithm>
+#include <array>
 #include <atomic>
 #include <thread>
 
+#include "caffe2_lite/base/lockstep.h"
 #include "caffe2_lite/base/memory.h"
 #include "caffe2_lite/base/name_table.h"
 #include "caffe2_lite/base/thread_pool.h"
@@ -78,6 +81,20 @@ TEST(ThreadPool, PassesOnAnErrorAndStillWorks) {
     covered += end - begin;
   });
   EXPECT_EQ(covered, 1001);
+}
+
+// More parts than there are CPUs, and two callers, so that some parts' threads come late or never.
+TEST(ThreadPool, EachStepSeesAllOfTheStepBefore) {
+  const auto count_in_steps = [] {
+    constexpr int kParts = 5;
+    std::array<std::array<int64_t, kParts>, 2> counts = {};
+    ParallelSteps(100, kParts, [&](int64_t step, int part) {
+      counts[(step + 1) % 2][part] = std::ranges::min(counts[step % 2]) + 1;
+    });
+    EXPECT_THAT(counts[0], testing::Each(100));
+  };
+  const std::jthread other(count_in_steps);
+  count_in_steps();
 }
 
 TEST(ArenaLayout, NeverOverlapsLiveBlocks) {

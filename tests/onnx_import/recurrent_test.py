@@ -41,6 +41,20 @@ def test_other_float_types(op, dtype, tolerance):
     node_of(op, converted).gives(*expected, tolerance=tolerance)
 
 
+@pytest.mark.parametrize(("op", "attributes"), [("LSTM", {}), ("GRU", {"linear_before_reset": 1}), ("GRU", {})])
+@pytest.mark.parametrize(("batch", "hidden"), [(1, 1), (3, 17), (50, 47), (2, 200), (13, 170)])
+@pytest.mark.parametrize("has_lengths", [False, True])
+def test_threads_may_share_samples_or_units(op, attributes, batch, hidden, has_lengths):
+    rows = GATES[op] * hidden
+    weights = [noise(2, rows, SIZE), noise(2, rows, hidden) / hidden**0.5, noise(2, 2 * rows)]
+    lengths = np.arange(batch, dtype=np.int32) % 8 + 1 if has_lengths else None
+    states = [noise(2, batch, hidden, seed=i) for i in range(2 if op == "LSTM" else 1)]
+    node = node_of(op, [noise(9, batch, SIZE), *weights, lengths, *states], hidden_size=hidden, **attributes)
+    node.matches_onnxruntime()
+    alone, shared = (node.run(constants=["x1", "x2", "x3"], threads=threads) for threads in (1, 3))
+    np.testing.assert_equal(alone, shared)
+
+
 def test_only_activations_with_a_parameter_take_one():
     activations = ["HardSigmoid", "Tanh", "LeakyRelu", "Sigmoid", "Elu", "ScaledTanh"]
     parameters = {"activation_alpha": [0.3, 0.2, 0.9, 1.5], "activation_beta": [0.4, 0.6]}

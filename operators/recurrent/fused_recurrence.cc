@@ -1,0 +1,194 @@
+#include "operators/recurrent/fused_recurrence.h"
+
+#include <algorithm>
+#include <array>
+#include <optional>
+
+#include "caffe2_lite/base/lockstep.h"
+#include "caffe2_lite/base/thread_pool.h"
+#include "caffe2_lite/operator/constant_cache.h"
+#include "operators/fused/pack_weights.h"
+#include "operators/fused/tail.h"
+#include "operators/simd/cells.h"
+
+namespace caffe2_lite {
+namespace {
+
+constexpr int64_t kUnitGrain = simd::kPackedColumnGrain;
+
+// The multiply-adds of a whole sequence that pay for another thread.
+constexpr double kMinThreadWork = 512 * 1024;
+// Threads that take their own samples never wait for each other, but each reads all the weights at every step. That
+// is the better way if the weights are small, or if they fit the L2 cache and serve several samples. For two threads on
+// an LSTM it is 1.7 times as fast with 50 units and 32 samples, level with 256 and 8, and 1.5 times as slow with 256
+// and 1.
+constexpr int64_t kSmallWeights = 64 * 1024;
+constexpr int64_t kCachedWeights = 256 * 1024;
+constexpr int64_t kMinThreadSamples = 4;
+
+struct Cell {
+  int gates;
+  const Tensor* weights;
+  const Tensor* bias;  // May be null.
+
+  bool is_lstm() const { return gates == 4; }
+};
+
+bool HasUsualArguments(const Node& cell) {
+  return std::ranges::all_of(cell.args, [](const Args::Entry& entry) {
+    const auto* const activation = std::get_if<std::string>(&entry.second);
+    return activation != nullptr && *activation == (entry.first == "f" ? "Sigmoid" : "Tanh");
+  });
+}
+
+std::optional<Cell> MatchCell(const Graph& step, int64_t hidden) {
+  if (step.nodes().size() != 2) return {};
+  const Node& fc = step.nodes().front();
+  const Node& cell = step.nodes().back();
+  if (fc.type() != "PackedFC" || (cell.type() != "LSTMUnit" && cell.type() != "GRUUnit")) return {};
+
+  const std::vector<Value*>& feeds = step.feeds();
+  if (feeds.size() != cell.outputs.size() + 1 || step.fetches() != cell.outputs || fc.inputs[0] != feeds[1] ||
+      cell.inputs != std::vector<Value*>{feeds[0], fc.outputs[0], feeds.back(), nullptr}) {
+    return {};
+  }
+  if (!fc.args.empty() || fc.inputs[Tail::kResidual] != nullptr || !HasUsualArguments(cell)) return {};
+
+  const Value* const bias = fc.inputs[Tail::kBias];
+  const Cell match = {cell.type() == "LSTMUnit" ? 4 : 3, fc.input(1).tensor(),
+                      bias != nullptr ? bias->tensor() : nullptr};
+  const auto is = [](const Tensor* tensor, const Shape& shape) {
+    return tensor != nullptr && tensor->dtype() == DType::kFloat32 && tensor->shape() == shape;
+  };
+  const int64_t columns = CheckedMul(match.gates, hidden);
+  if (!is(match.weights, {columns, hidden}) || (bias != nullptr && !is(match.bias, {columns}))) return {};
+  return match;
+}
+
+class FusedRecurrence {
+ public:
+  FusedRecurrence(PrepareContext& ctx, const Cell& cell, const SequenceShape& sequence, int64_t hidden)
+      : cell_(cell), sequence_(sequence), hidden_(hidden), state_size_(sequence.batch() * hidden) {
+    const int64_t weights = cell.weights->size();
+    const double work = static_cast<double>(sequence.steps() * sequence.batch()) * static_cast<double>(weights);
+    const auto threads = static_cast<int64_t>(std::clamp<double>(work / kMinThreadWork, 1, ctx.threads()));
+    if (weights <= kSmallWeights || (weights <= kCachedWeights && sequence.batch() >= kMinThreadSamples * threads)) {
+      sample_parts_ = static_cast<int>(std::clamp<int64_t>(sequence.batch(), 1, threads));
+    } else {
+      unit_parts_ = static_cast<int>(std::min(threads, CeilDiv(hidden, kUnitGrain)));
+    }
+
+    // To share out the units of each gate, every gate has a matrix of its own.
+    matrices_ = unit_parts_ > 1 ? cell.gates : 1;
+    weights_ = ctx.cache().Get<simd::PackedMatrices>({cell.weights}, StrCat("gates", matrices_), [&] {
+      return PackOutputsFirst(*cell.weights, {cell.gates * hidden / matrices_, hidden, 1, matrices_}, ctx.threads());
+    });
+    bias_ = cell.bias != nullptr ? cell.bias->data<float>() : nullptr;
+    for (size_t& state : states_) state = ctx.ReserveScratch<float>(state_size_);
+    products_ = ctx.ReserveScratch<float>(CheckedMul(cell.gates, state_size_));
+  }
+
+  void operator()(const RunContext& run) const {
+    const int64_t iterations = sequence_.Iterations(run);
+    const int states = cell_.is_lstm() ? 2 : 1;
+    for (int i = 0; i < states; ++i) {
+      const auto* const given = static_cast<const float*>(sequence_.InitialState(run, i));
+      float* const state = State(run, i, 0);
+      given != nullptr ? std::copy_n(given, state_size_, state) : std::fill_n(state, state_size_, 0.F);
+    }
+    if (run.Out(0) != nullptr && sequence_.has_lengths()) {
+      std::fill_n(run.Out<float>(0), sequence_.steps() * state_size_, 0.F);
+    }
+
+    ParallelFor(sample_parts_, sample_parts_, [&](int64_t part, int) {
+      const Range samples = Share(sequence_.batch(), 1, part, sample_parts_);
+      ParallelSteps(iterations, unit_parts_, [&](int64_t iteration, int unit_part) {
+        const Range units = Share(hidden_, kUnitGrain, unit_part, unit_parts_);
+        Multiply(run, iteration, samples, units);
+        Update(run, iteration, sequence_.StepAt(iteration, iterations), samples, units);
+      });
+    });
+
+    for (int i = 0; i < states; ++i) {
+      if (void* last = sequence_.FinalState(run, i)) {
+        std::copy_n(State(run, i, iterations), state_size_, static_cast<float*>(last));
+      }
+    }
+  }
+
+ private:
+  struct Range {
+    int64_t first;
+    int64_t count;
+  };
+
+  static Range Share(int64_t total, int64_t grain, int64_t part, int64_t parts) {
+    if (parts == 1) return {0, total};
+    const auto bound = [&](int64_t index) { return std::min(total, CeilDiv(total, grain) * index / parts * grain); };
+    return {bound(part), bound(part + 1) - bound(part)};
+  }
+
+  // State `i` as it is before an iteration. Other threads read h while it is computed, so it has two places.
+  float* State(const RunContext& run, int i, int64_t iteration) const {
+    return run.Scratch<float>(states_[i == 0 ? iteration % 2 : 2]);
+  }
+
+  // Every other iteration goes through the weights backwards, and so begins with those that are still in the cache.
+  void Multiply(const RunContext& run, int64_t iteration, Range samples, Range units) const {
+    const bool backwards = iteration % 2 != 0;
+    const int64_t stride = cell_.gates * hidden_;
+    const simd::LeftMatrix h = {State(run, 0, iteration) + samples.first * hidden_, samples.count, hidden_};
+    float* const products = run.Scratch<float>(products_) + samples.first * stride;
+    for (int64_t i = 0; i < matrices_; ++i) {
+      const int64_t gate = backwards ? matrices_ - 1 - i : i;
+      const int64_t column = gate * hidden_ + units.first;
+      const simd::PackedMatrix w = (*weights_)[gate].Columns(units.first, matrices_ > 1 ? units.count : stride);
+      simd::Multiply({h, w, products + column, stride, simd::Epilogue{bias_}.At(column, 0), backwards});
+    }
+  }
+
+  void Update(const RunContext& run, int64_t iteration, int64_t t, Range samples, Range units) const {
+    for (int64_t sample = samples.first; sample < samples.first + samples.count; ++sample) {
+      const int64_t at = sample * hidden_ + units.first;
+      const float* const before = State(run, 0, iteration) + at;
+      float* const h = State(run, 0, iteration + 1) + at;
+      if (t >= sequence_.Length(run, sample)) {
+        std::copy_n(before, units.count, h);
+        continue;
+      }
+      const int64_t gates_at = sample * cell_.gates * hidden_ + units.first;
+      const simd::Gates gates = {run.In<float>(0) + t * cell_.gates * state_size_ + gates_at,
+                                 run.Scratch<float>(products_) + gates_at, units.count, hidden_};
+      if (cell_.is_lstm()) {
+        simd::LstmCell(gates, State(run, 1, iteration) + at, h, State(run, 1, iteration + 1) + at);
+      } else {
+        simd::GruCell(gates, nullptr, before, h);
+      }
+      if (float* const y = run.Out<float>(0)) std::copy_n(h, units.count, y + t * state_size_ + at);
+    }
+  }
+
+  Cell cell_;
+  SequenceShape sequence_;
+  int64_t hidden_;
+  int64_t state_size_;
+  int sample_parts_ = 1;
+  int unit_parts_ = 1;
+  int64_t matrices_;
+  std::shared_ptr<const simd::PackedMatrices> weights_;
+  const float* bias_;
+  // Offsets into scratch memory.
+  std::array<size_t, 3> states_;
+  size_t products_;
+};
+
+}  // namespace
+
+Kernel PrepareFusedRecurrence(PrepareContext& ctx, const Graph& step, const SequenceShape& sequence, int64_t hidden) {
+  const std::optional<Cell> cell = MatchCell(step, hidden);
+  const TensorInfo& x = ctx.Input(0);
+  if (!cell || x.dtype != DType::kFloat32 || x.shape[2] != cell->gates * hidden) return {};
+  return FusedRecurrence(ctx, *cell, sequence, hidden);
+}
+
+}  // namespace caffe2_lite

@@ -43,8 +43,10 @@ def multiply_adds(node: onnx.NodeProto, shapes: Shapes) -> int:
 
 
 def count_flops(model_file: Path, feeds: Feeds) -> int | None:
-    """None if a shape is not known."""
+    """None if a shape is not known, or if the model is quantised."""
     model = onnx.load(model_file)
+    if any(node.op_type.endswith("QuantizeLinear") for node in model.graph.node):
+        return None
     shapes = infer_shapes(model, feeds)
     try:
         return 2 * sum(multiply_adds(node, shapes) for node in model.graph.node)

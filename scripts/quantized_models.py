@@ -14,6 +14,7 @@ from pathlib import Path
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 import numpy as np
+import onnx
 import onnxruntime
 from onnxruntime import quantization
 from onnxruntime.quantization import QuantType
@@ -27,7 +28,7 @@ from real_models.sources import hub_file
 Maker = Callable[[Path], Arrays]
 
 
-class Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]
+class Calibration(quantization.CalibrationDataReader):
     def __init__(self, feeds: Arrays) -> None:
         self._batches = iter([feeds])
 
@@ -64,10 +65,10 @@ SUITE: dict[str, Maker] = {
 }
 
 
-def evaluate_as_written(model: Path, feeds: Arrays) -> Arrays:
+def evaluate_as_written(model: onnx.ModelProto, feeds: Arrays) -> Arrays:
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    session = onnxruntime.InferenceSession(model, options)
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
     return {info.name: array for info, array in zip(session.get_outputs(), session.run(None, feeds), strict=True)}
 
 
@@ -82,7 +83,7 @@ def main() -> None:
         case = arguments.out / name
         case.mkdir(parents=True, exist_ok=True)
         feeds = SUITE[name](case / "model.onnx")
-        write_data_set(case, 0, feeds, evaluate_as_written(case / "model.onnx", feeds))
+        write_data_set(case, 0, feeds, evaluate_as_written(onnx.load(case / "model.onnx"), feeds))
         print(name, flush=True)
 
 

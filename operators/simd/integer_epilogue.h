@@ -44,6 +44,7 @@ struct IntegerEpilogue {
 // The sums for the part of the result that begins at (row, col). Each row of them, and `weight_sums`, is aligned and
 // padded to whole vectors.
 struct SumBlock {
+  // 12 rows made the QDQ mobilenet_v2 12% slower, and 48 made the quantised MiniLM 2% slower.
   static constexpr int64_t kMaxRows = 24;
   static constexpr int64_t kStride = 64;
 

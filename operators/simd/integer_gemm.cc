@@ -1,8 +1,3 @@
-// Adds the target that has VNNI, for this file alone.
-#ifndef HWY_WANT_AVX3_DL
-#define HWY_WANT_AVX3_DL
-#endif
-
 #include "operators/simd/integer_gemm.h"
 
 #include <algorithm>
@@ -24,18 +19,30 @@ HWY_BEFORE_NAMESPACE();
 namespace caffe2_lite::simd::HWY_NAMESPACE {
 namespace {
 
-constexpr int kFactorSize = HWY_TARGET == HWY_AVX3_DL ? 1 : 2;
-constexpr int kFactorsPerWord = 4 / kFactorSize;
-constexpr int kFactorBits = 8 * kFactorSize;
-
-HWY_INLINE Ints AddWordProducts(Ints sums, Ints a, Ints b) {
-#if HWY_TARGET == HWY_AVX3_DL
-  asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(a.raw), "v"(b.raw));  // No intrinsic: see AddPairProducts.
-  return sums;
+// No Highway target stands for VNNI alone: AVX3_DL would leave out Cascade Lake and the processors that have it with
+// AVX2. So the x86 targets have a second set of tiles, with the instruction in assembly.
+#if HWY_TARGET == HWY_AVX2
+bool HasVnni() { return __builtin_cpu_supports("avxvnni"); }
+#elif HWY_TARGET <= HWY_AVX3
+bool HasVnni() { return __builtin_cpu_supports("avx512vnni"); }
 #else
-  return AddPairProducts(sums, a, b);
+bool HasVnni() { return false; }
 #endif
+constexpr bool kMayHaveVnni = HWY_TARGET <= HWY_AVX2;
+
+template <bool kVnni>
+HWY_INLINE Ints AddWordProducts(Ints sums, Ints a, Ints b) {
+  if constexpr (!kVnni) return AddPairProducts(sums, a, b);
+#if HWY_TARGET == HWY_AVX2
+  asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums.raw) : "x"(a.raw), "x"(b.raw));
+#elif HWY_TARGET <= HWY_AVX3
+  asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(a.raw), "v"(b.raw));
+#endif
+  return sums;
 }
+
+bool UsesVnni() { return HasVnni() && !vnni_is_off_for_tests; }
+int FactorsPerWord() { return UsesVnni() ? 4 : 2; }
 
 // The register tile, as for floats.
 constexpr int kTileRows = 6;
@@ -44,15 +51,16 @@ constexpr int kPanelCols = kTileVectors * kLanes;
 constexpr int kCacheLine = 64;
 static_assert(kPanelCols <= SumBlock::kStride && SumBlock::kMaxRows % kTileRows == 0);
 
-// A block of a's rows, and their results, stay in the L2 cache while the panels pass.
+// A block of a's rows, and their results, stay in the L2 cache while the panels pass. Blocks that fit L1 made the QDQ
+// resnet50 no faster, and the quantised MiniLM 3% slower.
 constexpr int64_t kBlockBytes = 256 * 1024;
 constexpr int64_t kMinBlockRows = 9 * SumBlock::kMaxRows;
 constexpr int64_t kMaxBlockRows = 32 * SumBlock::kMaxRows;
-// The multiply-adds, and the elements to pack, that pay for handing work to another thread.
+// The multiply-adds, and the elements to pack, that take a microsecond or two, and so pay for another thread.
 constexpr int64_t kMinTaskWork = 512 * 1024;
 constexpr int64_t kMinTaskElements = 32 * 1024;
 
-int64_t RunWords(const IntegerLayout& layout) { return CeilDiv(layout.run_length, kFactorsPerWord); }
+int64_t RunWords(const IntegerLayout& layout) { return CeilDiv(layout.run_length, FactorsPerWord()); }
 int64_t DepthInWords(const IntegerLayout& layout) { return layout.runs * RunWords(layout); }
 int64_t PanelVectors(const IntegerLayout& layout, int64_t col) {
   return std::min<int64_t>(kTileVectors, CeilDiv(layout.cols - col, kLanes));
@@ -67,7 +75,7 @@ struct Pass {
   int64_t prefetch_step;
 };
 
-template <int kRows, int kVectors>
+template <bool kVnni, int kRows, int kVectors>
 HWY_FLATTEN void MultiplyTile(const ByteRows& a, int64_t row, Pass& pass, int32_t* to) {
   const uint8_t* rows[kRows];
   Ints sums[kRows][kVectors];
@@ -93,7 +101,7 @@ HWY_FLATTEN void MultiplyTile(const ByteRows& a, int64_t row, Pass& pass, int32_
         int32_t word = 0;
         std::memcpy(&word, rows[i] + k, sizeof(word));
 #pragma GCC unroll 4
-        for (int j = 0; j < kVectors; ++j) sums[i][j] = AddWordProducts(sums[i][j], SplatInt(word), words[j]);
+        for (int j = 0; j < kVectors; ++j) sums[i][j] = AddWordProducts<kVnni>(sums[i][j], SplatInt(word), words[j]);
       }
     }
   }
@@ -106,11 +114,12 @@ HWY_FLATTEN void MultiplyTile(const ByteRows& a, int64_t row, Pass& pass, int32_
   }
 }
 
-template <int... kIndices>
+template <bool kVnni, int... kIndices>
 constexpr auto TileKernels(std::integer_sequence<int, kIndices...> /*indices*/) {
-  return std::array{&MultiplyTile<kIndices / kTileVectors + 1, kIndices % kTileVectors + 1>...};
+  return std::array{&MultiplyTile<kVnni, kIndices / kTileVectors + 1, kIndices % kTileVectors + 1>...};
 }
-constexpr auto kTileKernels = TileKernels(std::make_integer_sequence<int, kTileRows * kTileVectors>());
+template <bool kVnni>
+constexpr auto kTileKernels = TileKernels<kVnni>(std::make_integer_sequence<int, kTileRows * kTileVectors>());
 
 struct Sums {
   alignas(kAlignment) int32_t data[SumBlock::kMaxRows * SumBlock::kStride];
@@ -120,12 +129,13 @@ struct Sums {
 // height, since a last one of a row or two would leave the multipliers idle.
 HWY_INLINE void MultiplyRows(const ByteRows& a, int64_t begin, int64_t end, Pass pass, int64_t vectors, Sums& sums,
                              const auto& use) {
+  const auto& kernels = UsesVnni() ? kTileKernels<kMayHaveVnni> : kTileKernels<false>;
   const int64_t tiles = CeilDiv(end - begin, kTileRows);
   const int64_t short_rows = (end - begin) / tiles;
   const int64_t tall_tiles = (end - begin) % tiles;
   for (int64_t index = 0, first = begin, row = begin; index < tiles; ++index) {
     const int64_t rows = short_rows + (index < tall_tiles ? 1 : 0);
-    kTileKernels[(rows - 1) * kTileVectors + vectors - 1](a, row, pass, sums.data + (row - first) * SumBlock::kStride);
+    kernels[(rows - 1) * kTileVectors + vectors - 1](a, row, pass, sums.data + (row - first) * SumBlock::kStride);
     row += rows;
     if (row == end || row - first + kTileRows > SumBlock::kMaxRows) use(std::exchange(first, row), row);
   }
@@ -154,7 +164,7 @@ void MultiplyBlock(const IntegerGemm& gemm, int64_t begin, int64_t end, int64_t 
     });
   }
 
-  // The tiles share the fetching of the next panel.
+  // The tiles share the fetching of the next panel. Without it the quantised MiniLM takes 25% longer on 16 tokens.
   const int64_t tiles = CeilDiv(end - begin, kTileRows);
   const int64_t prefetch_step = std::min<int64_t>(kCacheLine, CeilDiv(int64_t{kPanelCols} * 4, tiles));
   for (int64_t col = first_panel * kPanelCols; col < last_panel * kPanelCols; col += kPanelCols) {
@@ -198,15 +208,16 @@ void PackColumns(const IntegerLayout& layout, const IntegerWeights& w, int64_t c
   const int64_t step = w.zero_points != nullptr && w.zero_point_varies ? 1 : 0;
   const Ints zero_point =
       LoadSigned(w.zero_points != nullptr ? w.zero_points + col * step : &zero, step, count, w.is_signed);
+  const int bits = 32 / FactorsPerWord();
   Ints sum = SplatInt(0);
   for (int64_t run = 0, row = 0; run < layout.runs; ++run) {
     for (const int64_t end = row + layout.run_length; row < end; words += width) {
       Ints word = SplatInt(0);
-      for (int shift = 0; shift < 32 && row < end; shift += kFactorBits, ++row) {
+      for (int shift = 0; shift < 32 && row < end; shift += bits, ++row) {
         const int64_t offset = w.row_offsets != nullptr ? w.row_offsets[row] : row * layout.cols;
         const Ints factor = LoadSigned(w.data + offset + col * w.col_stride, w.col_stride, count, w.is_signed);
         sum += factor - zero_point;
-        word = hn::Or(word, hn::ShiftLeftSame(hn::And(factor, SplatInt((1 << kFactorBits) - 1)), shift));
+        word = hn::Or(word, hn::ShiftLeftSame(hn::And(factor, SplatInt((1 << bits) - 1)), shift));
       }
       hn::Store(word, IntTag(), words);
     }
@@ -216,10 +227,11 @@ void PackColumns(const IntegerLayout& layout, const IntegerWeights& w, int64_t c
 }
 
 void PackOnes(const IntegerLayout& layout, int32_t* to) {
+  const int factors = FactorsPerWord();
   for (int64_t run = 0; run < layout.runs; ++run) {
-    for (int64_t left = layout.run_length; left > 0; left -= kFactorsPerWord, to += kLanes) {
+    for (int64_t left = layout.run_length; left > 0; left -= factors, to += kLanes) {
       int32_t word = 0;
-      for (int64_t i = 0; i < std::min<int64_t>(left, kFactorsPerWord); ++i) word |= 1 << (i * kFactorBits);
+      for (int64_t i = 0; i < std::min<int64_t>(left, factors); ++i) word |= 1 << (i * 32 / factors);
       hn::Store(SplatInt(word), IntTag(), to);
     }
   }
@@ -227,7 +239,7 @@ void PackOnes(const IntegerLayout& layout, int32_t* to) {
 
 }  // namespace
 
-int64_t FactorSize() { return kFactorSize; }
+int64_t FactorSize() { return 4 / FactorsPerWord(); }
 
 void CopyUnsigned(const uint8_t* from, bool is_signed, int64_t count, int64_t size, uint8_t* to) {
   const uint8_t flip = SignFlip(is_signed);
@@ -259,7 +271,7 @@ PackedIntegers PackIntegers(const IntegerLayout& layout, const IntegerWeights& w
   int32_t* const zero_points = sums + cols;
   int32_t* const words = zero_points + cols;
   int32_t* const ones = words + cols * depth;
-  const int64_t grain = RoundUp(CeilDiv(kMinTaskElements, depth * kFactorsPerWord + 1), kPanelCols);
+  const int64_t grain = RoundUp(CeilDiv(kMinTaskElements, depth * FactorsPerWord() + 1), kPanelCols);
   ParallelForRanges(threads, layout.cols, grain, [&](int64_t begin, int64_t end) {
     for (int64_t col = begin; col < end; col += kLanes) PackColumns(layout, weights, col, words, sums, zero_points);
   });
@@ -305,6 +317,8 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace caffe2_lite::simd {
+
+bool vnni_is_off_for_tests = false;
 
 HWY_EXPORT(FactorSize);
 HWY_EXPORT(CopyUnsigned);

@@ -1,6 +1,6 @@
 #include "tests/support/run.h"
 
-#define HWY_WANT_AVX3_DL  // As the integer kernels do.
+#define HWY_WANT_AVX3_DL  // As integer_channelwise.cc does.
 #include <hwy/targets.h>
 
 #include <map>

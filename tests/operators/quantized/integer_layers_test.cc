@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "operators/simd/integer_gemm.h"
 #include "tests/operators/literals.h"
 #include "tests/operators/twins.h"
 
@@ -40,6 +41,17 @@ Tensor Offsets(int64_t count) {
   std::vector<int32_t> values(count);
   for (int32_t& value : values) value = static_cast<int32_t>(RandomInt(-9999, 9999));
   return Int32s({count}, values);
+}
+
+void WithAndWithoutVnni(const std::function<void()>& body) {
+  struct Restore {
+    ~Restore() { simd::vnni_is_off_for_tests = false; }
+  } const restore;
+  for (const bool off : {false, true}) {
+    SCOPED_TRACE(off ? "without VNNI" : "with VNNI, if there is any");
+    simd::vnni_is_off_for_tests = off;
+    body();
+  }
 }
 
 // Builds a net in which the bytes `name` have the parameters `name_scale` and `name_zero`.
@@ -90,7 +102,8 @@ struct QuantizedNet : TwinCase {
   std::vector<std::string> Check(const std::string& also_fetched = "") const {
     TwinCase twins = *this;
     if (!also_fetched.empty()) twins.outputs.push_back(also_fetched);
-    std::vector<std::string> types = ExpectTwinsAgree(twins);
+    std::vector<std::string> types;
+    WithAndWithoutVnni([&] { types = ExpectTwinsAgree(twins); });
     std::erase(types, "Transpose");
     return types;
   }
@@ -148,10 +161,11 @@ TEST(IntegerFC, IsExactAtTheExtremes) {
   for (const int weight : {-128, 127}) {
     const TensorMap feeds = {{"x", Bytes(kU8, {1, 1000}, 255, 255)}};
     const Net net = {.name = "n", .ops = {{"MatMulInteger", {"x", "w"}, {"y"}}}, .outputs = {"y"}};
-    ForEachSimdTarget([&] {
+    const auto check = [&] {
       EXPECT_THAT(CompiledNet(net, feeds, {{"w", Bytes(kS8, {1000, 1}, weight, weight)}}).Run(feeds)[0],
                   TensorEq(Int32s({1, 1}, {255 * weight * 1000})));
-    });
+    };
+    WithAndWithoutVnni([&] { ForEachSimdTarget(check); });
   }
 }
 

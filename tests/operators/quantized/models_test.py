@@ -1,5 +1,6 @@
 """A small network as ONNX Runtime's quantiser writes it, against that runtime with its optimisations off."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from onnxruntime import quantization
 from onnxruntime.quantization import QuantType
 
 import caffe2_lite
+from programs import c2l
 from single_node import assert_same, noise, run_in_onnxruntime
 from text_models import parse
 
@@ -63,10 +65,12 @@ def test_the_output_is_within_a_step(qdq: onnx.ModelProto) -> None:
     assert_same(actual, run_in_onnxruntime(qdq, FEEDS)[0], atol=1.01 * step)
 
 
-def test_the_layers_stay_in_bytes(qdq: onnx.ModelProto) -> None:
-    rewritten = caffe2_lite.Predictor(qdq.SerializeToString()).rewritten()
-    print(rewritten)
-    assert 0
+def test_the_layers_stay_in_bytes(qdq: onnx.ModelProto, tmp_path: Path) -> None:
+    onnx.save(qdq, tmp_path / "qdq.onnx")
+    assert re.findall(r" = (\w+)\(", c2l("inspect", tmp_path / "qdq.onnx", "--rewritten").stdout) == [
+        *["Quantize", "Transpose", "IntegerConv", "ChannelsLastByteMaxPool", "IntegerConv", "LookUp", "IntegerConv"],
+        *["Dequantize", "ChannelsLastGlobalAveragePool", "Quantize", "Transpose", "Flatten", "IntegerFC", "Dequantize"],
+    ]
 
 
 def test_a_dequantised_weight_can_be_fetched_and_fed(qdq: onnx.ModelProto) -> None:

@@ -1,6 +1,6 @@
 #include "operators/common/strided_layout.h"
 
-#include <algorithm>
+#include <ranges>
 #include <utility>
 
 namespace caffe2_lite {
@@ -31,9 +31,9 @@ StridedLayout StridedLayout::WithStrides(const Shape& shape, ShapeView strides) 
 
 int64_t StridedLayout::OffsetOf(int64_t position) const {
   int64_t offset = offset_;
-  for (auto loop = loops_.rbegin(); loop != loops_.rend(); ++loop) {
-    offset += position % loop->length * loop->stride;
-    position /= loop->length;
+  for (const Loop& loop : std::views::reverse(loops_)) {
+    offset += position % loop.length * loop.stride;
+    position /= loop.length;
   }
   return offset;
 }

@@ -9,7 +9,8 @@ namespace caffe2_lite {
 namespace {
 
 // The multiply-adds that pay for another thread. It is low, since threads that shared the projections by columns each
-// have half of the heads in their own cache.
+// have half of the heads in their own cache: with 1 << 17, minilm_16's attention took up to 195 us on two threads, and
+// with this 46 us.
 constexpr double kMinParallelWork = 1 << 15;
 // With this many heads for each thread, a thread takes whole heads, and is the only one to read their keys and values.
 constexpr int64_t kMinHeadsPerWorker = 4;

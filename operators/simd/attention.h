@@ -36,7 +36,8 @@ struct Weighting {
 // The most queries in a block. They are best a multiple of kQueryGranule.
 constexpr int64_t kQueryGranule = 16;
 constexpr int64_t kMaxBlockQueries = 3 * kQueryGranule;
-// The keys whose scores exist at one time.
+// The keys whose scores exist at one time: 24 KB of them. With 64 or 256, `c2l bench` shows the same time to within its
+// noise on 197, 512 and 2,048 tokens.
 constexpr int64_t kStretchKeys = 128;
 
 struct QueryBlock {

@@ -1,10 +1,43 @@
+#include <algorithm>
+
 #include "caffe2_lite/operator/registry.h"
 #include "operators/fused/conv_algorithms.h"
 #include "operators/fused/indirect_conv.h"
 #include "operators/fused/sliding_conv.h"
+#include "operators/fused/winograd_tiles.h"
+#include "operators/simd/winograd_product.h"
 
 namespace caffe2_lite {
 namespace {
+
+// In none of these rules does the batch play a part, so an image's result does not depend on how many come with it.
+
+// A smaller image cannot pay for reading transformed weights.
+constexpr int64_t kMinWinogradPixels = 100;
+
+// Fewer channels cannot pay for the transforms.
+bool SuitsWinograd(const ConvShape& shape) {
+  constexpr int64_t kMinChannels = 16;
+  const auto suits = [](const WindowAxis& axis) {
+    return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1 && axis.output >= simd::winograd::kOutputSide;
+  };
+  return shape.groups == 1 && shape.window.axes.size() == 2 && std::ranges::all_of(shape.window.axes, suits) &&
+         shape.input.channels >= kMinChannels;
+}
+
+// In stacks of layers on one thread it is 1.8 times as fast as the direct product on 7x7 pixels of 512 channels.
+// Against transformed weights it is 1.2 times as fast on 10x10 of 256, level on 14x14 in a quarter of the memory, and
+// slower beyond.
+bool SmallWinogradPays(const ConvShape& shape) {
+  constexpr int64_t kMaxGroups = 4;
+  constexpr int64_t kPixelsThatCostAGroup = 27;
+  constexpr int64_t kMinKernels = 256 * 256;
+  const int64_t pixels = shape.window.Count(&WindowAxis::output);
+  const int64_t groups = CeilDiv(WinogradTiles(shape).per_image(), simd::winograd::kGroupTiles);
+  if (pixels < kMinWinogradPixels) return pixels >= kPixelsThatCostAGroup * groups;
+  return groups <= kMaxGroups && shape.input.channels * shape.output.channels >= kMinKernels &&
+         simd::winograd::MultipliesWholeRows();
+}
 
 // Conv or ConvTranspose with constant weights and a Tail, where X, Z and Y have their channels last.
 class ChannelsLastConv final : public Operator {
@@ -23,7 +56,10 @@ class ChannelsLastConv final : public Operator {
  private:
   Tail::Product ChooseAlgorithm(PrepareContext& ctx, const ConvShape& shape, const Tensor& w) const {
     if (transposed_) return PrepareTransposedConv(ctx, shape, w);
-    if (WinogradPays(shape)) return PrepareWinogradConv(ctx, shape, w);
+    if (SuitsWinograd(shape)) {
+      if (SmallWinogradPays(shape)) return PrepareSmallWinogradConv(ctx, shape, w);
+      if (shape.window.Count(&WindowAxis::output) >= kMinWinogradPixels) return PrepareWinogradConv(ctx, shape, w);
+    }
     if (shape.groups > 1 && SlidingConv::Suits(shape.group_inputs(), shape.group_outputs()))
       return SlidingConv(ctx, shape, w);
     return IndirectConv(ctx, shape, w);

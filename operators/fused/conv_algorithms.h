@@ -7,9 +7,10 @@
 
 namespace caffe2_lite {
 
-// Winograd's F(4x4, 3x3), which does a quarter of the multiplications.
-bool WinogradPays(const ConvShape& shape);
+// Winograd's F(4x4, 3x3), which does a quarter of the multiplications, for one group, a 3x3 kernel and no stride or
+// dilation. The second is for small images: it transforms the kernels as it goes, and so reads a quarter as much.
 Tail::Product PrepareWinogradConv(PrepareContext& ctx, const ConvShape& shape, const Tensor& w);
+Tail::Product PrepareSmallWinogradConv(PrepareContext& ctx, const ConvShape& shape, const Tensor& w);
 
 // A transposed convolution of one group: a product gives each input pixel's patch of the output, and the patches are
 // summed.

@@ -10,16 +10,15 @@ HWY_BEFORE_NAMESPACE();
 namespace caffe2_lite::simd::HWY_NAMESPACE {
 namespace {
 
+using winograd::kA;
+using winograd::kA2;
+using winograd::kB;
+using winograd::kB2;
+using winograd::kChannelBlock;
+using winograd::kDivisors;
 using winograd::kInputSide;
 using winograd::kOutputSide;
 using winograd::kPoints;
-
-// The polynomials are evaluated at 0, a, -a, b, -b and infinity. With a and b nearly reciprocal, their powers stay
-// closer to 1 than those of the textbook's 1 and 2, and so does the rounding error. All the powers are exact.
-constexpr float kA = 0.625F;
-constexpr float kB = 1.5F;
-constexpr float kA2 = kA * kA;
-constexpr float kB2 = kB * kB;
 
 // A line's transform is a function from `in(i)` to `out(i, value)`.
 struct KernelLine {
@@ -29,15 +28,15 @@ struct KernelLine {
   template <class In, class Out>
   static HWY_INLINE void Transform(const In& in, const Out& out) {
     const Vec g0 = in(0), g1 = in(1), g2 = in(2);
-    const auto evaluate = [&](int index, float p, float other2) HWY_ATTR {
+    const auto evaluate = [&](int index, float p) HWY_ATTR {
       const Vec even = hn::MulAdd(Splat(p * p), g2, g0);
-      const Vec divisor = Splat(2 * p * p * (p * p - other2));
+      const Vec divisor = Splat(kDivisors[index]);
       out(index, hn::MulAdd(Splat(p), g1, even) / divisor);
       out(index + 1, hn::NegMulAdd(Splat(p), g1, even) / divisor);
     };
-    out(0, g0 / Splat(kA2 * kB2));
-    evaluate(1, kA, kB2);
-    evaluate(3, kB, kA2);
+    out(0, g0 / Splat(kDivisors[0]));
+    evaluate(1, kA);
+    evaluate(3, kB);
     out(5, g2);
   }
 };
@@ -77,7 +76,7 @@ struct OutputLine {
   }
 };
 
-// Transforms the columns of a square, then its rows: from `in(row, col)` to `out(row, col, value)`.
+// Transforms the columns of a square, then its rows: from `in(row, col)` to `out(row, col, value)`, in row-major order.
 template <class Line, class In, class Out>
 HWY_INLINE void TransformSquare(const In& in, const Out& out) {
   Vec half[Line::kTo][Line::kFrom];
@@ -95,23 +94,26 @@ HWY_INLINE void TransformSquare(const In& in, const Out& out) {
 
 // Transforms `count` squares, whose elements are found by `source(row, col)`, into points.
 template <class Line, class Source>
-HWY_INLINE void ToPoints(const Source& source, int64_t count, float* points, int64_t point_stride) {
-  ForEachVector(count, [&](int64_t i, auto lanes) HWY_ATTR {
+HWY_INLINE void ToPoints(const Source& source, int64_t count, float* points, winograd::Strides strides) {
+  ForEachVector(count, [&](uint64_t i, auto lanes) HWY_ATTR {
+    int64_t at = i / kChannelBlock * strides.block + i % kChannelBlock;
     TransformSquare<Line>([&](int row, int col) HWY_ATTR { return lanes.Load(source(row, col) + i); },
-                          [&](int row, int col, Vec v)
-                              HWY_ATTR { lanes.Store(v, points + (row * kInputSide + col) * point_stride + i); });
+                          [&](int /*row*/, int /*col*/, Vec v) HWY_ATTR {
+                            lanes.Store(v, points + at);
+                            at = Opaque(at + strides.point);
+                          });
   });
 }
 
 }  // namespace
 
 HWY_FLATTEN void TransformKernels(const float* taps, int64_t count, float* points, int64_t point_stride) {
-  ToPoints<KernelLine>([=](int row, int col) { return taps + (row * 3 + col) * count; }, count, points, point_stride);
+  ToPoints<KernelLine>([=](int row, int col) { return taps + (row * 3 + col) * count; }, count, points, {point_stride});
 }
 
 HWY_FLATTEN void TransformInput(const std::array<const float*, kPoints>& pixels, int64_t channels, float* points,
-                                int64_t point_stride) {
-  ToPoints<InputLine>([&](int row, int col) { return pixels[row * kInputSide + col]; }, channels, points, point_stride);
+                                winograd::Strides strides) {
+  ToPoints<InputLine>([&](int row, int col) { return pixels[row * kInputSide + col]; }, channels, points, strides);
 }
 
 HWY_FLATTEN void TransformOutput(const float* points, int64_t point_stride, int64_t channels,
@@ -126,14 +128,16 @@ HWY_FLATTEN void TransformOutput(const float* points, int64_t point_stride, int6
         [&](int row, int col) HWY_ATTR { return lanes.Load(points + (row * kInputSide + col) * point_stride + c); },
         [&](int row, int col, Vec v) HWY_ATTR {
           if (row >= tile.rows || col >= tile.cols) return;
-          const int64_t at = row * tile.row_stride + col * channels + c;
+          const int64_t at = row * tile.row_stride + col * tile.pixel_stride + c;
           v += bias;
           if (epilogue.residual != nullptr) v += lanes.Load(epilogue.residual + at);
           lanes.Store(Clip(v, low, high), tile.y + at);
         });
   });
-  if (!epilogue.activation.only_clips()) {
-    simd::Activate(epilogue.activation, tile.y, tile.y, tile.cols * channels, tile.rows, tile.row_stride);
+  if (epilogue.activation.only_clips()) return;
+  for (int row = 0; row < tile.rows; ++row) {
+    float* const y = tile.y + row * tile.row_stride;
+    simd::Activate(epilogue.activation, y, y, channels, tile.cols, tile.pixel_stride);
   }
 }
 
@@ -152,8 +156,8 @@ void winograd::TransformKernels(const float* taps, int64_t count, float* points,
 }
 
 void winograd::TransformInput(const std::array<const float*, kPoints>& pixels, int64_t channels, float* points,
-                              int64_t point_stride) {
-  HWY_DYNAMIC_DISPATCH(TransformInput)(pixels, channels, points, point_stride);
+                              Strides strides) {
+  HWY_DYNAMIC_DISPATCH(TransformInput)(pixels, channels, points, strides);
 }
 
 void winograd::TransformOutput(const float* points, int64_t point_stride, int64_t channels, const OutputTile& tile) {

@@ -13,19 +13,36 @@ constexpr int kOutputSide = 4;
 constexpr int kInputSide = 6;
 constexpr int kPoints = kInputSide * kInputSide;
 
-// In each of these the points lie `point_stride` floats apart.
+// The polynomials are evaluated at 0, a, -a, b, -b and infinity. With a and b nearly reciprocal, their powers stay
+// closer to 1 than those of the textbook's 1 and 2, and so does the rounding error. All the powers are exact.
+constexpr float kA = 0.625F;
+constexpr float kB = 1.5F;
+constexpr float kA2 = kA * kA;
+constexpr float kB2 = kB * kB;
+
+// The points of a kernel's line are divided by these.
+constexpr float kDivisors[] = {kA2 * kB2,           2 * kA2*(kA2 - kB2), 2 * kA2*(kA2 - kB2),
+                               2 * kB2*(kB2 - kA2), 2 * kB2*(kB2 - kA2), 1};
+
+constexpr int64_t kChannelBlock = 16;
+
+// The floats from one point to the next, and from one block of a point's channels to the next.
+struct Strides {
+  int64_t point;
+  int64_t block = kChannelBlock;
+};
 
 // Tap t of kernel i is `taps[t * count + i]`.
 void TransformKernels(const float* taps, int64_t count, float* points, int64_t point_stride);
 
 // The pixels are in row-major order. One that is padding points at zeros.
-void TransformInput(const std::array<const float*, kPoints>& pixels, int64_t channels, float* points,
-                    int64_t point_stride);
+void TransformInput(const std::array<const float*, kPoints>& pixels, int64_t channels, float* points, Strides strides);
 
 // The part of a tile that lies inside the output.
 struct OutputTile {
   float* y;
   int64_t row_stride;
+  int64_t pixel_stride;
   int rows;
   int cols;
   Epilogue epilogue;

@@ -79,6 +79,14 @@ TEST(ChannelsLastConv, AgreesOnWinogradTiles) {
   ExpectConvTwinsAgree({3, 40, 46, 45}, {48, 40, 3, 3}, {{"pads", Shape{1, 1, 1, 1}}});
 }
 
+TEST(ChannelsLastConv, AgreesOnAFewWinogradTiles) {
+  ExpectConvTwinsAgree({1, 16, 7, 7}, {16, 16, 3, 3}, {{"pads", Shape{1, 1, 1, 1}}});
+  ExpectConvTwinsAgree({3, 75, 11, 11}, {21, 75, 3, 3}, {}, "Sigmoid");
+  ExpectConvTwinsAgree({2, 33, 4, 9}, {70, 33, 3, 3}, {{"pads", Shape{2, 0, 2, 1}}});
+  ExpectConvTwinsAgree({11, 130, 8, 8}, {5, 130, 3, 3}, {});
+  ExpectConvTwinsAgree({1, 256, 10, 13}, {257, 256, 3, 3}, {{"pads", Shape{1, 1, 1, 1}}});
+}
+
 TEST(ChannelsLastConv, AgreesInSmallGroupsOnEveryRowOfTaps) {
   for (int round = 0; round < 70; ++round) {
     const int64_t group = round % 2 == 0 ? 1 : int64_t{2} << round / 2 % 4;

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "operators/nn/conv.h"
+#include "operators/simd/winograd.h"
+
+namespace caffe2_lite {
+
+// Cuts the images of a 3x3 convolution into Winograd's tiles, and transforms them.
+class WinogradTiles {
+ public:
+  explicit WinogradTiles(const ConvShape& shape);
+
+  int64_t per_image() const { return down_ * across_; }
+  int64_t size() const { return batch_ * per_image(); }
+
+  // A tile beyond the last is all padding.
+  void TransformInput(const float* x, int64_t tile, float* points, simd::winograd::Strides strides) const;
+
+  // `count` output channels, from `channel` on, whose points are at `points`.
+  void TransformOutput(const float* points, int64_t point_stride, int64_t tile, int64_t channel, int64_t count,
+                       const simd::Epilogue& epilogue, float* y) const;
+
+ private:
+  // A tile's first output pixel.
+  struct Corner {
+    int64_t image;
+    int64_t row;
+    int64_t col;
+  };
+
+  Corner CornerOf(int64_t tile) const;
+
+  WindowAxis rows_;
+  WindowAxis cols_;
+  int64_t batch_;
+  int64_t inputs_;
+  int64_t outputs_;
+  int64_t down_;
+  int64_t across_;
+  std::vector<float> zeros_;
+};
+
+}  // namespace caffe2_lite

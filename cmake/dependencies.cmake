@@ -19,7 +19,8 @@ pkg_check_modules(re2 REQUIRED IMPORTED_TARGET re2)
 pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 
 # OpenBLAS must start no threads, so Debian's serial build is preferred to whichever one is the system's default.
-set(ENV{PKG_CONFIG_PATH} "/usr/lib/${CMAKE_LIBRARY_ARCHITECTURE}/openblas-serial/pkgconfig:$ENV{PKG_CONFIG_PATH}")
+set(ENV{PKG_CONFIG_PATH}
+    "${CMAKE_SYSROOT}/usr/lib/${CMAKE_LIBRARY_ARCHITECTURE}/openblas-serial/pkgconfig:$ENV{PKG_CONFIG_PATH}")
 pkg_check_modules(OpenBLAS REQUIRED IMPORTED_TARGET openblas)
 
 # ONNX's own package file insists on its ONNXIFI libraries, which we do not use. The engine needs only the messages.

@@ -23,29 +23,30 @@ constexpr size_t kSmallestBlock = size_t{64} << 10;
 size_t RoundUpTo(size_t bytes, size_t unit) { return (bytes + unit - 1) / unit * unit; }
 
 // Brings memory in, a huge page's worth at a time. As a huge page that takes 0.1 ms, and as small ones 0.8 ms. But if
-// the kernel must first compact memory, or get it back from a hypervisor, a huge page takes 4 ms and more, which made
+// the kernel must first compact memory, or get it back from a hypervisor, a huge page takes 4 to 8 ms, which made
 // loading ten times slower (benchmarks/first_answer.py) for inference that is up to 3% faster. So after a slow one it
 // takes small pages for a while, and leaves it to the kernel to merge them in the background.
 class Pager {
  public:
   void BringIn([[maybe_unused]] std::byte* page) {
 #ifdef MADV_POPULATE_WRITE
-    if (small_pages_to_go_ > 0) {
-      --small_pages_to_go_;
+    const Clock::time_point start = Clock::now();
+    if (start < small_pages_until_) {
       for (const int advice : {MADV_NOHUGEPAGE, MADV_POPULATE_WRITE, MADV_HUGEPAGE}) madvise(page, kHugePage, advice);
       return;
     }
-    const auto start = std::chrono::steady_clock::now();
     madvise(page, kHugePage, MADV_POPULATE_WRITE);
-    if (std::chrono::steady_clock::now() - start > kSlowFault) small_pages_to_go_ = kPause;
+    if (Clock::now() - start > kSlowFault) small_pages_until_ = start + kPause;
 #endif
   }
 
  private:
-  static constexpr std::chrono::microseconds kSlowFault{1500};
-  static constexpr int kPause = 24;
+  using Clock = std::chrono::steady_clock;
 
-  int small_pages_to_go_ = 0;
+  static constexpr std::chrono::milliseconds kSlowFault{2};
+  static constexpr std::chrono::milliseconds kPause{200};
+
+  Clock::time_point small_pages_until_;
 };
 
 // Cuts whole pages off a region of address space. Each block is unmapped on its own, so there is no free list, and a

@@ -10,8 +10,8 @@ import time
 from pathlib import Path
 
 import numpy as np
-from caffe2_lite import Predictor
 
+from caffe2_lite import Predictor
 from engines import Feeds
 from report import duration, markdown
 

@@ -115,7 +115,7 @@ void Predictor::Model::CheckShapesWithoutRewrites(const Entry& entry, std::span<
   std::vector<std::string> names;
   names.reserve(entry.feeds.size());
   for (const ValueInfo& feed : entry.feeds) names.push_back(feed.name);
-  Compile(plain, names, entry.fetches)->program.Prepare(feeds);
+  Compile(plain, names, entry.fetches)->program.CheckShapes(feeds);
 }
 
 std::shared_ptr<const Predictor::Model::Entry> Predictor::Model::Compile(

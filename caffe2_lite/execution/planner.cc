@@ -29,13 +29,17 @@ class Planner {
         position_(start),
         first_port_(start < schedule.size() ? schedule.entries[start].first_input : 0) {}
 
-  Plan Build() {
-    const int start = position_;
-    const int expected = std::min(schedule_.size() - start, kNodesToReserveFor);
+  void PrepareNodes() {
+    const int expected = std::min(schedule_.size() - position_, kNodesToReserveFor);
     slots_.reserve(4 * static_cast<size_t>(expected));
     storages_.reserve(expected);
     pending_.reserve(expected);
     for (; position_ < schedule_.size() && CanPrepare(EntryAt(position_)); ++position_) Add(EntryAt(position_));
+  }
+
+  Plan Build() {
+    const int start = position_;
+    PrepareNodes();
     plan_.end = position_;
     DropUnreadSteps();
     AssignAddresses();
@@ -307,6 +311,10 @@ class Planner {
 
 Plan MakePlan(Runtime& runtime, const Schedule& schedule, int start, FunctionRef<LiveValue(const Value&)> live) {
   return Planner(runtime, schedule, start, live).Build();
+}
+
+void CheckShapes(Runtime& runtime, const Schedule& schedule, FunctionRef<LiveValue(const Value&)> live) {
+  Planner(runtime, schedule, 0, live).PrepareNodes();
 }
 
 }  // namespace caffe2_lite

@@ -16,4 +16,7 @@ struct LiveValue {
 // the elements of a tensor that only running can give. Small results that follow from shapes are computed here.
 Plan MakePlan(Runtime& runtime, const Schedule& schedule, int start, FunctionRef<LiveValue(const Value&)> live);
 
+// Throws what making the first Plan would, without asking for the address of any weight.
+void CheckShapes(Runtime& runtime, const Schedule& schedule, FunctionRef<LiveValue(const Value&)> live);
+
 }  // namespace caffe2_lite

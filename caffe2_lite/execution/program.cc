@@ -128,6 +128,10 @@ std::shared_ptr<const Plan> Program::Prepare(std::span<const TensorInfo> feeds) 
   return plan.end > 0 ? Remember(0, std::move(plan)) : std::make_shared<const Plan>(std::move(plan));
 }
 
+void Program::CheckShapes(std::span<const TensorInfo> feeds) const {
+  caffe2_lite::CheckShapes(planning_, schedule_, [&](const Value& feed) { return LiveValue{feeds[feed.id]}; });
+}
+
 std::shared_ptr<const Plan> Program::PlanFor(int start, const Frame& frame) const {
   {
     const std::scoped_lock lock(mutex_);

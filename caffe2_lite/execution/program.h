@@ -26,6 +26,9 @@ class Program {
   // Prepares as much as these feed shapes allow. Run then finds the Plan ready.
   std::shared_ptr<const Plan> Prepare(std::span<const TensorInfo> feeds) const;
 
+  // Throws what Prepare would, but keeps no Plan.
+  void CheckShapes(std::span<const TensorInfo> feeds) const;
+
   // Whether a Plan from Prepare is the whole Program.
   bool IsCoveredBy(const Plan& plan) const { return plan.end == schedule_.size(); }
 

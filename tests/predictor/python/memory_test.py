@@ -8,7 +8,7 @@ import onnx
 import pytest
 from onnx import helper, numpy_helper
 
-from caffe2_lite import Predictor
+from caffe2_lite import Error, Predictor
 
 WIDTH = 2048
 LAYERS = 3
@@ -41,6 +41,8 @@ def test_holds_one_copy_of_each_layer_and_little_of_an_embedding(name: str, tmp_
     before = resident_bytes()
     predictor = Predictor(tmp_path / "m", threads=1)
     [y] = predictor.run({"ids": ids}).values()
+    with pytest.raises(Error, match="out of range"):  # The search for the culprit must not bring the weights in.
+        predictor.run({"ids": 10 * ids})
     assert resident_bytes() - before < 1.3 * sum(weight.nbytes for weight in weights.values())
 
     np.testing.assert_allclose(y, np.linalg.multi_dot([table[ids], *weights.values()]), rtol=1e-5)

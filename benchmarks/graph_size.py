@@ -31,7 +31,8 @@ class Graph:
 
     def node(self, kind: str, *inputs: str, **attributes: int | list[int]) -> str:
         name = f"n{len(self.nodes)}"
-        self.nodes.append(helper.make_node(kind, inputs, [name], **attributes))
+        self.nodes.append(helper.make_node(kind, inputs, [name]))
+        self.nodes[-1].attribute.extend(helper.make_attribute(*item) for item in attributes.items())
         return name
 
     def constant(self, value: ArrayLike) -> str:

@@ -1,5 +1,6 @@
 """A loaded model holds its packed weights, and not the file that they came from."""
 
+import ctypes
 import re
 from pathlib import Path
 
@@ -15,6 +16,7 @@ LAYERS = 3
 
 
 def resident_bytes() -> int:
+    ctypes.CDLL(None).malloc_trim(0)  # Or a copy could hide in memory that was freed before.
     [kilobytes] = re.findall(r"VmRSS:\s*(\d+)", Path("/proc/self/status").read_text())
     return int(kilobytes) * 1024
 

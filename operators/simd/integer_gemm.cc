@@ -59,6 +59,9 @@ constexpr int64_t kMaxBlockRows = 32 * SumBlock::kMaxRows;
 // The multiply-adds, and the elements to pack, that take a microsecond or two, and so pay for another thread.
 constexpr int64_t kMinTaskWork = 512 * 1024;
 constexpr int64_t kMinTaskElements = 32 * 1024;
+// Spare tasks let a thread take over from a slower one. On two threads they gain the QDQ resnet50 up to 3%.
+constexpr int64_t kTasksPerWorker = 8;
+constexpr int64_t kMinTaskRows = 2 * SumBlock::kMaxRows;
 
 int64_t RunWords(const IntegerLayout& layout) { return CeilDiv(layout.run_length, FactorsPerWord()); }
 int64_t DepthInWords(const IntegerLayout& layout) { return layout.runs * RunWords(layout); }
@@ -295,18 +298,20 @@ void MultiplyIntegers(const IntegerGemm& gemm, int threads) {
   const int64_t row_tiles = CeilDiv(rows, kTileRows);
   int64_t row_blocks = CeilDiv(row_tiles, block_rows / kTileRows);
   int64_t col_blocks = 1;
-  if (workers > 1 && rows < cols && panels >= workers) {
-    col_blocks = workers;
-  } else if (workers > 1) {
-    row_blocks = std::min(row_tiles, RoundUp(row_blocks, workers));
+  if (workers > 1) {
+    // Each task sums its rows again if there are zero points.
+    if (rows < cols && panels >= workers) col_blocks = gemm.b.zero_points != nullptr ? workers : panels;
+    const int64_t wanted = std::min(CeilDiv(kTasksPerWorker * workers, col_blocks), rows / kMinTaskRows);
+    row_blocks = std::max(row_blocks, wanted);
+    if (col_blocks == 1) row_blocks = std::min(row_tiles, RoundUp(row_blocks, workers));
   }
 
   ParallelFor(static_cast<int>(workers), row_blocks * col_blocks, [&](int64_t task, int) {
     const auto row_at = [&](int64_t block) {
       return gemm.begin + std::min(rows, row_tiles * block / row_blocks * kTileRows);
     };
-    const int64_t row_block = task / col_blocks;
-    const int64_t col_block = task % col_blocks;
+    const int64_t row_block = task % row_blocks;
+    const int64_t col_block = task / row_blocks;
     MultiplyBlock(gemm, row_at(row_block), row_at(row_block + 1), panels * col_block / col_blocks,
                   panels * (col_block + 1) / col_blocks);
   });

@@ -121,8 +121,8 @@ template <bool kVnni, int... kIndices>
 constexpr auto TileKernels(std::integer_sequence<int, kIndices...> /*indices*/) {
   return std::array{&MultiplyTile<kVnni, kIndices / kTileVectors + 1, kIndices % kTileVectors + 1>...};
 }
-template <bool kVnni>
-constexpr auto kTileKernels = TileKernels<kVnni>(std::make_integer_sequence<int, kTileRows * kTileVectors>());
+constexpr auto kTileIndices = std::make_integer_sequence<int, kTileRows * kTileVectors>();
+constexpr std::array kTileKernels = {TileKernels<false>(kTileIndices), TileKernels<kMayHaveVnni>(kTileIndices)};
 
 struct Sums {
   alignas(kAlignment) int32_t data[SumBlock::kMaxRows * SumBlock::kStride];
@@ -132,7 +132,7 @@ struct Sums {
 // height, since a last one of a row or two would leave the multipliers idle.
 HWY_INLINE void MultiplyRows(const ByteRows& a, int64_t begin, int64_t end, Pass pass, int64_t vectors, Sums& sums,
                              const auto& use) {
-  const auto& kernels = UsesVnni() ? kTileKernels<kMayHaveVnni> : kTileKernels<false>;
+  const auto& kernels = kTileKernels[UsesVnni() ? 1 : 0];
   const int64_t tiles = CeilDiv(end - begin, kTileRows);
   const int64_t short_rows = (end - begin) / tiles;
   const int64_t tall_tiles = (end - begin) % tiles;

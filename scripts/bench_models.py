@@ -150,17 +150,18 @@ def export(name: str, case: Path) -> None:
     export_case(*build(name), case)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def export_named(description: str, suite: list[str], export_one: Callable[[str, Path], None]) -> None:
+    """The command line of a script that exports models."""
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("out", type=Path, metavar="OUT")
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"by default all of {', '.join(SUITE)}")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"by default all of {', '.join(suite)}")
     arguments = parser.parse_args()
-    if unknown := set(arguments.names) - set(SUITE):
+    if unknown := set(arguments.names) - set(suite):
         parser.error(f"there is no model named {', '.join(sorted(unknown))}")
-    for name in arguments.names or SUITE:
-        export(name, arguments.out / name)
+    for name in arguments.names or suite:
+        export_one(name, arguments.out / name)
         print(name, flush=True)
 
 
 if __name__ == "__main__":
-    main()
+    export_named(__doc__, list(SUITE), export)

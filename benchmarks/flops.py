@@ -4,26 +4,12 @@ from math import prod
 from pathlib import Path
 
 import onnx
-from onnx import shape_inference
 
+import caffe2_lite
 from engines import Feeds
 
-Shapes = dict[str, list[int]]
-
-
-def infer_shapes(model: onnx.ModelProto, feeds: Feeds) -> Shapes:
-    """The shapes that follow, whole, from those of the feeds."""
-    for value in model.graph.input:
-        if value.name in feeds:
-            for dim, size in zip(value.type.tensor_type.shape.dim, feeds[value.name].shape, strict=True):
-                dim.dim_value = size
-    graph = shape_inference.infer_shapes(model, data_prop=True).graph
-    shapes = {weight.name: list(weight.dims) for weight in graph.initializer}
-    for value in (*graph.input, *graph.value_info, *graph.output):
-        tensor = value.type.tensor_type
-        if tensor.HasField("shape") and all(dim.HasField("dim_value") for dim in tensor.shape.dim):
-            shapes[value.name] = [dim.dim_value for dim in tensor.shape.dim]
-    return shapes
+PRODUCTS = {"Conv", "ConvTranspose", "MatMul", "Gemm", "RNN", "GRU", "LSTM"}
+Shapes = dict[str, tuple[int, ...]]
 
 
 def multiply_adds(node: onnx.NodeProto, shapes: Shapes) -> int:
@@ -36,19 +22,13 @@ def multiply_adds(node: onnx.NodeProto, shapes: Shapes) -> int:
             return prod(shapes[node.output[0]]) * shapes[node.input[0]][-1]
         case "Gemm":
             return shapes[node.output[0]][0] * prod(shapes[node.input[1]])
-        case "RNN" | "GRU" | "LSTM":
+        case _:  # A recurrent operator multiplies by all of W and R for each step of each sample.
             return prod(shapes[node.input[0]][:2]) * (prod(shapes[node.input[1]]) + prod(shapes[node.input[2]]))
-        case _:
-            return 0
 
 
-def count_flops(model_file: Path, feeds: Feeds) -> int | None:
-    """None if a shape is not known, or if the model is quantised."""
-    model = onnx.load(model_file)
-    if any(node.op_type.endswith("QuantizeLinear") for node in model.graph.node):
-        return None
-    shapes = infer_shapes(model, feeds)
-    try:
-        return 2 * sum(multiply_adds(node, shapes) for node in model.graph.node)
-    except KeyError:
-        return None
+def count_flops(model: Path, feeds: Feeds) -> int:
+    products = [node for node in onnx.load(model, load_external_data=False).graph.node if node.op_type in PRODUCTS]
+    names = sorted({name for node in products for name in (*node.input[:3], node.output[0]) if name})
+    blobs = caffe2_lite.Predictor(model, threads=1).run(feeds, fetch=names) if names else {}
+    shapes = {name: blob.shape for name, blob in blobs.items()}
+    return 2 * sum(multiply_adds(node, shapes) for node in products)

@@ -19,14 +19,14 @@ class Result:
     ours: list[float]
     peers: list[list[float]]
     peak: list[float]
-    flops: int | None
+    flops: int
 
     def ratio(self) -> float:
         """The faster peer's time over ours."""
         return min(median_ratio(peer, self.ours) for peer in self.peers)
 
-    def share_of_peak(self) -> float | None:
-        return median_ratio([self.flops / seconds for seconds in self.ours], self.peak) if self.flops else None
+    def share_of_peak(self) -> float:
+        return median_ratio([self.flops / seconds for seconds in self.ours], self.peak)
 
 
 @dataclass(frozen=True)
@@ -60,8 +60,7 @@ def markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 def table(race: Race) -> str:
     def row(result: Result) -> list[str]:
         times = [duration(statistics.median(seconds)) for seconds in (result.ours, *result.peers)]
-        share = result.share_of_peak()
-        return [result.model, *times, f"{result.ratio():.2f}", f"{share:.0%}" if share else ""]
+        return [result.model, *times, f"{result.ratio():.2f}", f"{result.share_of_peak():.0%}"]
 
     peak = statistics.median(figure for result in race.results for figure in result.peak)
     engines = [OURS.name, *(f"{peer.name} {peer.version()}" for peer in race.peers)]

@@ -15,14 +15,14 @@ namespace {
 // A smaller image cannot pay for reading transformed weights.
 constexpr int64_t kMinWinogradPixels = 100;
 
-// Fewer channels cannot pay for the transforms.
+// Fewer channels cannot pay for the transforms, nor can tiles that lie mostly outside the image.
 bool SuitsWinograd(const ConvShape& shape) {
   constexpr int64_t kMinChannels = 16;
-  const auto suits = [](const WindowAxis& axis) {
-    return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1 && axis.output >= simd::winograd::kOutputSide;
-  };
+  constexpr int64_t kMinPixelsInATile = 6;
+  const auto suits = [](const WindowAxis& axis) { return axis.kernel == 3 && axis.stride == 1; };
   return shape.groups == 1 && shape.window.axes.size() == 2 && std::ranges::all_of(shape.window.axes, suits) &&
-         shape.input.channels >= kMinChannels;
+         shape.input.channels >= kMinChannels &&
+         shape.window.Count(&WindowAxis::output) >= kMinPixelsInATile * WinogradTiles(shape).per_image();
 }
 
 // In stacks of layers on one thread it is 1.8 times as fast as the direct product on 7x7 pixels of 512 channels.

@@ -7,8 +7,8 @@
 
 namespace caffe2_lite {
 
-// Winograd's F(4x4, 3x3), which does a quarter of the multiplications, for one group, a 3x3 kernel and no stride or
-// dilation. The second is for small images: it transforms the kernels as it goes, and so reads a quarter as much.
+// Winograd's F(4x4, 3x3), which does a quarter of the multiplications, for one group, a 3x3 kernel and no stride.
+// The second is for small images: it transforms the kernels as it goes, and so reads a quarter as much.
 Tail::Product PrepareWinogradConv(PrepareContext& ctx, const ConvShape& shape, const Tensor& w);
 Tail::Product PrepareSmallWinogradConv(PrepareContext& ctx, const ConvShape& shape, const Tensor& w);
 

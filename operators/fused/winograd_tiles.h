@@ -8,12 +8,13 @@
 
 namespace caffe2_lite {
 
-// Cuts the images of a 3x3 convolution into Winograd's tiles, and transforms them.
+// Cuts the images of a 3x3 convolution into Winograd's tiles, and transforms them. The pixels of a tile lie as far
+// apart as the taps do.
 class WinogradTiles {
  public:
   explicit WinogradTiles(const ConvShape& shape);
 
-  int64_t per_image() const { return down_ * across_; }
+  int64_t per_image() const { return std::ssize(down_) * std::ssize(across_); }
   int64_t size() const { return batch_ * per_image(); }
 
   // A tile beyond the last is all padding.
@@ -24,13 +25,15 @@ class WinogradTiles {
                        const simd::Epilogue& epilogue, float* y) const;
 
  private:
+  // The first outputs of the tiles along an axis.
+  static std::vector<int64_t> CornersAlong(const WindowAxis& axis);
+
   // A tile's first output pixel.
   struct Corner {
     int64_t image;
     int64_t row;
     int64_t col;
   };
-
   Corner CornerOf(int64_t tile) const;
 
   WindowAxis rows_;
@@ -38,8 +41,8 @@ class WinogradTiles {
   int64_t batch_;
   int64_t inputs_;
   int64_t outputs_;
-  int64_t down_;
-  int64_t across_;
+  std::vector<int64_t> down_;
+  std::vector<int64_t> across_;
   std::vector<float> zeros_;
 };
 

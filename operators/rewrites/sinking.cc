@@ -103,6 +103,33 @@ RewriteResult SinkPastAxes(Graph& graph, Node& node) {
   return Applied();
 }
 
+// Split(Transpose(x)) becomes a Transpose of each part of Split(x), where x has its channels last.
+RewriteResult SinkPastSplit(Graph& graph, Node& split) {
+  const Node* transpose = split.input(0).ProducedBy("Transpose");
+  const Shape perm = transpose != nullptr ? PermOf(*transpose) : Shape{};
+  if (perm.size() < 3 || perm != ToChannelsFirst(static_cast<int>(perm.size()))) return NoMatch();
+  const Shape axis = AxesBefore({split.args.Int("axis", 0)}, perm);
+  if (axis.empty()) return NoMatch();
+
+  NodeSpec spec = {"Split", {transpose->inputs[0], split.inputs[1]}, split.args};
+  spec.args.Set("axis", axis[0]);
+  Node& sunk = *graph.Insert(split, std::move(spec)).producer;
+  while (sunk.outputs.size() < split.outputs.size()) sunk.outputs.emplace_back(&graph.AddValue({}))->producer = &sunk;
+  std::vector<std::pair<Value*, Value*>> moved;
+  for (size_t i = 0; i < split.outputs.size(); ++i) {
+    if (split.outputs[i] == nullptr) continue;
+    Value& part = *sunk.outputs[i];
+    part.name = split.outputs[i]->name;
+    part.rank = perm.size();
+    part.dtype = transpose->input(0).dtype;
+    Value& transposed = graph.Insert(split, {"Transpose", {&part}, {{"perm", perm}}, transpose});
+    transposed.dtype = part.dtype;
+    moved.emplace_back(split.outputs[i], &transposed);
+  }
+  for (const auto& [old, transposed] : moved) graph.Replace(*old, *transposed);
+  return Applied();
+}
+
 }  // namespace
 
 void RegisterSinking(Registry& registry) {
@@ -110,6 +137,7 @@ void RegisterSinking(Registry& registry) {
   for (const AxesInput& row : kAxesInputs) with_axes.push_back(row.type);
   registry.Add({"sink-transpose", Stage::kLayout, {}, SinkTranspose});
   registry.Add({"sink-transpose-past-axes", Stage::kLayout, std::move(with_axes), SinkPastAxes});
+  registry.Add({"sink-transpose-past-split", Stage::kLayout, {"Split"}, SinkPastSplit});
 }
 
 }  // namespace caffe2_lite

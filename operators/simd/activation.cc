@@ -1,5 +1,7 @@
 #include "operators/simd/activation.h"
 
+#include <utility>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "operators/simd/activation.cc"
 #include <hwy/foreach_target.h>
@@ -10,6 +12,7 @@ HWY_BEFORE_NAMESPACE();
 namespace caffe2_lite::simd::HWY_NAMESPACE {
 
 void Activate(const Activation& activation, const float* x, float* y, int64_t cols, int64_t rows, int64_t stride) {
+  if (stride == cols) cols *= std::exchange(rows, 1);
   const auto map = [=](const auto& function) HWY_ATTR {
     for (int64_t row = 0; row < rows; ++row) {
       const float* from = x + row * stride;

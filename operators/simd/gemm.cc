@@ -32,6 +32,8 @@ constexpr int kCacheLine = 64;
 constexpr int64_t kMaxDepth = 512;
 constexpr int64_t kBlockFloats = 64 * 1024;
 constexpr int64_t kMinBlockRows = 32 * kTileRows;
+// An activation waits for this many results, so that the latencies of its long chains overlap.
+constexpr int64_t kActivatedVectors = 48;
 // The multiply-adds that pay for handing work to another thread.
 constexpr int64_t kMinTaskWork = 128 * 1024;
 
@@ -171,6 +173,7 @@ void MultiplyStretch(const Gemm& gemm, int64_t begin, int64_t end, int64_t col, 
   // Tiles of nearly equal height: a last one of a row or two would leave the multipliers idle.
   const int64_t short_rows = (end - begin) / tiles;
   const int64_t tall_tiles = (end - begin) % tiles;
+  int64_t activated = begin;
   for (int64_t index = 0, row = begin; index < tiles; ++index) {
     const int64_t rows = short_rows + (index < tall_tiles ? 1 : 0);
     for (int64_t i = 0; i < rows; ++i) {
@@ -180,9 +183,13 @@ void MultiplyStretch(const Gemm& gemm, int64_t begin, int64_t end, int64_t col, 
     tile.addend = addend != nullptr ? addend + at : nullptr;
     tile.c = gemm.c + at;
     kTileKernels[(vectors - 1) * kNarrowTileRows + rows - 1](tile);
-    if (!activation.only_clips()) simd::Activate(activation, tile.c, tile.c, cols, rows, tile.c_stride);
     tile.prefetch += depth * tile.prefetch_step;
     row += rows;
+    if (!activation.only_clips() && (row == end || (row - activated) * vectors >= kActivatedVectors)) {
+      float* const c = gemm.c + activated * gemm.c_stride + col;
+      simd::Activate(activation, c, c, cols, row - activated, gemm.c_stride);
+      activated = row;
+    }
   }
 }
 

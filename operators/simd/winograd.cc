@@ -135,6 +135,9 @@ HWY_FLATTEN void TransformOutput(const float* points, int64_t point_stride, int6
         });
   });
   if (epilogue.activation.only_clips()) return;
+  if (tile.pixel_stride == channels) {
+    return simd::Activate(epilogue.activation, tile.y, tile.y, tile.cols * channels, tile.rows, tile.row_stride);
+  }
   for (int row = 0; row < tile.rows; ++row) {
     float* const y = tile.y + row * tile.row_stride;
     simd::Activate(epilogue.activation, y, y, channels, tile.cols, tile.pixel_stride);

@@ -3,7 +3,9 @@
 #include <optional>
 #include <utility>
 
+#include "caffe2_lite/base/thread_pool.h"
 #include "caffe2_lite/operator/registry.h"
+#include "operators/common/bytes.h"
 #include "operators/common/parts.h"
 
 namespace caffe2_lite {
@@ -20,6 +22,10 @@ class Concat final : public Operator {
     if (shape == ctx.Input(0).shape) return ctx.AliasInput(shape);
     ctx.SetOutput(0, dtype, shape);
 
+    if (ctx.Output(0).size() == 0) return {};
+    const int64_t rows = NumElements(ShapeView(shape).first(axis));
+    if (ctx.tuned() && dtype != DType::kString && rows >= kMinRows) return JoinRows(ctx, rows);
+
     std::vector<StridedCopy> copies;
     int64_t position = 0;
     for (int i = 0; i < ctx.num_inputs(); ++i) {
@@ -33,6 +39,27 @@ class Concat final : public Operator {
   }
 
  private:
+  // With fewer, threads could not share them out.
+  static constexpr int64_t kMinRows = 32;
+
+  // Writes the output in order, which the processor foresees better than one pass over it for each input.
+  static Kernel JoinRows(const PrepareContext& ctx, int64_t rows) {
+    const auto row_bytes = [&](const TensorInfo& info) { return info.size() / rows * WidthOf(info.dtype); };
+    Shape lengths(ctx.num_inputs());
+    for (int i = 0; i < ctx.num_inputs(); ++i) lengths[i] = row_bytes(ctx.Input(i));
+    return [rows, lengths, total = row_bytes(ctx.Output(0)),
+            grain = kElementsPerTask / (ctx.Output(0).size() / rows) + 1](const RunContext& run) {
+      ParallelForRanges(run.threads, rows, grain, [&](int64_t begin, int64_t end) {
+        std::byte* to = run.Out<std::byte>(0) + begin * total;
+        for (int64_t row = begin; row < end; ++row) {
+          for (int i = 0; i < std::ssize(lengths); ++i) {
+            to = std::copy_n(run.In<std::byte>(i) + row * lengths[i], lengths[i], to);
+          }
+        }
+      });
+    };
+  }
+
   static Shape JoinedShape(const PrepareContext& ctx, int axis) {
     Shape shape = ctx.Input(0).shape;
     for (int i = 1; i < ctx.num_inputs(); ++i) {

@@ -79,6 +79,13 @@ TEST(ChannelsLastConv, AgreesOnWinogradTiles) {
   ExpectConvTwinsAgree({3, 40, 46, 45}, {48, 40, 3, 3}, {{"pads", Shape{1, 1, 1, 1}}});
 }
 
+TEST(ChannelsLastConv, AgreesOnDilatedWinogradTiles) {
+  ExpectConvTwinsAgree({2, 17, 19, 23}, {18, 17, 3, 3}, {{"dilations", Shape{2, 3}}, {"pads", Shape{2, 3, 2, 3}}},
+                       "Tanh");
+  ExpectConvTwinsAgree({1, 16, 30, 9}, {5, 16, 3, 3}, {{"dilations", Shape{5, 1}}, {"pads", Shape{0, 1, 3, 1}}});
+  ExpectConvTwinsAgree({1, 20, 8, 7}, {20, 20, 3, 3}, {{"dilations", Shape{2, 2}}, {"pads", Shape{2, 2, 2, 2}}});
+}
+
 TEST(ChannelsLastConv, AgreesOnAFewWinogradTiles) {
   ExpectConvTwinsAgree({1, 16, 7, 7}, {16, 16, 3, 3}, {{"pads", Shape{1, 1, 1, 1}}});
   ExpectConvTwinsAgree({3, 75, 11, 11}, {21, 75, 3, 3}, {}, "Sigmoid");

@@ -46,6 +46,15 @@ TEST(RowKernels, SoftmaxAgreesOnInfinitiesAndNans) {
   ExpectTwinsAgree({{{"Softmax", {"x"}, {"y"}}}, {{"x", x}}});
 }
 
+TEST(Concat, AgreesOnManyShortRows) {
+  for (const int64_t rows : {31, 32, 9001}) {
+    const TensorMap parts = {
+        {"a", RandomFloats({rows, 3, 2})}, {"b", RandomFloats({rows, 0, 2})}, {"c", RandomFloats({rows, 1, 2})}};
+    ExpectTwinsAgree(
+        {.ops = {{"Concat", {"a", "b", "c", "a"}, {"y"}, {{"axis", int64_t{1}}}}}, .feeds = parts, .tolerance = 0});
+  }
+}
+
 TEST(PackedFC, AgreesOnEveryTileShape) {
   for (int64_t m = 0; m <= 9; ++m) {
     for (const int64_t n : {0, 1, 7, 16, 24, 41, 64, 67}) {

@@ -120,6 +120,18 @@ TEST(Transposes, SinkThroughElementwiseOperatorsAndConcat) {
   EXPECT_THAT(ExpectTwinsAgree(Fetching(twins, "u")), Contains("Transpose"));
 }
 
+TEST(Transposes, SinkPastASplitOfChannels) {
+  const TwinCase twins = {{Transpose("x", "t", {0, 3, 1, 2}),
+                           {"Split", {"t"}, {"a", "unused", "b"}, {{"axis", int64_t{1}}, {"num_outputs", int64_t{3}}}},
+                           {"Concat", {"b", "a"}, {"u"}, {{"axis", int64_t{1}}}},
+                           Transpose("u", "y", {0, 2, 3, 1})},
+                          {{"x", RandomFloats({2, 3, 4, 8})}}};
+  EXPECT_THAT(ExpectTwinsAgree(twins), ElementsAre("Split", "Concat"));
+  EXPECT_THAT(ExpectTwinsAgree(Fetching(twins, "b")), ElementsAre("Split", "Transpose", "Concat"));
+  EXPECT_THAT(ExpectTwinsAgree(WithOp(twins, 0, Transpose("x", "t", {0, 3, 2, 1}))),
+              ElementsAre("Transpose", "Split", "Concat", "Transpose"));
+}
+
 TEST(Transposes, SinkPastOperatorsWhoseAxesAreKnown) {
   const TwinCase twins = {{Transpose("x", "t", {2, 0, 1}),
                            {"Pad", {"t", "pads"}, {"t"}, {{"mode", "reflect"}}},

@@ -121,15 +121,16 @@ TEST(Transposes, SinkThroughElementwiseOperatorsAndConcat) {
 }
 
 TEST(Transposes, SinkPastASplitOfChannels) {
-  const TwinCase twins = {{Transpose("x", "t", {0, 3, 1, 2}),
+  const TwinCase twins = {{{"Abs", {"x"}, {"t"}},
+                           Transpose("t", "t", {0, 3, 1, 2}),
                            {"Split", {"t"}, {"a", "unused", "b"}, {{"axis", int64_t{1}}, {"num_outputs", int64_t{3}}}},
                            {"Concat", {"b", "a"}, {"u"}, {{"axis", int64_t{1}}}},
                            Transpose("u", "y", {0, 2, 3, 1})},
                           {{"x", RandomFloats({2, 3, 4, 8})}}};
-  EXPECT_THAT(ExpectTwinsAgree(twins), ElementsAre("Split", "Concat"));
-  EXPECT_THAT(ExpectTwinsAgree(Fetching(twins, "b")), ElementsAre("Split", "Transpose", "Concat"));
-  EXPECT_THAT(ExpectTwinsAgree(WithOp(twins, 0, Transpose("x", "t", {0, 3, 2, 1}))),
-              ElementsAre("Transpose", "Split", "Concat", "Transpose"));
+  EXPECT_THAT(ExpectTwinsAgree(twins), ElementsAre("Abs", "Split", "Concat"));
+  EXPECT_THAT(ExpectTwinsAgree(Fetching(twins, "b")), ElementsAre("Abs", "Split", "Transpose", "Concat"));
+  EXPECT_THAT(ExpectTwinsAgree(WithOp(twins, 1, Transpose("t", "t", {0, 3, 2, 1}))),
+              ElementsAre("Abs", "Transpose", "Split", "Concat", "Transpose"));
 }
 
 TEST(Transposes, SinkPastOperatorsWhoseAxesAreKnown) {

@@ -14,8 +14,9 @@ namespace {
 
 constexpr int kMask = 3;
 constexpr int kFirstLayout = 4;
-// More operators than any model has between the product and the softmax. It bounds the search.
-constexpr int kMaxScoreSteps = 5;
+// More operators than any model has between the product and the softmax, or just before the product. It bounds the
+// search.
+constexpr int kMaxSteps = 5;
 
 // An Add to the scores, or a Where that puts `fill` in the place of some.
 struct Masking {
@@ -38,7 +39,7 @@ std::optional<Masking> AsMasking(const Node& node, int input) {
 }
 
 // Matches a product, then scalings, then masks.
-std::optional<Scores> AsScores(const Value& value, const Node& reader, int steps = kMaxScoreSteps) {
+std::optional<Scores> AsScores(const Value& value, const Node& reader, int steps = kMaxSteps) {
   const Node* node = value.producer;
   if (node == nullptr || steps < 0 || !value.IsPrivateTo(reader)) return {};
   if (node->type() == "BatchMatMul") return Scores{node};
@@ -90,7 +91,7 @@ void SetOperand(Graph& graph, const Node& before, NodeSpec& fused, int index, Va
   Value* source = &value;
   Shape perm = unmoved;
   float scale = fused.args.Float("scale");
-  for (int steps = 0; steps < kMaxScoreSteps && source->producer != nullptr; ++steps) {
+  for (int steps = 0; steps < kMaxSteps && source->producer != nullptr; ++steps) {
     const Node& node = *source->producer;
     const std::optional<WithScalar> scaled = takes_factor ? AsScaling(node) : std::nullopt;
     if (scaled) {
@@ -115,16 +116,20 @@ void SetOperand(Graph& graph, const Node& before, NodeSpec& fused, int index, Va
   fused.args.Set(StrCat("qkv"[index], "_perm"), perm);
 }
 
+// Of any type, and with no more axes than a matrix.
+bool IsZero(const Value& value) {
+  const Tensor* tensor = value.tensor();
+  if (tensor == nullptr || tensor->size() != 1 || tensor->rank() > 2) return false;
+  const std::string_view bytes(static_cast<const char*>(tensor->raw_data()), tensor->nbytes());
+  return bytes.find_first_not_of('\0') == std::string_view::npos;
+}
+
 // The x of Where(IsNaN(x), 0, x), with which PyTorch guards against a query that sees no key. Otherwise null.
 const Value* GuardedBy(const Node& where) {
   const Node* is_nan = PrivateProducer(where.input(0), "IsNaN", where);
   const Value& x = where.input(2);
   if (is_nan == nullptr || is_nan->inputs[0] != &x || x.fetched || x.uses.size() != 2) return nullptr;
-  const Tensor* zero = where.input(1).tensor();
-  const bool is_zero = zero != nullptr && zero->size() == 1 && zero->rank() <= 2 &&
-                       std::ranges::count(std::span(static_cast<const char*>(zero->raw_data()), zero->nbytes()), 0) ==
-                           static_cast<ptrdiff_t>(zero->nbytes());
-  return is_zero ? &x : nullptr;
+  return IsZero(where.input(1)) ? &x : nullptr;
 }
 
 RewriteResult FuseAttention(Graph& graph, Node& output) {

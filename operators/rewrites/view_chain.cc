@@ -27,12 +27,12 @@ bool FollowsFromShapes(const Value& value) {
   return pending.empty();
 }
 
-bool MayBeScalar(const Value& value) {
-  return value.tensor() != nullptr ? value.tensor()->size() == 1
-                                   : value.rank && *value.rank <= 1 && FollowsFromShapes(value);
-}
+bool HasOneElement(const Value& value) { return value.tensor() != nullptr && value.tensor()->size() == 1; }
 
-bool IsOneIndex(const Value& value) { return value.tensor() != nullptr && value.rank <= 1 && MayBeScalar(value); }
+bool MayBeScalar(const Value& value) {
+  if (value.constant) return HasOneElement(value) && value.dtype == DType::kFloat32;
+  return value.rank && *value.rank <= 1 && FollowsFromShapes(value);
+}
 
 }  // namespace
 
@@ -66,7 +66,7 @@ std::optional<ViewChain::Step> ViewChain::StepTo(Value& output, bool scalings) {
   if (type == "Slice") return step(ViewKind::kSlice);
   if (type == "Split") return step(ViewKind::kSplit);
   if (type == "Expand") return step(ViewKind::kExpand);
-  if (type == "Gather" && IsOneIndex(node.input(1))) return step(ViewKind::kGather);
+  if (type == "Gather" && HasOneElement(node.input(1)) && node.input(1).rank <= 1) return step(ViewKind::kGather);
   if (!scalings) return {};
   if (type == "Div" && MayBeScalar(node.input(1))) return step(ViewKind::kDiv);
   if (type == "Mul" && MayBeScalar(node.input(1))) return step(ViewKind::kMul);

@@ -115,7 +115,7 @@ TEST(Attention, AgreesWithGroupsLengthsAndMasks) {
                        {"v", RandomFloats({2, 2, keys, 18})}}};
     twins.feeds["lengths"] = List({RandomInt(0, keys), RandomInt(0, 1) * keys});
     twins.feeds["mask"] = MaskOf(steps, round & 16 ? keys - 1 : keys, [](int64_t query, int64_t key) {
-      return query % 4 == 2 || key < query % 3 ? -kInf : static_cast<float>(key / 100);
+      return query % 4 == 2 || key < query % 3 ? -kInf : key < 100 ? 0.F : 1.F;
     });
     ExpectTwinsAgree(twins);
   }

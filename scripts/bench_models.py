@@ -119,7 +119,7 @@ SUITE: dict[str, Callable[[], Example]] = {
 }
 
 
-def export_case(model: nn.Module, arguments: tuple[Tensor, ...], case: Path, **options: object) -> None:
+def export_case(model: nn.Module, arguments: tuple[Tensor, ...], case: Path, /, **options: object) -> None:
     """Writes the model, and then its one data set. The inputs are named x0, x1, ... and the outputs y0, y1, ...
 
     `options` are those of torch.onnx.export.

@@ -4,7 +4,6 @@ An engine is imported only as it loads a model, so that a process holds no other
 """
 
 import ctypes
-import ctypes.util
 import os
 import sys
 from collections.abc import Callable, Iterable
@@ -14,6 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from numpy.typing import NDArray
+
+BUILD = Path(__file__).parent.parent / "build"
 
 Array = NDArray[Any]
 Feeds = dict[str, Array]
@@ -52,13 +53,12 @@ def load_openvino(model: Path, threads: int) -> Inference:
     return lambda feeds: infer(feeds, share_inputs=True, share_outputs=True).values()
 
 
-def hold_highway_to_avx2() -> None:
-    """Calls hwy::DisableTargets with the bits below HWY_AVX2, which stand for the wider instruction sets."""
-    ctypes.CDLL(ctypes.util.find_library("hwy"))["_ZN3hwy14DisableTargetsEl"](ctypes.c_int64((1 << 9) - 1))
-
-
-def hold_onednn_to_avx2() -> None:
-    os.environ["ONEDNN_MAX_CPU_ISA"] = "AVX2"
+def hold_to_avx2() -> None:
+    """Hides the wider instruction sets from every engine that this process has yet to load."""
+    hide = ctypes.CDLL(BUILD / "lib/libhide_avx512.so").HideAvx512
+    hide.restype = ctypes.c_bool
+    if not hide():
+        raise OSError("this machine cannot trap CPUID: /proc/cpuinfo has no cpuid_fault")
 
 
 @dataclass(frozen=True)
@@ -66,14 +66,12 @@ class Engine:
     name: str
     package: str
     load: Callable[[Path, int], Inference]
-    # To be called before `load`. None if the engine has no such setting.
-    hold_to_avx2: Callable[[], None] | None
 
     def version(self) -> str:
         return metadata.version(self.package)
 
 
-OURS = Engine("caffe2_lite", "caffe2_lite", load_caffe2_lite, hold_highway_to_avx2)
-ONNX_RUNTIME = Engine("ONNX Runtime", "onnxruntime", load_onnx_runtime, None)
-OPENVINO = Engine("OpenVINO", "openvino", load_openvino, hold_onednn_to_avx2)
+OURS = Engine("caffe2_lite", "caffe2_lite", load_caffe2_lite)
+ONNX_RUNTIME = Engine("ONNX Runtime", "onnxruntime", load_onnx_runtime)
+OPENVINO = Engine("OpenVINO", "openvino", load_openvino)
 PEERS = {peer.package: peer for peer in (ONNX_RUNTIME, OPENVINO)}

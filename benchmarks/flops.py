@@ -5,7 +5,6 @@ from pathlib import Path
 
 import onnx
 
-import caffe2_lite
 from engines import Feeds
 
 PRODUCTS = {"Conv", "ConvTranspose", "MatMul", "Gemm", "RNN", "GRU", "LSTM"}
@@ -27,6 +26,8 @@ def multiply_adds(node: onnx.NodeProto, shapes: Shapes) -> int:
 
 
 def count_flops(model: Path, feeds: Feeds) -> int:
+    import caffe2_lite  # Not at the top, since the other engines' processes import this module too.
+
     products = [node for node in onnx.load(model, load_external_data=False).graph.node if node.op_type in PRODUCTS]
     names = sorted({name for node in products for name in (*node.input[:3], node.output[0]) if name})
     blobs = caffe2_lite.Predictor(model, threads=1).run(feeds, fetch=names) if names else {}

@@ -12,17 +12,15 @@ from pathlib import Path
 import numpy as np
 
 from case_files import read_arrays
-from engines import OURS, PEERS, Engine
+from engines import BUILD, OURS, PEERS, Engine, hold_to_avx2
 from flops import count_flops
 from report import Race, Result, draw_chart, replace_section, table
 from turns import Work, racers, take_turns
 
-FMA_PEAK = Path(__file__).parent.parent / "build/bin/fma_peak"
-
 
 def set_up(engine: Engine, case: Path, threads: int, options: argparse.Namespace) -> Work:
-    if options.avx2 and engine.hold_to_avx2 is not None:
-        engine.hold_to_avx2()
+    if options.avx2:
+        hold_to_avx2()
     infer = engine.load(case / "model.onnx", threads)
     feeds = {name: array.copy() for name, array in read_arrays(case, 0, "input").items()}  # Writable, so shareable.
     for actual, expected in zip(infer(feeds), read_arrays(case, 0, "output").values(), strict=True):
@@ -33,7 +31,7 @@ def set_up(engine: Engine, case: Path, threads: int, options: argparse.Namespace
 
 
 def fma_peak(threads: int, avx2: bool) -> float:
-    return float(subprocess.check_output([FMA_PEAK, str(threads), *(["avx2"] if avx2 else [])]))
+    return float(subprocess.check_output([BUILD / "bin/fma_peak", str(threads), *(["avx2"] if avx2 else [])]))
 
 
 def race(case: Path, peers: list[Engine], threads: int, options: argparse.Namespace) -> Result:
@@ -50,7 +48,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--peers", default=",".join(PEERS), help="default: %(default)s")
     parser.add_argument("--rounds", type=int, default=11)
     parser.add_argument("--max-error", type=float, default=1e-4, help="relative to the largest expected element")
-    parser.add_argument("--avx2", action="store_true", help="race only the peers that can be held to AVX2, as we are")
+    parser.add_argument("--avx2", action="store_true", help="hold every engine to AVX2")
     parser.add_argument("--page", type=Path, help="a Markdown file whose marked section the tables replace")
     parser.add_argument("--section", default="race", help="the name in that section's <!-- begin NAME --> mark")
     parser.add_argument("--chart", type=Path, help="where to draw the ratios, as SVG")
@@ -59,7 +57,7 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> None:
     options = parse_arguments()
-    peers = [PEERS[name] for name in options.peers.split(",") if not options.avx2 or PEERS[name].hold_to_avx2]
+    peers = [PEERS[name] for name in options.peers.split(",")]
     races = []
     for threads in map(int, options.threads.split(",")):
         races.append(Race(threads, peers, [race(case, peers, threads, options) for case in options.cases]))

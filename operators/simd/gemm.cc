@@ -43,6 +43,7 @@ struct Tile {
   std::span<const int64_t> runs;
   int64_t run_length;
   const float* b;
+  int64_t panel_stride;  // For a tile that is several panels wide.
   const char* prefetch;  // The part of b that is needed next, and the bytes by which to advance for each row of b.
   int64_t prefetch_step;
   const float* bias;    // May be null.
@@ -57,7 +58,7 @@ template <int kRows, int kVectors>
 HWY_INLINE void PrefetchTile(const float* c, int64_t stride) {
 #pragma GCC unroll 8
   for (int64_t i = 0, row = 0; i < kRows; ++i, row = Opaque(row + stride)) {
-#pragma GCC unroll 4
+#pragma GCC unroll 8
     for (int j = 0; j < kVectors * kLanes; j += kCacheLine / sizeof(float)) __builtin_prefetch(c + row + j);
   }
 }
@@ -75,7 +76,7 @@ HWY_INLINE void StoreTile(const Tile& tile, Vec (&sums)[kRows][kVectors], Last l
       const int64_t at = row + j * kLanes;
       lanes.Store(Clip(addend != nullptr ? sums[i][j] + lanes.Load(addend + at) : sums[i][j], low, high), c + at);
     };
-#pragma GCC unroll 4
+#pragma GCC unroll 8
     for (int j = 0; j < kVectors - 1; ++j) store(j, Whole());
     store(kVectors - 1, last);
   }
@@ -86,7 +87,7 @@ HWY_FLATTEN void MultiplyTile(const Tile& tile) {
   if (tile.addend != nullptr) PrefetchTile<kRows, kVectors>(tile.addend, tile.c_stride);
 
   Vec sums[kRows][kVectors];
-#pragma GCC unroll 4
+#pragma GCC unroll 8
   for (int j = 0; j < kVectors; ++j) {
     const float* bias = tile.bias;
     const Vec start = bias == nullptr    ? Splat(0)
@@ -99,17 +100,25 @@ HWY_FLATTEN void MultiplyTile(const Tile& tile) {
   const float* b = tile.b;
   const char* prefetch = tile.prefetch;
   const int64_t prefetch_step = tile.prefetch_step;
+  const int64_t panel_stride = tile.panel_stride;
+  constexpr int kRowVectors = std::min(kVectors, kTileVectors);
   for (const int64_t run : tile.runs) {
-    for (int64_t k = run, end = run + tile.run_length; k != end; ++k, b += kVectors * kLanes) {
+    // With few multiplications in each step, counting the steps costs 2% of a large product and 10% of a shallow one.
+#if HWY_TARGET == HWY_AVX2
+#pragma GCC unroll 4
+#endif
+    for (int64_t k = run, end = run + tile.run_length; k != end; ++k, b += kRowVectors * kLanes) {
       __builtin_prefetch(prefetch, 0, 2);
       prefetch += prefetch_step;
       Vec row[kVectors];
-#pragma GCC unroll 4
-      for (int j = 0; j < kVectors; ++j) row[j] = hn::Load(Tag(), b + j * kLanes);
+#pragma GCC unroll 8
+      for (int j = 0; j < kVectors; ++j) {
+        row[j] = hn::Load(Tag(), b + j / kRowVectors * panel_stride + j % kRowVectors * kLanes);
+      }
 #pragma GCC unroll 8
       for (int i = 0; i < kRows; ++i) {
         const Vec factor = Splat(tile.a[i][k]);
-#pragma GCC unroll 4
+#pragma GCC unroll 8
         for (int j = 0; j < kVectors; ++j) sums[i][j] = hn::MulAdd(factor, row[j], sums[i][j]);
       }
     }
@@ -133,6 +142,14 @@ constexpr auto TileKernels(std::integer_sequence<int, kIndices...> /*indices*/) 
 }
 constexpr auto kTileKernels = TileKernels(std::make_integer_sequence<int, kTileVectors * kNarrowTileRows>());
 
+// A tile of one row is several panels wide, unless its loads alone keep the L2 cache busy.
+constexpr int kOneRowVectors = kLanes * sizeof(float) < kCacheLine ? 8 : kTileVectors;
+
+auto KernelFor(int64_t rows, int64_t vectors) {
+  return vectors > kTileVectors ? &MultiplyTile<1, kOneRowVectors>
+                                : kTileKernels[(vectors - 1) * kNarrowTileRows + rows - 1];
+}
+
 // A stretch of the sum: some whole runs, or part of one.
 struct Stretch {
   std::span<const int64_t> runs;
@@ -142,10 +159,9 @@ struct Stretch {
   bool is_last;
 };
 
-// Rows [begin, end) of a times one stretch of the panel that begins at column `col` and whose stretch is at `b`.
-void MultiplyStretch(const Gemm& gemm, int64_t begin, int64_t end, int64_t col, const float* b,
+// Rows [begin, end) of a times one stretch of the `cols` columns from `col` on, which is at `b`.
+void MultiplyStretch(const Gemm& gemm, int64_t begin, int64_t end, int64_t col, int64_t cols, const float* b,
                      const Stretch& stretch) {
-  const int64_t cols = std::min<int64_t>(kPanelCols, gemm.b.cols - col);
   const int64_t vectors = CeilDiv(cols, kLanes);
   const int64_t tiles = vectors == 1 ? CeilDiv(end - begin, kNarrowTileRows) : CeilDiv(end - begin, kTileRows);
   const Activation activation = stretch.is_last ? gemm.epilogue.activation : Activation();
@@ -161,6 +177,7 @@ void MultiplyStretch(const Gemm& gemm, int64_t begin, int64_t end, int64_t col, 
                .runs = stretch.runs,
                .run_length = stretch.length,
                .b = b,
+               .panel_stride = kPanelCols * gemm.b.rows,
                .prefetch = reinterpret_cast<const char*>(tiles > 1 ? next : b),
                .prefetch_step = tiles > 1 ? std::min<int64_t>(kCacheLine, CeilDiv(row_bytes, tiles)) : 0,
                .bias = stretch.is_first && gemm.epilogue.bias != nullptr ? gemm.epilogue.bias + col : nullptr,
@@ -182,7 +199,7 @@ void MultiplyStretch(const Gemm& gemm, int64_t begin, int64_t end, int64_t col, 
     const int64_t at = row * gemm.c_stride + col;
     tile.addend = addend != nullptr ? addend + at : nullptr;
     tile.c = gemm.c + at;
-    kTileKernels[(vectors - 1) * kNarrowTileRows + rows - 1](tile);
+    KernelFor(rows, vectors)(tile);
     tile.prefetch += depth * tile.prefetch_step;
     row += rows;
     if (!activation.only_clips() && (row == end || (row - activated) * vectors >= kActivatedVectors)) {
@@ -193,12 +210,12 @@ void MultiplyStretch(const Gemm& gemm, int64_t begin, int64_t end, int64_t col, 
   }
 }
 
-void MultiplyPanel(const Gemm& gemm, int64_t begin, int64_t end, int64_t panel) {
-  const int64_t col = panel * kPanelCols;
-  const int64_t width = std::min<int64_t>(kPanelCols, RoundUp(gemm.b.cols - col, kLanes));
+// The columns are one panel, or for one row kOneRowVectors whole vectors.
+void MultiplyColumns(const Gemm& gemm, int64_t begin, int64_t end, int64_t col, int64_t cols) {
+  const int64_t width = std::min<int64_t>(kPanelCols, RoundUp(cols, kLanes));
   const float* b = gemm.b.data + col * gemm.b.rows;
   if (gemm.b.rows <= kMaxDepth) {
-    return MultiplyStretch(gemm, begin, end, col, b,
+    return MultiplyStretch(gemm, begin, end, col, cols, b,
                            {gemm.a.runs, 0, gemm.b.rows / std::ssize(gemm.a.runs), true, true});
   }
   const auto even_step = [](int64_t total, int64_t most) { return CeilDiv(total, CeilDiv(total, most)); };
@@ -211,9 +228,23 @@ void MultiplyPanel(const Gemm& gemm, int64_t begin, int64_t end, int64_t panel) 
     for (int64_t k = 0; k < run_length; k += length_step) {
       const int64_t length = std::min(length_step, run_length - k);
       const bool is_last = run + count == runs && k + length == run_length;
-      MultiplyStretch(gemm, begin, end, col, b, {gemm.a.runs.subspan(run, count), k, length, run + k == 0, is_last});
+      MultiplyStretch(gemm, begin, end, col, cols, b,
+                      {gemm.a.runs.subspan(run, count), k, length, run + k == 0, is_last});
       b += count * length * width;
     }
+  }
+}
+
+// Columns [first, last), which begin with a panel.
+void MultiplyBlock(const Gemm& gemm, int64_t begin, int64_t end, int64_t first, int64_t last) {
+  const int64_t wide = end - begin == 1 ? kOneRowVectors * kLanes : kPanelCols;
+  const int64_t wide_steps = (last - first) / wide;
+  const int64_t rest = first + wide_steps * wide;
+  const int64_t steps = wide_steps + CeilDiv(last - rest, kPanelCols);
+  for (int64_t i = 0; i < steps; ++i) {
+    const int64_t step = gemm.backwards ? steps - 1 - i : i;
+    const int64_t col = step < wide_steps ? first + step * wide : rest + (step - wide_steps) * kPanelCols;
+    MultiplyColumns(gemm, begin, end, col, step < wide_steps ? wide : std::min<int64_t>(kPanelCols, last - col));
   }
 }
 
@@ -251,9 +282,8 @@ void Multiply(const Gemm& gemm, int threads) {
     const int64_t col_block = task / row_blocks;
     const int64_t begin = row_tiles * row_block / row_blocks * kTileRows;
     const int64_t end = std::min(rows, row_tiles * (row_block + 1) / row_blocks * kTileRows);
-    const int64_t first = panels * col_block / col_blocks;
-    const int64_t count = panels * (col_block + 1) / col_blocks - first;
-    for (int64_t i = 0; i < count; ++i) MultiplyPanel(gemm, begin, end, first + (gemm.backwards ? count - 1 - i : i));
+    MultiplyBlock(gemm, begin, end, panels * col_block / col_blocks * kPanelCols,
+                  std::min(gemm.b.cols, panels * (col_block + 1) / col_blocks * kPanelCols));
   });
 }
 

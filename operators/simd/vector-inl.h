@@ -51,7 +51,9 @@ struct Whole {
 // Touches only the first `count` lanes' memory. The other lanes load as zero.
 struct Part {
   HWY_INLINE Vec Load(const float* from) const {
-#if HWY_MEM_OPS_MIGHT_FAULT
+#if HWY_TARGET == HWY_AVX2
+    return Vec{_mm256_maskload_ps(from, Mask())};
+#elif HWY_MEM_OPS_MIGHT_FAULT
     float lanes[kLanes] = {};
     hn::SafeCopyN(count, Tag(), from, lanes);
     return Whole::Load(lanes);
@@ -60,7 +62,9 @@ struct Part {
 #endif
   }
   HWY_INLINE void Store(Vec v, float* to) const {
-#if HWY_MEM_OPS_MIGHT_FAULT
+#if HWY_TARGET == HWY_AVX2
+    _mm256_maskstore_ps(to, Mask(), v.raw);
+#elif HWY_MEM_OPS_MIGHT_FAULT
     float lanes[kLanes];
     Whole::Store(v, lanes);
     hn::SafeCopyN(count, Tag(), lanes, to);
@@ -70,6 +74,10 @@ struct Part {
   }
   // `v`, with `rest` in the other lanes.
   HWY_INLINE Vec Fill(Vec v, Vec rest) const { return hn::IfThenElse(hn::FirstN(Tag(), count), v, rest); }
+#if HWY_TARGET == HWY_AVX2
+  // Highway would call memcpy here, and so make a kernel spill all its registers.
+  HWY_INLINE __m256i Mask() const { return _mm256_castps_si256(hn::FirstN(Tag(), count).raw); }
+#endif
 
   int64_t count;
 };

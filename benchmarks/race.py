@@ -14,7 +14,7 @@ import numpy as np
 from case_files import read_arrays
 from engines import BUILD, OURS, PEERS, Engine, hold_to_avx2
 from flops import count_flops
-from report import Race, Result, draw_chart, replace_section, table
+from report import Race, Result, brief_table, draw_chart, replace_section, table
 from turns import Work, racers, take_turns
 
 
@@ -50,7 +50,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--max-error", type=float, default=1e-4, help="relative to the largest expected element")
     parser.add_argument("--avx2", action="store_true", help="hold every engine to AVX2")
     parser.add_argument("--page", type=Path, help="a Markdown file whose marked section the tables replace")
-    parser.add_argument("--section", default="race", help="the name in that section's <!-- begin NAME --> mark")
+    parser.add_argument("--section", default="main", help="the name in that section's <!-- begin NAME --> mark")
+    parser.add_argument("--brief", action="store_true", help="give that section only our times and the ratios")
     parser.add_argument("--chart", type=Path, help="where to draw the ratios, as SVG")
     return parser.parse_args()
 
@@ -63,7 +64,9 @@ def main() -> None:
         races.append(Race(threads, peers, [race(case, peers, threads, options) for case in options.cases]))
         print(table(races[-1]), flush=True)
     if options.page:
-        replace_section(options.page, options.section, "\n".join(map(table, races)))
+        replace_section(
+            options.page, options.section, brief_table(races) if options.brief else "\n".join(map(table, races))
+        )
     if options.chart:
         draw_chart(races, options.chart)
 

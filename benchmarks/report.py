@@ -5,6 +5,7 @@ import re
 import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from engines import OURS, Engine
@@ -68,6 +69,17 @@ def table(race: Race) -> str:
     return f"**{race.title()}** of {processor()}, with an FMA peak of {peak / 1e9:.0f} GFLOP/s\n\n" + markdown(
         ["model", *engines, "ratio", "share of the peak"], [*map(row, race.results), mean]
     )
+
+
+def brief_table(races: Sequence[Race]) -> str:
+    """Only our time and the ratio, at each thread count."""
+
+    def row(results: Sequence[Result]) -> list[str]:
+        pairs = [(duration(statistics.median(result.ours)), f"{result.ratio():.2f}") for result in results]
+        return [results[0].model, *chain.from_iterable(pairs)]
+
+    header = ["model", *chain.from_iterable((f"ours, {race.title()}", "ratio") for race in races)]
+    return markdown(header, map(row, zip(*(race.results for race in races), strict=True)))
 
 
 def replace_section(page: Path, name: str, text: str) -> None:

@@ -55,7 +55,7 @@ def load_openvino(model: Path, threads: int) -> Inference:
 
 def hold_to_avx2() -> None:
     """Hides the wider instruction sets from every engine that this process has yet to load."""
-    hide = ctypes.CDLL(BUILD / "lib/libhide_avx512.so").HideAvx512
+    hide = ctypes.CDLL(str(BUILD / "lib/libhide_avx512.so")).HideAvx512
     hide.restype = ctypes.c_bool
     if not hide():
         raise OSError("this machine cannot trap CPUID: /proc/cpuinfo has no cpuid_fault")

@@ -4,7 +4,6 @@ Each lands as OUT/NAME/model.onnx with test_data_set_0/, which `c2l test` and `c
 Needs requirements/models.txt.
 """
 
-import argparse
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -14,7 +13,7 @@ import torchvision.models as vision
 from torch import Tensor, nn
 from transformers import BertConfig, BertModel
 
-from case_files import write_data_set
+from case_files import export_named, write_data_set
 
 # A model, and the inputs to run it on.
 Example = tuple[nn.Module, tuple[Tensor, ...]]
@@ -148,19 +147,6 @@ def build(name: str) -> Example:
 
 def export(name: str, case: Path) -> None:
     export_case(*build(name), case)
-
-
-def export_named(description: str, suite: list[str], export_one: Callable[[str, Path], None]) -> None:
-    """The command line of a script that exports models."""
-    parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("out", type=Path, metavar="OUT")
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"by default all of {', '.join(suite)}")
-    arguments = parser.parse_args()
-    if unknown := set(arguments.names) - set(suite):
-        parser.error(f"there is no model named {', '.join(sorted(unknown))}")
-    for name in arguments.names or suite:
-        export_one(name, arguments.out / name)
-        print(name, flush=True)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Writes and reads the layout of ONNX's backend tests, which `c2l test` takes."""
 
-from collections.abc import Mapping
+import argparse
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -28,3 +29,16 @@ def read_arrays(case: Path, number: int, role: str) -> dict[str, NDArray[Any]]:
     folder = case / f"test_data_set_{number}"
     tensors = [onnx.load_tensor(folder / f"{role}_{index}.pb") for index, _ in enumerate(folder.glob(f"{role}_*.pb"))]
     return {tensor.name: numpy_helper.to_array(tensor) for tensor in tensors}
+
+
+def export_named(description: str | None, suite: list[str], export_one: Callable[[str, Path], None]) -> None:
+    """The command line of a script that exports models."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("out", type=Path, metavar="OUT")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"by default all of {', '.join(suite)}")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.names) - set(suite):
+        parser.error(f"there is no model named {', '.join(sorted(unknown))}")
+    for name in arguments.names or suite:
+        export_one(name, arguments.out / name)
+        print(name, flush=True)

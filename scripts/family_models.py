@@ -11,7 +11,8 @@ import torchvision.models as vision
 from torch import Tensor, nn
 from torch.nn import functional
 
-from bench_models import Example, calibrated, export_case, export_named
+from bench_models import Example, calibrated, export_case
+from case_files import export_named
 
 
 def layer(inputs: int, outputs: int, kernel: int = 1, stride: int = 1, dilation: int = 1, groups: int = 1) -> nn.Module:

@@ -3,7 +3,6 @@
 The expected outputs are those of ONNX Runtime with its optimisations off, which evaluates the graph as it is written.
 """
 
-import argparse
 import os
 import shutil
 import tempfile
@@ -20,7 +19,7 @@ from onnxruntime import quantization
 from onnxruntime.quantization import QuantType
 
 import bench_models
-from case_files import Arrays, read_arrays, write_data_set
+from case_files import Arrays, export_named, read_arrays, write_data_set
 from real_models import embeddings
 from real_models.sources import hub_file
 
@@ -72,20 +71,11 @@ def evaluate_as_written(model: onnx.ModelProto, feeds: Arrays) -> Arrays:
     return {info.name: array for info, array in zip(session.get_outputs(), session.run(None, feeds), strict=True)}
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("out", type=Path, metavar="OUT")
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"by default all of {', '.join(SUITE)}")
-    arguments = parser.parse_args()
-    if unknown := set(arguments.names) - set(SUITE):
-        parser.error(f"there is no model named {', '.join(sorted(unknown))}")
-    for name in arguments.names or SUITE:
-        case = arguments.out / name
-        case.mkdir(parents=True, exist_ok=True)
-        feeds = SUITE[name](case / "model.onnx")
-        write_data_set(case, 0, feeds, evaluate_as_written(onnx.load(case / "model.onnx"), feeds))
-        print(name, flush=True)
+def export(name: str, case: Path) -> None:
+    case.mkdir(parents=True, exist_ok=True)
+    feeds = SUITE[name](case / "model.onnx")
+    write_data_set(case, 0, feeds, evaluate_as_written(onnx.load(case / "model.onnx"), feeds))
 
 
 if __name__ == "__main__":
-    main()
+    export_named(__doc__, list(SUITE), export)

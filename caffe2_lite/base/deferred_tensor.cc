@@ -68,6 +68,11 @@ const std::byte* StoredBytes(const Tensor& tensor) {
   return deferred != nullptr ? deferred->stored : nullptr;
 }
 
+const ElementReader* ReaderOf(const Tensor& tensor) {
+  const Deferred* deferred = TensorAccess::DeferredOf(tensor);
+  return deferred != nullptr ? &deferred->read : nullptr;
+}
+
 Tensor Transient(const Tensor& tensor) { return TensorAccess::DeferredOf(tensor) != nullptr ? tensor.Clone() : tensor; }
 
 const void* IdentityOf(const Tensor& tensor) { return TensorAccess::PointerOf(tensor); }

@@ -26,6 +26,9 @@ void ReadElements(const Tensor& tensor, int64_t first, int64_t count, void* to);
 // The bytes of a deferred tensor, if they lie anywhere. They may be misaligned. Null for any other tensor.
 const std::byte* StoredBytes(const Tensor& tensor);
 
+// What a deferred tensor was made with. Null for any other tensor.
+const ElementReader* ReaderOf(const Tensor& tensor);
+
 // The same elements in memory, which the original does not keep if it is deferred.
 Tensor Transient(const Tensor& tensor);
 

@@ -14,6 +14,8 @@ namespace {
 
 // A larger factor could make a weight overflow where the layer's output times the factor does not.
 constexpr double kMaxScale = 1e18;
+// More than any model has in a row. Each reads the weights through the one before, so this bounds a recursion.
+constexpr int kMaxScalings = 16;
 
 // Empty unless the value is a constant float32.
 std::vector<double> FloatsOf(const Value& value) {
@@ -43,6 +45,13 @@ struct ScaledReader {
   int64_t outputs;
   int64_t rest;
 };
+
+// The number of scales that have been folded into these weights.
+int ScalingsOf(const Tensor& w) {
+  const ElementReader* reader = ReaderOf(w);
+  const ScaledReader* scaled = reader != nullptr ? reader->target<ScaledReader>() : nullptr;
+  return scaled != nullptr ? 1 + ScalingsOf(scaled->w) : 0;
+}
 
 // A Conv, ConvTranspose, FC or FCTransposed whose weights and bias are constant and agree with each other.
 class Layer {
@@ -86,6 +95,7 @@ class Layer {
                        const std::vector<double>& shift) const {
     const auto is_moderate = [](double value) { return std::abs(value) <= kMaxScale; };
     if (!std::ranges::all_of(scale, is_moderate)) return Declined("the scale is huge or not finite");
+    if (ScalingsOf(*node_.input(1).tensor()) == kMaxScalings) return Declined("the weights have been scaled too often");
     std::vector<double> bias = node_.inputs[2] != nullptr ? FloatsOf(node_.input(2)) : std::vector<double>(channels());
     for (int64_t c = 0; c < channels(); ++c) bias[c] = bias[c] * scale[c] + shift[c];
     const bool keeps_weights = std::ranges::count(scale, 1) == channels();

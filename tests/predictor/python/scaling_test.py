@@ -1,6 +1,7 @@
 """Loading and running take time in proportion to the size of the graph, whatever its form."""
 
 import functools
+import itertools
 import time
 from collections.abc import Callable
 
@@ -26,8 +27,12 @@ def graph_of(nodes: list[onnx.NodeProto], outputs: list[str], **weights: np.ndar
     )
 
 
+def model_of(graph: onnx.GraphProto) -> bytes:
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)], ir_version=10).SerializeToString()
+
+
 def seconds_for(graph: onnx.GraphProto) -> float:
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)], ir_version=10).SerializeToString()
+    model = model_of(graph)
     start = time.process_time()
     Predictor(model, threads=1).run({"x": X})
     return time.process_time() - start
@@ -63,3 +68,11 @@ def many_values_between_plans() -> onnx.GraphProto:
 )
 def test_costs_no_more_than_a_few_chains(make: Callable[[], onnx.GraphProto], chains: int) -> None:
     assert seconds_for(make()) < chains * seconds_for_a_chain()
+
+
+def test_a_long_chain_of_factors_after_a_layer_does_not_overflow_the_stack() -> None:
+    names = [f"v{i}" for i in range(100_000)]
+    nodes = [helper.make_node("MatMul", ["x", "w"], names[:1])]
+    nodes += [helper.make_node("Mul", [a, "factor"], [b]) for a, b in itertools.pairwise(names)]
+    graph = graph_of(nodes, names[-1:], w=np.array([[2, 3]], np.float32), factor=np.array(-1, np.float32))
+    assert Predictor(model_of(graph)).run({"x": X})[names[-1]].tolist() == [-2, -3]

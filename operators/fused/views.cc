@@ -51,7 +51,7 @@ class ViewLayout final : public Operator {
         const Tensor& scalar = ctx.Value(1);
         if (scalar.size() != 1 || scalar.dtype() != DType::kFloat32) return {};
         factor = kind_ == ViewKind::kMul ? factor * *scalar.data<float>() : factor / *scalar.data<float>();
-        return x;
+        return IsModerateFactor(factor) ? std::optional(x) : std::nullopt;
       }
       case ViewKind::kEnd: break;
     }

@@ -6,6 +6,7 @@
 // view.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 
 #include "caffe2_lite/operator/operator.h"
@@ -30,5 +31,8 @@ struct ResolvedView {
   float factor = 1;     // The product of the scalars that the chain multiplies by.
   bool failed = false;  // The layout is then that of the view's own, dense output.
 };
+
+// Factors are multiplied together only while this holds. A few such products can neither overflow nor vanish.
+inline bool IsModerateFactor(float factor) { return std::abs(factor) >= 1e-9F && std::abs(factor) <= 1e9F; }
 
 }  // namespace caffe2_lite

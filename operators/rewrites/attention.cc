@@ -45,7 +45,7 @@ std::optional<Scores> AsScores(const Value& value, const Node& reader, int steps
   if (node->type() == "BatchMatMul") return Scores{node};
   if (const std::optional<WithScalar> scaled = AsScaling(*node)) {
     const std::optional<Scores> scores = AsScores(*scaled->operand, *node, steps - 1);
-    if (!scores || !scores->masks.empty()) return {};
+    if (!scores || !scores->masks.empty() || !IsModerateFactor(scores->scale * scaled->scalar)) return {};
     return Scores{scores->product, scores->scale * scaled->scalar};
   }
   for (int input = 0; input < std::ssize(node->inputs); ++input) {
@@ -94,7 +94,7 @@ void SetOperand(Graph& graph, const Node& before, NodeSpec& fused, int index, Va
   for (int steps = 0; steps < kMaxSteps && source->producer != nullptr; ++steps) {
     const Node& node = *source->producer;
     const std::optional<WithScalar> scaled = takes_factor ? AsScaling(node) : std::nullopt;
-    if (scaled) {
+    if (scaled && IsModerateFactor(scale * scaled->scalar)) {
       scale *= scaled->scalar;
       source = scaled->operand;
     } else if (node.type() == "Transpose" && PermOf(node).size() == perm.size()) {

@@ -34,6 +34,25 @@ def test_a_huge_scale_does_not_overflow_the_weights() -> None:
     np.testing.assert_allclose(load(graph).run({"x": np.array([[1e-5, 0]], np.float32)})["y"], [[1e34]], rtol=1e-6)
 
 
+@pytest.mark.parametrize("factor", [1e-25, 1e20])
+@pytest.mark.parametrize(
+    "scores",
+    [
+        "q = Mul(x, f) t = Transpose(x) k = Mul(t, f) s = MatMul(q, k)",
+        "u = Mul(x, f) q = Expand(u, size) t = Transpose(q) s = MatMul(q, t)",
+    ],
+)
+def test_the_factors_of_an_attention_are_not_multiplied_out_of_range(scores: str, factor: float) -> None:
+    graph = f"""g (float[2,2] x, float[2,2] v) => (float[2,2] y) <float f = {{{factor}}}, int64[2] size = {{2, 2}}> {{
+      {scores}
+      w = Softmax(s)
+      y = MatMul(w, v)
+    }}"""
+    identity = np.eye(2, dtype=np.float32)
+    y = load(graph).run({"x": identity / np.float32(factor), "v": identity})["y"]
+    np.testing.assert_allclose(y, np.exp(identity) / (1 + np.e), rtol=1e-5)
+
+
 @pytest.mark.parametrize("optimize", [False, True])
 def test_an_empty_batch_of_huge_images_needs_no_memory(optimize: bool) -> None:
     predictor = load("g (float[] x, float[] w) => (float[] y) { y = Conv(x, w) }", optimize=optimize)

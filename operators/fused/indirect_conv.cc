@@ -77,17 +77,19 @@ const float* IndirectConv::PaddedInput(const RunContext& run) const {
   const int64_t channels = shape_.input.channels;
   const int64_t length = PaddedSize(axis) * channels;
   float* const padded = run.Scratch<float>(scratch_);
-  ParallelForRanges(run.threads, std::ssize(padded_lines_), kGrainFloats / (length + 1) + 1,
-                    [&](int64_t begin, int64_t end) {
-                      for (int64_t line = begin; line < end; ++line) {
-                        float* to = padded + line * length;
-                        if (padded_lines_[line] >= 0) {
-                          to = std::fill_n(to, axis.pad_begin * channels, 0.F);
-                          to = std::copy_n(run.In<float>(0) + padded_lines_[line], axis.input * channels, to);
-                        }
-                        std::fill(to, padded + (line + 1) * length, 0.F);
-                      }
-                    });
+  // Threads may share a line, since a signal has just one.
+  ParallelForRanges(run.threads, std::ssize(padded_lines_) * length, kGrainFloats, [&](int64_t begin, int64_t end) {
+    for (int64_t line = begin / length; line * length < end; ++line) {
+      const int64_t first = std::max(begin, line * length);
+      const int64_t last = std::min(end, (line + 1) * length);
+      const int64_t origin = line * length + axis.pad_begin * channels;
+      const int64_t from = std::clamp(origin, first, last);
+      const int64_t to = padded_lines_[line] < 0 ? from : std::clamp(origin + axis.input * channels, first, last);
+      std::fill(padded + first, padded + from, 0.F);
+      if (to > from) std::copy_n(run.In<float>(0) + padded_lines_[line] + (from - origin), to - from, padded + from);
+      std::fill(padded + to, padded + last, 0.F);
+    }
+  });
   return padded;
 }
 

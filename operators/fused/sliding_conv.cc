@@ -74,17 +74,19 @@ void SlidingConv::operator()(const RunContext& run, const simd::Epilogue& epilog
   const int64_t lines = std::ssize(lines_);
   const int64_t line_floats = shape_.window.axes.back().output * channels;
   const int64_t image_floats = shape_.window.Count(&WindowAxis::input) * channels;
-  const int64_t chunks = CeilDiv(channels, kChunkChannels);
   const int64_t bands = CeilDiv(lines, band_lines_);
+  const int64_t chunk = std::min(
+      kChunkChannels, RoundUp(CeilDiv(channels, CeilDiv(run.threads, shape_.input.batch * bands)), kChannelBlock));
+  const int64_t chunks = CeilDiv(channels, chunk);
   const double work = static_cast<double>(shape_.input.batch * lines * line_floats) *
                       static_cast<double>(weights_.shape()[1]) / kChannelBlock;
   const auto workers = static_cast<int>(std::clamp<double>(work / kMinTaskWork, 1, run.threads));
   ParallelFor(workers, shape_.input.batch * bands * chunks, [&](int64_t task, int) {
     const int64_t image = task / chunks / bands;
     const int64_t line = task / chunks % bands * band_lines_;
-    const int64_t c = task % chunks * kChunkChannels;
+    const int64_t c = task % chunks * chunk;
     const int64_t at = (image * lines + line) * line_floats + c;
-    Compute({line, std::min(lines, line + band_lines_)}, {c, std::min(channels, c + kChunkChannels)},
+    Compute({line, std::min(lines, line + band_lines_)}, {c, std::min(channels, c + chunk)},
             {run.In<float>(0) + image * image_floats + c, channels}, epilogue.At(c, at), y + at);
   });
 }

@@ -66,6 +66,9 @@ TEST(ChannelsLastConv, AgreesOnRandomWindows) {
 TEST(ChannelsLastConv, AgreesOnLongSumsAndManyPixels) {
   ExpectConvTwinsAgree({1, 180, 5, 5}, {20, 180, 3, 3}, {{"pads", Shape{1, 1, 1, 1}}});
   ExpectConvTwinsAgree({1, 70, 7, 7}, {9, 70, 3, 3}, {{"dilations", Shape{2, 2}}});
+  ExpectConvTwinsAgree({1, 7, 9001}, {3, 7, 3}, {{"pads", Shape{2500, 1}}});
+  ExpectConvTwinsAgree({1, 3, 99, 130}, {5, 3, 3, 3}, {{"pads", Shape{1, 2, 3, 4}}});
+  ExpectConvTwinsAgree({1, 35, 1001}, {35, 1, 9}, {{"group", int64_t{35}}});
   ExpectConvTwinsAgree({2, 24, 40, 41}, {33, 24, 1, 1}, {});
   ExpectConvTwinsAgree({2, 12, 19, 21}, {15, 4, 1, 1}, {{"group", int64_t{3}}});
   ExpectConvTwinsAgree({2, 12, 19, 21}, {15, 4, 3, 2}, {{"group", int64_t{3}}});

@@ -43,7 +43,9 @@ ByteWindows::ByteWindows(PrepareContext& ctx, const Window& window, int64_t batc
   Shape tap_steps;
   for (size_t i = 0; i < window.axes.size(); ++i) {
     // A step that is never taken may be of any size.
-    const auto step = [&](int64_t size) { return std::min(size, padded_[i + 1]) * strides[i + 1] * format.element_size; };
+    const auto step = [&](int64_t size) {
+      return std::min(size, padded_[i + 1]) * strides[i + 1] * format.element_size;
+    };
     pixels.push_back(window.axes[i].output);
     pixel_steps.push_back(step(window.axes[i].stride));
     tap_steps.push_back(step(window.axes[i].dilation));
@@ -84,9 +86,11 @@ simd::ByteRows ByteWindows::Read(const RunContext& run, const uint8_t* x, uint8_
   const int64_t size = format_.element_size;
   if (padded_ != input_) {
     const int64_t length = padded_.end()[-2] * padded_.back();
-    ParallelForRanges(run.threads, NumElements(padded_) / length, CeilDiv(kGrain, length), [&](int64_t begin, int64_t end) {
-      for (int64_t line = begin; line < end; ++line) CopyLine(x, line, padding, copy + line * length * size);
-    });
+    ParallelForRanges(run.threads, NumElements(padded_) / length, CeilDiv(kGrain, length),
+                      [&](int64_t begin, int64_t end) {
+                        for (int64_t line = begin; line < end; ++line)
+                          CopyLine(x, line, padding, copy + line * length * size);
+                      });
   } else if (copies_) {
     ParallelForRanges(run.threads, NumElements(input_), kGrain, [&](int64_t begin, int64_t end) {
       simd::CopyUnsigned(x + begin, format_.is_signed, end - begin, size, copy + begin * size);

@@ -10,7 +10,8 @@
 namespace caffe2_lite {
 
 // The windows over channels-last images of int8 or uint8, as the rows that the integer kernels read. They lie in the
-// input if that will do, and otherwise in a copy that is unsigned, as wide as is asked, and padded so that all are alike.
+// input if that will do, and otherwise in a copy that is unsigned, as wide as is asked, and padded so that all are
+// alike.
 class ByteWindows {
  public:
   struct Format {

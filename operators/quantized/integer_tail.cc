@@ -80,7 +80,8 @@ Kernel IntegerTail::Prepare(PrepareContext& ctx, const Shape& shape, Product pro
   };
 }
 
-// The product stops at floats. They and Z are stretched to Y's shape, and the rest of the epilogue is a pass of its own.
+// The product stops at floats. They and Z are stretched to Y's shape, and the rest of the epilogue is a pass of its
+// own.
 Kernel IntegerTail::PrepareBroadcast(PrepareContext& ctx, const Shape& shape, Product product,
                                      EpilogueOfRun epilogue_of) {
   const TensorInfo& z = ctx.Input(kResidual);

@@ -197,8 +197,8 @@ class DynamicQuantizeLinear final : public Operator {
     ctx.SetOutput(0, DType::kUInt8, x.shape);
     ctx.SetOutput(kScale, DType::kFloat32, {});
     ctx.SetOutput(kZeroPoint, DType::kUInt8, {});
-    return [loop = ChunkLoop<float>(x, {}), quantize = Quantizer<float>(DType::kUInt8),
-            size = x.size(), tuned = ctx.tuned()](const RunContext& run) {
+    return [loop = ChunkLoop<float>(x, {}), quantize = Quantizer<float>(DType::kUInt8), size = x.size(),
+            tuned = ctx.tuned()](const RunContext& run) {
       const auto [low, high] = RangeWithZero(run.In<float>(kX), size, tuned, run.threads);
       const float scale = high == low ? 1 : (high - low) / 255;
       const float zero_point = std::nearbyint(std::fmin(std::fmax(-low / scale, 0.F), 255.F));

@@ -67,7 +67,8 @@ class UnfoldedConv {
     ParallelFor(workers_, count_, [&](int64_t i, int worker) {
       const uint8_t* x = run.In<uint8_t>(inputs_.x) + i * shape_.group_inputs() * plane_;
       if (columns_size_ > 0) x = Unfold(x, run.Scratch<uint8_t>(columns_at_) + worker * columns_size_);
-      product_(Filters(run, i % shape_.groups), {x, x_is_signed_, x_zero_point, false}, sums + i * product_.m * product_.n,
+      product_(Filters(run, i % shape_.groups), {x, x_is_signed_, x_zero_point, false},
+               sums + i * product_.m * product_.n,
                run.Scratch<std::byte>(scratch_at_) + worker * product_.ScratchBytes(), threads);
     });
   }

@@ -44,7 +44,8 @@ struct Layer {
   Value& Insert(Graph& graph, const Node& node) const {
     NodeSpec spec = {is_conv ? "IntegerConv" : "IntegerFC", inputs, args};
     const int w_rank = inputs[kW]->tensor()->rank();
-    if (is_conv) spec.inputs[kX] = &InsertTranspose(graph, node, *inputs[kX], InversePermutation(ToChannelsFirst(w_rank)));
+    if (is_conv)
+      spec.inputs[kX] = &InsertTranspose(graph, node, *inputs[kX], InversePermutation(ToChannelsFirst(w_rank)));
     Value& result = graph.Insert(node, std::move(spec));
     result.name = node.output().name;
     result.dtype = inputs[kWScale] != nullptr ? DType::kFloat32 : DType::kInt32;
@@ -57,9 +58,13 @@ struct Layer {
   std::vector<Value*> inputs = std::vector<Value*>(kOffsets + 1);
 };
 
-Layer LayerLike(const Node& node) { return node.type().find("Conv") != std::string::npos ? Layer::Conv(node) : Layer::FC(-1, true); }
+Layer LayerLike(const Node& node) {
+  return node.type().find("Conv") != std::string::npos ? Layer::Conv(node) : Layer::FC(-1, true);
+}
 
-RewriteResult DeclineMalformed() { return Declined("the weights and parameters are not constant, or are not per channel"); }
+RewriteResult DeclineMalformed() {
+  return Declined("the weights and parameters are not constant, or are not per channel");
+}
 
 // MatMulInteger and ConvInteger.
 RewriteResult FromIntegerOperator(Graph& graph, Node& node) {

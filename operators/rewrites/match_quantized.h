@@ -13,11 +13,12 @@ namespace caffe2_lite {
 // Whether `value` is a constant of one of these types, with one element or, as a vector, with `channels`.
 inline bool IsParameter(const Value& value, TypeSet types, int64_t channels = 1) {
   const Tensor* tensor = value.tensor();
-  return tensor != nullptr && types.Contains(value.dtype) && (tensor->size() == 1 || tensor->shape() == Shape{channels});
+  return tensor != nullptr && types.Contains(value.dtype) &&
+         (tensor->size() == 1 || tensor->shape() == Shape{channels});
 }
 
-// What a constant scale and zero point amount to, if they are those of a whole tensor of bytes. Without a zero point the
-// bytes are of type `dtype`. The scale must be positive, so that quantising keeps the order of numbers.
+// What a constant scale and zero point amount to, if they are those of a whole tensor of bytes. Without a zero point
+// the bytes are of type `dtype`. The scale must be positive, so that quantising keeps the order of numbers.
 inline std::optional<Quantization> PerTensor(const Value& scale, const Value* zero_point, DType dtype) {
   if (zero_point != nullptr) dtype = zero_point->dtype;
   if (!IsParameter(scale, {DType::kFloat32}) || !kByteTypes.Contains(dtype)) return {};

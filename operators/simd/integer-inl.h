@@ -64,7 +64,8 @@ HWY_INLINE void StoreBytes(Part lanes, Ints v, uint8_t* to) {
 
 #endif
 
-// The floats around this one are the integers. So adding it rounds, ties to even, and leaves the result in the low bits.
+// The floats around this one are the integers. So adding it rounds, ties to even, and leaves the result in the low
+// bits.
 constexpr float kRoundingShift = 0x1.8p23F;
 
 // A "step" is a byte less its zero point. This rounds and saturates floats that count steps.
@@ -96,7 +97,9 @@ class Dequantizer {
         scale_(Splat(from.scale)) {}
 
   // One exclusive or both flips the sign and converts.
-  HWY_INLINE Vec operator()(Ints bytes) const { return (hn::BitCast(Tag(), hn::Xor(bytes, pattern_)) - zero_) * scale_; }
+  HWY_INLINE Vec operator()(Ints bytes) const {
+    return (hn::BitCast(Tag(), hn::Xor(bytes, pattern_)) - zero_) * scale_;
+  }
 
  private:
   Ints pattern_;
@@ -118,8 +121,8 @@ HWY_INLINE Ints AddPairProducts(Ints sums, Ints a, Ints b) {
 #else
   const hn::Repartition<int16_t, Tag> halves;
   Ints rest = SplatInt(0);
-  const Ints first = hn::ReorderWidenMulAccumulate(IntTag(), hn::BitCast(halves, a), hn::BitCast(halves, b),
-                                                   SplatInt(0), rest);
+  const Ints first =
+      hn::ReorderWidenMulAccumulate(IntTag(), hn::BitCast(halves, a), hn::BitCast(halves, b), SplatInt(0), rest);
   return sums + hn::RearrangeToOddPlusEven(first, rest);
 #endif
 }

@@ -37,7 +37,8 @@ HWY_INLINE void SumTaps(const ByteRows& windows, int64_t pixel, int64_t channel,
       const Ints weight = hn::Load(IntTag(), tap);
       tap += tap_stride;
 #pragma GCC unroll 8
-      for (int i = 0; i < kPixels; ++i) sums[i] = AddPairProducts(sums[i], LoadBytes(Whole(), rows[i] + run + c), weight);
+      for (int i = 0; i < kPixels; ++i)
+        sums[i] = AddPairProducts(sums[i], LoadBytes(Whole(), rows[i] + run + c), weight);
     }
 #pragma GCC unroll 8
     for (int i = 0; i < kPixels; ++i) hn::Store(sums[i], IntTag(), to + i * SumBlock::kStride);
@@ -58,7 +59,8 @@ void DepthwiseOfBytes(const ByteRows& windows, int64_t begin, int64_t end, const
       const int64_t vectors = CeilDiv(channels, kLanes);
       int64_t i = 0;
       for (; i + kPixels <= pixels; i += kPixels) {
-        SumTaps<kPixels>(windows, first + i, channel, vectors, weights.weights, tap_stride, sums + i * SumBlock::kStride);
+        SumTaps<kPixels>(windows, first + i, channel, vectors, weights.weights, tap_stride,
+                         sums + i * SumBlock::kStride);
       }
       for (; i < pixels; ++i) {
         SumTaps<1>(windows, first + i, channel, vectors, weights.weights, tap_stride, sums + i * SumBlock::kStride);

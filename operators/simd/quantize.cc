@@ -18,7 +18,8 @@ HWY_FLATTEN void Quantize(const float* x, const Quantization& to, int64_t count,
 
 HWY_FLATTEN void Dequantize(const uint8_t* x, const Quantization& from, int64_t count, float* y) {
   const Dequantizer dequantize(from);
-  ForEachVector(count, [&](int64_t i, auto lanes) HWY_ATTR { lanes.Store(dequantize(LoadBytes(lanes, x + i)), y + i); });
+  ForEachVector(count,
+                [&](int64_t i, auto lanes) HWY_ATTR { lanes.Store(dequantize(LoadBytes(lanes, x + i)), y + i); });
 }
 
 HWY_FLATTEN Activation::Bounds RangeWithZero(const float* x, int64_t count) {
@@ -60,7 +61,9 @@ void Dequantize(const uint8_t* x, const Quantization& from, int64_t count, float
   HWY_DYNAMIC_DISPATCH(Dequantize)(x, from, count, y);
 }
 
-Activation::Bounds RangeWithZero(const float* x, int64_t count) { return HWY_DYNAMIC_DISPATCH(RangeWithZero)(x, count); }
+Activation::Bounds RangeWithZero(const float* x, int64_t count) {
+  return HWY_DYNAMIC_DISPATCH(RangeWithZero)(x, count);
+}
 
 }  // namespace caffe2_lite::simd
 #endif

@@ -89,7 +89,14 @@ def shape_arithmetic(graph: Graph, x: str) -> str:
 
 
 def data_dependent_size(graph: Graph, x: str) -> str:
-    return graph.node("Neg", graph.node("Compress", x, graph.constant([True]), axis=0))
+    is_positive = graph.node(
+        "Greater", graph.node("ReduceMax", x, graph.constant([1, 2, 3]), keepdims=0), graph.weight()
+    )
+    return graph.node("Compress", x, is_positive, axis=0)
+
+
+def selection(graph: Graph, x: str) -> str:
+    return graph.node("Neg", graph.node("Gather", x, graph.constant([0])))
 
 
 def branches(layer: Callable[[Graph], str]) -> Form:
@@ -104,6 +111,7 @@ FORMS: dict[str, Form] = {
     "residual convolutions": repeated(residual_block),
     "attention blocks": repeated(attention_block),
     "shape arithmetic": repeated(shape_arithmetic),
+    "selections": repeated(selection),
     "data-dependent sizes": repeated(data_dependent_size),
 }
 

@@ -51,18 +51,21 @@ struct Block {
   std::vector<const Node*> nodes;  // From the last to the first.
 };
 
-std::optional<Block> SmallestBlockBefore(const Node& select) {
+// The block whose result `next` starts from.
+std::optional<Block> SmallestBlockBefore(const Block& next) {
   std::vector<const Node*> nodes;
-  const auto is_inside = [&](const Use& use) { return use.node == &select || std::ranges::count(nodes, use.node) > 0; };
+  const auto is_inside = [&](const Use& use) {
+    return std::ranges::count(next.nodes, use.node) > 0 || std::ranges::count(nodes, use.node) > 0;
+  };
   const auto can_join = [&](const Value* value) {
     return value->producer != nullptr && !value->fetched && std::ranges::all_of(value->uses, is_inside) &&
            WorksByRows(*value->producer);
   };
-  for (std::vector<Value*> starts = {select.inputs[0]}; nodes.size() < kMaxBlockNodes;) {
-    const auto next = std::ranges::find_if(starts, can_join);
-    if (next == starts.end()) break;
-    nodes.push_back((*next)->producer);
-    starts.erase(next);
+  for (std::vector<Value*> starts = {next.start}; nodes.size() < kMaxBlockNodes;) {
+    const auto joining = std::ranges::find_if(starts, can_join);
+    if (joining == starts.end()) break;
+    nodes.push_back((*joining)->producer);
+    starts.erase(joining);
     for (Value* input : nodes.back()->inputs) {
       if (IsVariable(input) && std::ranges::count(starts, input) == 0) starts.push_back(input);
     }
@@ -71,13 +74,29 @@ std::optional<Block> SmallestBlockBefore(const Node& select) {
   return {};
 }
 
+Block LargestBlockBefore(const Node& select) {
+  Block whole = {select.inputs[0], {}};
+  std::optional<Block> part = Block{whole.start, {&select}};
+  while ((part = SmallestBlockBefore(*part)) && part->start->rank == select.input(0).rank) {
+    whole.start = part->start;
+    whole.nodes.insert(whole.nodes.end(), part->nodes.begin(), part->nodes.end());
+  }
+  return whole;
+}
+
 RewriteResult SelectEarly(Graph& graph, Node& select) {
-  const std::optional<Block> block = SelectsRows(select) ? SmallestBlockBefore(select) : std::nullopt;
-  if (!block || block->start->rank != select.input(0).rank) return NoMatch();
+  if (!SelectsRows(select)) return NoMatch();
+  const Block block = LargestBlockBefore(select);
+  if (block.nodes.empty()) return NoMatch();
+  // Or each selection of a chain would pass all that those before it have passed, which takes quadratic time.
+  const Node* before = block.start->producer;
+  if (before != nullptr && (before->type() == "Gather" || before->type() == "Slice") && SelectsRows(*before)) {
+    return Declined("the rows have been selected already");
+  }
   NodeSpec early = {select.type(), select.inputs, select.args};
-  early.inputs[0] = block->start;
-  std::map<const Value*, Value*> selected = {{block->start, &graph.Insert(select, std::move(early))}};
-  for (const Node* node : std::views::reverse(block->nodes)) {
+  early.inputs[0] = block.start;
+  std::map<const Value*, Value*> selected = {{block.start, &graph.Insert(select, std::move(early))}};
+  for (const Node* node : std::views::reverse(block.nodes)) {
     NodeSpec spec = {node->type(), node->inputs, node->args, node};
     for (Value*& input : spec.inputs) input = IsVariable(input) ? selected.at(input) : input;
     if (IsNormalization(*node)) spec.args.Set("axis", int64_t{-1});

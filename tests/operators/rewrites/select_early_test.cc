@@ -32,6 +32,17 @@ TEST(SelectEarly, GoesBeforeAWholeBlock) {
   EXPECT_EQ(ExpectTwinsAgree(WithOp(twins, 5, {"Slice", {"sum", "one", "end", "one"}, {"y"}})).front(), "Slice");
 }
 
+TEST(SelectEarly, PassesEachNodeOnce) {
+  const Args axis = {{"axis", int64_t{1}}};
+  const TwinCase twins = {{{"Negative", {"x"}, {"t"}},
+                           {"Gather", {"t", "index"}, {"t"}, axis},
+                           {"Abs", {"t"}, {"t"}},
+                           {"Gather", {"t", "index"}, {"y"}, axis}},
+                          {{"x", RandomFloats({2, 3, 4})}},
+                          {{"index", Int64s({1}, {-1})}}};
+  EXPECT_THAT(ExpectTwinsAgree(twins), ElementsAre("Gather", "Negative", "Abs", "Gather"));
+}
+
 TEST(SelectEarly, NeedsEachRowToStandAlone) {
   const TwinCase twins = OneTokenOfABlock();
   for (const TwinCase& declined :

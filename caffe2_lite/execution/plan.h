@@ -2,7 +2,7 @@
 #pragma once
 
 #include <cstddef>
-#include <deque>
+#include <list>
 #include <optional>
 #include <set>
 #include <span>
@@ -82,7 +82,7 @@ struct Plan {
   size_t arena_bytes = 0;
 
   // What the steps point at.
-  std::deque<Tensor> known;  // Computed or read while preparing.
+  std::list<Tensor> known;  // Computed or read while preparing.
   std::set<TensorInfo, InfoOrder> infos;
 };
 

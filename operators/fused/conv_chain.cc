@@ -73,14 +73,13 @@ class Bands {
     if (links.expand) expand_.emplace(ctx, shapes.front(), ConstantWeights(ctx, links.expand->weights));
     if (links.project) project_.emplace(ctx, shapes.back(), ConstantWeights(ctx, links.project->weights));
 
-    // Threads take whole lines if there are enough, and otherwise share the channels of each band.
-    const int64_t lines = shape_.input.batch * rows_.output;
-    workers_ = lines >= kMinLinesPerThread * ctx.threads() ? ctx.threads() : 1;
-    const int64_t line_floats = rows_.stride * cols_.input * kPanel + cols_.output * channels_;
-    band_lines_ =
-        std::min(rows_.output, std::max(kBandFloats / line_floats + 1, CeilDiv(kMinBandPixels, cols_.output)));
-
+    workers_ = WorkersFor(ctx.threads());
+    // The rows that two bands share are copied, so a band is no thinner than they are.
     const int64_t reach = (rows_.kernel - 1) * rows_.dilation + 1;
+    const int64_t line_floats = rows_.stride * cols_.input * kPanel + cols_.output * channels_;
+    band_lines_ = std::min(rows_.output, std::max({kBandFloats / line_floats + 1, CeilDiv(kMinBandPixels, cols_.output),
+                                                   expand_ ? reach / rows_.stride : 1}));
+
     const auto reserve = [&](bool needed, int64_t count, int64_t pixels, int64_t channels) {
       const int64_t floats = needed ? simd::PackedSize(pixels, channels) : 0;
       return Buffers{ctx.ReserveScratch<float>(CheckedMul(count, floats)), floats};
@@ -132,6 +131,15 @@ class Bands {
   };
 
   int64_t Panels() const { return CeilDiv(channels_, kPanel); }
+
+  // The threads that take lines of their own. If that is one, all of them share the panels of each band.
+  int WorkersFor(int threads) const {
+    const int64_t lines = shape_.input.batch * rows_.output;
+    if (lines >= kMinLinesPerThread * threads) return threads;
+    const auto by_lines = static_cast<int>(std::min<int64_t>(threads, lines / 2));
+    return by_lines > Panels() ? by_lines : 1;
+  }
+
   int64_t RowOf(int64_t position) const { return std::clamp<int64_t>(position, 0, rows_.input); }
 
   void RunLines(const Call& call, int64_t part, int64_t image, Range lines) const {

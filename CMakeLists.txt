@@ -3,6 +3,7 @@ project(caffe2_lite VERSION 0.1.0 DESCRIPTION "An ONNX inference engine in the s
 
 option(C2L_BUILD_TESTS "Build the tests, examples and kernel benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(C2L_BUILD_PYTHON "Build the Python package, for the interpreter Python_EXECUTABLE" OFF)
+option(C2L_BUILD_CUDA "Build the CUDA device, if the CUDA Toolkit and cuDNN are found" ON)
 option(C2L_WARNINGS_AS_ERRORS "Fail on compiler warnings" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -34,7 +35,7 @@ add_custom_command(
   VERBATIM)
 
 c2l_sources(library_sources caffe2_lite operators onnx_import predictor)
-list(FILTER library_sources EXCLUDE REGEX "/predictor/(cli|python)/")
+list(FILTER library_sources EXCLUDE REGEX "/predictor/(cli|python)/|/operators/cuda/")
 add_library(caffe2_lite SHARED ${library_sources} "${generated}/caffe2_lite/net.pb.cc")
 add_library(caffe2_lite::caffe2_lite ALIAS caffe2_lite)
 target_compile_features(caffe2_lite PUBLIC cxx_std_20)
@@ -46,12 +47,18 @@ target_link_libraries(
   caffe2_lite
   PUBLIC protobuf::libprotobuf
   PRIVATE onnx::proto hwy::hwy PkgConfig::OpenBLAS Eigen3::Eigen glog::glog PkgConfig::libzip ZLIB::ZLIB
-          nlohmann_json::nlohmann_json PkgConfig::re2 PkgConfig::utf8proc Threads::Threads)
+          nlohmann_json::nlohmann_json PkgConfig::re2 PkgConfig::utf8proc Threads::Threads ${CMAKE_DL_LIBS})
+
+include(cmake/cuda.cmake)
+if(C2L_HAS_CUDA)
+  add_subdirectory(operators/cuda)
+endif()
 
 c2l_sources(cli_sources predictor/cli)
 add_executable(c2l ${cli_sources})
 target_compile_definitions(c2l PRIVATE C2L_VERSION="${PROJECT_VERSION}")
 target_link_libraries(c2l PRIVATE caffe2_lite gflags glog::glog)
+c2l_build_devices_with(c2l)
 
 if(C2L_BUILD_PYTHON)
   add_subdirectory(predictor/python)

@@ -8,6 +8,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -20,6 +21,8 @@ using Shape = std::vector<int64_t>;
 
 // A dense row-major array with value semantics. Copies are cheap: they share memory until one of them is asked for
 // mutable data. So a pointer from mutable_data() may be written only until the tensor is next copied.
+//
+// Its elements may be on a GPU. Every accessor but device_data() then gives a copy of them on the host, made once.
 class Tensor {
  public:
   // A float32 tensor of shape [0].
@@ -43,6 +46,10 @@ class Tensor {
   // A tensor over existing memory, which `data` keeps alive. The memory is never written, must not change while the
   // tensor or a copy of it lives, and must be aligned for the element type.
   static Tensor Wrap(DType dtype, Shape shape, std::shared_ptr<const void> data);
+
+  // The same over a GPU's memory. It waits for that GPU's default stream; any other that writes the memory must have
+  // finished.
+  static Tensor WrapOnDevice(std::string_view device, DType dtype, Shape shape, std::shared_ptr<const void> data);
 
   DType dtype() const { return dtype_; }
   const Shape& shape() const { return shape_; }
@@ -71,13 +78,19 @@ class Tensor {
   // The same elements under another shape, without a copy.
   Tensor Reshaped(Shape shape) const;
 
-  // A copy that shares no memory.
+  // A copy on the host that shares no memory.
   Tensor Clone() const;
+
+  // "cpu" or "cuda:N", and the address of the elements there.
+  std::string device() const;
+  const void* device_data() const;
+  // The tensor itself if it is on that device, and otherwise a copy there.
+  Tensor To(std::string_view device) const;
 
  private:
   friend struct TensorAccess;
 
-  // A deferred tensor is a weight that stays in its file until its address is asked for.
+  // A deferred tensor stays in its file, or on its GPU, until its address is asked for.
   enum class Memory : uint8_t { kOwned, kWrapped, kDeferred };
 
   const void* Materialize() const;

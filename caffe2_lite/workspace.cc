@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "caffe2_lite/device/device_tensor.h"
 #include "caffe2_lite/execution/program.h"
 #include "caffe2_lite/execution/workspace_access.h"
 #include "caffe2_lite/net/net_proto.h"
@@ -90,9 +91,7 @@ struct Workspace::State {
   std::unique_ptr<Caller> caller;  // Made on first use, so that a child costs little.
 };
 
-Workspace::Workspace(const Options& options) : state_(std::make_shared<State>()) {
-  state_->runtime = std::make_shared<Runtime>(options);
-}
+Workspace::Workspace(const Options& options) : Workspace(WorkspaceAccess::Create(options, Device::Use::kRunning)) {}
 
 Workspace::Workspace(std::shared_ptr<State> state) : state_(std::move(state)) {}
 Workspace::Workspace(Workspace&& other) noexcept = default;
@@ -111,6 +110,10 @@ void Workspace::CreateBlob(const std::string& name) {
 }
 
 void Workspace::FeedBlob(const std::string& name, Blob value) {
+  if (Device* const device = state_->runtime->device; device != nullptr && value.is_tensor()) {
+    const Tensor& tensor = value.tensor();
+    if (BelongsOnDevice(tensor.dtype(), tensor.shape())) value = tensor.To(device->name());
+  }
   state_->Write(name, std::move(value), /*computed=*/false);
 }
 
@@ -167,6 +170,12 @@ void Workspace::RunNetOnce(const NetDef& net) { WorkspaceAccess::RunOnce(*this, 
 
 void Workspace::RunOperatorOnce(const OperatorDef& op) {
   WorkspaceAccess::RunOnce(*this, {.name = "once", .ops = {FromProto(op)}});
+}
+
+Workspace WorkspaceAccess::Create(const Options& options, Device::Use use) {
+  auto state = std::make_shared<Workspace::State>();
+  state->runtime = std::make_shared<Runtime>(options, use);
+  return Workspace(std::move(state));
 }
 
 Runtime& WorkspaceAccess::RuntimeOf(const Workspace& workspace) { return *workspace.state_->runtime; }

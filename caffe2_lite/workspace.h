@@ -28,6 +28,7 @@ class Workspace {
 
   // Adds an empty blob, unless the name is already visible.
   void CreateBlob(const std::string& name);
+  // In a workspace on a GPU, a tensor is moved there.
   void FeedBlob(const std::string& name, Blob value);
   // Throws if there is no such blob.
   Blob FetchBlob(const std::string& name) const;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "caffe2_lite/base/small_buffer.h"
+#include "caffe2_lite/device/device_tensor.h"
 #include "caffe2_lite/execution/workspace_access.h"
 #include "caffe2_lite/net.pb.h"
 #include "caffe2_lite/net/net_proto.h"
@@ -39,24 +40,26 @@ std::optional<std::vector<TensorInfo>> InfosOf(std::span<const Blob* const> blob
   return infos;
 }
 
-// A result owns its memory, but an input may be a view of the caller's. This copies what the two would share.
-class InputMemory {
+// A result owns its memory, but an input may be a view of the caller's. This copies what the two would share, and what
+// is not on the device that the results are wanted on.
+class ResultMemory {
  public:
-  explicit InputMemory(std::span<const NamedBlob> inputs) {
+  ResultMemory(std::span<const NamedBlob> inputs, Device* device) : device_(device) {
     addresses_.reserve(inputs.size());
     for (const NamedBlob& input : inputs) Add(input.blob);
     std::ranges::sort(addresses_);
   }
 
-  void Detach(Blob& result) const {
+  void Own(Blob& result) const {
     if (result.is_tensor()) {
-      if (Holds(result.tensor())) result = result.tensor().Clone();
+      Device* const device = result.tensor().dtype() != DType::kString ? device_ : nullptr;
+      if (MustCopy(result.tensor(), device)) result = CopyTo(device, result.tensor());
     } else if (result.kind() == Blob::Kind::kMap) {
       const auto& [keys, values] = result.map();
-      if (Holds(keys) || Holds(values)) result = Blob(Blob::Map{keys.Clone(), values.Clone()});
+      if (MustCopy(keys, nullptr) || MustCopy(values, nullptr)) result = Blob(Blob::Map{keys.Clone(), values.Clone()});
     } else if (result.kind() == Blob::Kind::kSequence) {
       Blob::Sequence elements = result.sequence();
-      for (Blob& element : elements) Detach(element);
+      for (Blob& element : elements) Own(element);
       result = Blob(std::move(elements));
     }
   }
@@ -64,29 +67,32 @@ class InputMemory {
  private:
   void Add(const Blob& blob) {
     if (blob.is_tensor()) {
-      addresses_.push_back(blob.tensor().raw_data());
+      addresses_.push_back(IdentityOf(blob.tensor()));
     } else if (blob.kind() == Blob::Kind::kMap) {
-      addresses_.push_back(blob.map().keys.raw_data());
-      addresses_.push_back(blob.map().values.raw_data());
+      addresses_.push_back(IdentityOf(blob.map().keys));
+      addresses_.push_back(IdentityOf(blob.map().values));
     } else if (blob.kind() == Blob::Kind::kSequence) {
       for (const Blob& element : blob.sequence()) Add(element);
     }
   }
 
-  bool Holds(const Tensor& tensor) const { return std::ranges::binary_search(addresses_, tensor.raw_data()); }
+  bool MustCopy(const Tensor& tensor, const Device* device) const {
+    return ResidenceOf(tensor).device != device || std::ranges::binary_search(addresses_, IdentityOf(tensor));
+  }
 
+  Device* device_;
   std::vector<const void*> addresses_;
 };
 
 }  // namespace
 
-Predictor::Model::Model(NetPair nets, const Options& options)
-    : nets_(std::move(nets)), options_(options), signature_(nets_), weights_(options) {
+Predictor::Model::Model(NetPair nets, const Options& options, Device::Use use)
+    : nets_(std::move(nets)), options_(options), signature_(nets_), weights_(WorkspaceAccess::Create(options, use)) {
   WorkspaceAccess::RunOnce(weights_, nets_.init);
   std::vector<std::string> required = signature_.RequiredInputs();
   std::ranges::sort(required);
   main_ = Compile(WorkspaceAccess::RuntimeOf(weights_), required, nets_.predict.outputs);
-  PrepareMainProgram();
+  if (use == Device::Use::kRunning) PrepareMainProgram();
 }
 
 // With fixed input shapes, weights are packed and shape errors are found while loading, not in the first call.
@@ -163,7 +169,7 @@ std::shared_ptr<const Predictor::Model::Entry> Predictor::Model::OtherEntry(
 
 // A Caller whose run has failed is dropped.
 std::vector<Blob> Predictor::Model::RunWithCaller(const Program& program, std::span<const Blob* const> feeds,
-                                                  Profile* profile) const {
+                                                  bool to_host, Profile* profile) const {
   std::unique_ptr<Caller> caller;
   if (const std::scoped_lock lock(mutex_); !idle_callers_.empty()) {
     caller = std::move(idle_callers_.back());
@@ -171,18 +177,18 @@ std::vector<Blob> Predictor::Model::RunWithCaller(const Program& program, std::s
   }
   if (caller == nullptr) caller = std::make_unique<Caller>(WorkspaceAccess::RuntimeOf(weights_));
   caller->profile = profile;
-  std::vector<Blob> results = program.Run(feeds, *caller);
+  std::vector<Blob> results = program.Run(feeds, *caller, to_host);
   const std::scoped_lock lock(mutex_);
   idle_callers_.push_back(std::move(caller));
   return results;
 }
 
-std::vector<Blob> Predictor::Model::Run(std::span<const NamedBlob> inputs, const std::vector<std::string>& fetch,
+std::vector<Blob> Predictor::Model::Run(std::span<const NamedBlob> inputs, const RunOptions& options,
                                         Profile* profile) const {
   SmallBuffer<const NamedBlob*> sorted(inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) sorted[i] = &inputs[i];
   std::ranges::sort(sorted.span(), {}, &NamedBlob::name);
-  const std::vector<std::string>& fetches = FetchedNames(fetch);
+  const std::vector<std::string>& fetches = FetchedNames(options.fetch);
   const std::shared_ptr<const Entry> other =
       main_->Serves(sorted.span(), fetches) ? nullptr : OtherEntry(sorted.span(), fetches);
   const Entry& entry = other != nullptr ? *other : *main_;
@@ -192,15 +198,16 @@ std::vector<Blob> Predictor::Model::Run(std::span<const NamedBlob> inputs, const
     CheckFeed(entry.feeds[i], sorted[i]->blob);
     feeds[i] = &sorted[i]->blob;
   }
+  Device* const device = options.keep_on_device ? WorkspaceAccess::RuntimeOf(weights_).device : nullptr;
   std::vector<Blob> results;
   try {
-    results = RunWithCaller(entry.program, feeds.span(), profile);
+    results = RunWithCaller(entry.program, feeds.span(), /*to_host=*/device == nullptr, profile);
   } catch (const Error&) {
     if (const auto infos = InfosOf(feeds.span())) CheckShapesWithoutRewrites(entry, *infos);
     throw;
   }
-  const InputMemory input_memory(inputs);
-  for (Blob& result : results) input_memory.Detach(result);
+  const ResultMemory memory(inputs, device);
+  for (Blob& result : results) memory.Own(result);
   return results;
 }
 

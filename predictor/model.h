@@ -15,11 +15,10 @@ namespace caffe2_lite {
 // What the copies of a Predictor share: the nets, the weights, and a Program for each recent way of calling.
 class Predictor::Model {
  public:
-  Model(NetPair nets, const Options& options);
+  Model(NetPair nets, const Options& options, Device::Use use);
 
   // Returns the blobs in the order of FetchedNames. `profile` may be null.
-  std::vector<Blob> Run(std::span<const NamedBlob> inputs, const std::vector<std::string>& fetch,
-                        Profile* profile) const;
+  std::vector<Blob> Run(std::span<const NamedBlob> inputs, const RunOptions& options, Profile* profile) const;
 
   // No names in `fetch` means the model's outputs.
   const std::vector<std::string>& FetchedNames(const std::vector<std::string>& fetch) const {
@@ -49,7 +48,8 @@ class Predictor::Model {
   void PrepareMainProgram() const;
   void CheckShapesWithoutRewrites(const Entry& entry, std::span<const TensorInfo> feeds) const;
   std::shared_ptr<const Entry> OtherEntry(SortedInputs inputs, const std::vector<std::string>& fetches) const;
-  std::vector<Blob> RunWithCaller(const Program& program, std::span<const Blob* const> feeds, Profile* profile) const;
+  std::vector<Blob> RunWithCaller(const Program& program, std::span<const Blob* const> feeds, bool to_host,
+                                  Profile* profile) const;
 
   NetPair nets_;
   Options options_;

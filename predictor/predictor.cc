@@ -58,11 +58,11 @@ Predictor::Predictor(const NetDef& init_net, const NetDef& predict_net, const Op
 Predictor::Predictor(std::shared_ptr<const Model> model) : model_(std::move(model)) {}
 
 TensorMap Predictor::Run(const TensorMap& inputs, const RunOptions& options) const {
-  return ToTensorMap(model_->FetchedNames(options.fetch), model_->Run(ToNamedBlobs(inputs), options.fetch, nullptr));
+  return ToTensorMap(model_->FetchedNames(options.fetch), model_->Run(ToNamedBlobs(inputs), options, nullptr));
 }
 
 BlobMap Predictor::RunBlobs(const BlobMap& inputs, const RunOptions& options) const {
-  return ToBlobMap(model_->FetchedNames(options.fetch), model_->Run(ToNamedBlobs(inputs), options.fetch, nullptr));
+  return ToBlobMap(model_->FetchedNames(options.fetch), model_->Run(ToNamedBlobs(inputs), options, nullptr));
 }
 
 const std::vector<ValueInfo>& Predictor::inputs() const { return model_->signature().inputs(); }
@@ -74,14 +74,15 @@ const Workspace& Predictor::ws() const { return model_->weights(); }
 
 bool Predictor::SupportsDevice(std::string_view device) {
   try {
-    return OpenDevice(device) != nullptr;
+    OpenDevice(device);
+    return true;
   } catch (const Error&) {
     return false;
   }
 }
 
-Predictor PredictorAccess::FromNets(NetPair nets, const Options& options) {
-  return Predictor(std::make_shared<const Predictor::Model>(std::move(nets), options));
+Predictor PredictorAccess::FromNets(NetPair nets, const Options& options, Device::Use use) {
+  return Predictor(std::make_shared<const Predictor::Model>(std::move(nets), options, use));
 }
 
 const NetPair& PredictorAccess::NetsOf(const Predictor& predictor) { return predictor.model_->nets(); }
@@ -89,13 +90,13 @@ const NetPair& PredictorAccess::NetsOf(const Predictor& predictor) { return pred
 const Signature& PredictorAccess::SignatureOf(const Predictor& predictor) { return predictor.model_->signature(); }
 
 std::vector<Blob> PredictorAccess::Run(const Predictor& predictor, std::span<const NamedBlob> inputs,
-                                       const std::vector<std::string>& fetch) {
-  return predictor.model_->Run(inputs, fetch, nullptr);
+                                       const RunOptions& options) {
+  return predictor.model_->Run(inputs, options, nullptr);
 }
 
 void PredictorAccess::RunProfiled(const Predictor& predictor, const BlobMap& inputs, const RunOptions& options,
                                   Profile& profile) {
-  predictor.model_->Run(ToNamedBlobs(inputs), options.fetch, &profile);
+  predictor.model_->Run(ToNamedBlobs(inputs), options, &profile);
 }
 
 const Program& PredictorAccess::MainProgramOf(const Predictor& predictor) { return predictor.model_->main_program(); }

@@ -15,14 +15,14 @@ namespace caffe2_lite {
 
 // What the CLI, the Python package and the tests need from a Predictor, and users do not.
 struct PredictorAccess {
-  static Predictor FromNets(NetPair nets, const Options& options);
+  static Predictor FromNets(NetPair nets, const Options& options, Device::Use use = Device::Use::kRunning);
 
   static const NetPair& NetsOf(const Predictor& predictor);
   static const Signature& SignatureOf(const Predictor& predictor);
 
-  // Predictor::RunBlobs without the maps. It returns the blobs in the order of `fetch`.
+  // Predictor::RunBlobs without the maps. It returns the blobs in the order of the fetched names.
   static std::vector<Blob> Run(const Predictor& predictor, std::span<const NamedBlob> inputs,
-                               const std::vector<std::string>& fetch);
+                               const RunOptions& options);
 
   // Runs, and adds the time of each operator to `profile`.
   static void RunProfiled(const Predictor& predictor, const BlobMap& inputs, const RunOptions& options,

@@ -18,3 +18,7 @@ foreach(folder caffe2_lite operators onnx_import predictor)
   target_link_libraries(${folder}_test PRIVATE test_support GTest::gmock_main)
   gtest_discover_tests(${folder}_test DISCOVERY_MODE PRE_TEST)
 endforeach()
+
+if(C2L_HAS_CUDA)
+  add_subdirectory(cuda)
+endif()

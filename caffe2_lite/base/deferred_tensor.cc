@@ -12,10 +12,12 @@ namespace {
 
 // What a deferred tensor points at in place of its elements.
 struct Deferred {
-  Deferred(ElementReader reader, const std::byte* bytes) : read(std::move(reader)), stored(bytes) {}
+  Deferred(ElementReader reader, const std::byte* bytes, Residence place)
+      : read(std::move(reader)), stored(bytes), residence(place) {}
 
   ElementReader read;
   const std::byte* stored;
+  Residence residence;
 
   mutable std::atomic<const void*> elements = nullptr;  // Null until they have been asked for.
   mutable std::mutex mutex;
@@ -50,10 +52,15 @@ const void* Tensor::Materialize() const {
   return deferred.elements;
 }
 
-Tensor DeferredTensor(DType dtype, Shape shape, ElementReader read, const std::byte* stored) {
-  auto deferred = std::make_shared<const Deferred>(std::move(read), stored);
+Tensor DeferredTensor(DType dtype, Shape shape, ElementReader read, const std::byte* stored, Residence residence) {
+  auto deferred = std::make_shared<const Deferred>(std::move(read), stored, residence);
   if (IsAlignedFor(dtype, stored)) deferred->elements = stored;
   return TensorAccess::Make(dtype, std::move(shape), std::move(deferred), TensorAccess::Memory::kDeferred);
+}
+
+Residence ResidenceOf(const Tensor& tensor) {
+  const Deferred* deferred = TensorAccess::DeferredOf(tensor);
+  return deferred != nullptr ? deferred->residence : Residence{};
 }
 
 void ReadElements(const Tensor& tensor, int64_t first, int64_t count, void* to) {

@@ -14,11 +14,22 @@
 
 namespace caffe2_lite {
 
+class Device;
+
+// Where a tensor's elements lie if they are in a device's memory.
+struct Residence {
+  Device* device = nullptr;
+  const void* data = nullptr;
+};
+
 // Writes `count` elements, from the one at row-major position `first` on. Any number of threads may call it at once.
 using ElementReader = std::function<void(int64_t first, int64_t count, void* to)>;
 
 // Not for strings. `stored`, if given, is where the elements' bytes lie for as long as `read` lives, at any alignment.
-Tensor DeferredTensor(DType dtype, Shape shape, ElementReader read, const std::byte* stored = nullptr);
+Tensor DeferredTensor(DType dtype, Shape shape, ElementReader read, const std::byte* stored = nullptr,
+                      Residence residence = {});
+
+Residence ResidenceOf(const Tensor& tensor);
 
 // Copies elements of any tensor, and leaves a deferred one deferred.
 void ReadElements(const Tensor& tensor, int64_t first, int64_t count, void* to);

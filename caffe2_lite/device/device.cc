@@ -1,35 +1,65 @@
 #include "caffe2_lite/device/device.h"
 
-#include <cstring>
+#include <dlfcn.h>
+
+#include <charconv>
+#include <filesystem>
+#include <map>
+#include <mutex>
+#include <utility>
 
 #include "caffe2_lite/base/check.h"
-#include "caffe2_lite/base/memory.h"
 
 namespace caffe2_lite {
 namespace {
 
-// Work on the CPU is done by the time it has been queued.
-class CpuStream final : public Stream {
- public:
-  void Copy(Direction, const void* from, void* to, size_t bytes) override { std::memcpy(to, from, bytes); }
-  void Synchronize() override {}
-};
+// The CUDA library is built from the same sources as this one and has no stable interface, so only the one beside it
+// will do.
+std::filesystem::path CudaLibraryPath() {
+  Dl_info self = {};
+  C2L_CHECK(dladdr(reinterpret_cast<void*>(&CudaLibraryPath), &self) != 0, "the engine cannot find its own library");
+  return std::filesystem::path(self.dli_fname).replace_filename("libcaffe2_lite_cuda.so");
+}
 
-class CpuDevice final : public Device {
- public:
-  std::string name() const override { return "cpu"; }
-  std::shared_ptr<void> Allocate(size_t bytes) override { return AllocateHost(bytes); }
-  std::unique_ptr<Stream> CreateStream() override { return std::make_unique<CpuStream>(); }
-  Kernel FindKernel(std::string_view, const Args&, PrepareContext&, Kernel host_kernel) override { return host_kernel; }
-};
+Device* CreateCudaDevice(int number, Device::Use use) {
+  const std::filesystem::path path = CudaLibraryPath();
+  std::error_code unreadable;
+  C2L_CHECK(std::filesystem::exists(path, unreadable), "there is no ", path.string(),
+            ", which is built only where the CUDA Toolkit and cuDNN are installed");
+  void* const library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  C2L_CHECK(library != nullptr, dlerror());
+  void* const create = dlsym(library, "C2lCreateCudaDevice");
+  C2L_CHECK(create != nullptr, dlerror());
+  return reinterpret_cast<decltype(&C2lCreateCudaDevice)>(create)(number, use);
+}
 
 }  // namespace
 
-std::shared_ptr<Device> OpenDevice(std::string_view name) {
-  if (name == "cpu") return std::make_shared<CpuDevice>();
-  C2L_CHECK(name == "cuda" || name.starts_with("cuda:"), "there is no device ", Quoted(name),
-            "; use cpu, cuda or cuda:N");
-  Fail("the device ", Quoted(name), " is not available: this build has no CUDA support");
+int GpuNumber(std::string_view name) {
+  if (name == "cpu") return -1;
+  if (name == "cuda") return 0;
+  constexpr std::string_view kPrefix = "cuda:";
+  int number = -1;
+  const char* const end = name.data() + name.size();
+  C2L_CHECK(
+      name.starts_with(kPrefix) && std::from_chars(name.data() + kPrefix.size(), end, number).ptr == end && number >= 0,
+      "there is no device ", Quoted(name), "; use cpu, cuda or cuda:N");
+  return number;
+}
+
+Device* OpenDevice(std::string_view name, Device::Use use) {
+  const int number = GpuNumber(name);
+  if (number < 0) return nullptr;
+  static std::mutex mutex;
+  static auto& devices = *new std::map<std::pair<int, Device::Use>, Device*>;
+  const std::scoped_lock lock(mutex);
+  Device*& device = devices[{number, use}];
+  try {
+    if (device == nullptr) device = CreateCudaDevice(number, use);
+  } catch (const Error& error) {
+    Fail("the device ", Quoted(name), " is not available: ", error.what());
+  }
+  return device;
 }
 
 }  // namespace caffe2_lite

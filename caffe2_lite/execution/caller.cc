@@ -6,12 +6,15 @@
 
 namespace caffe2_lite {
 
-// With room to spare, a sequence that grows on every call does not pay for fresh pages on every call.
-void Caller::Grow(size_t bytes) {
-  const size_t roomy = std::max(bytes, std::min(arena_bytes_ + arena_bytes_ / 2, MemoryLimit() / 8));
-  arena_.reset();
-  arena_ = runtime_.device->Allocate(roomy);
-  arena_bytes_ = roomy;
+// With room to spare, a sequence that grows on every call does not pay for fresh pages on every call. A device keeps
+// a pool of its own, and has less to spare.
+void Arena::Grow(size_t bytes) {
+  constexpr size_t kMaxSpareOnDevice = size_t{64} << 20;
+  const size_t limit = device_ != nullptr ? bytes + kMaxSpareOnDevice : MemoryLimit() / 8;
+  const size_t roomy = std::max(bytes, std::min(bytes_ + bytes_ / 2, limit));
+  memory_.reset();
+  memory_ = device_ != nullptr ? device_->Allocate(roomy) : AllocateHost(roomy);
+  bytes_ = roomy;
 }
 
 }  // namespace caffe2_lite

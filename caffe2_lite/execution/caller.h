@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <map>
 #include <memory>
 
 #include "caffe2_lite/operator/runtime.h"
@@ -9,30 +10,48 @@ namespace caffe2_lite {
 
 class Profile;
 
+// Working memory, on a device or on the host. Plans run one at a time, so they all share it.
+class Arena {
+ public:
+  explicit Arena(Device* device = nullptr) : device_(device) {}
+
+  // At least `bytes`, valid until the next call.
+  std::byte* Get(size_t bytes) {
+    if (memory_ == nullptr || bytes > bytes_) Grow(bytes);
+    return static_cast<std::byte*>(memory_.get());
+  }
+
+ private:
+  void Grow(size_t bytes);
+
+  Device* device_;
+  std::shared_ptr<void> memory_;
+  size_t bytes_ = 0;
+};
+
 // What one call needs for itself while it runs a Program. Reusing it makes the next call cheaper.
 class Caller {
  public:
-  explicit Caller(Runtime& runtime) : runtime_(runtime), stream_(runtime.device->CreateStream()) {}
+  struct OnDevice {
+    explicit OnDevice(Device& device) : arena(&device), stream(device.CreateStream()) {}
+
+    Arena arena;
+    std::unique_ptr<Stream> stream;
+  };
+
+  explicit Caller(Runtime& runtime) : runtime_(runtime) {}
 
   int threads() const { return runtime_.threads; }
-  Stream& stream() const { return *stream_; }
-
-  // At least `bytes` of device memory, valid until the next call. Plans run one at a time, so they all share it.
-  std::byte* Arena(size_t bytes) {
-    if (arena_ == nullptr || bytes > arena_bytes_) Grow(bytes);
-    return static_cast<std::byte*>(arena_.get());
-  }
+  Arena& arena() { return arena_; }
+  OnDevice& On(Device& device) { return devices_.try_emplace(&device, device).first->second; }
 
   // If set, the time of each operator is added to it.
   Profile* profile = nullptr;
 
  private:
-  void Grow(size_t bytes);
-
   Runtime& runtime_;
-  std::unique_ptr<Stream> stream_;
-  std::shared_ptr<void> arena_;
-  size_t arena_bytes_ = 0;
+  Arena arena_;
+  std::map<Device*, OnDevice> devices_;
 };
 
 }  // namespace caffe2_lite

@@ -48,9 +48,7 @@ void FailAt(const Node& node, std::string_view message, std::span<const Blob* co
 Prepared PrepareNode(Runtime& runtime, const Node& node, const std::vector<Operand>& inputs) {
   try {
     PrepareContext ctx(runtime, *node.schema, inputs, {node.outputs.begin(), node.outputs.end()});
-    Kernel kernel = static_cast<const Operator&>(*node.op).Prepare(ctx);
-    if (kernel) kernel = runtime.device->FindKernel(node.type(), node.args, ctx, std::move(kernel));
-    return ctx.Finish(std::move(kernel));
+    return ctx.Finish(static_cast<const Operator&>(*node.op).Prepare(ctx));
   } catch (const Error& error) {
     FailAt(node, error.what(), inputs);
   }
@@ -76,8 +74,7 @@ std::vector<Blob> RunPrepared(const Node& node, const Prepared& prepared, std::s
       outputs[i] = std::move(tensor);
     }
     if (prepared.kernel) {
-      prepared.kernel(
-          {in.data(), out.data(), caller.Arena(prepared.scratch_bytes), caller.threads(), &caller.stream()});
+      prepared.kernel({in.data(), out.data(), caller.arena().Get(prepared.scratch_bytes), caller.threads(), nullptr});
     }
   } catch (const Error& error) {
     FailAt(node, error.what(), inputs);

@@ -15,14 +15,14 @@ namespace caffe2_lite {
 [[noreturn]] void FailAt(const Node& node, std::string_view message, std::span<const Operand> inputs);
 [[noreturn]] void FailAt(const Node& node, std::string_view message, std::span<const Blob* const> inputs);
 
-// Runs the node's shape rule and asks the device for its kernel.
+// Runs the node's shape rule, which gives its kernel for the host.
 Prepared PrepareNode(Runtime& runtime, const Node& node, const std::vector<Operand>& inputs);
 
 // Runs a prepared node at once, outside any Plan. Every input's value must be known.
 std::vector<Blob> RunPrepared(const Node& node, const Prepared& prepared, std::span<const Operand> inputs,
                               Caller& caller);
 
-// Runs any node at once. An output that was left out comes back empty.
+// Runs any node at once, on the host. An output that was left out comes back empty.
 std::vector<Blob> Evaluate(Runtime& runtime, const Node& node, std::span<const Blob* const> inputs, Caller& caller);
 
 }  // namespace caffe2_lite

@@ -56,6 +56,9 @@ class Optimizer {
     if (has_held_) RunStage(Stage::kSimplify);
     RunStage(Stage::kLayout);
     RunStage(Stage::kFuse);
+    if (std::ranges::any_of(graph_.nodes(), [](const Node& node) { return node.device != nullptr; })) {
+      RunStage(Stage::kChain);
+    }
     return std::move(records_);
   }
 
@@ -104,7 +107,8 @@ class Optimizer {
     for (; key.back() < kMaxCandidates; ++key.back()) {
       const auto [twin, is_new] = visited_.Add(key, &node);
       if (is_new) break;
-      if (twin == &node || twin->erased || !std::ranges::equal(node.args, twin->args, AreSame) ||
+      if (twin == &node || twin->erased || twin->device != node.device ||
+          !std::ranges::equal(node.args, twin->args, AreSame) ||
           !std::ranges::equal(node.outputs, twin->outputs, covers) || IsRandom(node.type(), node.args)) {
         continue;
       }
@@ -148,6 +152,7 @@ class Optimizer {
   bool Apply(const std::vector<const Rewrite*>& rewrites, Node& node) {
     for (const Rewrite* rewrite : rewrites) {
       if (!rewrite->roots.empty() && std::ranges::count(rewrite->roots, node.type()) == 0) continue;
+      if (rewrite->target == (node.device != nullptr ? Target::kHost : Target::kDevice)) continue;
       const RewriteResult result = rewrite->apply(graph_, node);
       if (result.applied) {
         VLOG(1) << rewrite->name << " applied to " << node.origin.location;

@@ -14,7 +14,7 @@
 namespace caffe2_lite {
 
 // Immutable once built, so any number of callers may run it. A caller brings its memory as an array of "bases": the
-// arena, then the data of each input, then each buffer.
+// host's arena, the device's, then the data of each input, then each buffer.
 struct Plan {
   // An offset from one of the bases or, for a constant, a fixed address. The default is a null pointer.
   struct Address {
@@ -27,14 +27,21 @@ struct Plan {
     }
   };
 
-  // A value that exists before the Plan runs. The Plan holds only for this type and shape and, if a shape rule read
-  // them, these contents.
+  // A value that exists before the Plan runs. The Plan holds only for this type, shape and device and, if a shape rule
+  // read them, these contents.
   struct Input {
     int value;
     TensorInfo info;
+    Device* device;
     std::optional<Tensor> contents = {};
 
     bool Accepts(const Blob& blob) const;
+  };
+
+  // What cannot be in an arena: a tensor that outlives the run, or strings.
+  struct Buffer {
+    TensorInfo info;
+    bool on_device;
   };
 
   // A value that is needed after the Plan has run. It is in an input or a buffer, or was known while preparing.
@@ -46,8 +53,12 @@ struct Plan {
   };
 
   struct Step {
+    // A copy brings an input of the node from the host to the device, or back.
+    enum class Kind : uint8_t { kHost, kDevice, kCopy };
+
     Kernel kernel;
     const Node* node;
+    Kind kind;
     size_t scratch;
     // Its inputs and then its outputs are the Plan's operands from this one on.
     size_t first_operand;
@@ -66,23 +77,36 @@ struct Plan {
   Plan& operator=(Plan&&) = default;
 
   static constexpr int kArenaBase = 0;
-  static int InputBase(size_t index) { return static_cast<int>(1 + index); }
-  int BufferBase(size_t index) const { return static_cast<int>(1 + inputs.size() + index); }
-  size_t num_bases() const { return 1 + inputs.size() + buffers.size(); }
+  static constexpr int kDeviceArenaBase = 1;
+  static int InputBase(size_t index) { return static_cast<int>(2 + index); }
+  int BufferBase(size_t index) const { return InputBase(inputs.size() + index); }
+  size_t num_bases() const { return BufferBase(buffers.size()); }
 
-  void Run(std::span<void* const> bases, int threads, Stream& stream, Profile* profile, int64_t iteration = 0) const;
+  // An input on any other device is read like one on the host.
+  bool IsOnDevice(const Input& input) const { return device != nullptr && input.device == device; }
+
+  // Runs some of its steps. Those on the device are only queued.
+  void Run(std::span<const Step> some, std::span<void* const> bases, int threads, Stream* stream,
+           Profile* profile = nullptr, int64_t iteration = 0) const;
+
+  // Throws the error with the step's node and inputs.
+  [[noreturn]] void Blame(const Step& step, const Error& error) const;
 
   int end = 0;  // The position of the first node that it does not cover.
   std::vector<Input> inputs;
-  std::vector<TensorInfo> buffers;  // What cannot be in the arena: tensors that outlive the run, and strings.
+  std::vector<Buffer> buffers;
   std::vector<Output> outputs;
   std::vector<Step> steps;
   std::vector<Address> operands;
   std::vector<const TensorInfo*> operand_infos;  // For messages. Null for an operand that was left out.
   size_t arena_bytes = 0;
 
+  Device* device = nullptr;  // Null if the Plan has no use for one.
+  size_t device_arena_bytes = 0;
+  uintptr_t id = 0;  // No two Plans with a device ever have the same.
+
   // What the steps point at.
-  std::list<Tensor> known;  // Computed or read while preparing.
+  std::list<Tensor> known;  // Computed, read or uploaded while preparing.
   std::set<TensorInfo, InfoOrder> infos;
 };
 

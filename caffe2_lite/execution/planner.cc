@@ -1,12 +1,14 @@
 #include "caffe2_lite/execution/planner.h"
 
 #include <algorithm>
+#include <atomic>
 #include <memory_resource>
 #include <string>
 #include <unordered_map>
 #include <utility>
 
 #include "caffe2_lite/base/describe.h"
+#include "caffe2_lite/device/device_tensor.h"
 #include "caffe2_lite/execution/arena_layout.h"
 #include "caffe2_lite/execution/evaluate.h"
 
@@ -19,13 +21,26 @@ constexpr int64_t kMaxElementsToComputeEarly = 4096;
 // Where a Plan will end is not known, and a Program may have thousands of short ones.
 constexpr int kNodesToReserveFor = 512;
 
+using Kind = Plan::Step::Kind;
+
+// The host may read what it has downloaded as soon as the step has run.
+Kernel CopyKernel(bool to_device, size_t bytes) {
+  return [=](const RunContext& run) {
+    run.stream->Copy(to_device ? Stream::Direction::kToDevice : Stream::Direction::kToHost, run.In(0), run.Out(0),
+                     bytes);
+    if (!to_device) run.stream->Synchronize();
+  };
+}
+
 class Planner {
  public:
-  Planner(Runtime& runtime, const Schedule& schedule, int start, FunctionRef<LiveValue(const Value&)> live)
+  Planner(Runtime& runtime, const Schedule& schedule, int start, Device* device, LiveValues live)
       : runtime_(runtime),
         schedule_(schedule),
+        device_(device),
         live_(live),
         caller_(runtime),
+        start_(start),
         position_(start),
         first_port_(start < schedule.size() ? schedule.entries[start].first_input : 0) {}
 
@@ -38,13 +53,35 @@ class Planner {
   }
 
   Plan Build() {
-    const int start = position_;
     PrepareNodes();
     plan_.end = position_;
     DropUnreadSteps();
+    if (std::ranges::any_of(storages_, &Storage::on_device)) ClaimDevice();
     AssignAddresses();
-    for (int position = start; position < plan_.end; ++position) AddOutputs(EntryAt(position));
+    for (int position = start_; position < plan_.end; ++position) AddOutputs(EntryAt(position));
     return std::move(plan_);
+  }
+
+  std::vector<Placement> Place() {
+    using Where = Placement::Where;
+    try {
+      PrepareNodes();
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the nodes from this one on stay unknown.
+    }
+    plan_.end = position_;
+    DropUnreadSteps();
+    std::vector<Placement> placements(plan_.end, {Where::kNowhere});
+    placements.resize(schedule_.size());
+    for (const PendingStep& step : pending_) {
+      Placement& placement = placements[step.position];
+      if (step.kind == Kind::kCopy) {
+        ++placement.copies;
+        continue;
+      }
+      placement.where = step.kind == Kind::kDevice ? Where::kDevice : Where::kHost;
+      placement.reason = reasons_[step.position];
+    }
+    return placements;
   }
 
  private:
@@ -57,6 +94,9 @@ class Planner {
     int first;
     int last;
     int input = -1;  // Its index among the Plan's inputs, if it is one.
+    bool on_device = false;
+    bool is_mirror = false;
+    int mirror = -1;  // The Storage on the other side, host or device, that holds a copy of what is in this one now.
     Plan::Address address = {};
   };
 
@@ -70,6 +110,9 @@ class Planner {
   struct PendingStep {
     int position;
     Prepared prepared;
+    Kind kind = Kind::kHost;
+    int copied = -1;  // For a copy, the Storage that it reads, and the one that it writes.
+    int mirror = -1;
   };
 
   const Entry& EntryAt(int position) const { return schedule_.entries[position]; }
@@ -88,6 +131,7 @@ class Planner {
 
   bool CanPrepare(const Entry& entry) const {
     if (entry.is_dynamic || (entry.is_identity && !IsTensor(schedule_.ports[entry.first_input]))) return false;
+    if (device_ != nullptr && entry.device != nullptr && entry.device != device_) return false;
     for (int port = entry.first_input; port < entry.first_output; ++port) {
       const Port& input = schedule_.ports[port];
       if (!input.is_read_while_preparing || input.constant != nullptr) continue;
@@ -111,8 +155,9 @@ class Planner {
     C2L_CHECK(live.blob == nullptr || live.blob->is_tensor(), reader.node->origin.location, ": ",
               Quoted(input.value->name), " is ", Describe(*live.blob), " but must be a tensor");
     slot = {Intern(live.info), nullptr, static_cast<int>(storages_.size())};
-    storages_.push_back({slot.info, position_, position_, static_cast<int>(plan_.inputs.size())});
-    plan_.inputs.push_back({input.value->id, live.info});
+    const bool on_device = device_ != nullptr && live.device == device_;
+    storages_.push_back({slot.info, position_, position_, static_cast<int>(plan_.inputs.size()), on_device});
+    plan_.inputs.push_back({input.value->id, live.info, live.device});
     return slot;
   }
 
@@ -186,15 +231,55 @@ class Planner {
   }
 
   void AddStep(const Entry& entry, Prepared prepared) {
+    const bool on_device = device_ != nullptr && prepared.kernel && MoveToDevice(entry, prepared);
+    if (device_ != nullptr && prepared.kernel) BringInputs(entry, prepared, on_device);
     DefineOutputs(entry, [&](int index) {
       Slot slot = {Intern(prepared.outputs[index]), nullptr, index == 0 ? StorageToReuse(entry, prepared) : -1};
       if (slot.storage < 0) {
         slot.storage = static_cast<int>(storages_.size());
-        storages_.push_back({slot.info, position_, position_});
+        storages_.push_back({slot.info, position_, position_, -1, on_device});
       }
+      storages_[slot.storage].mirror = -1;
       return slot;
     });
-    if (prepared.kernel) pending_.push_back({position_, std::move(prepared)});
+    if (prepared.kernel) pending_.push_back({position_, std::move(prepared), on_device ? Kind::kDevice : Kind::kHost});
+  }
+
+  // Replaces the host's kernel with the device's, if the node is to run there.
+  bool MoveToDevice(const Entry& entry, Prepared& prepared) {
+    if (entry.device == nullptr) return false;
+    const auto is_on_device = [&](const Slot& slot) { return slot.storage >= 0 && storages_[slot.storage].on_device; };
+    std::string reason = "shape arithmetic";
+    if (std::ranges::any_of(InputsOf(entry), is_on_device) || !IsShapeArithmetic(operands_, prepared)) {
+      if (std::optional<Prepared> moved = PrepareOnDevice(runtime_, *entry.node, operands_, prepared, reason)) {
+        prepared = *std::move(moved);
+        return true;
+      }
+    }
+    reasons_[position_] = std::move(reason);
+    return false;
+  }
+
+  // Makes the node read the mirror of each input that is on the other side.
+  void BringInputs(const Entry& entry, const Prepared& prepared, bool on_device) {
+    for (int port = entry.first_input; port < entry.first_output; ++port) {
+      int& index = slots_[port - first_port_].storage;
+      if (index < 0 || storages_[index].on_device == on_device || prepared.Absorbs(port - entry.first_input)) continue;
+      if (storages_[index].mirror < 0) AddMirror(index);
+      index = storages_[index].mirror;
+      storages_[index].last = position_;
+    }
+  }
+
+  // The Plan's inputs are copied before any other step, so that the device's steps follow each other.
+  void AddMirror(int index) {
+    const Storage source = storages_[index];
+    const int mirror = storages_[index].mirror = static_cast<int>(storages_.size());
+    storages_.push_back({source.info, source.input >= 0 ? start_ : position_, position_, -1, !source.on_device, true});
+    Prepared copy;
+    copy.kernel = CopyKernel(!source.on_device, ByteSize(source.info->dtype, source.info->shape));
+    pending_.insert(source.input >= 0 ? pending_.begin() : pending_.end(),
+                    {position_, std::move(copy), Kind::kCopy, index, mirror});
   }
 
   // The storage of an input that dies here and that the kernel may overwrite, or -1.
@@ -202,10 +287,10 @@ class Planner {
     const std::span<const Slot> inputs = InputsOf(entry);
     for (const int input : prepared.in_place_inputs) {
       const int index = inputs[input].storage;
-      if (index < 0) continue;
+      if (index < 0 || !prepared.kernel) continue;
       const Storage& storage = storages_[index];
-      if (storage.input < 0 && storage.last == position_ && storage.info->dtype == prepared.outputs[0].dtype &&
-          storage.info->size() == prepared.outputs[0].size() &&
+      if (storage.input < 0 && !storage.is_mirror && storage.last == position_ &&
+          storage.info->dtype == prepared.outputs[0].dtype && storage.info->size() == prepared.outputs[0].size() &&
           std::ranges::count(inputs, index, &Slot::storage) == 1) {
         return index;
       }
@@ -220,6 +305,14 @@ class Planner {
       return output.storage >= 0 && (is_read[output.storage] || storages_[output.storage].last >= plan_.end);
     };
     for (size_t i = pending_.size(); i-- > 0;) {
+      if (PendingStep& step = pending_[i]; step.kind == Kind::kCopy) {
+        if (is_read[step.mirror]) {
+          is_read[step.copied] = true;
+        } else {
+          step.prepared.kernel = nullptr;
+        }
+        continue;
+      }
       const Entry& entry = EntryAt(pending_[i].position);
       if (std::ranges::none_of(OutputsOf(entry), is_needed)) {
         pending_[i].prepared.kernel = nullptr;
@@ -232,48 +325,93 @@ class Planner {
     std::erase_if(pending_, [](const PendingStep& step) { return !step.prepared.kernel; });
   }
 
+  void ClaimDevice() {
+    static std::atomic<uintptr_t> plans = 0;
+    plan_.device = device_;
+    plan_.id = ++plans;
+  }
+
   Plan::Address AddressOf(const Slot& slot) const {
     if (slot.known) return {.fixed = slot.known->raw_data()};
     return slot.storage >= 0 ? storages_[slot.storage].address : Plan::Address{};
   }
 
+  Plan::Address Upload(const Tensor& known, bool is_constant) {
+    const void*& data = uploads_[&known];
+    if (data == nullptr) {
+      data = plan_.known
+                 .emplace_back(is_constant ? UploadConstant(runtime_.cache, *device_, known) : CopyTo(device_, known))
+                 .device_data();
+    }
+    return {.fixed = data};
+  }
+
   void AssignAddresses() {
-    std::vector<Lifetime> lifetimes;
-    lifetimes.reserve(pending_.size() + storages_.size());
-    for (const auto& [position, prepared] : pending_) lifetimes.push_back({prepared.scratch_bytes, position, position});
-    std::vector<Storage*> in_arena;
     for (Storage& storage : storages_) {
       if (storage.input >= 0) {
         storage.address.base = Plan::InputBase(storage.input);
       } else if (storage.last >= plan_.end || storage.info->dtype == DType::kString) {
         storage.address.base = plan_.BufferBase(plan_.buffers.size());
-        plan_.buffers.push_back(*storage.info);
-      } else {
-        in_arena.push_back(&storage);
-        lifetimes.push_back({ByteSize(storage.info->dtype, storage.info->shape), storage.first, storage.last});
+        plan_.buffers.push_back({*storage.info, storage.on_device});
       }
     }
-    const ArenaLayout layout = LayOutArena(lifetimes);
-    plan_.arena_bytes = layout.bytes;
-    for (size_t i = 0; i < in_arena.size(); ++i) {
-      in_arena[i]->address = {Plan::kArenaBase, layout.offsets[pending_.size() + i]};
-    }
+    std::vector<size_t> scratch(pending_.size());
+    plan_.arena_bytes = LayOut(/*on_device=*/false, scratch);
+    if (plan_.device != nullptr) plan_.device_arena_bytes = LayOut(/*on_device=*/true, scratch);
+
     plan_.steps.reserve(pending_.size());
     size_t operands = 0;
     for (const PendingStep& step : pending_)
       operands += EntryAt(step.position).end - EntryAt(step.position).first_input;
     plan_.operands.reserve(operands);
     plan_.operand_infos.reserve(operands);
-    for (size_t i = 0; i < pending_.size(); ++i) EmitStep(pending_[i], layout.offsets[i]);
+    for (size_t i = 0; i < pending_.size(); ++i) {
+      pending_[i].kind == Kind::kCopy ? EmitCopy(pending_[i]) : EmitStep(pending_[i], scratch[i]);
+    }
+  }
+
+  // Gives one side's steps their scratch memory, and its other storages their addresses. Returns the arena's size.
+  size_t LayOut(bool on_device, std::vector<size_t>& scratch) {
+    std::vector<Lifetime> lifetimes;
+    std::vector<size_t*> offsets;
+    lifetimes.reserve(pending_.size() + storages_.size());
+    offsets.reserve(lifetimes.capacity());
+    for (size_t i = 0; i < pending_.size(); ++i) {
+      const PendingStep& step = pending_[i];
+      if (step.kind != (on_device ? Kind::kDevice : Kind::kHost)) continue;
+      lifetimes.push_back({step.prepared.scratch_bytes, step.position, step.position});
+      offsets.push_back(&scratch[i]);
+    }
+    for (Storage& storage : storages_) {
+      if (storage.address.base >= 0 || storage.on_device != on_device) continue;
+      storage.address.base = on_device ? Plan::kDeviceArenaBase : Plan::kArenaBase;
+      lifetimes.push_back({ByteSize(storage.info->dtype, storage.info->shape), storage.first, storage.last});
+      offsets.push_back(&storage.address.offset);
+    }
+    const ArenaLayout layout = LayOutArena(lifetimes);
+    for (size_t i = 0; i < offsets.size(); ++i) *offsets[i] = layout.offsets[i];
+    return layout.bytes;
   }
 
   void EmitStep(PendingStep& step, size_t scratch) {
     const Entry& entry = EntryAt(step.position);
-    plan_.steps.push_back({std::move(step.prepared.kernel), entry.node, scratch, plan_.operands.size(),
+    plan_.steps.push_back({std::move(step.prepared.kernel), entry.node, step.kind, scratch, plan_.operands.size(),
                            entry.first_output - entry.first_input, entry.end - entry.first_output});
     for (int port = entry.first_input; port < entry.end; ++port) {
-      plan_.operands.push_back(AddressOf(step.prepared.Absorbs(port - entry.first_input) ? Slot{} : SlotAt(port)));
+      const Slot slot = step.prepared.Absorbs(port - entry.first_input) ? Slot{} : SlotAt(port);
+      plan_.operands.push_back(slot.known && step.kind == Kind::kDevice
+                                   ? Upload(*slot.known, schedule_.ports[port].constant != nullptr)
+                                   : AddressOf(slot));
       plan_.operand_infos.push_back(SlotAt(port).info);
+    }
+  }
+
+  void EmitCopy(PendingStep& step) {
+    plan_.steps.push_back(
+        {std::move(step.prepared.kernel), EntryAt(step.position).node, step.kind, 0, plan_.operands.size(), 1, 1});
+    for (const int index : {step.copied, step.mirror}) {
+      plan_.operands.push_back(storages_[index].address);
+      plan_.operand_infos.push_back(storages_[index].info);
     }
   }
 
@@ -290,9 +428,11 @@ class Planner {
 
   Runtime& runtime_;
   const Schedule& schedule_;
-  FunctionRef<LiveValue(const Value&)> live_;
+  Device* device_;
+  LiveValues live_;
   Caller caller_;
   Plan plan_;
+  int start_;
   int position_;
   int first_port_;
   std::vector<Slot> slots_;  // One for each port from the first on.
@@ -302,6 +442,8 @@ class Planner {
   std::pmr::monotonic_buffer_resource memory_;
   std::pmr::unordered_map<const Value*, Slot> plan_inputs_{&memory_};
   std::pmr::unordered_map<std::pmr::string, const Entry*> settled_{&memory_};
+  std::pmr::unordered_map<const Tensor*, const void*> uploads_{&memory_};
+  std::unordered_map<int, std::string> reasons_;  // By position, why a node does not get its device.
   // Of the node that is being added.
   std::vector<Operand> operands_;
   std::pmr::string key_;
@@ -309,12 +451,16 @@ class Planner {
 
 }  // namespace
 
-Plan MakePlan(Runtime& runtime, const Schedule& schedule, int start, FunctionRef<LiveValue(const Value&)> live) {
-  return Planner(runtime, schedule, start, live).Build();
+Plan MakePlan(Runtime& runtime, const Schedule& schedule, int start, Device* device, LiveValues live) {
+  return Planner(runtime, schedule, start, device, live).Build();
 }
 
-void CheckShapes(Runtime& runtime, const Schedule& schedule, FunctionRef<LiveValue(const Value&)> live) {
-  Planner(runtime, schedule, 0, live).PrepareNodes();
+void CheckShapes(Runtime& runtime, const Schedule& schedule, LiveValues live) {
+  Planner(runtime, schedule, 0, nullptr, live).PrepareNodes();
+}
+
+std::vector<Placement> PlaceNodes(Runtime& runtime, const Schedule& schedule, LiveValues live) {
+  return Planner(runtime, schedule, 0, schedule.DeviceFrom(0), live).Place();
 }
 
 }  // namespace caffe2_lite

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "caffe2_lite/base/function_ref.h"
+#include "caffe2_lite/execution/placement.h"
 #include "caffe2_lite/execution/plan.h"
 #include "caffe2_lite/execution/schedule.h"
 
@@ -10,13 +11,22 @@ namespace caffe2_lite {
 struct LiveValue {
   TensorInfo info;
   const Blob* blob = nullptr;  // Null when planning from shapes alone.
+  Device* device = nullptr;
 };
+
+using LiveValues = FunctionRef<LiveValue(const Value&)>;
 
 // Prepares nodes from position `start` on. It stops before a dynamic operator, and before one whose shape rule needs
 // the elements of a tensor that only running can give. Small results that follow from shapes are computed here.
-Plan MakePlan(Runtime& runtime, const Schedule& schedule, int start, FunctionRef<LiveValue(const Value&)> live);
+//
+// Nodes that ask for `device` run there if it has a kernel for them, and the Plan stops before one that asks for
+// another. Without a device all run on the host.
+Plan MakePlan(Runtime& runtime, const Schedule& schedule, int start, Device* device, LiveValues live);
 
 // Throws what making the first Plan would, without asking for the address of any weight.
-void CheckShapes(Runtime& runtime, const Schedule& schedule, FunctionRef<LiveValue(const Value&)> live);
+void CheckShapes(Runtime& runtime, const Schedule& schedule, LiveValues live);
+
+// Where the first Plan would put each node, as far as these shapes fit the net. It uploads nothing.
+std::vector<Placement> PlaceNodes(Runtime& runtime, const Schedule& schedule, LiveValues live);
 
 }  // namespace caffe2_lite

@@ -4,7 +4,9 @@
 #include <map>
 #include <utility>
 
+#include "caffe2_lite/base/deferred_tensor.h"
 #include "caffe2_lite/base/small_buffer.h"
+#include "caffe2_lite/execution/device_run.h"
 #include "caffe2_lite/execution/evaluate.h"
 #include "caffe2_lite/execution/profile.h"
 #include "caffe2_lite/execution/subnet.h"
@@ -20,6 +22,18 @@ std::vector<RewriteRecord> Compile(const GraphRequest& request, Graph& graph) {
   std::vector<RewriteRecord> rewrites = Optimize(graph);
   for (const Node& node : graph.nodes()) SubnetCompiler::CompileFor(graph.runtime(), node);
   return rewrites;
+}
+
+// Runs a Plan that has no device, and returns its buffers.
+std::vector<Tensor> RunOnHost(const Plan& plan, std::span<void*> bases, Caller& caller) {
+  std::vector<Tensor> buffers;
+  buffers.reserve(plan.buffers.size());
+  for (const auto& [info, _] : plan.buffers) {
+    const int base = plan.BufferBase(buffers.size());
+    bases[base] = buffers.emplace_back(Tensor::Uninitialized(info.dtype, info.shape)).mutable_raw_data();
+  }
+  plan.Run(plan.steps, bases, caller.threads(), nullptr, caller.profile);
+  return buffers;
 }
 
 }  // namespace
@@ -43,21 +57,16 @@ class Program::Frame {
     return input != nullptr && !(*this)[input->id].is_tensor() && IsIdentity(*node.op);
   }
 
-  void RunPlan(const Plan& plan, Caller& caller) {
+  void RunPlan(const Plan& plan, Caller& caller, bool to_host) {
     SmallBuffer<void*> bases(plan.num_bases());
-    bases[Plan::kArenaBase] = caller.Arena(plan.arena_bytes);
+    bases[Plan::kArenaBase] = caller.arena().Get(plan.arena_bytes);
     for (size_t i = 0; i < plan.inputs.size(); ++i) {
-      bases[Plan::InputBase(i)] = const_cast<void*>((*this)[plan.inputs[i].value].tensor().raw_data());
+      const Tensor& input = (*this)[plan.inputs[i].value].tensor();
+      bases[Plan::InputBase(i)] =
+          const_cast<void*>(plan.IsOnDevice(plan.inputs[i]) ? input.device_data() : input.raw_data());
     }
-    std::vector<Tensor> buffers;
-    buffers.reserve(plan.buffers.size());
-    for (const TensorInfo& info : plan.buffers) {
-      const int base = plan.BufferBase(buffers.size());
-      bases[base] = buffers.emplace_back(Tensor::Uninitialized(info.dtype, info.shape)).mutable_raw_data();
-    }
-    plan.Run(bases.span(), caller.threads(), caller.stream(), caller.profile);
-    caller.stream().Synchronize();
-
+    const std::vector<Tensor> buffers = plan.device != nullptr ? RunOnDevice(plan, bases.span(), caller, to_host)
+                                                               : RunOnHost(plan, bases.span(), caller);
     for (const Plan::Output& output : plan.outputs) {
       if (output.known) {
         computed_[KeyOf(output.value)] = *output.known;
@@ -102,7 +111,7 @@ class Program::Frame {
 Program::Program(Runtime& runtime, const GraphRequest& request)
     : graph_(runtime), rewrites_(Compile(request, graph_)), schedule_(graph_), planning_(&runtime) {}
 
-std::vector<Blob> Program::Run(std::span<const Blob* const> feeds, Caller& caller) const {
+std::vector<Blob> Program::Run(std::span<const Blob* const> feeds, Caller& caller, bool to_host) const {
   C2L_CHECK(feeds.size() == graph_.feeds().size(), "the net takes ", graph_.feeds().size(), " inputs but was given ",
             feeds.size());
   Frame frame(graph_, schedule_, feeds);
@@ -113,7 +122,7 @@ std::vector<Blob> Program::Run(std::span<const Blob* const> feeds, Caller& calle
       ++position;
     } else {
       const std::shared_ptr<const Plan> plan = PlanFor(position, frame);
-      frame.RunPlan(*plan, caller);
+      frame.RunPlan(*plan, caller, to_host && IsCoveredBy(*plan));
       position = plan->end;
     }
   }
@@ -124,8 +133,18 @@ std::vector<Blob> Program::Run(std::span<const Blob* const> feeds, Caller& calle
 }
 
 std::shared_ptr<const Plan> Program::Prepare(std::span<const TensorInfo> feeds) const {
-  Plan plan = MakePlan(planning_, schedule_, 0, [&](const Value& feed) { return LiveValue{feeds[feed.id]}; });
+  Plan plan = MakePlan(planning_, schedule_, 0, schedule_.DeviceFrom(0),
+                       [&](const Value& feed) { return LiveValue{feeds[feed.id]}; });
   return plan.end > 0 ? Remember(0, std::move(plan)) : std::make_shared<const Plan>(std::move(plan));
+}
+
+std::shared_ptr<const Plan> Program::PrepareStep(std::span<const TensorInfo> feeds, Device* device) const {
+  const auto live = [&](const Value& feed) { return LiveValue{feeds[feed.id], nullptr, device}; };
+  return std::make_shared<const Plan>(MakePlan(planning_, schedule_, 0, device, live));
+}
+
+std::vector<Placement> Program::Place(std::span<const TensorInfo> feeds) const {
+  return PlaceNodes(planning_, schedule_, [&](const Value& feed) { return LiveValue{feeds[feed.id]}; });
 }
 
 void Program::CheckShapes(std::span<const TensorInfo> feeds) const {
@@ -145,10 +164,12 @@ std::shared_ptr<const Plan> Program::PlanFor(int start, const Frame& frame) cons
       return plans.front();
     }
   }
-  return Remember(start, MakePlan(planning_, schedule_, start, [&](const Value& value) {
-                    const Blob& blob = frame[value.id];
-                    return LiveValue{blob.is_tensor() ? InfoOf(blob.tensor()) : TensorInfo{}, &blob};
-                  }));
+  const auto live = [&](const Value& value) -> LiveValue {
+    const Blob& blob = frame[value.id];
+    if (!blob.is_tensor()) return {{}, &blob};
+    return {InfoOf(blob.tensor()), &blob, ResidenceOf(blob.tensor()).device};
+  };
+  return Remember(start, MakePlan(planning_, schedule_, start, schedule_.DeviceFrom(start), live));
 }
 
 std::shared_ptr<const Plan> Program::Remember(int start, Plan plan) const {

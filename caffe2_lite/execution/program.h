@@ -20,11 +20,19 @@ class Program {
  public:
   Program(Runtime& runtime, const GraphRequest& request);
 
-  // Takes the feeds and returns the fetches in the order of the request. A result may share memory with a feed.
-  std::vector<Blob> Run(std::span<const Blob* const> feeds, Caller& caller) const;
+  // Takes the feeds and returns the fetches in the order of the request. A result may share memory with a feed, and
+  // may be on a device. `to_host` says that the results are wanted on the host, which is cheaper than moving them
+  // later.
+  std::vector<Blob> Run(std::span<const Blob* const> feeds, Caller& caller, bool to_host = false) const;
 
   // Prepares as much as these feed shapes allow. Run then finds the Plan ready.
   std::shared_ptr<const Plan> Prepare(std::span<const TensorInfo> feeds) const;
+
+  // The same for the step of a kernel's own loop: its feeds are on `device`, and Run does not see the Plan.
+  std::shared_ptr<const Plan> PrepareStep(std::span<const TensorInfo> feeds, Device* device) const;
+
+  // For each node of the graph, where Prepare would put it.
+  std::vector<Placement> Place(std::span<const TensorInfo> feeds) const;
 
   // Throws what Prepare would, but keeps no Plan.
   void CheckShapes(std::span<const TensorInfo> feeds) const;

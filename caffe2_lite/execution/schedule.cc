@@ -75,7 +75,11 @@ Schedule::Schedule(const Graph& graph) : last_use(graph.values().size(), -1) {
       ports.push_back({output});
     }
     entries.push_back({&node, kinds.try_emplace(KindOf(node), size()).first->second, first_input, first_output,
-                       next_port(), node.schema->is_dynamic(), IsRandom(node.type(), node.args), IsIdentity(*node.op)});
+                       next_port(), node.schema->is_dynamic(), IsRandom(node.type(), node.args), IsIdentity(*node.op),
+                       node.device});
+  }
+  for (int i = size() - 1; i >= 0; --i) {
+    entries[i].next_device = entries[i].device != nullptr ? entries[i].device : DeviceFrom(i + 1);
   }
   for (const Value* fetch : graph.fetches()) last_use[fetch->id] = size();
   CompletePorts();

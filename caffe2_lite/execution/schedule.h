@@ -34,6 +34,8 @@ struct Schedule {
     bool is_dynamic;
     bool is_random;
     bool is_identity;
+    Device* device;
+    Device* next_device = nullptr;  // The first that a node from this one on asks for.
   };
 
   explicit Schedule(const Graph& graph);
@@ -41,6 +43,7 @@ struct Schedule {
   Schedule& operator=(const Schedule&) = delete;
 
   int size() const { return static_cast<int>(entries.size()); }
+  Device* DeviceFrom(int position) const { return position < size() ? entries[position].next_device : nullptr; }
 
   std::vector<Entry> entries;
   std::vector<Port> ports;

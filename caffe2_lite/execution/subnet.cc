@@ -41,7 +41,8 @@ Subnet SubnetCompiler::Compile(const Net& net) const {
     ++input;
   }
   const auto find_constant = [&](const std::string& name) { return constants[name]; };
-  subnet.program = std::make_unique<Program>(runtime_, GraphRequest{net, std::move(feeds), net.outputs, find_constant});
+  subnet.program = std::make_unique<Program>(
+      runtime_, GraphRequest{net, std::move(feeds), net.outputs, find_constant, nullptr, &node_});
   return subnet;
 }
 

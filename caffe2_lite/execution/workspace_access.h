@@ -10,6 +10,8 @@ namespace caffe2_lite {
 
 // What the rest of the engine needs from a Workspace, and users do not.
 struct WorkspaceAccess {
+  static Workspace Create(const Options& options, Device::Use use);
+
   static Runtime& RuntimeOf(const Workspace& workspace);
 
   // Null if there is no such blob. Valid until the blob is next written or removed.

@@ -6,6 +6,7 @@
 
 #include "caffe2_lite/base/name_table.h"
 #include "caffe2_lite/operator/registry.h"
+#include "caffe2_lite/operator/runtime.h"
 
 namespace caffe2_lite {
 namespace {
@@ -84,6 +85,7 @@ class Builder {
     try {
       node.schema = &Registry::Global().SchemaOf(op);
       C2L_CHECK(std::ranges::count(op.outputs, "") < std::ssize(op.outputs), "the operator has no output");
+      node.device = DeviceOf(op, net);
     } catch (const Error& error) {
       Fail(node.origin.location, ": ", error.what());
     }
@@ -98,6 +100,13 @@ class Builder {
       if (!name.empty()) bindings_[name] = node.outputs.back();
     }
     graph_.Append(std::move(node), captured);
+  }
+
+  Device* DeviceOf(const Op& op, const Net& net) const {
+    const Runtime& runtime = graph_.runtime();
+    if (!op.device.empty()) return OpenDevice(op.device, runtime.use);
+    Device* const outer = request_.owner != nullptr ? request_.owner->device : runtime.device;
+    return outer == nullptr && !net.device.empty() ? OpenDevice(net.device, runtime.use) : outer;
   }
 
   // A name with no source gets a value with none, which is an error only if a fetch turns out to need it.

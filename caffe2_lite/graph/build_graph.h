@@ -27,6 +27,8 @@ struct GraphRequest {
   // If given, a feed may also stand in for a blob that either net computes. The init net has already put its results in
   // `constants`; those that depend on a feed are computed again.
   const Net* init = nullptr;
+  // For a subnet, the node that it is in. Its operators run on that node's device, and not on the Runtime's.
+  const Node* owner = nullptr;
 };
 
 // Fills `graph` with what the fetches need. Throws if that includes a blob which has no value.

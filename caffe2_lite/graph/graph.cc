@@ -27,7 +27,8 @@ Node* Value::ProducedBy(std::string_view type) const {
 }
 
 bool Value::IsPrivateTo(const Node& node) const {
-  return !fetched && std::ranges::all_of(uses, [&](const Use& use) { return use.node == &node; });
+  return !fetched && (producer == nullptr || producer->device == node.device) &&
+         std::ranges::all_of(uses, [&](const Use& use) { return use.node == &node; });
 }
 
 Value& Graph::AddValue(std::string name) {
@@ -90,7 +91,9 @@ Value& Graph::Insert(const Node& before, NodeSpec spec) {
   node.args = std::move(spec.args);
   node.inputs = std::move(spec.inputs);
   node.outputs = {&AddValue({})};
-  node.origin = (spec.origin != nullptr ? *spec.origin : before).origin;
+  const Node& origin = spec.origin != nullptr ? *spec.origin : before;
+  node.origin = origin.origin;
+  node.device = origin.device;
   return Link(before.position, std::move(node), {}).output();
 }
 

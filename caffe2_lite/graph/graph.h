@@ -16,6 +16,7 @@
 
 namespace caffe2_lite {
 
+class Device;
 struct Node;
 
 // One input of one node.
@@ -39,7 +40,7 @@ struct Value {
 
   // The producer, if it is of this type and this is its first output.
   Node* ProducedBy(std::string_view type) const;
-  // Whether nothing but `node` can observe this value.
+  // Whether nothing but `node` can observe this value, and it does not come from another device.
   bool IsPrivateTo(const Node& node) const;
   // Null unless it is a constant tensor.
   const Tensor* tensor() const { return constant && constant->is_tensor() ? &constant->tensor() : nullptr; }
@@ -60,6 +61,7 @@ struct Node {
   std::vector<std::string> captures;  // The outer names that its subnets read.
   std::unique_ptr<OperatorBase> op;
   Origin origin;
+  Device* device = nullptr;  // Where it asks to run. A node made by a rewrite has its origin's.
   bool erased = false;
 
   // The Graph's bookkeeping, so that an edit costs the same however wide the node is and however many share its inputs.

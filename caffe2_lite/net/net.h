@@ -20,6 +20,7 @@ struct Op {
   Args args = {};
   std::string name = {};
   std::string domain = std::string(kNativeDomain);
+  std::string device = {};  // "cpu" or "cuda:N", from its DeviceOption. Empty if it has none.
 };
 
 // Operators run in order, and a name may be written more than once.
@@ -33,6 +34,7 @@ struct Net {
   std::vector<std::string> outputs = {};    // NetDef's external_output.
   std::vector<ValueInfo> input_info = {};   // The model's own inputs, in order. May be empty in a net built by hand.
   std::vector<ValueInfo> output_info = {};  // Likewise.
+  std::string device = {};                  // Where its operators run if neither they nor the Options name a GPU.
 };
 
 // A model. The init net computes the weights once; the predict net reads them by name.

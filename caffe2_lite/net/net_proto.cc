@@ -3,6 +3,7 @@
 #include <type_traits>
 
 #include "caffe2_lite/base/check.h"
+#include "caffe2_lite/device/device.h"
 #include "caffe2_lite/net.pb.h"
 #include "caffe2_lite/net/tensor_proto.h"
 
@@ -19,9 +20,24 @@ void Append(const std::vector<T>& values, Field* field) {
   field->Add(values.begin(), values.end());
 }
 
-void CheckRunsOnCpu(const DeviceOption& option) {
-  C2L_CHECK(option.device_type() == PROTO_CPU, "device_option asks for device type ", option.device_type(),
-            ", but this build has only the CPU");
+// For an OperatorDef or a NetDef.
+template <class Def>
+std::string DecodeDevice(const Def& def) {
+  if (!def.has_device_option()) return {};
+  const DeviceOption& option = def.device_option();
+  if (option.device_type() == PROTO_CPU) return "cpu";
+  C2L_CHECK(option.device_type() == PROTO_CUDA, "device_option asks for device type ", option.device_type(),
+            ", but there are only the CPU (0) and CUDA (1)");
+  C2L_CHECK(option.device_id() >= 0, "device_option asks for GPU ", option.device_id());
+  return StrCat("cuda:", option.device_id());
+}
+
+template <class Def>
+void EncodeDevice(const std::string& device, Def& def) {
+  if (device.empty()) return;
+  const int gpu = GpuNumber(device);
+  def.mutable_device_option()->set_device_type(gpu < 0 ? PROTO_CPU : PROTO_CUDA);
+  if (gpu >= 0) def.mutable_device_option()->set_device_id(gpu);
 }
 
 ArgValue Decode(const Argument& arg, const ExternalReader& external) {
@@ -39,7 +55,7 @@ ArgValue Decode(const Argument& arg, const ExternalReader& external) {
 Op Decode(const OperatorDef& def, const ExternalReader& external) {
   Op op{def.type(), ToVector(def.input()), ToVector(def.output()), {}, def.name(), def.domain()};
   try {
-    CheckRunsOnCpu(def.device_option());
+    op.device = DecodeDevice(def);
     for (const Argument& arg : def.arg()) {
       C2L_CHECK(!op.args.Has(arg.name()), "the argument ", Quoted(arg.name()), " is given twice");
       op.args.Set(arg.name(), Decode(arg, external));
@@ -90,6 +106,7 @@ void Encode(const Op& op, const EncodeOptions& options, OperatorDef& def) {
   if (!op.name.empty()) def.set_name(op.name);
   def.set_type(op.type);
   if (!op.domain.empty()) def.set_domain(op.domain);
+  EncodeDevice(op.device, def);
   for (const auto& [name, value] : op.args) {
     Argument& arg = *def.add_arg();
     arg.set_name(name);
@@ -116,6 +133,7 @@ void Encode(const ValueInfo& info, ValueInfoProto& proto) {
 
 void Encode(const Net& net, const EncodeOptions& options, NetDef& def) {
   def.set_name(net.name);
+  EncodeDevice(net.device, def);
   for (const Op& op : net.ops) Encode(op, options, *def.add_op());
   Append(net.inputs, def.mutable_external_input());
   Append(net.outputs, def.mutable_external_output());
@@ -128,8 +146,8 @@ void Encode(const Net& net, const EncodeOptions& options, NetDef& def) {
 Net FromProto(const NetDef& def, const ExternalReader& external) {
   C2L_CHECK(def.format_version() <= kNetFormatVersion, "net ", Quoted(def.name()), " has format version ",
             def.format_version(), ", but this release reads up to ", kNetFormatVersion);
-  CheckRunsOnCpu(def.device_option());
   Net net{.name = def.name(), .inputs = ToVector(def.external_input()), .outputs = ToVector(def.external_output())};
+  net.device = DecodeDevice(def);
   for (const OperatorDef& op : def.op()) net.ops.push_back(Decode(op, external));
   for (const ValueInfoProto& info : def.input_info()) net.input_info.push_back(Decode(info));
   for (const ValueInfoProto& info : def.output_info()) net.output_info.push_back(Decode(info));

@@ -105,6 +105,7 @@ class PrepareContext {
   // What RunContext::threads will be, for sizing scratch memory per worker.
   int threads() const;
   ConstantCache& cache() const;
+  Runtime& runtime() const { return *runtime_; }
 
   // For the planner, and for operators that wrap others.
   const Operand& operand(int index) const { return inputs_[index]; }

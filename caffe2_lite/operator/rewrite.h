@@ -24,7 +24,11 @@ enum class Stage : uint8_t {
   kSimplify,  // Native operators to fewer native operators.
   kLayout,    // Channels-last convolution and pooling, and the transposes that this brings.
   kFuse,      // Internal operators that do the work of several.
+  kChain,     // The element-wise operators that are left on a device, where each would cost a pass over memory.
 };
+
+// Where the root must run for a rewrite to be tried.
+enum class Target : uint8_t { kAnywhere, kHost, kDevice };
 
 // A rewrite must be right for any shapes, since it runs before they are known, and must make progress, since it is
 // offered its own result.
@@ -33,6 +37,7 @@ struct Rewrite {
   Stage stage;
   std::vector<std::string_view> roots;  // The types of node that it is tried on. Empty means all.
   RewriteResult (*apply)(Graph& graph, Node& root);
+  Target target = Target::kAnywhere;
 };
 
 }  // namespace caffe2_lite

@@ -5,10 +5,12 @@
 
 namespace caffe2_lite {
 
-Runtime::Runtime(const Options& options)
-    : device(OpenDevice(options.device)),
+Runtime::Runtime(const Options& options, Device::Use use)
+    : use(use),
+      device(OpenDevice(options.device, use)),
       threads(options.threads == 0 ? AvailableCpus() : options.threads),
-      optimize(options.optimize) {
+      optimize(options.optimize),
+      tf32(options.tf32) {
   C2L_CHECK(threads >= 1 && threads <= kMaxThreads, "threads is ", threads, " but must be from 0 to ", kMaxThreads);
 }
 

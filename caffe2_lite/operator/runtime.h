@@ -1,7 +1,5 @@
 #pragma once
 
-#include <memory>
-
 #include "caffe2_lite/device/device.h"
 #include "caffe2_lite/operator/constant_cache.h"
 #include "caffe2_lite/options.h"
@@ -10,15 +8,22 @@ namespace caffe2_lite {
 
 // Options, resolved, and what the Programs of one model or one family of workspaces share.
 struct Runtime {
-  explicit Runtime(const Options& options);
+  explicit Runtime(const Options& options, Device::Use use = Device::Use::kRunning);
 
   // The same as `shared`, but whatever it finds in or adds to that one's cache stays there while it lives.
   explicit Runtime(Runtime* shared)
-      : device(shared->device), threads(shared->threads), optimize(shared->optimize), cache(&shared->cache) {}
+      : use(shared->use),
+        device(shared->device),
+        threads(shared->threads),
+        optimize(shared->optimize),
+        tf32(shared->tf32),
+        cache(&shared->cache) {}
 
-  std::shared_ptr<Device> device;
+  Device::Use use;
+  Device* device;
   int threads;
   bool optimize;
+  bool tf32;
   ConstantCache cache;
 };
 

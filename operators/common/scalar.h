@@ -7,12 +7,13 @@
 #include <type_traits>
 
 #include "caffe2_lite/base/check.h"
+#include "caffe2_lite/base/host_device.h"
 
 namespace caffe2_lite::scalar {
 
 // `x` in a type whose arithmetic cannot overflow. It is at least as wide as int, or it would be promoted to int.
 template <class T>
-constexpr auto Wrapping(T x) {
+C2L_HOST_DEVICE constexpr auto Wrapping(T x) {
   if constexpr (std::integral<T>) {
     return static_cast<std::make_unsigned_t<decltype(+x)>>(+x);
   } else {
@@ -21,57 +22,62 @@ constexpr auto Wrapping(T x) {
 }
 
 template <class T>
-constexpr bool IsNaN(T x) {
+C2L_HOST_DEVICE constexpr bool IsNaN(T x) {
   if constexpr (std::floating_point<T>) return std::isnan(x);
   return false;
 }
 
 template <class T>
-constexpr bool IsNegative(T x) {
+C2L_HOST_DEVICE constexpr bool IsNegative(T x) {
   if constexpr (std::is_signed_v<T>) return x < 0;
   return false;
 }
 
+// The values that no other is below, or above.
+template <class T>
+constexpr T kHighest = std::floating_point<T> ? std::numeric_limits<T>::infinity() : std::numeric_limits<T>::max();
+template <class T>
+constexpr T kLowest = std::floating_point<T> ? static_cast<T>(-kHighest<T>) : std::numeric_limits<T>::min();
+
 // Like static_cast, but a float outside an integer type's range becomes the nearer limit, and NaN becomes 0.
 template <class To, class From>
-constexpr To Convert(From x) {
+C2L_HOST_DEVICE constexpr To Convert(From x) {
   if constexpr (std::floating_point<From> && std::integral<To> && !std::same_as<To, bool>) {
-    using Limits = std::numeric_limits<To>;
     if (IsNaN(x)) return 0;
-    if (x <= static_cast<From>(Limits::min())) return Limits::min();
-    if (x >= static_cast<From>(Limits::max())) return Limits::max();
+    if (x <= static_cast<From>(kLowest<To>)) return kLowest<To>;
+    if (x >= static_cast<From>(kHighest<To>)) return kHighest<To>;
   }
   return static_cast<To>(x);
 }
 
 template <class T>
-T Negate(T x) {
+C2L_HOST_DEVICE T Negate(T x) {
   return static_cast<T>(-Wrapping(x));
 }
 
 template <class T>
-T Abs(T x) {
+C2L_HOST_DEVICE T Abs(T x) {
   if constexpr (std::floating_point<T>) return std::fabs(x);
   return IsNegative(x) ? Negate(x) : x;
 }
 
 struct Add {
   template <class T>
-  T operator()(T a, T b) const {
+  C2L_HOST_DEVICE T operator()(T a, T b) const {
     return static_cast<T>(Wrapping(a) + Wrapping(b));
   }
 };
 
 struct Sub {
   template <class T>
-  T operator()(T a, T b) const {
+  C2L_HOST_DEVICE T operator()(T a, T b) const {
     return static_cast<T>(Wrapping(a) - Wrapping(b));
   }
 };
 
 struct Mul {
   template <class T>
-  T operator()(T a, T b) const {
+  C2L_HOST_DEVICE T operator()(T a, T b) const {
     return static_cast<T>(Wrapping(a) * Wrapping(b));
   }
 };
@@ -122,7 +128,7 @@ struct FlooredMod {
 
 struct Min {
   template <class T>
-  T operator()(T a, T b) const {
+  C2L_HOST_DEVICE T operator()(T a, T b) const {
     const T smaller = b < a ? b : a;
     return IsNaN(b) ? b : smaller;
   }
@@ -130,7 +136,7 @@ struct Min {
 
 struct Max {
   template <class T>
-  T operator()(T a, T b) const {
+  C2L_HOST_DEVICE T operator()(T a, T b) const {
     const T larger = b > a ? b : a;
     return IsNaN(b) ? b : larger;
   }
@@ -138,7 +144,7 @@ struct Max {
 
 struct PRelu {
   template <class T>
-  T operator()(T x, T slope) const {
+  C2L_HOST_DEVICE T operator()(T x, T slope) const {
     return IsNegative(x) ? Mul()(x, slope) : x;
   }
 };

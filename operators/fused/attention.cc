@@ -1,10 +1,9 @@
-#include <array>
-#include <numeric>
+#include "operators/fused/attention.h"
+
 #include <utility>
 
 #include "caffe2_lite/operator/registry.h"
 #include "operators/fused/views.h"
-#include "operators/nn/tiled_attention.h"
 
 namespace caffe2_lite {
 namespace {
@@ -26,63 +25,67 @@ StridedLayout Certain(std::optional<StridedLayout> layout) {
   return *std::move(layout);
 }
 
-// Y = Softmax(scale * Q * transpose(K) + mask) * V along the last axis, with BatchMatMul's broadcasting. Each of Q, K
-// and V is first seen through its layout, if it has one, and then transposed by its `perm` argument. Y is transposed
-// afterwards, by a `perm` that keeps the last axis in place. A mask at or below `fill` replaces the score. With
-// `nan_to_zero`, weights that would be NaN are zero.
 class Attention final : public Operator {
  public:
-  explicit Attention(const Args& args)
-      : perms_{args.Ints("q_perm"), args.Ints("k_perm"), args.Ints("v_perm")}, y_perm_(args.Ints("y_perm")) {
-    weighting_.scale = args.Float("scale", 1);
-    weighting_.fill = args.Float("fill", weighting_.fill);
-    if (args.Bool("nan_to_zero", false)) weighting_.zeros = simd::Weighting::Zeros::kAlways;
-  }
+  explicit Attention(const Args& args) : args_(args) {}
 
   Kernel Prepare(PrepareContext& ctx) const override {
-    simd::Weighting weighting = weighting_;
-    const auto operand = [&](int i) {
-      ctx.Input(i, {DType::kFloat32});
-      const ResolvedView view = ResolvedView::Of(ctx, kFirstLayout + i, i);
-      weighting.scale *= view.factor;
-      return Certain(view.layout.Transposed(perms_[i]));
-    };
-    const StridedLayout q = operand(kQuery);
-    const StridedLayout k = operand(kKey);
-    const StridedLayout v = operand(kValue);
-    const Shape mask = ctx.HasInput(kMask) ? ctx.InputLike(kMask, kQuery).shape : Shape{};
-    const int64_t size = q.shape().back();
-    C2L_CHECK(size == k.shape().back(), "the queries have size ", size, " but the keys ", k.shape().back());
-    const Shape scores = BroadcastShapes(
-        Joined(BroadcastShapes(Batch(q.shape()), Batch(k.shape())), Rows(q.shape()), Rows(k.shape())), mask);
-    const int64_t keys = scores.back();
-    C2L_CHECK(keys == Rows(v.shape()), "the scores have ", keys, " columns but V has ", Rows(v.shape()), " rows");
-
-    const Shape batch = BroadcastShapes(Batch(scores), Batch(v.shape()));
-    const Shape y = Joined(batch, Rows(scores), v.shape().back());
-    ctx.SetOutput(0, DType::kFloat32, y_perm_.empty() ? y : Permute(y, y_perm_));
-    if (ctx.Output(0).size() == 0) return {};
-    const StridedLayout stored(ctx.Output(0).shape);
-    const TiledAttention::Layouts layouts = {
-        .q = Certain(q.Expanded(Joined(batch, Rows(scores), size))),
-        .k = Certain(k.Expanded(Joined(batch, keys, size))),
-        .v = Certain(v.Expanded(Joined(batch, keys, y.back()))),
-        .y = y_perm_.empty() ? stored : Certain(stored.Transposed(InversePermutation(y_perm_))),
-        .mask = mask,
-        .limits = {}};
-    return [attend = TiledAttention(ctx, layouts, weighting)](const RunContext& run) {
+    for (const int i : {kQuery, kKey, kValue}) ctx.Input(i, {DType::kFloat32});
+    if (ctx.HasInput(kMask)) ctx.InputLike(kMask, kQuery);
+    const FusedAttentionArgs::Problem problem = args_.Resolve(ctx);
+    ctx.SetOutput(0, DType::kFloat32, problem.output);
+    if (!problem.layouts) return {};
+    return [attend = TiledAttention(ctx, *problem.layouts, problem.weighting)](const RunContext& run) {
       attend(run, {run.In<float>(kQuery), run.In<float>(kKey), run.In<float>(kValue), run.Out<float>(0),
                    run.In<float>(kMask)});
     };
   }
 
  private:
-  simd::Weighting weighting_;
-  std::array<Shape, 3> perms_;
-  Shape y_perm_;
+  FusedAttentionArgs args_;
 };
 
 }  // namespace
+
+FusedAttentionArgs::FusedAttentionArgs(const Args& args)
+    : perms_{args.Ints("q_perm"), args.Ints("k_perm"), args.Ints("v_perm")}, y_perm_(args.Ints("y_perm")) {
+  weighting_.scale = args.Float("scale", 1);
+  weighting_.fill = args.Float("fill", weighting_.fill);
+  if (args.Bool("nan_to_zero", false)) weighting_.zeros = simd::Weighting::Zeros::kAlways;
+}
+
+FusedAttentionArgs::Problem FusedAttentionArgs::Resolve(const PrepareContext& ctx) const {
+  simd::Weighting weighting = weighting_;
+  const auto operand = [&](int i) {
+    const ResolvedView view = ResolvedView::Of(ctx, kFirstLayout + i, i);
+    weighting.scale *= view.factor;
+    return Certain(view.layout.Transposed(perms_[i]));
+  };
+  const StridedLayout q = operand(kQuery);
+  const StridedLayout k = operand(kKey);
+  const StridedLayout v = operand(kValue);
+  const Shape mask = ctx.HasInput(kMask) ? ctx.Input(kMask).shape : Shape{};
+  const int64_t size = q.shape().back();
+  C2L_CHECK(size == k.shape().back(), "the queries have size ", size, " but the keys ", k.shape().back());
+  const Shape scores = BroadcastShapes(
+      Joined(BroadcastShapes(Batch(q.shape()), Batch(k.shape())), Rows(q.shape()), Rows(k.shape())), mask);
+  const int64_t keys = scores.back();
+  C2L_CHECK(keys == Rows(v.shape()), "the scores have ", keys, " columns but V has ", Rows(v.shape()), " rows");
+
+  const Shape batch = BroadcastShapes(Batch(scores), Batch(v.shape()));
+  const Shape y = Joined(batch, Rows(scores), v.shape().back());
+  Problem problem = {y_perm_.empty() ? y : Permute(y, y_perm_), weighting};
+  if (NumElements(y) == 0) return problem;
+  const StridedLayout stored(problem.output);
+  problem.layouts =
+      TiledAttention::Layouts{.q = Certain(q.Expanded(Joined(batch, Rows(scores), size))),
+                              .k = Certain(k.Expanded(Joined(batch, keys, size))),
+                              .v = Certain(v.Expanded(Joined(batch, keys, y.back()))),
+                              .y = y_perm_.empty() ? stored : Certain(stored.Transposed(InversePermutation(y_perm_))),
+                              .mask = mask,
+                              .limits = {}};
+  return problem;
+}
 
 void RegisterFusedAttention(Registry& registry) {
   registry.Add<Attention>("FusedAttention")

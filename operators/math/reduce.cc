@@ -50,10 +50,9 @@ struct ExtremeFold {
   using State = T;
   // The value that every other beats, which is also the result for no elements.
   static T Start() {
-    using Limits = std::numeric_limits<T>;
-    const T low = std::floating_point<T> ? static_cast<T>(-Limits::infinity()) : Limits::min();
-    const T high = std::floating_point<T> ? Limits::infinity() : Limits::max();
-    return Pick()(low, high) == high ? low : high;
+    constexpr T kLow = scalar::kLowest<T>;
+    constexpr T kHigh = scalar::kHighest<T>;
+    return Pick()(kLow, kHigh) == kHigh ? kLow : kHigh;
   }
   static T Step(T best, T x) { return Pick()(best, x); }
   static T Merge(T a, T b) { return Pick()(a, b); }

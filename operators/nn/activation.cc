@@ -115,9 +115,8 @@ class Clip final : public Operator {
     }
     return NumericTypes::Dispatch(ctx.Input(0).dtype, [&]<class T>() -> Kernel {
       return [size, tuned = ctx.tuned()](const RunContext& run) {
-        using Limits = std::numeric_limits<T>;
-        const T low = run.In(1) ? *run.In<T>(1) : Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
-        const T high = run.In(2) ? *run.In<T>(2) : Limits::has_infinity ? Limits::infinity() : Limits::max();
+        const T low = run.In(1) ? *run.In<T>(1) : scalar::kLowest<T>;
+        const T high = run.In(2) ? *run.In<T>(2) : scalar::kHighest<T>;
         if constexpr (std::is_same_v<T, float>) {
           if (tuned) return MapVectors(run, size, {Kind::kClip, low, high});
         }
@@ -150,6 +149,12 @@ class Shrink final : public Operator {
 };
 
 }  // namespace
+
+std::vector<std::string_view> ActivationTypes() {
+  std::vector<std::string_view> types;
+  for (const Definition& definition : kDefinitions) types.push_back(definition.type);
+  return types;
+}
 
 std::optional<Activation> ActivationOf(std::string_view type, const Args& args) {
   const Definition* definition = FindDefinition(type);

@@ -4,11 +4,14 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "caffe2_lite/net/args.h"
 #include "operators/simd/activation.h"
 
 namespace caffe2_lite {
+
+std::vector<std::string_view> ActivationTypes();
 
 // What an operator of this type computes, if it is an activation that its arguments describe in full.
 std::optional<Activation> ActivationOf(std::string_view type, const Args& args);

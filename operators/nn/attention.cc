@@ -1,5 +1,7 @@
 // Scaled dot-product attention. The tuned path is TiledAttention. On the plain one, the query heads that share keys are
 // the rows of one matrix, which goes through the two products a block at a time.
+#include "operators/nn/attention.h"
+
 #include <algorithm>
 #include <cmath>
 #include <limits>
@@ -10,7 +12,6 @@
 #include "operators/common/converter.h"
 #include "operators/common/strided_copy.h"
 #include "operators/common/type_argument.h"
-#include "operators/nn/heads.h"
 #include "operators/nn/product.h"
 #include "operators/nn/softmax.h"
 #include "operators/nn/tiled_attention.h"
@@ -18,11 +19,11 @@
 namespace caffe2_lite {
 namespace {
 
-enum Input : uint8_t { kQuery, kKey, kValue, kMask, kPastKey, kPastValue, kLengths };
-enum Output : uint8_t { kY, kPresentKey, kPresentValue, kScores };
-
-// What the scores output shows: the result of this stage.
-enum class Stage : uint8_t { kProduct, kSoftcap, kBias, kSoftmax };
+using Input = AttentionArgs::Input;
+using Output = AttentionArgs::Output;
+using Stage = AttentionArgs::Stage;
+using enum Input;
+using enum Output;
 
 // Each block packs the keys and the values again, so it must not be short.
 constexpr int64_t kBlockRows = 192;
@@ -129,23 +130,17 @@ class Bias {
   std::optional<size_t> scratch_;
 };
 
-struct Options {
-  int64_t q_heads;
-  int64_t kv_heads;
-  std::optional<float> scale;
-  float softcap;
-  bool causal;
-  Stage shown = Stage::kProduct;
-  bool wide_softmax = false;
-  bool y_steps_first = false;
-};
+template <class T>
+T ScaleFor(const AttentionArgs& args, const Heads& q) {
+  return args.scale ? *args.scale : 1 / std::sqrt(static_cast<T>(std::max<int64_t>(q.size, 1)));
+}
 
 // What both kernels start from.
 struct Problem {
-  Problem(PrepareContext& ctx, const Options& options, const Heads& q, const Heads& k, const Heads& v, bool dense)
+  Problem(PrepareContext& ctx, const AttentionArgs& options, const Heads& q, const Heads& k, const Heads& v, bool dense)
       : options(options),
         q(q),
-        y{q.batch, q.heads, q.steps, v.size, options.y_steps_first || ctx.Input(kQuery).rank() == 3},
+        y(options.ResultHeads(ctx, q, v.size)),
         keys(ctx, kKey, k, kPastKey, kPresentKey, dense),
         values(ctx, kValue, v, kPastValue, kPresentValue, dense),
         total(keys.heads().steps),
@@ -157,11 +152,6 @@ struct Problem {
     ctx.SetOutput(kScores, ctx.Input(kQuery).dtype, {q.batch, q.heads, q.steps, total});
   }
 
-  template <class T>
-  T Scale() const {
-    return options.scale ? *options.scale : 1 / std::sqrt(static_cast<T>(std::max<int64_t>(q.size, 1)));
-  }
-
   // The number of keys, from the first, that are not hidden by their position.
   int64_t Visible(const RunContext& run, int64_t sample, int64_t step) const {
     const int64_t length = run.In(kLengths) != nullptr ? run.In<int64_t>(kLengths)[sample] : total;
@@ -169,7 +159,7 @@ struct Problem {
     return std::min({length, bias.columns(), options.causal ? keys.past_steps() + step + 1 : total});
   }
 
-  Options options;
+  AttentionArgs options;
   Heads q;
   Heads y;
   Cache keys;
@@ -178,27 +168,17 @@ struct Problem {
   Bias bias;
 };
 
-// The first `steps` of each head, with each head repeated to make `count`.
-StridedLayout LayoutOf(const Heads& heads, int64_t count, int64_t steps) {
-  const Shape strides = heads.Strides();
-  return StridedLayout::WithStrides({heads.batch, heads.heads, count / heads.heads, steps, heads.size},
-                                    Shape{strides[0], strides[1], 0, strides[2], 1})
-      .Reshaped({heads.batch, count, steps, heads.size});
-}
-
 // Y must not be empty.
 Kernel PrepareTiled(PrepareContext& ctx, const Problem& p) {
   const int64_t samples = ctx.HasInput(kLengths) ? p.q.batch : 1;
   const int64_t steps = p.options.causal ? p.q.steps : 1;
-  const TiledAttention::Layouts layouts = {.q = LayoutOf(p.q, p.q.heads, p.q.steps),
-                                           .k = LayoutOf(p.keys.heads(), p.q.heads, p.bias.columns()),
-                                           .v = LayoutOf(p.values.heads(), p.q.heads, p.bias.columns()),
-                                           .y = LayoutOf(p.y, p.q.heads, p.q.steps),
+  const TiledAttention::Layouts layouts = {.q = p.q.Layout(p.q.heads, p.q.steps),
+                                           .k = p.keys.heads().Layout(p.q.heads, p.bias.columns()),
+                                           .v = p.values.heads().Layout(p.q.heads, p.bias.columns()),
+                                           .y = p.y.Layout(p.q.heads, p.q.steps),
                                            .mask = p.bias.shape(),
                                            .limits = {samples, 1, steps, 1}};
-  const simd::Weighting weighting = {
-      .scale = p.Scale<float>(), .softcap = p.options.softcap, .zeros = simd::Weighting::Zeros::kIfAllHidden};
-  return [p, samples, steps, attend = TiledAttention(ctx, layouts, weighting),
+  return [p, samples, steps, attend = TiledAttention(ctx, layouts, p.options.WeightingFor(p.q)),
           scratch = ctx.ReserveScratch<int64_t>(samples * steps)](const RunContext& run) {
     auto* const limits = run.Scratch<int64_t>(scratch);
     for (int64_t i = 0; i < samples * steps; ++i) limits[i] = p.Visible(run, i / steps, i % steps);
@@ -296,7 +276,7 @@ class PlainKernel {
     const auto reach = [&](Stage stage) {
       if (shown != nullptr && stage == p_.options.shown) std::ranges::copy(row, shown);
     };
-    const T scale = p_.Scale<T>();
+    const T scale = ScaleFor<T>(p_.options, p_.q);
     for (T& score : row) score *= scale;
     reach(Stage::kProduct);
     if (p_.options.softcap > 0) {
@@ -320,29 +300,13 @@ class PlainKernel {
 
 class Attention final : public Operator {
  public:
-  // Only the internal form has the arguments that put the steps of an operand of rank 4 before its heads.
-  Attention(const Args& args, bool is_internal)
-      : options_{args.Int("q_num_heads", 0),
-                 args.Int("kv_num_heads", 0),
-                 {},
-                 args.Float("softcap", 0),
-                 args.Bool("is_causal", false)} {
-    if (args.Has("scale")) options_.scale = args.Float("scale");
-    const int64_t mode = args.Int("qk_matmul_output_mode", 0);
-    C2L_CHECK(mode >= 0 && mode <= 3, "qk_matmul_output_mode is ", mode, " but must be from 0 to 3");
-    options_.shown = static_cast<Stage>(mode);
-    // The plain softmax is float64, and the tuned one is as good as any narrower type.
-    options_.wide_softmax = TypeArgument(args, "softmax_precision", kRealTypes) == DType::kFloat64;
-    if (!is_internal) return;
-    steps_first_ = args.Ints("steps_first");
-    options_.y_steps_first = args.Bool("y_steps_first", false);
-  }
+  Attention(const Args& args, bool is_internal) : options_(args, is_internal) {}
 
   Kernel Prepare(PrepareContext& ctx) const override {
     const DType dtype = ctx.Input(kQuery, FloatTypes::kSet).dtype;
-    const Heads q = HeadsOf(ctx, kQuery);
-    const Heads k = HeadsOf(ctx, kKey);
-    const Heads v = HeadsOf(ctx, kValue);
+    const Heads q = options_.HeadsOf(ctx, kQuery);
+    const Heads k = options_.HeadsOf(ctx, kKey);
+    const Heads v = options_.HeadsOf(ctx, kValue);
     C2L_CHECK(k.heads > 0 && q.heads % k.heads == 0, "Q's ", q.heads, " heads do not divide among K's ", k.heads);
     C2L_CHECK(k.batch == q.batch && k.size == q.size, "Q has heads of shape ", q.UnpackedShape(), " but K has ",
               k.UnpackedShape(), ", with another batch or head size");
@@ -359,17 +323,40 @@ class Attention final : public Operator {
   }
 
  private:
-  Heads HeadsOf(const PrepareContext& ctx, Input input) const {
-    const bool steps_first = std::ranges::count(steps_first_, input) > 0;
-    return input == kQuery ? Heads::Of(ctx, input, options_.q_heads, "q_num_heads", steps_first)
-                           : Heads::Of(ctx, input, options_.kv_heads, "kv_num_heads", steps_first);
-  }
-
-  Options options_;
-  Shape steps_first_;  // Inputs.
+  AttentionArgs options_;
 };
 
 }  // namespace
+
+AttentionArgs::AttentionArgs(const Args& args, bool is_internal)
+    : q_heads(args.Int("q_num_heads", 0)),
+      kv_heads(args.Int("kv_num_heads", 0)),
+      softcap(args.Float("softcap", 0)),
+      causal(args.Bool("is_causal", false)),
+      // The plain softmax is float64, and the tuned one is as good as any narrower type.
+      wide_softmax(TypeArgument(args, "softmax_precision", kRealTypes) == DType::kFloat64) {
+  if (args.Has("scale")) scale = args.Float("scale");
+  const int64_t mode = args.Int("qk_matmul_output_mode", 0);
+  C2L_CHECK(mode >= 0 && mode <= 3, "qk_matmul_output_mode is ", mode, " but must be from 0 to 3");
+  shown = static_cast<Stage>(mode);
+  if (!is_internal) return;
+  steps_first = args.Ints("steps_first");
+  y_steps_first = args.Bool("y_steps_first", false);
+}
+
+Heads AttentionArgs::HeadsOf(const PrepareContext& ctx, Input input) const {
+  const bool is_steps_first = std::ranges::count(steps_first, input) > 0;
+  return input == kQuery ? Heads::Of(ctx, input, q_heads, "q_num_heads", is_steps_first)
+                         : Heads::Of(ctx, input, kv_heads, "kv_num_heads", is_steps_first);
+}
+
+Heads AttentionArgs::ResultHeads(const PrepareContext& ctx, const Heads& q, int64_t value_size) const {
+  return {q.batch, q.heads, q.steps, value_size, y_steps_first || ctx.Input(kQuery).rank() == 3};
+}
+
+simd::Weighting AttentionArgs::WeightingFor(const Heads& q) const {
+  return {.scale = ScaleFor<float>(*this, q), .softcap = softcap, .zeros = simd::Weighting::Zeros::kIfAllHidden};
+}
 
 void RegisterScaledAttention(Registry& registry) {
   const auto add = [&](const char* type, bool is_internal) -> Schema& {

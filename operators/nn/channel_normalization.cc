@@ -6,6 +6,7 @@
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/strided_loop.h"
 #include "operators/common/type_argument.h"
+#include "operators/nn/normalization.h"
 #include "operators/simd/activation.h"
 #include "operators/simd/normalize.h"
 
@@ -61,7 +62,7 @@ Moments MomentsOf(const T* x, int64_t rows, int64_t cols, int64_t stride, bool t
 class GroupNormalization final : public Operator {
  public:
   GroupNormalization(const Args& args, bool per_channel)
-      : epsilon_(args.Float("epsilon", 1e-5F)), groups_(per_channel ? 0 : args.Int("num_groups")) {
+      : epsilon_(EpsilonArgument(args)), groups_(per_channel ? 0 : args.Int("num_groups")) {
     if (per_channel) return;
     C2L_CHECK(groups_ > 0, "num_groups is ", groups_, " but must be positive");
     TypeArgument(args, "stash_type", kRealTypes);  // The statistics are float64, which is enough for any.

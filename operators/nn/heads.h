@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "caffe2_lite/operator/operator.h"
+#include "operators/common/strided_layout.h"
 
 namespace caffe2_lite {
 
@@ -33,6 +34,14 @@ struct Heads {
   Shape Strides() const { return {Offset(1, 0, 0), Offset(0, 1, 0), Offset(0, 0, 1), 1}; }
   int64_t Offset(int64_t sample, int64_t head, int64_t step) const {
     return (packed ? (sample * steps + step) * heads + head : (sample * heads + head) * steps + step) * size;
+  }
+
+  // The first `length` steps of each head, with each head repeated to make `count`.
+  StridedLayout Layout(int64_t count, int64_t length) const {
+    const Shape strides = Strides();
+    return StridedLayout::WithStrides({batch, heads, count / heads, length, size},
+                                      Shape{strides[0], strides[1], 0, strides[2], 1})
+        .Reshaped({batch, count, length, size});
   }
 
   int64_t batch;

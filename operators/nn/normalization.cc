@@ -8,6 +8,7 @@
 #include "operators/common/bytes.h"
 #include "operators/common/converter.h"
 #include "operators/common/type_argument.h"
+#include "operators/nn/normalization.h"
 #include "operators/nn/window.h"
 #include "operators/simd/activation.h"
 #include "operators/simd/normalize.h"
@@ -16,7 +17,6 @@ namespace caffe2_lite {
 namespace {
 
 constexpr int64_t kGrainElements = 16384;
-constexpr float kDefaultEpsilon = 1e-5F;
 
 int64_t GrainFor(int64_t row_length) { return kGrainElements / std::max<int64_t>(row_length, 1) + 1; }
 
@@ -51,7 +51,7 @@ void ScaleChannels(const RunContext& run, const AxisSplit& split, const T* scale
 // X's type. A vector X has one channel.
 class SpatialBN final : public Operator {
  public:
-  SpatialBN(const Args& args, Layout layout) : epsilon_(args.Float("epsilon", kDefaultEpsilon)), layout_(layout) {}
+  SpatialBN(const Args& args, Layout layout) : epsilon_(EpsilonArgument(args)), layout_(layout) {}
 
   Kernel Prepare(PrepareContext& ctx) const override {
     const TensorInfo& x = ctx.Input(0, FloatTypes::kSet);
@@ -92,7 +92,7 @@ class LayerNormalization final : public Operator {
  public:
   LayerNormalization(const Args& args, bool centres)
       : axis_(args.Int("axis", -1)),
-        epsilon_(args.Float("epsilon", kDefaultEpsilon)),
+        epsilon_(EpsilonArgument(args)),
         stash_type_(TypeArgument(args, "stash_type", kRealTypes).value_or(DType::kFloat32)),
         to_stash_type_(DType::kFloat64, stash_type_),
         centres_(centres) {}

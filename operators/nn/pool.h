@@ -25,6 +25,7 @@ class PoolArgs {
   PoolArgs(const Args& args, PoolType type);
 
   bool is_max() const { return is_max_; }
+  bool counts_padding() const { return counts_padding_; }
   // Whether MaxPool's indices count the first spatial axis fastest.
   bool column_major() const { return column_major_; }
 

@@ -8,7 +8,7 @@
 #include "caffe2_lite/base/thread_pool.h"
 #include "caffe2_lite/operator/constant_cache.h"
 #include "operators/fused/pack_weights.h"
-#include "operators/fused/tail.h"
+#include "operators/recurrent/usual_step.h"
 #include "operators/simd/cells.h"
 
 namespace caffe2_lite {
@@ -26,48 +26,9 @@ constexpr int64_t kSmallWeights = 64 * 1024;
 constexpr int64_t kCachedWeights = 256 * 1024;
 constexpr int64_t kMinThreadSamples = 4;
 
-struct Cell {
-  int gates;
-  const Tensor* weights;
-  const Tensor* bias;  // May be null.
-
-  bool is_lstm() const { return gates == 4; }
-};
-
-bool HasUsualArguments(const Node& cell) {
-  return std::ranges::all_of(cell.args, [](const Args::Entry& entry) {
-    const auto* const activation = std::get_if<std::string>(&entry.second);
-    return activation != nullptr && *activation == (entry.first == "f" ? "Sigmoid" : "Tanh");
-  });
-}
-
-std::optional<Cell> MatchCell(const Graph& step, int64_t hidden) {
-  if (step.nodes().size() != 2) return {};
-  const Node& fc = step.nodes().front();
-  const Node& cell = step.nodes().back();
-  if (fc.type() != "PackedFC" || (cell.type() != "LSTMUnit" && cell.type() != "GRUUnit")) return {};
-
-  const std::vector<Value*>& feeds = step.feeds();
-  if (feeds.size() != cell.outputs.size() + 1 || step.fetches() != cell.outputs || fc.inputs[0] != feeds[1] ||
-      cell.inputs != std::vector<Value*>{feeds[0], fc.outputs[0], feeds.back(), nullptr}) {
-    return {};
-  }
-  if (!fc.args.empty() || fc.inputs[Tail::kResidual] != nullptr || !HasUsualArguments(cell)) return {};
-
-  const Value* const bias = fc.inputs[Tail::kBias];
-  const Cell match = {cell.type() == "LSTMUnit" ? 4 : 3, fc.input(1).tensor(),
-                      bias != nullptr ? bias->tensor() : nullptr};
-  const auto is = [](const Tensor* tensor, const Shape& shape) {
-    return tensor != nullptr && tensor->dtype() == DType::kFloat32 && tensor->shape() == shape;
-  };
-  const int64_t columns = CheckedMul(match.gates, hidden);
-  if (!is(match.weights, {columns, hidden}) || (bias != nullptr && !is(match.bias, {columns}))) return {};
-  return match;
-}
-
 class FusedRecurrence {
  public:
-  FusedRecurrence(PrepareContext& ctx, const Cell& cell, const SequenceShape& sequence, int64_t hidden)
+  FusedRecurrence(PrepareContext& ctx, const UsualStep& cell, const SequenceShape& sequence, int64_t hidden)
       : cell_(cell), sequence_(sequence), hidden_(hidden), state_size_(sequence.batch() * hidden) {
     const int64_t weights = cell.weights->size();
     const double work = static_cast<double>(sequence.steps() * sequence.batch()) * static_cast<double>(weights);
@@ -168,7 +129,7 @@ class FusedRecurrence {
     }
   }
 
-  Cell cell_;
+  UsualStep cell_;
   SequenceShape sequence_;
   int64_t hidden_;
   int64_t state_size_;
@@ -185,9 +146,8 @@ class FusedRecurrence {
 }  // namespace
 
 Kernel PrepareFusedRecurrence(PrepareContext& ctx, const Graph& step, const SequenceShape& sequence, int64_t hidden) {
-  const std::optional<Cell> cell = MatchCell(step, hidden);
-  const TensorInfo& x = ctx.Input(0);
-  if (!cell || x.dtype != DType::kFloat32 || x.shape[2] != cell->gates * hidden) return {};
+  const std::optional<UsualStep> cell = UsualStep::Match(step, "PackedFC", ctx.Input(0), hidden);
+  if (!cell || ctx.Input(0).dtype != DType::kFloat32) return {};
   return FusedRecurrence(ctx, *cell, sequence, hidden);
 }
 

@@ -3,10 +3,9 @@
 #include <cstring>
 #include <utility>
 
-#include "caffe2_lite/base/small_buffer.h"
-#include "caffe2_lite/execution/subnet.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/recurrent/fused_recurrence.h"
+#include "operators/recurrent/step_plan.h"
 
 namespace caffe2_lite {
 namespace {
@@ -19,30 +18,11 @@ class Recurrence {
  public:
   Recurrence(PrepareContext& ctx, const Subnet& step, int states, const TensorInfo& state,
              const SequenceShape& sequence)
-      : step_(step),
+      : step_(ctx, step, state, nullptr),
         states_(states),
         sequence_(sequence),
         batch_(sequence.batch()),
-        x_bytes_(ByteSize(state.dtype, ShapeView(ctx.Input(0).shape).subspan(1))),
         row_bytes_(ByteSize(state.dtype, ShapeView(state.shape).subspan(1))) {
-    std::vector<TensorInfo> feeds(1 + states, state);
-    feeds[0].shape[1] = ctx.Input(0).shape[2];
-    for (const int input : step.captures) feeds.push_back(ctx.Input(input));
-    plan_ = step.program->Prepare(feeds);
-    C2L_CHECK(step.program->IsCoveredBy(*plan_), "the shapes in the step net must follow from those of its inputs");
-
-    arena_ = ctx.ReserveScratch<std::byte>(static_cast<int64_t>(plan_->arena_bytes));
-    for (const TensorInfo& buffer : plan_->buffers) {
-      C2L_CHECK(buffer.dtype != DType::kString, "a step net cannot compute strings");
-      buffers_.push_back(ctx.ReserveScratch<std::byte>(static_cast<int64_t>(ByteSize(buffer.dtype, buffer.shape))));
-    }
-    for (const Value* result : step.program->graph().fetches()) {
-      const auto output = std::ranges::find(plan_->outputs, result->id, &Plan::Output::value);
-      C2L_CHECK(output != plan_->outputs.end(), "the step net must compute its result ", Quoted(result->name));
-      C2L_CHECK(output->info == state, "the step net's result ", Quoted(result->name), " is ", output->info.dtype,
-                output->info.shape, " but a state is ", state.dtype, state.shape);
-      results_.push_back(output->address);
-    }
     for (size_t& half : state_memory_) half = ctx.ReserveScratch<std::byte>(states * batch_ * row_bytes_);
   }
 
@@ -58,24 +38,17 @@ class Recurrence {
     std::byte* const y = run.Out<std::byte>(0);
     if (y != nullptr && sequence_.has_lengths()) std::fill_n(y, sequence_.steps() * state_bytes, std::byte());
 
-    SmallBuffer<void*> bases(plan_->num_bases());
-    bases[Plan::kArenaBase] = run.Scratch<std::byte>(arena_);
-    for (size_t i = 0; i < buffers_.size(); ++i) bases[plan_->BufferBase(i)] = run.Scratch<std::byte>(buffers_[i]);
     for (int64_t iteration = 0; iteration < steps; ++iteration, std::swap(before, after)) {
       const int64_t t = sequence_.StepAt(iteration, steps);
-      for (size_t i = 0; i < plan_->inputs.size(); ++i) {
-        bases[Plan::InputBase(i)] = const_cast<void*>(Feed(run, plan_->inputs[i].value, t, before));
-      }
-      plan_->Run(bases.span(), run.threads, *run.stream, nullptr, iteration);
-      for (int64_t sample = 0; sample < batch_; ++sample) {
-        const bool is_active = t < sequence_.Length(run, sample);
-        const int64_t at = sample * row_bytes_;
-        for (int i = 0; i < states_; ++i) {
-          const void* from = is_active ? results_[i].Resolve(bases.span()) : before + i * state_bytes;
-          std::memcpy(after + i * state_bytes + at, static_cast<const std::byte*>(from) + at, row_bytes_);
+      step_.Run(run, iteration, t, before, [&](int i, const void* result) {
+        for (int64_t sample = 0; sample < batch_; ++sample) {
+          const bool is_active = t < sequence_.Length(run, sample);
+          const auto* const from = is_active ? static_cast<const std::byte*>(result) : before + i * state_bytes;
+          const int64_t at = sample * row_bytes_;
+          std::memcpy(after + i * state_bytes + at, from + at, row_bytes_);
+          if (i == 0 && y != nullptr && is_active) std::memcpy(y + t * state_bytes + at, from + at, row_bytes_);
         }
-        if (y != nullptr && is_active) std::memcpy(y + t * state_bytes + at, after + at, row_bytes_);
-      }
+      });
     }
     for (int i = 0; i < states_; ++i) {
       if (void* last = sequence_.FinalState(run, i)) std::memcpy(last, before + i * state_bytes, state_bytes);
@@ -83,25 +56,12 @@ class Recurrence {
   }
 
  private:
-  // The step net's feeds are a step of X, the states, and what it captures.
-  const void* Feed(const RunContext& run, int index, int64_t t, const std::byte* states) const {
-    if (index == 0) return run.In<std::byte>(0) + t * x_bytes_;
-    if (index <= states_) return states + (index - 1) * batch_ * row_bytes_;
-    return run.In(step_.captures[index - 1 - states_]);
-  }
-
-  const Subnet& step_;
+  StepPlan step_;
   int states_;
   SequenceShape sequence_;
   int64_t batch_;
-  int64_t x_bytes_;    // Of one step.
-  int64_t row_bytes_;  // Of one sample's state.
-  std::shared_ptr<const Plan> plan_;
-  std::vector<Plan::Address> results_;
-  // Offsets into scratch memory.
-  size_t arena_;
-  std::vector<size_t> buffers_;
-  std::array<size_t, 2> state_memory_;
+  int64_t row_bytes_;                   // Of one sample's state.
+  std::array<size_t, 2> state_memory_;  // Offsets into scratch memory.
 };
 
 // Runs `step_net` on each step of X [steps, batch, size], from the last if `reverse`. Its parameters are that step and
@@ -124,6 +84,7 @@ class RecurrentNetwork final : public Operator {
   }
 
   void CompileSubnets(SubnetCompiler& compiler) override { step_ = compiler.Compile(*net_); }
+  const Subnet& step() const { return step_; }
 
   Kernel Prepare(PrepareContext& ctx) const override {
     const TensorInfo& x = ctx.Input(0, FloatTypes::kSet | kHalfTypes);
@@ -152,6 +113,8 @@ class RecurrentNetwork final : public Operator {
 };
 
 }  // namespace
+
+const Subnet& StepNetOf(const Node& node) { return static_cast<const RecurrentNetwork&>(*node.op).step(); }
 
 void RegisterRecurrentNetwork(Registry& registry) {
   registry.Add<RecurrentNetwork>("RecurrentNetwork")

@@ -197,13 +197,18 @@ RewriteResult TabulateFunction(Graph& graph, Node& quantize) {
 
 void RegisterByteRewrites(Registry& registry) {
   registry.Add({"infer", Stage::kSimplify, {"DequantizeLinear", "DynamicQuantizeLinear", "QuantizeLinear"}, Annotate});
-  registry.Add({"per-tensor-quantization", Stage::kSimplify, {"DequantizeLinear", "QuantizeLinear"}, ToPerTensor});
-  registry.Add({"clip-into-quantize", Stage::kSimplify, {"Quantize"}, ClipIntoQuantize});
-  registry.Add({"cancel-round-trip", Stage::kSimplify, {"Quantize"}, CancelRoundTrip});
-  registry.Add({"hoist-quantize", Stage::kSimplify, {"Quantize"}, HoistQuantize});
-  registry.Add({"byte-max-pool-to-channels-last", Stage::kLayout, {"MaxPool"}, ByteMaxPoolToChannelsLast});
-  registry.Add({"transpose-bytes", Stage::kFuse, {"Transpose"}, TransposeBytes});
-  registry.Add({"tabulate", Stage::kFuse, {"Quantize"}, TabulateFunction});
+  registry.Add({"per-tensor-quantization",
+                Stage::kSimplify,
+                {"DequantizeLinear", "QuantizeLinear"},
+                ToPerTensor,
+                Target::kHost});
+  registry.Add({"clip-into-quantize", Stage::kSimplify, {"Quantize"}, ClipIntoQuantize, Target::kHost});
+  registry.Add({"cancel-round-trip", Stage::kSimplify, {"Quantize"}, CancelRoundTrip, Target::kHost});
+  registry.Add({"hoist-quantize", Stage::kSimplify, {"Quantize"}, HoistQuantize, Target::kHost});
+  registry.Add(
+      {"byte-max-pool-to-channels-last", Stage::kLayout, {"MaxPool"}, ByteMaxPoolToChannelsLast, Target::kHost});
+  registry.Add({"transpose-bytes", Stage::kFuse, {"Transpose"}, TransposeBytes, Target::kHost});
+  registry.Add({"tabulate", Stage::kFuse, {"Quantize"}, TabulateFunction, Target::kHost});
 }
 
 }  // namespace caffe2_lite

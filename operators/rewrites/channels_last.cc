@@ -33,10 +33,10 @@ RewriteResult LayerToChannelsLast(Graph& graph, Node& node) {
 }  // namespace
 
 void RegisterChannelsLast(Registry& registry) {
-  registry.Add({"conv-to-channels-last", Stage::kLayout, {"Conv", "ConvTranspose"}, ConvToChannelsLast});
+  registry.Add({"conv-to-channels-last", Stage::kLayout, {"Conv", "ConvTranspose"}, ConvToChannelsLast, Target::kHost});
   std::vector<std::string_view> layers = {"SpatialBN"};
   for (const PoolType& pool : kPoolTypes) layers.push_back(pool.name);
-  registry.Add({"layer-to-channels-last", Stage::kLayout, std::move(layers), LayerToChannelsLast});
+  registry.Add({"layer-to-channels-last", Stage::kLayout, std::move(layers), LayerToChannelsLast, Target::kHost});
 }
 
 }  // namespace caffe2_lite

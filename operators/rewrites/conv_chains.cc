@@ -62,7 +62,7 @@ RewriteResult ChainConvs(Graph& graph, Node& conv) {
 }  // namespace
 
 void RegisterConvChains(Registry& registry) {
-  registry.Add({"chain-convs", Stage::kFuse, {"ChannelsLastConv"}, ChainConvs});
+  registry.Add({"chain-convs", Stage::kFuse, {"ChannelsLastConv"}, ChainConvs, Target::kHost});
 }
 
 }  // namespace caffe2_lite

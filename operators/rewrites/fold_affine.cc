@@ -7,6 +7,7 @@
 #include "caffe2_lite/base/deferred_tensor.h"
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/operator/runtime.h"
+#include "operators/nn/normalization.h"
 #include "operators/rewrites/match.h"
 
 namespace caffe2_lite {
@@ -143,7 +144,7 @@ RewriteResult FoldBatchNorm(Graph& graph, Node& norm) {
   std::vector<double> shift = FloatsOf(norm.input(2));
   const std::vector<double> mean = FloatsOf(norm.input(3));
   const std::vector<double> variance = FloatsOf(norm.input(4));
-  const double epsilon = norm.args.Float("epsilon", 1e-5F);
+  const double epsilon = EpsilonArgument(norm.args);
   for (int64_t c = 0; c < layer->channels(); ++c) {
     scale[c] /= std::sqrt(variance[c] + epsilon);
     shift[c] -= mean[c] * scale[c];

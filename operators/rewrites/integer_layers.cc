@@ -130,9 +130,15 @@ RewriteResult FromDequantized(Graph& graph, Node& node) {
 }  // namespace
 
 void RegisterIntegerLayerRewrites(Registry& registry) {
-  registry.Add({"pack-integers", Stage::kSimplify, {"ConvInteger", "MatMulInteger"}, FromIntegerOperator});
-  registry.Add({"pack-qlinear", Stage::kSimplify, {"QLinearConv", "QLinearMatMul"}, FromQLinearOperator});
-  registry.Add({"layer-to-integers", Stage::kSimplify, {"BatchMatMul", "Conv", "FC", "FCTransposed"}, FromDequantized});
+  registry.Add(
+      {"pack-integers", Stage::kSimplify, {"ConvInteger", "MatMulInteger"}, FromIntegerOperator, Target::kHost});
+  registry.Add(
+      {"pack-qlinear", Stage::kSimplify, {"QLinearConv", "QLinearMatMul"}, FromQLinearOperator, Target::kHost});
+  registry.Add({"layer-to-integers",
+                Stage::kSimplify,
+                {"BatchMatMul", "Conv", "FC", "FCTransposed"},
+                FromDequantized,
+                Target::kHost});
 }
 
 }  // namespace caffe2_lite

@@ -142,10 +142,10 @@ RewriteResult FuseQuantizedAdd(Graph& graph, Node& quantize) {
 }  // namespace
 
 void RegisterIntegerTailRewrites(Registry& registry) {
-  registry.Add({"fuse-integer-scale", Stage::kFuse, {"Mul"}, FuseScale});
-  registry.Add({"fuse-integer-bias", Stage::kFuse, {"Add"}, FuseBias});
-  registry.Add({"fuse-quantize", Stage::kFuse, {"Quantize"}, FuseQuantize});
-  registry.Add({"fuse-quantized-add", Stage::kFuse, {"Quantize"}, FuseQuantizedAdd});
+  registry.Add({"fuse-integer-scale", Stage::kFuse, {"Mul"}, FuseScale, Target::kHost});
+  registry.Add({"fuse-integer-bias", Stage::kFuse, {"Add"}, FuseBias, Target::kHost});
+  registry.Add({"fuse-quantize", Stage::kFuse, {"Quantize"}, FuseQuantize, Target::kHost});
+  registry.Add({"fuse-quantized-add", Stage::kFuse, {"Quantize"}, FuseQuantizedAdd, Target::kHost});
 }
 
 }  // namespace caffe2_lite

@@ -67,9 +67,9 @@ RewriteResult FuseActivation(Graph& graph, Node& node) {
 
 void RegisterProducts(Registry& registry) {
   registry.Add({"matmul-to-fc", Stage::kSimplify, {"BatchMatMul"}, MatMulToFC});
-  registry.Add({"pack-fc", Stage::kFuse, {"FC", "FCTransposed"}, PackFC});
-  registry.Add({"fuse-residual", Stage::kFuse, {"Add", "Sum"}, FuseResidual});
-  registry.Add({"fuse-activation", Stage::kFuse, {}, FuseActivation});
+  registry.Add({"pack-fc", Stage::kFuse, {"FC", "FCTransposed"}, PackFC, Target::kHost});
+  registry.Add({"fuse-residual", Stage::kFuse, {"Add", "Sum"}, FuseResidual, Target::kHost});
+  registry.Add({"fuse-activation", Stage::kFuse, {}, FuseActivation, Target::kHost});
 }
 
 }  // namespace caffe2_lite

@@ -1,5 +1,7 @@
 #include "operators/simd/activation.h"
 
+#include <algorithm>
+
 #include <utility>
 
 #undef HWY_TARGET_INCLUDE

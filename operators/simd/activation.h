@@ -1,11 +1,12 @@
 // The element-wise functions that have a vector kernel, and that a product can apply to its own result.
 #pragma once
 
-#include <algorithm>
 #include <cmath>
 #include <cstdint>
 #include <limits>
 #include <numbers>
+
+#include "caffe2_lite/base/host_device.h"
 
 namespace caffe2_lite {
 
@@ -36,10 +37,13 @@ struct Activation {
 
   // The definition, and the plain twin of the vector kernels. A NaN stays a NaN, except under kThresholdedRelu.
   template <class T>
-  T operator()(T x) const {
-    const auto clip = [](T v, T low, T high) { return std::min(std::max(v, low), high); };
+  C2L_HOST_DEVICE T operator()(T x) const {
+    const auto clip = [](T v, T low, T high) {
+      const T raised = v < low ? low : v;
+      return high < raised ? high : raised;
+    };
     const auto sigmoid = [](T v) { return 1 / (1 + std::exp(-v)); };
-    const auto softplus = [](T v) { return std::max(v, T{0}) + std::log1p(std::exp(-std::abs(v))); };
+    const auto softplus = [](T v) { return (v < 0 ? 0 : v) + std::log1p(std::exp(-std::abs(v))); };
     switch (kind) {
       case Kind::kNone: return x;
       case Kind::kAffine: return alpha * x + beta;

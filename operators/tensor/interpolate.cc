@@ -23,15 +23,11 @@ double Weight(const ResizeFilter& filter, double distance) {
 template <class T>
 class Interpolation {
  public:
-  Interpolation(const AxisSplit& input, const ResizeAxis& axis, CoordinateMode mode, const ResizeFilter& filter)
-      : input_(input), output_length_(axis.output_length) {
-    const double stretch = filter.antialias ? std::max(1 / axis.scale(), 1.0) : 1;
-    const double radius = (filter.cubic ? 2 : 1) * stretch;
-    window_ = static_cast<int64_t>(std::ceil(2 * radius));
-    taps_.reserve(ByteSize(DType::kUInt8, Shape{output_length_, window_, sizeof(Tap)}) / sizeof(Tap));
-    for (int64_t position = 0; position < output_length_; ++position) {
-      const double center = axis.Source(mode, position).value_or(0);
-      AddWindow(filter, center, static_cast<int64_t>(std::floor(center - radius)) + 1, stretch);
+  Interpolation(const AxisSplit& input, int64_t output_length, const FilterTaps& taps)
+      : input_(input), output_length_(output_length), window_(taps.window) {
+    taps_.reserve(taps.positions.size());
+    for (size_t i = 0; i < taps.positions.size(); ++i) {
+      taps_.push_back({taps.positions[i] * input.inner, static_cast<T>(taps.weights[i])});
     }
   }
 
@@ -54,20 +50,6 @@ class Interpolation {
     int64_t offset;
     T weight;
   };
-
-  void AddWindow(const ResizeFilter& filter, double center, int64_t first, double stretch) {
-    const auto nearest_inside = [&](int64_t i) { return std::clamp<int64_t>(i, 0, input_.length - 1); };
-    const auto weight = [&](int64_t i) {
-      return filter.exclude_outside && nearest_inside(i) != i
-                 ? 0
-                 : Weight(filter, (static_cast<double>(i) - center) / stretch);
-    };
-    double sum = 0;
-    for (int64_t i = first; i < first + window_; ++i) sum += weight(i);
-    for (int64_t i = first; i < first + window_; ++i) {
-      taps_.push_back({nearest_inside(i) * input_.inner, static_cast<T>(sum != 0 ? weight(i) / sum : 0)});
-    }
-  }
 
   void BlendSlices(const T* x, const Tap* taps, int64_t count, T* y) const {
     constexpr int kBlock = 8;
@@ -99,10 +81,36 @@ class Interpolation {
 
 }  // namespace
 
+FilterTaps::FilterTaps(const ResizeAxis& axis, CoordinateMode mode, const ResizeFilter& filter) {
+  const double stretch = filter.antialias ? std::max(1 / axis.scale(), 1.0) : 1;
+  const double radius = (filter.cubic ? 2 : 1) * stretch;
+  window = static_cast<int64_t>(std::ceil(2 * radius));
+  ByteSize(DType::kInt64, Shape{axis.output_length, window, 4});  // These tables, and a kernel's own form of them.
+  positions.reserve(axis.output_length * window);
+  weights.reserve(positions.capacity());
+  const auto nearest_inside = [&](int64_t i) { return std::clamp<int64_t>(i, 0, axis.input_length - 1); };
+  for (int64_t position = 0; position < axis.output_length; ++position) {
+    const double center = axis.Source(mode, position).value_or(0);
+    const auto weight = [&](int64_t i) {
+      return filter.exclude_outside && nearest_inside(i) != i
+                 ? 0
+                 : Weight(filter, (static_cast<double>(i) - center) / stretch);
+    };
+    const int64_t first = static_cast<int64_t>(std::floor(center - radius)) + 1;
+    double sum = 0;
+    for (int64_t i = first; i < first + window; ++i) sum += weight(i);
+    for (int64_t i = first; i < first + window; ++i) {
+      positions.push_back(nearest_inside(i));
+      weights.push_back(sum != 0 ? weight(i) / sum : 0);
+    }
+  }
+}
+
 ResizePass PrepareInterpolation(DType dtype, const AxisSplit& input, const ResizeAxis& axis, CoordinateMode mode,
                                 const ResizeFilter& filter) {
+  const FilterTaps taps(axis, mode, filter);
   return FloatTypes::Dispatch(dtype,
-                              [&]<class T>() { return ResizePass(Interpolation<T>(input, axis, mode, filter)); });
+                              [&]<class T>() { return ResizePass(Interpolation<T>(input, axis.output_length, taps)); });
 }
 
 }  // namespace caffe2_lite

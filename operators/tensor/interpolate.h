@@ -1,7 +1,9 @@
 // Linear and cubic interpolation along one axis. Both are separable, so Resize applies them to one axis after another.
 #pragma once
 
+#include <cstdint>
 #include <functional>
+#include <vector>
 
 #include "caffe2_lite/base/shape.h"
 #include "operators/tensor/resize_axis.h"
@@ -13,6 +15,16 @@ struct ResizeFilter {
   double cubic_a;
   bool antialias;        // Widens the filter when shrinking.
   bool exclude_outside;  // Ignores samples beyond the edge, where otherwise the edge repeats.
+};
+
+// The input positions that each output position blends, and their weights.
+struct FilterTaps {
+  FilterTaps(const ResizeAxis& axis, CoordinateMode mode, const ResizeFilter& filter);
+
+  int64_t window;
+  // `window` of each for every output position.
+  std::vector<int64_t> positions;
+  std::vector<double> weights;
 };
 
 // One step from a dense tensor to another.

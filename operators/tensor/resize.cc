@@ -5,25 +5,11 @@
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/broadcast.h"
 #include "operators/common/converter.h"
-#include "operators/common/operands.h"
-#include "operators/tensor/interpolate.h"
 #include "operators/tensor/remap.h"
+#include "operators/tensor/resize_args.h"
 
 namespace caffe2_lite {
 namespace {
-
-constexpr int kRoi = 1;
-constexpr int kScales = 2;
-constexpr int kSizes = 3;
-
-// Opset 11 could leave these inputs out only by making them empty.
-bool IsGiven(const PrepareContext& ctx, int input) { return ctx.HasInput(input) && ctx.Input(input).size() > 0; }
-
-void CheckLength(const PrepareContext& ctx, int input, size_t length) {
-  const Shape needed = {static_cast<int64_t>(length)};
-  const Shape& shape = ctx.Input(input).shape;
-  C2L_CHECK(shape == needed, ctx.InputName(input), " has shape ", shape, " but must have shape ", needed);
-}
 
 // Passes that each read what the one before wrote, from input 0 to output 0.
 class PassChain {
@@ -75,22 +61,11 @@ class PassChain {
 
 class Resize final : public Operator {
  public:
-  explicit Resize(const Args& args)
-      : mode_(static_cast<Mode>(args.Choice("mode", {"nearest", "linear", "cubic"}))),
-        rounding_(static_cast<Rounding>(
-            args.Choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"}))),
-        aspect_(static_cast<Aspect>(args.Choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"}))),
-        coordinates_(ReadCoordinateMode(args)),
-        filter_{.cubic = mode_ == Mode::kCubic,
-                .cubic_a = args.Float("cubic_coeff_a", -0.75F),
-                .antialias = args.Bool("antialias", false),
-                .exclude_outside = args.Bool("exclude_outside", false)},
-        extrapolation_(args.Float("extrapolation_value", 0)),
-        axes_(args.Ints("axes")) {}
+  explicit Resize(const Args& args) : args_(args) {}
 
   Kernel Prepare(PrepareContext& ctx) const override {
-    const TensorInfo& x = mode_ == Mode::kNearest ? ctx.Input(0) : ctx.Input(0, NumericTypes::kSet | kHalfTypes);
-    const std::vector<ResizeAxis> geometry = ReadGeometry(ctx);
+    const TensorInfo& x = args_.interpolates() ? ctx.Input(0, NumericTypes::kSet | kHalfTypes) : ctx.Input(0);
+    const std::vector<ResizeAxis> geometry = args_.ReadGeometry(ctx);
     if (std::ranges::all_of(geometry, &ResizeAxis::IsIdentity)) return ctx.AliasInput(x.shape);
     Shape shape;
     for (const ResizeAxis& axis : geometry) shape.push_back(axis.output_length);
@@ -98,84 +73,20 @@ class Resize final : public Operator {
     if (ctx.Output(0).size() == 0) return {};
 
     PassChain chain(x);
-    if (mode_ != Mode::kNearest) AddInterpolation(geometry, chain);
-    if (mode_ == Mode::kNearest || crops()) AddRemap(geometry, shape, chain);
+    if (args_.interpolates()) AddInterpolation(geometry, chain);
+    if (!args_.interpolates() || args_.crops()) AddRemap(geometry, shape, chain);
     return std::move(chain).Finish(ctx);
   }
 
  private:
-  enum class Mode : uint8_t { kNearest, kLinear, kCubic };
-  enum class Rounding : uint8_t { kHalfDown, kHalfUp, kFloor, kCeil };
-  enum class Aspect : uint8_t { kStretch, kNotLarger, kNotSmaller };
-
-  bool crops() const { return coordinates_ == CoordinateMode::kCropAndResize; }
-
-  // One entry for each axis of X.
-  std::vector<ResizeAxis> ReadGeometry(const PrepareContext& ctx) const {
-    const TensorInfo& x = ctx.Input(0);
-    const std::vector<int> axes = NormalizeAxesOrAll(axes_, x.rank());
-    C2L_CHECK(IsGiven(ctx, kScales) != IsGiven(ctx, kSizes), "exactly one of scales and sizes must be given");
-    std::vector<ResizeAxis> listed = IsGiven(ctx, kScales) ? ReadScales(ctx, axes) : ReadSizes(ctx, axes);
-    if (crops()) ReadCrop(ctx, listed);
-
-    std::vector<ResizeAxis> geometry;
-    for (const int64_t length : x.shape) geometry.push_back(ResizeAxis::ToLength(length, length));
-    for (size_t i = 0; i < axes.size(); ++i) geometry[axes[i]] = listed[i];
-    return geometry;
-  }
-
-  static std::vector<ResizeAxis> ReadScales(const PrepareContext& ctx, const std::vector<int>& axes) {
-    ctx.Input(kScales, {DType::kFloat32});
-    CheckLength(ctx, kScales, axes.size());
-    std::vector<ResizeAxis> listed;
-    for (const float scale : ctx.Value(kScales).values<float>()) {
-      listed.push_back(ResizeAxis::ByScale(ctx.Input(0).shape[axes[listed.size()]], scale));
-    }
-    return listed;
-  }
-
-  std::vector<ResizeAxis> ReadSizes(const PrepareContext& ctx, const std::vector<int>& axes) const {
-    CheckLength(ctx, kSizes, axes.size());
-    std::vector<ResizeAxis> listed;
-    for (const int64_t size : ctx.Ints(kSizes)) {
-      listed.push_back(ResizeAxis::ToLength(ctx.Input(0).shape[axes[listed.size()]], size));
-    }
-    if (aspect_ == Aspect::kStretch) return listed;
-    const auto [smallest, largest] = std::ranges::minmax(listed, {}, &ResizeAxis::scale);
-    for (ResizeAxis& axis : listed) {
-      axis = ResizeAxis::ScaledLike(axis.input_length, aspect_ == Aspect::kNotLarger ? smallest : largest);
-    }
-    return listed;
-  }
-
-  static void ReadCrop(const PrepareContext& ctx, std::vector<ResizeAxis>& listed) {
-    const DType dtype = ctx.Input(kRoi, FloatTypes::kSet | kHalfTypes).dtype;
-    std::vector<double> roi(2 * listed.size());
-    CheckLength(ctx, kRoi, roi.size());
-    Converter(dtype, DType::kFloat64)(ctx.Value(kRoi).raw_data(), roi.data(), std::ssize(roi), /*threads=*/1);
-    for (size_t i = 0; i < listed.size(); ++i) {
-      listed[i].crop_start = roi[i];
-      listed[i].crop_end = roi[i + listed.size()];
-    }
-  }
-
   void AddInterpolation(const std::vector<ResizeAxis>& geometry, PassChain& chain) const {
     const DType dtype = chain.result().dtype;
     chain.ConvertTo(dtype == DType::kFloat32 || DTypeSize(dtype) <= 2 ? DType::kFloat32 : DType::kFloat64);
-    const auto add_axis = [&](int axis) {
+    for (const int axis : ResizeArgs::OrderOfPasses(geometry)) {
       TensorInfo result = chain.result();
       const AxisSplit input = SplitAtAxis(result.shape, axis);
       result.shape[axis] = geometry[axis].output_length;
-      chain.Add(PrepareInterpolation(result.dtype, input, geometry[axis], coordinates_, filter_), result);
-    };
-    // A pass along the last axis cannot be vectorised, so it comes when the tensor is smallest: axes shrink from the
-    // first to the last, and then grow from the last to the first.
-    const int rank = chain.result().rank();
-    for (int axis = 0; axis < rank; ++axis) {
-      if (geometry[axis].scale() < 1) add_axis(axis);
-    }
-    for (int axis = rank - 1; axis >= 0; --axis) {
-      if (geometry[axis].scale() >= 1 && !geometry[axis].IsIdentity()) add_axis(axis);
+      chain.Add(PrepareInterpolation(result.dtype, input, geometry[axis], args_.coordinates(), args_.filter()), result);
     }
     if (IntegerTypes::kSet.Contains(dtype)) chain.Round();
     chain.ConvertTo(dtype);
@@ -186,43 +97,20 @@ class Resize final : public Operator {
     std::vector<bool> mapped;
     mapped.reserve(geometry.size());
     for (const ResizeAxis& axis : geometry) mapped.push_back(!axis.IsIdentity());
-    const auto source = [&](int axis, int64_t position) {
-      const std::optional<double> coordinate = geometry[axis].Source(coordinates_, position);
-      if (!coordinate) return Remap::kOutside;
-      if (mode_ != Mode::kNearest) return position;
-      return std::clamp<int64_t>(static_cast<int64_t>(Nearest(*coordinate)), 0, geometry[axis].input_length - 1);
-    };
+    const auto source = [&](int axis, int64_t position) { return args_.Source(geometry[axis], position); };
     const DType dtype = chain.result().dtype;
-    Tensor fill(dtype, {});
-    if (crops() && extrapolation_ != 0)
-      Converter(DType::kFloat32, dtype)(&extrapolation_, fill.mutable_raw_data(), 1, /*threads=*/1);
-    chain.Add([remap = Remap(chain.result(), shape, mapped, source), fill](
+    chain.Add([remap = Remap(chain.result(), shape, mapped, source), fill = args_.Fill(dtype)](
                   const void* from, void* to, int threads) { remap(from, fill.raw_data(), to, threads); },
               {dtype, shape});
   }
 
-  double Nearest(double x) const {
-    switch (rounding_) {
-      case Rounding::kHalfDown: return std::ceil(x - 0.5);
-      case Rounding::kHalfUp: return std::floor(x + 0.5);
-      case Rounding::kFloor: return std::floor(x);
-      case Rounding::kCeil: return std::ceil(x);
-    }
-    __builtin_unreachable();
-  }
-
-  Mode mode_;
-  Rounding rounding_;
-  Aspect aspect_;
-  CoordinateMode coordinates_;
-  ResizeFilter filter_;
-  float extrapolation_;
-  std::vector<int64_t> axes_;
+  ResizeArgs args_;
 };
 
 }  // namespace
 
 void RegisterResize(Registry& registry) {
+  using enum ResizeArgs::Input;
   registry.Add<Resize>("Resize").Inputs({"X", "roi?", "scales?", "sizes?"}).ReadsValues({kRoi, kScales, kSizes});
 }
 

@@ -11,6 +11,7 @@
 DEFINE_string(device, "cpu", "where to run: cpu (the default), cuda or cuda:N");
 DEFINE_int32(threads, 0, "the most threads to use (default: one for each CPU)");
 DEFINE_bool(optimize, true, "turn off the rewrites and the tuned kernels");
+DEFINE_bool(tf32, false, "let a GPU multiply float32 in TF32, which is faster and less precise");
 
 namespace caffe2_lite::cli {
 namespace {
@@ -81,13 +82,13 @@ std::string DescribeFlags(std::span<const Flag> flags) {
 bool WasGiven(const char* flag) { return !gflags::GetCommandLineFlagInfoOrDie(flag).is_default; }
 
 std::vector<Flag> WithEngineFlags(std::vector<Flag> own) {
-  own.insert(own.end(), {{"device", "DEVICE"}, {"threads", "N"}, {"optimize"}, {"v", "LEVEL"}});
+  own.insert(own.end(), {{"device", "DEVICE"}, {"threads", "N"}, {"optimize"}, {"tf32"}, {"v", "LEVEL"}});
   return own;
 }
 
 Options EngineOptions() {
   if (FLAGS_threads < 0) throw UsageError("--threads is ", FLAGS_threads, " but must not be negative");
-  return {.device = FLAGS_device, .threads = FLAGS_threads, .optimize = FLAGS_optimize};
+  return {.device = FLAGS_device, .threads = FLAGS_threads, .optimize = FLAGS_optimize, .tf32 = FLAGS_tf32};
 }
 
 }  // namespace caffe2_lite::cli

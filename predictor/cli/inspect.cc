@@ -7,12 +7,14 @@
 
 #include "caffe2_lite/base/describe.h"
 #include "predictor/cli/command.h"
+#include "predictor/cli/flags.h"
 #include "predictor/cli/net_text.h"
+#include "predictor/cli/placement_text.h"
 #include "predictor/cli/text.h"
 #include "predictor/model_io.h"
 #include "predictor/predictor_access.h"
 
-DEFINE_bool(rewritten, false, "show the operators as they run on the CPU, after folding and fusing");
+DEFINE_bool(rewritten, false, "show the operators as they run, after folding and fusing");
 
 namespace caffe2_lite::cli {
 namespace {
@@ -67,8 +69,7 @@ std::vector<std::string> NamesOf(std::span<Value* const> values) {
   return names;
 }
 
-std::vector<Op> RewrittenOperators(const NetPair& nets) {
-  const Predictor predictor = PredictorAccess::FromNets(nets, {});
+std::vector<Op> RewrittenOperators(const Predictor& predictor) {
   std::vector<Op> ops;
   for (const Node& node : PredictorAccess::MainProgramOf(predictor).graph().nodes()) {
     const auto inputs = std::span(node.inputs).first(node.inputs.size() - node.captures.size());
@@ -80,13 +81,21 @@ std::vector<Op> RewrittenOperators(const NetPair& nets) {
 int Inspect(Operands operands) {
   if (operands.size() != 1) throw UsageError("one MODEL is needed");
   const NetPair nets = LoadModel(operands[0]);
-  const std::vector<Op> ops = FLAGS_rewritten ? RewrittenOperators(nets) : nets.predict.ops;
+  const bool is_rewritten = FLAGS_rewritten || WasGiven("device");
+  std::vector<Op> ops = nets.predict.ops;
+  PlacementText placement;
+  if (is_rewritten) {
+    const Predictor predictor = PredictorAccess::FromNets(nets, EngineOptions(), Device::Use::kPlanning);
+    ops = RewrittenOperators(predictor);
+    if (WasGiven("device")) placement = DescribePlacement(predictor);
+  }
 
   const Signature signature(nets);
   PrintValues("Inputs", signature.inputs());
   PrintValues("Outputs", signature.outputs());
-  std::cout << "Predict net: " << Count(std::ssize(ops), "operator") << (FLAGS_rewritten ? " after rewrites\n" : "\n")
-            << OperatorsText(ops) << '\n';
+  std::cout << "Predict net: " << Count(std::ssize(ops), "operator") << (is_rewritten ? " after rewrites\n" : "\n")
+            << OperatorsText(ops, placement.labels) << '\n';
+  if (!placement.summary.empty()) std::cout << placement.summary << '\n';
   PrintInitNet(nets.init);
   return kExitSuccess;
 }
@@ -100,9 +109,11 @@ Command InspectCommand() {
       .summary = "List a model's inputs, outputs, operators and weights.",
       .details = R"(
 An operator reads `outputs = Type(inputs) arguments  # name`, with its subnets indented below it. Any blob that the
-nets write outside a subnet can be fetched or fed by "c2l run". Without --rewritten, nothing is run.
+nets write outside a subnet can be fetched or fed by "c2l run". Only constants are ever computed.
+
+--device implies --rewritten, and shows where each operator would run if every free dimension were 1. It needs no GPU.
 )",
-      .flags = {{"rewritten"}, {"v", "LEVEL"}},
+      .flags = {{"rewritten"}, {"device", "DEVICE"}, {"v", "LEVEL"}},
       .run = Inspect,
   };
 }

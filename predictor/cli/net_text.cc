@@ -48,15 +48,23 @@ void AppendOperators(std::string& text, std::span<const Op> ops, const std::stri
         text += StrCat(' ', name, '=', argument);
       }
     }
+    if (!op.device.empty()) text += StrCat(" on ", op.device);
     text += StrCat(op.name.empty() ? "" : "  # ", op.name, '\n', subnets);
   }
 }
 
 }  // namespace
 
-std::string OperatorsText(std::span<const Op> ops) {
+std::string OperatorsText(std::span<const Op> ops, std::span<const std::string> labels) {
+  size_t width = 0;
+  for (const std::string& label : labels) width = std::max(width, label.size() + 2);
+  const std::string margin(2 + width, ' ');
   std::string text;
-  AppendOperators(text, ops, "  ");
+  for (size_t i = 0; i < ops.size(); ++i) {
+    const size_t start = text.size();
+    AppendOperators(text, ops.subspan(i, 1), margin);
+    if (!labels.empty()) text.replace(start + 2, labels[i].size(), labels[i]);
+  }
   return text;
 }
 

@@ -8,7 +8,8 @@
 
 namespace caffe2_lite::cli {
 
-std::string OperatorsText(std::span<const Op> ops);
+// Each operator may have a label, which stands in a column before it.
+std::string OperatorsText(std::span<const Op> ops, std::span<const std::string> labels = {});
 
 // The name itself, or in quotes if it holds what would read as punctuation.
 std::string NameText(const std::string& name);

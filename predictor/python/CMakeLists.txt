@@ -22,6 +22,7 @@ add_custom_command(
   DEPENDS "${PROJECT_SOURCE_DIR}/proto/net.proto"
   VERBATIM)
 add_custom_target(python ALL DEPENDS _native ${messages})
+c2l_build_devices_with(python)
 
 # Links, so that an edit needs no build.
 file(MAKE_DIRECTORY "${package}")
@@ -35,5 +36,9 @@ if(SKBUILD)
   # The library gets a private copy in the wheel.
   set_target_properties(caffe2_lite PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
   install(TARGETS _native caffe2_lite LIBRARY DESTINATION caffe2_lite COMPONENT python)
+  if(C2L_HAS_CUDA)
+    set_target_properties(caffe2_lite_cuda PROPERTIES INSTALL_RPATH "$ORIGIN" INSTALL_RPATH_USE_LINK_PATH ON)
+    install(TARGETS caffe2_lite_cuda LIBRARY DESTINATION caffe2_lite COMPONENT python)
+  endif()
   install(FILES ${files} ${messages} DESTINATION caffe2_lite COMPONENT python)
 endif()

@@ -7,6 +7,7 @@
 
 #include "caffe2_lite/onnx_node.h"
 #include "predictor/python/bindings.h"
+#include "predictor/python/device_tensor.h"
 #include "predictor/python/values.h"
 
 namespace caffe2_lite::python {
@@ -32,12 +33,12 @@ void BindError(nb::module_& module) {
 }
 
 nb::object RunNode(nb::handle node, const nb::list& inputs, std::optional<int64_t> opset, std::string device,
-                   int threads, bool optimize) {
+                   int threads, bool optimize, bool tf32) {
   const std::string bytes = Serialize(node);
   BlobReader reader;
   const Blob blobs = reader.Read(inputs, nullptr);
-  return ToPython(Blob(
-      WithoutGil([&] { return RunOnnxNode(bytes, blobs.sequence(), opset, {std::move(device), threads, optimize}); })));
+  return ToPython(Blob(WithoutGil(
+      [&] { return RunOnnxNode(bytes, blobs.sequence(), opset, {std::move(device), threads, optimize, tf32}); })));
 }
 
 }  // namespace
@@ -60,9 +61,10 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param): na
   nanobind::set_leak_warnings(false);
   python::ImportNumPy();
   python::BindError(module);
+  python::BindDeviceTensor(module);
   python::BindWorkspace(module);
   python::BindPredictor(module);
   module.def("run_node", python::RunNode, arg("node"), arg("inputs"), arg("opset").none(), arg("device") = "cpu",
-             arg("threads") = 0, arg("optimize") = true);
+             arg("threads") = 0, arg("optimize") = true, arg("tf32") = false);
   module.attr("__version__") = C2L_VERSION;
 }

@@ -91,14 +91,14 @@ std::vector<std::string> NamesIn(nb::handle fetch) {
   return names;
 }
 
-nb::dict Run(const Predictor& predictor, nb::handle mapping, nb::handle fetch) {
+nb::dict Run(const Predictor& predictor, nb::handle mapping, nb::handle fetch, bool keep_on_device) {
   const Inputs inputs(predictor, mapping);
-  const std::vector<std::string> fetched = NamesIn(fetch);
-  std::vector<Blob> results = WithoutGil([&] { return PredictorAccess::Run(predictor, inputs.blobs(), fetched); });
+  const RunOptions options = {NamesIn(fetch), keep_on_device};
+  std::vector<Blob> results = WithoutGil([&] { return PredictorAccess::Run(predictor, inputs.blobs(), options); });
   nb::dict outputs;
   for (size_t i = 0; i < results.size(); ++i) {
-    const std::string_view name = fetched.empty() ? predictor.outputs()[i].name : fetched[i];
-    outputs[ToPython(name)] = ToPython(std::move(results[i]));
+    const std::string_view name = options.fetch.empty() ? predictor.outputs()[i].name : options.fetch[i];
+    outputs[ToPython(name)] = ToPython(std::move(results[i]), keep_on_device);
   }
   return outputs;
 }
@@ -128,16 +128,17 @@ void BindValueInfo(nb::module_& module) {
       .def("__repr__", [](const ValueInfo& info) { return StrCat('<', Quoted(info.name), ' ', Describe(info), '>'); });
 }
 
-void Construct(Predictor* self, nb::handle model, std::string device, int threads, bool optimize) {
+void Construct(Predictor* self, nb::handle model, std::string device, int threads, bool optimize, bool tf32) {
   NetPair nets = LoadNets(model);
   const nb::gil_scoped_release released;
-  std::construct_at(self, PredictorAccess::FromNets(std::move(nets), {std::move(device), threads, optimize}));
+  std::construct_at(self, PredictorAccess::FromNets(std::move(nets), {std::move(device), threads, optimize, tf32}));
 }
 
-Predictor FromNets(nb::handle init_net, nb::handle predict_net, std::string device, int threads, bool optimize) {
+Predictor FromNets(nb::handle init_net, nb::handle predict_net, std::string device, int threads, bool optimize,
+                   bool tf32) {
   const auto init = ParseAs<NetDef>(init_net);
   const auto predict = ParseAs<NetDef>(predict_net);
-  return WithoutGil([&] { return Predictor(init, predict, {std::move(device), threads, optimize}); });
+  return WithoutGil([&] { return Predictor(init, predict, {std::move(device), threads, optimize, tf32}); });
 }
 
 }  // namespace
@@ -146,10 +147,11 @@ void BindPredictor(nb::module_& module) {
   using nb::arg;
   BindValueInfo(module);
   nb::class_<Predictor>(module, "Predictor", "A loaded model, which any number of threads may run at once.")
-      .def("__init__", Construct, arg("model"), arg("device") = "cpu", arg("threads") = 0, arg("optimize") = true)
+      .def("__init__", Construct, arg("model"), arg("device") = "cpu", arg("threads") = 0, arg("optimize") = true,
+           arg("tf32") = false)
       .def_static("from_nets", FromNets, arg("init_net"), arg("predict_net"), arg("device") = "cpu", arg("threads") = 0,
-                  arg("optimize") = true)
-      .def("run", Run, arg("inputs"), arg("fetch") = nb::none(),
+                  arg("optimize") = true, arg("tf32") = false)
+      .def("run", Run, arg("inputs"), arg("fetch") = nb::none(), arg("keep_on_device") = false,
            "Returns the model's outputs, or the blobs named in `fetch`, as a dict in that order.")
       .def_prop_ro("inputs", &Predictor::inputs, nb::rv_policy::copy)
       .def_prop_ro("outputs", &Predictor::outputs, nb::rv_policy::copy)

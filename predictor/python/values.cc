@@ -13,6 +13,8 @@
 #include "caffe2_lite/base/check.h"
 #include "caffe2_lite/base/raw_tensor.h"
 #include "caffe2_lite/base/types.h"
+#include "caffe2_lite/device/device_tensor.h"
+#include "predictor/python/device_tensor.h"
 
 namespace caffe2_lite::python {
 namespace {
@@ -168,9 +170,9 @@ nb::object ToArray(Tensor tensor) {
   return array;
 }
 
-nb::object ToList(const Blob::Sequence& sequence) {
+nb::object ToList(const Blob::Sequence& sequence, bool keep_on_device) {
   nb::list list;
-  for (const Blob& element : sequence) list.append(ToPython(element));
+  for (const Blob& element : sequence) list.append(ToPython(element, keep_on_device));
   return list;
 }
 
@@ -195,6 +197,7 @@ Blob BlobReader::Read(nb::handle value, const ValueInfo* declared, int depth) {
   if (value.is_none()) return {};
   if (PyDict_Check(value.ptr())) return Blob(ReadMap(value, declared));
   if (!PyList_Check(value.ptr()) && !PyTuple_Check(value.ptr())) {
+    if (std::optional<Tensor> on_device = ReadDeviceTensor(value)) return *std::move(on_device);
     return ReadArray(
         ArrayOfItems(value, nb::make_tuple(value), declared != nullptr ? declared->dtype : DType::kUndefined));
   }
@@ -230,7 +233,7 @@ Tensor BlobReader::ReadArray(nb::handle value) {
 
 Blob Clone(const Blob& blob) {
   switch (blob.kind()) {
-    case Blob::Kind::kTensor: return blob.tensor().Clone();
+    case Blob::Kind::kTensor: return CopyTo(ResidenceOf(blob.tensor()).device, blob.tensor());
     case Blob::Kind::kMap: return Blob(Blob::Map{blob.map().keys.Clone(), blob.map().values.Clone()});
     case Blob::Kind::kSequence: {
       Blob::Sequence elements(blob.sequence().size());
@@ -242,10 +245,12 @@ Blob Clone(const Blob& blob) {
   return {};
 }
 
-nb::object ToPython(Blob blob) {
+nb::object ToPython(Blob blob, bool keep_on_device) {
   switch (blob.kind()) {
-    case Blob::Kind::kTensor: return ToArray(std::move(blob).tensor());
-    case Blob::Kind::kSequence: return ToList(blob.sequence());
+    case Blob::Kind::kTensor:
+      return (keep_on_device && ResidenceOf(blob.tensor()).device != nullptr ? ToDeviceTensor
+                                                                             : ToArray)(std::move(blob).tensor());
+    case Blob::Kind::kSequence: return ToList(blob.sequence(), keep_on_device);
     case Blob::Kind::kMap: return ToDict(blob.map());
     case Blob::Kind::kEmpty: break;
   }

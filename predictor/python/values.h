@@ -34,11 +34,12 @@ class BlobReader {
 
 bool IsArray(nb::handle value);
 
-// A copy that shares no memory.
+// A copy, on the same device, that shares no memory.
 Blob Clone(const Blob& blob);
 
-// The arrays take over the blob's memory, or copy it if anything else shares it.
-nb::object ToPython(Blob blob);
+// The arrays take over the blob's memory, or copy it if anything else shares it. A tensor on a GPU becomes an array
+// too, or with `keep_on_device` a DeviceTensor.
+nb::object ToPython(Blob blob, bool keep_on_device = false);
 
 // A numpy.dtype, or None for kUndefined.
 nb::object ToPython(DType dtype);

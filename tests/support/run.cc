@@ -24,13 +24,13 @@ Program Compile(Runtime& runtime, const Net& net, const TensorMap& feeds, const 
 CompiledNet::CompiledNet(const Net& net, const TensorMap& feeds, const TensorMap& constants, const Options& options)
     : runtime_(options), program_(Compile(runtime_, net, feeds, constants)), caller_(runtime_) {}
 
-std::vector<Tensor> CompiledNet::Run(const TensorMap& feeds) {
+std::vector<Tensor> CompiledNet::Run(const TensorMap& feeds, bool to_host) {
   std::vector<Blob> blobs;
   blobs.reserve(feeds.size());
   std::vector<const Blob*> pointers;
   for (const auto& [_, tensor] : feeds) pointers.push_back(&blobs.emplace_back(tensor));
   std::vector<Tensor> results;
-  for (const Blob& blob : program_.Run(pointers, caller_)) results.push_back(blob.tensor());
+  for (const Blob& blob : program_.Run(pointers, caller_, to_host)) results.push_back(blob.tensor());
   return results;
 }
 

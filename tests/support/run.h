@@ -22,7 +22,7 @@ class CompiledNet {
   CompiledNet(const Net& net, const TensorMap& feeds, const TensorMap& constants = {}, const Options& options = kTuned);
 
   // Takes the same names as the constructor.
-  std::vector<Tensor> Run(const TensorMap& feeds);
+  std::vector<Tensor> Run(const TensorMap& feeds, bool to_host = false);
 
   const Program& program() const { return program_; }
   // The type of each node that is left after rewriting.

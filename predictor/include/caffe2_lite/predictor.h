@@ -23,6 +23,8 @@ using BlobMap = std::map<std::string, Blob>;
 struct RunOptions {
   // The blobs to return, which may be any that the nets name. Empty means the model's outputs.
   std::vector<std::string> fetch = {};
+  // True leaves the results in the memory of the Predictor's GPU. Strings and maps are always on the host.
+  bool keep_on_device = false;
 };
 
 // A loaded model. Every method may be called from any number of threads at once, and copies share the one model.

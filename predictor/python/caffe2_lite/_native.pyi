@@ -42,14 +42,31 @@ class ValueInfo:
         """Whether this is an input for which the model holds a value."""
 
 @final
+class DeviceTensor:
+    """A tensor in a GPU's memory. Other libraries take it without a copy, by their `from_dlpack`."""
+
+    def __init__(self, value: _Blob, device: str = "cuda") -> None:
+        """Copies an array to a GPU."""
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+    @property
+    def device(self) -> str: ...
+    def numpy(self) -> np.ndarray[Any, Any]:
+        """A copy on the host."""
+    def __dlpack__(self, **options: Any) -> Any: ...
+    def __dlpack_device__(self) -> tuple[int, int]: ...
+
+@final
 class Predictor:
     """A loaded model, which any number of threads may run at once."""
 
-    def __init__(self, model: _Model, device: str = "cpu", threads: int = 0, optimize: bool = True) -> None:
+    def __init__(self, model: _Model, device: str = "cpu", threads: int = 0, optimize: bool = True, tf32: bool = False) -> None:
         """Loads an ONNX file, a zip archive or a model folder from its path, or a file from its bytes.
 
         `threads` is the most that work on one call, where 0 means one for each CPU. `optimize=False` turns off the
-        rewrites and the tuned kernels.
+        rewrites and the tuned kernels. `tf32=True` lets a GPU multiply float32 in TF32.
         """
     @staticmethod
     def from_nets(
@@ -58,12 +75,14 @@ class Predictor:
         device: str = "cpu",
         threads: int = 0,
         optimize: bool = True,
+        tf32: bool = False,
     ) -> Predictor:
         """Loads a pair of NetDefs, and runs the init net."""
-    def run(self, inputs: Mapping[str, _Blob], fetch: Iterable[str] | None = None) -> dict[str, _Blob]:
+    def run(self, inputs: Mapping[str, _Blob], fetch: Iterable[str] | None = None, keep_on_device: bool = False) -> dict[str, _Blob]:
         """Returns the model's outputs, or the blobs named in `fetch`, as a dict in that order.
 
         Any blob may be fed or fetched. The arrays in `inputs` are read in place, and must not change during the call.
+        They may be on a GPU. With `keep_on_device` the results of a Predictor on a GPU are DeviceTensors.
         """
     @property
     def inputs(self) -> list[ValueInfo]:
@@ -83,7 +102,7 @@ class Predictor:
 class Workspace:
     """Named blobs, and the nets that read and write them. The methods have Caffe2's names."""
 
-    def __init__(self, device: str = "cpu", threads: int = 0, optimize: bool = True) -> None: ...
+    def __init__(self, device: str = "cpu", threads: int = 0, optimize: bool = True, tf32: bool = False) -> None: ...
     def CreateChild(self) -> Workspace:
         """A workspace that sees this one's blobs, and keeps what it writes to itself."""
     def CreateBlob(self, name: str) -> None:
@@ -115,4 +134,5 @@ def run_node(
     device: str = "cpu",
     threads: int = 0,
     optimize: bool = True,
+    tf32: bool = False,
 ) -> list[_Blob]: ...

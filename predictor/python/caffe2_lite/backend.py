@@ -1,6 +1,7 @@
 """The engine as an `onnx.backend`. This module needs the onnx package.
 
-Devices have ONNX's names: "CPU", "CUDA" or "CUDA:N". The options are those of Predictor: `threads` and `optimize`.
+Devices have ONNX's names: "CPU", "CUDA" or "CUDA:N". The options are those of Predictor: `threads`, `optimize`
+and `tf32`.
 """
 
 import os

@@ -1,0 +1,85 @@
+#include "caffe2_lite/device/device_tensor.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "caffe2_lite/base/memory.h"
+#include "caffe2_lite/base/shape.h"
+#include "caffe2_lite/base/types.h"
+
+namespace caffe2_lite {
+namespace {
+
+using Direction = Stream::Direction;
+
+// Enough for the pads of a tensor of rank 4.
+constexpr int64_t kMaxShapeElements = 8;
+constexpr int64_t kUploadElements = int64_t{1} << 20;
+
+void UploadInParts(Device& device, const Tensor& tensor, std::byte* to) {
+  const size_t width = DTypeSize(tensor.dtype());
+  const std::shared_ptr<void> part = AllocateHost(std::min(tensor.size(), kUploadElements) * width);
+  for (int64_t first = 0; first < tensor.size(); first += kUploadElements) {
+    const int64_t count = std::min(tensor.size() - first, kUploadElements);
+    ReadElements(tensor, first, count, part.get());
+    device.Copy(Direction::kToDevice, part.get(), to + first * width, count * width);
+  }
+}
+
+}  // namespace
+
+Tensor DeviceTensor(Device& device, DType dtype, Shape shape, std::shared_ptr<const void> data) {
+  C2L_CHECK(dtype != DType::kString, "a tensor of strings cannot be on ", device.name());
+  const Residence residence = {&device, data.get()};
+  auto download = [&device, data = std::move(data), width = DTypeSize(dtype)](int64_t first, int64_t count, void* to) {
+    device.Copy(Direction::kToHost, static_cast<const std::byte*>(data.get()) + first * width, to, count * width);
+  };
+  return DeferredTensor(dtype, std::move(shape), std::move(download), nullptr, residence);
+}
+
+Tensor CopyTo(Device* device, const Tensor& tensor) {
+  if (device == nullptr) return tensor.Clone();
+  const std::shared_ptr<void> data = device->Allocate(tensor.nbytes());
+  Tensor copy = DeviceTensor(*device, tensor.dtype(), tensor.shape(), data);
+  if (const Residence source = ResidenceOf(tensor); source.device == device) {
+    device->Copy(Direction::kWithinDevice, source.data, data.get(), tensor.nbytes());
+  } else if (ReaderOf(tensor) == nullptr) {
+    device->Copy(Direction::kToDevice, tensor.raw_data(), data.get(), tensor.nbytes());
+  } else {
+    UploadInParts(*device, tensor, static_cast<std::byte*>(data.get()));
+  }
+  return copy;
+}
+
+bool BelongsOnDevice(DType dtype, const Shape& shape) {
+  constexpr TypeSet kShapeTypes = IndexTypes::With<bool>::kSet;
+  return dtype != DType::kString &&
+         !(kShapeTypes.Contains(dtype) && shape.size() <= 1 && NumElements(shape) <= kMaxShapeElements);
+}
+
+Tensor Tensor::WrapOnDevice(std::string_view device, DType dtype, Shape shape, std::shared_ptr<const void> data) {
+  Tensor checked = Wrap(dtype, shape, data);
+  Device* const opened = OpenDevice(device);
+  if (opened == nullptr) return checked;
+  if (checked.size() > 0) opened->Adopt(data.get());
+  const bool is_aligned = reinterpret_cast<uintptr_t>(data.get()) % kDeviceAlignment == 0;
+  const Tensor wrapped = DeviceTensor(*opened, dtype, std::move(shape), std::move(data));
+  return is_aligned ? wrapped : CopyTo(opened, wrapped);
+}
+
+std::string Tensor::device() const {
+  const Device* const device = ResidenceOf(*this).device;
+  return device != nullptr ? device->name() : "cpu";
+}
+
+const void* Tensor::device_data() const {
+  const Residence residence = ResidenceOf(*this);
+  return residence.device != nullptr ? residence.data : raw_data();
+}
+
+Tensor Tensor::To(std::string_view device) const {
+  Device* const opened = OpenDevice(device);
+  return opened == ResidenceOf(*this).device ? *this : CopyTo(opened, *this);
+}
+
+}  // namespace caffe2_lite

@@ -1,0 +1,67 @@
+// FC and BatchMatMul, on cuBLAS.
+#include "operators/nn/matmul.h"
+
+#include <utility>
+
+#include "caffe2_lite/operator/runtime.h"
+#include "operators/common/bytes.h"
+#include "operators/common/strided_loop.h"
+#include "operators/cuda/operators/elementwise.h"
+#include "operators/cuda/runtime/blas.h"
+
+namespace caffe2_lite::cuda {
+namespace {
+
+Kernel PrepareFC(const Request& request, bool transposed) {
+  const PrepareContext& ctx = request.ctx;
+  const DType dtype = RequireSameFloats(ctx);
+  const FcShape shape(ctx, request.args.Int("axis", 1), transposed);
+  const Gemm gemm = {dtype, ctx.runtime().tf32, shape.m, shape.n, shape.k, false, !transposed};
+  return [gemm, add_bias = BiasAdder({dtype, {shape.m, shape.n}}, 1)](const RunContext& run) {
+    gemm(run, run.In(0), run.In(1), run.Out(0), {});
+    add_bias(run, run.In(2), run.Out(0));
+  };
+}
+
+// The batch axes that both operands cross evenly make one call. Any others are a loop around it.
+Kernel PrepareBatchMatMul(const Request& request) {
+  const PrepareContext& ctx = request.ctx;
+  const DType dtype = RequireSameFloats(ctx);
+  Shape a = ctx.Input(0).shape;
+  Shape b = ctx.Input(1).shape;
+  const auto stand_up = [&](Shape& shape, std::string_view flag) {
+    if (shape.size() < 2 || !request.args.Bool(flag, false)) return false;
+    std::swap(shape.end()[-1], shape.end()[-2]);
+    return true;
+  };
+  const bool trans_a = stand_up(a, "trans_a");
+  const bool trans_b = stand_up(b, "trans_b");
+  const MatMulShape shape(a, b);
+  Gemm gemm = {dtype, ctx.runtime().tf32, shape.m, shape.n, shape.k, trans_a, trans_b};
+  if (NumElements(shape.b_batch) == 1 && !trans_a) {  // A's matrices are then the rows of one.
+    gemm.m *= NumElements(shape.batch);
+    return [gemm](const RunContext& run) { gemm(run, run.In(0), run.In(1), run.Out(0), {}); };
+  }
+  const StridedLoop batch(shape.batch,
+                          {BroadcastStrides(shape.a_batch, shape.batch), BroadcastStrides(shape.b_batch, shape.batch)});
+  return [gemm, batch](const RunContext& run) {
+    const int64_t a_size = gemm.m * gemm.k;
+    const int64_t b_size = gemm.k * gemm.n;
+    const int64_t width = WidthOf(gemm.dtype);
+    batch.ForEachRow(0, batch.size(), [&](int64_t position, int64_t count, const StridedLoop::Offsets& offsets) {
+      gemm(run, AddBytes(run.In(0), offsets[0] * a_size * width), AddBytes(run.In(1), offsets[1] * b_size * width),
+           AddBytes(run.Out(0), position * gemm.m * gemm.n * width),
+           {count, batch.steps()[0] * a_size, batch.steps()[1] * b_size});
+    });
+  };
+}
+
+}  // namespace
+
+void AddMatMul(KernelTable& table) {
+  table["BatchMatMul"] = PrepareBatchMatMul;
+  table["FC"] = [](const Request& request) { return PrepareFC(request, false); };
+  table["FCTransposed"] = [](const Request& request) { return PrepareFC(request, true); };
+}
+
+}  // namespace caffe2_lite::cuda

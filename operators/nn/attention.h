@@ -1,0 +1,37 @@
+// The arguments of the Attention operator, which the host and the devices share.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "operators/nn/heads.h"
+#include "operators/simd/attention.h"
+
+namespace caffe2_lite {
+
+struct AttentionArgs {
+  enum Input : uint8_t { kQuery, kKey, kValue, kMask, kPastKey, kPastValue, kLengths };
+  enum Output : uint8_t { kY, kPresentKey, kPresentValue, kScores };
+
+  // What the scores output shows: the result of this stage.
+  enum class Stage : uint8_t { kProduct, kSoftcap, kBias, kSoftmax };
+
+  // Only the internal form has the arguments that put the steps of an operand of rank 4 before its heads.
+  AttentionArgs(const Args& args, bool is_internal);
+
+  Heads HeadsOf(const PrepareContext& ctx, Input input) const;
+  Heads ResultHeads(const PrepareContext& ctx, const Heads& q, int64_t value_size) const;
+  simd::Weighting WeightingFor(const Heads& q) const;
+
+  int64_t q_heads;
+  int64_t kv_heads;
+  std::optional<float> scale;
+  float softcap;
+  bool causal;
+  Stage shown;
+  bool wide_softmax;
+  Shape steps_first;  // Inputs.
+  bool y_steps_first = false;
+};
+
+}  // namespace caffe2_lite

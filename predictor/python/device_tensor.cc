@@ -1,0 +1,113 @@
+#include "predictor/python/device_tensor.h"
+
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "caffe2_lite/base/describe.h"
+#include "caffe2_lite/base/shape.h"
+#include "caffe2_lite/base/types.h"
+#include "caffe2_lite/device/device_tensor.h"
+#include "predictor/python/bindings.h"
+#include "predictor/python/values.h"
+
+namespace caffe2_lite::python {
+namespace {
+
+using Code = nb::dlpack::dtype_code;
+
+constexpr int kCuda = nb::device::cuda::value;
+
+struct PythonDeviceTensor {
+  Tensor tensor;
+};
+
+std::optional<nb::dlpack::dtype> DlpackTypeOf(DType dtype) {
+  const auto as = [&](Code code) {
+    return nb::dlpack::dtype{static_cast<uint8_t>(code), static_cast<uint8_t>(8 * DTypeSize(dtype)), 1};
+  };
+  if (IntegerTypes::kSet.Contains(dtype)) return as(DTypeName(dtype).starts_with('u') ? Code::UInt : Code::Int);
+  if (FloatTypes::kSet.Contains(dtype) || dtype == DType::kFloat16) return as(Code::Float);
+  if (dtype == DType::kComplex64 || dtype == DType::kComplex128) return as(Code::Complex);
+  if (dtype == DType::kBFloat16) return as(Code::Bfloat);
+  if (dtype == DType::kBool) return as(Code::Bool);
+  return {};
+}
+
+DType ElementTypeOf(nb::dlpack::dtype given) {
+  for (int number = 1; number <= kLastDType; ++number) {
+    if (DlpackTypeOf(static_cast<DType>(number)) == given) return static_cast<DType>(number);
+  }
+  Fail("there is no tensor of DLPack's type ", given.code, " with ", given.bits, " bits");
+}
+
+// The other library puts its work before that of the default stream, which wrapping waits for.
+Tensor Import(nb::handle value) {
+  constexpr int kLegacyDefaultStream = 1;
+  const nb::object capsule = value.attr("__dlpack__")(nb::arg("stream") = kLegacyDefaultStream);
+  const auto array = std::make_shared<nb::ndarray<nb::ro>>(nb::cast<nb::ndarray<nb::ro>>(capsule));
+  const Shape shape(array->shape_ptr(), array->shape_ptr() + array->ndim());
+  const Shape dense = StridesOf(shape);
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    C2L_CHECK(shape[axis] == 1 || array->size() == 0 || array->stride(axis) == dense[axis],
+              "an array on a GPU must be contiguous");
+  }
+  const DType dtype = ElementTypeOf(array->dtype());
+  return WithoutGil(
+      [&] { return Tensor::WrapOnDevice(StrCat("cuda:", array->device_id()), dtype, shape, {array, array->data()}); });
+}
+
+// The elements are complete, so the reader's stream has nothing to wait for.
+nb::object Export(nb::handle self, const nb::kwargs& options) {
+  const Tensor& tensor = nb::cast<const PythonDeviceTensor&>(self).tensor;
+  const std::optional<nb::dlpack::dtype> dtype = DlpackTypeOf(tensor.dtype());
+  if (!dtype) throw nb::buffer_error(StrCat("DLPack cannot carry ", tensor.dtype()).c_str());
+  const std::vector<size_t> shape(tensor.shape().begin(), tensor.shape().end());
+  nb::ndarray<nb::array_api> array(const_cast<void*>(tensor.device_data()), shape.size(), shape.data(), self, nullptr,
+                                   *dtype, kCuda, GpuNumber(tensor.device()));
+  return array.cast(nb::rv_policy::reference).attr("__dlpack__")(**options);
+}
+
+void Construct(PythonDeviceTensor* self, nb::handle value, const std::string& device) {
+  C2L_CHECK(GpuNumber(device) >= 0, "a DeviceTensor cannot be on the CPU");
+  BlobReader reader;
+  const Blob blob = reader.Read(value, nullptr);
+  std::construct_at(self, PythonDeviceTensor{WithoutGil([&] { return CopyTo(OpenDevice(device), blob.tensor()); })});
+}
+
+}  // namespace
+
+void BindDeviceTensor(nb::module_& module) {
+  using Self = const PythonDeviceTensor&;
+  nb::class_<PythonDeviceTensor>(module, "DeviceTensor", "A tensor in a GPU's memory.")
+      .def("__init__", Construct, nb::arg("value"), nb::arg("device") = "cuda")
+      .def_prop_ro("shape", [](Self self) { return nb::tuple(nb::cast(self.tensor.shape())); })
+      .def_prop_ro("dtype", [](Self self) { return ToPython(self.tensor.dtype()); })
+      .def_prop_ro("device", [](Self self) { return self.tensor.device(); })
+      .def("numpy", [](Self self) { return ToPython(Blob(WithoutGil([&] { return self.tensor.Clone(); }))); })
+      .def("__dlpack__", Export)
+      .def("__dlpack_device__", [](Self self) { return nb::make_tuple(kCuda, GpuNumber(self.tensor.device())); })
+      .def("__repr__", [](Self self) { return StrCat('<', Describe(self.tensor), " on ", self.tensor.device(), '>'); });
+}
+
+// Another library may have written to an exported tensor, so no copy of it on the host is ever kept.
+std::optional<Tensor> ReadDeviceTensor(nb::handle value) {
+  if (nb::isinstance<PythonDeviceTensor>(value)) {
+    const auto owner = std::make_shared<Tensor>(nb::cast<const PythonDeviceTensor&>(value).tensor);
+    return WithoutGil([&] {
+      return Tensor::WrapOnDevice(owner->device(), owner->dtype(), owner->shape(), {owner, owner->device_data()});
+    });
+  }
+  if (!nb::hasattr(value, "__dlpack_device__")) return {};
+  if (nb::cast<int>(nb::int_(value.attr("__dlpack_device__")()[0])) != kCuda) return {};
+  return Import(value);
+}
+
+nb::object ToDeviceTensor(Tensor tensor) { return nb::cast(PythonDeviceTensor{std::move(tensor)}); }
+
+}  // namespace caffe2_lite::python

@@ -88,6 +88,9 @@ class ResultMemory {
 
 Predictor::Model::Model(NetPair nets, const Options& options, Device::Use use)
     : nets_(std::move(nets)), options_(options), signature_(nets_), weights_(WorkspaceAccess::Create(options, use)) {
+  if (use == Device::Use::kPlanning) {
+    for (Op& op : nets_.init.ops) op.device = "cpu";
+  }
   WorkspaceAccess::RunOnce(weights_, nets_.init);
   std::vector<std::string> required = signature_.RequiredInputs();
   std::ranges::sort(required);

@@ -25,7 +25,7 @@ def includes(source: Path) -> Iterator[tuple[str, str]]:
 
 
 def sources(root: Path, folder: str) -> list[Path]:
-    return sorted(path for path in (root / folder).rglob("*") if path.suffix in {".cc", ".h", ".def"})
+    return sorted(path for path in (root / folder).rglob("*") if path.suffix in {".cc", ".cu", ".h", ".def"})
 
 
 def resolve(root: Path, source: Path, name: str) -> Path | None:

@@ -1,3 +1,4 @@
+import os
 import sys
 from pathlib import Path
 
@@ -6,6 +7,15 @@ import pytest
 from programs import BUILD
 
 sys.path.insert(0, str(BUILD / "python"))
+
+
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    import caffe2_lite
+
+    if item.get_closest_marker("cuda_library") and not (BUILD / "lib" / "libcaffe2_lite_cuda.so").exists():
+        pytest.skip("the CUDA library is not built")
+    if item.get_closest_marker("gpu") and not caffe2_lite.Predictor.supports_device("cuda"):
+        (pytest.fail if "simulated_gpu" in os.environ.get("LD_PRELOAD", "") else pytest.skip)("there is no GPU")
 
 
 @pytest.fixture(autouse=True)

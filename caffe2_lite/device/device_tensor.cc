@@ -53,8 +53,9 @@ Tensor CopyTo(Device* device, const Tensor& tensor) {
 
 bool BelongsOnDevice(DType dtype, const Shape& shape) {
   constexpr TypeSet kShapeTypes = IndexTypes::With<bool>::kSet;
-  return dtype != DType::kString &&
-         !(kShapeTypes.Contains(dtype) && shape.size() <= 1 && NumElements(shape) <= kMaxShapeElements);
+  const bool is_like_a_shape =
+      kShapeTypes.Contains(dtype) && shape.size() <= 1 && NumElements(shape) <= kMaxShapeElements;
+  return dtype != DType::kString && !is_like_a_shape;
 }
 
 Tensor Tensor::WrapOnDevice(std::string_view device, DType dtype, Shape shape, std::shared_ptr<const void> data) {

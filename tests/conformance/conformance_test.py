@@ -107,7 +107,7 @@ def assert_similar(expected: Any, actual: Any, tolerance: dict[str, float]) -> N
         Runner.assert_similar_outputs([expected], [actual], tolerance["rtol"], tolerance["atol"])
 
 
-def check(name: str, *, freeze: bool = False, optimize: bool = True) -> None:
+def check(name: str, *, freeze: bool = False, optimize: bool = True, device: str = "CPU") -> None:
     case = CASES[name]
     settings = case / "data.json"
     tolerance = DEFAULT_TOLERANCE | (json.loads(settings.read_text()) if settings.exists() else {})
@@ -120,7 +120,9 @@ def check(name: str, *, freeze: bool = False, optimize: bool = True) -> None:
         expected = read_values(data_set, "output", list(model.graph.output))
         if freeze:
             inputs = freeze_inputs(model.graph, inputs)
-        assert_similar(expected, list(caffe2_lite.backend.run_model(model, inputs, optimize=optimize)), tolerance)
+        assert_similar(
+            expected, list(caffe2_lite.backend.run_model(model, inputs, device, optimize=optimize)), tolerance
+        )
 
 
 @pytest.mark.parametrize("case", cases_of("current"))
@@ -142,6 +144,18 @@ def test_without_rewrites(case: str) -> None:
 @pytest.mark.parametrize("case", cases_of("old"))
 def test_older_opsets(case: str) -> None:
     check(case)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("freeze", [False, True])
+def test_cuda_passes_what_the_cpu_passes(freeze: bool) -> None:
+    failures = {}
+    for name in CASES.keys() - KNOWN_FAILURES.keys():
+        try:
+            check(name, freeze=freeze, device="CUDA")
+        except (AssertionError, caffe2_lite.Error) as error:
+            failures[name] = str(error)
+    assert failures == {}
 
 
 @pytest.mark.parametrize("suite", SUITES)

@@ -28,9 +28,9 @@ def random_model(seed):
     return graph.finish()
 
 
-def check(model, feeds, results):
+def check(model, feeds, results, device):
     plain, tuned, threaded = (
-        caffe2_lite.Predictor(model.SerializeToString(), threads=threads, optimize=optimize).run(feeds)
+        caffe2_lite.Predictor(model.SerializeToString(), device, threads, optimize).run(feeds)
         for optimize, threads in ((False, 1), (True, 1), (True, 3))
     )
     for name, expected in results.items():
@@ -40,12 +40,13 @@ def check(model, feeds, results):
         np.testing.assert_array_equal(threaded[name], tuned[name], err_msg=f"{name}, on threads", strict=True)
 
 
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 @pytest.mark.parametrize("first", range(0, GRAPHS, GRAPHS_PER_TEST))
-def test_random_graphs_agree_with_onnx_runtime(first):
+def test_random_graphs_agree_with_onnx_runtime(first, device):
     for seed in range(first, first + GRAPHS_PER_TEST):
         model, feeds, results = random_model(seed)
         try:
-            check(model, feeds, results)
+            check(model, feeds, results, device)
         except (AssertionError, caffe2_lite.Error) as error:
             graph = onnx.helper.printable_graph(model.graph)
             pytest.fail(f"seed {seed}, opset {model.opset_import[0].version}: {error}\n{graph}", pytrace=False)

@@ -62,7 +62,9 @@ class DeviceTensor:
 class Predictor:
     """A loaded model, which any number of threads may run at once."""
 
-    def __init__(self, model: _Model, device: str = "cpu", threads: int = 0, optimize: bool = True, tf32: bool = False) -> None:
+    def __init__(
+        self, model: _Model, device: str = "cpu", threads: int = 0, optimize: bool = True, tf32: bool = False
+    ) -> None:
         """Loads an ONNX file, a zip archive or a model folder from its path, or a file from its bytes.
 
         `threads` is the most that work on one call, where 0 means one for each CPU. `optimize=False` turns off the
@@ -78,7 +80,9 @@ class Predictor:
         tf32: bool = False,
     ) -> Predictor:
         """Loads a pair of NetDefs, and runs the init net."""
-    def run(self, inputs: Mapping[str, _Blob], fetch: Iterable[str] | None = None, keep_on_device: bool = False) -> dict[str, _Blob]:
+    def run(
+        self, inputs: Mapping[str, _Blob], fetch: Iterable[str] | None = None, keep_on_device: bool = False
+    ) -> dict[str, _Blob]:
         """Returns the model's outputs, or the blobs named in `fetch`, as a dict in that order.
 
         Any blob may be fed or fetched. The arrays in `inputs` are read in place, and must not change during the call.

@@ -88,14 +88,11 @@ class ResultMemory {
 
 Predictor::Model::Model(NetPair nets, const Options& options, Device::Use use)
     : nets_(std::move(nets)), options_(options), signature_(nets_), weights_(WorkspaceAccess::Create(options, use)) {
-  if (use == Device::Use::kPlanning) {
-    for (Op& op : nets_.init.ops) op.device = "cpu";
-  }
   WorkspaceAccess::RunOnce(weights_, nets_.init);
   std::vector<std::string> required = signature_.RequiredInputs();
   std::ranges::sort(required);
   main_ = Compile(WorkspaceAccess::RuntimeOf(weights_), required, nets_.predict.outputs);
-  if (use == Device::Use::kRunning) PrepareMainProgram();
+  PrepareMainProgram();
 }
 
 // With fixed input shapes, weights are packed and shape errors are found while loading, not in the first call.
@@ -107,6 +104,7 @@ void Predictor::Model::PrepareMainProgram() const {
     infos.push_back(*std::move(info));
   }
   try {
+    if (WorkspaceAccess::RuntimeOf(weights_).use == Device::Use::kPlanning) return main_->program.CheckShapes(infos);
     main_->program.Prepare(infos);
   } catch (const Error&) {
     CheckShapesWithoutRewrites(*main_, infos);
@@ -120,7 +118,7 @@ void Predictor::Model::CheckShapesWithoutRewrites(const Entry& entry, std::span<
   if (!options_.optimize) return;
   Options options = options_;
   options.optimize = false;
-  Runtime plain(options);
+  Runtime plain(options, WorkspaceAccess::RuntimeOf(weights_).use);
   std::vector<std::string> names;
   names.reserve(entry.feeds.size());
   for (const ValueInfo& feed : entry.feeds) names.push_back(feed.name);

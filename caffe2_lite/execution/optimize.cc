@@ -135,12 +135,14 @@ class Optimizer {
     for (const Value* input : node.inputs)
       inputs.push_back(input != nullptr && input->constant ? &*input->constant : nullptr);
     std::vector<Blob> outputs;
+    Device* const device = std::exchange(node.device, nullptr);  // Constants are on the host, and so are its subnets.
     try {
       SubnetCompiler::CompileFor(graph_.runtime(), node);
       outputs = Evaluate(graph_.runtime(), node, inputs, caller_);
     } catch (const Error&) {
       // The node may be in a branch that is never taken. If it does run, it fails again then.
       unfoldable_.insert(KeyOf(node));
+      node.device = device;
       return false;
     }
     for (size_t i = 0; i < outputs.size(); ++i) {

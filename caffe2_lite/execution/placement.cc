@@ -37,7 +37,8 @@ std::optional<Prepared> PrepareOnDevice(Runtime& runtime, const Node& node, cons
 
 Tensor UploadConstant(ConstantCache& cache, Device& device, const Tensor& constant) {
   if (ResidenceOf(constant).device == &device) return constant;
-  return cache.GetTensor({&constant}, device.name(), [&] { return CopyTo(&device, constant); });
+  const Tensor flat = constant.Reshaped({constant.size()});
+  return cache.GetTensor({&flat}, device.name(), [&] { return CopyTo(&device, flat); }).Reshaped(constant.shape());
 }
 
 }  // namespace caffe2_lite

@@ -20,7 +20,7 @@ struct Placement {
   };
 
   Where where = Where::kUnknown;
-  std::string reason = {};  // Why it is on the host, if it asked for a device.
+  std::string reason = {};  // Why it is on the host though it asked for a device, or why it does not fit the shapes.
   int copies = 0;           // Of its inputs, between the host and the device.
 };
 

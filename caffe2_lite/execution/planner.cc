@@ -64,14 +64,17 @@ class Planner {
 
   std::vector<Placement> Place() {
     using Where = Placement::Where;
+    std::string failure;
     try {
       PrepareNodes();
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the nodes from this one on stay unknown.
+    } catch (const Error& error) {
+      failure = error.what();
     }
     plan_.end = position_;
     DropUnreadSteps();
     std::vector<Placement> placements(plan_.end, {Where::kNowhere});
     placements.resize(schedule_.size());
+    if (!failure.empty()) placements[position_].reason = failure;
     for (const PendingStep& step : pending_) {
       Placement& placement = placements[step.position];
       if (step.kind == Kind::kCopy) {
@@ -105,6 +108,7 @@ class Planner {
     const TensorInfo* info = nullptr;
     const Tensor* known = nullptr;
     int storage = -1;
+    bool is_constant = false;  // It is known, and its elements are the same in every Plan.
   };
 
   struct PendingStep {
@@ -147,7 +151,7 @@ class Planner {
 
   Slot SlotFor(const Port& input, const Entry& reader) {
     if (input.value == nullptr) return {};
-    if (input.constant != nullptr) return {&input.constant->info, &input.constant->tensor};
+    if (input.constant != nullptr) return {&input.constant->info, &input.constant->tensor, -1, true};
     if (IsProducedHere(input)) return SlotAt(input.source);
     Slot& slot = plan_inputs_[input.value];
     if (slot.info != nullptr) return slot;
@@ -225,8 +229,10 @@ class Planner {
 
   void ComputeNow(const Entry& entry, const Prepared& prepared) {
     std::vector<Blob> results = RunPrepared(*entry.node, prepared, operands_, caller_);
+    const bool is_constant = prepared.aliases_input && InputsOf(entry)[0].is_constant;
     DefineOutputs(entry, [&](int index) {
-      return Slot{Intern(prepared.outputs[index]), &plan_.known.emplace_back(std::move(results[index]).tensor())};
+      return Slot{Intern(prepared.outputs[index]), &plan_.known.emplace_back(std::move(results[index]).tensor()), -1,
+                  is_constant};
     });
   }
 
@@ -337,6 +343,7 @@ class Planner {
   }
 
   Plan::Address Upload(const Tensor& known, bool is_constant) {
+    if (runtime_.use == Device::Use::kPlanning) return {};
     const void*& data = uploads_[&known];
     if (data == nullptr) {
       data = plan_.known
@@ -399,9 +406,8 @@ class Planner {
                            entry.first_output - entry.first_input, entry.end - entry.first_output});
     for (int port = entry.first_input; port < entry.end; ++port) {
       const Slot slot = step.prepared.Absorbs(port - entry.first_input) ? Slot{} : SlotAt(port);
-      plan_.operands.push_back(slot.known && step.kind == Kind::kDevice
-                                   ? Upload(*slot.known, schedule_.ports[port].constant != nullptr)
-                                   : AddressOf(slot));
+      plan_.operands.push_back(slot.known && step.kind == Kind::kDevice ? Upload(*slot.known, slot.is_constant)
+                                                                        : AddressOf(slot));
       plan_.operand_infos.push_back(SlotAt(port).info);
     }
   }

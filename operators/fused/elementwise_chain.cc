@@ -19,7 +19,7 @@ class ElementwiseChain final : public Operator {
   explicit ElementwiseChain(const Args& args) {
     for (ChainLink& link : LinksOf(args)) {
       const Schema& schema = *Registry::Global().Find(link.type);
-      members_.push_back({&schema, schema.Create(link.args), std::move(link.inputs)});
+      members_.push_back({&schema, schema.Create(link.args), std::move(link.inputs), std::move(link.name)});
     }
   }
 
@@ -52,6 +52,7 @@ class ElementwiseChain final : public Operator {
     const Schema* schema;
     std::unique_ptr<OperatorBase> op;
     std::vector<int> inputs;
+    std::string name;
   };
 
   struct Step {
@@ -68,7 +69,11 @@ class ElementwiseChain final : public Operator {
       operands.push_back({input >= 0 ? &chain.Input(input) : input == ChainLink::kCarried ? &carried : nullptr});
     }
     PrepareContext ctx(chain.runtime(), *member.schema, std::move(operands), {true});
-    return ctx.Finish(static_cast<const Operator&>(*member.op).Prepare(ctx));
+    try {
+      return ctx.Finish(static_cast<const Operator&>(*member.op).Prepare(ctx));
+    } catch (const Error& error) {
+      Fail("in ", member.schema->type(), ' ', Quoted(member.name), ", which is fused with it: ", error.what());
+    }
   }
 
   std::vector<Member> members_;
@@ -79,7 +84,7 @@ class ElementwiseChain final : public Operator {
 Args ElementwiseChainArgs(std::span<const ChainLink> links) {
   Net net = {.name = "links", .outputs = {std::string(kCarriedName)}};
   for (const ChainLink& link : links) {
-    Op& op = net.ops.emplace_back(Op{link.type, {}, net.outputs, link.args});
+    Op& op = net.ops.emplace_back(Op{link.type, {}, net.outputs, link.args, link.name});
     for (const int input : link.inputs) {
       while (std::ssize(net.inputs) <= input) net.inputs.push_back(StrCat('x', net.inputs.size()));
       op.inputs.push_back(input >= 0 ? net.inputs[input] : input == ChainLink::kCarried ? net.outputs[0] : "");
@@ -92,7 +97,7 @@ std::vector<ChainLink> LinksOf(const Args& chain) {
   const Net& net = *chain.GetNet("links");
   std::vector<ChainLink> links;
   for (const Op& op : net.ops) {
-    ChainLink& link = links.emplace_back(ChainLink{op.type, op.args, {}});
+    ChainLink& link = links.emplace_back(ChainLink{op.type, op.args, {}, op.name});
     for (const std::string& name : op.inputs) {
       const auto input = static_cast<int>(std::ranges::find(net.inputs, name) - net.inputs.begin());
       link.inputs.push_back(name.empty() ? ChainLink::kLeftOut : name == kCarriedName ? ChainLink::kCarried : input);

@@ -21,6 +21,7 @@ struct ChainLink {
   std::string type;
   Args args;
   std::vector<int> inputs;  // Each is one of those two, or an input of the chain.
+  std::string name = {};    // For messages.
 };
 
 // The argument is a net, so that it reads like one.

@@ -27,7 +27,7 @@ bool CanBeLink(const Node& node) {
 
 // Appends the node, which reads `carried` as the result of the link before.
 void AddLink(const Node& node, const Value* carried, std::vector<ChainLink>& links, std::vector<Value*>& inputs) {
-  ChainLink& link = links.emplace_back(ChainLink{node.type(), node.args, {}});
+  ChainLink& link = links.emplace_back(ChainLink{node.type(), node.args, {}, node.origin.name});
   for (Value* input : node.inputs) {
     if (input == nullptr || input == carried) {
       link.inputs.push_back(input == nullptr ? ChainLink::kLeftOut : ChainLink::kCarried);
@@ -80,6 +80,7 @@ RewriteResult DetachBias(Graph& graph, Node& layer) {
   if (w == nullptr || bias == nullptr || y.uses.size() != 1 || !CanBeLink(*y.uses.front().node)) return NoMatch();
   if (bias->dtype() != w->dtype() || bias->shape() != Shape{OutputChannels(layer, *w)}) return NoMatch();
   if (!y.IsPrivateTo(*y.uses.front().node)) return Declined("the result is kept");
+  if (layer.type().starts_with("FC") && w->dtype() == DType::kFloat16) return Declined("the product would be rounded");
 
   Shape shape(w->rank() - 1, 1);
   shape[0] = bias->size();

@@ -59,7 +59,7 @@ class Column {
     for (int v = 0; v < kVectors; ++v) {
       const Vec bias = conv_.epilogue.bias != nullptr ? lanes_.Load(conv_.epilogue.bias + c_ + v * kLanes) : Splat(0);
 #pragma GCC unroll 8
-      for (int i = 0; i < kPixels; ++i) sums[i][v] = bias;
+      for (auto& pixel : sums) pixel[v] = bias;
     }
     int64_t tap = 0;
     for (; tap + kTaps <= conv_.row_taps; tap += kTaps) AddPieces<kTaps>(conv_.lines[line], tap, sums);

@@ -1,7 +1,6 @@
 #include <gflags/gflags.h>
 
 #include <algorithm>
-#include <charconv>
 #include <chrono>
 #include <cmath>
 #include <iostream>
@@ -20,7 +19,6 @@
 #include "predictor/predictor_access.h"
 
 DEFINE_int32(runs, 0, "the number of timed runs (default: two seconds' worth, and at least 10)");
-DEFINE_string(dims, "", "the sizes of the named free dimensions of made-up inputs");
 
 namespace caffe2_lite::cli {
 namespace {
@@ -50,30 +48,15 @@ std::vector<double> Repeat(Minimum minimum, FunctionRef<void()> action) {
   return times;
 }
 
-DimensionSizes ParseDims(std::string_view list) {
-  DimensionSizes sizes;
-  if (list.empty()) return sizes;
-  for (const std::string& item : Split(list, ',')) {
-    const size_t equals = item.rfind('=');
-    const char* const end = item.data() + item.size();
-    int64_t size = -1;
-    if (equals == std::string::npos || equals == 0 || std::from_chars(&item[equals + 1], end, size).ptr != end ||
-        size < 0) {
-      throw UsageError("--dims holds ", Quoted(item), " but each item must have the form NAME=SIZE");
-    }
-    sizes[item.substr(0, equals)] = size;
-  }
-  return sizes;
-}
-
 // Adds the sizes that the feeds imply, after checking that those asked for are the model's and agree with them.
 DimensionSizes ResolveDims(const Predictor& predictor, const BlobMap& feeds, DimensionSizes sizes) {
-  DimensionSizes unknown = sizes;
+  CheckNames(sizes, predictor.inputs());
+  DimensionSizes unchecked = sizes;
   for (const ValueInfo& input : predictor.inputs()) {
     const auto feed = feeds.find(input.name);
     for (int axis = 0; input.shape && axis < std::ssize(*input.shape); ++axis) {
       const std::string& symbol = (*input.shape)[axis].symbol;
-      const bool asked = unknown.erase(symbol) > 0;
+      const bool asked = unchecked.erase(symbol) > 0;
       if (symbol.empty() || feed == feeds.end() || !feed->second.is_tensor() || axis >= feed->second.tensor().rank())
         continue;
       const int64_t fed = feed->second.tensor().shape()[axis];
@@ -81,7 +64,6 @@ DimensionSizes ResolveDims(const Predictor& predictor, const BlobMap& feeds, Dim
       C2L_CHECK(!asked || size == fed, "--dims sets ", symbol, " to ", size, " but ", Quoted(input.name), " has ", fed);
     }
   }
-  C2L_CHECK(unknown.empty(), "no input has a dimension named ", Quoted(unknown.begin()->first));
   return sizes;
 }
 
@@ -145,7 +127,7 @@ void PrintProfile(const Profile& profile, size_t runs) {
 int Bench(Operands operands) {
   if (operands.empty()) throw UsageError("a MODEL is needed");
   if (WasGiven("runs") && FLAGS_runs < 1) throw UsageError("--runs is ", FLAGS_runs, " but must be 1 or more");
-  const DimensionSizes dims = ParseDims(FLAGS_dims);
+  const DimensionSizes dims = GivenDimensions();
 
   std::optional<Predictor> predictor;
   const double load = SecondsOf([&] { predictor = Predictor::Load(operands[0], EngineOptions()); });

@@ -80,6 +80,8 @@ std::vector<Op> RewrittenOperators(const Predictor& predictor) {
 
 int Inspect(Operands operands) {
   if (operands.size() != 1) throw UsageError("one MODEL is needed");
+  if (WasGiven("dims") && !WasGiven("device")) throw UsageError("--dims needs --device");
+  const DimensionSizes sizes = GivenDimensions();
   const NetPair nets = LoadModel(operands[0]);
   const bool is_rewritten = FLAGS_rewritten || WasGiven("device");
   std::vector<Op> ops = nets.predict.ops;
@@ -87,7 +89,7 @@ int Inspect(Operands operands) {
   if (is_rewritten) {
     const Predictor predictor = PredictorAccess::FromNets(nets, EngineOptions(), Device::Use::kPlanning);
     ops = RewrittenOperators(predictor);
-    if (WasGiven("device")) placement = DescribePlacement(predictor);
+    if (WasGiven("device")) placement = DescribePlacement(predictor, sizes);
   }
 
   const Signature signature(nets);
@@ -111,9 +113,10 @@ Command InspectCommand() {
 An operator reads `outputs = Type(inputs) arguments  # name`, with its subnets indented below it. Any blob that the
 nets write outside a subnet can be fetched or fed by "c2l run". Only constants are ever computed.
 
---device implies --rewritten, and shows where each operator would run if every free dimension were 1. It needs no GPU.
+--device implies --rewritten, and shows where each operator would run. It needs no GPU. A free dimension takes its size
+from --dims, or else is 1.
 )",
-      .flags = {{"rewritten"}, {"device", "DEVICE"}, {"v", "LEVEL"}},
+      .flags = {{"rewritten"}, {"device", "DEVICE"}, {"dims", "NAME=SIZE,..."}, {"v", "LEVEL"}},
       .run = Inspect,
   };
 }

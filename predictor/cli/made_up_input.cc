@@ -31,10 +31,7 @@ Tensor Filled(DType dtype, const Shape& shape) {
 Tensor MakeUpInput(const ValueInfo& input, const DimensionSizes& sizes) {
   C2L_CHECK(input.kind == Blob::Kind::kTensor && input.shape && (FilledTypes::kSet | kHalfTypes).Contains(input.dtype),
             "cannot make up the input ", Quoted(input.name), ", which is ", Describe(input), "; give it as NAME=FILE");
-  Shape shape;
-  for (const Dimension& dim : *input.shape) {
-    shape.push_back(dim.size.value_or(sizes.contains(dim.symbol) ? sizes.at(dim.symbol) : 1));
-  }
+  const Shape shape = ShapeOf(input, sizes);
   if (!kHalfTypes.Contains(input.dtype)) return Filled(input.dtype, shape);
   const Tensor floats = Filled(DType::kFloat32, shape);
   Tensor halves = Tensor::Uninitialized(input.dtype, shape);

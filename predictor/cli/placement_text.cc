@@ -11,13 +11,12 @@ namespace {
 
 using Where = Placement::Where;
 
-std::vector<Placement> Place(const Predictor& predictor, const Program& program) {
+std::vector<Placement> Place(const Predictor& predictor, const Program& program, const DimensionSizes& sizes) {
   std::vector<TensorInfo> feeds;
   for (const Value* feed : program.graph().feeds()) {
     const ValueInfo& input = *PredictorAccess::SignatureOf(predictor).FindInput(feed->name);
     if (!feed->rank || feed->dtype == DType::kUndefined) return std::vector<Placement>(program.graph().nodes().size());
-    TensorInfo& info = feeds.emplace_back(TensorInfo{input.dtype});
-    for (const Dimension& dimension : *input.shape) info.shape.push_back(dimension.size.value_or(1));
+    feeds.push_back({input.dtype, ShapeOf(input, sizes)});
   }
   return program.Place(feeds);
 }
@@ -29,33 +28,45 @@ std::string LabelOf(const Node& node, const Placement& placement) {
   return node.device != nullptr && node.device->HasKernels(node.type()) ? node.device->name() + '?' : "?";
 }
 
-}  // namespace
-
-PlacementText DescribePlacement(const Predictor& predictor) {
-  const Program& program = PredictorAccess::MainProgramOf(predictor);
-  const std::vector<Placement> placements = Place(predictor, program);
-  PlacementText text;
+std::string Tally(const std::vector<std::string>& labels) {
   std::map<std::string, int64_t> counts;
-  Table fallbacks;
-  int64_t copies = 0;
-  for (auto placement = placements.begin(); const Node& node : program.graph().nodes()) {
-    ++counts[text.labels.emplace_back(LabelOf(node, *placement))];
-    copies += placement->copies;
-    const std::string reason = node.schema->is_dynamic() ? "it runs between Plans" : placement->reason;
-    if (node.device != nullptr && !reason.empty()) fallbacks.push_back({node.type(), node.origin.name, reason});
-    ++placement;
-  }
+  for (const std::string& label : labels) ++counts[label];
   Table table;
   for (const auto& [label, count] : counts) {
-    const char* const meaning = label == "-"           ? "needs no kernel"
-                                : label.ends_with('?') ? "is placed by shapes that only running gives"
-                                                       : "";
-    table.push_back({StrCat(count), label, meaning});
+    table.push_back({StrCat(count), label, label == "-" ? "no kernel" : label.ends_with('?') ? "shapes unknown" : ""});
+  }
+  return Format(table, 1);
+}
+
+}  // namespace
+
+PlacementText DescribePlacement(const Predictor& predictor, const DimensionSizes& sizes) {
+  CheckNames(sizes, predictor.inputs());
+  const Program& program = PredictorAccess::MainProgramOf(predictor);
+  const std::vector<Placement> placements = Place(predictor, program, sizes);
+  PlacementText text;
+  Table fallbacks;
+  std::string failure;
+  int64_t copies = 0;
+  for (auto placement = placements.begin(); const Node& node : program.graph().nodes()) {
+    text.labels.push_back(LabelOf(node, *placement));
+    copies += placement->copies;
+    if (placement->where == Where::kUnknown && !placement->reason.empty()) {
+      failure = placement->reason;
+    } else if (node.device != nullptr && text.labels.back() == "cpu") {
+      fallbacks.push_back(
+          {node.type(), node.origin.name, node.schema->is_dynamic() ? "it runs between Plans" : placement->reason});
+    }
+    ++placement;
   }
   text.summary = StrCat("Placement, with ", copies, copies == 1 ? " copy" : " copies",
-                        " of inputs between the host and a GPU\n", Format(table, 1));
-  text.summary += fallbacks.empty() ? "No operator is known to fall back to the CPU.\n"
-                                    : StrCat("\nOn the CPU instead\n", Format(fallbacks));
+                        " of inputs between the host and a GPU\n", Tally(text.labels));
+  if (!fallbacks.empty()) text.summary += StrCat("\nOn the CPU instead\n", Format(fallbacks));
+  if (!failure.empty()) {
+    text.summary += StrCat("\nThe shapes stop fitting here; --dims sets free dimensions\n", Indented(failure, "  "));
+  } else if (fallbacks.empty() && std::ranges::count(placements, Where::kUnknown, &Placement::where) == 0) {
+    text.summary += "No operator falls back to the CPU.\n";
+  }
   return text;
 }
 

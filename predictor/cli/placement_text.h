@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "caffe2_lite/predictor.h"
+#include "predictor/cli/dimensions.h"
 
 namespace caffe2_lite::cli {
 
@@ -13,7 +14,6 @@ struct PlacementText {
   std::string summary;
 };
 
-// For the declared input shapes, in which a free dimension is 1.
-PlacementText DescribePlacement(const Predictor& predictor);
+PlacementText DescribePlacement(const Predictor& predictor, const DimensionSizes& sizes);
 
 }  // namespace caffe2_lite::cli

@@ -34,10 +34,27 @@ def test_inspect_shows_the_placement_without_a_gpu():
 
 
 @pytest.mark.cuda_library
-def test_an_lstm_model_needs_no_fallback():
-    shown = c2l("inspect", ROOT / "examples" / "digits" / "model.onnx", "--device=cuda").stdout
-    assert "No operator is known to fall back to the CPU." in shown
-    assert "cuda:0?" not in shown
+@pytest.mark.parametrize(
+    "model", [ROOT / "examples/digits/model.onnx", CASES / "field/gru_linear_before_reset_without_bias"]
+)
+def test_recurrent_models_need_no_fallback(model):
+    assert "No operator falls back to the CPU." in c2l("inspect", model, "--device=cuda").stdout
+
+
+@pytest.mark.cuda_library
+def test_inspect_says_where_free_dimensions_stop_fitting():
+    model = save_model("g (float[2, n] a, float[3, 4] b) => (float[2, 4] y) { [product] y = MatMul(a, b) }")
+    shown = c2l("inspect", model, "--device=cuda").stdout
+    assert 'BatchMatMul "product"' in shown.partition("stop fitting")[2]
+    assert "No operator" not in shown
+    assert "No operator falls back" in c2l("inspect", model, "--device=cuda", "--dims=n=3").stdout
+    assert 'named "m"' in c2l("inspect", model, "--device=cuda", "--dims=m=3", status=1).stderr
+
+
+@pytest.mark.parametrize("flag", ["--rewritten", pytest.param("--device=cuda", marks=pytest.mark.cuda_library)])
+def test_inspect_refuses_fixed_shapes_that_do_not_fit(flag):
+    model = save_model("g (float[2, 2] a, float[3, 4] b) => (float[2, 4] y) { y = MatMul(a, b) }")
+    assert "A has 2 columns but B has 3 rows" in c2l("inspect", model, flag, status=1).stderr
 
 
 def test_a_missing_gpu_is_an_error_and_not_a_move_to_the_cpu():

@@ -32,7 +32,7 @@ struct Geometry {
 
 // Bad data. It is in host memory that the GPU can write, and a kernel goes on safely after reporting it.
 struct Fault {
-  enum class Kind : int32_t { kNone, kIndex, kDivision, kSequenceLength, kKeyCount };
+  enum class Kind : uint8_t { kNone, kIndex, kDivision, kSequenceLength, kKeyCount };
 
   // Threads may race here. Each field is written whole, so it is true of one of them.
   C2L_HOST_DEVICE void Report(Kind what, int64_t found = 0, int64_t bound = 0) {

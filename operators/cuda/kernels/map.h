@@ -44,6 +44,7 @@ enum class Opcode : uint8_t {
   kIsNaN,
   kIsInf,  // Negative if the activation's alpha is not 0, and positive if its beta is not.
   kDivideByAlpha,
+  kNaNToLowest,
   kFloor,
   kCeil,
   kRound,
@@ -176,6 +177,7 @@ struct Map : MapProgram {
       case Opcode::kIsNaN: return std::isnan(x);
       case Opcode::kIsInf: return std::isinf(x) && (x < 0 ? activation.alpha : activation.beta) != 0;
       case Opcode::kDivideByAlpha: return x / activation.alpha;
+      case Opcode::kNaNToLowest: return std::isnan(x) ? scalar::kLowest<float> : x;
       case Opcode::kFloor: return std::floor(x);
       case Opcode::kCeil: return std::ceil(x);
       case Opcode::kRound: return std::rint(x);

@@ -176,6 +176,7 @@ Kernel PrepareQuantization(const Request& request, bool quantizes) {
   if (quantizes) {
     compiler.Emit(kDiv, kScale);
     compiler.Emit({kRound});
+    compiler.Emit({kNaNToLowest});
   }
   if (ctx.HasInput(kZeroPoint)) compiler.Emit(quantizes ? kAdd : kSub, kZeroPoint);
   if (!quantizes) compiler.Emit(kMul, kScale);

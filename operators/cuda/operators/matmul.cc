@@ -7,6 +7,7 @@
 #include "operators/common/bytes.h"
 #include "operators/common/strided_loop.h"
 #include "operators/cuda/operators/elementwise.h"
+#include "operators/cuda/operators/views.h"
 #include "operators/cuda/runtime/blas.h"
 
 namespace caffe2_lite::cuda {
@@ -16,7 +17,15 @@ Kernel PrepareFC(const Request& request, bool transposed) {
   const PrepareContext& ctx = request.ctx;
   const DType dtype = RequireSameFloats(ctx);
   const FcShape shape(ctx, request.args.Int("axis", 1), transposed);
-  const Gemm gemm = {dtype, ctx.runtime().tf32, shape.m, shape.n, shape.k, false, !transposed};
+  Gemm gemm = {dtype, ctx.runtime().tf32, shape.m, shape.n, shape.k, false, !transposed};
+  // In float16 the bias comes first, so that the sum is rounded once.
+  if (dtype == DType::kFloat16 && ctx.HasInput(2)) {
+    gemm.adds = true;
+    return [gemm, spread = CopyBetween(dtype, {shape.m, shape.n}, {{0, 1}}, {{shape.n, 1}})](const RunContext& run) {
+      Launch(run, spread, {run.In(2), run.Out(0)});
+      gemm(run, run.In(0), run.In(1), run.Out(0), {});
+    };
+  }
   return [gemm, add_bias = BiasAdder({dtype, {shape.m, shape.n}}, 1)](const RunContext& run) {
     gemm(run, run.In(0), run.In(1), run.Out(0), {});
     add_bias(run, run.In(2), run.Out(0));

@@ -24,8 +24,9 @@ struct Gemm {
   int64_t m;
   int64_t n;
   int64_t k;
-  bool trans_a;  // It is stored as [k, m].
-  bool trans_b;  // It is stored as [n, k].
+  bool trans_a;       // It is stored as [k, m].
+  bool trans_b;       // It is stored as [n, k].
+  bool adds = false;  // To what is in C.
 };
 
 }  // namespace caffe2_lite::cuda

@@ -119,7 +119,8 @@ TEST_F(GpuElementwise, Quantizes) {
                      {{"axis", int64_t{-1}}});
     }
   }
-  ExpectOpAgrees("QuantizeLinear", {Floats({5}, {0.5, 1.5, 2.5, -1, 1e9}), Floats({}, {1})});
+  ExpectOpAgrees("QuantizeLinear",
+                 {Floats({6}, {0.5, 1.5, 2.5, -1, 1e9, NAN}), Floats({}, {1}), As(kInt8, Floats({}, {0}))});
 }
 
 TEST_F(GpuElementwise, LongRanges) {
@@ -157,6 +158,14 @@ TEST_F(GpuElementwise, AChainEndsAtAValueThatIsKeptOrReadTwiceOrWhenItIsFull) {
   std::vector<Op> ops(10, {"Add", {"y", "x"}, {"y"}});
   ops[0] = {"Tanh", {"x"}, {"y"}};
   EXPECT_THAT(ExpectGpuAgrees({ops, feeds}), ElementsAre("ElementwiseChain", "ElementwiseChain"));
+}
+
+TEST_F(GpuElementwise, AnErrorInAChainNamesItsLink) {
+  const Net net = {.name = "net",
+                   .ops = {{"Relu", {"a"}, {"t"}}, {"Add", {"t", "b"}, {"u"}, {}, "culprit"}, {"Tanh", {"u"}, {"y"}}},
+                   .outputs = {"y"}};
+  const TensorMap feeds = {{"a", RandomFloats({2, 3})}, {"b", RandomFloats({2, 4})}};
+  EXPECT_THAT(ErrorOf([&] { CompiledNet(net, feeds, {}, kCuda).Run(feeds); }), HasSubstr("Add \"culprit\""));
 }
 
 TEST_F(GpuElementwise, AChainThatTheGpuDeclinesRunsOnTheCpu) {

@@ -133,6 +133,16 @@ TEST_F(GpuLayers, BiasResidualAndActivationAreOneKernel) {
               ElementsAre("FC", "ElementwiseChain"));
 }
 
+TEST_F(GpuLayers, AFloat16ProductIsNotRoundedBeforeItsBias) {
+  const auto halves = [](const Shape& shape, const std::vector<float>& values) {
+    return As(kFloat16, Floats(shape, values));
+  };
+  EXPECT_THAT(ExpectGpuAgrees({{{"FC", {"x", "w", "b"}, {"t"}}, {"Relu", {"t"}, {"y"}}},
+                               {{"x", halves({1, 2}, {200, 200})}},
+                               {{"w", halves({2, 2}, {200, 200, 64, 0x1p-8F})}, {"b", halves({2}, {-30000, -12800})}}}),
+              ElementsAre("FC", "Relu"));
+}
+
 TEST_F(GpuLayers, ABiasOfTheWrongSizeIsNotBroadcast) {
   const Net net = {.name = "net", .ops = {{"FC", {"x", "w", "b"}, {"t"}}, {"Relu", {"t"}, {"y"}}}, .outputs = {"y"}};
   const TensorMap feeds = {{"x", RandomFloats({4, 5})}};

@@ -56,7 +56,7 @@ TEST_F(GpuPlacement, TypesWithoutKernelsAndStringsStayOnTheHost) {
   const auto to = [](DType dtype) { return Args{{"to", static_cast<int64_t>(dtype)}}; };
   ExpectGpuAgrees({.ops = {{"Relu", {"x"}, {"a"}},
                            {"Cast", {"a"}, {"b"}, to(DType::kFloat64)},
-                           {"Transpose", {"b"}, {"c"}},
+                           {"Concat", {"b", "b"}, {"c"}, {{"axis", int64_t{1}}}},
                            {"Cast", {"c"}, {"d"}, to(DType::kString)},
                            {"Concat", {"d", "d"}, {"y"}, {{"axis", int64_t{0}}}}},
                    .feeds = {{"x", RandomFloats({2, 3})}},
@@ -160,6 +160,21 @@ TEST_F(GpuPlacement, FeedsAndFetchesDeviceMemory) {
     for (const auto& [name, tensor] : Doubler(options).Run({{"x", x}})) EXPECT_EQ(tensor.device(), "cpu") << name;
     EXPECT_THAT(Doubler(options).Run({{"x", x}}).at("y"), TensorEq(Floats({3}, {0, 32, 48})));
   }
+}
+
+TEST_F(GpuPlacement, AKeptResultIsNeverAWeight) {
+  const Predictor predictor = PredictorAccess::FromNets(Import(ParseOnnx(17, R"(
+      folded (float[2,2] x) => (float[2,2] y, float[2,2] w) <int64 count = {3}, float[2,2] seed = {1, 2, 3, 4}> {
+        w = Loop(count, , seed) <body = step (int64 i, bool go, float[2,2] a) => (bool on, float[2,2] b) {
+          on = Identity(go)
+          b = Tanh(a)
+        }>
+        y = Add(x, w)
+      })")),
+                                                        kCuda);
+  const auto run = [&] { return predictor.Run({{"x", RandomFloats({2, 2})}}, {.keep_on_device = true}).at("w"); };
+  const Tensor first = run();
+  EXPECT_NE(run().device_data(), first.device_data());
 }
 
 TEST_F(GpuPlacement, MemoryIsWrappedInPlaceOnlyIfItIsAligned) {

@@ -108,6 +108,16 @@ TEST_F(Simulated, WeightsAreUploadedOnceForAllShapesFetchesAndThreads) {
   EXPECT_EQ(TheCounts().bytes_to_device, 3 * feed_bytes_ + feeds_.at("x").nbytes());
 }
 
+TEST_F(Simulated, AWeightIsUploadedOnceWhateverItIsReshapedTo) {
+  const Net net = {.name = "net",
+                   .ops = {{"Shape", {"x"}, {"shape"}}, {"Reshape", {"w", "shape"}, {"t"}}, {"Add", {"x", "t"}, {"y"}}},
+                   .outputs = {"y"}};
+  const Tensor w = RandomFloats({12});
+  CompiledNet gpu(net, {{"x", w.Reshaped({1, 12})}}, {{"w", w}}, kCuda);
+  for (const int64_t rows : {1, 2, 3}) gpu.Run({{"x", w.Reshaped({rows, 12 / rows})}});
+  EXPECT_EQ(TheCounts().bytes_to_device, (1 + 3) * w.nbytes());
+}
+
 TEST_F(Simulated, MemoryGoesWithThePredictorAndItsResults) {
   ExpectRightAnswer(Load());  // Its stream, with cuBLAS's workspace, waits for the next caller.
   const size_t before = simulator::AllocatedBytes();

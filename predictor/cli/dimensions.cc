@@ -1,0 +1,48 @@
+#include "predictor/cli/dimensions.h"
+
+#include <gflags/gflags.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include "predictor/cli/command.h"
+#include "predictor/cli/text.h"
+
+DEFINE_string(dims, "", "the sizes of the named free dimensions of inputs that are not given");
+
+namespace caffe2_lite::cli {
+
+DimensionSizes GivenDimensions() {
+  DimensionSizes sizes;
+  if (FLAGS_dims.empty()) return sizes;
+  for (const std::string& item : Split(FLAGS_dims, ',')) {
+    const size_t equals = item.rfind('=');
+    const char* const end = item.data() + item.size();
+    int64_t size = -1;
+    if (equals == std::string::npos || equals == 0 || std::from_chars(&item[equals + 1], end, size).ptr != end ||
+        size < 0) {
+      throw UsageError("--dims holds ", Quoted(item), " but each item must have the form NAME=SIZE");
+    }
+    sizes[item.substr(0, equals)] = size;
+  }
+  return sizes;
+}
+
+void CheckNames(const DimensionSizes& sizes, const std::vector<ValueInfo>& inputs) {
+  for (const auto& entry : sizes) {
+    const auto has_it = [&](const ValueInfo& input) {
+      return input.shape && std::ranges::count(*input.shape, entry.first, &Dimension::symbol) > 0;
+    };
+    C2L_CHECK(std::ranges::any_of(inputs, has_it), "no input has a dimension named ", Quoted(entry.first));
+  }
+}
+
+Shape ShapeOf(const ValueInfo& input, const DimensionSizes& sizes) {
+  Shape shape;
+  for (const Dimension& dim : *input.shape) {
+    shape.push_back(dim.size.value_or(sizes.contains(dim.symbol) ? sizes.at(dim.symbol) : 1));
+  }
+  return shape;
+}
+
+}  // namespace caffe2_lite::cli

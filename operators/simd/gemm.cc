@@ -30,8 +30,11 @@ constexpr int kCacheLine = 64;
 
 // This many rows of a panel, and the next as many that are being fetched, stay in the L2 cache beside a block of a.
 constexpr int64_t kMaxDepth = 512;
-constexpr int64_t kBlockFloats = 64 * 1024;
-constexpr int64_t kMinBlockRows = 32 * kTileRows;
+// A processor whose best is AVX2 tends to have half that cache. On a Zen 3, half the block and fetching c ahead gain
+// about 4% on the benchmark models, whereas a Zen 5 loses by fetching c.
+constexpr bool kHasSmallCache = HWY_TARGET == HWY_AVX2;
+constexpr int64_t kBlockFloats = (kHasSmallCache ? 32 : 64) * 1024;
+constexpr int64_t kMinBlockRows = (kHasSmallCache ? 16 : 32) * kTileRows;
 // An activation waits for this many results, so that the latencies of its long chains overlap.
 constexpr int64_t kActivatedVectors = 48;
 // The multiply-adds that pay for handing work to another thread.
@@ -85,6 +88,7 @@ HWY_INLINE void StoreTile(const Tile& tile, Vec (&sums)[kRows][kVectors], Last l
 template <int kRows, int kVectors>
 HWY_FLATTEN void MultiplyTile(const Tile& tile) {
   if (tile.addend != nullptr) PrefetchTile<kRows, kVectors>(tile.addend, tile.c_stride);
+  if (kHasSmallCache && tile.addend != tile.c) PrefetchTile<kRows, kVectors>(tile.c, tile.c_stride);
 
   Vec sums[kRows][kVectors];
 #pragma GCC unroll 8

@@ -26,17 +26,22 @@ function(c2l_sources variable)
 endfunction()
 
 set(generated "${PROJECT_BINARY_DIR}/generated")
-add_custom_command(
-  OUTPUT "${generated}/caffe2_lite/net.pb.h" "${generated}/caffe2_lite/net.pb.cc"
-  COMMAND "${CMAKE_COMMAND}" -E make_directory "${generated}"
-  COMMAND protobuf::protoc "--proto_path=caffe2_lite=${PROJECT_SOURCE_DIR}/proto" "--cpp_out=${generated}"
-          caffe2_lite/net.proto
-  DEPENDS proto/net.proto
-  VERBATIM)
+foreach(schema net workspace)
+  set(stem "${generated}/caffe2_lite/${schema}.pb")
+  add_custom_command(
+    OUTPUT "${stem}.h" "${stem}.cc"
+    COMMAND "${CMAKE_COMMAND}" -E make_directory "${generated}"
+    COMMAND protobuf::protoc "--proto_path=caffe2_lite=${PROJECT_SOURCE_DIR}/proto" "--cpp_out=${generated}"
+            caffe2_lite/${schema}.proto
+    DEPENDS proto/${schema}.proto
+    VERBATIM)
+  list(APPEND generated_sources "${stem}.cc")
+  list(APPEND generated_headers "${stem}.h")
+endforeach()
 
 c2l_sources(library_sources caffe2_lite operators onnx_import predictor)
 list(FILTER library_sources EXCLUDE REGEX "/predictor/(cli|python)/|/operators/cuda/")
-add_library(caffe2_lite SHARED ${library_sources} "${generated}/caffe2_lite/net.pb.cc")
+add_library(caffe2_lite SHARED ${library_sources} ${generated_sources})
 add_library(caffe2_lite::caffe2_lite ALIAS caffe2_lite)
 target_compile_features(caffe2_lite PUBLIC cxx_std_20)
 target_include_directories(caffe2_lite PUBLIC "${PROJECT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/predictor/include")
@@ -57,7 +62,8 @@ endif()
 c2l_sources(cli_sources predictor/cli)
 add_executable(c2l ${cli_sources})
 target_compile_definitions(c2l PRIVATE C2L_VERSION="${PROJECT_VERSION}")
-target_link_libraries(c2l PRIVATE caffe2_lite gflags glog::glog)
+target_link_libraries(c2l PRIVATE caffe2_lite gflags glog::glog nlohmann_json::nlohmann_json PkgConfig::libcrypto
+                                  PkgConfig::libedit)
 c2l_build_devices_with(c2l)
 
 if(C2L_BUILD_PYTHON)

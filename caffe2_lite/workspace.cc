@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "caffe2_lite/base/name_search.h"
 #include "caffe2_lite/device/device_tensor.h"
 #include "caffe2_lite/execution/program.h"
 #include "caffe2_lite/execution/workspace_access.h"
@@ -119,7 +120,7 @@ void Workspace::FeedBlob(const std::string& name, Blob value) {
 
 Blob Workspace::FetchBlob(const std::string& name) const {
   const State::Entry* entry = state_->Find(name);
-  C2L_CHECK(entry != nullptr, "there is no blob ", Quoted(name));
+  C2L_CHECK(entry != nullptr, "there is no blob ", Quoted(name), Suggestions(name, Blobs()));
   return entry->blob;
 }
 
@@ -152,7 +153,7 @@ void Workspace::CreateNet(const NetDef& net, bool overwrite) {
 
 void Workspace::RunNet(const std::string& name) {
   const auto found = state_->nets.find(name);
-  C2L_CHECK(found != state_->nets.end(), "there is no net ", Quoted(name));
+  C2L_CHECK(found != state_->nets.end(), "there is no net ", Quoted(name), Suggestions(name, Nets()));
   if (!state_->caller) state_->caller = std::make_unique<Caller>(*state_->runtime);
   state_->Run(found->second, *state_->caller);
 }
@@ -176,6 +177,13 @@ Workspace WorkspaceAccess::Create(const Options& options, Device::Use use) {
   auto state = std::make_shared<Workspace::State>();
   state->runtime = std::make_shared<Runtime>(options, use);
   return Workspace(std::move(state));
+}
+
+Workspace WorkspaceAccess::Fork(const Workspace& workspace) {
+  auto fork = std::make_shared<Workspace::State>();
+  fork->runtime = workspace.state_->runtime;
+  fork->blobs = workspace.state_->blobs;
+  return Workspace(std::move(fork));
 }
 
 Runtime& WorkspaceAccess::RuntimeOf(const Workspace& workspace) { return *workspace.state_->runtime; }

@@ -22,7 +22,7 @@ foreach(source IN LISTS tidy_sources)
     COMMAND "${C2L_CLANG_TIDY}" --quiet -p "${PROJECT_BINARY_DIR}" --extra-arg=-fno-caret-diagnostics
             "--extra-arg=-Wp,-dependency-file,${stamp}.d,-MT,${stamp}" "${source}"
     COMMAND "${CMAKE_COMMAND}" -E touch "${stamp}"
-    DEPENDS "${source}" .clang-tidy "${generated}/caffe2_lite/net.pb.h"
+    DEPENDS "${source}" .clang-tidy ${generated_headers}
     DEPFILE "${stamp}.d"
     COMMENT "Checking ${name}"
     VERBATIM)

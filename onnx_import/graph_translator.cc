@@ -34,12 +34,8 @@ std::optional<int64_t> KnownBlob::SizeAlong(size_t axis, size_t rank) const {
   return shape && shape->size() == rank ? (*shape)[axis].size : std::nullopt;
 }
 
-Net GraphTranslator::Translate(const OnnxGraph& graph, NameGenerator& names) {
-  std::vector<std::string> problems;
-  Net net = GraphTranslator(names, problems, nullptr).Run(graph);
-  C2L_CHECK(problems.size() != 1, problems[0]);
-  C2L_CHECK(problems.empty(), "the model has ", problems.size(), " problems:\n  ", Join(problems, "\n  "));
-  return net;
+Net GraphTranslator::Translate(const OnnxGraph& graph, NameGenerator& names, std::vector<std::string>& problems) {
+  return GraphTranslator(names, problems, nullptr).Run(graph);
 }
 
 Net GraphTranslator::TranslateSubgraph(const OnnxGraph& graph) {
@@ -103,11 +99,13 @@ void GraphTranslator::AddInput(ValueInfo input) {
 
 void GraphTranslator::AddNode(const OnnxNode& node) {
   NodeTranslator translator(node, *this);
+  const size_t first = net_.ops.size();
   try {
     translator.Translate(FindRule(node));
   } catch (const Error& error) {
     problems_.push_back(StrCat(DescribeWithOpset(node), ": ", error.what()));
-    translator.CheckRemainingSubgraphs();
+    net_.ops.resize(first);
+    net_.ops.push_back(translator.AsWritten());
   }
   for (const std::string& name : node.outputs) {
     if (!name.empty()) blobs_.Add(name);

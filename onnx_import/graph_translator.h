@@ -25,8 +25,8 @@ struct KnownBlob {
 // Turns one graph into one net, node by node. Each subgraph has a translator of its own.
 class GraphTranslator {
  public:
-  // Translates a model's graph. Throws one error that lists every node that cannot be translated.
-  static Net Translate(const OnnxGraph& graph, NameGenerator& names);
+  // Translates a model's graph. A node that cannot be translated is added to `problems`, and kept as it is written.
+  static Net Translate(const OnnxGraph& graph, NameGenerator& names, std::vector<std::string>& problems);
 
   // The rest is for NodeTranslator.
   Net TranslateSubgraph(const OnnxGraph& graph);

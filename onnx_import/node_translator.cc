@@ -63,7 +63,9 @@ std::shared_ptr<const Net> NodeTranslator::Subgraph(std::string_view name) {
   C2L_CHECK(found != unread_subgraphs_.end(), "the attribute ", Quoted(name), " is required and must be a graph");
   const OnnxGraph& graph = *std::get<OnnxAttribute::Graph>((*found)->value);
   unread_subgraphs_.erase(found);
-  return std::make_shared<const Net>(graph_.TranslateSubgraph(graph));
+  auto subnet = std::make_shared<const Net>(graph_.TranslateSubgraph(graph));
+  subnets_.Set(std::string(name), subnet);
+  return subnet;
 }
 
 const KnownBlob& NodeTranslator::Known(const std::string& blob) const {
@@ -115,8 +117,14 @@ void NodeTranslator::Translate(const Rule& rule) {
   CheckNothingIsIgnored();
 }
 
-void NodeTranslator::CheckRemainingSubgraphs() {
+Op NodeTranslator::AsWritten() {
   while (!unread_subgraphs_.empty()) Subgraph(unread_subgraphs_.front()->name);
+  Op op = {node_.type, node_.inputs, node_.outputs,
+           subnets_,   node_.name,   node_.domain.empty() ? "ai.onnx" : node_.domain};
+  for (const auto& [name, value] : node_.attributes) {
+    if (const auto* plain = std::get_if<ArgValue>(&value)) op.args.Set(name, *plain);
+  }
+  return op;
 }
 
 void NodeTranslator::ReadAttributes() {

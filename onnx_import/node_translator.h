@@ -71,8 +71,8 @@ class NodeTranslator {
   // For GraphTranslator.
 
   void Translate(const Rule& rule);
-  // After a failure, so that the problems inside the node's subgraphs are reported with it.
-  void CheckRemainingSubgraphs();
+  // After a failure. It translates the remaining subgraphs, so that their problems are reported with the node's.
+  Op AsWritten();
 
  private:
   void ReadAttributes();
@@ -82,6 +82,7 @@ class NodeTranslator {
   GraphTranslator& graph_;
   TrackedArgs attributes_;
   std::vector<const OnnxAttribute*> unread_subgraphs_;
+  Args subnets_;
   std::vector<bool> input_was_read_;
   std::unordered_set<std::string_view> unwritten_outputs_;
 };

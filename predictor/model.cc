@@ -1,13 +1,16 @@
 #include "predictor/model.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "caffe2_lite/base/small_buffer.h"
-#include "caffe2_lite/device/device_tensor.h"
 #include "caffe2_lite/execution/workspace_access.h"
-#include "caffe2_lite/net.pb.h"
-#include "caffe2_lite/net/net_proto.h"
+#include "caffe2_lite/net/dependencies.h"
+#include "predictor/append.h"
+#include "predictor/blob_types.h"
+#include "predictor/result_memory.h"
+#include "predictor/weights.h"
 
 namespace caffe2_lite {
 namespace {
@@ -40,71 +43,112 @@ std::optional<std::vector<TensorInfo>> InfosOf(std::span<const Blob* const> blob
   return infos;
 }
 
-// A result owns its memory, but an input may be a view of the caller's. This copies what the two would share, and what
-// is not on the device that the results are wanted on.
-class ResultMemory {
- public:
-  ResultMemory(std::span<const NamedBlob> inputs, Device* device) : device_(device) {
-    addresses_.reserve(inputs.size());
-    for (const NamedBlob& input : inputs) Add(input.blob);
-    std::ranges::sort(addresses_);
+// The predict net as such calls see it, with what they return by default for its outputs. Nothing if that is as it is.
+std::optional<Net> EditedNet(const Net& predict, const CallForm& form) {
+  if (!std::holds_alternative<std::monostate>(form.until)) {
+    C2L_CHECK(!form.stream, "a stream must run the whole net to get its state, so it takes no `until`");
+    return NetUntil(predict, form.until);
   }
+  if (!form.stream) return {};
+  Net net = predict;
+  net.outputs = form.stream->UncarriedOf(net.outputs);
+  form.stream->ExposeInnerStates(net, [&](const std::string& name) {
+    return std::ranges::any_of(form.feeds, [&](const CallForm::Input& feed) { return feed.info.name == name; });
+  });
+  return net;
+}
 
-  void Own(Blob& result) const {
-    if (result.is_tensor()) {
-      Device* const device = result.tensor().dtype() != DType::kString ? device_ : nullptr;
-      if (MustCopy(result.tensor(), device)) result = CopyTo(device, result.tensor());
-    } else if (result.kind() == Blob::Kind::kMap) {
-      const auto& [keys, values] = result.map();
-      if (MustCopy(keys, nullptr) || MustCopy(values, nullptr)) result = Blob(Blob::Map{keys.Clone(), values.Clone()});
-    } else if (result.kind() == Blob::Kind::kSequence) {
-      Blob::Sequence elements = result.sequence();
-      for (Blob& element : elements) Own(element);
-      result = Blob(std::move(elements));
-    }
+// A glob matches only what exists where the net ends.
+std::vector<std::string> ExpandUntil(const NetPair& nets, const Net& shorter, const Signature& whole,
+                                     std::span<const std::string> patterns) {
+  const Signature signature({nets.init, shorter});
+  for (const std::string& name : patterns) {
+    C2L_CHECK(signature.HasBlob(name) || !whole.HasBlob(name), Quoted(name), " is not yet written when ",
+              Locate(shorter, shorter.ops.size() - 1), " has run");
   }
-
- private:
-  void Add(const Blob& blob) {
-    if (blob.is_tensor()) {
-      addresses_.push_back(IdentityOf(blob.tensor()));
-    } else if (blob.kind() == Blob::Kind::kMap) {
-      addresses_.push_back(IdentityOf(blob.map().keys));
-      addresses_.push_back(IdentityOf(blob.map().values));
-    } else if (blob.kind() == Blob::Kind::kSequence) {
-      for (const Blob& element : blob.sequence()) Add(element);
-    }
-  }
-
-  bool MustCopy(const Tensor& tensor, const Device* device) const {
-    return ResidenceOf(tensor).device != device || std::ranges::binary_search(addresses_, IdentityOf(tensor));
-  }
-
-  Device* device_;
-  std::vector<const void*> addresses_;
-};
+  return signature.Expand(patterns, "fetch");
+}
 
 }  // namespace
 
-Predictor::Model::Model(NetPair nets, const Options& options, Device::Use use)
-    : nets_(std::move(nets)), options_(options), signature_(nets_), weights_(WorkspaceAccess::Create(options, use)) {
+Model::Entry::Entry(CallForm form, std::vector<std::string> results, Runtime& runtime, const GraphRequest& request)
+    : form(std::move(form)),
+      results(std::make_shared<const std::vector<std::string>>(std::move(results))),
+      program(runtime, request) {}
+
+Model::Model(NetPair nets, const Options& options, Device::Use use)
+    : nets_(std::move(nets)),
+      options_(options),
+      signature_(std::make_shared<const Signature>(nets_)),
+      weights_(WorkspaceAccess::Create(options, use)) {
   WorkspaceAccess::RunOnce(weights_, nets_.init);
-  std::vector<std::string> required = signature_.RequiredInputs();
-  std::ranges::sort(required);
-  main_ = Compile(WorkspaceAccess::RuntimeOf(weights_), required, nets_.predict.outputs);
-  PrepareMainProgram();
+  CompileMainProgram();
+}
+
+Model::Model(const Model& base, NetPair nets, std::shared_ptr<const Signature> signature, std::span<const size_t> stale)
+    : nets_(std::move(nets)),
+      options_(base.options_),
+      signature_(std::move(signature)),
+      weights_(WorkspaceAccess::Fork(base.weights_)) {
+  Net part = {.name = nets_.init.name, .device = nets_.init.device};
+  for (const size_t position : stale) part.ops.push_back(nets_.init.ops[position]);
+  WorkspaceAccess::RunOnce(weights_, part);
+  CompileMainProgram();
+}
+
+std::shared_ptr<const Model> Model::WithWeights(const TensorMap& weights) const {
+  for (const auto& [name, value] : weights) CheckReplacement(name, value, weights_, signature());
+  NetPair nets = nets_;
+  const std::vector<size_t> changed = StoreWeights(weights, nets.init);
+  const std::vector<size_t> stale = OpsAffectedBy(nets.init, changed);
+  std::shared_ptr<const Model> model(new Model(*this, std::move(nets), signature_, stale));
+  model->inherited_ = EntriesToInherit();
+  return model;
+}
+
+// All are of one Model, so no more than one earlier value of a weight stays in memory.
+Model::Entries Model::EntriesToInherit() const {
+  const std::scoped_lock lock(mutex_);
+  Entries entries = others_;
+  entries.push_back(main_);
+  std::erase_if(entries, [](const auto& entry) { return !entry->has_run; });
+  return entries.empty() ? inherited_ : entries;
+}
+
+std::shared_ptr<const Model> Model::WithHead(const Model& head,
+                                             const std::map<std::string, std::string>& inputs) const {
+  NetPair nets = AppendNets(nets_, head.nets_, inputs);
+  std::vector<size_t> added(nets.init.ops.size() - nets_.init.ops.size());
+  std::iota(added.begin(), added.end(), nets_.init.ops.size());
+  auto signature = std::make_shared<const Signature>(nets);
+  return std::shared_ptr<const Model>(new Model(*this, std::move(nets), std::move(signature), added));
+}
+
+Runtime& Model::runtime() const { return WorkspaceAccess::RuntimeOf(weights_); }
+
+const ValueInfo* Model::Expected(std::string_view name) const {
+  if (const ValueInfo* declared = signature_->FindInput(name)) return declared;
+  if (!signature_->HasBlob(name)) return nullptr;
+  std::call_once(infers_, [&] { inferred_ = InferBlobTypes(nets_, *signature_); });
+  return inferred_.Find(name);
 }
 
 // With fixed input shapes, weights are packed and shape errors are found while loading, not in the first call.
-void Predictor::Model::PrepareMainProgram() const {
+void Model::CompileMainProgram() {
+  std::vector<std::string> required = signature_->RequiredInputs();
+  std::ranges::sort(required);
+  CallForm form;
+  for (const std::string& name : required) form.feeds.push_back({*signature_->FindInput(name)});
+  main_ = Compile(runtime(), form);
+
   std::vector<TensorInfo> infos;
-  for (const ValueInfo& feed : main_->feeds) {
-    std::optional<TensorInfo> info = FixedInfo(feed);
+  for (const CallForm::Input& feed : form.feeds) {
+    std::optional<TensorInfo> info = FixedInfo(feed.info);
     if (!info) return;
     infos.push_back(*std::move(info));
   }
   try {
-    if (WorkspaceAccess::RuntimeOf(weights_).use == Device::Use::kPlanning) return main_->program.CheckShapes(infos);
+    if (runtime().use == Device::Use::kPlanning) return main_->program.CheckShapes(infos);
     main_->program.Prepare(infos);
   } catch (const Error&) {
     CheckShapesWithoutRewrites(*main_, infos);
@@ -114,54 +158,43 @@ void Predictor::Model::PrepareMainProgram() const {
 
 // A rewritten node stands for several of the model's, and may see its inputs in another layout. So after a failure the
 // net as it is written gets the chance to name the culprit. This only prepares it, as far as the feeds' shapes allow.
-void Predictor::Model::CheckShapesWithoutRewrites(const Entry& entry, std::span<const TensorInfo> feeds) const {
+void Model::CheckShapesWithoutRewrites(const Entry& entry, std::span<const TensorInfo> feeds) const {
   if (!options_.optimize) return;
   Options options = options_;
   options.optimize = false;
-  Runtime plain(options, WorkspaceAccess::RuntimeOf(weights_).use);
-  std::vector<std::string> names;
-  names.reserve(entry.feeds.size());
-  for (const ValueInfo& feed : entry.feeds) names.push_back(feed.name);
-  Compile(plain, names, entry.fetches)->program.CheckShapes(feeds);
+  Runtime plain(options, runtime().use);
+  Compile(plain, entry.form)->program.CheckShapes(feeds);
 }
 
-std::shared_ptr<const Predictor::Model::Entry> Predictor::Model::Compile(
-    Runtime& runtime, const std::vector<std::string>& feeds, const std::vector<std::string>& fetches) const {
+std::shared_ptr<const Model::Entry> Model::Compile(Runtime& runtime, const CallForm& form) const {
+  const std::optional<Net> edited = EditedNet(nets_.predict, form);
+  const Net& net = edited ? *edited : nets_.predict;
+  std::vector<std::string> results = form.fetch.empty()       ? net.outputs
+                                     : edited && !form.stream ? ExpandUntil(nets_, net, *signature_, form.fetch)
+                                                              : signature_->Expand(form.fetch, "fetch");
   const Blob empty;
   const auto constants = [&](const std::string& name) {
     if (const Blob* weight = WorkspaceAccess::Find(weights_, name)) return weight;
-    const ValueInfo* input = signature_.FindInput(name);
+    const ValueInfo* input = signature_->FindInput(name);
     return input != nullptr && input->is_optional ? &empty : nullptr;
   };
-  GraphRequest request = {nets_.predict, {}, fetches, constants, &nets_.init};
-  std::vector<ValueInfo> infos;
-  for (const std::string& name : feeds) {
-    signature_.CheckName(name, "feed");
-    const ValueInfo* declared = signature_.FindInput(name);
-    request.feeds.push_back(FeedFor(infos.emplace_back(declared != nullptr ? *declared : ValueInfo{name})));
+  GraphRequest request = {net, {}, results, constants, &nets_.init};
+  for (const CallForm::Input& feed : form.feeds) request.feeds.push_back(FeedFor(feed.info));
+  if (form.stream) {
+    for (const StreamWiring::Wire& wire : form.stream->wires) request.fetches.push_back(wire.output);
   }
-  for (const std::string& name : fetches) signature_.CheckName(name, "fetch");
-  // A Program cannot move, which rules out make_shared on an aggregate.
-  return std::shared_ptr<const Entry>(  // NOLINT(modernize-make-shared)
-      new Entry{std::move(infos), fetches, {runtime, request}});
+  return std::make_shared<const Entry>(form, std::move(results), runtime, request);
 }
 
-bool Predictor::Model::Entry::Serves(SortedInputs inputs, const std::vector<std::string>& fetch) const {
-  return fetch == fetches && std::ranges::equal(inputs, feeds, {}, &NamedBlob::name, &ValueInfo::name);
-}
-
-std::shared_ptr<const Predictor::Model::Entry> Predictor::Model::OtherEntry(
-    SortedInputs inputs, const std::vector<std::string>& fetches) const {
+std::shared_ptr<const Model::Entry> Model::OtherEntry(const Call& call, CallForm::SortedInputs inputs) const {
   std::unique_lock lock(mutex_);
-  const auto found = std::ranges::find_if(others_, [&](const auto& entry) { return entry->Serves(inputs, fetches); });
+  const auto found = std::ranges::find_if(others_, [&](const auto& entry) { return entry->form.Fits(call, inputs); });
   if (found != others_.end()) {
     std::rotate(others_.begin(), found, found + 1);
     return others_.front();
   }
   lock.unlock();
-  std::vector<std::string> names;
-  for (const NamedBlob* input : inputs) names.emplace_back(input->name);
-  std::shared_ptr<const Entry> entry = Compile(WorkspaceAccess::RuntimeOf(weights_), names, fetches);
+  std::shared_ptr<const Entry> entry = Compile(runtime(), CallForm::Of(call, inputs, *signature_));
   lock.lock();
   if (others_.size() == kMaxOtherPrograms) others_.pop_back();
   others_.insert(others_.begin(), entry);
@@ -169,53 +202,53 @@ std::shared_ptr<const Predictor::Model::Entry> Predictor::Model::OtherEntry(
 }
 
 // A Caller whose run has failed is dropped.
-std::vector<Blob> Predictor::Model::RunWithCaller(const Program& program, std::span<const Blob* const> feeds,
-                                                  bool to_host, Profile* profile) const {
+std::vector<Blob> Model::RunWithCaller(const Entry& entry, std::span<const Blob* const> feeds, bool to_host,
+                                       Profile* profile) const {
   std::unique_ptr<Caller> caller;
   if (const std::scoped_lock lock(mutex_); !idle_callers_.empty()) {
     caller = std::move(idle_callers_.back());
     idle_callers_.pop_back();
   }
-  if (caller == nullptr) caller = std::make_unique<Caller>(WorkspaceAccess::RuntimeOf(weights_));
+  if (caller == nullptr) caller = std::make_unique<Caller>(runtime());
   caller->profile = profile;
-  std::vector<Blob> results = program.Run(feeds, *caller, to_host);
+  std::vector<Blob> results = entry.program.Run(feeds, *caller, to_host);
   const std::scoped_lock lock(mutex_);
   idle_callers_.push_back(std::move(caller));
+  if (!entry.has_run) {
+    entry.has_run = true;
+    std::erase_if(inherited_, [&](const auto& earlier) { return earlier->form == entry.form; });
+  }
   return results;
 }
 
-std::vector<Blob> Predictor::Model::Run(std::span<const NamedBlob> inputs, const RunOptions& options,
-                                        Profile* profile) const {
-  SmallBuffer<const NamedBlob*> sorted(inputs.size());
-  for (size_t i = 0; i < inputs.size(); ++i) sorted[i] = &inputs[i];
+Results Model::Run(const Call& call) const {
+  const size_t count = call.inputs.size();
+  SmallBuffer<const NamedBlob*> sorted(count);
+  for (size_t i = 0; i < count; ++i) sorted[i] = &call.inputs[i];
   std::ranges::sort(sorted.span(), {}, &NamedBlob::name);
-  const std::vector<std::string>& fetches = FetchedNames(options.fetch);
   const std::shared_ptr<const Entry> other =
-      main_->Serves(sorted.span(), fetches) ? nullptr : OtherEntry(sorted.span(), fetches);
+      main_->form.Fits(call, sorted.span()) ? nullptr : OtherEntry(call, sorted.span());
   const Entry& entry = other != nullptr ? *other : *main_;
 
-  SmallBuffer<const Blob*> feeds(inputs.size());
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    CheckFeed(entry.feeds[i], sorted[i]->blob);
+  SmallBuffer<const Blob*> feeds(count);
+  for (size_t i = 0; i < count; ++i) {
+    CheckFeed(entry.form.feeds[i].info, sorted[i]->blob);
     feeds[i] = &sorted[i]->blob;
   }
-  Device* const device = options.keep_on_device ? WorkspaceAccess::RuntimeOf(weights_).device : nullptr;
-  std::vector<Blob> results;
+  Device* const device = call.options.keep_on_device ? runtime().device : nullptr;
+  Results results = {entry.results, {}};
   try {
-    results = RunWithCaller(entry.program, feeds.span(), /*to_host=*/device == nullptr, profile);
+    const bool to_host = device == nullptr && call.stream == nullptr;
+    results.blobs = RunWithCaller(entry, feeds.span(), to_host, call.profile);
   } catch (const Error&) {
     if (const auto infos = InfosOf(feeds.span())) CheckShapesWithoutRewrites(entry, *infos);
     throw;
   }
-  const ResultMemory memory(inputs, device);
-  for (Blob& result : results) memory.Own(result);
+  const ResultMemory memory(call.inputs);
+  for (size_t i = 0; i < results.blobs.size(); ++i) {
+    memory.Own(results.blobs[i], i < results.names->size() ? std::optional(device) : std::nullopt);
+  }
   return results;
-}
-
-const NetDef& Predictor::Model::def() const {
-  const std::scoped_lock lock(mutex_);
-  if (def_ == nullptr) def_ = std::make_shared<const NetDef>(ToProto(nets_.predict));
-  return *def_;
 }
 
 }  // namespace caffe2_lite

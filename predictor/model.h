@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <mutex>
 #include <span>
@@ -7,60 +8,70 @@
 #include <vector>
 
 #include "caffe2_lite/execution/program.h"
-#include "caffe2_lite/predictor.h"
-#include "predictor/signature.h"
+#include "predictor/call.h"
 
 namespace caffe2_lite {
 
-// What the copies of a Predictor share: the nets, the weights, and a Program for each recent way of calling.
-class Predictor::Model {
+// The nets, the weights, and a Program for each recent form of call. Its weights never change: a Predictor that
+// replaces some moves on to another Model, and a call keeps the one that it began with. Thread-safe.
+class Model {
  public:
   Model(NetPair nets, const Options& options, Device::Use use);
 
-  // Returns the blobs in the order of FetchedNames. `profile` may be null.
-  std::vector<Blob> Run(std::span<const NamedBlob> inputs, const RunOptions& options, Profile* profile) const;
+  // See Predictor's ReplaceWeights and Append.
+  std::shared_ptr<const Model> WithWeights(const TensorMap& weights) const;
+  std::shared_ptr<const Model> WithHead(const Model& head, const std::map<std::string, std::string>& inputs) const;
 
-  // No names in `fetch` means the model's outputs.
-  const std::vector<std::string>& FetchedNames(const std::vector<std::string>& fetch) const {
-    return fetch.empty() ? main_->fetches : fetch;
-  }
+  Results Run(const Call& call) const;
+
+  // What an input declares, or as much as follows for any other blob. Null if there is no such blob.
+  const ValueInfo* Expected(std::string_view name) const;
 
   const NetPair& nets() const { return nets_; }
-  const Signature& signature() const { return signature_; }
+  const Options& options() const { return options_; }
+  // Models that differ only in their weights have the same object.
+  const Signature& signature() const { return *signature_; }
   const Workspace& weights() const { return weights_; }
+  // The Program that runs when just the inputs without a default are fed, and the outputs are fetched.
   const Program& main_program() const { return main_->program; }
-  const NetDef& def() const;
 
  private:
-  using SortedInputs = std::span<const NamedBlob* const>;
-
-  // One way of calling.
   struct Entry {
-    bool Serves(SortedInputs inputs, const std::vector<std::string>& fetch) const;
+    Entry(CallForm form, std::vector<std::string> results, Runtime& runtime, const GraphRequest& request);
 
-    std::vector<ValueInfo> feeds;  // Sorted by name.
-    std::vector<std::string> fetches;
+    CallForm form;
+    std::shared_ptr<const std::vector<std::string>> results;
     Program program;
+    mutable bool has_run = false;  // Guarded by the mutex of its own Model.
   };
+  using Entries = std::vector<std::shared_ptr<const Entry>>;
 
-  std::shared_ptr<const Entry> Compile(Runtime& runtime, const std::vector<std::string>& feeds,
-                                       const std::vector<std::string>& fetches) const;
-  void PrepareMainProgram() const;
+  // Begins with the weights of `base`, and runs the operators of the init net at `stale`.
+  Model(const Model& base, NetPair nets, std::shared_ptr<const Signature> signature, std::span<const size_t> stale);
+
+  Runtime& runtime() const;
+  void CompileMainProgram();
+  std::shared_ptr<const Entry> Compile(Runtime& runtime, const CallForm& form) const;
   void CheckShapesWithoutRewrites(const Entry& entry, std::span<const TensorInfo> feeds) const;
-  std::shared_ptr<const Entry> OtherEntry(SortedInputs inputs, const std::vector<std::string>& fetches) const;
-  std::vector<Blob> RunWithCaller(const Program& program, std::span<const Blob* const> feeds, bool to_host,
+  std::shared_ptr<const Entry> OtherEntry(const Call& call, CallForm::SortedInputs inputs) const;
+  std::vector<Blob> RunWithCaller(const Entry& entry, std::span<const Blob* const> feeds, bool to_host,
                                   Profile* profile) const;
+  Entries EntriesToInherit() const;
 
   NetPair nets_;
   Options options_;
-  Signature signature_;
+  std::shared_ptr<const Signature> signature_;
   Workspace weights_;
   std::shared_ptr<const Entry> main_;
 
   mutable std::mutex mutex_;
-  mutable std::vector<std::shared_ptr<const Entry>> others_;  // The most recently used first.
+  mutable Entries others_;  // The most recently used first.
+  // Of an earlier Model. Each keeps its packed weights in the cache until our own Entry of its form has run.
+  mutable Entries inherited_;
   mutable std::vector<std::unique_ptr<Caller>> idle_callers_;
-  mutable std::shared_ptr<const NetDef> def_;
+
+  mutable std::once_flag infers_;
+  mutable NameMap<ValueInfo> inferred_;
 };
 
 }  // namespace caffe2_lite

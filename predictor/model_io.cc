@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <memory>
 #include <system_error>
+#include <utility>
 
 #include "caffe2_lite/base/check.h"
+#include "caffe2_lite/operator/registry.h"
 #include "onnx_import/archive.h"
 #include "onnx_import/storage/zip_writer.h"
 #include "predictor/model_source.h"
@@ -20,24 +22,18 @@ struct LoadedModel {
   NetPair nets;
 };
 
-LoadedModel Load(const fs::path& path) try {
+LoadedModel Load(const fs::path& path, std::vector<std::string>* problems = nullptr) try {
   LoadedModel model = {FindModel(path), {}};
-  model.nets = model.source.Load();
+  model.nets = model.source.Load(problems);
   return model;
 } catch (const Error& error) {
   Fail("cannot load ", Quoted(path.string()), ": ", error.what());
 }
 
-void CreateFolder(const fs::path& folder) {
-  std::error_code error;
-  if (!folder.empty()) fs::create_directories(folder, error);
-  C2L_CHECK(!error, "cannot create the folder ", Quoted(folder.string()), ": ", error.message());
-}
-
 void WriteArchive(const LoadedModel& model, const fs::path& path) {
   CreateFolder(path.parent_path());
   ZipWriter zip(path);
-  zip.Add(std::string(kArchiveVersionFile), {StrCat(kArchiveVersion, "\n")});
+  AddArchiveVersion(zip);
   if (model.source.nets != nullptr) {
     WriteNets(model.nets, zip);
   } else {
@@ -73,6 +69,27 @@ NetPair LoadModel(std::span<const std::byte> bytes) {
   const auto copy = std::static_pointer_cast<std::byte>(AllocateHost(bytes.size()));
   std::ranges::copy(bytes, copy.get());
   return LoadModel(SharedBytes{copy, bytes.size()});
+}
+
+ReadModel LoadModelToRead(const fs::path& path) {
+  ReadModel read;
+  auto [source, nets] = Load(path, &read.problems);
+  read.nets = std::move(nets);
+  read.files = {source.path.empty() ? path : source.path};
+  if (source.nets == nullptr) return read;
+  if (!source.path.empty()) {
+    read.files = {source.path.parent_path() / source.nets->init, source.path.parent_path() / source.nets->predict};
+  }
+  for (const Net* net : {&read.nets.init, &read.nets.predict}) {
+    for (size_t position = 0; position < net->ops.size(); ++position) {
+      try {
+        Registry::Global().Validate(net->ops[position]);
+      } catch (const Error& error) {
+        read.problems.push_back(StrCat(Locate(*net, position), ": ", error.what()));
+      }
+    }
+  }
+  return read;
 }
 
 void ConvertModel(const fs::path& from, const fs::path& to, ModelFormat format) {

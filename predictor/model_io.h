@@ -4,6 +4,8 @@
 #include <cstddef>
 #include <filesystem>
 #include <span>
+#include <string>
+#include <vector>
 
 #include "caffe2_lite/base/memory.h"
 #include "caffe2_lite/net/net.h"
@@ -15,6 +17,14 @@ NetPair LoadModel(const std::filesystem::path& path);
 NetPair LoadModel(const SharedBytes& bytes);
 // Copies the bytes, since weights are views of what they were read from.
 NetPair LoadModel(std::span<const std::byte> bytes);
+
+// A model to read and not to run, so it may have operators that are not supported.
+struct ReadModel {
+  NetPair nets;
+  std::vector<std::string> problems;
+  std::vector<std::filesystem::path> files;  // Those that hold the graph or the nets, or else the archive.
+};
+ReadModel LoadModelToRead(const std::filesystem::path& path);
 
 enum class ModelFormat : uint8_t {
   kNets,      // A folder with init_net.pb and predict_net.pb.

@@ -10,6 +10,7 @@
 #include "onnx_import/import.h"
 #include "onnx_import/storage/mapped_file.h"
 #include "onnx_import/storage/zip_reader.h"
+#include "onnx_import/storage/zip_writer.h"
 #include "onnx_import/tensor_store.h"
 
 namespace caffe2_lite {
@@ -86,10 +87,12 @@ ModelSource FindInArchive(const SharedBytes& archive) {
 
 }  // namespace
 
-NetPair ModelSource::Load() const {
+void AddArchiveVersion(ZipWriter& zip) { zip.Add(std::string(kArchiveVersionFile), {StrCat(kArchiveVersion, "\n")}); }
+
+NetPair ModelSource::Load(std::vector<std::string>* problems) const {
   if (nets != nullptr) return ReadNets(*files, *nets);
   CheckCouldBeOnnx(onnx);
-  return ImportOnnx(onnx, files.get());
+  return ImportOnnx(onnx, files.get(), problems);
 }
 
 ModelSource FindModel(const fs::path& path) {

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "caffe2_lite/base/memory.h"
 #include "onnx_import/storage/file_set.h"
@@ -17,6 +18,8 @@ namespace caffe2_lite {
 constexpr std::string_view kArchiveVersionFile = "__FORMAT_VERSION";
 constexpr int kArchiveVersion = 1;
 
+void AddArchiveVersion(ZipWriter& zip);
+
 // An ONNX model or a pair of nets, not yet parsed.
 struct ModelSource {
   std::unique_ptr<FileSet> files;  // Null for an ONNX model in a buffer.
@@ -24,7 +27,8 @@ struct ModelSource {
   const NetFiles* nets = nullptr;
   std::filesystem::path path = {};  // The file that holds the graph, if that is on disk by itself.
 
-  NetPair Load() const;
+  // See ImportOnnx for `problems`.
+  NetPair Load(std::vector<std::string>* problems = nullptr) const;
 };
 
 // These throw if there is no model, and say what is there instead where they can tell.

@@ -11,7 +11,6 @@
 
 #include "caffe2_lite/base/check.h"
 #include "caffe2_lite/net.pb.h"
-#include "caffe2_lite/net/net_proto.h"
 #include "onnx_import/parse_message.h"
 #include "onnx_import/storage/atomic_file.h"
 #include "onnx_import/storage/mapped_file.h"
@@ -68,9 +67,7 @@ NetDef ParseBinary(std::string_view bytes) {
 Net ReadNet(FileSet& files, const std::string& name, bool is_text) try {
   const SharedBytes bytes = files.Read(name);
   const NetDef def = is_text ? ParseText(AsChars(bytes)) : ParseBinary(AsChars(bytes));
-  return FromProto(def, [&](const ExternalLocation& location, size_t size) {
-    return files.Read(location.file, location.offset, size);
-  });
+  return FromProto(def, FileReader(files));
 } catch (const Error& error) {
   Fail(name, ": ", error.what());
 }
@@ -168,14 +165,23 @@ void WriteNets(const NetPair& nets, const fs::path& folder, const NetFiles& form
   predict.Commit();
 }
 
+ExternalWriter ArchiveWriter(ZipWriter& zip, std::string folder) {
+  return
+      [&zip, folder = std::move(folder), count = 0](const Tensor& tensor) mutable -> std::optional<ExternalLocation> {
+        if (tensor.nbytes() < kSmallestExternalTensor) return std::nullopt;
+        ExternalLocation location = {StrCat(folder, count++)};
+        zip.Add(location.file, {BytesOf(tensor)});
+        return location;
+      };
+}
+
+ExternalReader FileReader(FileSet& files) {
+  return
+      [&](const ExternalLocation& location, size_t size) { return files.Read(location.file, location.offset, size); };
+}
+
 void WriteNets(const NetPair& nets, ZipWriter& zip) {
-  int count = 0;
-  const EncodeOptions options = {.external = [&](const Tensor& tensor) -> std::optional<ExternalLocation> {
-    if (tensor.nbytes() < kSmallestExternalTensor) return std::nullopt;
-    ExternalLocation location = {StrCat("tensors/", count++)};
-    zip.Add(location.file, {BytesOf(tensor)});
-    return location;
-  }};
+  const EncodeOptions options = {.external = ArchiveWriter(zip, "tensors/")};
   zip.Add(std::string(kBinaryNetFiles.init), {Serialize(ToProto(nets.init, options), false)});
   zip.Add(std::string(kBinaryNetFiles.predict), {Serialize(ToProto(nets.predict, options), false)});
 }

@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <string>
 
-#include "caffe2_lite/net/net.h"
+#include "caffe2_lite/net/net_proto.h"
 #include "onnx_import/storage/file_set.h"
 
 namespace caffe2_lite {
@@ -28,6 +28,11 @@ NetPair ReadNets(FileSet& files, const NetFiles& form);
 
 // No file in the folder is replaced before all are complete.
 void WriteNets(const NetPair& nets, const std::filesystem::path& folder, const NetFiles& form);
+
+// Gives each large tensor an entry of its own, named `folder` and a number. The archive must outlive the result.
+ExternalWriter ArchiveWriter(ZipWriter& zip, std::string folder);
+// The files must outlive the result.
+ExternalReader FileReader(FileSet& files);
 
 // Binary nets, with their large tensors in entries of their own.
 void WriteNets(const NetPair& nets, ZipWriter& zip);

@@ -1,48 +1,45 @@
 #include "caffe2_lite/predictor.h"
 
+#include <mutex>
 #include <utility>
 
-#include "caffe2_lite/base/describe.h"
 #include "caffe2_lite/device/device.h"
+#include "caffe2_lite/net.pb.h"
 #include "caffe2_lite/net/net_proto.h"
-#include "predictor/model.h"
 #include "predictor/model_io.h"
 #include "predictor/predictor_access.h"
 
 namespace caffe2_lite {
-namespace {
 
-std::vector<std::string> NamesOf(const std::vector<ValueInfo>& infos) {
-  std::vector<std::string> names;
-  names.reserve(infos.size());
-  for (const ValueInfo& info : infos) names.push_back(info.name);
-  return names;
-}
+// What the copies of a Predictor share.
+struct Predictor::State {
+  explicit State(std::shared_ptr<const Model> model) : model_(std::move(model)) {}
 
-template <class Map>
-std::vector<NamedBlob> ToNamedBlobs(const Map& map) {
-  std::vector<NamedBlob> blobs;
-  blobs.reserve(map.size());
-  for (const auto& [name, value] : map) blobs.push_back({name, value});
-  return blobs;
-}
-
-BlobMap ToBlobMap(const std::vector<std::string>& names, std::vector<Blob> blobs) {
-  BlobMap map;
-  for (size_t i = 0; i < blobs.size(); ++i) map.emplace(names[i], std::move(blobs[i]));
-  return map;
-}
-
-TensorMap ToTensorMap(const std::vector<std::string>& names, std::vector<Blob> blobs) {
-  TensorMap map;
-  for (size_t i = 0; i < blobs.size(); ++i) {
-    C2L_CHECK(blobs[i].is_tensor(), Quoted(names[i]), " is ", Describe(blobs[i]), ", not a tensor; use RunBlobs");
-    map.emplace(names[i], std::move(blobs[i]).tensor());
+  std::shared_ptr<const Model> model() const {
+    const std::scoped_lock lock(swapping_);
+    return model_;
   }
-  return map;
-}
 
-}  // namespace
+  // Calls go on while the next Model is made, and while the last is destroyed.
+  void ReplaceWeights(const TensorMap& weights) {
+    const std::scoped_lock turn(replacing_);
+    std::shared_ptr<const Model> other = model()->WithWeights(weights);
+    const std::scoped_lock lock(swapping_);
+    model_.swap(other);
+  }
+
+  const NetDef& def() {
+    std::call_once(defines_, [&] { def_ = ToProto(model()->nets().predict); });
+    return def_;
+  }
+
+ private:
+  std::mutex replacing_;
+  mutable std::mutex swapping_;
+  std::shared_ptr<const Model> model_;
+  std::once_flag defines_;
+  NetDef def_;
+};
 
 Predictor Predictor::Load(const std::filesystem::path& path, const Options& options) {
   return PredictorAccess::FromNets(LoadModel(path), options);
@@ -55,22 +52,33 @@ Predictor Predictor::LoadFromBuffer(std::span<const std::byte> bytes, const Opti
 Predictor::Predictor(const NetDef& init_net, const NetDef& predict_net, const Options& options)
     : Predictor(PredictorAccess::FromNets({FromProto(init_net), FromProto(predict_net)}, options)) {}
 
-Predictor::Predictor(std::shared_ptr<const Model> model) : model_(std::move(model)) {}
+Predictor::Predictor(std::shared_ptr<State> state) : state_(std::move(state)) {}
 
 TensorMap Predictor::Run(const TensorMap& inputs, const RunOptions& options) const {
-  return ToTensorMap(model_->FetchedNames(options.fetch), model_->Run(ToNamedBlobs(inputs), options, nullptr));
+  return state_->model()->Run({ToNamedBlobs(inputs), options}).ToTensorMap();
 }
 
 BlobMap Predictor::RunBlobs(const BlobMap& inputs, const RunOptions& options) const {
-  return ToBlobMap(model_->FetchedNames(options.fetch), model_->Run(ToNamedBlobs(inputs), options, nullptr));
+  return state_->model()->Run({ToNamedBlobs(inputs), options}).ToBlobMap();
 }
 
-const std::vector<ValueInfo>& Predictor::inputs() const { return model_->signature().inputs(); }
-const std::vector<ValueInfo>& Predictor::outputs() const { return model_->signature().outputs(); }
+void Predictor::ReplaceWeights(const TensorMap& weights) { state_->ReplaceWeights(weights); }
+
+Predictor Predictor::Append(const Predictor& head, const std::map<std::string, std::string>& inputs) const {
+  return Predictor(std::make_shared<State>(state_->model()->WithHead(*head.state_->model(), inputs)));
+}
+
+const std::vector<ValueInfo>& Predictor::inputs() const { return PredictorAccess::SignatureOf(*this).inputs(); }
+const std::vector<ValueInfo>& Predictor::outputs() const { return PredictorAccess::SignatureOf(*this).outputs(); }
 std::vector<std::string> Predictor::input_names() const { return NamesOf(inputs()); }
 std::vector<std::string> Predictor::output_names() const { return NamesOf(outputs()); }
-const NetDef& Predictor::def() const { return model_->def(); }
-const Workspace& Predictor::ws() const { return model_->weights(); }
+std::vector<std::string> Predictor::blob_names() const { return PredictorAccess::SignatureOf(*this).Blobs(); }
+const NetDef& Predictor::def() const { return state_->def(); }
+
+std::shared_ptr<const Workspace> Predictor::ws() const {
+  const std::shared_ptr<const Model> model = state_->model();
+  return {model, &model->weights()};
+}
 
 bool Predictor::SupportsDevice(std::string_view device) {
   try {
@@ -82,23 +90,9 @@ bool Predictor::SupportsDevice(std::string_view device) {
 }
 
 Predictor PredictorAccess::FromNets(NetPair nets, const Options& options, Device::Use use) {
-  return Predictor(std::make_shared<const Predictor::Model>(std::move(nets), options, use));
+  return Predictor(std::make_shared<Predictor::State>(std::make_shared<const Model>(std::move(nets), options, use)));
 }
 
-const NetPair& PredictorAccess::NetsOf(const Predictor& predictor) { return predictor.model_->nets(); }
-
-const Signature& PredictorAccess::SignatureOf(const Predictor& predictor) { return predictor.model_->signature(); }
-
-std::vector<Blob> PredictorAccess::Run(const Predictor& predictor, std::span<const NamedBlob> inputs,
-                                       const RunOptions& options) {
-  return predictor.model_->Run(inputs, options, nullptr);
-}
-
-void PredictorAccess::RunProfiled(const Predictor& predictor, const BlobMap& inputs, const RunOptions& options,
-                                  Profile& profile) {
-  predictor.model_->Run(ToNamedBlobs(inputs), options, &profile);
-}
-
-const Program& PredictorAccess::MainProgramOf(const Predictor& predictor) { return predictor.model_->main_program(); }
+std::shared_ptr<const Model> PredictorAccess::ModelOf(const Predictor& predictor) { return predictor.state_->model(); }
 
 }  // namespace caffe2_lite

@@ -5,6 +5,7 @@
 
 #include "caffe2_lite/base/check.h"
 #include "caffe2_lite/base/describe.h"
+#include "caffe2_lite/base/name_search.h"
 
 namespace caffe2_lite {
 namespace {
@@ -48,13 +49,13 @@ Signature::Declarations::Declarations(const std::vector<ValueInfo>& infos) {
 }
 
 void Signature::Declarations::Add(ValueInfo info) {
-  positions_.emplace(info.name, list_.size());
+  positions_.Add(info.name, list_.size());
   list_.push_back(std::move(info));
 }
 
-const ValueInfo* Signature::Declarations::Find(const std::string& name) const {
-  const auto found = positions_.find(name);
-  return found != positions_.end() ? &list_[found->second] : nullptr;
+const ValueInfo* Signature::Declarations::Find(std::string_view name) const {
+  const size_t* position = positions_.Find(name);
+  return position != nullptr ? &list_[*position] : nullptr;
 }
 
 Signature::Signature(const NetPair& nets) : inputs_(nets.predict.input_info) {
@@ -84,10 +85,10 @@ std::vector<std::string> Signature::RequiredInputs() const {
   return names;
 }
 
-const ValueInfo* Signature::FindInput(const std::string& name) const { return inputs_.Find(name); }
-const ValueInfo* Signature::FindOutput(const std::string& name) const { return outputs_.Find(name); }
+const ValueInfo* Signature::FindInput(std::string_view name) const { return inputs_.Find(name); }
+const ValueInfo* Signature::FindOutput(std::string_view name) const { return outputs_.Find(name); }
 
-void Signature::CheckName(const std::string& name, std::string_view use) const {
+void Signature::CheckName(std::string_view name, std::string_view use) const {
   if (HasBlob(name)) return;
   const auto list = [](const std::vector<ValueInfo>& infos) {
     std::vector<std::string> names;
@@ -97,7 +98,30 @@ void Signature::CheckName(const std::string& name, std::string_view use) const {
     return names.empty() ? "nothing" : Join(names, ", ");
   };
   Fail("there is no blob ", Quoted(name), " to ", use, "; the model takes ", list(inputs()), " and gives ",
-       list(outputs()));
+       list(outputs()), Suggestions(name, Blobs()));
+}
+
+std::vector<std::string> Signature::Expand(std::span<const std::string> patterns, std::string_view use) const {
+  std::vector<std::string> names;
+  NameSet listed;
+  for (const std::string& pattern : patterns) {
+    if (HasBlob(pattern) || !IsGlob(pattern)) {
+      CheckName(pattern, use);
+      listed.Insert(names.emplace_back(pattern));
+      continue;
+    }
+    for (std::string& name : ResolveNames({&pattern, 1}, Blobs(), "blob")) {
+      if (listed.Insert(name)) names.push_back(std::move(name));
+    }
+  }
+  return names;
+}
+
+std::vector<std::string> NamesOf(const std::vector<ValueInfo>& infos) {
+  std::vector<std::string> names;
+  names.reserve(infos.size());
+  for (const ValueInfo& info : infos) names.push_back(info.name);
+  return names;
 }
 
 void CheckFeed(const ValueInfo& declared, const Blob& blob) {

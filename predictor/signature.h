@@ -1,8 +1,8 @@
 #pragma once
 
+#include <span>
 #include <string>
 #include <string_view>
-#include <unordered_map>
 #include <vector>
 
 #include "caffe2_lite/base/name_table.h"
@@ -23,14 +23,20 @@ class Signature {
   std::vector<std::string> RequiredInputs() const;
 
   // Whether either net has a blob of this name.
-  bool HasBlob(const std::string& name) const { return names_.Contains(name); }
+  bool HasBlob(std::string_view name) const { return names_.Contains(name); }
+  // The weights, the inputs, and then the rest in order of first write.
+  std::vector<std::string> Blobs() const { return names_.ToList(); }
 
   // Null unless the name is one of the model's inputs, or outputs.
-  const ValueInfo* FindInput(const std::string& name) const;
-  const ValueInfo* FindOutput(const std::string& name) const;
+  const ValueInfo* FindInput(std::string_view name) const;
+  const ValueInfo* FindOutput(std::string_view name) const;
 
   // Throws unless HasBlob. `use` completes "there is no blob to ...".
-  void CheckName(const std::string& name, std::string_view use) const;
+  void CheckName(std::string_view name, std::string_view use) const;
+
+  // Puts in place of each glob the blobs that it matches and that are not yet listed. A blob's own name is no glob.
+  // Throws for one that stands for nothing.
+  std::vector<std::string> Expand(std::span<const std::string> patterns, std::string_view use) const;
 
  private:
   // Declarations in order, and the first of each name.
@@ -39,18 +45,20 @@ class Signature {
     explicit Declarations(const std::vector<ValueInfo>& infos = {});
 
     void Add(ValueInfo info);
-    const ValueInfo* Find(const std::string& name) const;
+    const ValueInfo* Find(std::string_view name) const;
     const std::vector<ValueInfo>& list() const { return list_; }
 
    private:
     std::vector<ValueInfo> list_;
-    std::unordered_map<std::string, size_t> positions_;
+    NameMap<size_t> positions_;
   };
 
   Declarations inputs_;
   Declarations outputs_;
   NameSet names_;
 };
+
+std::vector<std::string> NamesOf(const std::vector<ValueInfo>& infos);
 
 struct NamedBlob {
   std::string_view name;

@@ -7,7 +7,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 # The Debian packages that the library, its programs and their tests are compiled against.
 # shellcheck disable=SC2034
 libraries=(libprotobuf-dev libonnx-dev libhwy-dev libopenblas-serial-dev libeigen3-dev libgflags-dev libgoogle-glog-dev
-  libgtest-dev libgmock-dev libzip-dev zlib1g-dev nlohmann-json3-dev libre2-dev libutf8proc-dev)
+  libgtest-dev libgmock-dev libzip-dev zlib1g-dev nlohmann-json3-dev libre2-dev libutf8proc-dev libedit-dev libssl-dev)
 
 say() {
   echo "==> $*" >&2

@@ -29,14 +29,21 @@ int NameSet::Find(std::string_view name) const {
   return cells_.empty() ? -1 : cells_[Probe(name, HashOf(name))].number;
 }
 
+std::vector<std::string> NameSet::ToList() const {
+  std::vector<std::string> names;
+  names.reserve(size());
+  for (size_t number = 0; number < size(); ++number) names.emplace_back(NameOf(number));
+  return names;
+}
+
+std::string_view NameSet::NameOf(size_t number) const {
+  return std::string_view(text_).substr(bounds_[number], bounds_[number + 1] - bounds_[number]);
+}
+
 size_t NameSet::Probe(std::string_view name, uint32_t hash) const {
-  const auto name_of = [&](int number) {
-    return std::string_view(text_).substr(bounds_[number], bounds_[number + 1] - bounds_[number]);
-  };
   const size_t mask = cells_.size() - 1;
   size_t at = hash & mask;
-  while (cells_[at].number >= 0 && (cells_[at].hash != hash || name_of(cells_[at].number) != name))
-    at = (at + 1) & mask;
+  while (cells_[at].number >= 0 && (cells_[at].hash != hash || NameOf(cells_[at].number) != name)) at = (at + 1) & mask;
   return at;
 }
 

@@ -26,6 +26,8 @@ class NameSet {
   std::pair<int, bool> Add(std::string_view name);
   // The name's number, or -1.
   int Find(std::string_view name) const;
+  // All of them, in order.
+  std::vector<std::string> ToList() const;
 
  private:
   struct Cell {
@@ -33,6 +35,7 @@ class NameSet {
     int number = -1;
   };
 
+  std::string_view NameOf(size_t number) const;
   // The cell that holds the name, or else the empty one where it belongs.
   size_t Probe(std::string_view name, uint32_t hash) const;
   void Grow();

@@ -31,11 +31,11 @@ class DataFault : public Error {
 };
 
 // A queue of work on a device, for one thread at a time.
-class Stream {
+class DeviceStream {
  public:
   enum class Direction : uint8_t { kToDevice, kToHost, kWithinDevice };
 
-  virtual ~Stream() = default;
+  virtual ~DeviceStream() = default;
 
   // Queues a copy. Host memory is read before this returns, but is written as late as the next Synchronize.
   virtual void Copy(Direction direction, const void* from, void* to, size_t bytes) = 0;
@@ -68,9 +68,9 @@ class Device {
   virtual void Adopt(const void* data) = 0;
 
   // Copies at once, outside any caller's stream.
-  virtual void Copy(Stream::Direction direction, const void* from, void* to, size_t bytes) = 0;
+  virtual void Copy(DeviceStream::Direction direction, const void* from, void* to, size_t bytes) = 0;
 
-  virtual std::unique_ptr<Stream> CreateStream() = 0;
+  virtual std::unique_ptr<DeviceStream> CreateStream() = 0;
 
   // Whether there is a kernel for some operands of this operator type.
   virtual bool HasKernels(std::string_view type) const = 0;

@@ -10,7 +10,7 @@
 namespace caffe2_lite {
 namespace {
 
-using Direction = Stream::Direction;
+using Direction = DeviceStream::Direction;
 
 // Enough for the pads of a tensor of rank 4.
 constexpr int64_t kMaxShapeElements = 8;

@@ -36,7 +36,7 @@ class Caller {
     explicit OnDevice(Device& device) : arena(&device), stream(device.CreateStream()) {}
 
     Arena arena;
-    std::unique_ptr<Stream> stream;
+    std::unique_ptr<DeviceStream> stream;
   };
 
   explicit Caller(Runtime& runtime) : runtime_(runtime) {}

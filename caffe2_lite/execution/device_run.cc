@@ -67,7 +67,7 @@ class DeviceRun {
   void DownloadBuffers() {
     for (size_t i = 0; i < buffers_.size(); ++i) {
       if (!IsDownloaded(plan_.buffers[i])) continue;
-      stream_.Copy(Stream::Direction::kToHost, bases_[plan_.BufferBase(i)], buffers_[i].mutable_raw_data(),
+      stream_.Copy(DeviceStream::Direction::kToHost, bases_[plan_.BufferBase(i)], buffers_[i].mutable_raw_data(),
                    buffers_[i].nbytes());
     }
   }
@@ -126,7 +126,7 @@ class DeviceRun {
   const Plan& plan_;
   std::span<void*> bases_;
   Caller& caller_;
-  Stream& stream_;
+  DeviceStream& stream_;
   bool to_host_;
   std::vector<Tensor> buffers_;
 };

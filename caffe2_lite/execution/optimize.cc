@@ -115,6 +115,7 @@ class Optimizer {
       for (size_t i = 0; i < node.outputs.size(); ++i) {
         if (node.outputs[i] != nullptr) graph_.Replace(*node.outputs[i], *twin->outputs[i]);
       }
+      records_.push_back({"merge-identical", node.origin.name, {}, graph_.TakeEdits()});
       return true;
     }
     return false;
@@ -152,13 +153,14 @@ class Optimizer {
   }
 
   bool Apply(const std::vector<const Rewrite*>& rewrites, Node& node) {
+    graph_.TakeEdits();
     for (const Rewrite* rewrite : rewrites) {
       if (!rewrite->roots.empty() && std::ranges::count(rewrite->roots, node.type()) == 0) continue;
       if (rewrite->target == (node.device != nullptr ? Target::kHost : Target::kDevice)) continue;
       const RewriteResult result = rewrite->apply(graph_, node);
       if (result.applied) {
         VLOG(1) << rewrite->name << " applied to " << node.origin.location;
-        records_.push_back({rewrite->name, node.origin.name, {}});
+        records_.push_back({rewrite->name, node.origin.name, {}, graph_.TakeEdits()});
         return true;
       }
       if (!result.reason.empty() && declined_.emplace(rewrite, KeyOf(node)).second) {

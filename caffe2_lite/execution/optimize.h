@@ -13,6 +13,7 @@ struct RewriteRecord {
   std::string_view rewrite;
   std::string node;
   std::string_view declined;  // Empty if it was applied.
+  Graph::Edits edits = {};
 };
 
 // Folds constants and, unless the runtime says not to optimise, merges identical nodes, drops unused outputs and

@@ -22,8 +22,8 @@ bool Plan::Input::Accepts(const Blob& blob) const {
   return std::memcmp(tensor.raw_data(), contents->raw_data(), tensor.nbytes()) == 0;
 }
 
-void Plan::Run(std::span<const Step> some, std::span<void* const> bases, int threads, Stream* stream, Profile* profile,
-               int64_t iteration) const {
+void Plan::Run(std::span<const Step> some, std::span<void* const> bases, int threads, DeviceStream* stream,
+               Profile* profile, int64_t iteration) const {
   for (const Step& step : some) {
     const int count = step.num_inputs + step.num_outputs;
     SmallBuffer<void*> pointers(count);

@@ -22,13 +22,26 @@ class Profile {
     double seconds = 0;
   };
 
+  // One run of one operator.
+  struct Event {
+    size_t entry;
+    Clock::time_point start;
+    Clock::time_point end;
+  };
+
+  // It keeps that many events, the first ones.
+  explicit Profile(size_t max_events = 0) : max_events_(max_events) {}
+
   // Counts the time from `start` until now.
   void Record(const Node& node, Clock::time_point start);
 
   // In order of first run.
   const std::vector<Entry>& entries() const { return entries_; }
+  const std::vector<Event>& events() const { return events_; }
 
  private:
+  size_t max_events_;
+  std::vector<Event> events_;
   std::vector<Entry> entries_;
   std::unordered_map<const Node*, size_t> index_;
 };

@@ -12,6 +12,9 @@ namespace caffe2_lite {
 struct WorkspaceAccess {
   static Workspace Create(const Options& options, Device::Use use);
 
+  // A workspace with the same Runtime, and the blobs that this one holds itself. Neither keeps the other alive.
+  static Workspace Fork(const Workspace& workspace);
+
   static Runtime& RuntimeOf(const Workspace& workspace);
 
   // Null if there is no such blob. Valid until the blob is next written or removed.

@@ -94,6 +94,7 @@ Value& Graph::Insert(const Node& before, NodeSpec spec) {
   const Node& origin = spec.origin != nullptr ? *spec.origin : before;
   node.origin = origin.origin;
   node.device = origin.device;
+  edits_.inserted.push_back(node.schema);
   return Link(before.position, std::move(node), {}).output();
 }
 
@@ -128,6 +129,7 @@ void Graph::EraseIfUnused(Value& value) {
     Node* node = candidate.producer;
     if (node == nullptr || node->erased || HasUsedOutput(*node)) continue;
     node->erased = true;
+    edits_.erased.push_back(node->schema);
     for (size_t i = 0; i < node->inputs.size(); ++i) {
       Value* const input = node->inputs[i];
       if (input == nullptr) continue;

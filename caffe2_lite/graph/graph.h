@@ -8,6 +8,7 @@
 #include <string>
 #include <string_view>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "caffe2_lite/blob.h"
@@ -115,6 +116,13 @@ class Graph {
   // Erases what no fetch needs, and drops erased nodes from the list.
   void Sweep();
 
+  // The types of the nodes that have been inserted and erased since the last call.
+  struct Edits {
+    std::vector<const Schema*> inserted;
+    std::vector<const Schema*> erased;
+  };
+  Edits TakeEdits() { return std::exchange(edits_, {}); }
+
  private:
   Node& Link(std::list<Node>::const_iterator before, Node node, const std::vector<Value*>& captured);
   void EraseIfUnused(Value& value);
@@ -125,6 +133,7 @@ class Graph {
   std::vector<Value*> feeds_;
   std::vector<Value*> fetches_;
   std::unordered_multimap<const Value*, size_t> fetch_positions_;
+  Edits edits_;
 };
 
 }  // namespace caffe2_lite

@@ -21,6 +21,13 @@ std::vector<std::string> CapturedNames(const Op& op) {
   return names;
 }
 
+std::vector<std::string> ReadNames(const Op& op) {
+  std::vector<std::string> names = op.inputs;
+  std::erase(names, "");
+  for (std::string& name : CapturedNames(op)) names.push_back(std::move(name));
+  return names;
+}
+
 std::vector<std::string> FreeNames(const Net& net) {
   std::vector<std::string> names;
   NameSet seen = {""};

@@ -46,6 +46,9 @@ struct NetPair {
 // The outer names that the subnets of `op` read, in order of first use.
 std::vector<std::string> CapturedNames(const Op& op);
 
+// Its inputs, but for those left out, and then its captured names.
+std::vector<std::string> ReadNames(const Op& op);
+
 // The names that `net` reads or returns before it writes them, in order of first use.
 std::vector<std::string> FreeNames(const Net& net);
 

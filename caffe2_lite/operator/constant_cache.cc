@@ -58,6 +58,7 @@ std::shared_ptr<const void> ConstantCache::GetErased(std::initializer_list<const
   std::shared_ptr<const void> value =
       shared_ != nullptr ? retained_.emplace_back(shared_->GetErased(sources, recipe, make)) : MakeEntry(sources, make);
   entries_[key] = value;
+  ++misses_;
   if (entries_.size() > sweep_at_) {
     std::erase_if(entries_, [](const auto& item) { return item.second.expired(); });
     sweep_at_ = 2 * entries_.size();

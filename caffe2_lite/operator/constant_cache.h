@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <initializer_list>
 #include <memory>
 #include <mutex>
@@ -34,6 +35,9 @@ class ConstantCache {
   // The same for a tensor, which keeps its own entry alive.
   Tensor GetTensor(std::initializer_list<const Tensor*> sources, std::string_view recipe, FunctionRef<Tensor()> make);
 
+  // How many entries it has had to make so far.
+  int64_t misses() const { return misses_; }
+
  private:
   std::shared_ptr<const void> GetErased(std::initializer_list<const Tensor*> sources, std::string_view recipe,
                                         FunctionRef<std::shared_ptr<const void>()> make);
@@ -43,6 +47,7 @@ class ConstantCache {
   std::unordered_map<std::string, std::weak_ptr<const void>> entries_;
   std::vector<std::shared_ptr<const void>> retained_;
   size_t sweep_at_ = 0;
+  std::atomic<int64_t> misses_ = 0;
 };
 
 }  // namespace caffe2_lite

@@ -52,4 +52,10 @@ void WriteFileAtomically(const std::filesystem::path& path, std::string_view byt
   file.Commit();
 }
 
+void CreateFolder(const std::filesystem::path& folder) {
+  std::error_code error;
+  if (!folder.empty()) std::filesystem::create_directories(folder, error);
+  C2L_CHECK(!error, "cannot create the folder ", Quoted(folder.string()), ": ", error.message());
+}
+
 }  // namespace caffe2_lite

@@ -33,4 +33,7 @@ class AtomicFile {
 
 void WriteFileAtomically(const std::filesystem::path& path, std::string_view bytes);
 
+// With its parents, unless it exists. An empty path is the working folder.
+void CreateFolder(const std::filesystem::path& folder);
+
 }  // namespace caffe2_lite

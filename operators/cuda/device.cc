@@ -37,11 +37,11 @@ class CudaDevice final : public Device {
   std::shared_ptr<void> Allocate(size_t bytes) override { return gpu().Allocate(bytes); }
   void Adopt(const void* data) override { gpu().Adopt(data); }
 
-  void Copy(Stream::Direction direction, const void* from, void* to, size_t bytes) override {
+  void Copy(DeviceStream::Direction direction, const void* from, void* to, size_t bytes) override {
     gpu().Copy(direction, from, to, bytes);
   }
 
-  std::unique_ptr<Stream> CreateStream() override { return gpu().CreateStream(); }
+  std::unique_ptr<DeviceStream> CreateStream() override { return gpu().CreateStream(); }
   bool HasKernels(std::string_view type) const override { return kernels_.contains(type); }
 
   Kernel PrepareKernel(const Node& node, PrepareContext& ctx) override {

@@ -105,7 +105,8 @@ class Layer {
   }
 
   RewriteResult Replace(Graph& graph, Node& last, Value& w, Tensor bias) const {
-    graph.Replace(last, {node_.type(), {node_.inputs[0], &w, &graph.AddConstant(std::move(bias))}, node_.args, &node_});
+    Value& b = graph.AddConstant(std::move(bias), node_.inputs[2] != nullptr ? node_.input(2).name : "");
+    graph.Replace(last, {node_.type(), {node_.inputs[0], &w, &b}, node_.args, &node_});
     return Applied();
   }
 

@@ -12,13 +12,16 @@
 #include "caffe2_lite/base/describe.h"
 #include "caffe2_lite/base/function_ref.h"
 #include "predictor/cli/command.h"
+#include "predictor/cli/dimensions.h"
 #include "predictor/cli/feeds.h"
 #include "predictor/cli/flags.h"
-#include "predictor/cli/made_up_input.h"
+#include "predictor/cli/results.h"
 #include "predictor/cli/text.h"
+#include "predictor/cli/trace.h"
 #include "predictor/predictor_access.h"
 
 DEFINE_int32(runs, 0, "the number of timed runs (default: two seconds' worth, and at least 10)");
+DEFINE_string(trace, "", "write the operators' times as a trace that Perfetto opens");
 
 namespace caffe2_lite::cli {
 namespace {
@@ -32,6 +35,9 @@ struct Minimum {
 constexpr Minimum kWarmUp = {2, 0.2};
 constexpr Minimum kTimed = {10, 2};
 constexpr Minimum kProfiled = {3, 0.5};
+
+// Keeps a trace at a few megabytes.
+constexpr size_t kTracedOperators = 20000;
 
 double SecondsOf(FunctionRef<void()> action) {
   const auto start = std::chrono::steady_clock::now();
@@ -48,34 +54,13 @@ std::vector<double> Repeat(Minimum minimum, FunctionRef<void()> action) {
   return times;
 }
 
-// Adds the sizes that the feeds imply, after checking that those asked for are the model's and agree with them.
-DimensionSizes ResolveDims(const Predictor& predictor, const BlobMap& feeds, DimensionSizes sizes) {
-  CheckNames(sizes, predictor.inputs());
-  DimensionSizes unchecked = sizes;
-  for (const ValueInfo& input : predictor.inputs()) {
-    const auto feed = feeds.find(input.name);
-    for (int axis = 0; input.shape && axis < std::ssize(*input.shape); ++axis) {
-      const std::string& symbol = (*input.shape)[axis].symbol;
-      const bool asked = unchecked.erase(symbol) > 0;
-      if (symbol.empty() || feed == feeds.end() || !feed->second.is_tensor() || axis >= feed->second.tensor().rank())
-        continue;
-      const int64_t fed = feed->second.tensor().shape()[axis];
-      const int64_t size = sizes.try_emplace(symbol, fed).first->second;
-      C2L_CHECK(!asked || size == fed, "--dims sets ", symbol, " to ", size, " but ", Quoted(input.name), " has ", fed);
-    }
-  }
-  return sizes;
-}
-
 // Makes up the inputs that `feeds` lacks, and prints them all.
-BlobMap CompleteFeeds(const Predictor& predictor, BlobMap feeds, const DimensionSizes& dims) {
-  const DimensionSizes sizes = ResolveDims(predictor, feeds, dims);
+BlobMap CompleteFeeds(const Model& model, BlobMap feeds) {
   Table table;
-  for (const auto& [name, blob] : feeds) table.push_back({name, Describe(blob)});
-  for (const ValueInfo& input : predictor.inputs()) {
-    if (input.has_default || input.is_optional || feeds.contains(input.name)) continue;
-    const Blob& tensor = feeds[input.name] = MakeUpInput(input, sizes);
-    table.push_back({input.name, Describe(tensor), StrCat("made up for ", Describe(input))});
+  for (const auto& [name, blob] : feeds) table.push_back({Printable(name), Describe(blob)});
+  for (const std::string& name : MakeUpTheRest(model, feeds)) {
+    table.push_back(
+        {Printable(name), Describe(feeds.at(name)), StrCat("made up for ", Describe(*model.Expected(name)))});
   }
   std::cout << "Inputs\n" << Format(table);
   return feeds;
@@ -111,7 +96,7 @@ void PrintProfile(const Profile& profile, size_t runs) {
 
   Table table = {{"time", "share", "type", "name"}};
   for (const Profile::Entry& entry : profile.entries()) {
-    table.push_back({time(entry.seconds), share(entry.seconds), entry.type, entry.name});
+    table.push_back({time(entry.seconds), share(entry.seconds), entry.type, Printable(entry.name)});
   }
   std::cout << "\nOperators, in order (mean of " << runs << " separate runs)\n" << Format(table, 2);
 
@@ -127,12 +112,14 @@ void PrintProfile(const Profile& profile, size_t runs) {
 int Bench(Operands operands) {
   if (operands.empty()) throw UsageError("a MODEL is needed");
   if (WasGiven("runs") && FLAGS_runs < 1) throw UsageError("--runs is ", FLAGS_runs, " but must be 1 or more");
-  const DimensionSizes dims = GivenDimensions();
+  GivenDimensions();
 
   std::optional<Predictor> predictor;
   const double load = SecondsOf([&] { predictor = Predictor::Load(operands[0], EngineOptions()); });
-  const BlobMap feeds = CompleteFeeds(*predictor, ReadFeeds(*predictor, operands.subspan(1)), dims);
-  const auto run = [&] { predictor->RunBlobs(feeds); };
+  const std::shared_ptr<const Model> model = PredictorAccess::ModelOf(*predictor);
+  const BlobMap feeds = CompleteFeeds(*model, ReadFeeds(*model, operands.subspan(1)));
+  const RunOptions options = GivenRunOptions(*model);
+  const auto run = [&] { predictor->RunBlobs(feeds, options); };
   const double first = SecondsOf(run);
   std::cout << "\nStart\n" << Format({{"load", Duration(load)}, {"first run", Duration(first)}}) << std::flush;
 
@@ -140,9 +127,15 @@ int Bench(Operands operands) {
   PrintLatency(Repeat(FLAGS_runs > 0 ? Minimum{static_cast<size_t>(FLAGS_runs), 0} : kTimed, run));
 
   // Reading the clock around each operator takes time, so these runs are no part of the latency.
-  Profile profile;
-  const size_t runs = Repeat(kProfiled, [&] { PredictorAccess::RunProfiled(*predictor, feeds, {}, profile); }).size();
-  PrintProfile(profile, runs);
+  Profile profile(FLAGS_trace.empty() ? 0 : kTracedOperators);
+  std::vector<Interval> runs;
+  Repeat(kProfiled, [&] {
+    const auto start = Profile::Clock::now();
+    model->Run({.inputs = ToNamedBlobs(feeds), .options = options, .profile = &profile});
+    runs.push_back({start, Profile::Clock::now()});
+  });
+  PrintProfile(profile, runs.size());
+  if (!FLAGS_trace.empty()) WriteTrace(profile, runs, FLAGS_trace);
   return kExitSuccess;
 }
 
@@ -151,7 +144,7 @@ int Bench(Operands operands) {
 Command BenchCommand() {
   return {
       .name = "bench",
-      .synopsis = "MODEL [NAME=FILE | FILE ...]",
+      .synopsis = "MODEL [NAME=SOURCE | FILE ...]",
       .summary = "Measure a model's latency, and the time of each operator.",
       .details = R"(
 Warms up, times whole runs, and then times each operator, as it stands after rewrites, in runs of its own.
@@ -161,7 +154,8 @@ dimension takes its size from --dims, or from a given input with a dimension of 
 
   c2l bench model.onnx --dims=batch=8,sequence=128 --threads=1
 )",
-      .flags = WithEngineFlags({{"runs", "N"}, {"dims", "NAME=SIZE,..."}}),
+      .flags =
+          WithEngineFlags(WithFeedFlags({{"runs", "N"}, {"trace", "FILE"}, {"fetch", "A,B"}, {"until", "OPERATOR"}})),
       .run = Bench,
   };
 }

@@ -28,7 +28,8 @@ using Operands = std::span<const std::string>;
 // A gflags flag that a command takes.
 struct Flag {
   std::string name;
-  std::string_view value = {};  // What stands for its value in the help. Empty for a boolean.
+  std::string_view value = {};        // What stands for its value in the help. Empty for a boolean.
+  std::string_view description = {};  // If it means something else to this command than its definition says.
 };
 
 struct Command {
@@ -46,6 +47,8 @@ Command ConvertCommand();
 Command InspectCommand();
 Command TestCommand();
 Command BenchCommand();
+Command ShellCommand();
+Command CompareCommand();
 Command OpsCommand();
 
 }  // namespace caffe2_lite::cli

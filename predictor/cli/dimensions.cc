@@ -8,7 +8,7 @@
 #include "predictor/cli/command.h"
 #include "predictor/cli/text.h"
 
-DEFINE_string(dims, "", "the sizes of the named free dimensions of inputs that are not given");
+DEFINE_string(dims, "", "the sizes of named free dimensions, where no input gives them");
 
 namespace caffe2_lite::cli {
 
@@ -35,14 +35,6 @@ void CheckNames(const DimensionSizes& sizes, const std::vector<ValueInfo>& input
     };
     C2L_CHECK(std::ranges::any_of(inputs, has_it), "no input has a dimension named ", Quoted(entry.first));
   }
-}
-
-Shape ShapeOf(const ValueInfo& input, const DimensionSizes& sizes) {
-  Shape shape;
-  for (const Dimension& dim : *input.shape) {
-    shape.push_back(dim.size.value_or(sizes.contains(dim.symbol) ? sizes.at(dim.symbol) : 1));
-  }
-  return shape;
 }
 
 }  // namespace caffe2_lite::cli

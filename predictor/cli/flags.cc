@@ -3,7 +3,7 @@
 #include <gflags/gflags.h>
 
 #include <algorithm>
-#include <optional>
+#include <cctype>
 #include <set>
 
 #include "predictor/cli/text.h"
@@ -12,6 +12,8 @@ DEFINE_string(device, "cpu", "where to run: cpu (the default), cuda or cuda:N");
 DEFINE_int32(threads, 0, "the most threads to use (default: one for each CPU)");
 DEFINE_bool(optimize, true, "turn off the rewrites and the tuned kernels");
 DEFINE_bool(tf32, false, "let a GPU multiply float32 in TF32, which is faster and less precise");
+DEFINE_double(rtol, 0, "the relative tolerance (default: the case's data.json, or 1e-3)");
+DEFINE_double(atol, 0, "the absolute tolerance (default: the case's data.json, or 1e-5)");
 
 namespace caffe2_lite::cli {
 namespace {
@@ -52,7 +54,7 @@ std::vector<std::string> ParseFlags(std::span<const std::string> words, std::spa
       operands.insert(operands.end(), word + 1, words.end());
       break;
     }
-    if (!word->starts_with('-') || *word == "-") {
+    if (!word->starts_with('-') || *word == "-" || std::isdigit(static_cast<unsigned char>((*word)[1])) != 0) {
       operands.push_back(*word);
       continue;
     }
@@ -73,16 +75,24 @@ std::string DescribeFlags(std::span<const Flag> flags) {
     const gflags::CommandLineFlagInfo info = gflags::GetCommandLineFlagInfoOrDie(flag.name.c_str());
     const std::string spelled = flag.value.empty() ? StrCat(info.default_value == "true" ? "--no" : "--", flag.name)
                                                    : StrCat("--", flag.name, '=', flag.value);
-    // glog defines --v, and describes it in its own terms.
-    table.push_back({spelled, flag.name == "v" ? "1 logs each rewrite that is applied or declined" : info.description});
+    table.push_back({spelled, flag.description.empty() ? info.description : std::string(flag.description)});
   }
   return Format(table);
 }
 
 bool WasGiven(const char* flag) { return !gflags::GetCommandLineFlagInfoOrDie(flag).is_default; }
 
+std::optional<double> GivenTolerance(const char* flag) {
+  if (!WasGiven(flag)) return std::nullopt;
+  const double value = std::string_view(flag) == "rtol" ? FLAGS_rtol : FLAGS_atol;
+  if (!(value >= 0)) throw UsageError("--", flag, " is ", value, " but must be 0 or more");
+  return value;
+}
+
+Flag LogFlag() { return {"v", "LEVEL", "1 logs each rewrite that is applied or declined"}; }
+
 std::vector<Flag> WithEngineFlags(std::vector<Flag> own) {
-  own.insert(own.end(), {{"device", "DEVICE"}, {"threads", "N"}, {"optimize"}, {"tf32"}, {"v", "LEVEL"}});
+  own.insert(own.end(), {{"device", "DEVICE"}, {"threads", "N"}, {"optimize"}, {"tf32"}, LogFlag()});
   return own;
 }
 

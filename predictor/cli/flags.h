@@ -2,6 +2,7 @@
 #pragma once
 
 #include <initializer_list>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -32,6 +33,12 @@ T Choose(std::string_view flag, std::string_view value, std::initializer_list<st
   }
   throw UsageError("--", flag, " is ", Quoted(value), " but must be one of ", Join(names, ", "));
 }
+
+// The value of --rtol or --atol.
+std::optional<double> GivenTolerance(const char* flag);
+
+// glog's --v.
+Flag LogFlag();
 
 // `own`, followed by the flags of every command that runs a model.
 std::vector<Flag> WithEngineFlags(std::vector<Flag> own);

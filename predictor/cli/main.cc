@@ -15,8 +15,8 @@ namespace caffe2_lite::cli {
 namespace {
 
 const std::vector<Command>& Commands() {
-  static const std::vector<Command> commands = {RunCommand(),  ConvertCommand(), InspectCommand(),
-                                                TestCommand(), BenchCommand(),   OpsCommand()};
+  static const std::vector<Command> commands = {RunCommand(),   ConvertCommand(), InspectCommand(), TestCommand(),
+                                                BenchCommand(), ShellCommand(),   CompareCommand(), OpsCommand()};
   return commands;
 }
 

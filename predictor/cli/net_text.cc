@@ -8,6 +8,7 @@
 #include "caffe2_lite/base/check.h"
 #include "caffe2_lite/base/describe.h"
 #include "operators/common/number_text.h"
+#include "predictor/cli/text.h"
 #include "predictor/tensor_files/elements.h"
 
 namespace caffe2_lite::cli {
@@ -24,7 +25,7 @@ std::string NamesText(std::vector<std::string> names) {
 
 std::string ValueText(int64_t value) { return StrCat(value); }
 std::string ValueText(float value) { return FormatNumber(value); }
-std::string ValueText(const std::string& value) { return Quoted(value); }
+std::string ValueText(const std::string& value) { return Escaped(value); }
 std::string ValueText(const Tensor& value) { return StrCat(Describe(value), ':', Preview(value)); }
 std::string ValueText(const NetPointer& net) { return StrCat('(', NamesText(net->inputs), ')'); }
 template <class T>
@@ -49,7 +50,7 @@ void AppendOperators(std::string& text, std::span<const Op> ops, const std::stri
       }
     }
     if (!op.device.empty()) text += StrCat(" on ", op.device);
-    text += StrCat(op.name.empty() ? "" : "  # ", op.name, '\n', subnets);
+    text += StrCat(op.name.empty() ? "" : "  # ", Printable(op.name), '\n', subnets);
   }
 }
 
@@ -68,8 +69,14 @@ std::string OperatorsText(std::span<const Op> ops, std::span<const std::string> 
   return text;
 }
 
+std::string NumberedOperatorsText(const Net& net) {
+  std::vector<std::string> numbers(net.ops.size());
+  for (size_t position = 0; position < numbers.size(); ++position) numbers[position] = StrCat(position);
+  return OperatorsText(net.ops, numbers);
+}
+
 std::string NameText(const std::string& name) {
-  return name.empty() || name.find_first_of(" ,=()#") != std::string::npos ? Quoted(name) : name;
+  return name.empty() || name.find_first_of(" ,;=()#'\"\\") != std::string::npos ? Escaped(name) : Printable(name);
 }
 
 }  // namespace caffe2_lite::cli

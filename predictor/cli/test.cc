@@ -1,9 +1,6 @@
-#include <gflags/gflags.h>
-
 #include <exception>
 #include <filesystem>
 #include <iostream>
-#include <optional>
 #include <vector>
 
 #include "predictor/cli/command.h"
@@ -11,17 +8,8 @@
 #include "predictor/cli/text.h"
 #include "predictor/tensor_files/test_case.h"
 
-DEFINE_double(rtol, 0, "the relative tolerance (default: the case's data.json, or 1e-3)");
-DEFINE_double(atol, 0, "the absolute tolerance (default: the case's data.json, or 1e-5)");
-
 namespace caffe2_lite::cli {
 namespace {
-
-std::optional<double> GivenTolerance(const char* flag, double value) {
-  if (!WasGiven(flag)) return std::nullopt;
-  if (!(value >= 0)) throw UsageError("--", flag, " is ", value, " but must be 0 or more");
-  return value;
-}
 
 // The case is named before it runs, so that a slow one can be told.
 bool RunAndReport(const std::filesystem::path& folder, const CaseOptions& options) {
@@ -39,7 +27,7 @@ bool RunAndReport(const std::filesystem::path& folder, const CaseOptions& option
 
 int Test(Operands operands) {
   if (operands.empty()) throw UsageError("a DIR is needed");
-  const CaseOptions options = {EngineOptions(), GivenTolerance("rtol", FLAGS_rtol), GivenTolerance("atol", FLAGS_atol)};
+  const CaseOptions options = {EngineOptions(), GivenTolerance("rtol"), GivenTolerance("atol")};
   std::vector<std::filesystem::path> cases;
   for (const std::string& folder : operands) {
     const std::vector<std::filesystem::path> found = FindCases(folder);

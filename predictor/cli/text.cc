@@ -6,9 +6,12 @@
 #include <sstream>
 
 #include "caffe2_lite/base/check.h"
+#include "predictor/tensor_files/utf8.h"
 
 namespace caffe2_lite::cli {
 namespace {
+
+bool IsControl(char c) { return static_cast<unsigned char>(c) < ' ' || c == 0x7f; }
 
 // The number of characters in UTF-8 text.
 size_t Width(std::string_view text) {
@@ -64,6 +67,36 @@ std::vector<std::string> Split(std::string_view text, char separator) {
 }
 
 std::string Count(int64_t count, std::string_view noun) { return StrCat(count, ' ', noun, count == 1 ? "" : "s"); }
+
+std::string Escaped(std::string_view text) {
+  constexpr std::string_view kSpecial = "\"\\\n\t";
+  constexpr std::string_view kDigits = "0123456789abcdef";
+  const bool is_utf8 = DecodeUtf8(text).has_value();
+  std::string escaped;
+  for (const char c : text) {
+    const auto byte = static_cast<unsigned char>(c);
+    if (const size_t special = kSpecial.find(c); special != std::string_view::npos) {
+      escaped += StrCat('\\', "\"\\nt"[special]);
+    } else if (IsControl(c) || (byte > 0x7f && !is_utf8)) {
+      escaped += StrCat("\\x", kDigits[byte >> 4], kDigits[byte & 15]);
+    } else {
+      escaped += c;
+    }
+  }
+  return Quoted(escaped);
+}
+
+std::string Printable(std::string_view name) {
+  return std::ranges::none_of(name, IsControl) && DecodeUtf8(name) ? std::string(name) : Escaped(name);
+}
+
+std::string Rounded(double value) {
+  std::ostringstream text;
+  text << std::setprecision(3) << value;
+  return text.str();
+}
+
+std::string Flops(double count) { return WithUnit(count, {"FLOP", "kFLOP", "MFLOP", "GFLOP", "TFLOP"}); }
 
 std::string Duration(double seconds) { return WithUnit(seconds * 1e9, {"ns", "us", "ms", "s"}); }
 

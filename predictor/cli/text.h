@@ -22,8 +22,17 @@ std::vector<std::string> Split(std::string_view text, char separator);
 // "1 case", "2 cases".
 std::string Count(int64_t count, std::string_view noun);
 
+// In double quotes, with escapes that the shell reads: \", \\, \n, \t, and \xNN for any other byte that is no text.
+std::string Escaped(std::string_view text);
+// The name itself, unless a terminal would not show it as it is.
+std::string Printable(std::string_view name);
+
+// Three significant digits.
+std::string Rounded(double value);
+
 // Three significant digits and a unit: "12.3 ms", "4.10 MB".
 std::string Duration(double seconds);
 std::string Bytes(size_t bytes);
+std::string Flops(double count);
 
 }  // namespace caffe2_lite::cli

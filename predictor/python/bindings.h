@@ -13,6 +13,7 @@ namespace caffe2_lite::python {
 namespace nb = nanobind;
 
 void BindPredictor(nb::module_& module);
+void BindStream(nb::module_& module);
 void BindWorkspace(nb::module_& module);
 
 // A Python Workspace that owns this one.

@@ -64,6 +64,7 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param): na
   python::BindDeviceTensor(module);
   python::BindWorkspace(module);
   python::BindPredictor(module);
+  python::BindStream(module);
   module.def("run_node", python::RunNode, arg("node"), arg("inputs"), arg("opset").none(), arg("device") = "cpu",
              arg("threads") = 0, arg("optimize") = true, arg("tf32") = false);
   module.attr("__version__") = C2L_VERSION;

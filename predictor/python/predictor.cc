@@ -1,6 +1,8 @@
 #include "caffe2_lite/predictor.h"
 
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
@@ -17,7 +19,7 @@
 #include "predictor/model_io.h"
 #include "predictor/predictor_access.h"
 #include "predictor/python/bindings.h"
-#include "predictor/python/values.h"
+#include "predictor/python/calls.h"
 
 namespace caffe2_lite::python {
 namespace {
@@ -41,66 +43,30 @@ nb::bytes ToBytes(const Net& net) {
   return nb::bytes(bytes.data(), bytes.size());
 }
 
-std::string_view ViewOf(nb::handle name) {
-  Py_ssize_t size = 0;
-  if (!PyUnicode_Check(name.ptr())) throw nb::type_error("the name of a blob must be a str");
-  const char* const text = PyUnicode_AsUTF8AndSize(name.ptr(), &size);
-  if (text == nullptr) throw nb::python_error();
-  return {text, static_cast<size_t>(size)};
+nb::dict Run(const Predictor& predictor, nb::handle mapping, nb::handle fetch, nb::handle until, bool keep_on_device) {
+  const std::shared_ptr<const Model> model = PredictorAccess::ModelOf(predictor);
+  const Inputs inputs(*model, mapping);
+  const RunOptions options = {NamesIn(fetch), ToUntil(until), keep_on_device};
+  return ToPython(WithoutGil([&] { return model->Run({inputs.blobs(), options}); }), keep_on_device);
 }
 
-// The inputs of one call. It keeps alive what they refer to, since the dict may change while the GIL is released.
-class Inputs {
- public:
-  Inputs(const Predictor& predictor, nb::handle mapping) : predictor_(predictor) {
-    if (PyDict_Check(mapping.ptr())) {
-      blobs_.reserve(PyDict_GET_SIZE(mapping.ptr()));
-      for (const auto [name, value] : nb::borrow<nb::dict>(mapping)) Add(name, value);
-    } else if (nb::hasattr(mapping, "keys")) {
-      for (const nb::handle name : mapping.attr("keys")()) Add(name, nb::object(mapping[name]));
-    } else {
-      throw nb::type_error("the inputs must be a dict from names to values");
-    }
+void ReplaceWeights(Predictor& predictor, nb::handle mapping) {
+  TensorMap weights;
+  for (const auto& [name, blob] : Inputs(*PredictorAccess::ModelOf(predictor), mapping).Copies()) {
+    C2L_CHECK(blob.is_tensor(), "the new value of ", Quoted(name), " is ", Describe(blob), " but must be an array");
+    weights.emplace(name, blob.tensor());
   }
+  WithoutGil([&] { predictor.ReplaceWeights(weights); });
+}
 
-  std::span<const NamedBlob> blobs() const { return blobs_; }
+Predictor Append(const Predictor& predictor, const Predictor& head, const std::optional<NamePairs>& inputs) {
+  return WithoutGil([&] { return predictor.Append(head, inputs.value_or(NamePairs())); });
+}
 
- private:
-  void Add(nb::handle key, nb::handle value) {
-    const std::string_view name = ViewOf(names_.emplace_back(nb::borrow(key)));
-    try {
-      const ValueInfo* declared =
-          IsArray(value) ? nullptr : PredictorAccess::SignatureOf(predictor_).FindInput(std::string(name));
-      blobs_.push_back({name, reader_.Read(value, declared)});
-    } catch (const Error& error) {
-      Fail("the input ", Quoted(name), ": ", error.what());
-    }
-  }
-
-  const Predictor& predictor_;
-  BlobReader reader_;
-  std::vector<nb::object> names_;
-  std::vector<NamedBlob> blobs_;
-};
-
-std::vector<std::string> NamesIn(nb::handle fetch) {
-  std::vector<std::string> names;
-  if (fetch.is_none()) return names;
-  if (PyUnicode_Check(fetch.ptr())) throw nb::type_error("fetch must be a list of names, not one name");
-  for (const nb::handle name : fetch) names.emplace_back(ViewOf(name));
+nb::list BlobNames(const Predictor& predictor) {
+  nb::list names;
+  for (const std::string_view name : predictor.blob_names()) names.append(ToPython(name));
   return names;
-}
-
-nb::dict Run(const Predictor& predictor, nb::handle mapping, nb::handle fetch, bool keep_on_device) {
-  const Inputs inputs(predictor, mapping);
-  const RunOptions options = {NamesIn(fetch), keep_on_device};
-  std::vector<Blob> results = WithoutGil([&] { return PredictorAccess::Run(predictor, inputs.blobs(), options); });
-  nb::dict outputs;
-  for (size_t i = 0; i < results.size(); ++i) {
-    const std::string_view name = options.fetch.empty() ? predictor.outputs()[i].name : options.fetch[i];
-    outputs[ToPython(name)] = ToPython(std::move(results[i]), keep_on_device);
-  }
-  return outputs;
 }
 
 nb::object ShapeOf(const ValueInfo& info) {
@@ -151,13 +117,17 @@ void BindPredictor(nb::module_& module) {
            arg("tf32") = false)
       .def_static("from_nets", FromNets, arg("init_net"), arg("predict_net"), arg("device") = "cpu", arg("threads") = 0,
                   arg("optimize") = true, arg("tf32") = false)
-      .def("run", Run, arg("inputs"), arg("fetch") = nb::none(), arg("keep_on_device") = false,
+      .def("run", Run, arg("inputs"), arg("fetch") = nb::none(), nb::kw_only(), arg("until") = nb::none(),
+           arg("keep_on_device") = false,
            "Returns the model's outputs, or the blobs named in `fetch`, as a dict in that order.")
+      .def("replace_weights", ReplaceWeights, arg("weights"))
+      .def("append", Append, arg("head"), arg("inputs") = nb::none())
+      .def_prop_ro("blob_names", BlobNames)
       .def_prop_ro("inputs", &Predictor::inputs, nb::rv_policy::copy)
       .def_prop_ro("outputs", &Predictor::outputs, nb::rv_policy::copy)
       .def_prop_ro("input_names", &Predictor::input_names)
       .def_prop_ro("output_names", &Predictor::output_names)
-      .def("create_workspace", [](const Predictor& predictor) { return ToPython(predictor.ws().CreateChild()); })
+      .def("create_workspace", [](const Predictor& predictor) { return ToPython(predictor.ws()->CreateChild()); })
       .def_static("supports_device", &Predictor::SupportsDevice, arg("device"));
   module.def(
       "load_nets",

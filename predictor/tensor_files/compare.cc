@@ -6,7 +6,6 @@
 
 #include "caffe2_lite/base/check.h"
 #include "caffe2_lite/base/describe.h"
-#include "caffe2_lite/base/shape.h"
 #include "predictor/tensor_files/elements.h"
 
 namespace caffe2_lite {
@@ -56,12 +55,6 @@ Mismatches FindMismatches(const Tensor& actual, const Tensor& expected, const To
   return found;
 }
 
-Shape Coordinates(const Shape& shape, int64_t index) {
-  Shape coordinates = StridesOf(shape);
-  for (size_t axis = 0; axis < shape.size(); ++axis) coordinates[axis] = index / coordinates[axis] % shape[axis];
-  return coordinates;
-}
-
 std::optional<std::string> CompareTensors(const Tensor& actual, const Tensor& expected, const Tolerance& tolerance) {
   if (actual.dtype() != expected.dtype() || actual.shape() != expected.shape()) {
     return StrCat("got ", Describe(actual), ", expected ", Describe(expected));
@@ -70,8 +63,9 @@ std::optional<std::string> CompareTensors(const Tensor& actual, const Tensor& ex
   const auto [count, worst] = PlainTypes::Dispatch(
       plain.dtype(), [&]<class T>() { return FindMismatches<T>(plain, ToPlainType(expected), tolerance); });
   if (count == 0) return std::nullopt;
-  return StrCat(count, " of ", actual.size(), " elements differ; the worst is at ", Coordinates(actual.shape(), worst),
-                ": got ", ElementText(actual, worst), ", expected ", ElementText(expected, worst));
+  return StrCat(count, " of ", actual.size(), " elements differ; the worst is at ",
+                CoordinatesOf(actual.shape(), worst), ": got ", ElementText(actual, worst), ", expected ",
+                ElementText(expected, worst));
 }
 
 }  // namespace

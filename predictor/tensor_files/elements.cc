@@ -1,14 +1,18 @@
 #include "predictor/tensor_files/elements.h"
 
+#include <algorithm>
 #include <cmath>
 #include <vector>
 
 #include "caffe2_lite/base/check.h"
+#include "caffe2_lite/base/shape.h"
 #include "operators/common/converter.h"
 #include "operators/common/number_text.h"
 
 namespace caffe2_lite {
 namespace {
+
+constexpr TypeSet kNarrowIntegers = {DType::kInt4, DType::kUInt4, DType::kInt2, DType::kUInt2};
 
 std::string Text(bool value) { return value ? "true" : "false"; }
 std::string Text(const std::string& value) { return Quoted(value); }
@@ -27,12 +31,55 @@ Tensor ElementAt(const Tensor& tensor, int64_t index) {
   return element;
 }
 
+// The first position at which `differ` holds for the two elements. A long double holds any 64-bit integer exactly.
+template <class Differ>
+std::optional<int64_t> FindPair(const Tensor& before, const Tensor& after, const Differ& differ) {
+  constexpr int64_t kBlock = 1024;
+  const Tensor plain[] = {ToPlainType(before), ToPlainType(after)};
+  std::vector<long double> blocks[2];
+  for (int64_t first = 0; first < before.size(); first += kBlock) {
+    for (const int side : {0, 1}) {
+      NumericTypes::With<bool>::Dispatch(plain[side].dtype(), [&]<class T>() {
+        const T* const values = plain[side].data<T>() + first;
+        blocks[side].assign(values, values + std::min(kBlock, before.size() - first));
+      });
+    }
+    for (size_t i = 0; i < blocks[0].size(); ++i) {
+      if (differ(blocks[0][i], blocks[1][i])) return first + i;
+    }
+  }
+  return {};
+}
+
 }  // namespace
 
+bool IsWholeNumber(DType dtype) { return (IntegerTypes::With<bool>::kSet | kNarrowIntegers).Contains(dtype); }
+
+bool IsRealNumber(DType dtype) {
+  return !TypeSet{DType::kUndefined, DType::kString, DType::kComplex64, DType::kComplex128}.Contains(dtype);
+}
+
 Tensor ToPlainType(const Tensor& tensor) {
-  constexpr TypeSet kNarrowIntegers = {DType::kInt4, DType::kUInt4, DType::kInt2, DType::kUInt2};
   if (PlainTypes::kSet.Contains(tensor.dtype())) return tensor;
   return Converted(tensor, kNarrowIntegers.Contains(tensor.dtype()) ? DType::kInt8 : DType::kFloat32);
+}
+
+std::optional<int64_t> FindChange(const Tensor& before, const Tensor& after) {
+  return FindPair(before, after,
+                  [](long double a, long double b) { return a != b && !(std::isnan(a) && std::isnan(b)); });
+}
+
+std::optional<int64_t> FindOverflow(const Tensor& before, const Tensor& after) {
+  // The usual case is an image of float64, and has nothing to find.
+  const auto is_finite = [](float value) { return std::isfinite(value); };
+  if (after.dtype() == DType::kFloat32 && std::ranges::all_of(after.values<float>(), is_finite)) return {};
+  return FindPair(before, after, [](long double a, long double b) { return std::isfinite(a) && !std::isfinite(b); });
+}
+
+Shape CoordinatesOf(const Shape& shape, int64_t index) {
+  Shape coordinates = StridesOf(shape);
+  for (size_t axis = 0; axis < shape.size(); ++axis) coordinates[axis] = index / coordinates[axis] % shape[axis];
+  return coordinates;
 }
 
 std::string ElementText(const Tensor& tensor, int64_t index) {

@@ -12,9 +12,12 @@
 #include "onnx_import/storage/zip_reader.h"
 #include "onnx_import/tensor_proto.h"
 #include "predictor/tensor_files/blob_proto.h"
+#include "predictor/tensor_files/csv.h"
 #include "predictor/tensor_files/json.h"
+#include "predictor/tensor_files/json_reader.h"
 #include "predictor/tensor_files/npy.h"
 #include "predictor/tensor_files/npy_header.h"
+#include "predictor/tensor_files/text.h"
 
 namespace caffe2_lite {
 namespace {
@@ -22,14 +25,15 @@ namespace {
 // The size of the largest protobuf message.
 constexpr size_t kMaxMessage = INT_MAX;
 
+constexpr std::string_view kNpyExtension = ".npy";
+
 std::vector<StoredBlob> DecodeNpz(const SharedBytes& file) {
-  constexpr std::string_view kExtension = ".npy";
   ZipReader archive(file);
   C2L_CHECK(!archive.entries().empty(), "the archive holds no arrays");
   std::vector<StoredBlob> tensors;
   for (const ZipReader::Entry& entry : archive.entries()) {
     std::string name = entry.name;
-    if (name.ends_with(kExtension)) name.resize(name.size() - kExtension.size());
+    if (name.ends_with(kNpyExtension)) name.resize(name.size() - kNpyExtension.size());
     const SharedBytes array = archive.Read(entry);
     try {
       tensors.push_back({std::move(name), DecodeNpy(array)});
@@ -45,31 +49,54 @@ StoredBlob DecodePb(const SharedBytes& file) {
   onnx::TensorProto proto;
   C2L_CHECK(file.size <= kMaxMessage && proto.ParseFromArray(file.data.get(), static_cast<int>(file.size)) &&
                 proto.has_data_type(),
-            "it is neither .npy, .npz nor an ONNX TensorProto, or it is truncated");
+            "it is neither .npy, .npz, text nor an ONNX TensorProto, or it is truncated");
   return {proto.name(), FromOnnx(proto)};
+}
+
+bool IsJson(std::string_view text) {
+  return text.starts_with('[') || text.starts_with('{') || text.starts_with("null");
 }
 
 bool IsPlainTensor(const ValueInfo& declared) { return declared.kind == Blob::Kind::kTensor && !declared.is_optional; }
 
 }  // namespace
 
+std::vector<StoredBlob> DecodeTensorFile(const SharedBytes& file, const Wanted& wanted) {
+  if (AsChars(file).starts_with(kNpyMagic)) return {{"", DecodeNpy(file)}};
+  if (IsZip(file)) return DecodeNpz(file);
+  const bool is_tensor = IsPlainTensor(wanted.unnamed);
+  // Every message with a value holds a control character: the tag of its element type.
+  const std::optional<std::string> text = AsText(AsChars(file));
+  const size_t start = text ? text->find_first_not_of(" \t\r\n") : std::string::npos;
+  C2L_CHECK(!text || start != std::string::npos || !is_tensor, "the file is empty");
+  if (start == std::string::npos) return {is_tensor ? DecodePb(file) : DecodeBlobProto(AsChars(file), wanted.unnamed)};
+  if (IsJson(std::string_view(*text).substr(start))) return DecodeJson(*text, wanted);
+  if (wanted.unnamed.kind != Blob::Kind::kTensor) return {DecodeBlobProto(AsChars(file), wanted.unnamed)};
+  std::vector<StoredBlob> columns =
+      wanted.columns.empty() ? std::vector<StoredBlob>() : DecodeCsvColumns(*text, wanted.columns);
+  if (columns.empty()) columns.push_back({"", DecodeCsv(*text, wanted.unnamed)});
+  return columns;
+}
+
 std::vector<StoredBlob> ReadTensorFile(const std::filesystem::path& path, const ValueInfo* declared) {
   const SharedBytes file = MapFile(path);
   try {
-    const bool is_tensor = declared == nullptr || IsPlainTensor(*declared);
-    C2L_CHECK(file.size > 0 || !is_tensor, "the file is empty");
-    if (AsChars(file).starts_with(kNpyMagic)) return {{"", DecodeNpy(file)}};
-    if (IsZip(file)) return DecodeNpz(file);
-    return {is_tensor ? DecodePb(file) : DecodeBlobProto(AsChars(file), *declared)};
+    return DecodeTensorFile(file, {declared != nullptr ? *declared : ValueInfo()});
   } catch (const Error& error) {
     Fail("cannot read ", Quoted(path.string()), ": ", error.what());
   }
 }
 
-const ValueInfo* FindDeclarationOf(const std::filesystem::path& path, std::span<const ValueInfo> candidates) {
+bool IsNpz(const SharedBytes& file) {
+  return IsZip(file) && std::ranges::all_of(ZipReader(file).entries(), [](const ZipReader::Entry& entry) {
+           return entry.name.ends_with(kNpyExtension);
+         });
+}
+
+const ValueInfo* FindDeclarationOf(const SharedBytes& file, std::span<const ValueInfo> candidates) {
   const auto found = std::ranges::find_if(candidates, [&](const ValueInfo& candidate) {
     try {
-      return !IsPlainTensor(candidate) && DecodeBlobProto(AsChars(MapFile(path)), candidate).name == candidate.name;
+      return !IsPlainTensor(candidate) && DecodeBlobProto(AsChars(file), candidate).name == candidate.name;
     } catch (const Error&) {
       return false;
     }

@@ -1,4 +1,5 @@
 #include "predictor/tensor_files/test_case.h"
+#include "onnx_import/storage/mapped_file.h"
 
 #include <algorithm>
 #include <charconv>
@@ -66,7 +67,7 @@ std::vector<StoredBlob> ReadBlobs(const fs::path& data_set, std::string_view rol
   std::vector<StoredBlob> blobs;
   blobs.reserve(files.size());
   for (const auto& [number, path] : files) {
-    const ValueInfo* declared = FindDeclarationOf(path, positions);
+    const ValueInfo* declared = FindDeclarationOf(MapFile(path), positions);
     if (declared == nullptr && number < positions.size()) declared = &positions[number];
     blobs.push_back(ReadTensorFile(path, declared).front());
   }

@@ -1,6 +1,8 @@
 """c2l bench: what it reports, never how long anything takes."""
 
+import json
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -44,3 +46,13 @@ def test_dims_must_suit_the_model_and_the_inputs(dims: str, message: str) -> Non
 def test_says_which_input_it_cannot_make_up() -> None:
     save_model("g (string[1] text) => (string[1] y) { y = Identity(text) }")
     assert 'cannot make up the input "text"' in c2l("bench", "model.onnx", status=1).stderr
+
+
+def test_trace_nests_each_operator_in_its_run() -> None:
+    model = save_model("g (float[64] x) => (float[64] y) { [first] t = Sin(x) [second] y = Softmax(t) }")
+    c2l("bench", model, "--runs=1", "--trace=traces/trace.json")
+    events = json.loads(Path("traces/trace.json").read_text())["traceEvents"]
+    assert {event["ph"] for event in events} == {"X"}
+    run, first, second = events[:3]
+    assert [(event["name"], event["cat"]) for event in (first, second)] == [("first", "Sin"), ("second", "Softmax")]
+    assert run["ts"] <= first["ts"] <= second["ts"] <= run["ts"] + run["dur"] <= events[3]["ts"]

@@ -6,7 +6,7 @@ import pytest
 
 from programs import ROOT, c2l, save_model
 
-COMMANDS = ["run", "convert", "inspect", "test", "bench", "ops"]
+COMMANDS = ["run", "convert", "inspect", "test", "bench", "shell", "compare", "ops"]
 
 
 def test_overview_lists_every_command() -> None:
@@ -48,12 +48,20 @@ def test_version() -> None:
         ("run m --nooptimize=1", "takes no value"),
         ("run m --fetch=a --fetch=b", "--fetch is given twice"),
         ("run m --out=o --format=csv", "npy, pb, json"),
-        ("run m --format=json", "--format needs --out"),
+        ("run m --format=pb", "--format=pb needs --out"),
         ("convert m --to=zip", "OUT"),
         ("convert m out", "--to is needed"),
         ("convert m out --to=tar", "nets, text, zip"),
         ("inspect a b", "one MODEL"),
         ("inspect m --threads=1", "no flag --threads"),
+        ("inspect m --json --dot=predict", "do not go together"),
+        ("inspect m --dot=both", "predict, init"),
+        ("inspect m --out=o", "--out needs --weight"),
+        ("shell a b", "one MODEL"),
+        ("shell --script=a --commands=b", "do not go together"),
+        ("compare", "MODEL"),
+        ("compare m --against=cpu", "both sides would be"),
+        ("compare m --rtol=-1", "--rtol"),
         ("test", "DIR"),
         ("test d --atol=nan", "--atol"),
         ("ops Conv", "no argument"),
@@ -70,7 +78,16 @@ def test_wrong_usage_is_found_before_any_file_is_read(line: str, message: str) -
 
 
 @pytest.mark.parametrize(
-    "line", ["run absent", "convert absent o --to=zip", "inspect absent", "test absent", "bench absent"]
+    "line",
+    [
+        "run absent",
+        "convert absent o --to=zip",
+        "inspect absent",
+        "test absent",
+        "bench absent",
+        "shell absent",
+        "compare absent",
+    ],
 )
 def test_missing_model_is_a_failure(line: str) -> None:
     output = c2l(*line.split(), status=1)

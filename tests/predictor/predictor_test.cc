@@ -37,7 +37,7 @@ TEST(Predictor, ReportsItsInputsAndOutputs) {
   EXPECT_EQ(predictor.inputs()[0].dtype, DType::kFloat32);
   EXPECT_THAT(*predictor.inputs()[0].shape, ElementsAre(Dimension{.symbol = "batch"}, Dimension{.size = 2}));
   EXPECT_TRUE(predictor.inputs()[1].has_default);
-  EXPECT_THAT(predictor.ws().FetchBlob("v").tensor(), TensorEq(Floats({2, 1}, {-1, -2})));
+  EXPECT_THAT(predictor.ws()->FetchBlob("v").tensor(), TensorEq(Floats({2, 1}, {-1, -2})));
   EXPECT_EQ(predictor.def().op_size(), 3);
   EXPECT_TRUE(Predictor::SupportsDevice("cpu"));
   EXPECT_FALSE(Predictor::SupportsDevice("cuda:99"));

@@ -180,7 +180,7 @@ def zip_of(**entries: bytes) -> bytes:
 GOOD = npy_bytes(sample("f4"))
 BAD_FILES = {
     "empty": (b"", "the file is empty"),
-    "text": (b"1.0, 2.0, 3.0\n", "neither .npy, .npz nor"),
+    "a picture": (b"\x89PNG\r\n\x1a\n", "neither .npy, .npz, text nor"),
     "cut in the magic": (GOOD[:7], "truncated"),
     "cut in the header": (GOOD[:40], "truncated"),
     "cut in the data": (GOOD[:-1], "96 bytes, but 95 follow it; the file may be truncated"),

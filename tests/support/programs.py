@@ -1,11 +1,14 @@
 """Running the built programs as a user does, and making small models for them."""
 
+import json
 import os
 import resource
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import onnx
 import onnx.parser
 
@@ -23,7 +26,9 @@ class Output:
     stderr: str
 
 
-def run(program: str, *arguments: str | Path, status: int = 0, memory_limit: int | None = None) -> Output:
+def run(
+    program: str, *arguments: str | Path, status: int = 0, memory_limit: int | None = None, stdin: str = ""
+) -> Output:
     """Runs a program from the build, and checks its exit status."""
 
     def limit_memory() -> None:
@@ -32,6 +37,7 @@ def run(program: str, *arguments: str | Path, status: int = 0, memory_limit: int
 
     result = subprocess.run(
         [BIN / program, *arguments],
+        input=stdin,
         capture_output=True,
         encoding="utf-8",
         errors="replace",
@@ -43,8 +49,14 @@ def run(program: str, *arguments: str | Path, status: int = 0, memory_limit: int
     return Output(result.stdout, result.stderr)
 
 
-def c2l(*arguments: str | Path, status: int = 0, memory_limit: int | None = None) -> Output:
-    return run("c2l", *arguments, status=status, memory_limit=memory_limit)
+def c2l(*arguments: str | Path, status: int = 0, memory_limit: int | None = None, stdin: str = "") -> Output:
+    return run("c2l", *arguments, status=status, memory_limit=memory_limit, stdin=stdin)
+
+
+def fetched(*arguments: str | Path, stdin: str = "") -> dict[str, Any]:
+    """The results of `c2l run`, as nested lists."""
+    lines = c2l("run", *arguments, "--format=json", stdin=stdin).stdout.splitlines()
+    return {blob["name"]: np.reshape(blob["data"], blob["shape"]).tolist() for blob in map(json.loads, lines)}
 
 
 def save_model(graph: str, path: str | Path = "model.onnx") -> Path:

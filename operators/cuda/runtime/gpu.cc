@@ -86,7 +86,7 @@ void Gpu::Adopt(const void* data) const {
   C2L_CUDA(cudaStreamSynchronize(cudaStreamLegacy));
 }
 
-void Gpu::Copy(Stream::Direction direction, const void* from, void* to, size_t bytes) {
+void Gpu::Copy(DeviceStream::Direction direction, const void* from, void* to, size_t bytes) {
   const std::scoped_lock lock(copying_);
   try {
     copies_.Copy(direction, from, to, bytes);

@@ -18,9 +18,9 @@ class Gpu {
   // From a pool that keeps freed memory for the next allocation.
   std::shared_ptr<void> Allocate(size_t bytes);
   void Adopt(const void* data) const;
-  void Copy(Stream::Direction direction, const void* from, void* to, size_t bytes);
+  void Copy(DeviceStream::Direction direction, const void* from, void* to, size_t bytes);
 
-  std::unique_ptr<Stream> CreateStream() { return std::make_unique<GpuStream>(device_, number_, idle_streams_); }
+  std::unique_ptr<DeviceStream> CreateStream() { return std::make_unique<GpuStream>(device_, number_, idle_streams_); }
 
   ConvAlgorithms& conv_algorithms() { return conv_algorithms_; }
 

@@ -45,7 +45,7 @@ struct IdleStreams {
 };
 
 // One caller's stream.
-class GpuStream final : public Stream {
+class GpuStream final : public DeviceStream {
  public:
   GpuStream(Device& device, int gpu, IdleStreams& idle);
   ~GpuStream() override;

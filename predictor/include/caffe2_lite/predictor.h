@@ -1,12 +1,14 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <map>
 #include <memory>
 #include <span>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
 #include "caffe2_lite/blob.h"
@@ -21,8 +23,12 @@ namespace caffe2_lite {
 using BlobMap = std::map<std::string, Blob>;
 
 struct RunOptions {
-  // The blobs to return, which may be any that the nets name. Empty means the model's outputs.
+  // The blobs to return, which may be any that the nets name. What is not the name of a blob may be a glob, such as
+  // "layer1/*". Empty means the model's outputs.
   std::vector<std::string> fetch = {};
+  // Ends the predict net after the operator of this name or number. -1 is the last. Without `fetch`, the call returns
+  // that operator's results.
+  std::variant<std::monostate, int64_t, std::string> until = {};
   // True leaves the results in the memory of the Predictor's GPU. Strings and maps are always on the host.
   bool keep_on_device = false;
 };
@@ -47,27 +53,38 @@ class Predictor {
   // The same for a model that takes or gives sequences, maps or optionals. An optional input that is not fed is empty.
   BlobMap RunBlobs(const BlobMap& inputs, const RunOptions& options = {}) const;
 
+  // Gives weights new values, of the same types and shapes, in every copy of this Predictor. Only what depends on them
+  // is computed and packed again. Calls that have begun keep the old values, and after an error nothing has changed.
+  void ReplaceWeights(const TensorMap& weights);
+
+  // A new model that runs `head` after this one, with this one's options, and has the outputs of `head`. An input of
+  // `head` reads the blob that `inputs` gives for it, or else the blob of its own name, or else is an input of the
+  // whole. Where both have a name, that of `head` gets the prefix "head/". The weights are shared, as they are now.
+  Predictor Append(const Predictor& head, const std::map<std::string, std::string>& inputs = {}) const;
+
   // In the model's order. The inputs include those that have a default.
   const std::vector<ValueInfo>& inputs() const;
   const std::vector<ValueInfo>& outputs() const;
   std::vector<std::string> input_names() const;
   std::vector<std::string> output_names() const;
+  // All that can be fed and fetched: the weights, the inputs, and then the rest in the order of the predict net.
+  std::vector<std::string> blob_names() const;
 
   // The predict net. NetDef is defined in <caffe2_lite/net.pb.h>.
   const NetDef& def() const;
-  // The blobs that the init net made.
-  const Workspace& ws() const;
+  // The blobs that the init net made, as they are now.
+  std::shared_ptr<const Workspace> ws() const;
 
   // Whether Options::device may be this name on this machine.
   static bool SupportsDevice(std::string_view device);
 
  private:
   friend struct PredictorAccess;
-  class Model;
+  struct State;
 
-  explicit Predictor(std::shared_ptr<const Model> model);
+  explicit Predictor(std::shared_ptr<State> state);
 
-  std::shared_ptr<const Model> model_;
+  std::shared_ptr<State> state_;
 };
 
 }  // namespace caffe2_lite

@@ -81,13 +81,32 @@ class Predictor:
     ) -> Predictor:
         """Loads a pair of NetDefs, and runs the init net."""
     def run(
-        self, inputs: Mapping[str, _Blob], fetch: Iterable[str] | None = None, keep_on_device: bool = False
+        self,
+        inputs: Mapping[str, _Blob],
+        fetch: Iterable[str] | None = None,
+        *,
+        until: int | str | None = None,
+        keep_on_device: bool = False,
     ) -> dict[str, _Blob]:
         """Returns the model's outputs, or the blobs named in `fetch`, as a dict in that order.
 
-        Any blob may be fed or fetched. The arrays in `inputs` are read in place, and must not change during the call.
-        They may be on a GPU. With `keep_on_device` the results of a Predictor on a GPU are DeviceTensors.
+        Any blob may be fed or fetched, and `fetch` may hold globs. `until` ends the net after the operator of that name
+        or number, whose results are then the default.
+
+        The arrays in `inputs` are read in place, and must not change during the call. They may be on a GPU. With
+        `keep_on_device` the results of a Predictor on a GPU are DeviceTensors.
         """
+    def replace_weights(self, weights: Mapping[str, _Blob]) -> None:
+        """Gives weights new values of the same shapes, which are copied. Calls that have begun keep the old ones."""
+    def append(self, head: Predictor, inputs: Mapping[str, str] | None = None) -> Predictor:
+        """A new model that runs `head` after this one, and has the outputs of `head`.
+
+        An input of `head` reads the blob that `inputs` gives for it, or else the blob of its own name, or else is an
+        input of the whole. Where both have a name, that of `head` gets the prefix "head/".
+        """
+    @property
+    def blob_names(self) -> list[str]:
+        """All that can be fed and fetched: the weights, the inputs, and then the rest in the order of the net."""
     @property
     def inputs(self) -> list[ValueInfo]:
         """In the model's order, including those that have a default."""
@@ -101,6 +120,31 @@ class Predictor:
         """A new workspace that sees the weights. What is written to it does not change the Predictor."""
     @staticmethod
     def supports_device(device: str) -> bool: ...
+
+@final
+class Stream:
+    """Calls of one Predictor that follow each other, and the state that passes from each to the next."""
+
+    def __init__(self, predictor: Predictor, carry: Mapping[str, str] | None = None) -> None:
+        """`carry` has outputs, each with the input that it is fed to in the next call, as in {"present.*": "past.*"}.
+
+        Without it, the stream carries the inner state of the model's RNN, LSTM and GRU operators.
+        """
+    def run(
+        self, inputs: Mapping[str, _Blob], fetch: Iterable[str] | None = None, *, keep_on_device: bool = False
+    ) -> dict[str, _Blob]:
+        """As Predictor.run. By default it returns the outputs that are not carried, or all if there are no others."""
+    @property
+    def state(self) -> dict[str, _Blob]:
+        """A copy, by the names of the inputs that it will be fed to. Empty before the first call."""
+    @state.setter
+    def state(self, state: Mapping[str, _Blob]) -> None: ...
+    def reset(self) -> None: ...
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the state to a file, which appears whole or not at all."""
+    def restore(self, path: str | os.PathLike[str]) -> None: ...
+    def __copy__(self) -> Stream:
+        """A stream that goes on from the same state by itself."""
 
 @final
 class Workspace:

@@ -87,9 +87,21 @@ def test_scalars() -> None:
     for x, n in [(np.float32(2), np.uint8(3)), (np.array(2, np.float32), np.array(3, np.uint8)), (2.0, 3), (2, 3)]:
         outputs = predictor.run({"x": x, "n": n})
         assert_same(list(outputs.values()), [np.array(-2, np.float32), np.array(3, np.uint8)])
-    for x, n, message in [(np.float64(2), 3, '"x" is float64'), (2.0, 3.0, '"n" is float64'), (2.0, 256, '"n".*256')]:
+    for x, n, message in [
+        (np.float64(1e300), 3, '"x" is float64'),
+        (2.0, 3.0, '"n" is float64'),
+        (2.0, 256, '"n".*256'),
+    ]:
         with pytest.raises(Error, match=message):
             predictor.run({"x": x, "n": n})
+
+
+def test_float64_and_integers_that_fit_are_converted() -> None:
+    predictor = load("g (float[2] x, int8[2] n) => (float[2] y, int8[2] m) { y = Identity(x) m = Identity(n) }")
+    outputs = predictor.run({"x": np.array([0.1, -np.inf]), "n": np.array([-128, 127])})
+    assert_same(list(outputs.values()), [np.array([0.1, -np.inf], np.float32), np.array([-128, 127], np.int8)])
+    with pytest.raises(Error, match=r"int64\[2\] but the model takes int8\[2\], which cannot hold its element 1, 128"):
+        predictor.run({"x": floats(2), "n": np.array([0, 128])})
 
 
 @pytest.mark.parametrize("dtype", ["U", "T", "O"])
@@ -106,7 +118,7 @@ def test_bytes_that_are_not_utf8_survive() -> None:
 @pytest.mark.parametrize(
     ("value", "message"),
     [
-        (np.zeros((2, 2)), r'"x" is float64\[2,2\] but the model takes float32\[M,N\]'),
+        (np.full((2, 2), 1e300), r'"x" is float64\[2,2\] but the model takes float32\[M,N\]'),
         (floats(2), r'"x" is float32\[2\]'),
         ([[1.0]], '"x": a list stands for a sequence'),
         (None, '"x" is empty'),
@@ -171,6 +183,6 @@ def test_sequences_are_checked_against_the_declaration() -> None:
     assert_same(predictor.run({"x": (floats(1), floats(3))})["y"], [floats(1), floats(3)])
     assert predictor.run({"x": []})["y"] == []
     with pytest.raises(Error, match=r'"x" holds int64\[2\] but the model takes sequence of float32'):
-        predictor.run({"x": [floats(1), np.arange(2)]})
+        predictor.run({"x": [floats(1), np.array([0, 2**24 + 1])]})
     with pytest.raises(Error, match=r'"x" is float32\[1\]'):
         predictor.run({"x": floats(1)})

@@ -1,25 +1,14 @@
-#include "predictor/cli/placement_text.h"
+#include "predictor/cli/inspect/placement_text.h"
 
 #include <algorithm>
 #include <map>
 
 #include "predictor/cli/text.h"
-#include "predictor/predictor_access.h"
 
 namespace caffe2_lite::cli {
 namespace {
 
 using Where = Placement::Where;
-
-std::vector<Placement> Place(const Predictor& predictor, const Program& program, const DimensionSizes& sizes) {
-  std::vector<TensorInfo> feeds;
-  for (const Value* feed : program.graph().feeds()) {
-    const ValueInfo& input = *PredictorAccess::SignatureOf(predictor).FindInput(feed->name);
-    if (!feed->rank || feed->dtype == DType::kUndefined) return std::vector<Placement>(program.graph().nodes().size());
-    feeds.push_back({input.dtype, ShapeOf(input, sizes)});
-  }
-  return program.Place(feeds);
-}
 
 std::string LabelOf(const Node& node, const Placement& placement) {
   if (node.schema->is_dynamic() || placement.where == Where::kHost) return "cpu";
@@ -40,10 +29,20 @@ std::string Tally(const std::vector<std::string>& labels) {
 
 }  // namespace
 
-PlacementText DescribePlacement(const Predictor& predictor, const DimensionSizes& sizes) {
-  CheckNames(sizes, predictor.inputs());
-  const Program& program = PredictorAccess::MainProgramOf(predictor);
-  const std::vector<Placement> placements = Place(predictor, program, sizes);
+std::optional<std::vector<TensorInfo>> FeedInfos(const Model& model, const DimensionSizes& sizes) {
+  std::vector<TensorInfo> infos;
+  for (const Value* feed : model.main_program().graph().feeds()) {
+    if (!feed->rank || feed->dtype == DType::kUndefined) return {};
+    infos.push_back({feed->dtype, ShapeOf(*model.signature().FindInput(feed->name), sizes)});
+  }
+  return infos;
+}
+
+PlacementText DescribePlacement(const Model& model, const DimensionSizes& sizes) {
+  const Program& program = model.main_program();
+  const std::optional<std::vector<TensorInfo>> feeds = FeedInfos(model, sizes);
+  const std::vector<Placement> placements =
+      feeds ? program.Place(*feeds) : std::vector<Placement>(program.graph().nodes().size());
   PlacementText text;
   Table fallbacks;
   std::string failure;

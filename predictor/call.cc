@@ -1,0 +1,63 @@
+#include "predictor/call.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "caffe2_lite/base/check.h"
+#include "caffe2_lite/base/describe.h"
+
+namespace caffe2_lite {
+
+BlobMap Results::ToBlobMap() && {
+  BlobMap map;
+  for (size_t i = 0; i < names->size(); ++i) map.emplace((*names)[i], std::move(blobs[i]));
+  return map;
+}
+
+TensorMap Results::ToTensorMap() && {
+  TensorMap map;
+  for (size_t i = 0; i < names->size(); ++i) {
+    C2L_CHECK(blobs[i].is_tensor(), Quoted((*names)[i]), " is ", Describe(blobs[i]), ", not a tensor; use RunBlobs");
+    map.emplace((*names)[i], std::move(blobs[i]).tensor());
+  }
+  return map;
+}
+
+std::vector<std::string> KeysOf(const BlobMap& blobs) {
+  std::vector<std::string> names;
+  names.reserve(blobs.size());
+  for (const auto& [name, _] : blobs) names.push_back(name);
+  return names;
+}
+
+CallForm CallForm::Of(const Call& call, SortedInputs inputs, const Signature& signature) {
+  CallForm form = {{}, call.options.fetch, call.options.until};
+  if (call.stream != nullptr) form.stream = *call.stream;
+  for (const NamedBlob* input : inputs) {
+    if (const ValueInfo* declared = signature.FindInput(input->name)) {
+      form.feeds.push_back({*declared});
+      continue;
+    }
+    if (!form.stream || form.stream->FindInput(input->name) == nullptr) signature.CheckName(input->name, "feed");
+    ValueInfo info = {std::string(input->name)};
+    if (input->blob.is_tensor()) {
+      info.dtype = input->blob.tensor().dtype();
+      info.shape.emplace(input->blob.tensor().rank());
+    }
+    form.feeds.push_back({std::move(info), /*is_declared=*/false});
+  }
+  return form;
+}
+
+bool CallForm::Fits(const Call& call, SortedInputs inputs) const {
+  const auto fits = [](const NamedBlob* given, const Input& input) {
+    if (given->name != input.info.name) return false;
+    if (input.is_declared || !input.info.shape) return true;
+    return given->blob.is_tensor() && given->blob.tensor().dtype() == input.info.dtype &&
+           given->blob.tensor().rank() == std::ssize(*input.info.shape);
+  };
+  return fetch == call.options.fetch && until == call.options.until &&
+         (call.stream != nullptr ? stream == *call.stream : !stream) && std::ranges::equal(inputs, feeds, fits);
+}
+
+}  // namespace caffe2_lite

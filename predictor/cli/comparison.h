@@ -1,0 +1,29 @@
+// Finding where a model's blobs first leave those of a reference.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "predictor/model.h"
+
+namespace caffe2_lite::cli {
+
+// Two blobs of floats agree when max |actual - expected| <= atol + rtol * max |expected|.
+struct Limits {
+  std::optional<double> rtol;  // By default it suits the element type.
+  double atol;
+};
+
+struct Comparison {
+  const Model& model;
+  const BlobMap& feeds;
+  std::vector<std::string> names;  // What to compare, in the order in which it is written.
+  BlobMap expected;                // Those, and any weights of the reference.
+  Limits limits;
+};
+
+// Prints what it finds, and returns whether all agree.
+bool CompareAndReport(const Comparison& comparison);
+
+}  // namespace caffe2_lite::cli

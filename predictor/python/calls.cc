@@ -1,0 +1,81 @@
+#include "predictor/python/calls.h"
+
+#include <utility>
+
+#include "predictor/conversion.h"
+
+namespace caffe2_lite::python {
+namespace {
+
+// A view of a name. One that is not UTF-8 has surrogate escapes, and `name` then becomes its bytes.
+std::string_view ViewOf(nb::object& name) {
+  if (!PyUnicode_Check(name.ptr())) throw nb::type_error("the name of a blob must be a str");
+  Py_ssize_t size = 0;
+  if (const char* text = PyUnicode_AsUTF8AndSize(name.ptr(), &size)) return {text, static_cast<size_t>(size)};
+  PyErr_Clear();
+  name = name.attr("encode")("utf-8", "surrogateescape");
+  return {PyBytes_AS_STRING(name.ptr()), static_cast<size_t>(PyBytes_GET_SIZE(name.ptr()))};
+}
+
+std::string NameOf(nb::handle name) {
+  nb::object owned = nb::borrow(name);
+  return std::string(ViewOf(owned));
+}
+
+}  // namespace
+
+Inputs::Inputs(const Model& model, nb::handle mapping) {
+  if (PyDict_Check(mapping.ptr())) {
+    blobs_.reserve(PyDict_GET_SIZE(mapping.ptr()));
+    for (const auto [name, value] : nb::borrow<nb::dict>(mapping)) Add(model, name, value);
+  } else if (nb::hasattr(mapping, "keys")) {
+    for (const nb::handle name : mapping.attr("keys")()) Add(model, name, nb::object(mapping[name]));
+  } else {
+    throw nb::type_error("the inputs must be a dict from names to values");
+  }
+}
+
+void Inputs::Add(const Model& model, nb::handle key, nb::handle value) {
+  const std::string_view name = ViewOf(names_.emplace_back(nb::borrow(key)));
+  const ValueInfo* expected = model.Expected(name);
+  try {
+    blobs_.push_back({name, reader_.Read(value, expected)});
+  } catch (const Error& error) {
+    Fail("the input ", Quoted(name), ": ", error.what());
+  }
+  if (expected != nullptr) ConvertFeed(*expected, blobs_.back().blob);
+}
+
+BlobMap Inputs::Copies() const {
+  BlobMap copies;
+  for (const auto& [name, blob] : blobs_) copies.emplace(name, Clone(blob));
+  return copies;
+}
+
+std::vector<std::string> NamesIn(nb::handle fetch) {
+  std::vector<std::string> names;
+  if (fetch.is_none()) return names;
+  if (PyUnicode_Check(fetch.ptr())) throw nb::type_error("fetch must be a list of names, not one name");
+  for (const nb::handle name : fetch) names.push_back(NameOf(name));
+  return names;
+}
+
+Until ToUntil(nb::handle until) {
+  if (until.is_none()) return {};
+  if (PyUnicode_Check(until.ptr())) return NameOf(until);
+  int64_t number = 0;
+  if (PyBool_Check(until.ptr()) || PyIndex_Check(until.ptr()) == 0 || !nb::try_cast(until, number)) {
+    throw nb::type_error("until must be the name or the number of an operator");
+  }
+  return number;
+}
+
+nb::dict ToPython(Results results, bool keep_on_device) {
+  nb::dict outputs;
+  for (size_t i = 0; i < results.blobs.size(); ++i) {
+    outputs[ToPython(std::string_view((*results.names)[i]))] = ToPython(std::move(results.blobs[i]), keep_on_device);
+  }
+  return outputs;
+}
+
+}  // namespace caffe2_lite::python

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "caffe2_lite/device/device.h"
+#include "predictor/signature.h"
+
+namespace caffe2_lite {
+
+// A result owns its memory, but an input may be a view of the caller's. This copies what the two would share, and what
+// is not on the device that it is wanted on.
+class ResultMemory {
+ public:
+  explicit ResultMemory(std::span<const NamedBlob> inputs);
+
+  // Without a place, each tensor stays where it is.
+  void Own(Blob& result, std::optional<Device*> place) const;
+
+ private:
+  void Add(const Blob& blob);
+  bool MustCopy(const Tensor& tensor, const Device* device) const;
+
+  std::vector<const void*> addresses_;
+};
+
+}  // namespace caffe2_lite

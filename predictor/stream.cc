@@ -1,0 +1,126 @@
+#include "caffe2_lite/stream.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "caffe2_lite/base/describe.h"
+#include "caffe2_lite/base/name_search.h"
+#include "predictor/blob_types.h"
+#include "predictor/predictor_access.h"
+#include "predictor/saved_workspace.h"
+
+namespace caffe2_lite {
+namespace {
+
+// The sizes that the inputs give to the named dimensions of their declarations.
+DimensionSizes SizesOf(std::span<const NamedBlob> inputs, const Signature& signature) {
+  DimensionSizes sizes;
+  for (const auto& [name, blob] : inputs) {
+    if (const ValueInfo* declared = signature.FindInput(name)) AddSizes(*declared, blob, sizes);
+  }
+  return sizes;
+}
+
+Blob FirstValue(const ValueInfo& input, const DimensionSizes& sizes) {
+  if (input.kind == Blob::Kind::kSequence) return Blob(Blob::Sequence());
+  const auto is_known = [](const Dimension& dimension) { return dimension.size || !dimension.symbol.empty(); };
+  C2L_CHECK(HasTypeAndRank(input) && std::ranges::all_of(*input.shape, is_known),
+            "the stream cannot tell the first shape of ", Quoted(input.name), " from ", Describe(input),
+            "; feed it in the first call");
+  return Tensor(input.dtype, ShapeOf(input, sizes, /*otherwise=*/0));
+}
+
+}  // namespace
+
+struct Stream::Source {
+  Predictor predictor;
+  StreamOptions options;
+  StreamWiring wiring;
+};
+
+Stream::Stream(Predictor predictor, const StreamOptions& options) {
+  const std::shared_ptr<const Model> model = PredictorAccess::ModelOf(predictor);
+  StreamWiring wiring(model->nets().predict, model->signature(), options);
+  source_ = std::make_shared<const Source>(Source{std::move(predictor), options, std::move(wiring)});
+}
+
+TensorMap Stream::Run(const TensorMap& inputs, const RunOptions& options) {
+  BlobMap before = state_;
+  try {
+    return StreamAccess::Run(*this, ToNamedBlobs(inputs), options).ToTensorMap();
+  } catch (const Error&) {
+    state_ = std::move(before);
+    throw;
+  }
+}
+
+BlobMap Stream::RunBlobs(const BlobMap& inputs, const RunOptions& options) {
+  return StreamAccess::Run(*this, ToNamedBlobs(inputs), options).ToBlobMap();
+}
+
+void Stream::SetState(BlobMap state) {
+  std::vector<std::string> names;
+  for (const StreamWiring::Wire& wire : source_->wiring.wires) names.push_back(wire.input);
+  for (const auto& [name, blob] : state) {
+    C2L_CHECK(std::ranges::count(names, name) > 0, "the stream carries no state ", Quoted(name),
+              Suggestions(name, names));
+    if (const ValueInfo* declared = PredictorAccess::SignatureOf(source_->predictor).FindInput(name)) {
+      CheckFeed(*declared, blob);
+    }
+  }
+  state_ = std::move(state);
+}
+
+void Stream::Save(const std::filesystem::path& path) const {
+  WriteWorkspace({.stream = SavedStream{source_->options, state_}}, path);
+}
+
+void Stream::Restore(const std::filesystem::path& path) {
+  SavedWorkspace saved = ReadWorkspace(path, /*with_nets=*/false);
+  C2L_CHECK(saved.stream, Quoted(path.string()), " holds no stream");
+  SetState(std::move(saved.stream->state));
+}
+
+const Predictor& StreamAccess::PredictorOf(const Stream& stream) { return stream.source_->predictor; }
+const StreamOptions& StreamAccess::OptionsOf(const Stream& stream) { return stream.source_->options; }
+const StreamWiring& StreamAccess::WiringOf(const Stream& stream) { return stream.source_->wiring; }
+
+Results StreamAccess::Run(Stream& stream, std::span<const NamedBlob> inputs, const RunOptions& options) {
+  const std::shared_ptr<const Model> model = PredictorAccess::ModelOf(PredictorOf(stream));
+  const StreamWiring& wiring = WiringOf(stream);
+  std::vector<NamedBlob> all(inputs.begin(), inputs.end());
+  std::vector<const ValueInfo*> lacking;
+  for (const StreamWiring::Wire& wire : wiring.wires) {
+    if (std::ranges::count(inputs, wire.input, &NamedBlob::name) > 0) continue;
+    if (const auto held = stream.state_.find(wire.input); held != stream.state_.end()) {
+      all.push_back({wire.input, held->second});
+    } else if (const ValueInfo* input = model->signature().FindInput(wire.input)) {
+      if (!input->has_default && !input->is_optional) lacking.push_back(input);
+    }
+  }
+  const DimensionSizes sizes = lacking.empty() ? DimensionSizes() : SizesOf(all, model->signature());
+  std::string guess;
+  for (const ValueInfo* input : lacking) {
+    const Blob first = FirstValue(*input, sizes);
+    all.push_back({input->name, first});
+    if (guess.empty() && first.is_tensor() && first.tensor().size() == 0) {
+      guess = StrCat("\n  The stream began ", Quoted(input->name), " as ", Describe(first),
+                     ". For another shape, feed it in the first call.");
+    }
+  }
+
+  Results results;
+  try {
+    results = model->Run({all, options, &wiring});
+  } catch (const Error& error) {
+    if (guess.empty()) throw;
+    Fail(error.what(), guess);
+  }
+  for (size_t i = 0; i < wiring.wires.size(); ++i) {
+    stream.state_[wiring.wires[i].input] = std::move(results.blobs[results.names->size() + i]);
+  }
+  results.blobs.resize(results.names->size());
+  return results;
+}
+
+}  // namespace caffe2_lite

@@ -1,0 +1,121 @@
+#include "predictor/stream_wiring.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "caffe2_lite/base/check.h"
+#include "caffe2_lite/base/name_search.h"
+#include "operators/recurrent/sequence_shape.h"
+
+namespace caffe2_lite {
+namespace {
+
+using Wire = StreamWiring::Wire;
+
+constexpr std::string_view kRecurrentType = "RecurrentNetwork";
+constexpr std::string_view kAdvice = "; name the outputs and inputs that the stream is to carry";
+
+// One pair of the options, which may have a "*" on each side.
+void AddPairs(const std::string& output, const std::string& input, const Signature& signature,
+              std::vector<Wire>& wires) {
+  if (signature.HasBlob(output) || std::ranges::count(output, '*') != 1) {
+    signature.CheckName(output, "carry");
+    signature.CheckName(input, "carry to");
+    wires.push_back({output, input});
+    return;
+  }
+  C2L_CHECK(std::ranges::count(input, '*') == 1, Quoted(output), " has one *, so ", Quoted(input),
+            " must have one too");
+  const std::string_view prefix = std::string_view(output).substr(0, output.find('*'));
+  const std::string_view suffix = std::string_view(output).substr(prefix.size() + 1);
+  const size_t before = wires.size();
+  std::vector<std::string> names;
+  for (const ValueInfo& candidate : signature.outputs()) {
+    const std::string& name = names.emplace_back(candidate.name);
+    if (name.size() + 1 < output.size() || !name.starts_with(prefix) || !name.ends_with(suffix)) continue;
+    std::string partner = input;
+    partner.replace(input.find('*'), 1, name, prefix.size(), name.size() + 1 - output.size());
+    signature.CheckName(partner, StrCat("carry ", Quoted(name), " to"));
+    wires.push_back({name, std::move(partner)});
+  }
+  C2L_CHECK(wires.size() > before, "there is no output like ", Quoted(output), " to carry", Suggestions(output, names));
+}
+
+bool HasRecurrentSubnet(const Op& op) {
+  const auto recurs = [](const Op& inner) { return inner.type == kRecurrentType || HasRecurrentSubnet(inner); };
+  return std::ranges::any_of(op.args, [&](const Args::Entry& argument) {
+    const auto* subnet = std::get_if<std::shared_ptr<const Net>>(&argument.second);
+    return subnet != nullptr && std::ranges::any_of((*subnet)->ops, recurs);
+  });
+}
+
+// A state has the name by which the step net knows it.
+std::vector<Wire> InnerWires(const Net& net, const Signature& signature) {
+  std::vector<Wire> wires;
+  NameSet taken;
+  const auto unused = [&](std::string name) {
+    while (name.empty() || signature.HasBlob(name) || !taken.Insert(name)) name += '_';
+    return name;
+  };
+  for (size_t position = 0; position < net.ops.size(); ++position) {
+    const Op& op = net.ops[position];
+    C2L_CHECK(!HasRecurrentSubnet(op), "a stream cannot reach the recurrent state inside ", Locate(net, position),
+              kAdvice);
+    if (op.type != kRecurrentType) continue;
+    C2L_CHECK(!op.args.Bool("reverse", false), Locate(net, position),
+              " reads its sequence backwards, so it cannot be fed in chunks");
+    const std::vector<std::string>& parameters = op.args.GetNet("step_net")->inputs;
+    for (size_t index = 0; index + 1 < parameters.size(); ++index) {
+      const std::string& name = parameters[index + 1];
+      wires.push_back({unused(name + "/final"), unused(name), {{position, index}}});
+    }
+  }
+  C2L_CHECK(!wires.empty(), "the model has no RNN, LSTM or GRU", kAdvice);
+  return wires;
+}
+
+std::string& Slot(std::vector<std::string>& operands, size_t index) {
+  operands.resize(std::max(operands.size(), index + 1));
+  return operands[index];
+}
+
+}  // namespace
+
+StreamWiring::StreamWiring(const Net& predict, const Signature& signature, const StreamOptions& options) {
+  if (options.carry.empty()) wires = InnerWires(predict, signature);
+  for (const auto& [output, input] : options.carry) AddPairs(output, input, signature, wires);
+  for (NameSet inputs; const Wire& wire : wires) {
+    C2L_CHECK(inputs.Insert(wire.input), "two outputs are carried to ", Quoted(wire.input));
+    C2L_CHECK(signature.FindInput(wire.output) == nullptr || signature.FindOutput(wire.input) == nullptr,
+              Quoted(wire.output), " is an input and ", Quoted(wire.input),
+              " an output, but the output must come first");
+  }
+}
+
+const Wire* StreamWiring::FindInput(std::string_view name) const {
+  const auto found = std::ranges::find(wires, name, &Wire::input);
+  return found != wires.end() ? &*found : nullptr;
+}
+
+std::vector<std::string> StreamWiring::UncarriedOf(const std::vector<std::string>& outputs) const {
+  std::vector<std::string> rest = outputs;
+  std::erase_if(rest, [&](const std::string& name) { return std::ranges::count(wires, name, &Wire::output) > 0; });
+  return rest.empty() ? outputs : rest;
+}
+
+void StreamWiring::ExposeInnerStates(Net& predict, FunctionRef<bool(const std::string&)> is_fed) const {
+  // From the last, so that an insertion moves no operator that is still to come.
+  for (auto wire = wires.rbegin(); wire != wires.rend(); ++wire) {
+    if (!wire->inner) continue;
+    const auto op = predict.ops.begin() + wire->inner->op;
+    if (is_fed(wire->input)) Slot(op->inputs, SequenceShape::kFirstState + wire->inner->index) = wire->input;
+    std::string& result = Slot(op->outputs, 1 + wire->inner->index);
+    if (result.empty()) {
+      result = wire->output;
+    } else {
+      predict.ops.insert(op + 1, {"Copy", {result}, {wire->output}});
+    }
+  }
+}
+
+}  // namespace caffe2_lite

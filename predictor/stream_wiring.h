@@ -1,0 +1,50 @@
+// Which blobs a stream carries from one call to the next.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "caffe2_lite/base/function_ref.h"
+#include "caffe2_lite/net/net.h"
+#include "caffe2_lite/stream.h"
+#include "predictor/signature.h"
+
+namespace caffe2_lite {
+
+struct StreamWiring {
+  // One of the states of one RecurrentNetwork.
+  struct InnerState {
+    size_t op;
+    size_t index;
+
+    bool operator==(const InnerState&) const = default;
+  };
+
+  struct Wire {
+    std::string output;
+    std::string input;
+    std::optional<InnerState> inner = {};  // If set, the two names are not the model's own.
+
+    bool operator==(const Wire&) const = default;
+  };
+
+  // Throws if the model does not suit the options.
+  StreamWiring(const Net& predict, const Signature& signature, const StreamOptions& options);
+
+  const Wire* FindInput(std::string_view name) const;
+
+  // What a call returns by default.
+  std::vector<std::string> UncarriedOf(const std::vector<std::string>& outputs) const;
+
+  // Makes the net write each inner state's output, and begin from its input if that is fed.
+  void ExposeInnerStates(Net& predict, FunctionRef<bool(const std::string&)> is_fed) const;
+
+  bool operator==(const StreamWiring&) const = default;
+
+  std::vector<Wire> wires;
+};
+
+}  // namespace caffe2_lite

@@ -1,0 +1,47 @@
+#include "predictor/weights.h"
+
+#include <unordered_map>
+#include <utility>
+
+#include "caffe2_lite/base/check.h"
+#include "caffe2_lite/base/describe.h"
+#include "caffe2_lite/operator/operator.h"
+
+namespace caffe2_lite {
+
+void CheckReplacement(const std::string& name, const Tensor& value, const Workspace& weights,
+                      const Signature& signature) {
+  signature.CheckName(name, "replace");
+  C2L_CHECK(weights.HasBlob(name), Quoted(name), " is no weight, so it can only be fed");
+  const Blob old = weights.FetchBlob(name);
+  C2L_CHECK(old.is_tensor() && InfoOf(old.tensor()) == InfoOf(value), "the new value of ", Quoted(name), " is ",
+            Describe(value), " but the weight is ", Describe(old));
+}
+
+std::vector<size_t> StoreWeights(const TensorMap& weights, Net& init) {
+  std::vector<Op> ops = std::exchange(init.ops, {});
+  std::unordered_map<std::string, size_t> last_write;
+  for (size_t i = 0; i < ops.size(); ++i) {
+    for (const std::string& name : ops[i].outputs) {
+      if (weights.contains(name)) last_write[name] = i;
+    }
+  }
+  std::vector<size_t> positions;
+  for (size_t i = 0; i < ops.size(); ++i) {
+    std::vector<std::string> names = ops[i].outputs;
+    std::erase_if(names, [&](const std::string& name) { return !weights.contains(name) || last_write[name] != i; });
+    if (names.size() < ops[i].outputs.size()) init.ops.push_back(std::move(ops[i]));
+    for (const std::string& name : names) {
+      positions.push_back(init.ops.size());
+      init.ops.push_back({"GivenTensorFill", {}, {name}, {{"values", weights.at(name).To("cpu")}}});
+    }
+  }
+  return positions;
+}
+
+const Tensor* StoredTensor(const Op& op) {
+  if (op.type != "GivenTensorFill" || op.outputs.size() != 1) return nullptr;
+  return std::get_if<Tensor>(op.args.Find("values"));
+}
+
+}  // namespace caffe2_lite

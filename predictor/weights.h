@@ -1,0 +1,24 @@
+// Giving a model's weights new values.
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include "caffe2_lite/net/net.h"
+#include "caffe2_lite/workspace.h"
+#include "predictor/signature.h"
+
+namespace caffe2_lite {
+
+// Throws unless `weights` has a tensor of this name, type and shape.
+void CheckReplacement(const std::string& name, const Tensor& value, const Workspace& weights,
+                      const Signature& signature);
+
+// Makes the init net fill these blobs with these values, and returns the positions of the operators that do so.
+std::vector<size_t> StoreWeights(const TensorMap& weights, Net& init);
+
+// The tensor that an operator holds, if holding it is all that the operator does.
+const Tensor* StoredTensor(const Op& op);
+
+}  // namespace caffe2_lite

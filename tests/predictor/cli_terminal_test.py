@@ -1,0 +1,77 @@
+"""c2l shell on a pseudo-terminal, as a person uses it."""
+
+import os
+from contextlib import contextmanager
+from pathlib import Path
+
+import pexpect
+
+from programs import BIN, HANG_SECONDS, save_model
+
+PROMPT = "c2l> "
+UP = "\x1b[A"
+MODEL = """g (float[2] input) => (float[2] y) {
+    layer_negative = Neg(input)
+    layer_positive = Relu(layer_negative)
+    y = Abs(layer_positive)
+}"""
+
+
+class Terminal:
+    def __init__(self, child: pexpect.spawn) -> None:
+        self.child = child
+        self.wait()
+
+    def wait(self) -> str:
+        """What was shown before the next prompt. The prompt may come before the terminal takes single keys."""
+        self.child.expect_exact(PROMPT)
+        assert self.child.waitnoecho(HANG_SECONDS)
+        return self.child.before
+
+    def type(self, keys: str) -> str:
+        self.child.send(keys)
+        return self.wait()
+
+
+@contextmanager
+def shell(*arguments: str):
+    environment = os.environ | {"HOME": str(Path.cwd()), "XDG_STATE_HOME": "", "TERM": "xterm", "LC_ALL": "C.UTF-8"}
+    child = pexpect.spawn(
+        str(BIN / "c2l"), ["shell", *arguments], env=environment, encoding="utf-8", timeout=HANG_SECONDS
+    )
+    with child:
+        yield Terminal(child)
+        child.sendeof()
+        child.expect(pexpect.EOF)
+    assert child.exitstatus == 0
+
+
+def test_tab_completes_commands_files_and_blobs() -> None:
+    save_model(MODEL, "my módels/net.onnx")
+    with shell() as terminal:
+        assert "float32[2]" in terminal.type("lo\tmy\tn\t\r")
+        terminal.type("fee\tin\t[1, -2]\r")
+        assert "layer_positive: float32[2] = [0, 2]" in terminal.type("fet\tla\tp\t\r")
+        choices = terminal.type("fetch layer_\t")
+        assert "layer_negative" in choices
+        assert "layer_positive" in choices
+        assert "layer_negative: float32[2] = [-1, 2]" in terminal.type("n\t\r")
+
+
+def test_an_error_and_ctrl_c_leave_the_shell_as_it_was() -> None:
+    with shell(str(save_model(MODEL))) as terminal:
+        terminal.type("feed input=[1, -2]\r")
+        assert 'Did you mean "layer_positive"' in terminal.type("fetch layer_postive\r")
+        terminal.child.send("reset")
+        terminal.child.expect_exact("reset")
+        terminal.type("\x03")
+        assert "y: float32[2] = [0, 2]" in terminal.type("fetch\r")
+
+
+def test_history_lasts_from_one_run_to_the_next() -> None:
+    model = str(save_model(MODEL))
+    with shell(model) as terminal:
+        terminal.type("feed input=[-3, -4]; fetch\r")
+        assert "[3, 4]" in terminal.type(UP + "\r")
+    with shell(model) as terminal:
+        assert "[3, 4]" in terminal.type(UP + "\r")

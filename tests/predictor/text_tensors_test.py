@@ -1,0 +1,155 @@
+"""Tensors from CSV, JSON, literals, pipes and seeds, as people write them."""
+
+import json
+import os
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from programs import c2l, fetched, save_model
+
+TABLE = [[1.5, -2, 3], [4, 0.25, 600]]
+
+
+def identity(declared: str = "float[N, 3]") -> Path:
+    return save_model(f"g ({declared} x) => ({declared} y) {{ y = Identity(x) }}")
+
+
+def write(text: str | bytes) -> str:
+    Path("data").write_bytes(text.encode() if isinstance(text, str) else text)
+    return "x=data"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1.5,-2,3\n4,0.25,600\n",
+        "1.5, -2, +3\r\n4, .25, 6e2",
+        "1.5,-2,3\r4,0.25,600\r",
+        "\ufeffa,b,c\n1.5,-2,3\n4,0.25,600\n",
+        "Readings of 3 sensors\n\na,b,c\n1.5,-2,3\n\n4,0.25,600\n\n",
+        "Readings,,\n,,\nx1,x2,x3\n1.5,-2,3\n4,0.25,600\n,,\n",
+        '"a","b, c","d"\n"1.5","-2","3"\n"4","0.25","600"\n',
+        "a\tb\tc\n1.5\t-2\t3\n4\t0.25\t600\n",
+        "a\tb\tc\n1,5\t-2\t3\n4\t0,25\t600\n",
+        "a;b;c\n1,5;-2;3\n4;0,25;600\n",
+        "sep=;\n1.5;-2;3\n4;0.25;600\n",
+        "# x y z\n1.500e+00 -2.000e+00 3.000e+00\n4.000e+00 2.500e-01 6.000e+02\n",
+        ",a,b,c\n0,1.5,-2,3\n1,4,0.25,600\n",
+        ",0,1,2\n0,1.5,-2,3\n1,4,0.25,600\n",
+        "a\tb\tc\r\n1.5\t-2\t3\r\n4\t0.25\t600\r\n".encode("utf-16"),
+        "température,b,c\n1.5,-2,3\n4,0.25,600\n".encode("cp1252"),
+        "[[1.5, -2, 3], [4, 0.25, 600]]",
+        '\ufeff{\r\n  "x": [[1.5, -2, 3], [4, 0.25, 6e2]]\r\n}\r\n',
+        '{"dtype": "float64", "shape": [2, 3], "data": [1.5, -2, 3, 4, 0.25, 600]}',
+    ],
+)
+def test_each_way_to_save_a_table_gives_the_same_tensor(text: str | bytes) -> None:
+    assert fetched(identity(), write(text)) == {"y": TABLE}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a,b,c\n1,2,3\n4,5\n", "line 3 ends at column 2 but line 2 at column 3"),
+        ("1,2,3\n\n4,,6\n", "line 3, column 2: the value is missing"),
+        ("1,2,3\n4,5x,6\n", 'line 2, column 2: "5x" is not a number'),
+        ("1,2O,3\n4,5,6\n", 'line 1, column 2: "2O" is not a number'),
+        ("NA,NA,NA\n4,5,6\n", 'line 1, column 1: "NA" is not a number'),
+        ("1,2,3\nTotal,5,6\n", 'line 2, column 1: "Total" is not a number'),
+        ('"1,234",2,3\n', "may have a decimal comma or one for thousands"),
+        ("1,5;2.5;3\n", "use one decimal mark"),
+        ("0,1,2\n0.5,0.5,0.5\n", "line 1 may be data or the numbers of the columns"),
+        ("1,2,1e40\n", "line 1, column 3: float32 cannot hold 1e40"),
+        ('1,2,"3\n', "line 1: a quote is never closed"),
+        ("1,2\n3,4\n", 'a table of 2 by 2, which does not fit "x", float32[N,3]'),
+        ("\n\n", "empty"),
+        ("[[1, 2, 3], [4, 5]]", "element [1] must be an array of 3"),
+        ("[[1, null, 3]]", "element [0,1] is null"),
+        ("[[1, 2, 3],\n[4, 5 6]]", "line 2"),
+        ("[" * 100000, "JSON"),
+        ('{"dtype": "float32", "shape": [2, 3], "data": [1]}', "do not make float32[2,3]"),
+    ],
+    ids=lambda text: text[:30],
+)
+def test_a_doubtful_table_is_refused_with_the_place_and_the_cause(text: str, message: str) -> None:
+    assert message in c2l("run", identity(), write(text), status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("declared", "source", "expected"),
+    [
+        ("float", "2.5", 2.5),
+        ("float[3]", "1,2,3", [1, 2, 3]),
+        ("float[N, 3]", "[1,2,3]", [[1, 2, 3]]),
+        ("float[N, 2, 2]", "1,2,3,4", [[[1, 2], [3, 4]]]),
+        ("int64[batch, tokens]", "101,9007199254740993", [[101, 9007199254740993]]),
+        ("uint8[2]", "[2.55e2,0]", [255, 0]),
+        ("bool[2]", "[true,0]", [True, False]),
+        ("string[2]", '["a,b","1"]', ["a,b", "1"]),
+    ],
+)
+def test_a_literal_takes_the_declared_type_and_shape(declared: str, source: str, expected) -> None:
+    assert fetched(identity(declared), f"x={source}") == {"y": expected}
+
+
+@pytest.mark.parametrize(("declared", "source"), [("uint8[1]", "256"), ("uint8[1]", "-1"), ("int64[1]", "0.5")])
+def test_a_literal_must_fit(declared: str, source: str) -> None:
+    assert f"cannot hold {source}" in c2l("run", identity(declared), f"x={source}", status=1).stderr
+
+
+def test_a_header_gives_each_input_its_column() -> None:
+    model = save_model("""g (float[N, 1] age, string[N] city) => (float[N, 1] a, string[N] c) {
+        a = Identity(age)
+        c = Identity(city)
+    }""")
+    write('id;city;age\n7;"Köln; Deutz";31,5\n8;Bonn;40\n')
+    assert fetched(model, "data") == {"a": [[31.5], [40]], "c": ["Köln; Deutz", "Bonn"]}
+
+
+def test_json_results_go_in_again_through_standard_input() -> None:
+    text = c2l("run", identity(), "x=[[NaN,-Infinity,0.1]]", "--format=json").stdout
+    assert json.loads(text)["data"] == ["NaN", "-Infinity", 0.1]
+    assert c2l("run", "model.onnx", "x=-", "--format=json", stdin=text).stdout == text
+
+
+def test_reads_a_pipe() -> None:
+    os.mkfifo("pipe")
+    threading.Thread(target=Path("pipe").write_text, args=["1,2,3"], daemon=True).start()
+    assert fetched(identity(), "x=pipe") == {"y": [[1, 2, 3]]}
+
+
+def test_random_data_follows_its_seed() -> None:
+    first = fetched(identity(), "x=random", "--dims=N=50", "--seed=1")["y"]
+    assert np.shape(first) == (50, 3)
+    assert 0 <= np.min(first) < 0.1 < 0.9 < np.max(first) < 1
+    assert fetched("model.onnx", "--random", "--dims=N=50", "--seed=1")["y"] == first
+    assert fetched("model.onnx", "--random", "--dims=N=50", "--seed=2")["y"] != first
+
+
+@pytest.mark.parametrize(
+    ("declared", "array"),
+    [("float[2]", np.array([0.1, np.inf])), ("int32[2]", np.array([-(2**31), 5])), ("float[2]", np.array([2**24, 5]))],
+)
+def test_float64_and_integers_that_fit_are_converted(declared: str, array: np.ndarray) -> None:
+    np.save("x.npy", array)
+    c2l("run", identity(declared), "x.npy", "--out=out")
+    dtype = {"float[2]": np.float32, "int32[2]": np.int32}[declared]
+    np.testing.assert_array_equal(np.load("out/output_0.npy"), array.astype(dtype), strict=True)
+
+
+@pytest.mark.parametrize(
+    ("declared", "array", "message"),
+    [
+        ("int32[2]", np.array([1, 2**31]), "is int64[2] but the model takes int32[2], which cannot hold its element 1"),
+        ("float[1]", np.array([2**24 + 1]), "cannot hold its element 0, 16777217"),
+        ("float[1]", np.array([1e300]), "is float64[1] but the model takes float32[1], which cannot hold"),
+        ("float16[1]", np.array([0.1], np.float32), "is float32[1] but the model takes float16[1]"),
+        ("int64[1]", np.array([1.0]), "is float64[1] but the model takes int64[1]"),
+    ],
+)
+def test_any_other_loss_is_refused(declared: str, array: np.ndarray, message: str) -> None:
+    np.save("x.npy", array)
+    assert message in c2l("run", identity(declared), "x.npy", status=1).stderr

@@ -23,7 +23,6 @@ from quantized_models import evaluate_as_written
 from report import markdown
 from turns import median_ratio
 
-TOLERANCE = 1e-4
 # The dearest taps of a quick pass are timed again, at length, since the largest of many noisy figures is too high.
 QUICK_ROUNDS, RETIMED, ROUNDS = 5, 8, 61
 
@@ -60,7 +59,7 @@ def halfway(model: onnx.ModelProto, arrays: Feeds) -> str:
     return str(products[np.abs(done - done[-1] / 2).argmin()].output[0])
 
 
-def row(case: Path, threads: int) -> list[str]:
+def row(case: Path, threads: int, tolerance: float) -> list[str]:
     model = onnx.load(case / "model.onnx")
     names = [name for node in model.graph.node for name in node.output if name]
     del model.graph.output[:]
@@ -76,7 +75,7 @@ def row(case: Path, threads: int) -> list[str]:
         tapped = predictor.run(feeds, fetch)
         errors[name] = max(error_of(together[name], expected[name]), *(error_of(tapped[n], expected[n]) for n in fetch))
         costs[name] = relative_time(predictor, feeds, fetch, QUICK_ROUNDS)
-    if wrong := [name for name in names if errors[name] > TOLERANCE]:
+    if wrong := [name for name in names if errors[name] > tolerance]:
         sys.exit(f"{case.name}: {len(wrong)} tensors differ; the first is {wrong[0]}, by {errors[wrong[0]]:.1e}")
 
     suspects = sorted(names, key=costs.__getitem__)[-RETIMED:]
@@ -90,8 +89,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("cases", type=Path, nargs="+", metavar="CASE", help="a folder with model.onnx and a data set")
     parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--tolerance", type=float, default=1e-4, help="of max |actual - expected| / max |expected|")
     options = parser.parse_args()
-    rows = [row(case, options.threads) for case in options.cases]
+    rows = [row(case, options.threads, options.tolerance) for case in options.cases]
     print(markdown(["model", "tensors", "largest error", "the median tap", "the dearest tap", "halfway"], rows))
 
 

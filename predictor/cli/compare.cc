@@ -150,7 +150,7 @@ Inputs are given as for "c2l run". The others come from the .npz file, or else a
       .flags = WithEngineFlags(
           WithFeedFlags({{"against", "REFERENCE"},
                          {"fetch", "A,B", "the blobs to compare, by name or glob (default: all)"},
-                         {"rtol", "X", "the relative tolerance (default: 1e-4, or 1e-2 for 16-bit floats)"},
+                         {"rtol", "X", "the relative tolerance (default: 1e-3, or 1e-2 for 16-bit floats)"},
                          {"atol", "X", "the absolute tolerance (default: 1e-6)"}})),
       .run = Compare,
   };

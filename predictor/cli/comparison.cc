@@ -15,7 +15,8 @@
 namespace caffe2_lite::cli {
 namespace {
 
-constexpr double kRtol = 1e-4;
+// Rounding alone puts two right engines 1e-4 apart in the last layers of a ResNet-50 with random weights.
+constexpr double kRtol = 1e-3;
 constexpr double kHalfRtol = 1e-2;
 
 struct Verdict {

@@ -39,7 +39,7 @@ foreach(schema net workspace)
   list(APPEND generated_headers "${stem}.h")
 endforeach()
 
-c2l_sources(library_sources caffe2_lite operators onnx_import predictor)
+c2l_sources(library_sources caffe2_lite translation operators onnx_import onnx_export predictor)
 list(FILTER library_sources EXCLUDE REGEX "/predictor/(cli|python)/|/operators/cuda/")
 add_library(caffe2_lite SHARED ${library_sources} ${generated_sources})
 add_library(caffe2_lite::caffe2_lite ALIAS caffe2_lite)

@@ -11,6 +11,7 @@
 #include "caffe2_lite/device/device_tensor.h"
 #include "caffe2_lite/execution/program.h"
 #include "caffe2_lite/execution/workspace_access.h"
+#include "caffe2_lite/net/legacy.h"
 #include "caffe2_lite/net/net_proto.h"
 
 namespace caffe2_lite {
@@ -52,9 +53,10 @@ struct Workspace::State {
     blobs[name] = {std::move(blob), ++writes, computed};
   }
 
+  // The blobs that the lowering of legacy operators adds are not kept.
   CreatedNet Create(Net net) const {
-    std::vector<std::string> reads = FreeNames(net);
     std::vector<std::string> writes = WrittenNames(net);
+    std::vector<std::string> reads = FreeNames(HasLegacyOps(net) ? LowerLegacy(net, {}) : net);
     for (const std::string& name : reads) InputOf(net, name);
     return {std::move(net), std::move(reads), std::move(writes)};
   }
@@ -73,7 +75,17 @@ struct Workspace::State {
     feeds.reserve(created.feeds.size());
     for (const std::string& name : created.feeds) feeds.push_back({name});
     const auto constants = [&](const std::string& name) { return &InputOf(created.net, name).blob; };
-    created.program = std::make_unique<Program>(*runtime, GraphRequest{created.net, feeds, created.writes, constants});
+    std::optional<Net> lowered;
+    if (HasLegacyOps(created.net)) {
+      TensorMap weights;
+      for (const std::string& name : created.reads) {
+        const Blob& blob = *constants(name);
+        if (!created.feeds.contains(name) && blob.is_tensor()) weights.emplace(name, blob.tensor());
+      }
+      lowered = LowerLegacy(created.net, weights);
+    }
+    const GraphRequest request = {lowered ? *lowered : created.net, feeds, created.writes, constants};
+    created.program = std::make_unique<Program>(*runtime, request);
   }
 
   void Run(CreatedNet& created, Caller& with) {
@@ -147,7 +159,8 @@ void Workspace::CreateNet(const NetDef& net, bool overwrite) {
   const std::string name = created.net.name;
   C2L_CHECK(!name.empty(), "a net needs a name to be created");
   C2L_CHECK(overwrite || !state_->nets.contains(name), "the net ", Quoted(name), " already exists");
-  state_->Compile(created);
+  // The input of a legacy net may still hold the init net's dummy.
+  if (!HasLegacyOps(created.net)) state_->Compile(created);
   state_->nets.insert_or_assign(name, std::move(created));
 }
 

@@ -9,16 +9,14 @@ namespace {
 
 // The size of one axis of a blob, as a scalar.
 std::string SizeAlong(NodeTranslator& node, const std::string& blob, int64_t axis) {
-  return node.Compute("Gather",
-                      {node.Compute("Shape", {blob}), node.Constant(Tensor::FromValues<int64_t>({}, {axis}), "axis")});
+  return node.Compute("Gather", {node.Compute("Shape", {blob}), node.Int(axis, "axis")});
 }
 
 // Keys or values with a head for each head of `q`. If the counts do not divide, an index is out of range.
 std::string RepeatHeads(NodeTranslator& node, const std::string& blob, const std::string& q) {
-  const auto scalar = [&](int64_t value) { return node.Constant(Tensor::FromValues<int64_t>({}, {value})); };
   const std::string heads = SizeAlong(node, q, 1);
   const std::string group = node.Compute("Div", {heads, SizeAlong(node, blob, 1)});
-  const std::string sources = node.Compute("Div", {node.Compute("Range", {scalar(0), heads, scalar(1)}), group});
+  const std::string sources = node.Compute("Div", {node.Compute("Range", {node.Int(0), heads, node.Int(1)}), group});
   return node.Compute("Gather", {blob, sources}, {{"axis", int64_t{1}}});
 }
 

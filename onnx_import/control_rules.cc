@@ -2,7 +2,6 @@
 #include <memory>
 #include <utility>
 
-#include "caffe2_lite/base/types.h"
 #include "onnx_import/rules.h"
 
 namespace caffe2_lite {
@@ -51,16 +50,15 @@ void TranslateScan(NodeTranslator& node) {
   node.Emit("Scan", std::move(inputs), node.Outputs(), std::move(args));
 }
 
-// An empty blob has no type, and neither has an empty sequence.
-
+// An empty blob has no type.
 void TranslateOptional(NodeTranslator& node) {
   node.Ignore({"type"});
   Forward(node, "Optional");
 }
 
 void TranslateSequenceEmpty(NodeTranslator& node) {
-  DTypeFromNumber(node.attributes().Int("dtype", static_cast<int64_t>(DType::kFloat32)));
-  node.Emit("SequenceConstruct", {}, node.Outputs());
+  node.Finish("SequenceConstruct", {},
+              {{"dtype", node.attributes().Int("dtype", static_cast<int64_t>(DType::kFloat32))}});
 }
 
 }  // namespace caffe2_lite

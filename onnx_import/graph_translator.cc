@@ -34,7 +34,7 @@ std::optional<int64_t> KnownBlob::SizeAlong(size_t axis, size_t rank) const {
   return shape && shape->size() == rank ? (*shape)[axis].size : std::nullopt;
 }
 
-Net GraphTranslator::Translate(const OnnxGraph& graph, NameGenerator& names, std::vector<std::string>& problems) {
+Net GraphTranslator::Translate(const OnnxGraph& graph, UniqueNames& names, std::vector<std::string>& problems) {
   return GraphTranslator(names, problems, nullptr).Run(graph);
 }
 
@@ -48,7 +48,6 @@ const KnownBlob* GraphTranslator::Find(const std::string& name) const {
 }
 
 void GraphTranslator::Append(Op op) {
-  if (std::ranges::all_of(op.outputs, &std::string::empty)) return;
   Registry::Global().Validate(op);
   if (!op.outputs[0].empty()) blobs_[op.outputs[0]] = KnownResult(op);
   net_.ops.push_back(std::move(op));

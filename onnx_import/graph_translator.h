@@ -6,8 +6,8 @@
 
 #include "caffe2_lite/base/name_table.h"
 #include "caffe2_lite/net/net.h"
-#include "onnx_import/name_generator.h"
 #include "onnx_import/onnx_model.h"
+#include "translation/unique_names.h"
 
 namespace caffe2_lite {
 
@@ -26,18 +26,18 @@ struct KnownBlob {
 class GraphTranslator {
  public:
   // Translates a model's graph. A node that cannot be translated is added to `problems`, and kept as it is written.
-  static Net Translate(const OnnxGraph& graph, NameGenerator& names, std::vector<std::string>& problems);
+  static Net Translate(const OnnxGraph& graph, UniqueNames& names, std::vector<std::string>& problems);
 
   // The rest is for NodeTranslator.
   Net TranslateSubgraph(const OnnxGraph& graph);
-  std::string NewName(const std::string& stem) { return names_.New(stem); }
+  UniqueNames& names() const { return names_; }
   // Null if no blob of this name is in scope.
   const KnownBlob* Find(const std::string& name) const;
   // Throws unless the operator is valid.
   void Append(Op op);
 
  private:
-  GraphTranslator(NameGenerator& names, std::vector<std::string>& problems, const GraphTranslator* outer)
+  GraphTranslator(UniqueNames& names, std::vector<std::string>& problems, const GraphTranslator* outer)
       : names_(names), problems_(problems), outer_(outer) {}
 
   Net Run(const OnnxGraph& graph);
@@ -45,7 +45,7 @@ class GraphTranslator {
   void AddInput(ValueInfo input);
   void AddNode(const OnnxNode& node);
 
-  NameGenerator& names_;
+  UniqueNames& names_;
   std::vector<std::string>& problems_;
   const GraphTranslator* outer_;
   NameMap<KnownBlob> blobs_;

@@ -7,15 +7,29 @@
 #include "onnx_import/decode.h"
 #include "onnx_import/graph_translator.h"
 #include "onnx_import/inline_functions.h"
-#include "onnx_import/name_generator.h"
 #include "onnx_import/split_nets.h"
+#include "translation/unique_names.h"
 
 namespace caffe2_lite {
+namespace {
+
+// Names that are only read count too, or a misspelt one could find a generated blob.
+void Reserve(const OnnxGraph& graph, UniqueNames& names) {
+  for (const std::string_view name : DefinedNames(graph)) names.Reserve(name);
+  for (const ValueInfo& output : graph.outputs) names.Reserve(output.name);
+  for (const OnnxNode& node : graph.nodes) {
+    for (const std::string& name : node.inputs) names.Reserve(name);
+    for (const OnnxGraph* subgraph : SubgraphsOf(node)) Reserve(*subgraph, names);
+  }
+}
+
+}  // namespace
 
 NetPair ImportOnnx(const SharedBytes& model, FileSet* files, std::vector<std::string>* problems) {
   OnnxModel decoded = DecodeModel(model, files);
   ReleasePages(model);
-  NameGenerator names(decoded.graph);
+  UniqueNames names;
+  Reserve(decoded.graph, names);
   const OnnxGraph graph = InlineFunctions(std::move(decoded), names);
   std::vector<std::string> found;
   Net net = GraphTranslator::Translate(graph, names, problems != nullptr ? *problems : found);

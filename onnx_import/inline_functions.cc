@@ -75,7 +75,7 @@ struct Scope {
 
 class Inliner {
  public:
-  Inliner(const OnnxModel& model, NameGenerator& names) : model_(model), names_(names) {}
+  Inliner(const OnnxModel& model, UniqueNames& names) : model_(model), names_(names) {}
 
   OnnxGraph Expand(const OnnxGraph& source, Scope& scope) {
     CheckNesting(scope.nesting);
@@ -189,13 +189,13 @@ class Inliner {
   }
 
   const OnnxModel& model_;
-  NameGenerator& names_;
+  UniqueNames& names_;
   size_t expanded_bytes_ = 0;
 };
 
 }  // namespace
 
-OnnxGraph InlineFunctions(OnnxModel model, NameGenerator& names) {
+OnnxGraph InlineFunctions(OnnxModel model, UniqueNames& names) {
   if (model.functions.empty()) return std::move(model.graph);
   Scope scope;
   return Inliner(model, names).Expand(model.graph, scope);

@@ -5,19 +5,10 @@
 
 #include "caffe2_lite/base/types.h"
 #include "onnx_import/rules.h"
+#include "translation/idioms.h"
 
 namespace caffe2_lite {
 namespace {
-
-// `b` with ones added to the end of its shape, so that broadcasting lines its first axis up with `axis` of `a`.
-std::string AlignAtAxis(NodeTranslator& node, const std::string& b, const std::string& a, int64_t axis) {
-  C2L_CHECK(axis >= 0, "the attribute \"axis\" is ", axis, " but must not be negative");
-  const std::string spare = node.Compute("Sub", {RankOf(node, a), RankOf(node, b)});
-  const std::string count = node.Compute("Sub", {spare, node.Ints({axis}, "axis")});
-  const std::string ones = node.Compute("Expand", {node.Ints({1}, "one"), count});
-  const std::string shape = node.Compute("Concat", {node.Compute("Shape", {b}), ones}, {{"axis", int64_t{0}}});
-  return node.Compute("Reshape", {b, shape}, {{"allowzero", int64_t{1}}});
-}
 
 // Whether a valid C has exactly one element for each column of the product.
 bool IsBiasRow(const KnownBlob& c, const KnownBlob& b, bool trans_b) {

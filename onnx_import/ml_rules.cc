@@ -19,11 +19,6 @@ Transform NamedTransform(NodeTranslator& node) {
       node.attributes().Choice("post_transform", {"NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT"}));
 }
 
-std::string CastTo(NodeTranslator& node, const std::string& blob, DType dtype) {
-  if (node.Known(blob).dtype == dtype) return blob;
-  return node.Compute("Cast", {blob}, {{"to", static_cast<int64_t>(dtype)}});
-}
-
 std::string Floats(NodeTranslator& node, const std::vector<float>& values, std::string_view hint) {
   return node.Constant(ListTensor(values), hint);
 }
@@ -78,7 +73,7 @@ std::string LinearScores(NodeTranslator& node, int64_t columns, std::vector<floa
             " coefficients do not divide among ", columns, " scores");
   if (intercepts.size() <= 1) intercepts.assign(columns, intercepts.empty() ? 0 : float{intercepts[0]});
   C2L_CHECK(std::ssize(intercepts) == columns, "there are ", intercepts.size(), " intercepts for ", columns, " scores");
-  const std::string x = CastTo(node, AtLeast2D(node, node.Input(0)), DType::kFloat32);
+  const std::string x = node.CastTo(AtLeast2D(node, node.Input(0)), DType::kFloat32);
   const Tensor matrix = Tensor::FromValues({columns, std::ssize(weights) / columns}, weights);
   return node.Compute("FC", {x, node.Constant(matrix, "coefficients"), Floats(node, intercepts, "intercepts")});
 }
@@ -91,7 +86,7 @@ std::string LinearMachineScores(NodeTranslator& node, int64_t columns) {
 }
 
 std::string TreeScores(NodeTranslator& node, Args trees) {
-  return CastTo(node, node.Compute("TreeEnsemble", {node.Input(0)}, std::move(trees)), DType::kFloat32);
+  return node.CastTo(node.Compute("TreeEnsemble", {node.Input(0)}, std::move(trees)), DType::kFloat32);
 }
 
 // The second class's score, from trees that all vote for one class, whichever that is.
@@ -118,7 +113,7 @@ void TranslateBinarizer(NodeTranslator& node) {
   const std::string x = node.Input(0);
   const Tensor threshold = Tensor::FromValues<double>({}, {node.attributes().Float("threshold", 0)});
   const std::string above =
-      node.Compute("GT", {CastTo(node, x, DType::kFloat64), node.Constant(threshold, "threshold")});
+      node.Compute("GT", {node.CastTo(x, DType::kFloat64), node.Constant(threshold, "threshold")});
   node.Emit("CastLike", {above, x}, node.Outputs());
 }
 

@@ -4,21 +4,13 @@
 #include <utility>
 
 #include "onnx_import/rules.h"
+#include "translation/idioms.h"
 
 namespace caffe2_lite {
 namespace {
 
 // Old converters leave out is_test in models made for inference, so only an explicit 0 means training.
 bool SaysNotTest(const NodeTranslator& node) { return node.opset() < 7 && !node.attributes().Bool("is_test", true); }
-
-// Applies an operator to its first input flattened to 2-D at `axis`, and gives the result that input's shape.
-void EmitFlattened(NodeTranslator& node, const std::string& type, std::vector<std::string> inputs, Args args,
-                   int64_t axis) {
-  const std::string shape = node.Compute("Shape", {inputs[0]});
-  inputs[0] = node.Compute("Flatten", {inputs[0]}, {{"axis", axis}});
-  const std::string flat = node.Compute(type, std::move(inputs), std::move(args));
-  node.Emit("Reshape", {flat, shape}, {node.Output(0)}, {{"allowzero", int64_t{1}}});
-}
 
 bool IsTrainingBatchNormalization(const NodeTranslator& node) {
   if (node.opset() >= 14) return node.attributes().Bool("training_mode", false);

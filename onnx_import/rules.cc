@@ -280,8 +280,4 @@ std::vector<std::pair<std::string_view, std::string_view>> OnnxOperators() {
   return operators;
 }
 
-void Forward(NodeTranslator& node, const std::string& type) {
-  node.Emit(type, node.Inputs(), node.Outputs(), node.TakeAttributes());
-}
-
 }  // namespace caffe2_lite

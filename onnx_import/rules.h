@@ -15,9 +15,6 @@ const Rule& FindRule(const OnnxNode& node);
 // The domain and the type of each known operator, sorted.
 std::vector<std::pair<std::string_view, std::string_view>> OnnxOperators();
 
-// Emits one operator with the node's inputs, outputs and remaining attributes.
-void Forward(NodeTranslator& node, const std::string& type);
-
 // attention_rules.cc
 void TranslateAttention(NodeTranslator& node);
 void TranslateFlexAttention(NodeTranslator& node);
@@ -82,8 +79,5 @@ void TranslateTile(NodeTranslator& node);
 void TranslateTopK(NodeTranslator& node);
 // For an operator whose `axes` were an attribute before the opset `input_since`.
 void TranslateWithAxes(NodeTranslator& node, const std::string& type, int64_t input_since);
-
-// The rank of a blob, as a 1-D tensor of one element. Like all arithmetic on shapes, it costs nothing in a warm run.
-std::string RankOf(NodeTranslator& node, const std::string& blob);
 
 }  // namespace caffe2_lite

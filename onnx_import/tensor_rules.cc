@@ -3,6 +3,7 @@
 
 #include "caffe2_lite/net/list_argument.h"
 #include "onnx_import/rules.h"
+#include "translation/idioms.h"
 
 namespace caffe2_lite {
 namespace {
@@ -16,12 +17,6 @@ std::string OptionalInts(NodeTranslator& node, std::string_view name) {
 std::string RequiredInts(NodeTranslator& node, std::string_view name) {
   C2L_CHECK(node.attributes().Has(name), "the attribute ", Quoted(name), " is required");
   return node.Ints(node.attributes().Ints(name), name);
-}
-
-// Opset 1 gave counts the element type of the data.
-std::string AsIntList(NodeTranslator& node, const std::string& blob) {
-  const std::string ints = node.Compute("Cast", {blob}, {{"to", static_cast<int64_t>(DType::kInt64)}});
-  return node.Compute("Reshape", {ints, node.Ints({-1}, "flat")});
 }
 
 Tensor ConstantValue(const Args& args) {
@@ -38,10 +33,6 @@ Tensor ConstantValue(const Args& args) {
 }
 
 }  // namespace
-
-std::string RankOf(NodeTranslator& node, const std::string& blob) {
-  return node.Compute("Shape", {node.Compute("Shape", {blob})});
-}
 
 void TranslateCompress(NodeTranslator& node) {
   const bool flattens = !node.attributes().Has("axis");
@@ -96,11 +87,8 @@ void TranslateSplit(NodeTranslator& node) {
 // Before opset 6 it took one count and its axis.
 void TranslateTile(NodeTranslator& node) {
   if (node.opset() >= 6) return Forward(node, "Tile");
-  const std::string x = node.Input(0);
-  const std::string ones = node.Compute("Expand", {node.Ints({1}, "one"), RankOf(node, x)});
-  const std::string repeats =
-      node.Compute("ScatterElements", {ones, AsIntList(node, node.Input(2)), AsIntList(node, node.Input(1))});
-  node.Emit("Tile", {x, repeats}, node.Outputs());
+  const std::string axis = AsIntList(node, node.Input(2));
+  EmitTileAlong(node, node.Input(0), axis, AsIntList(node, node.Input(1)));
 }
 
 void TranslateTopK(NodeTranslator& node) {

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "caffe2_lite/base/check.h"
-#include "caffe2_lite/base/function_ref.h"
+#include "caffe2_lite/base/describe.h"
 #include "caffe2_lite/base/name_search.h"
 #include "predictor/signature.h"
 
@@ -77,6 +77,19 @@ Sources Connect(Sources sources, const Signature& base, const Signature& head) {
   return sources;
 }
 
+// A size of 1 may be only a guess: see InferBlobTypes.
+void CheckConnection(const ValueInfo& blob, const ValueInfo& input) {
+  const auto may_fit = [](const Dimension& a, const Dimension& b) {
+    return !a.size || !b.size || a.size == b.size || a.size == 1;
+  };
+  const bool has_types = blob.dtype != DType::kUndefined && input.dtype != DType::kUndefined;
+  const bool has_shapes = blob.shape && input.shape && input.kind == Blob::Kind::kTensor;
+  C2L_CHECK((!has_types || (blob.dtype == input.dtype && blob.kind == input.kind)) &&
+                (!has_shapes || std::ranges::equal(*blob.shape, *input.shape, may_fit)),
+            Quoted(blob.name), " is ", Describe(blob), " but the head takes ", Quoted(input.name), " as ",
+            Describe(input));
+}
+
 // A net's own device is a default for its operators, which they take with them if it is a GPU.
 void AppendOps(Net& from, Net& to) {
   for (Op& op : from.ops) {
@@ -87,9 +100,12 @@ void AppendOps(Net& from, Net& to) {
 
 }  // namespace
 
-NetPair AppendNets(const NetPair& base, const NetPair& head, const Sources& inputs) {
+NetPair AppendNets(const NetPair& base, const NetPair& head, const Sources& inputs,
+                   FunctionRef<const ValueInfo&(const std::string&)> expected) {
   const Signature base_signature(base);
-  const Sources sources = Connect(inputs, base_signature, Signature(head));
+  const Signature head_signature(head);
+  const Sources sources = Connect(inputs, base_signature, head_signature);
+  for (const auto& [input, blob] : sources) CheckConnection(expected(blob), *head_signature.FindInput(input));
   NetPair added = head;
   const Sources renamed = MakeDistinct(added, base, base_signature);
 

@@ -23,6 +23,16 @@ TensorMap Results::ToTensorMap() && {
   return map;
 }
 
+std::vector<std::string> ListedInputs(const Net& predict, size_t count) {
+  C2L_CHECK(count <= predict.inputs.size(), "the list has ", count, " inputs but the net has only ",
+            predict.inputs.size());
+  std::vector<std::string> names(predict.inputs.begin(), predict.inputs.begin() + static_cast<ptrdiff_t>(count));
+  for (NameSet seen; const std::string& name : names) {
+    C2L_CHECK(seen.Insert(name), "the net lists the input ", Quoted(name), " twice, so give the inputs by name");
+  }
+  return names;
+}
+
 std::vector<std::string> KeysOf(const BlobMap& blobs) {
   std::vector<std::string> names;
   names.reserve(blobs.size());

@@ -41,6 +41,9 @@ std::vector<NamedBlob> ToNamedBlobs(const Map& map) {
   return blobs;
 }
 
+// The names to which a list of so many inputs binds.
+std::vector<std::string> ListedInputs(const Net& predict, size_t count);
+
 std::vector<std::string> KeysOf(const BlobMap& blobs);
 
 // All calls of one form are served by one Program.

@@ -117,7 +117,8 @@ Model::Entries Model::EntriesToInherit() const {
 
 std::shared_ptr<const Model> Model::WithHead(const Model& head,
                                              const std::map<std::string, std::string>& inputs) const {
-  NetPair nets = AppendNets(nets_, head.nets_, inputs);
+  NetPair nets = AppendNets(nets_, head.nets_, inputs,
+                            [&](const std::string& name) -> const ValueInfo& { return *Expected(name); });
   std::vector<size_t> added(nets.init.ops.size() - nets_.init.ops.size());
   std::iota(added.begin(), added.end(), nets_.init.ops.size());
   auto signature = std::make_shared<const Signature>(nets);

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "caffe2_lite/base/check.h"
+#include "caffe2_lite/net/legacy.h"
 #include "caffe2_lite/operator/registry.h"
 #include "onnx_import/archive.h"
 #include "onnx_import/storage/zip_writer.h"
@@ -74,7 +75,7 @@ NetPair LoadModel(std::span<const std::byte> bytes) {
 ReadModel LoadModelToRead(const fs::path& path) {
   ReadModel read;
   auto [source, nets] = Load(path, &read.problems);
-  read.nets = std::move(nets);
+  read.nets = LowerLegacy(std::move(nets), &read.problems);
   read.files = {source.path.empty() ? path : source.path};
   if (source.nets == nullptr) return read;
   if (!source.path.empty()) {
@@ -83,7 +84,7 @@ ReadModel LoadModelToRead(const fs::path& path) {
   for (const Net* net : {&read.nets.init, &read.nets.predict}) {
     for (size_t position = 0; position < net->ops.size(); ++position) {
       try {
-        Registry::Global().Validate(net->ops[position]);
+        if (!IsLegacy(net->ops[position])) Registry::Global().Validate(net->ops[position]);
       } catch (const Error& error) {
         read.problems.push_back(StrCat(Locate(*net, position), ": ", error.what()));
       }

@@ -82,17 +82,6 @@ std::string Serialize(const NetDef& def, bool is_text) {
   return bytes;
 }
 
-size_t TensorBytes(const Net& net) {
-  size_t bytes = 0;
-  for (const Op& op : net.ops) {
-    for (const auto& [_, value] : op.args) {
-      if (const auto* tensor = std::get_if<Tensor>(&value)) bytes += tensor->nbytes();
-      if (const auto* subnet = std::get_if<std::shared_ptr<const Net>>(&value)) bytes += TensorBytes(**subnet);
-    }
-  }
-  return bytes;
-}
-
 std::string_view BytesOf(const Tensor& tensor) {
   return {static_cast<const char*>(tensor.raw_data()), tensor.nbytes()};
 }

@@ -5,9 +5,11 @@
 
 #include "caffe2_lite/device/device.h"
 #include "caffe2_lite/net.pb.h"
+#include "caffe2_lite/net/legacy.h"
 #include "caffe2_lite/net/net_proto.h"
 #include "predictor/model_io.h"
 #include "predictor/predictor_access.h"
+#include "predictor/weights.h"
 
 namespace caffe2_lite {
 
@@ -50,7 +52,11 @@ Predictor Predictor::LoadFromBuffer(std::span<const std::byte> bytes, const Opti
 }
 
 Predictor::Predictor(const NetDef& init_net, const NetDef& predict_net, const Options& options)
-    : Predictor(PredictorAccess::FromNets({FromProto(init_net), FromProto(predict_net)}, options)) {}
+    : Predictor(init_net, predict_net, nullptr, options) {}
+
+Predictor::Predictor(const NetDef& init_net, const NetDef& predict_net, const Workspace* parent, const Options& options)
+    : Predictor(
+          PredictorAccess::FromNets(WithBlobsOf(parent, {FromProto(init_net), FromProto(predict_net)}), options)) {}
 
 Predictor::Predictor(std::shared_ptr<State> state) : state_(std::move(state)) {}
 
@@ -60,6 +66,25 @@ TensorMap Predictor::Run(const TensorMap& inputs, const RunOptions& options) con
 
 BlobMap Predictor::RunBlobs(const BlobMap& inputs, const RunOptions& options) const {
   return state_->model()->Run({ToNamedBlobs(inputs), options}).ToBlobMap();
+}
+
+bool Predictor::operator()(const TensorList& inputs, TensorList* outputs) const {
+  const std::vector<std::string> names = ListedInputs(state_->model()->nets().predict, inputs.size());
+  TensorMap named;
+  for (size_t i = 0; i < inputs.size(); ++i) named[names[i]] = inputs[i];
+  return (*this)(named, outputs);
+}
+
+bool Predictor::operator()(const TensorMap& inputs, TensorList* outputs) const {
+  const TensorMap results = Run(inputs);
+  outputs->clear();
+  for (const ValueInfo& output : this->outputs()) outputs->push_back(results.at(output.name));
+  return true;
+}
+
+bool Predictor::operator()(const TensorMap& inputs, TensorMap* outputs) const {
+  *outputs = Run(inputs);
+  return true;
 }
 
 void Predictor::ReplaceWeights(const TensorMap& weights) { state_->ReplaceWeights(weights); }
@@ -90,7 +115,8 @@ bool Predictor::SupportsDevice(std::string_view device) {
 }
 
 Predictor PredictorAccess::FromNets(NetPair nets, const Options& options, Device::Use use) {
-  return Predictor(std::make_shared<Predictor::State>(std::make_shared<const Model>(std::move(nets), options, use)));
+  return Predictor(
+      std::make_shared<Predictor::State>(std::make_shared<const Model>(LowerLegacy(std::move(nets)), options, use)));
 }
 
 std::shared_ptr<const Model> PredictorAccess::ModelOf(const Predictor& predictor) { return predictor.state_->model(); }

@@ -68,6 +68,8 @@ void Stream::SetState(BlobMap state) {
       CheckFeed(*declared, blob);
     }
   }
+  for (const std::string& name : names)
+    C2L_CHECK(state.empty() || state.contains(name), "the state lacks ", Quoted(name));
   state_ = std::move(state);
 }
 

@@ -43,10 +43,8 @@ void AddPairs(const std::string& output, const std::string& input, const Signatu
 
 bool HasRecurrentSubnet(const Op& op) {
   const auto recurs = [](const Op& inner) { return inner.type == kRecurrentType || HasRecurrentSubnet(inner); };
-  return std::ranges::any_of(op.args, [&](const Args::Entry& argument) {
-    const auto* subnet = std::get_if<std::shared_ptr<const Net>>(&argument.second);
-    return subnet != nullptr && std::ranges::any_of((*subnet)->ops, recurs);
-  });
+  return std::ranges::any_of(SubnetsOf(op),
+                             [&](const Net* subnet) { return std::ranges::any_of(subnet->ops, recurs); });
 }
 
 // A state has the name by which the step net knows it.
@@ -105,15 +103,16 @@ std::vector<std::string> StreamWiring::UncarriedOf(const std::vector<std::string
 
 void StreamWiring::ExposeInnerStates(Net& predict, FunctionRef<bool(const std::string&)> is_fed) const {
   // From the last, so that an insertion moves no operator that is still to come.
-  for (auto wire = wires.rbegin(); wire != wires.rend(); ++wire) {
-    if (!wire->inner) continue;
-    const auto op = predict.ops.begin() + wire->inner->op;
-    if (is_fed(wire->input)) Slot(op->inputs, SequenceShape::kFirstState + wire->inner->index) = wire->input;
-    std::string& result = Slot(op->outputs, 1 + wire->inner->index);
+  for (size_t i = wires.size(); i-- > 0;) {
+    const Wire& wire = wires[i];
+    if (!wire.inner) continue;
+    const auto op = predict.ops.begin() + wire.inner->op;
+    if (is_fed(wire.input)) Slot(op->inputs, SequenceShape::kFirstState + wire.inner->index) = wire.input;
+    std::string& result = Slot(op->outputs, 1 + wire.inner->index);
     if (result.empty()) {
-      result = wire->output;
+      result = wire.output;
     } else {
-      predict.ops.insert(op + 1, {"Copy", {result}, {wire->output}});
+      predict.ops.insert(op + 1, {"Copy", {result}, {wire.output}});
     }
   }
 }

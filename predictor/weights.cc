@@ -39,6 +39,27 @@ std::vector<size_t> StoreWeights(const TensorMap& weights, Net& init) {
   return positions;
 }
 
+NetPair WithBlobsOf(const Workspace* parent, NetPair nets) {
+  if (parent == nullptr) return nets;
+  std::vector<std::string> wanted = FreeNames(nets.init);
+  NameSet settled;
+  for (const std::string& name : WrittenNames(nets.init)) settled.Insert(name);
+  for (const ValueInfo& input : nets.predict.input_info) {
+    if (!input.has_default) settled.Insert(input.name);
+  }
+  for (const std::string& name : wanted) settled.Insert(name);
+  for (std::string& name : FreeNames(nets.predict)) {
+    if (settled.Insert(name)) wanted.push_back(std::move(name));
+  }
+  std::vector<Op> fills;
+  for (const std::string& name : wanted) {
+    const Blob blob = parent->HasBlob(name) ? parent->FetchBlob(name) : Blob();
+    if (blob.is_tensor()) fills.push_back({"GivenTensorFill", {}, {name}, {{"values", blob.tensor().To("cpu")}}});
+  }
+  nets.init.ops.insert(nets.init.ops.begin(), fills.begin(), fills.end());
+  return nets;
+}
+
 const Tensor* StoredTensor(const Op& op) {
   if (op.type != "GivenTensorFill" || op.outputs.size() != 1) return nullptr;
   return std::get_if<Tensor>(op.args.Find("values"));

@@ -21,4 +21,7 @@ std::vector<size_t> StoreWeights(const TensorMap& weights, Net& init);
 // The tensor that an operator holds, if holding it is all that the operator does.
 const Tensor* StoredTensor(const Op& op);
 
+// The nets, with a weight for each tensor that they read, that they do not fill and that `parent` has. It may be null.
+NetPair WithBlobsOf(const Workspace* parent, NetPair nets);
+
 }  // namespace caffe2_lite

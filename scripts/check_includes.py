@@ -8,9 +8,11 @@ from pathlib import Path
 # The other folders that each folder may include.
 LAYERS = {
     "caffe2_lite": set(),
-    "operators": {"caffe2_lite"},
-    "onnx_import": {"caffe2_lite"},
-    "predictor": {"caffe2_lite", "operators", "onnx_import"},
+    "translation": {"caffe2_lite"},
+    "operators": {"caffe2_lite", "translation"},
+    "onnx_import": {"caffe2_lite", "translation"},
+    "onnx_export": {"caffe2_lite", "translation", "operators", "onnx_import"},
+    "predictor": {"caffe2_lite", "translation", "operators", "onnx_import", "onnx_export"},
 }
 PUBLIC_FOLDER = Path("predictor/include")
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')

@@ -4,6 +4,7 @@ After `scripts/test`, run: .venv/bin/python scripts/operator_table.py
 """
 
 import subprocess
+import textwrap
 from collections import defaultdict
 from pathlib import Path
 
@@ -26,6 +27,12 @@ changed it. [semantics.md](semantics.md) has our choices where the specification
 [conformance.md](conformance.md) the results of ONNX's own tests.
 
 {domains}
+## Caffe2's operators
+
+[A legacy net](caffe2.md) may use these, with the meanings that Caffe2 gave them:
+
+{legacy}.
+
 ## Native operators
 
 These are what ONNX operators become, and what a net may name, with the domain `caffe2_lite`. `B?` is optional, `X...`
@@ -71,6 +78,7 @@ def make_page(c2l: Path) -> str:
         version=onnx.__version__,
         missing=", ".join(missing) or "none",
         domains="\n".join(domain_table(domain, opsets) for domain, opsets in domains.items()),
+        legacy=textwrap.fill(", ".join(name for name, _ in listing(c2l, "--caffe2")), width=120),
         native="".join(native_row(*line) for line in listing(c2l, "--native")),
     )
 

@@ -12,7 +12,7 @@ target_link_libraries(test_support PUBLIC caffe2_lite GTest::gmock "${ONNX_LIBRA
                                           PkgConfig::libzip)
 
 # One program for each source folder.
-foreach(folder caffe2_lite operators onnx_import predictor)
+foreach(folder caffe2_lite operators onnx_import onnx_export predictor)
   c2l_sources(sources ${folder})
   add_executable(${folder}_test ${sources})
   target_link_libraries(${folder}_test PRIVATE test_support GTest::gmock_main)

@@ -5,6 +5,13 @@
 
 namespace caffe2_lite {
 
+DType DTypeNamed(const std::string& name) {
+  for (int number = 1; number <= kLastDType; ++number) {
+    if (DTypeName(static_cast<DType>(number)) == name) return static_cast<DType>(number);
+  }
+  Fail("there is no element type ", Quoted(name));
+}
+
 DType DTypeFromNumber(int64_t number) {
   C2L_CHECK(number >= 1 && number <= kLastDType, "there is no element type number ", number);
   return static_cast<DType>(number);

@@ -16,6 +16,8 @@ constexpr int kLastDType = static_cast<int>(DType::kInt2);
 
 // The type with this ONNX number. Throws if there is none.
 DType DTypeFromNumber(int64_t number);
+// The inverse of DTypeName. Throws if there is none.
+DType DTypeNamed(const std::string& name);
 
 class TypeSet {
  public:

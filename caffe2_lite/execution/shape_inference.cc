@@ -37,6 +37,11 @@ const TensorInfo* ShapeInference::Find(std::string_view name) const {
   return known != nullptr && known->has_value() ? &(*known)->info : nullptr;
 }
 
+const Tensor* ShapeInference::FindValue(std::string_view name) const {
+  const std::optional<Known>* known = blobs_.Find(name);
+  return known != nullptr && known->has_value() && (*known)->value ? &*(*known)->value : nullptr;
+}
+
 bool ShapeInference::Add(const Op& op) {
   std::vector<Known> results = ResultsOf(op);
   for (auto result = results.begin(); const std::string& name : op.outputs) {

@@ -19,11 +19,14 @@ class ShapeInference {
   ShapeInference();
 
   void AddInput(const std::string& name, TensorInfo info);
+  void Forget(const std::string& name) { blobs_[name].reset(); }
   // Returns whether the operator's results are known.
   bool Add(const Op& op);
 
   // Null if the blob is unknown or no tensor.
   const TensorInfo* Find(std::string_view name) const;
+  // Null unless its elements are known too.
+  const Tensor* FindValue(std::string_view name) const;
 
  private:
   struct Known {

@@ -7,14 +7,20 @@
 
 namespace caffe2_lite {
 
+std::vector<const Net*> SubnetsOf(const Op& op) {
+  std::vector<const Net*> subnets;
+  for (const auto& [_, value] : op.args) {
+    if (const auto* subnet = std::get_if<std::shared_ptr<const Net>>(&value)) subnets.push_back(subnet->get());
+  }
+  return subnets;
+}
+
 std::vector<std::string> CapturedNames(const Op& op) {
   std::vector<std::string> names;
   NameSet seen;
-  for (const auto& [_, value] : op.args) {
-    const auto* subnet = std::get_if<std::shared_ptr<const Net>>(&value);
-    if (subnet == nullptr) continue;
-    const std::vector<std::string>& parameters = (*subnet)->inputs;
-    for (std::string& name : FreeNames(**subnet)) {
+  for (const Net* subnet : SubnetsOf(op)) {
+    const std::vector<std::string>& parameters = subnet->inputs;
+    for (std::string& name : FreeNames(*subnet)) {
       if (std::ranges::count(parameters, name) == 0 && seen.Insert(name)) names.push_back(std::move(name));
     }
   }
@@ -54,6 +60,17 @@ std::vector<std::string> WrittenNames(const Net& net) {
     }
   }
   return names;
+}
+
+size_t TensorBytes(const Net& net) {
+  size_t bytes = 0;
+  for (const Op& op : net.ops) {
+    for (const auto& [_, value] : op.args) {
+      if (const auto* tensor = std::get_if<Tensor>(&value)) bytes += tensor->nbytes();
+      if (const auto* subnet = std::get_if<std::shared_ptr<const Net>>(&value)) bytes += TensorBytes(**subnet);
+    }
+  }
+  return bytes;
 }
 
 std::string Locate(const Net& net, size_t index) {

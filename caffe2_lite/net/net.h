@@ -21,6 +21,7 @@ struct Op {
   std::string name = {};
   std::string domain = std::string(kNativeDomain);
   std::string device = {};  // "cpu" or "cuda:N", from its DeviceOption. Empty if it has none.
+  int64_t version = 0;      // Of a custom operator's domain, or 0.
 };
 
 // Operators run in order, and a name may be written more than once.
@@ -43,6 +44,9 @@ struct NetPair {
   Net predict;
 };
 
+// The nets among its arguments.
+std::vector<const Net*> SubnetsOf(const Op& op);
+
 // The outer names that the subnets of `op` read, in order of first use.
 std::vector<std::string> CapturedNames(const Op& op);
 
@@ -54,6 +58,9 @@ std::vector<std::string> FreeNames(const Net& net);
 
 // The names that `net` writes, in order of first write.
 std::vector<std::string> WrittenNames(const Net& net);
+
+// Of the tensors among the arguments, in subnets too.
+size_t TensorBytes(const Net& net);
 
 // Where an operator stands, for messages: `Conv "stem" (operator 3 of net "predict")`.
 std::string Locate(const Net& net, size_t index);

@@ -1,5 +1,6 @@
 #include "caffe2_lite/net/net_proto.h"
 
+#include <algorithm>
 #include <type_traits>
 
 #include "caffe2_lite/base/check.h"
@@ -56,8 +57,13 @@ Op Decode(const OperatorDef& def, const ExternalReader& external) {
   Op op{def.type(), ToVector(def.input()), ToVector(def.output()), {}, def.name(), def.domain()};
   try {
     op.device = DecodeDevice(def);
+    op.version = def.op_version();
     for (const Argument& arg : def.arg()) {
-      C2L_CHECK(!op.args.Has(arg.name()), "the argument ", Quoted(arg.name()), " is given twice");
+      // Caffe2's helpers sometimes repeat an argument, which it allowed if the values were the same.
+      C2L_CHECK(
+          !op.args.Has(arg.name()) ||
+              std::ranges::find(def.arg(), arg.name(), &Argument::name)->SerializeAsString() == arg.SerializeAsString(),
+          "the argument ", Quoted(arg.name()), " is given twice");
       op.args.Set(arg.name(), Decode(arg, external));
     }
   } catch (const Error& error) {
@@ -106,6 +112,7 @@ void Encode(const Op& op, const EncodeOptions& options, OperatorDef& def) {
   if (!op.name.empty()) def.set_name(op.name);
   def.set_type(op.type);
   if (!op.domain.empty()) def.set_domain(op.domain);
+  if (op.version != 0) def.set_op_version(op.version);
   EncodeDevice(op.device, def);
   for (const auto& [name, value] : op.args) {
     Argument& arg = *def.add_arg();

@@ -38,8 +38,7 @@ const Schema* Registry::Find(std::string_view type) const {
 }
 
 const Schema& Registry::SchemaOf(const Op& op) const {
-  C2L_CHECK(!op.domain.empty(),
-            "an operator without a domain is a legacy Caffe2 operator, and those are not supported; ",
+  C2L_CHECK(!op.domain.empty(), "an operator without a domain is Caffe2's, and cannot stand inside a native one; ",
             "a native one has the domain ", Quoted(kNativeDomain));
   const Schema* schema = op.domain == kNativeDomain ? Find(op.type) : nullptr;
   C2L_CHECK(schema != nullptr && !schema->is_internal(), "there is no operator ", op.type, " in the domain ",

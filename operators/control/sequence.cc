@@ -15,7 +15,7 @@ namespace {
 using Inputs = std::span<const Blob* const>;
 
 // An operator without arguments whose one output is a function of its inputs.
-class Function final : public DynamicOperator {
+class Function : public DynamicOperator {
  public:
   explicit Function(Blob (*function)(Inputs)) : function_(function) {}
 
@@ -85,6 +85,14 @@ Blob Erase(Inputs inputs) {
 }
 
 Blob Length(Inputs inputs) { return Tensor::FromValues<int64_t>({}, {std::ssize(inputs[0]->sequence())}); }
+
+// An empty sequence has no type. `dtype` only keeps what ONNX's SequenceEmpty declares, for export.
+class SequenceConstruct final : public Function {
+ public:
+  explicit SequenceConstruct(const Args& args) : Function(Construct) {
+    if (args.Has("dtype")) DTypeFromNumber(args.Int("dtype"));
+  }
+};
 
 // A scalar split is the length of every part but the last. Without one the parts have length 1, and keepdims applies.
 class SplitToSequence final : public DynamicOperator {
@@ -195,7 +203,7 @@ void RegisterSequence(Registry& registry) {
   registry.Add<Function>("OptionalGetElement", GetElement);
   registry.Add<Function>("OptionalHasElement", HasElement).Inputs({"X?"});
   registry.Add<Function>("SequenceAt", At).Inputs({"sequence", "position"});
-  registry.Add<Function>("SequenceConstruct", Construct).Inputs({"X?..."});
+  registry.Add<SequenceConstruct>("SequenceConstruct").Inputs({"X?..."});
   registry.Add<Function>("SequenceErase", Erase).Inputs({"sequence", "position?"});
   registry.Add<Function>("SequenceInsert", Insert).Inputs({"sequence", "X", "position?"});
   registry.Add<Function>("SequenceLength", Length).Inputs({"sequence"});

@@ -1,5 +1,5 @@
-// Ranks and element types that follow without shapes. They let other rewrites rule out the cases in which they would be
-// wrong. An operator that is not named here merely leaves its output unknown.
+#include "operators/rewrites/inference.h"
+
 #include <algorithm>
 #include <initializer_list>
 
@@ -11,6 +11,9 @@
 
 namespace caffe2_lite {
 namespace {
+
+// A larger one is an error, which preparing reports.
+constexpr int64_t kMaxAxis = 64;
 
 bool IsOneOf(const Node& node, std::initializer_list<std::string_view> types) {
   return std::ranges::count(types, node.type()) > 0;
@@ -24,6 +27,8 @@ bool IsNormalization(const Node& node) {
 bool KeepsForm(const Node& node) {
   return node.type().starts_with("ChannelsLast") || IsNormalization(node) ||
          IsOneOf(node, {"Attention", "DepthToSpace", "GridSample", "RotaryEmbedding", "SpaceToDepth"}) ||
+         IsOneOf(node, {"Copy", "CumSum", "LpPool", "RecurrentNetwork", "ReverseSequence", "ScatterElements",
+                        "ScatterND", "SparseLengthsSum", "TopK"}) ||
          IsOneOf(node, {"AveragePool", "Clip", "Concat", "Conv", "ConvTranspose", "GlobalAveragePool", "GlobalMaxPool",
                         "LogSoftmax", "MaxPool", "Pad", "Resize", "Slice", "Softmax", "Split", "Tile", "Transpose"});
 }
@@ -41,20 +46,30 @@ std::optional<int> Sum(std::optional<int> a, std::optional<int> b, int sign = 1)
   return a && b && *a + sign * *b >= 0 ? std::optional(*a + sign * *b) : std::nullopt;
 }
 
+std::optional<int> RankOfReduction(const Node& node) {
+  if (node.args.Bool("keepdims", true)) return node.input(0).rank;
+  const std::optional<int> axes = node.inputs[1] != nullptr ? ListLength(node.inputs[1]) : 0;
+  if (axes == 0) return node.args.Bool("noop_with_empty_axes", false) ? node.input(0).rank : 0;
+  return Sum(node.input(0).rank, axes, -1);
+}
+
 std::optional<int> InferRank(const Node& node) {
   const std::string& type = node.type();
   const std::optional<int> rank = node.input(0).rank;
   if (type == "Transpose" && !PermOf(node).empty()) return PermOf(node).size();
   if (IsOneOf(node, {"Conv", "ConvTranspose"})) return node.input(1).rank;
   if (type.starts_with("ChannelsLastConv") && node.inputs[Tail::kResidual] != nullptr) return LargestRank(node);
-  if (KeepsForm(node) || type.starts_with("Reduce")) return node.args.Int("keepdims", 1) != 0 ? rank : std::nullopt;
+  if (KeepsForm(node)) return rank;
+  if (type.starts_with("Reduce")) return RankOfReduction(node);
+  if (IsOneOf(node, {"ArgMax", "ArgMin"})) return node.args.Bool("keepdims", true) ? rank : Sum(rank, 1, -1);
   if (node.schema->is_elementwise()) return LargestRank(node);
   if (type == "BatchMatMul" && rank >= 2 && node.input(1).rank >= 2) return LargestRank(node);
   if (IsOneOf(node, {"FC", "FCTransposed"})) {
     const int64_t axis = node.args.Int("axis", 1);
-    return axis == -1 ? rank : axis == 1 ? std::optional(2) : std::nullopt;
+    return axis == -1 ? rank : axis >= 0 && axis < kMaxAxis ? std::optional<int>(axis + 1) : std::nullopt;
   }
-  if (type == "Flatten") return 2;
+  if (type == "Flatten" || type == "NonZero") return 2;
+  if (type == "Size") return 0;
   if (type == "Shape" || type == "Range") return 1;
   if (type == "CastLike") return rank;
   if (type == "ConstantOfShape") return ListLength(node.inputs[0]);
@@ -70,33 +85,49 @@ std::optional<int> InferRank(const Node& node) {
 
 DType InferType(const Node& node) {
   if (node.type() == "Cast") return static_cast<DType>(node.args.Int("to"));
+  if (IsOneOf(node, {"And", "EQ", "GE", "GT", "IsNaN", "LE", "LT", "Not", "Or", "Xor"})) return DType::kBool;
+  if (IsOneOf(node, {"ArgMax", "ArgMin", "NonZero", "Shape", "Size"})) return DType::kInt64;
+  if (node.type() == "ConstantOfShape") {
+    return node.args.Has("value") ? node.args.GetTensor("value").dtype() : DType::kFloat32;
+  }
   if (IsOneOf(node, {"CastLike", "Where"})) return node.input(1).dtype;
   // In these the second input has the type of the first, and is more often a constant.
   if (IsOneOf(node, {"Add", "BatchMatMul", "ChannelsLastConv", "ChannelsLastConvChain", "Conv", "ConvTranspose", "Div",
                      "FC", "FCTransposed", "Mul", "PRelu", "PackedFC", "Sub"})) {
     return node.input(node.input(0).dtype != DType::kUndefined ? 0 : 1).dtype;
   }
-  const bool keeps_type = KeepsForm(node) || ActivationOf(node.type(), node.args) ||
-                          IsOneOf(node, {"Abs", "Expand", "ExpandDims", "Flatten", "Gather", "Max", "Min", "Negative",
-                                         "Pow", "Reciprocal", "ReduceMean", "Reshape", "Sqrt", "Squeeze", "Sum"});
+  const bool keeps_type =
+      KeepsForm(node) || ActivationOf(node.type(), node.args) || node.type().starts_with("Reduce") ||
+      IsOneOf(node, {"Expand", "ExpandDims", "Flatten", "Gather", "Range", "Reshape", "Squeeze"}) ||
+      IsOneOf(node, {"Abs", "Acos",     "Asin", "Atan",       "Ceil", "Cos", "Cosh", "Floor", "Log", "Max", "Mean",
+                     "Min", "Negative", "Pow",  "Reciprocal", "Sign", "Sin", "Sinh", "Sqrt",  "Sum", "Tan"});
   return keeps_type ? node.input(0).dtype : DType::kUndefined;
 }
 
 // Changes no node, so it never counts as applied. Nodes are visited in order, which carries the facts along.
-RewriteResult Annotate(Graph& /*graph*/, Node& node) {
-  if (node.inputs.empty() || node.inputs[0] == nullptr) return NoMatch();
-  for (Value* output : std::span(node.outputs).first(node.type() == "Split" ? node.outputs.size() : 1)) {
-    if (output != nullptr && !output->rank) output->rank = InferRank(node);
-    if (output != nullptr && output->dtype == DType::kUndefined) output->dtype = InferType(node);
-  }
+RewriteResult Infer(Graph& /*graph*/, Node& node) {
+  Annotate(node);
   return NoMatch();
 }
 
 }  // namespace
 
+void Annotate(Node& node) {
+  if (node.inputs.empty() || node.inputs[0] == nullptr) return;
+  const bool has_states = node.type() == "RecurrentNetwork";
+  const bool has_indices = node.type() == "TopK";
+  const size_t count = has_states || has_indices || node.type() == "Split" ? node.outputs.size() : 1;
+  for (size_t i = 0; i < count; ++i) {
+    Value* const output = node.outputs[i];
+    if (output == nullptr) continue;
+    if (!output->rank) output->rank = has_states && i > 0 ? 2 : InferRank(node);
+    if (output->dtype == DType::kUndefined) output->dtype = has_indices && i > 0 ? DType::kInt64 : InferType(node);
+  }
+}
+
 void RegisterInference(Registry& registry) {
   for (const Stage stage : {Stage::kSimplify, Stage::kLayout, Stage::kFuse}) {
-    registry.Add({"infer", stage, {}, Annotate});
+    registry.Add({"infer", stage, {}, Infer});
   }
 }
 

@@ -15,6 +15,25 @@ RewriteResult MatMulToFC(Graph& graph, Node& product) {
   return Applied();
 }
 
+// Picking columns of a layer's result is picking rows of its weights. It is how legacy nets' gates are put in order.
+RewriteResult GatherIntoFC(Graph& graph, Node& gather) {
+  const Node* fc = gather.input(0).ProducedBy("FC");
+  const Tensor* columns = gather.input(1).tensor();
+  if (fc == nullptr || columns == nullptr || columns->rank() != 1) return NoMatch();
+  if (!IsLastAxis(gather.args.Int("axis", 0), gather.input(0))) return NoMatch();
+  if (!gather.input(0).IsPrivateTo(gather)) return Declined("the product is kept or shared");
+  NodeSpec picked = {"FC", fc->inputs, fc->args, fc};
+  const auto is_variable = [](const Value* value) { return value != nullptr && value->tensor() == nullptr; };
+  if (is_variable(fc->inputs[1]) || is_variable(fc->inputs[2])) return Declined("the weights are not constant");
+  const Shape& shape = fc->input(1).tensor()->shape();
+  if (shape.empty() || columns->size() > shape[0]) return Declined("it would make the product larger");
+  for (Value*& weights : std::span(picked.inputs).subspan(1)) {
+    if (weights != nullptr) weights = &graph.Insert(gather, {"Gather", {weights, gather.inputs[1]}});
+  }
+  graph.Replace(gather, std::move(picked));
+  return Applied();
+}
+
 RewriteResult PackFC(Graph& graph, Node& fc) {
   if (fc.input(1).tensor() == nullptr) return Declined("the weights are not constant");
   if (!ComputesInFloat32(fc.input(1).dtype)) return Declined("there is no packed kernel for the element type");
@@ -67,6 +86,7 @@ RewriteResult FuseActivation(Graph& graph, Node& node) {
 
 void RegisterProducts(Registry& registry) {
   registry.Add({"matmul-to-fc", Stage::kSimplify, {"BatchMatMul"}, MatMulToFC});
+  registry.Add({"gather-into-fc", Stage::kSimplify, {"Gather"}, GatherIntoFC});
   registry.Add({"pack-fc", Stage::kFuse, {"FC", "FCTransposed"}, PackFC, Target::kHost});
   registry.Add({"fuse-residual", Stage::kFuse, {"Add", "Sum"}, FuseResidual, Target::kHost});
   registry.Add({"fuse-activation", Stage::kFuse, {}, FuseActivation, Target::kHost});

@@ -124,7 +124,16 @@ int Compare(Operands operands) {
   }
   std::vector<std::string> names = Candidates(*model, feeds);
   if (!is_npz) expected = RunReference(*model, *PredictorAccess::ModelOf(Predictor::Load(path, theirs)), feeds, names);
+  for (const std::string& name : names) {
+    if (model->signature().FindOutput(name) != nullptr && !expected.contains(name)) {
+      std::cout << "Not in the reference, and so not compared: the output " << Escaped(name) << '\n';
+    }
+  }
   std::erase_if(names, [&](const std::string& name) { return !expected.contains(name); });
+  for (const std::string& name : is_npz && !WasGiven("fetch") ? model->weights().Blobs() : std::vector<std::string>()) {
+    if (expected.contains(name) && !feeds.contains(name) && std::ranges::count(names, name) == 0)
+      names.insert(names.begin(), name);
+  }
   C2L_CHECK(!names.empty(), "the two have no computed blob in common");
   return CompareAndReport({*model, feeds, std::move(names), std::move(expected), limits}) ? kExitSuccess : kExitFailure;
 }
@@ -138,7 +147,8 @@ Command CompareCommand() {
       .summary = "Name the first blob in which two configurations differ.",
       .details = R"(
 Runs the model as the flags say, and compares each blob on the way to its outputs with the reference's of the same name.
-Two blobs agree when max |actual - expected| <= atol + rtol * max |expected|. The exit status is 1 if any differs.
+Two floats agree when |actual - expected| <= atol + rtol * (|expected| + the largest in its blob). The exit status is 1
+if any blob differs.
 
 Inputs are given as for "c2l run". The others come from the .npz file, or else are made up.
 

@@ -5,7 +5,6 @@
 #include <iostream>
 #include <map>
 
-#include "caffe2_lite/base/describe.h"
 #include "operators/common/converter.h"
 #include "predictor/cli/text.h"
 #include "predictor/tensor_files/compare.h"
@@ -18,31 +17,37 @@ namespace {
 // Rounding alone puts two right engines 1e-4 apart in the last layers of a ResNet-50 with random weights.
 constexpr double kRtol = 1e-3;
 constexpr double kHalfRtol = 1e-2;
+// An element this low stands for a mask, and would hide every difference among the others.
+constexpr double kMasked = -9e3;
 
 struct Verdict {
   std::optional<std::string> difference;
-  std::optional<double> error = {};  // max |actual - expected| / max |expected|, for numbers of one shape.
+  std::optional<double> error = {};  // Relative to the scale, for numbers of one shape.
 };
 
 Verdict Judge(const Blob& actual, const Blob& expected, const Limits& limits) {
   const auto is_half = [](const Blob& blob) { return blob.is_tensor() && kHalfTypes.Contains(blob.tensor().dtype()); };
   const auto is_real = [](const Blob& blob) { return blob.is_tensor() && IsRealNumber(blob.tensor().dtype()); };
-  const double scale = Statistics(expected).LargestMagnitude();
-  Tolerance tolerance = {
-      0, limits.atol + scale * limits.rtol.value_or(is_half(actual) || is_half(expected) ? kHalfRtol : kRtol)};
+  const double rtol = limits.rtol.value_or(is_half(actual) || is_half(expected) ? kHalfRtol : kRtol);
   if (!is_real(actual) || !is_real(expected) || actual.tensor().shape() != expected.tensor().shape()) {
-    return {FindDifference(actual, expected, tolerance)};
+    return {FindDifference(actual, expected, {0, limits.atol + rtol * Statistics(expected).LargestMagnitude()})};
   }
   const Tensor a = Converted(actual.tensor(), DType::kFloat64);
   const Tensor e = Converted(expected.tensor(), DType::kFloat64);
-  double largest = 0;
-  for (int64_t i = 0; i < a.size(); ++i)
-    largest = std::max(largest, std::abs(a.data<double>()[i] - e.data<double>()[i]));
+  double scale = 0;
+  for (const double value : e.values<double>()) {
+    if (std::isfinite(value) && value > kMasked) scale = std::max(scale, std::abs(value));
+  }
+  double error = 0;
+  for (int64_t i = 0; i < a.size(); ++i) {
+    const double value = e.data<double>()[i];
+    error = std::max(error, std::abs(a.data<double>()[i] - value) / std::max(scale, std::abs(value)));
+  }
+  const Tolerance tolerance =
+      IsWholeNumber(actual.tensor().dtype()) ? Tolerance{0, 0} : Tolerance{rtol, limits.atol + scale * rtol};
   // The types may differ, as those of a reference in float64 or a model in float16 do.
-  if (IsWholeNumber(actual.tensor().dtype())) tolerance.atol = 0;
   const bool is_alike = actual.tensor().dtype() == expected.tensor().dtype();
-  return {is_alike ? FindDifference(actual, expected, tolerance) : FindDifference(a, e, tolerance),
-          largest == 0 ? 0 : largest / scale};
+  return {is_alike ? FindDifference(actual, expected, tolerance) : FindDifference(a, e, tolerance), error};
 }
 
 std::string ErrorText(const Verdict& verdict) {
@@ -138,8 +143,7 @@ class Investigation {
     table.push_back({"elements", *verdict.difference});
     for (const std::string& input : InputsOf(name))
       table.push_back({"input", StrCat(Escaped(input), ' ', Testimony(input))});
-    std::cout << "The first that differs is " << Escaped(name) << ", " << Describe(of_.expected.at(name)) << ".\n"
-              << Format(table);
+    std::cout << "The first that differs is " << Escaped(name) << ".\n" << Format(table);
     return false;
   }
 

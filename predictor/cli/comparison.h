@@ -9,7 +9,8 @@
 
 namespace caffe2_lite::cli {
 
-// Two blobs of floats agree when max |actual - expected| <= atol + rtol * max |expected|.
+// Two floats agree when |actual - expected| <= atol + rtol * (|expected| + scale), where the scale is the largest
+// magnitude in the expected blob, masks aside.
 struct Limits {
   std::optional<double> rtol;  // By default it suits the element type.
   double atol;

@@ -4,19 +4,45 @@
 
 #include "predictor/cli/command.h"
 #include "predictor/cli/flags.h"
+#include "predictor/declarations.h"
+#include "predictor/export_nets.h"
 #include "predictor/model_io.h"
 
-DEFINE_string(to, "", "nets, text or zip");
+DEFINE_string(to, "", "nets, text, zip or onnx");
+DEFINE_string(feed, "", "for onnx: the blobs to make inputs of, or to declare, as NAME or NAME:TYPE[SIZE,...]");
+DECLARE_string(fetch);
 
 namespace caffe2_lite::cli {
 namespace {
 
+// Commas part them, but for those within brackets.
+std::vector<ValueInfo> ParseDeclarations(std::string_view list) {
+  std::vector<ValueInfo> infos;
+  while (!list.empty()) {
+    size_t end = 0;
+    for (int depth = 0; end < list.size() && (depth > 0 || list[end] != ','); ++end) {
+      depth += list[end] == '[' ? 1 : list[end] == ']' ? -1 : 0;
+    }
+    infos.push_back(ParseDeclaration(list.substr(0, end)));
+    list.remove_prefix(std::min(end + 1, list.size()));
+  }
+  return infos;
+}
+
 int Convert(Operands operands) {
   if (operands.size() != 2) throw UsageError("a MODEL and an OUT are needed, and nothing more");
   if (FLAGS_to.empty()) throw UsageError("--to is needed");
-  const auto format = Choose<ModelFormat>(
-      "to", FLAGS_to, {{"nets", ModelFormat::kNets}, {"text", ModelFormat::kTextNets}, {"zip", ModelFormat::kZip}});
-  ConvertModel(operands[0], operands[1], format);
+  const auto format = Choose<std::optional<ModelFormat>>("to", FLAGS_to,
+                                                         {{"nets", ModelFormat::kNets},
+                                                          {"text", ModelFormat::kTextNets},
+                                                          {"zip", ModelFormat::kZip},
+                                                          {"onnx", std::nullopt}});
+  if (format && (WasGiven("feed") || WasGiven("fetch"))) throw UsageError("--feed and --fetch need --to=onnx");
+  if (format) {
+    ConvertModel(operands[0], operands[1], *format);
+  } else {
+    ExportModel(operands[0], operands[1], {ParseDeclarations(FLAGS_feed), ParseDeclarations(FLAGS_fetch)});
+  }
   std::cout << operands[0] << " -> " << operands[1] << '\n';
   return kExitSuccess;
 }
@@ -27,15 +53,21 @@ Command ConvertCommand() {
   return {
       .name = "convert",
       .synopsis = "MODEL OUT --to=FORM",
-      .summary = "Write a model as the two nets or as a zip archive.",
+      .summary = "Write a model as the two nets, a zip archive or an ONNX file.",
       .details = R"(
 Every command takes OUT as a MODEL. What is at OUT is replaced only once the new form is complete.
 
   nets  a folder with init_net.pb and predict_net.pb
   text  a folder with init_net.pbtxt and predict_net.pbtxt, to read and edit
   zip   one archive, whose weights are mapped into memory instead of being copied
+  onnx  an ONNX file of the whole model, or of the part between --feed and --fetch
+
+  c2l convert caffe2_nets model.onnx --to=onnx --feed='data:float32[N,3,224,224]'
+  c2l convert model.onnx head.onnx --to=onnx --feed=layer4/relu --fetch=logits
 )",
-      .flags = {{"to", "FORM"}},
+      .flags = {{"to", "FORM"},
+                {"feed", "A,B"},
+                {"fetch", "A,B", "for onnx: the outputs, by name or glob, or declared like the inputs"}},
       .run = Convert,
   };
 }

@@ -135,6 +135,8 @@ class Reader {
     const std::vector<StoredBlob> blobs = Decode(source, BytesOf(source), {expected, named});
     const auto found = blobs.size() == 1 ? blobs.begin() : std::ranges::find(blobs, name, &StoredBlob::name);
     C2L_CHECK(found != blobs.end(), source, " holds ", blobs.size(), " arrays, and none is named ", Quoted(name));
+    C2L_CHECK(std::ranges::count(blobs, name, &StoredBlob::name) < 2, source, " holds ", Quoted(name),
+              " more than once");
     return found->blob;
   }
 
@@ -152,7 +154,17 @@ class Reader {
       for (const std::string& name : inputs) wanted.columns.push_back(Expected(name));
     }
     std::vector<StoredBlob> blobs = Decode(source, bytes, wanted);
-    if (blobs.size() == 1 && !signature_.HasBlob(blobs[0].name)) {
+    // Feeding an output would give it straight back, as if the model had computed it.
+    const auto is_output = [&](const std::string& name) {
+      return signature_.FindOutput(name) != nullptr && signature_.FindInput(name) == nullptr;
+    };
+    for (const StoredBlob& stored : blobs) {
+      C2L_CHECK(blobs.size() == 1 || !stored.name.empty(), source, " holds ", blobs.size(),
+                " tensors, and not all have names");
+      C2L_CHECK(blobs.size() == 1 || !is_output(stored.name), source, " also holds the output ", Quoted(stored.name),
+                "; take what is to be fed from it by NAME=", source);
+    }
+    if (blobs.size() == 1 && (!signature_.HasBlob(blobs[0].name) || is_output(blobs[0].name))) {
       if (inputs.size() != 1) {
         std::ranges::transform(inputs, inputs.begin(), Quoted);
         Fail(source, " does not name an input, so write NAME=", source, "; the model needs ",

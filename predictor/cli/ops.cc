@@ -4,9 +4,11 @@
 
 #include "caffe2_lite/operator/registry.h"
 #include "onnx_import/rules.h"
+#include "operators/legacy/rules.h"
 #include "predictor/cli/command.h"
 
 DEFINE_bool(native, false, "list the operators of nets, with their inputs and outputs");
+DEFINE_bool(caffe2, false, "list the operators of legacy Caffe2 nets");
 
 namespace caffe2_lite::cli {
 namespace {
@@ -21,9 +23,14 @@ void PrintNativeOperators() {
   }
 }
 
+void PrintLegacyOperators() {
+  for (const std::string_view type : legacy::Types()) std::cout << type << '\n';
+}
+
 int Ops(Operands operands) {
   if (!operands.empty()) throw UsageError("it takes no argument");
-  FLAGS_native ? PrintNativeOperators() : PrintOnnxOperators();
+  if (FLAGS_native && FLAGS_caffe2) throw UsageError("--native and --caffe2 do not go together");
+  FLAGS_native ? PrintNativeOperators() : FLAGS_caffe2 ? PrintLegacyOperators() : PrintOnnxOperators();
   return kExitSuccess;
 }
 
@@ -32,7 +39,7 @@ int Ops(Operands operands) {
 Command OpsCommand() {
   return {
       .name = "ops",
-      .synopsis = "[--native]",
+      .synopsis = "[--native | --caffe2]",
       .summary = "List the operators that the engine has.",
       .details = R"(
 Prints the domain and the type of each ONNX operator that a model may use.
@@ -40,7 +47,7 @@ Prints the domain and the type of each ONNX operator that a model may use.
 With --native it prints the operators that those become, and that a net may name. "B?" is optional, and "X..." is one or
 more.
 )",
-      .flags = {{"native"}},
+      .flags = {{"native"}, {"caffe2"}},
       .run = Ops,
   };
 }

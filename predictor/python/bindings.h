@@ -6,6 +6,7 @@
 #include <string>
 
 #include "caffe2_lite/base/check.h"
+#include "caffe2_lite/base/function_ref.h"
 #include "caffe2_lite/workspace.h"
 
 namespace caffe2_lite::python {
@@ -18,6 +19,9 @@ void BindWorkspace(nb::module_& module);
 
 // A Python Workspace that owns this one.
 nb::object ToPython(Workspace workspace);
+
+// Calls `use` without the GIL, while nothing changes the Python Workspace.
+void WithWorkspace(nb::handle workspace, FunctionRef<void(const Workspace&)> use);
 
 // The bytes of a message of Python's protobuf, or the given bytes themselves.
 std::string Serialize(nb::handle message);

@@ -55,7 +55,7 @@ BlobMap Inputs::Copies() const {
 std::vector<std::string> NamesIn(nb::handle fetch) {
   std::vector<std::string> names;
   if (fetch.is_none()) return names;
-  if (PyUnicode_Check(fetch.ptr())) throw nb::type_error("fetch must be a list of names, not one name");
+  if (PyUnicode_Check(fetch.ptr())) throw nb::type_error("there must be a list of names, not one name");
   for (const nb::handle name : fetch) names.push_back(NameOf(name));
   return names;
 }

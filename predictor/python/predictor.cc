@@ -16,10 +16,13 @@
 #include "caffe2_lite/base/describe.h"
 #include "caffe2_lite/net.pb.h"
 #include "caffe2_lite/net/net_proto.h"
+#include "predictor/declarations.h"
+#include "predictor/export_nets.h"
 #include "predictor/model_io.h"
 #include "predictor/predictor_access.h"
 #include "predictor/python/bindings.h"
 #include "predictor/python/calls.h"
+#include "predictor/weights.h"
 
 namespace caffe2_lite::python {
 namespace {
@@ -43,8 +46,20 @@ nb::bytes ToBytes(const Net& net) {
   return nb::bytes(bytes.data(), bytes.size());
 }
 
-nb::dict Run(const Predictor& predictor, nb::handle mapping, nb::handle fetch, nb::handle until, bool keep_on_device) {
+nb::dict ByName(const Model& model, nb::handle list) {
+  nb::dict named;
+  for (size_t i = 0; const std::string_view name : ListedInputs(model.nets().predict, nb::len(list)))
+    named[ToPython(name)] = list[i++];
+  return named;
+}
+
+// As in Caffe2, a list gives a list.
+nb::object Run(const Predictor& predictor, nb::handle mapping, nb::handle fetch, nb::handle until,
+               bool keep_on_device) {
   const std::shared_ptr<const Model> model = PredictorAccess::ModelOf(predictor);
+  if (PyList_Check(mapping.ptr()) || PyTuple_Check(mapping.ptr())) {
+    return nb::borrow<nb::dict>(Run(predictor, ByName(*model, mapping), fetch, until, keep_on_device)).values();
+  }
   const Inputs inputs(*model, mapping);
   const RunOptions options = {NamesIn(fetch), ToUntil(until), keep_on_device};
   return ToPython(WithoutGil([&] { return model->Run({inputs.blobs(), options}); }), keep_on_device);
@@ -101,10 +116,41 @@ void Construct(Predictor* self, nb::handle model, std::string device, int thread
 }
 
 Predictor FromNets(nb::handle init_net, nb::handle predict_net, std::string device, int threads, bool optimize,
-                   bool tf32) {
-  const auto init = ParseAs<NetDef>(init_net);
-  const auto predict = ParseAs<NetDef>(predict_net);
-  return WithoutGil([&] { return Predictor(init, predict, {std::move(device), threads, optimize, tf32}); });
+                   bool tf32, nb::handle parent) {
+  NetPair nets = {FromProto(ParseAs<NetDef>(init_net)), FromProto(ParseAs<NetDef>(predict_net))};
+  if (!parent.is_none())
+    WithWorkspace(parent, [&](const Workspace& blobs) { nets = WithBlobsOf(&blobs, std::move(nets)); });
+  return WithoutGil(
+      [&] { return PredictorAccess::FromNets(std::move(nets), {std::move(device), threads, optimize, tf32}); });
+}
+
+// Each is a name, with or without a declaration. A dict has examples.
+std::vector<ValueInfo> Declarations(nb::handle given) {
+  std::vector<ValueInfo> infos;
+  BlobReader reader;
+  const bool has_examples = nb::hasattr(given, "keys");
+  for (const std::string_view text : NamesIn(given)) {
+    const std::string name(text);
+    infos.push_back(has_examples ? DeclarationLike(name, reader.Read(nb::object(given[ToPython(text)]), nullptr))
+                                 : ParseDeclaration(text));
+  }
+  return infos;
+}
+
+void Export(nb::handle model, const std::filesystem::path& path, nb::handle inputs, nb::handle outputs) {
+  const ExportOptions options = {Declarations(inputs), Declarations(outputs)};
+  if (const Predictor* predictor = nullptr; nb::try_cast(model, predictor) && predictor != nullptr) {
+    return WithoutGil([&] { ExportOnnx(*predictor, path, options); });
+  }
+  if (PyTuple_Check(model.ptr()) && nb::len(model) == 2) {
+    const auto init = ParseAs<NetDef>(model[0]);
+    const auto predict = ParseAs<NetDef>(model[1]);
+    return WithoutGil([&] { ExportOnnx(init, predict, path, options); });
+  }
+  std::filesystem::path from;
+  if (PyBytes_Check(model.ptr()) || !nb::try_cast(model, from))
+    throw nb::type_error("the model must be a Predictor, a path or a pair of nets");
+  WithoutGil([&] { ExportModel(from, path, options); });
 }
 
 }  // namespace
@@ -116,7 +162,7 @@ void BindPredictor(nb::module_& module) {
       .def("__init__", Construct, arg("model"), arg("device") = "cpu", arg("threads") = 0, arg("optimize") = true,
            arg("tf32") = false)
       .def_static("from_nets", FromNets, arg("init_net"), arg("predict_net"), arg("device") = "cpu", arg("threads") = 0,
-                  arg("optimize") = true, arg("tf32") = false)
+                  arg("optimize") = true, arg("tf32") = false, nb::kw_only(), arg("parent") = nb::none())
       .def("run", Run, arg("inputs"), arg("fetch") = nb::none(), nb::kw_only(), arg("until") = nb::none(),
            arg("keep_on_device") = false,
            "Returns the model's outputs, or the blobs named in `fetch`, as a dict in that order.")
@@ -129,6 +175,8 @@ void BindPredictor(nb::module_& module) {
       .def_prop_ro("output_names", &Predictor::output_names)
       .def("create_workspace", [](const Predictor& predictor) { return ToPython(predictor.ws()->CreateChild()); })
       .def_static("supports_device", &Predictor::SupportsDevice, arg("device"));
+  module.def("export_onnx", Export, arg("model"), arg("path"), nb::kw_only(), arg("inputs") = nb::none(),
+             arg("outputs") = nb::none());
   module.def(
       "load_nets",
       [](nb::handle model) {

@@ -1,6 +1,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <shared_mutex>
@@ -27,7 +28,7 @@ class LockedWorkspace {
     std::vector<std::shared_lock<std::shared_mutex>> shared;
     shared.reserve(ancestors_.size());
     for (const auto& ancestor : ancestors_) shared.emplace_back(*ancestor);
-    return (workspace_.*method)(arguments...);
+    return std::invoke(method, workspace_, arguments...);
   }
 
   LockedWorkspace CreateChild() {
@@ -81,6 +82,11 @@ void RunOperatorOnce(LockedWorkspace& self, nb::handle op) {
 }  // namespace
 
 nb::object ToPython(Workspace workspace) { return nb::cast(LockedWorkspace(std::move(workspace))); }
+
+void WithWorkspace(nb::handle workspace, FunctionRef<void(const Workspace&)> use) {
+  if (!nb::isinstance<LockedWorkspace>(workspace)) throw nb::type_error("expected a Workspace");
+  nb::cast<LockedWorkspace&>(workspace).Call(use);
+}
 
 void BindWorkspace(nb::module_& module) {
   using nb::arg;

@@ -24,7 +24,8 @@ bool IsNumber(const std::string& cell) { return IsNumberText(cell) || HasDecimal
 
 // A mistyped or missing value, which must not be passed over as a title.
 bool IsMeantAsValue(const std::string& cell) {
-  static const RE2* const value = new RE2(R"((?i)([-+$(]|€|−)*\.?\d\S*|na|n/a|null|none|[-?]+|#[\w/]+[!?]|#n/a)");
+  static const RE2* const value =
+      new RE2(R"((?i)([-+$(<>~]|€|−|≤|≥)*\.?\d\S*|\w\.\d+|[０-９]\S*|na|n/a|null|none|[-?]+|#[\w/]+[!?]|#n/a)");
   return IsNumberText(cell) || RE2::FullMatch(cell, *value);
 }
 
@@ -38,6 +39,7 @@ bool AreColumnNumbers(std::span<const std::string> cells) {
 
 // A title or a header. One with a number in it must not be as wide as the data.
 bool IsLabel(const CsvRow& row, const CsvRow& last) {
+  if (std::ranges::all_of(row.cells, &std::string::empty)) return false;
   if (row.cells[0].empty() && !last.cells[0].empty() && AreColumnNumbers(std::span(row.cells).subspan(1))) return true;
   return !IsMeantAsValue(*std::ranges::find_if_not(row.cells, &std::string::empty)) &&
          (row.cells.size() != last.cells.size() || std::ranges::none_of(row.cells, IsNumber));
@@ -58,14 +60,20 @@ void CheckNoUnnamedHeader(const Rows& rows) {
 size_t DropLabels(Rows& rows) {
   std::erase_if(rows, IsComment);
   C2L_CHECK(!rows.empty(), "it holds no values");
-  const auto data =
-      std::find_if_not(rows.begin(), rows.end() - 1, [&](const CsvRow& row) { return IsLabel(row, rows.back()); });
+  // After a header of several columns all is data.
+  auto data = rows.begin();
+  for (bool has_header = false; !has_header && data + 1 < rows.end() && IsLabel(*data, rows.back()); ++data) {
+    has_header = data->cells.size() > 1 && data->cells.size() == rows.back().cells.size();
+  }
   const std::vector<std::string> header = data != rows.begin() ? data[-1].cells : std::vector<std::string>();
+  C2L_CHECK(header.size() < 2 || header.size() == rows.back().cells.size(), "the header in line ", data[-1].line,
+            " ends at column ", header.size(), " but line ", rows.back().line, " at column ", rows.back().cells.size());
   rows.erase(rows.begin(), data);
   if (header.empty()) CheckNoUnnamedHeader(rows);
 
   size_t skipped = 0;
-  while (std::ranges::all_of(rows, [&](const CsvRow& row) { return row.cells[skipped].empty(); })) ++skipped;
+  const auto is_blank = [&](const CsvRow& row) { return skipped + 1 < row.cells.size() && row.cells[skipped].empty(); };
+  while ((header.size() < 2 || header[skipped].empty()) && std::ranges::all_of(rows, is_blank)) ++skipped;
   const bool has_index = header.size() == rows[0].cells.size() && skipped < header.size() && header[skipped].empty();
   return has_index ? skipped + 1 : skipped;
 }
@@ -117,10 +125,14 @@ class Block {
   std::vector<std::string> cells_;
 };
 
-// Nothing tells a header from strings, unless it is the input's name. Where one column is wanted, a line is a string.
+bool IsOneColumn(const ValueInfo& info) {
+  return info.shape && (info.shape->size() < 2 || info.shape->back().size == 1);
+}
+
+// Nothing tells a header from strings, unless it has the input's name. Where one column is wanted, a line is a string.
 Tensor DecodeStrings(std::string_view text, const ValueInfo& expected) {
-  const bool has_columns = expected.shape && expected.shape->size() > 1 && expected.shape->back().size != 1;
-  Rows rows = SplitRows(text, has_columns ? FindDelimiter(text, kNoDelimiter) : kNoDelimiter);
+  Rows rows =
+      SplitRows(text, expected.shape && !IsOneColumn(expected) ? FindDelimiter(text, kNoDelimiter) : kNoDelimiter);
   if (!rows.empty() && rows[0].cells == std::vector{expected.name}) rows.erase(rows.begin());
   C2L_CHECK(!rows.empty(), "it holds no values");
   size_t columns = 0;
@@ -131,6 +143,10 @@ Tensor DecodeStrings(std::string_view text, const ValueInfo& expected) {
 }  // namespace
 
 Tensor DecodeCsv(std::string_view text, const ValueInfo& expected) {
+  if (IsOneColumn(expected) && !expected.name.empty()) {
+    if (const std::vector<StoredBlob> named = DecodeCsvColumns(text, {&expected, 1}); !named.empty())
+      return named[0].blob.tensor();
+  }
   if (expected.dtype == DType::kString) return DecodeStrings(text, expected);
   const char delimiter = FindDelimiter(text, ' ');
   Rows rows = SplitRows(text, delimiter);
@@ -146,11 +162,14 @@ Tensor DecodeCsv(std::string_view text, const ValueInfo& expected) {
 std::vector<StoredBlob> DecodeCsvColumns(std::string_view text, std::span<const ValueInfo> expected) {
   for (const char delimiter : kCsvDelimiters) {
     const Rows rows = SplitRows(text, delimiter);
-    const auto header = std::ranges::find_if(rows, [&](const CsvRow& row) {
+    // Among strings a name may be data, so there only the first line can be a header.
+    const auto end =
+        expected.size() == 1 && expected[0].dtype == DType::kString && !rows.empty() ? rows.begin() + 1 : rows.end();
+    const auto header = std::find_if(rows.begin(), end, [&](const CsvRow& row) {
       return std::ranges::all_of(expected,
                                  [&](const ValueInfo& info) { return std::ranges::count(row.cells, info.name) == 1; });
     });
-    if (header == rows.end()) continue;
+    if (header == end) continue;
     const std::span<const CsvRow> data(header + 1, rows.end());
     C2L_CHECK(!data.empty(), "it holds no values");
     for (const CsvRow& row : data) {

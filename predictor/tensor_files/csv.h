@@ -9,7 +9,8 @@
 
 namespace caffe2_lite {
 
-// The whole table as one tensor. Errors name the line.
+// The whole table as one tensor or, if one column is expected and the header names it, that column.
+// Errors name the line.
 Tensor DecodeCsv(std::string_view text, const ValueInfo& expected);
 
 // A tensor for each of `expected`, from the column that has its name. Empty unless a header names them all.

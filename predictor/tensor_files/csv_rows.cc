@@ -23,14 +23,17 @@ class Splitter {
   std::vector<CsvRow> Rows() {
     std::vector<CsvRow> rows;
     while (!rest_.empty()) {
+      // This is how a missing value is written where there is one column.
+      const bool is_quoted = rest_.starts_with('"');
       CsvRow row = {line_, {Cell()}};
+      const bool is_one_quoted_cell = is_quoted && AtLineEnd();
       while (!AtLineEnd()) {
         if (delimiter_ != ' ') rest_.remove_prefix(1);
         row.cells.push_back(Cell());
       }
       rest_.remove_prefix(rest_.starts_with(kLineEnds) ? 2 : std::min<size_t>(1, rest_.size()));
       ++line_;
-      while (!row.cells.empty() && row.cells.back().empty()) row.cells.pop_back();
+      while (!is_one_quoted_cell && !row.cells.empty() && row.cells.back().empty()) row.cells.pop_back();
       if (!row.cells.empty()) rows.push_back(std::move(row));
     }
     return rows;
@@ -43,10 +46,13 @@ class Splitter {
   // Stops before the delimiter or the end of the line.
   std::string Cell() {
     while (rest_.starts_with(' ') || (rest_.starts_with('\t') && delimiter_ != '\t')) rest_.remove_prefix(1);
-    std::string cell = rest_.starts_with('"') ? QuotedPart() : "";
     const std::string_view start = rest_;
+    std::string quoted = rest_.starts_with('"') ? QuotedPart() : "";
+    const std::string_view after = rest_;
     while (!AtCellEnd()) rest_.remove_prefix(1);
-    return cell += Trimmed(start.substr(0, start.size() - rest_.size()));
+    // Quotes that do not enclose the whole cell are part of it.
+    const bool is_enclosed = Trimmed(after.substr(0, after.size() - rest_.size())).empty();
+    return is_enclosed ? quoted : std::string(Trimmed(start.substr(0, start.size() - rest_.size())));
   }
 
   // A quote inside is written twice.

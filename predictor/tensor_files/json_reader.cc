@@ -74,13 +74,6 @@ class Array {
   std::vector<std::string> cells_;
 };
 
-DType DTypeNamed(const std::string& name) {
-  for (int number = 1; number <= kLastDType; ++number) {
-    if (DTypeName(static_cast<DType>(number)) == name) return static_cast<DType>(number);
-  }
-  Fail("there is no element type ", Quoted(name));
-}
-
 bool IsTyped(const Json& value) { return value.contains("data") && value.contains("dtype"); }
 
 Tensor DecodeTyped(const Json& object) {

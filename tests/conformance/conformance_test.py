@@ -5,6 +5,8 @@ opsets. known_failures.txt lists the cases that fail, and they must.
 """
 
 import json
+import re
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +27,8 @@ KINDS = ("node", "simple", "pytorch-converted", "pytorch-operator")
 DEFAULT_TOLERANCE = {"rtol": 1e-3, "atol": 1e-7}
 # A case that draws random numbers can pass by luck, but not this often.
 RUNS_OF_A_KNOWN_FAILURE = 10
+# The cases that pass and that export refuses, with what it says.
+NOT_EXPORTED = {"test_if_opt$": "Optional.*no type", "tf_half_pixel_for_nn$": "Resize.*tf_half_pixel_for_nn"}
 
 CASES = {
     f"{suite}/{kind}/{model.parent.name}": model.parent
@@ -107,7 +111,15 @@ def assert_similar(expected: Any, actual: Any, tolerance: dict[str, float]) -> N
         Runner.assert_similar_outputs([expected], [actual], tolerance["rtol"], tolerance["atol"])
 
 
-def check(name: str, *, freeze: bool = False, optimize: bool = True, device: str = "CPU") -> None:
+def exported(path: Path) -> onnx.ModelProto:
+    with tempfile.NamedTemporaryFile() as file:
+        caffe2_lite.export_onnx(path, file.name)
+        model = onnx.load(file.name)
+    onnx.checker.check_model(model, full_check=True)
+    return model
+
+
+def check(name: str, *, freeze: bool = False, optimize: bool = True, device: str = "CPU", export: bool = False) -> None:
     case = CASES[name]
     settings = case / "data.json"
     tolerance = DEFAULT_TOLERANCE | (json.loads(settings.read_text()) if settings.exists() else {})
@@ -120,6 +132,8 @@ def check(name: str, *, freeze: bool = False, optimize: bool = True, device: str
         expected = read_values(data_set, "output", list(model.graph.output))
         if freeze:
             inputs = freeze_inputs(model.graph, inputs)
+        if export:
+            model = exported(case / "model.onnx")
         assert_similar(
             expected, list(caffe2_lite.backend.run_model(model, inputs, device, optimize=optimize)), tolerance
         )
@@ -144,6 +158,16 @@ def test_without_rewrites(case: str) -> None:
 @pytest.mark.parametrize("case", cases_of("old"))
 def test_older_opsets(case: str) -> None:
     check(case)
+
+
+@pytest.mark.parametrize("case", [name for name in CASES if name not in KNOWN_FAILURES])
+def test_after_export(case: str) -> None:
+    refusals = [message for pattern, message in NOT_EXPORTED.items() if re.search(pattern, case)]
+    if not refusals:
+        check(case, export=True)
+        return
+    with pytest.raises(caffe2_lite.Error, match=refusals[0]):
+        exported(CASES[case] / "model.onnx")
 
 
 @pytest.mark.gpu

@@ -38,6 +38,8 @@ std::string NameOf(const testing::TestParamInfo<CaseParam>& info) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Zip, CaseTest, CasesIn("zip"), NameOf);
+INSTANTIATE_TEST_SUITE_P(Caffe2, CaseTest, CasesIn("caffe2"), NameOf);
+INSTANTIATE_TEST_SUITE_P(Caffe2Arguments, CaseTest, CasesIn("caffe2_arguments"), NameOf);
 INSTANTIATE_TEST_SUITE_P(Untidy, CaseTest, CasesIn("untidy"), NameOf);
 INSTANTIATE_TEST_SUITE_P(Field, CaseTest, CasesIn("field"), NameOf);
 

@@ -72,6 +72,19 @@ def test_an_npz_supplies_the_inputs_and_the_reference() -> None:
         assert '"product" agrees' in report
 
 
+def test_a_mask_hides_no_difference() -> None:
+    graph = "g (float[3] x) => (float[3] y) <float[3] m = {0, %d, -1e9}> { [mask] s = Add(x, m) y = Softmax(s) }"
+    other = save_model(graph % 1, "other.onnx")
+    assert 'Add "mask"' in c2l("compare", save_model(graph % 2), f"--against={other}", status=1).stdout
+
+
+def test_says_what_it_does_not_compare_and_compares_an_npzs_weights() -> None:
+    np.savez("reference.npz", x=[[1, 1]], product=[[4.0, 6.0]], w=[[1.0, 2.0], [3.0, 8.0]])
+    report = c2l("compare", save_model(DENSE), "--against=reference.npz", status=1).stdout
+    assert 'not compared: the output "y"' in report
+    assert 'The first that differs is "w"' in report
+
+
 def test_nothing_to_compare_is_no_success() -> None:
     np.savez("other.npz", x=[[1, 1]], logits=[0.0])
     assert "no computed blob in common" in c2l("compare", save_model(DENSE), "--against=other.npz", status=1).stderr

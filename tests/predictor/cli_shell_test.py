@@ -84,6 +84,16 @@ def test_appends_a_head() -> None:
     assert values(shell("feed x=[1,2]; append head.onnx f=layer_product; fetch")) == ["-4"]
 
 
+def test_random_alone_makes_up_the_inputs_anew_and_home_is_expanded(monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setenv("HOME", str(Path.cwd() / "home"))
+    Path("work").touch()
+    first, second = values(
+        shell("feed --random; fetch x; feed --random --seed=1; fetch x; save ~/w", "--workspace=work")
+    )
+    assert first != second
+    assert Path("home/w").exists()
+
+
 def test_streams() -> None:
     commands = "stream next=sum; feed x=1; run; run; fetch y; save s; run; fetch y; restore s; run; fetch y sum"
     assert values(shell(f"{commands}; reset; feed x=5; run; fetch y", graph=SUMS)) == [
@@ -124,6 +134,7 @@ def test_a_script_may_be_saved_on_windows() -> None:
         ("replace x=[1,2]", "is no weight"),
         ("restore model.onnx", "no saved workspace"),
         ("save /proc/nowhere/file", "/proc/nowhere"),
+        ("save model.onnx", "exists and is no saved workspace"),
         ("device tpu", "tpu"),
         ("load", "one MODEL"),
     ],

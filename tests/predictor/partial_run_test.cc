@@ -128,6 +128,10 @@ TEST(Append, RefusesAHeadThatDoesNotConnect) {
   EXPECT_THAT(error({}), HasSubstr("say which blob goes to \"features\""));
   EXPECT_THAT(error({{"feature", "y"}}), HasSubstr("Did you mean \"features\""));
   EXPECT_THAT(error({{"features", "layer3"}}), HasSubstr("no blob \"layer3\" to append to"));
+  for (const std::string declared : {"int64[2]", "float[3]", "float[1, 2]"}) {
+    const Predictor other = WithNamedNodes("g (" + declared + " y) => (float[] out) { out = Neg(y) }");
+    EXPECT_THAT(ErrorOf([&] { Backbone().Append(other); }), HasSubstr("\"y\" is float32[2] but the head takes"));
+  }
 }
 
 }  // namespace

@@ -81,6 +81,7 @@ TEST(Stream, ACacheBeginsEmptyAndGrows) {
               ElementsAre(Pair("new_key", TensorEq(Floats({2, 3}, {1, 2, 3, 4, 5, 6}))),
                           Pair("new_value", TensorEq(Floats({2, 3}, {-1, -2, -3, -4, -5, -6})))));
   EXPECT_THAT(stream.state(), ElementsAre(Key("past_key"), Key("past_value")));
+  EXPECT_THAT(ErrorOf([&] { stream.SetState({*stream.state().begin()}); }), HasSubstr("lacks \"past_value\""));
 }
 
 TEST(Stream, KeepsItsStateAfterAnError) {

@@ -53,11 +53,16 @@ def test_each_way_to_save_a_table_gives_the_same_tensor(text: str | bytes) -> No
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("a,b,c\n1,2,3\n4,5\n", "line 3 ends at column 2 but line 2 at column 3"),
+        ("a,b,c\n1,2,3\n4,5\n7,8,9\n", "line 3 ends at column 2 but line 2 at column 3"),
         ("1,2,3\n\n4,,6\n", "line 3, column 2: the value is missing"),
         ("1,2,3\n4,5x,6\n", 'line 2, column 2: "5x" is not a number'),
         ("1,2O,3\n4,5,6\n", 'line 1, column 2: "2O" is not a number'),
         ("NA,NA,NA\n4,5,6\n", 'line 1, column 1: "NA" is not a number'),
+        ("a,b,c\nx1,2,\n4,5,6\n", "line 3 ends at column 3 but line 2 at column 2"),
+        ("a,b,c\nlost,lost,lost\n4,5,6\n", 'line 2, column 1: "lost" is not a number'),
+        ("a,b,c,d\n1,2,3,\n4,5,6,\n", "the header in line 1 ends at column 4 but line 3 at column 3"),
+        ("a,b,c,d\n,1,2,3\n,4,5,6\n", "line 2, column 1: the value is missing"),
+        ("a,b\n0,1.5,2.5\n1,3.5,4.5\n", "the header in line 1 ends at column 2"),
         ("1,2,3\nTotal,5,6\n", 'line 2, column 1: "Total" is not a number'),
         ('"1,234",2,3\n', "may have a decimal comma or one for thousands"),
         ("1,5;2.5;3\n", "use one decimal mark"),
@@ -107,6 +112,31 @@ def test_a_header_gives_each_input_its_column() -> None:
     }""")
     write('id;city;age\n7;"Köln; Deutz";31,5\n8;Bonn;40\n')
     assert fetched(model, "data") == {"a": [[31.5], [40]], "c": ["Köln; Deutz", "Bonn"]}
+
+
+@pytest.mark.parametrize(
+    ("declared", "text", "expected"),
+    [
+        ("float[N]", "x\n1,5\n2,25\n", [1.5, 2.25]),
+        ("float[N, 1]", "id,x\n1,10\n2,20\n", [[10], [20]]),
+        ("string[N]", '"Great" movie, really\nx\n""\n', ['"Great" movie, really', "x", ""]),
+        ("string[N]", 'id,x\n1,"a, b"\n', ["a, b"]),
+    ],
+)
+def test_an_input_of_one_column(declared: str, text: str, expected: list) -> None:
+    assert fetched(identity(declared), write(text)) == {"y": expected}
+
+
+@pytest.mark.parametrize("text", ["<0.1\n2\n", "O.5\n2\n", 'v\n1\n""\n3\n', '""\n1\n'])
+def test_one_column_loses_no_value(text: str) -> None:
+    assert ", column 1: " in c2l("run", identity("float[N]"), write(text), status=1).stderr
+
+
+def test_a_bare_file_never_feeds_an_output() -> None:
+    model = save_model("g (float[1] x) => (float[1] y) { y = Neg(x) }")
+    assert fetched(model, '{"y": [2]}') == {"y": [-2]}
+    assert 'also holds the output "y"' in c2l("run", model, '{"x": [1], "y": [2]}', status=1).stderr
+    assert "more than once" in c2l("run", model, 'x={"x": [1]} {"x": [2]}', status=1).stderr
 
 
 def test_json_results_go_in_again_through_standard_input() -> None:

@@ -107,12 +107,9 @@ const std::map<std::string, double (*)(const Shaped&)>& Rules() {
 }  // namespace
 
 std::optional<double> FlopsOf(const Op& op, const ShapeInference& shapes) {
-  const auto is_subnet = [](const Args::Entry& argument) {
-    return std::holds_alternative<std::shared_ptr<const Net>>(argument.second);
-  };
   if (op.domain != kNativeDomain) return {};
   const auto rule = Rules().find(op.type);
-  if (rule == Rules().end()) return std::ranges::any_of(op.args, is_subnet) ? std::nullopt : std::optional(0.0);
+  if (rule == Rules().end()) return SubnetsOf(op).empty() ? std::optional(0.0) : std::nullopt;
   const auto is_unknown = [&](const std::string& name) { return !name.empty() && shapes.Find(name) == nullptr; };
   if (op.outputs.empty() || std::ranges::any_of(op.outputs, is_unknown)) return {};
   return 2 * rule->second({op, shapes});

@@ -1,6 +1,7 @@
 #include "predictor/cli/inspect/queries.h"
 
 #include <algorithm>
+#include <set>
 #include <unordered_map>
 
 #include "caffe2_lite/base/name_search.h"
@@ -24,6 +25,15 @@ std::vector<StoredBlob> FoldedWeights(const Graph& graph, std::span<const std::s
   return weights;
 }
 
+// Native types are not always ONNX's, so an error lists them.
+std::vector<std::string> ResolveTypes(std::span<const std::string> patterns, std::span<const std::string> types) try {
+  return ResolveNames(patterns, types, "operator of the type");
+} catch (const Error& error) {
+  const std::set<std::string> present(types.begin(), types.end());
+  Fail(error.what(), "\n  Outside its subnets, the net has ", Join(std::vector(present.begin(), present.end()), ", "),
+       '.');
+}
+
 }  // namespace
 
 std::vector<ListedOp> Select(std::span<const ListedOp> ops, const Selection& selection) {
@@ -36,7 +46,7 @@ std::vector<ListedOp> Select(std::span<const ListedOp> ops, const Selection& sel
   }
   NameSet chosen_names;
   for (const std::string& name : ResolveNames(selection.names, names, "operator")) chosen_names.Insert(name);
-  const std::vector<std::string> chosen_types = ResolveNames(selection.types, types, "operator of the type");
+  const std::vector<std::string> chosen_types = ResolveTypes(selection.types, types);
   const auto is_chosen = [&](const std::string& name) { return chosen_names.Contains(name); };
   std::vector<ListedOp> selected;
   std::ranges::copy_if(ops, std::back_inserter(selected), [&](const ListedOp& listed) {

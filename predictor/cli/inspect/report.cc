@@ -1,5 +1,7 @@
 #include "predictor/cli/inspect/report.h"
 
+#include <algorithm>
+#include <iterator>
 #include <utility>
 
 #include "onnx_import/storage/mapped_file.h"
@@ -111,9 +113,8 @@ std::string EditsText(const Graph::Edits& edits) {
   std::vector<std::string> erased;
   std::vector<std::string> inserted;
   // Nodes are erased from the last to the first.
-  for (auto schema = edits.erased.rbegin(); schema != edits.erased.rend(); ++schema)
-    erased.push_back((*schema)->type());
-  for (const Schema* schema : edits.inserted) inserted.push_back(schema->type());
+  std::ranges::transform(edits.erased.rbegin(), edits.erased.rend(), std::back_inserter(erased), &Schema::type);
+  std::ranges::transform(edits.inserted, std::back_inserter(inserted), &Schema::type);
   return StrCat(erased.empty() ? "nothing" : Join(erased, ", "), " -> ",
                 inserted.empty() ? "nothing" : Join(inserted, ", "));
 }

@@ -78,7 +78,8 @@ int Shell(Operands operands) {
   if (operands.size() > 1) throw UsageError("there may be one MODEL, and nothing more");
   if (WasGiven("script") && WasGiven("commands")) throw UsageError("--script and --commands do not go together");
   ShellWorkspace workspace(EngineOptions());
-  if (WasGiven("workspace") && std::filesystem::exists(FLAGS_workspace)) {
+  if (WasGiven("workspace") && std::filesystem::exists(FLAGS_workspace) &&
+      !std::filesystem::is_empty(FLAGS_workspace)) {
     C2L_CHECK(operands.empty(), Quoted(FLAGS_workspace), " exists and has a model of its own; leave out ", operands[0],
               ", or remove the file");
     workspace.Restore(FLAGS_workspace);

@@ -67,7 +67,7 @@ void Feed(ShellWorkspace& workspace, Operands operands) {
   if (operands.empty() && !FLAGS_random) throw UsageError("there is nothing to feed");
   BlobMap feeds = ReadFeeds(*workspace.model(), operands);
   if (FLAGS_random) {
-    feeds.insert(workspace.fed().begin(), workspace.fed().end());
+    if (!operands.empty()) feeds.insert(workspace.fed().begin(), workspace.fed().end());
     // What a stream carries has a value of its own.
     for (const std::string& name : MakeUpTheRest(*workspace.model(), feeds)) {
       if (workspace.Carries(name)) feeds.erase(name);

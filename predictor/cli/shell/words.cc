@@ -1,6 +1,7 @@
 #include "predictor/cli/shell/words.h"
 
 #include <charconv>
+#include <cstdlib>
 
 #include "caffe2_lite/base/check.h"
 #include "predictor/cli/text.h"
@@ -54,8 +55,12 @@ std::string TakeWord(std::string_view& rest, std::string& problem) {
       rest.remove_prefix(std::min(length, rest.size()));
       continue;
     }
+    const char* const home =
+        quote == '\0' && rest.starts_with("~/") && (word.empty() || word.back() == '=') ? std::getenv("HOME") : nullptr;
     rest.remove_prefix(1);
-    if (c == '\\' && !rest.empty()) {
+    if (home != nullptr) {
+      word += home;
+    } else if (c == '\\' && !rest.empty()) {
       word += TakeEscape(rest);
     } else if (quote != '\0' ? c == quote : c == '"' || c == '\'') {
       quote = quote != '\0' ? '\0' : c;

@@ -21,6 +21,7 @@
 namespace caffe2_lite {
 
 using BlobMap = std::map<std::string, Blob>;
+using TensorList = std::vector<Tensor>;
 
 struct RunOptions {
   // The blobs to return, which may be any that the nets name. What is not the name of a blob may be a glob, such as
@@ -46,12 +47,22 @@ class Predictor {
   // Runs `init_net` once. The predict net's inputs are those of its external inputs that the init net does not fill.
   Predictor(const NetDef& init_net, const NetDef& predict_net, const Options& options = {});
 
+  // The same for nets that also read the tensors in `parent`, unless it is null. Their memory is shared, as they are
+  // now.
+  Predictor(const NetDef& init_net, const NetDef& predict_net, const Workspace* parent, const Options& options = {});
+
   // Runs only what the fetched blobs need. Besides the model's inputs, `inputs` may stand in for a weight or for any
   // other blob, for this call. The first call with a new set of names, or with new shapes, takes longer.
   TensorMap Run(const TensorMap& inputs, const RunOptions& options = {}) const;
 
   // The same for a model that takes or gives sequences, maps or optionals. An optional input that is not fed is empty.
   BlobMap RunBlobs(const BlobMap& inputs, const RunOptions& options = {}) const;
+
+  // Run, as Caffe2 spelt it. A list of inputs binds to the first external inputs of the predict net, and a list of
+  // results has the order of outputs(). They throw as Run does, and so always return true.
+  bool operator()(const TensorList& inputs, TensorList* outputs) const;
+  bool operator()(const TensorMap& inputs, TensorList* outputs) const;
+  bool operator()(const TensorMap& inputs, TensorMap* outputs) const;
 
   // Gives weights new values, of the same types and shapes, in every copy of this Predictor. Only what depends on them
   // is computed and packed again. Calls that have begun keep the old values, and after an error nothing has changed.

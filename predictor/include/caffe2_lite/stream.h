@@ -31,6 +31,7 @@ class Stream {
 
   // By the names of the inputs that it will be fed to. Empty before the first call.
   const BlobMap& state() const { return state_; }
+  // It must have all of those, or none.
   void SetState(BlobMap state);
   void Reset() { state_.clear(); }
 

@@ -1,6 +1,6 @@
 import os
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal, Protocol, TypeAlias, final
+from typing import Any, Literal, Protocol, TypeAlias, final, overload
 
 import numpy as np
 
@@ -78,8 +78,21 @@ class Predictor:
         threads: int = 0,
         optimize: bool = True,
         tf32: bool = False,
+        *,
+        parent: Workspace | None = None,
     ) -> Predictor:
-        """Loads a pair of NetDefs, and runs the init net."""
+        """Loads a pair of NetDefs, ours or Caffe2's, and runs the init net. They may read the tensors in `parent`."""
+    @overload
+    def run(
+        self,
+        inputs: list[_Blob] | tuple[_Blob, ...],
+        fetch: Iterable[str] | None = None,
+        *,
+        until: int | str | None = None,
+        keep_on_device: bool = False,
+    ) -> list[_Blob]:
+        """As in Caffe2, a list binds to the first external inputs of the predict net, and gives a list."""
+    @overload
     def run(
         self,
         inputs: Mapping[str, _Blob],
@@ -173,6 +186,19 @@ class Workspace:
     def Nets(self) -> list[str]: ...
     def RunNetOnce(self, net: _Message | bytes) -> None: ...
     def RunOperatorOnce(self, op: _Message | bytes) -> None: ...
+
+def export_onnx(
+    model: Predictor | str | os.PathLike[str] | tuple[_Message | bytes, _Message | bytes],
+    path: str | os.PathLike[str],
+    *,
+    inputs: Iterable[str] | Mapping[str, _Blob] | None = None,
+    outputs: Iterable[str] | Mapping[str, _Blob] | None = None,
+) -> None:
+    """Writes a model, or the part of it between any `inputs` and `outputs`, as an ONNX file.
+
+    Each of those is a name, or a declaration such as "data:float32[N,3,224,224]". In a dict, an example gives the type
+    and the rank.
+    """
 
 def load_nets(model: _Model) -> tuple[bytes, bytes]: ...
 def run_node(

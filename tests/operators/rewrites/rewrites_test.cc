@@ -69,6 +69,20 @@ TEST(FoldScaleOrBias, TakesOnlyConstantsAlongTheChannels) {
   }
 }
 
+TEST(GatherIntoFC, PicksRowsOfTheWeights) {
+  TwinCase twins = {
+      {{"FC", {"x", "w", "b"}, {"t"}, {{"axis", int64_t{2}}}}, {"Gather", {"t", "i"}, {"y"}, {{"axis", int64_t{2}}}}},
+      {{"x", RandomFloats({2, 4, 5})}},
+      {{"w", RandomFloats({4, 5})}, {"b", RandomFloats({4})}, {"i", Int64s({3}, {2, -1, 2})}}};
+  EXPECT_THAT(ExpectTwinsAgree(twins), ElementsAre("PackedFC"));
+  twins.outputs = {"y", "t"};
+  EXPECT_THAT(ExpectTwinsAgree(twins), ElementsAre("PackedFC", "Gather"));
+  twins.outputs = {"y"};
+  twins.ops[1].args.Set("axis", int64_t{0});
+  twins.constants["i"] = Int64s({3}, {1, 0, 1});
+  EXPECT_THAT(ExpectTwinsAgree(twins), testing::Contains("Gather"));
+}
+
 TEST(MatMulToFC, TakesAConstantMatrixAndItsBias) {
   const TwinCase twins = {{{"BatchMatMul", {"x", "w"}, {"t"}}, {"Add", {"b", "t"}, {"y"}}},
                           {{"x", RandomFloats({2, 4, 4})}},
@@ -251,7 +265,7 @@ TEST(Idioms, LayerNormNeedsTheLastAxisKept) {
   EXPECT_THAT(ExpectTwinsAgree(WithConstant(twins, "two", Float(4))), Contains("Sqrt"));
   EXPECT_THAT(ExpectTwinsAgree(WithConstant(twins, "bias", RandomFloats({2, 1, 4}))), Contains("Add"));
   EXPECT_THAT(ExpectTwinsAgree(WithOp(twins, 0, {"ReduceMean", {"x", "axes"}, {"mean"}, {{"keepdims", int64_t{0}}}})),
-              Contains("Sqrt"));
+              testing::AllOf(Contains("ReduceMean"), testing::Not(Contains("LayerNormalization"))));
   twins.feeds["x"] = RandomFloats({3, 1});
   ExpectTwinsAgree(twins);
 }

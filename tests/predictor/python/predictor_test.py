@@ -81,7 +81,7 @@ def test_arguments_of_the_wrong_python_type() -> None:
     with pytest.raises(TypeError, match="path or bytes"):
         Predictor(3)  # type: ignore[arg-type]
     with pytest.raises(TypeError, match="dict"):
-        load(MODEL).run([floats(1, 2)])  # type: ignore[arg-type]
+        load(MODEL).run(floats(1, 2))  # type: ignore[arg-type]
     with pytest.raises(TypeError, match="str"):
         load(MODEL).run({0: floats(1, 2)})  # type: ignore[dict-item]
     with pytest.raises(TypeError, match="list of names"):

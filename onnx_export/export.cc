@@ -1,0 +1,29 @@
+#include "onnx_export/export.h"
+
+#include "onnx_export/encode.h"
+#include "onnx_export/exporter.h"
+#include "onnx_export/opset.h"
+
+namespace caffe2_lite {
+
+void WriteOnnx(const Net& net, const std::filesystem::path& path, size_t inline_limit) {
+  onnx_export::Context context = {.opset = onnx_export::OpsetFor(net)};
+  context.names.Reserve(net);
+  NameSet inputs;
+  for (const ValueInfo& input : net.input_info) {
+    context.names.Reserve(input.name);
+    context.facts.Declare(input);
+    inputs.Insert(input.name);
+  }
+  // A default says nothing of what is fed in its place.
+  for (const Op& op : net.ops) {
+    if (op.outputs.size() != 1 || !inputs.Contains(op.outputs[0])) context.facts.Add(op);
+  }
+  const Net graph = ExportOps(net, context);
+  const std::vector<std::string>& problems = context.problems;
+  C2L_CHECK(problems.empty(), "cannot export ", problems.size() > 1 ? StrCat(problems.size(), " operators:\n  ") : "",
+            Join(problems, "\n  "));
+  onnx_export::WriteModel(graph, context.opset, path, inline_limit);
+}
+
+}  // namespace caffe2_lite

@@ -1,0 +1,56 @@
+// What the export of one native operator works with.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "operators/rewrites/facts.h"
+#include "translation/translator.h"
+
+namespace caffe2_lite::onnx_export {
+
+// What all scopes of one model share. No name is written twice in them.
+struct Context {
+  int64_t opset;
+  UniqueNames names = {};
+  Facts facts = {};
+  NameMap<Op> producers = {};  // The native operators that have been exported so far, by their results.
+  std::vector<std::string> problems = {};
+};
+
+// It emits ONNX's operators, by their types. Each gets its domain.
+class Exporter final : public Translator {
+ public:
+  Exporter(const Op& op, Context& context, std::vector<Op>& out);
+
+  // Runs the operator's rule. Throws if there is none, or with the reason why it cannot.
+  void Run();
+
+  int64_t opset() const { return context_.opset; }
+  const Facts& facts() const { return context_.facts; }
+  // Null unless it is a native operator of this type.
+  const Op* ProducerOf(const std::string& blob, std::string_view type) const;
+
+  // Exports a native operator that the rule has made up, with one new output, and returns that.
+  std::string Delegate(const std::string& type, std::vector<std::string> inputs, Args args = {});
+  std::shared_ptr<const Net> Subgraph(const Net& subnet);
+  // For an operator that must have this many, and may leave none out.
+  std::vector<std::string> AllOutputs(size_t count);
+
+ private:
+  void Append(Op op) override;
+  DType TypeOf(const std::string& blob) const override { return facts().TypeOf(blob); }
+
+  const Op& op_;
+  Context& context_;
+  std::vector<Op>& out_;
+};
+
+using Rule = std::function<void(Exporter& op)>;
+
+// The net with ONNX's operators, custom ones and GivenTensorFill. It has none that its outputs do not need.
+Net ExportOps(const Net& net, Context& context);
+
+}  // namespace caffe2_lite::onnx_export

@@ -1,0 +1,158 @@
+#include "onnx_export/rules.h"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "caffe2_lite/base/types.h"
+#include "onnx_import/rules.h"
+
+namespace caffe2_lite::onnx_export {
+namespace {
+
+Rule Renamed(const char* type) {
+  return [=](Exporter& op) { Forward(op, type); };
+}
+
+Rule WithAllOutputs(size_t count) {
+  return [=](Exporter& op) { op.Emit(op.type(), op.Inputs(), op.AllOutputs(count), op.TakeAttributes()); };
+}
+
+void Refuse(Exporter& /*op*/) { Fail("ONNX has no such operator"); }
+
+void ExportConstantOfShape(Exporter& op) {
+  Args args = op.TakeAttributes();
+  if (args.Has("value")) args.Set("value", args.GetTensor("value").Reshaped({1}));
+  op.Finish(op.type(), op.Inputs(), std::move(args));
+}
+
+void ExportDeformConv(Exporter& op) {
+  op.Finish(op.type(), {op.Input(0), op.Input(1), op.Input(3), op.OptionalInput(2), op.OptionalInput(4)},
+            op.TakeAttributes());
+}
+
+void ExportDft(Exporter& op) {
+  std::vector<std::string> inputs = op.Inputs();
+  if (!op.OptionalInput(2).empty() && op.facts().RankOf(inputs[2]) != 0) {
+    inputs[2] = op.Compute("Reshape", {inputs[2], op.Ints({}, "scalar")});
+  }
+  op.Finish(op.type(), std::move(inputs), op.TakeAttributes());
+}
+
+// An index that must not wrap is moved to the depth, where it selects nothing.
+void ExportOneHot(Exporter& op) {
+  std::vector<std::string> inputs = op.Inputs();
+  if (!op.attributes().Bool("wrap_indices", true)) {
+    const std::string indices = op.CastTo(inputs[0], DType::kInt64);
+    const std::string depth = op.Compute("Reshape", {op.CastTo(inputs[1], DType::kInt64), op.Ints({}, "scalar")});
+    inputs[0] = op.Compute("Where", {op.Compute("Less", {indices, op.Int(0)}), depth, indices});
+  }
+  op.Finish(op.type(), std::move(inputs), op.TakeAttributes());
+}
+
+// Before opset 23 the precision is always float32.
+void ExportQuantizeLinear(Exporter& op) {
+  if (op.opset() < 23) op.Ignore({"precision"});
+  Forward(op, op.type());
+}
+
+void ExportRange(Exporter& op) {
+  const DType dtype = op.facts().TypeOf(op.Input(0));
+  if (op.opset() >= 27 || !kHalfTypes.Contains(dtype)) return Forward(op, op.type());
+  std::vector<std::string> inputs = op.Inputs();
+  for (std::string& input : inputs) input = op.CastTo(input, DType::kFloat32);
+  op.Finish("Cast", {op.Compute("Range", std::move(inputs))}, {{"to", static_cast<int64_t>(dtype)}});
+}
+
+void ExportResize(Exporter& op) {
+  const Args args = op.TakeAttributes();
+  C2L_CHECK(args.String("coordinate_transformation_mode", "") != "tf_half_pixel_for_nn",
+            "ONNX has dropped tf_half_pixel_for_nn");
+  op.Finish(op.type(), op.Inputs(), args);
+}
+
+void ExportSplit(Exporter& op) {
+  Args args = op.TakeAttributes();
+  if (op.OptionalInput(1).empty()) args.Set("num_outputs", std::ssize(op.Outputs()));
+  op.Emit(op.type(), op.Inputs(), op.AllOutputs(0), std::move(args));
+}
+
+void ExportTreeEnsemble(Exporter& op) {
+  const Args args = op.TakeAttributes();
+  const bool is_standard = std::get_if<Tensor>(args.Find("nodes_modes")) != nullptr && !args.Has("tree_leafs") &&
+                           !args.Has("leaf_offsets") && !args.Has("base_values");
+  C2L_CHECK(is_standard, "only trees that came from ONNX's own TreeEnsemble can be exported");
+  op.Finish(op.type(), op.Inputs(), args);
+}
+
+using RuleTable = std::map<std::string_view, Rule>;
+
+RuleTable MakeRules() {
+  return {
+      {"Affine", ExportAffine},
+      {"BatchMatMul", ExportBatchMatMul},
+      {"ChannelMoments", ExportChannelMoments},
+      {"ConstantOfShape", ExportConstantOfShape},
+      {"Copy", Renamed("Identity")},
+      {"DFT", ExportDft},
+      {"DeformConv", ExportDeformConv},
+      {"DynamicQuantizeLinear", WithAllOutputs(3)},
+      {"EQ", Renamed("Equal")},
+      {"ExpandDims", Renamed("Unsqueeze")},
+      {"FC", ExportFullyConnected},
+      {"FCTransposed", ExportFullyConnected},
+      {"GE", Renamed("GreaterOrEqual")},
+      {"GRUReset", ExportGruReset},
+      {"GRUUnit", ExportGruUnit},
+      {"GT", Renamed("Greater")},
+      {"GivenTensorFill", Renamed("GivenTensorFill")},
+      {"GroupNormalization", ExportGroupNormalization},
+      {"If", ExportIf},
+      {"LE", Renamed("LessOrEqual")},
+      {"LSTMUnit", ExportLstmUnit},
+      {"LT", Renamed("Less")},
+      {"Loop", ExportLoop},
+      {"Negative", Renamed("Neg")},
+      {"OneHot", ExportOneHot},
+      {"Optional", ExportOptional},
+      {"QuantizeLinear", ExportQuantizeLinear},
+      {"Range", ExportRange},
+      {"RecurrentNetwork", ExportRecurrentNetwork},
+      {"Resize", ExportResize},
+      {"SVMClassifier", Refuse},
+      {"Scale", ExportAffine},
+      {"ScaledTanh", ExportScaledTanh},
+      {"Scan", ExportScan},
+      {"SequenceConstruct", ExportSequenceConstruct},
+      {"SequenceMap", ExportSequenceMap},
+      {"SparseLengthsSum", ExportSparseLengthsSum},
+      {"SpatialBN", Renamed("BatchNormalization")},
+      {"Split", ExportSplit},
+      {"Swish", ExportSwish},
+      {"TopK", WithAllOutputs(2)},
+      {"TreeEnsemble", ExportTreeEnsemble},
+      {"WidenHalves", ExportWidenHalves},
+  };
+}
+
+}  // namespace
+
+const Rule& FindRule(const std::string& type) {
+  static const RuleTable* const rules = new RuleTable(MakeRules());
+  static const Rule* const same =
+      new Rule([](Exporter& op) { DomainOf(op.type()).empty() ? Refuse(op) : Forward(op, op.type()); });
+  const auto found = rules->find(type);
+  return found != rules->end() ? found->second : *same;
+}
+
+std::string_view DomainOf(std::string_view type) {
+  static const auto* const domains = [] {
+    auto* const by_type = new std::map<std::string_view, std::string_view>;
+    for (const auto& [domain, name] : OnnxOperators()) by_type->emplace(name, domain);
+    return by_type;
+  }();
+  const auto found = domains->find(type);
+  return found != domains->end() ? found->second : "";
+}
+
+}  // namespace caffe2_lite::onnx_export

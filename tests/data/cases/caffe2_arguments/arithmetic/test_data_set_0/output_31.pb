@@ -1,0 +1,1 @@
+BReduceMax35JÍçY?y–H?wu?

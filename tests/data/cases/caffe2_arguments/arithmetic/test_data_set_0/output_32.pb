@@ -1,0 +1,1 @@
+BReduceMin36J)¡[¿ï¥u¿7¶n¾

@@ -1,0 +1,1 @@
+BReduceSum37Jий@

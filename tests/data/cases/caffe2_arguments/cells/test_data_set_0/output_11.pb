@@ -1,0 +1,1 @@
+Blayer17/hidden_state_lastJ$:a.Ώτύƒ>³PΎ4&+Ώ»B>²j‘ΎΞΏάΰpΎ/`€Ύ

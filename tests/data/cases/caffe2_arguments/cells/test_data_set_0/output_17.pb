@@ -1,0 +1,1 @@
+Blayer27/hidden_t_lastJ$ÌN²;ÿ=X?è~©=jb_¾úã)¿)V?P’<Îïd¿"Wb¾

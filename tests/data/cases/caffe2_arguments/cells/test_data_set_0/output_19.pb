@@ -1,0 +1,1 @@
+Blayer32/hidden_t_lastJ$å<ê¾PE¾K/M¾~S?Kï¾D¾ßÀ>‚=½ZË$½

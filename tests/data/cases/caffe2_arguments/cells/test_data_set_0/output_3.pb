@@ -1,0 +1,1 @@
+Blayer3/cell_state_lastJ$A`š>«!ª¿Bq‰?LÎ>òˆ¿’•?"o˜>¨D•¿Ck?

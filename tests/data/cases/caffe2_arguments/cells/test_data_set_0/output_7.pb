@@ -1,0 +1,1 @@
+Blayer9/hidden_t_lastJ$CM?ŽZ®>C¿ q>Z´>>–V¿eG?æýÛ>z·>¿

@@ -1,0 +1,1 @@
+BExpand23J`‰qC¿‰qC¿‰qC¿‰qC¿uG>uG>uG>uG>fš6¿fš6¿fš6¿fš6¿‰qC¿‰qC¿‰qC¿‰qC¿uG>uG>uG>uG>fš6¿fš6¿fš6¿fš6¿

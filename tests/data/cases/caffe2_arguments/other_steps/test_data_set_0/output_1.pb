@@ -1,0 +1,1 @@
+B!layer5/hidden_t_intermediate_lastJ$up>#/Ä¾å¾hºÒ=R±Ò¾Épˆ=ûD>]£¾"«½

@@ -1,0 +1,1 @@
+B	MaxPool13JAA_¿>zt?h^	¿Büa?~òÓ¾Viq>

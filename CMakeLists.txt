@@ -66,6 +66,9 @@ target_link_libraries(c2l PRIVATE caffe2_lite gflags glog::glog nlohmann_json::n
                                   PkgConfig::libedit)
 c2l_build_devices_with(c2l)
 
+include(cmake/plugins.cmake)
+add_subdirectory(plugins)
+
 if(C2L_BUILD_PYTHON)
   add_subdirectory(predictor/python)
 endif()

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <filesystem>
 #include <string>
+#include <vector>
 
 namespace caffe2_lite {
 
@@ -15,6 +17,9 @@ struct Options {
   bool optimize = true;
   // True lets a GPU round the factors of float32 products and convolutions to TF32's 10 bits, which is faster.
   bool tf32 = false;
+
+  // Shared libraries that supply custom operators. Once one is loaded, its operators serve every model of the process.
+  std::vector<std::filesystem::path> plugins = {};
 };
 
 }  // namespace caffe2_lite

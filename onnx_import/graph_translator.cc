@@ -54,6 +54,7 @@ void GraphTranslator::Append(Op op) {
 }
 
 KnownBlob GraphTranslator::KnownResult(const Op& op) const {
+  if (op.domain != kNativeDomain) return {};
   if (op.type == "GivenTensorFill") return KnownFrom(op.args.GetTensor("values"));
   const auto input = [&](size_t index) {
     const KnownBlob* known = Find(op.inputs[index]);

@@ -38,8 +38,17 @@ const KnownBlob& NodeTranslator::Known(const std::string& blob) const {
   return known != nullptr ? *known : nothing;
 }
 
+void NodeTranslator::EmitAsCustom() {
+  is_custom_ = true;
+  Forward(*this, type());
+}
+
 void NodeTranslator::Append(Op op) {
   op.name = node_.name;
+  if (is_custom_) {
+    op.domain = node_.domain.empty() ? "ai.onnx" : node_.domain;
+    op.version = opset();
+  }
   graph_.Append(std::move(op));
 }
 

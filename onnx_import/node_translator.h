@@ -35,6 +35,9 @@ class NodeTranslator final : public Translator {
   // What is certain about a blob, which may be nothing.
   const KnownBlob& Known(const std::string& blob) const;
 
+  // The rule for an operator that a plug-in supplies. It keeps its domain and version.
+  void EmitAsCustom();
+
   // For GraphTranslator.
 
   void Translate(const Rule& rule);
@@ -50,6 +53,7 @@ class NodeTranslator final : public Translator {
   GraphTranslator& graph_;
   std::vector<const OnnxAttribute*> unread_subgraphs_;
   Args subnets_;
+  bool is_custom_ = false;
 };
 
 }  // namespace caffe2_lite

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "caffe2_lite/operator/custom.h"
+
 namespace caffe2_lite {
 namespace {
 
@@ -264,9 +266,12 @@ const RuleTable& Rules() {
 
 const Rule& FindRule(const OnnxNode& node) {
   const auto found = Rules().find(node.domain.empty() ? node.type : StrCat(node.domain, "::", node.type));
-  C2L_CHECK(found != Rules().end(), "the operator is not supported");
+  const std::string_view domain = node.domain.empty() ? std::string_view("ai.onnx") : node.domain;
+  C2L_CHECK(found != Rules().end() || FindCustomOperator(domain, node.type, node.opset.value_or(0)) != nullptr,
+            "the operator is not supported; ", HowToSupply(domain, node.type));
   C2L_CHECK(node.opset.value_or(0) >= 1, "the model imports no valid opset for the domain");
-  return found->second;
+  static const Rule* const custom = new Rule(&NodeTranslator::EmitAsCustom);
+  return found != Rules().end() ? found->second : *custom;
 }
 
 std::vector<std::pair<std::string_view, std::string_view>> OnnxOperators() {

@@ -7,6 +7,7 @@
 #include "caffe2_lite/net.pb.h"
 #include "caffe2_lite/net/legacy.h"
 #include "caffe2_lite/net/net_proto.h"
+#include "caffe2_lite/operator/custom.h"
 #include "predictor/model_io.h"
 #include "predictor/predictor_access.h"
 #include "predictor/weights.h"
@@ -44,10 +45,12 @@ struct Predictor::State {
 };
 
 Predictor Predictor::Load(const std::filesystem::path& path, const Options& options) {
+  LoadPlugins(options.plugins);
   return PredictorAccess::FromNets(LoadModel(path), options);
 }
 
 Predictor Predictor::LoadFromBuffer(std::span<const std::byte> bytes, const Options& options) {
+  LoadPlugins(options.plugins);
   return PredictorAccess::FromNets(LoadModel(bytes), options);
 }
 

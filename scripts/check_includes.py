@@ -16,7 +16,7 @@ LAYERS = {
 }
 PUBLIC_FOLDER = Path("predictor/include")
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
-STANDARD_HEADER = re.compile(r"[a-z_]+")
+STANDARD_HEADER = re.compile(r"[a-z_]+|std(def|int)\.h")
 
 
 def includes(source: Path) -> Iterator[tuple[str, str]]:

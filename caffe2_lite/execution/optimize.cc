@@ -107,7 +107,7 @@ class Optimizer {
     for (; key.back() < kMaxCandidates; ++key.back()) {
       const auto [twin, is_new] = visited_.Add(key, &node);
       if (is_new) break;
-      if (twin == &node || twin->erased || twin->device != node.device ||
+      if (twin == &node || twin->erased || twin->schema != node.schema || twin->device != node.device ||
           !std::ranges::equal(node.args, twin->args, AreSame) ||
           !std::ranges::equal(node.outputs, twin->outputs, covers) || IsRandom(node.type(), node.args)) {
         continue;

@@ -28,6 +28,9 @@ class SubnetCompiler {
   // Outer constants are constants inside too, so they are folded and packed once.
   Subnet Compile(const Net& net) const;
 
+  Runtime& runtime() const { return runtime_; }
+  const Node& node() const { return node_; }
+
  private:
   SubnetCompiler(Runtime& runtime, const Node& node) : runtime_(runtime), node_(node) {}
 

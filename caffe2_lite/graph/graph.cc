@@ -86,7 +86,9 @@ Node& Graph::Link(std::list<Node>::const_iterator before, Node node, const std::
 
 Value& Graph::Insert(const Node& before, NodeSpec spec) {
   Node node;
-  node.schema = Registry::Global().Find(spec.type);
+  // A custom operator is known only by its node.
+  const bool is_like_origin = spec.origin != nullptr && spec.origin->type() == spec.type;
+  node.schema = is_like_origin ? spec.origin->schema : Registry::Global().Find(spec.type);
   C2L_CHECK(node.schema != nullptr, "a rewrite asks for the unknown operator ", spec.type);
   node.args = std::move(spec.args);
   node.inputs = std::move(spec.inputs);

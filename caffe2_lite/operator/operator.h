@@ -126,7 +126,7 @@ class OperatorBase {
  public:
   virtual ~OperatorBase() = default;
 
-  // Called before first use. An operator that has subnets compiles them here.
+  // Called before first use. An operator that has subnets compiles them here, and a custom one learns its constants.
   virtual void CompileSubnets(SubnetCompiler& /*compiler*/) {}
 };
 

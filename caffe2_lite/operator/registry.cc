@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "caffe2_lite/net/net.h"
+#include "caffe2_lite/operator/custom.h"
 
 namespace caffe2_lite {
 namespace {
@@ -40,7 +41,13 @@ const Schema* Registry::Find(std::string_view type) const {
 const Schema& Registry::SchemaOf(const Op& op) const {
   C2L_CHECK(!op.domain.empty(), "an operator without a domain is Caffe2's, and cannot stand inside a native one; ",
             "a native one has the domain ", Quoted(kNativeDomain));
-  const Schema* schema = op.domain == kNativeDomain ? Find(op.type) : nullptr;
+  if (op.domain != kNativeDomain) {
+    const CustomDefinition* const custom = FindCustomOperator(op.domain, op.type, op.version);
+    C2L_CHECK(custom != nullptr, "there is no operator ", op.type, " in the domain ", Quoted(op.domain), "; ",
+              HowToSupply(op.domain, op.type));
+    return custom->schema;
+  }
+  const Schema* schema = Find(op.type);
   C2L_CHECK(schema != nullptr && !schema->is_internal(), "there is no operator ", op.type, " in the domain ",
             Quoted(op.domain));
   return *schema;

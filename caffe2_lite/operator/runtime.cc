@@ -2,6 +2,7 @@
 
 #include "caffe2_lite/base/check.h"
 #include "caffe2_lite/base/thread_pool.h"
+#include "caffe2_lite/operator/custom.h"
 
 namespace caffe2_lite {
 
@@ -12,6 +13,7 @@ Runtime::Runtime(const Options& options, Device::Use use)
       optimize(options.optimize),
       tf32(options.tf32) {
   C2L_CHECK(threads >= 1 && threads <= kMaxThreads, "threads is ", threads, " but must be from 0 to ", kMaxThreads);
+  LoadPlugins(options.plugins);
 }
 
 }  // namespace caffe2_lite

@@ -3,8 +3,10 @@
 
 #include <optional>
 
+#include "caffe2_lite/operator/custom.h"
 #include "operators/cuda/request.h"
 #include "operators/cuda/runtime/gpu.h"
+#include "operators/cuda/runtime/stream.h"
 
 namespace caffe2_lite::cuda {
 
@@ -45,6 +47,11 @@ class CudaDevice final : public Device {
   bool HasKernels(std::string_view type) const override { return kernels_.contains(type); }
 
   Kernel PrepareKernel(const Node& node, PrepareContext& ctx) override {
+    if (const CustomOperator* custom = CustomOperator::Of(*node.op)) {
+      Kernel kernel = custom->CudaKernel(ctx, [](const RunContext& run) -> void* { return GpuStream::Of(run).Raw(); });
+      Require(kernel != nullptr, "its plug-in has no CUDA kernel");
+      return kernel;
+    }
     const auto found = kernels_.find(node.type());
     Require(found != kernels_.end(), "no CUDA kernel");
     for (int i = 0; i < ctx.num_inputs(); ++i) CountOf(ctx.HasInput(i) ? ctx.Input(i).size() : 0);

@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "caffe2_lite/base/deferred_tensor.h"
+#include "caffe2_lite/operator/custom.h"
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/operator/runtime.h"
 #include "operators/nn/normalization.h"
@@ -54,23 +55,28 @@ int ScalingsOf(const Tensor& w) {
   return scaled != nullptr ? 1 + ScalingsOf(scaled->w) : 0;
 }
 
-// A Conv, ConvTranspose, FC or FCTransposed whose weights and bias are constant and agree with each other.
+// A Conv, ConvTranspose, FC, FCTransposed or custom layer whose weights and bias are constant and agree with each
+// other.
 class Layer {
  public:
   static std::optional<Layer> Producing(const Value& value) {
     const Node* node = value.producer;
     if (node == nullptr) return {};
-    const bool is_fc = node->type() == "FC" || node->type() == "FCTransposed";
+    const CustomOperator* const custom = CustomOperator::Of(*node->op);
+    const bool is_custom =
+        custom != nullptr && custom->promises.bias_input && node->inputs.size() > 1 && node->inputs[1] != nullptr;
+    const bool is_fc = is_custom || node->type() == "FC" || node->type() == "FCTransposed";
     if (!is_fc && node->type() != "Conv" && node->type() != "ConvTranspose") return {};
     const Tensor* w = node->input(1).tensor();
-    if (w == nullptr || w->size() == 0 || (is_fc ? w->rank() != 2 : w->rank() < 3)) return {};
+    if (w == nullptr || w->size() == 0 || (is_custom ? w->rank() < 1 : is_fc ? w->rank() != 2 : w->rank() < 3))
+      return {};
 
     // W is [groups, inputs, outputs, rest]. For FC and Conv, `groups` and `inputs` are 1.
     const bool transposed = node->type() == "FCTransposed" || node->type() == "ConvTranspose";
     const int64_t groups = transposed ? node->args.Int("group", 1) : 1;
     if (w->shape()[0] % groups != 0) return {};
     const Layer layer(*node, is_fc, groups, transposed ? w->shape()[0] / groups : 1, w->shape()[transposed ? 1 : 0]);
-    const Value* bias = node->inputs[2];
+    const Value* bias = layer.bias();
     if (bias == nullptr) return layer;
     const bool agrees =
         bias->tensor() != nullptr && InfoOf(*bias->tensor()) == TensorInfo{w->dtype(), {layer.channels()}};
@@ -78,6 +84,7 @@ class Layer {
   }
 
   const Node& node() const { return node_; }
+  const Value* bias() const { return BiasInput() < node_.inputs.size() ? node_.inputs[BiasInput()] : nullptr; }
   DType dtype() const { return node_.input(1).dtype; }
   int64_t channels() const { return groups_ * outputs_; }
   bool HasChannelsOnAxis1() const { return !is_fc_ || node_.output().rank == 2; }
@@ -97,22 +104,30 @@ class Layer {
     const auto is_moderate = [](double value) { return std::abs(value) <= kMaxScale; };
     if (!std::ranges::all_of(scale, is_moderate)) return Declined("the scale is huge or not finite");
     if (ScalingsOf(*node_.input(1).tensor()) == kMaxScalings) return Declined("the weights have been scaled too often");
-    std::vector<double> bias = node_.inputs[2] != nullptr ? FloatsOf(node_.input(2)) : std::vector<double>(channels());
-    for (int64_t c = 0; c < channels(); ++c) bias[c] = bias[c] * scale[c] + shift[c];
+    std::vector<double> terms = bias() != nullptr ? FloatsOf(*bias()) : std::vector<double>(channels());
+    for (int64_t c = 0; c < channels(); ++c) terms[c] = terms[c] * scale[c] + shift[c];
     const bool keeps_weights = std::ranges::count(scale, 1) == channels();
     Value& w = keeps_weights ? node_.input(1) : graph.AddConstant(ScaledWeights(graph, scale), node_.input(1).name);
-    return Replace(graph, last, w, Tensor::FromValues<float>({channels()}, {bias.begin(), bias.end()}));
+    return Replace(graph, last, w, Tensor::FromValues<float>({channels()}, {terms.begin(), terms.end()}));
   }
 
-  RewriteResult Replace(Graph& graph, Node& last, Value& w, Tensor bias) const {
-    Value& b = graph.AddConstant(std::move(bias), node_.inputs[2] != nullptr ? node_.input(2).name : "");
-    graph.Replace(last, {node_.type(), {node_.inputs[0], &w, &b}, node_.args, &node_});
+  RewriteResult Replace(Graph& graph, Node& last, Value& w, Tensor new_bias) const {
+    std::vector<Value*> inputs = node_.inputs;
+    inputs.resize(std::max(inputs.size(), BiasInput() + 1));
+    inputs[1] = &w;
+    inputs[BiasInput()] = &graph.AddConstant(std::move(new_bias), bias() != nullptr ? bias()->name : "");
+    graph.Replace(last, {node_.type(), std::move(inputs), node_.args, &node_});
     return Applied();
   }
 
  private:
   Layer(const Node& node, bool is_fc, int64_t groups, int64_t inputs, int64_t outputs)
       : node_(node), is_fc_(is_fc), groups_(groups), inputs_(inputs), outputs_(outputs) {}
+
+  size_t BiasInput() const {
+    const CustomOperator* const custom = CustomOperator::Of(*node_.op);
+    return custom != nullptr ? *custom->promises.bias_input : 2;
+  }
 
   // Every Program of a model gets the same tensor, and so shares its packed form too.
   Tensor ScaledWeights(const Graph& graph, const std::vector<double>& scale) const {
@@ -163,7 +178,7 @@ RewriteResult FoldConstantOperand(Graph& graph, Node& node) {
     if (!node.input(side).IsPrivateTo(node)) return Declined("the layer's output is kept or shared");
     if (!layer->IsPerChannel(operand.tensor()->shape())) return Declined("the constant is not one for each channel");
     const int64_t channels = layer->channels();
-    if (adds && layer->node().inputs[2] == nullptr && operand.tensor()->size() == channels) {
+    if (adds && layer->bias() == nullptr && operand.tensor()->size() == channels) {
       return layer->Replace(graph, node, layer->node().input(1), operand.tensor()->Reshaped({channels}));
     }
     std::vector<double> values = FloatsOf(operand);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <initializer_list>
 
+#include "caffe2_lite/operator/custom.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/fused/tail.h"
 #include "operators/nn/activation.h"
@@ -114,6 +115,10 @@ RewriteResult Infer(Graph& /*graph*/, Node& node) {
 
 void Annotate(Node& node) {
   if (node.inputs.empty() || node.inputs[0] == nullptr) return;
+  if (const CustomOperator* custom = CustomOperator::Of(*node.op)) {
+    if (custom->promises.bias_input && node.outputs[0] != nullptr) node.output().rank = 2;
+    return;
+  }
   const bool has_states = node.type() == "RecurrentNetwork";
   const bool has_indices = node.type() == "TopK";
   const size_t count = has_states || has_indices || node.type() == "Split" ? node.outputs.size() : 1;

@@ -53,7 +53,8 @@ struct Tile {
   const float* addend;  // May be null. Laid out as c.
   float* c;
   int64_t c_stride;
-  int64_t last_lanes;  // The columns in the last vector.
+  const int64_t* c_offsets;  // May be null.
+  int64_t last_lanes;        // The columns in the last vector.
   Activation::Bounds bounds;
 };
 
@@ -66,7 +67,7 @@ HWY_INLINE void PrefetchTile(const float* c, int64_t stride) {
   }
 }
 
-template <int kRows, int kVectors, class Last>
+template <bool kIsScattered, int kRows, int kVectors, class Last>
 HWY_INLINE void StoreTile(const Tile& tile, Vec (&sums)[kRows][kVectors], Last last) {
   const Vec low = Splat(tile.bounds.low);
   const Vec high = Splat(tile.bounds.high);
@@ -76,7 +77,7 @@ HWY_INLINE void StoreTile(const Tile& tile, Vec (&sums)[kRows][kVectors], Last l
 #pragma GCC unroll 8
   for (int64_t i = 0, row = 0; i < kRows; ++i, row = Opaque(row + stride)) {
     const auto store = [&](int j, auto lanes) HWY_ATTR {
-      const int64_t at = row + j * kLanes;
+      const int64_t at = (kIsScattered ? tile.c_offsets[i] : row) + j * kLanes;
       lanes.Store(Clip(addend != nullptr ? sums[i][j] + lanes.Load(addend + at) : sums[i][j], low, high), c + at);
     };
 #pragma GCC unroll 8
@@ -87,8 +88,13 @@ HWY_INLINE void StoreTile(const Tile& tile, Vec (&sums)[kRows][kVectors], Last l
 
 template <int kRows, int kVectors>
 HWY_FLATTEN void MultiplyTile(const Tile& tile) {
-  if (tile.addend != nullptr) PrefetchTile<kRows, kVectors>(tile.addend, tile.c_stride);
-  if (kHasSmallCache && tile.addend != tile.c) PrefetchTile<kRows, kVectors>(tile.c, tile.c_stride);
+  if (tile.c_offsets != nullptr) {
+#pragma GCC unroll 8
+    for (int i = 0; i < kRows; ++i) PrefetchTile<1, kVectors>(tile.c + tile.c_offsets[i], 0);
+  } else {
+    if (tile.addend != nullptr) PrefetchTile<kRows, kVectors>(tile.addend, tile.c_stride);
+    if (kHasSmallCache && tile.addend != tile.c) PrefetchTile<kRows, kVectors>(tile.c, tile.c_stride);
+  }
 
   Vec sums[kRows][kVectors];
 #pragma GCC unroll 8
@@ -128,10 +134,12 @@ HWY_FLATTEN void MultiplyTile(const Tile& tile) {
     }
   }
 
-  if (tile.last_lanes == kLanes) {
-    StoreTile(tile, sums, Whole());
+  if (tile.c_offsets != nullptr) {
+    StoreTile<true>(tile, sums, Part{tile.last_lanes});
+  } else if (tile.last_lanes == kLanes) {
+    StoreTile<false>(tile, sums, Whole());
   } else {
-    StoreTile(tile, sums, Part{tile.last_lanes});
+    StoreTile<false>(tile, sums, Part{tile.last_lanes});
   }
 }
 
@@ -163,6 +171,12 @@ struct Stretch {
   bool is_last;
 };
 
+// No hardware guesses where gathered rows begin.
+void PrefetchRows(const LeftMatrix& a, int64_t begin, int64_t end) {
+  for (int64_t row = begin; a.offsets != nullptr && row < end; ++row)
+    PrefetchTile<1, 32 / kLanes>(a.data + a.offsets[row], 0);
+}
+
 // Rows [begin, end) of a times one stretch of the `cols` columns from `col` on, which is at `b`.
 void MultiplyStretch(const Gemm& gemm, int64_t begin, int64_t end, int64_t col, int64_t cols, const float* b,
                      const Stretch& stretch) {
@@ -188,6 +202,7 @@ void MultiplyStretch(const Gemm& gemm, int64_t begin, int64_t end, int64_t col, 
                .addend = nullptr,
                .c = nullptr,
                .c_stride = gemm.c_stride,
+               .c_offsets = nullptr,
                .last_lanes = cols - (vectors - 1) * kLanes,
                .bounds = activation.bounds()};
 
@@ -200,7 +215,9 @@ void MultiplyStretch(const Gemm& gemm, int64_t begin, int64_t end, int64_t col, 
     for (int64_t i = 0; i < rows; ++i) {
       tile.a[i] = gemm.a.data + stretch.begin + (gemm.a.offsets ? gemm.a.offsets[row + i] : (row + i) * gemm.a.stride);
     }
-    const int64_t at = row * gemm.c_stride + col;
+    if (gemm.c_offsets != nullptr && col == 0) PrefetchRows(gemm.a, row + rows, std::min(end, row + 2 * rows));
+    tile.c_offsets = gemm.c_offsets != nullptr ? gemm.c_offsets + row : nullptr;
+    const int64_t at = tile.c_offsets != nullptr ? col : row * gemm.c_stride + col;
     tile.addend = addend != nullptr ? addend + at : nullptr;
     tile.c = gemm.c + at;
     KernelFor(rows, vectors)(tile);

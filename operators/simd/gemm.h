@@ -92,6 +92,8 @@ struct Gemm {
   // Takes b's panels from the last to the first. Alternating this between products with the same b makes each begin
   // with what is still in the cache.
   bool backwards = false;
+  // Where each row of c begins, in place of the stride. The rows must not overlap, and the activation may only clip.
+  const int64_t* c_offsets = nullptr;
 };
 
 // The order of each sum depends only on the length of a's runs and their number, so neither `threads` nor the rows

@@ -38,6 +38,7 @@ int Convert(Operands operands) {
                                                           {"zip", ModelFormat::kZip},
                                                           {"onnx", std::nullopt}});
   if (format && (WasGiven("feed") || WasGiven("fetch"))) throw UsageError("--feed and --fetch need --to=onnx");
+  LoadGivenPlugins();
   if (format) {
     ConvertModel(operands[0], operands[1], *format);
   } else {
@@ -67,7 +68,8 @@ Every command takes OUT as a MODEL. What is at OUT is replaced only once the new
 )",
       .flags = {{"to", "FORM"},
                 {"feed", "A,B"},
-                {"fetch", "A,B", "for onnx: the outputs, by name or glob, or declared like the inputs"}},
+                {"fetch", "A,B", "for onnx: the outputs, by name or glob, or declared like the inputs"},
+                PluginFlag()},
       .run = Convert,
   };
 }

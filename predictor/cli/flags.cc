@@ -6,11 +6,13 @@
 #include <cctype>
 #include <set>
 
+#include "caffe2_lite/operator/custom.h"
 #include "predictor/cli/text.h"
 
 DEFINE_string(device, "cpu", "where to run: cpu (the default), cuda or cuda:N");
 DEFINE_int32(threads, 0, "the most threads to use (default: one for each CPU)");
 DEFINE_bool(optimize, true, "turn off the rewrites and the tuned kernels");
+DEFINE_string(plugin, "", "shared libraries that supply custom operators");
 DEFINE_bool(tf32, false, "let a GPU multiply float32 in TF32, which is faster and less precise");
 DEFINE_double(rtol, 0, "the relative tolerance (default: the case's data.json, or 1e-3)");
 DEFINE_double(atol, 0, "the absolute tolerance (default: the case's data.json, or 1e-5)");
@@ -91,13 +93,22 @@ std::optional<double> GivenTolerance(const char* flag) {
 
 Flag LogFlag() { return {"v", "LEVEL", "1 logs each rewrite that is applied or declined"}; }
 
+Flag PluginFlag() { return {"plugin", "LIB,..."}; }
+
+void LoadGivenPlugins() {
+  if (FLAGS_plugin.empty()) return;
+  const std::vector<std::string> names = Split(FLAGS_plugin, ',');
+  LoadPlugins(std::vector<std::filesystem::path>(names.begin(), names.end()));
+}
+
 std::vector<Flag> WithEngineFlags(std::vector<Flag> own) {
-  own.insert(own.end(), {{"device", "DEVICE"}, {"threads", "N"}, {"optimize"}, {"tf32"}, LogFlag()});
+  own.insert(own.end(), {{"device", "DEVICE"}, {"threads", "N"}, PluginFlag(), {"optimize"}, {"tf32"}, LogFlag()});
   return own;
 }
 
 Options EngineOptions() {
   if (FLAGS_threads < 0) throw UsageError("--threads is ", FLAGS_threads, " but must not be negative");
+  LoadGivenPlugins();
   return {.device = FLAGS_device, .threads = FLAGS_threads, .optimize = FLAGS_optimize, .tf32 = FLAGS_tf32};
 }
 

@@ -40,10 +40,13 @@ std::optional<double> GivenTolerance(const char* flag);
 // glog's --v.
 Flag LogFlag();
 
+Flag PluginFlag();
+void LoadGivenPlugins();
+
 // `own`, followed by the flags of every command that runs a model.
 std::vector<Flag> WithEngineFlags(std::vector<Flag> own);
 
-// What those flags ask for.
+// What those flags ask for. It loads the plug-ins.
 Options EngineOptions();
 
 }  // namespace caffe2_lite::cli

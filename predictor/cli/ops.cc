@@ -2,10 +2,11 @@
 
 #include <iostream>
 
+#include "caffe2_lite/operator/custom.h"
 #include "caffe2_lite/operator/registry.h"
 #include "onnx_import/rules.h"
 #include "operators/legacy/rules.h"
-#include "predictor/cli/command.h"
+#include "predictor/cli/flags.h"
 
 DEFINE_bool(native, false, "list the operators of nets, with their inputs and outputs");
 DEFINE_bool(caffe2, false, "list the operators of legacy Caffe2 nets");
@@ -15,6 +16,10 @@ namespace {
 
 void PrintOnnxOperators() {
   for (const auto& [domain, type] : OnnxOperators()) std::cout << domain << ' ' << type << '\n';
+  for (const CustomDefinition* custom : CustomOperators()) {
+    std::cout << custom->domain << ' ' << custom->type << " (from opset " << custom->since_version << ", "
+              << custom->source << ")\n";
+  }
 }
 
 void PrintNativeOperators() {
@@ -30,6 +35,7 @@ void PrintLegacyOperators() {
 int Ops(Operands operands) {
   if (!operands.empty()) throw UsageError("it takes no argument");
   if (FLAGS_native && FLAGS_caffe2) throw UsageError("--native and --caffe2 do not go together");
+  LoadGivenPlugins();
   FLAGS_native ? PrintNativeOperators() : FLAGS_caffe2 ? PrintLegacyOperators() : PrintOnnxOperators();
   return kExitSuccess;
 }
@@ -47,7 +53,7 @@ Prints the domain and the type of each ONNX operator that a model may use.
 With --native it prints the operators that those become, and that a net may name. "B?" is optional, and "X..." is one or
 more.
 )",
-      .flags = {{"native"}, {"caffe2"}},
+      .flags = {{"native"}, {"caffe2"}, PluginFlag()},
       .run = Ops,
   };
 }

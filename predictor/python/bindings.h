@@ -2,8 +2,12 @@
 #pragma once
 
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/vector.h>
 
+#include <filesystem>
 #include <string>
+#include <vector>
 
 #include "caffe2_lite/base/check.h"
 #include "caffe2_lite/base/function_ref.h"
@@ -12,6 +16,8 @@
 namespace caffe2_lite::python {
 
 namespace nb = nanobind;
+
+using Paths = std::vector<std::filesystem::path>;
 
 void BindPredictor(nb::module_& module);
 void BindStream(nb::module_& module);

@@ -33,12 +33,13 @@ void BindError(nb::module_& module) {
 }
 
 nb::object RunNode(nb::handle node, const nb::list& inputs, std::optional<int64_t> opset, std::string device,
-                   int threads, bool optimize, bool tf32) {
+                   int threads, bool optimize, bool tf32, const Paths& plugins) {
   const std::string bytes = Serialize(node);
   BlobReader reader;
   const Blob blobs = reader.Read(inputs, nullptr);
-  return ToPython(Blob(WithoutGil(
-      [&] { return RunOnnxNode(bytes, blobs.sequence(), opset, {std::move(device), threads, optimize, tf32}); })));
+  return ToPython(Blob(WithoutGil([&] {
+    return RunOnnxNode(bytes, blobs.sequence(), opset, {std::move(device), threads, optimize, tf32, plugins});
+  })));
 }
 
 }  // namespace
@@ -66,6 +67,6 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param): na
   python::BindPredictor(module);
   python::BindStream(module);
   module.def("run_node", python::RunNode, arg("node"), arg("inputs"), arg("opset").none(), arg("device") = "cpu",
-             arg("threads") = 0, arg("optimize") = true, arg("tf32") = false);
+             arg("threads") = 0, arg("optimize") = true, arg("tf32") = false, arg("plugins") = python::Paths());
   module.attr("__version__") = C2L_VERSION;
 }

@@ -16,6 +16,7 @@
 #include "caffe2_lite/base/describe.h"
 #include "caffe2_lite/net.pb.h"
 #include "caffe2_lite/net/net_proto.h"
+#include "caffe2_lite/operator/custom.h"
 #include "predictor/declarations.h"
 #include "predictor/export_nets.h"
 #include "predictor/model_io.h"
@@ -109,19 +110,23 @@ void BindValueInfo(nb::module_& module) {
       .def("__repr__", [](const ValueInfo& info) { return StrCat('<', Quoted(info.name), ' ', Describe(info), '>'); });
 }
 
-void Construct(Predictor* self, nb::handle model, std::string device, int threads, bool optimize, bool tf32) {
+void Construct(Predictor* self, nb::handle model, std::string device, int threads, bool optimize, bool tf32,
+               const Paths& plugins) {
+  LoadPlugins(plugins);
   NetPair nets = LoadNets(model);
   const nb::gil_scoped_release released;
-  std::construct_at(self, PredictorAccess::FromNets(std::move(nets), {std::move(device), threads, optimize, tf32}));
+  std::construct_at(self,
+                    PredictorAccess::FromNets(std::move(nets), {std::move(device), threads, optimize, tf32, plugins}));
 }
 
 Predictor FromNets(nb::handle init_net, nb::handle predict_net, std::string device, int threads, bool optimize,
-                   bool tf32, nb::handle parent) {
+                   bool tf32, const Paths& plugins, nb::handle parent) {
   NetPair nets = {FromProto(ParseAs<NetDef>(init_net)), FromProto(ParseAs<NetDef>(predict_net))};
   if (!parent.is_none())
     WithWorkspace(parent, [&](const Workspace& blobs) { nets = WithBlobsOf(&blobs, std::move(nets)); });
-  return WithoutGil(
-      [&] { return PredictorAccess::FromNets(std::move(nets), {std::move(device), threads, optimize, tf32}); });
+  return WithoutGil([&] {
+    return PredictorAccess::FromNets(std::move(nets), {std::move(device), threads, optimize, tf32, plugins});
+  });
 }
 
 // Each is a name, with or without a declaration. A dict has examples.
@@ -160,9 +165,10 @@ void BindPredictor(nb::module_& module) {
   BindValueInfo(module);
   nb::class_<Predictor>(module, "Predictor", "A loaded model, which any number of threads may run at once.")
       .def("__init__", Construct, arg("model"), arg("device") = "cpu", arg("threads") = 0, arg("optimize") = true,
-           arg("tf32") = false)
+           arg("tf32") = false, arg("plugins") = Paths())
       .def_static("from_nets", FromNets, arg("init_net"), arg("predict_net"), arg("device") = "cpu", arg("threads") = 0,
-                  arg("optimize") = true, arg("tf32") = false, nb::kw_only(), arg("parent") = nb::none())
+                  arg("optimize") = true, arg("tf32") = false, arg("plugins") = Paths(), nb::kw_only(),
+                  arg("parent") = nb::none())
       .def("run", Run, arg("inputs"), arg("fetch") = nb::none(), nb::kw_only(), arg("until") = nb::none(),
            arg("keep_on_device") = false,
            "Returns the model's outputs, or the blobs named in `fetch`, as a dict in that order.")

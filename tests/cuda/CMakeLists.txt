@@ -11,7 +11,7 @@ target_link_libraries(cuda_test_support PUBLIC test_support GTest::gmock_main)
 # These compare a GPU with the CPU. They skip themselves where there is none, and then run again on the simulator.
 c2l_sources(sources gpu)
 add_executable(gpu_test ${sources})
-target_link_libraries(gpu_test PRIVATE cuda_test_support)
+target_link_libraries(gpu_test PRIVATE cuda_test_support CUDA::cudart)
 c2l_build_devices_with(gpu_test)
 gtest_discover_tests(gpu_test DISCOVERY_MODE PRE_TEST)
 add_test(NAME gpu_test.on_the_simulator COMMAND gpu_test)

@@ -69,3 +69,14 @@ def save_model(graph: str, path: str | Path = "model.onnx") -> Path:
 def words_by_line(text: str) -> list[list[str]]:
     """Output without the widths of its columns."""
     return [line.split() for line in text.splitlines()]
+
+
+def plugin_path(name: str) -> Path:
+    return BUILD / "plugins" / f"lib{name}.so"
+
+
+def load_plugin(name: str) -> None:
+    """Into this process, for good."""
+    import caffe2_lite
+
+    caffe2_lite.Workspace(plugins=[plugin_path(name)])

@@ -108,6 +108,11 @@ void GpuStream::Launch(const void* entry, const Geometry& geometry, const void* 
 
 // With a workspace of its own cuBLAS allocates nothing in a graph. Setting the stream resets the workspace, so that
 // comes first.
+cudaStream_t GpuStream::Raw() {
+  ++launches_;
+  return own_->stream.get();
+}
+
 cublasHandle_t GpuStream::Blas() {
   if (own_->blas == nullptr) {
     own_->blas_workspace = device_.Allocate(kBlasWorkspaceBytes);

@@ -57,11 +57,12 @@ class GpuStream final : public DeviceStream {
   void Synchronize() override;
   void Abandon() noexcept override;
 
-  // These three are for kernels, which run within Enqueue. Each call counts as one launch.
+  // These four are for kernels, which run within Enqueue. Each call counts as one launch.
   void Launch(const void* entry, const Geometry& geometry, const void* kernel,
               std::initializer_list<const void*> buffers);
   cublasHandle_t Blas();
   cudnnHandle_t Dnn();
+  cudaStream_t Raw();
 
  private:
   Device& device_;

@@ -90,6 +90,7 @@ have operators that are not supported. For shapes and costs a free dimension tak
                 {"rewritten"},
                 {"device", "DEVICE"},
                 {"dims", "NAME=SIZE,..."},
+                PluginFlag(),
                 LogFlag()},
       .run = Inspect,
   };

@@ -1,5 +1,5 @@
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, Protocol, TypeAlias, final, overload
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 # known only from the model.
 _Blob: TypeAlias = Any
 _Model: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
+_Paths: TypeAlias = Sequence[str | os.PathLike[str]]
 
 class _Message(Protocol):
     def SerializeToString(self) -> bytes: ...
@@ -63,12 +64,19 @@ class Predictor:
     """A loaded model, which any number of threads may run at once."""
 
     def __init__(
-        self, model: _Model, device: str = "cpu", threads: int = 0, optimize: bool = True, tf32: bool = False
+        self,
+        model: _Model,
+        device: str = "cpu",
+        threads: int = 0,
+        optimize: bool = True,
+        tf32: bool = False,
+        plugins: _Paths = (),
     ) -> None:
         """Loads an ONNX file, a zip archive or a model folder from its path, or a file from its bytes.
 
         `threads` is the most that work on one call, where 0 means one for each CPU. `optimize=False` turns off the
         rewrites and the tuned kernels. `tf32=True` lets a GPU multiply float32 in TF32.
+        `plugins` are shared libraries that supply custom operators.
         """
     @staticmethod
     def from_nets(
@@ -78,6 +86,7 @@ class Predictor:
         threads: int = 0,
         optimize: bool = True,
         tf32: bool = False,
+        plugins: _Paths = (),
         *,
         parent: Workspace | None = None,
     ) -> Predictor:
@@ -163,7 +172,14 @@ class Stream:
 class Workspace:
     """Named blobs, and the nets that read and write them. The methods have Caffe2's names."""
 
-    def __init__(self, device: str = "cpu", threads: int = 0, optimize: bool = True, tf32: bool = False) -> None: ...
+    def __init__(
+        self,
+        device: str = "cpu",
+        threads: int = 0,
+        optimize: bool = True,
+        tf32: bool = False,
+        plugins: _Paths = (),
+    ) -> None: ...
     def CreateChild(self) -> Workspace:
         """A workspace that sees this one's blobs, and keeps what it writes to itself."""
     def CreateBlob(self, name: str) -> None:
@@ -209,4 +225,5 @@ def run_node(
     threads: int = 0,
     optimize: bool = True,
     tf32: bool = False,
+    plugins: _Paths = (),
 ) -> list[_Blob]: ...

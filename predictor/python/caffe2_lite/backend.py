@@ -1,7 +1,7 @@
 """The engine as an `onnx.backend`. This module needs the onnx package.
 
-Devices have ONNX's names: "CPU", "CUDA" or "CUDA:N". The options are those of Predictor: `threads`, `optimize`
-and `tf32`.
+Devices have ONNX's names: "CPU", "CUDA" or "CUDA:N". The options are those of Predictor: `threads`, `optimize`,
+`tf32` and `plugins`.
 """
 
 import os

@@ -153,7 +153,7 @@ cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const vo
 
 cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind kind, cudaStream_t stream) {
   C2L_SIMULATED(kFailure);
-  Demand(!stream->captured, "the engine keeps copies out of its graphs");
+  Demand(!stream->captured || kind == cudaMemcpyDeviceToDevice, "the engine keeps transfers out of its graphs");
   const auto locate = [=](const void* address, bool on_host) {
     Demand(!on_host || simulator::IsPinned(address, bytes), "a copy must use pinned memory");
     return on_host ? const_cast<void*>(address) : Backing(stream->gpu, address, bytes);

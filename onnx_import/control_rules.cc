@@ -37,6 +37,17 @@ void TranslateIf(NodeTranslator& node) {
   node.Emit("If", node.Inputs(), node.Outputs(), branches);
 }
 
+// The native operator's iteration number is a scalar, but a body may declare it as a list of one.
+void TranslateLoop(NodeTranslator& node) {
+  const std::vector<ValueInfo> declared = node.SubgraphInputs("body");
+  Net body = *node.Subgraph("body");
+  if (!body.inputs.empty() && declared[0].shape && declared[0].shape->size() == 1) {
+    const std::string list = std::exchange(body.inputs[0], node.NewName("iteration"));
+    body.ops.insert(body.ops.begin(), {"ExpandDims", {body.inputs[0], node.Ints({0}, "axis")}, {list}});
+  }
+  node.Emit(node.type(), node.Inputs(), node.Outputs(), {{"body", std::make_shared<const Net>(std::move(body))}});
+}
+
 void TranslateWithBody(NodeTranslator& node) {
   node.Emit(node.type(), node.Inputs(), node.Outputs(), {{"body", node.Subgraph("body")}});
 }

@@ -22,6 +22,12 @@ bool NodeTranslator::HasSubgraph(std::string_view name) const {
   return std::ranges::count(unread_subgraphs_, name, &OnnxAttribute::name) > 0;
 }
 
+std::vector<ValueInfo> NodeTranslator::SubgraphInputs(std::string_view name) const {
+  const auto found = std::ranges::find(unread_subgraphs_, name, &OnnxAttribute::name);
+  if (found == unread_subgraphs_.end()) return {};
+  return std::get<OnnxAttribute::Graph>((*found)->value)->inputs;
+}
+
 std::shared_ptr<const Net> NodeTranslator::Subgraph(std::string_view name) {
   const auto found = std::ranges::find(unread_subgraphs_, name, &OnnxAttribute::name);
   C2L_CHECK(found != unread_subgraphs_.end(), "the attribute ", Quoted(name), " is required and must be a graph");

@@ -29,6 +29,8 @@ class NodeTranslator final : public Translator {
 
   // Whether there is such a graph attribute that Subgraph was not yet asked for.
   bool HasSubgraph(std::string_view name) const;
+  // What such a graph declares of its inputs. Empty if there is none.
+  std::vector<ValueInfo> SubgraphInputs(std::string_view name) const;
   // A graph attribute as a subnet.
   std::shared_ptr<const Net> Subgraph(std::string_view name);
 

@@ -119,7 +119,7 @@ RuleTable MakeRules() {
       {"LinearAttention", TranslateLinearAttention},
       {"Log", Same},
       {"LogSoftmax", TranslateSoftmax},
-      {"Loop", TranslateWithBody},
+      {"Loop", TranslateLoop},
       {"LpNormalization", Same},
       {"LpPool", Same},
       {"MatMul", Renamed("BatchMatMul")},

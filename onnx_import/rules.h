@@ -27,6 +27,7 @@ void TranslateOptional(NodeTranslator& node);
 void TranslateScan(NodeTranslator& node);
 void TranslateSequenceEmpty(NodeTranslator& node);
 // For an operator whose only attribute is the graph `body`.
+void TranslateLoop(NodeTranslator& node);
 void TranslateWithBody(NodeTranslator& node);
 
 // math_rules.cc

@@ -1,4 +1,5 @@
 // Arithmetic that ONNX spells with several operators.
+#include <algorithm>
 #include <numeric>
 #include <utility>
 
@@ -114,6 +115,19 @@ void ExportSparseLengthsSum(Exporter& op) {
   const std::string zeros = op.Compute("Expand", {op.ScalarLike(0, op.Input(0)), shape});
   const std::string targets = op.Compute("Expand", {bag, op.Compute("Shape", {rows})});
   op.Finish("Transpose", {op.Compute("ScatterElements", {zeros, targets, rows}, {{"axis", -1}, {"reduction", "add"}})});
+}
+
+// ONNX's takes no integers.
+void ExportSum(Exporter& op) {
+  const std::vector<std::string>& terms = op.Inputs();
+  const auto is_real = [&](const std::string& term) {
+    return (FloatTypes::kSet | kHalfTypes).Contains(op.facts().TypeOf(term));
+  };
+  if (std::ranges::any_of(terms, is_real)) return op.Finish("Sum", terms);
+  if (terms.size() == 1) return op.Finish("Identity", terms);
+  std::string sum = terms[0];
+  for (size_t i = 1; i + 1 < terms.size(); ++i) sum = op.Compute("Add", {sum, terms[i]});
+  op.Finish("Add", {sum, terms.back()});
 }
 
 // ONNX's own would need opset 24.

@@ -14,6 +14,18 @@ Rule Renamed(const char* type) {
   return [=](Exporter& op) { Forward(op, type); };
 }
 
+// ONNX does not order bools.
+Rule Ordering(const char* type) {
+  return [=](Exporter& op) {
+    std::vector<std::string> inputs = op.Inputs();
+    const auto is_bool = [&](const std::string& name) { return op.facts().TypeOf(name) == DType::kBool; };
+    if (std::ranges::any_of(inputs, is_bool)) {
+      for (std::string& input : inputs) input = op.CastTo(input, DType::kInt32);
+    }
+    op.Finish(type, std::move(inputs));
+  };
+}
+
 Rule WithAllOutputs(size_t count) {
   return [=](Exporter& op) { op.Emit(op.type(), op.Inputs(), op.AllOutputs(count), op.TakeAttributes()); };
 }
@@ -101,16 +113,16 @@ RuleTable MakeRules() {
       {"ExpandDims", Renamed("Unsqueeze")},
       {"FC", ExportFullyConnected},
       {"FCTransposed", ExportFullyConnected},
-      {"GE", Renamed("GreaterOrEqual")},
+      {"GE", Ordering("GreaterOrEqual")},
       {"GRUReset", ExportGruReset},
       {"GRUUnit", ExportGruUnit},
-      {"GT", Renamed("Greater")},
+      {"GT", Ordering("Greater")},
       {"GivenTensorFill", Renamed("GivenTensorFill")},
       {"GroupNormalization", ExportGroupNormalization},
       {"If", ExportIf},
-      {"LE", Renamed("LessOrEqual")},
+      {"LE", Ordering("LessOrEqual")},
       {"LSTMUnit", ExportLstmUnit},
-      {"LT", Renamed("Less")},
+      {"LT", Ordering("Less")},
       {"Loop", ExportLoop},
       {"Negative", Renamed("Neg")},
       {"OneHot", ExportOneHot},
@@ -128,6 +140,7 @@ RuleTable MakeRules() {
       {"SparseLengthsSum", ExportSparseLengthsSum},
       {"SpatialBN", Renamed("BatchNormalization")},
       {"Split", ExportSplit},
+      {"Sum", ExportSum},
       {"Swish", ExportSwish},
       {"TopK", WithAllOutputs(2)},
       {"TreeEnsemble", ExportTreeEnsemble},

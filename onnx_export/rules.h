@@ -35,6 +35,7 @@ void ExportFullyConnected(Exporter& op);
 void ExportGroupNormalization(Exporter& op);
 void ExportScaledTanh(Exporter& op);
 void ExportSparseLengthsSum(Exporter& op);
+void ExportSum(Exporter& op);
 void ExportSwish(Exporter& op);
 void ExportWidenHalves(Exporter& op);
 

@@ -53,10 +53,10 @@ class BitShift final : public Operator {
 
 void RegisterLogic(Registry& registry) {
   AddBinary<NumericTypes::With<bool, std::string>>(registry, "EQ", std::equal_to());
-  AddBinary<NumericTypes>(registry, "LT", std::less());
-  AddBinary<NumericTypes>(registry, "LE", std::less_equal());
-  AddBinary<NumericTypes>(registry, "GT", std::greater());
-  AddBinary<NumericTypes>(registry, "GE", std::greater_equal());
+  AddBinary<NumericTypes::With<bool>>(registry, "LT", std::less());
+  AddBinary<NumericTypes::With<bool>>(registry, "LE", std::less_equal());
+  AddBinary<NumericTypes::With<bool>>(registry, "GT", std::greater());
+  AddBinary<NumericTypes::With<bool>>(registry, "GE", std::greater_equal());
 
   using Bool = TypeList<bool>;
   AddBinary<Bool>(registry, "And", std::logical_and());

@@ -1,6 +1,7 @@
 #include "predictor/append.h"
 
 #include <algorithm>
+#include <iterator>
 #include <memory>
 #include <utility>
 
@@ -124,6 +125,7 @@ NetPair AppendNets(const NetPair& base, const NetPair& head, const Sources& inpu
   AppendOps(added.init, whole.init);
   AppendOps(added.predict, whole.predict);
   whole.init.outputs.insert(whole.init.outputs.end(), added.init.outputs.begin(), added.init.outputs.end());
+  std::ranges::copy(added.init.output_info, std::back_inserter(whole.init.output_info));
   whole.predict.outputs = added.predict.outputs;
   whole.predict.output_info = added.predict.output_info;
   return whole;

@@ -180,7 +180,10 @@ std::shared_ptr<const Model::Entry> Model::Compile(Runtime& runtime, const CallF
     return input != nullptr && input->is_optional ? &empty : nullptr;
   };
   GraphRequest request = {net, {}, results, constants, &nets_.init};
-  for (const CallForm::Input& feed : form.feeds) request.feeds.push_back(FeedFor(feed.info));
+  for (const CallForm::Input& feed : form.feeds) {
+    CheckStandIn(feed.info, nets_.init);
+    request.feeds.push_back(FeedFor(feed.info));
+  }
   if (form.stream) {
     for (const StreamWiring::Wire& wire : form.stream->wires) request.fetches.push_back(wire.output);
   }

@@ -1,5 +1,6 @@
 #include "predictor/weights.h"
 
+#include <algorithm>
 #include <unordered_map>
 #include <utility>
 
@@ -16,6 +17,13 @@ void CheckReplacement(const std::string& name, const Tensor& value, const Worksp
   const Blob old = weights.FetchBlob(name);
   C2L_CHECK(old.is_tensor() && InfoOf(old.tensor()) == InfoOf(value), "the new value of ", Quoted(name), " is ",
             Describe(value), " but the weight is ", Describe(old));
+}
+
+void CheckStandIn(const ValueInfo& fed, const Net& init) {
+  const auto weight = std::ranges::find(init.output_info, fed.name, &ValueInfo::name);
+  if (weight == init.output_info.end() || !weight->shape || !fed.shape) return;
+  C2L_CHECK(fed.shape->size() == weight->shape->size(), Quoted(fed.name), " is given with rank ", fed.shape->size(),
+            " but must keep the rank ", weight->shape->size(), " that it has in the init net");
 }
 
 std::vector<size_t> StoreWeights(const TensorMap& weights, Net& init) {

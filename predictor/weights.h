@@ -15,6 +15,9 @@ namespace caffe2_lite {
 void CheckReplacement(const std::string& name, const Tensor& value, const Workspace& weights,
                       const Signature& signature);
 
+// Throws if `fed` has another rank than the init net declares for the weight of that name.
+void CheckStandIn(const ValueInfo& fed, const Net& init);
+
 // Makes the init net fill these blobs with these values, and returns the positions of the operators that do so.
 std::vector<size_t> StoreWeights(const TensorMap& weights, Net& init);
 

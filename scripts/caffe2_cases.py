@@ -213,6 +213,74 @@ def movement(c: Case) -> None:
     c.out("Copy", x)
 
 
+def corners(c: Case) -> None:
+    """Operands of unusual shapes and types. The ranks of the inputs follow from nothing, unlike those of `matrix`."""
+    vector, image, one = c.input(3), c.input(2, 3, 8, 8), c.input(1, 1, 1)
+    matrix, scalar = c.op("Flatten", c.input(2, 3))[0], c.op("ReduceSum", vector, keepdims=0)[0]
+    for a in (vector, matrix, scalar):
+        for b in (one, c.weight(1), c.op("Flatten", one)[0]):
+            c.out("Sub", a, b, broadcast=1)
+            c.out("LT", a, b, broadcast=1, axis=1)
+    c.out("BatchMatMul", vector, vector)
+    c.out("Concat", matrix, matrix, add_axis=1, results=2)
+    c.out("Split", matrix, add_axis=1, results=3)
+    c.out("SpatialBN", image, *(c.weight(1, 3, 1, 1, low=0.1) for _ in range(4)), is_test=1)
+    c.out("LRN", image, size=3, alpha=0.2, beta=-0.5)
+    c.out("LRN", image, size=3, alpha=-0.2, beta=0.5, results=2)
+    c.out("ResizeNearest", image, height_scale=1.1, width_scale=1.1)
+    c.out("ResizeNearest", image, height_scale=1.9, width_scale=1.2, order="NHWC")
+    c.out("ResizeNearest", image, c.feed(np.array([1.1, 1], np.float32)))
+    c.out("LayerNorm", image, results=3)
+    c.out("LayerNorm", image, c.weight(8, 8), c.weight(64), axis=-2, epsilon=0.1, elementwise_affine=1, results=3)
+    c.out("ConstantFill", matrix, one)
+    extremes = c.feed(np.array([np.inf, -np.inf, 1], np.float32))
+    c.out("Clip", extremes, min=0.0)
+    c.out("Clip", extremes, max=0.0)
+    flags = c.feed(np.array([False, False, True, True])), c.feed(np.array([False, True, False, True]))
+    for kind in ("LT", "LE", "GT", "GE"):
+        c.out(kind, *flags)
+    whole = c.feed(ints(7, -7, 2))
+    for count in (1, 2, 3):
+        c.out("Sum", *[whole] * count)
+    halves, rows, lengths = c.feed(c.floats(5, 3).astype(np.float16)), c.feed(ints(1, 2, 4)), c.feed(ints(2, 1))
+    c.out("SparseLengthsSum", halves, rows, lengths)
+    c.out("SparseLengthsMean", halves, rows, lengths)
+    c.out("SparseLengthsWeightedSum", halves, vector, rows, lengths)
+
+
+def empty(c: Case) -> None:
+    x = c.input(0, 4, 3, 3)
+    for shape in ([0, -1], [-1, 0, 9], [0, -1, 3], [-1, 36]):
+        c.out("Reshape", x, shape=shape, results=2)
+    c.out("Reshape", c.input(4, 0, 3), c.feed(ints(0, -1)), results=2)
+    c.out("ReduceMean", x, axes=[0])
+    step = [core.CreateOperator("FC", ["h", c.weight(3, 3), c.weight(3)], ["gates"], axis=2)]
+    step += [core.CreateOperator("Sum", ["gates", "x_t"], ["gates"]), core.CreateOperator("Tanh", ["gates"], ["next"])]
+    with_one_state(c, step, c.input(0, 2, 3), *step[0].input[1:])
+
+
+def with_one_state(c: Case, ops: list[Any], x: str, *weights: str) -> None:
+    """Adds a RecurrentNetwork whose step makes "next" of "x_t" and "h"."""
+    step = caffe2_pb2.NetDef(name="step", external_input=["x_t", "h", "timestep", *weights], op=ops)
+    buffer, outputs = c.name("states"), [c.name("all"), c.name("last"), c.name("scratch")]
+    links = {"link_internal": ["x_t", "h", "next"], "link_external": [x, buffer, buffer], "link_offset": [0, 0, 1]}
+    aliases = {"alias_src": [buffer] * 2, "alias_dst": outputs[:2], "alias_offset": [1, -1]}
+    wiring = {"recurrent_states": [buffer], "initial_recurrent_state_ids": [1], "enable_rnn_executor": 0}
+    arguments = {**links, **aliases, **wiring, "step_net": step}
+    c.predict.op.append(core.CreateOperator("RecurrentNetwork", [x, c.input(3), *weights], outputs, **arguments))
+    c.predict.external_output.extend(outputs[:2])
+
+
+def reshaped_steps(c: Case) -> None:
+    """The LSTM normalises its gates, and the other step writes its state as [N, D]."""
+    recurrent(c, rnn_cell.LayerNormLSTM, 2, ints(4, 0, 2), forward_only=True)
+    step = [
+        core.CreateOperator("Add", ["x_t", "h"], ["sum"]),
+        core.CreateOperator("Squeeze", ["sum"], ["next"], dims=[0]),
+    ]
+    with_one_state(c, step, c.input(3, 2, 3))
+
+
 def recurrent(c: Case, layer: Callable[..., Any], states: int, lengths: Any, **options: Any) -> None:
     """Adds what one of Caffe2's own helpers writes."""
     model = model_helper.ModelHelper()
@@ -276,7 +344,8 @@ def from_onnx(c: Case) -> None:
 
 
 if __name__ == "__main__":
-    for build in (pools, channels_last, layers, arithmetic, movement, cells, other_steps, from_onnx):
+    operators = (pools, channels_last, layers, arithmetic, movement, corners, empty)
+    for build in (*operators, cells, other_steps, reshaped_steps, from_onnx):
         case = Case()
         build(case)
         case.save(Path(sys.argv[1]) / build.__name__)

@@ -87,6 +87,10 @@ void LowerConstantFill(Lowering& op) {
   const Args& args = op.attributes();
   const bool is_whole = std::get_if<int64_t>(args.Find("value")) != nullptr;
   const DType dtype = TypeArgument(args, "dtype", is_whole ? DType::kInt64 : DType::kFloat32);
+  if (!op.OptionalInput(1).empty()) {  // It takes the place of the argument.
+    const std::string scalar = op.Compute("Reshape", {op.CastTo(op.Input(1), dtype), op.Ints({}, "scalar")});
+    return op.Finish("Expand", {scalar, FillShape(op)});
+  }
   if (dtype == DType::kString) {
     return op.Finish("Expand",
                      {op.Constant(Tensor::FromValues<std::string>({}, {args.String("value", "")})), FillShape(op)});

@@ -28,11 +28,28 @@ Args Transpositions(const Lowering& op) {
   return args;
 }
 
+std::string AsList(Lowering& op, size_t input) {
+  const std::string blob = op.Input(input);
+  return op.facts().RankOf(blob) == 1 ? blob : op.Compute("Reshape", {blob, op.Ints({-1}, "flat")});
+}
+
 // An input that has one element for each channel of `x`, or just one.
 std::string PerChannel(Lowering& op, size_t input, const std::string& x) {
-  std::string list = op.Input(input);
-  if (op.facts().RankOf(list) != 1) list = op.Compute("Reshape", {list, op.Ints({-1}, "flat")});
-  return op.IsChannelsLast() ? list : Aligned(op, list, x, 1);
+  return op.IsChannelsLast() ? AsList(op, input) : Aligned(op, AsList(op, input), x, 1);
+}
+
+// What LRN raises to the power of -beta.
+std::string LrnBase(Lowering& op, int64_t size, float alpha, float bias) {
+  const std::string axis = op.Ints({1}, "axis");
+  const std::string squares = op.Compute("ExpandDims", {op.Compute("Mul", {op.Input(0), op.Input(0)}), axis});
+  Shape kernel = {1, 1, 1};
+  Shape pads(6);
+  const size_t channels = op.IsChannelsLast() ? 2 : 0;
+  kernel[channels] = size;
+  pads[channels] = pads[3 + channels] = size / 2;
+  const std::string means =
+      op.Compute("AveragePool", {squares}, {{"kernel_shape", kernel}, {"pads", pads}, {"count_include_pad", 1}});
+  return op.Compute("Affine", {op.Compute("Squeeze", {means, axis})}, {{"alpha", alpha}, {"beta", bias}});
 }
 
 }  // namespace
@@ -45,7 +62,11 @@ void LowerAffineChannel(Lowering& op) {
 
 void LowerBatchMatMul(Lowering& op) {
   op.Ignore({"broadcast"});  // It only permits what is otherwise an error.
-  op.Finish("BatchMatMul", {op.Input(0), op.Input(1)}, Transpositions(op));
+  const std::vector<std::string> operands = {op.Input(0), op.Input(1)};
+  if (op.facts().RankOf(operands[0]) > 1 || op.facts().RankOf(operands[1]) > 1)
+    return op.Finish("BatchMatMul", operands, Transpositions(op));
+  // The product of two vectors is a list of one, and this leaves any other as it is.
+  op.Finish("Expand", {op.Compute("BatchMatMul", operands, Transpositions(op)), op.Ints({1}, "one")});
 }
 
 void LowerDropout(Lowering& op) {
@@ -82,7 +103,27 @@ void LowerInstanceNorm(Lowering& op) {
   FinishInOrder(op, "InstanceNormalization", op.Inputs(), {{"epsilon", epsilon}});
 }
 
-// The second output is what is raised to the power of -beta.
+// The other outputs are the mean and the deviation, with one axis of size 1 in place of those that are normalised.
+void LowerLayerNorm(Lowering& op) {
+  const Args& args = op.attributes();
+  const int64_t axis = args.Int("axis", 1);
+  const std::string x = op.Input(0);
+  const std::string width = op.Compute("ReduceProd", {op.Compute("Shape", {x}, {{"start", axis}})});
+  const std::string rows = op.Compute("Concat", {op.Compute("Shape", {x}, {{"end", axis}}), width}, {{"axis", 0}});
+  std::vector<std::string> inputs = {op.Compute("Reshape", {x, rows}, {{"allowzero", 1}})};
+  if (args.Bool("elementwise_affine", false)) {
+    inputs.insert(inputs.end(), {AsList(op, 1), AsList(op, 2)});
+  } else {
+    inputs.push_back(op.Compute("Expand", {op.ScalarLike(1, x), width}));
+  }
+  const std::string shape = op.Compute("Shape", {x});
+  const std::vector<std::string> results = {op.NewName("rows"), op.NewName("mean"), op.NewName("inverse_deviation")};
+  op.Emit("LayerNormalization", std::move(inputs), results, {{"epsilon", args.Float("epsilon", 1e-5F)}});
+  op.Finish("Reshape", {results[0], shape}, {{"allowzero", 1}});
+  op.Emit("Copy", {results[1]}, {op.Output(1)});
+  op.Emit("Reciprocal", {results[2]}, {op.Output(2)});
+}
+
 void LowerLrn(Lowering& op) {
   const Args& args = op.attributes();
   const int64_t size = args.Int("size");
@@ -90,18 +131,10 @@ void LowerLrn(Lowering& op) {
   const float beta = args.Float("beta", 0);
   const float bias = args.Float("bias", 1);
   C2L_CHECK(size > 0 && size % 2 == 1, "size is ", size, " but must be odd");
-  if (!op.Output(1).empty()) {
-    const std::string axis = op.Ints({1}, "axis");
-    const std::string squares = op.Compute("ExpandDims", {op.Compute("Mul", {op.Input(0), op.Input(0)}), axis});
-    Shape kernel = {1, 1, 1};
-    Shape pads(6);
-    const size_t channels = op.IsChannelsLast() ? 2 : 0;
-    kernel[channels] = size;
-    pads[channels] = pads[3 + channels] = size / 2;
-    const std::string means =
-        op.Compute("AveragePool", {squares}, {{"kernel_shape", kernel}, {"pads", pads}, {"count_include_pad", 1}});
-    op.Emit("Affine", {op.Compute("Squeeze", {means, axis})}, {op.Output(1)}, {{"alpha", alpha}, {"beta", bias}});
-  }
+  const bool is_negative = alpha < 0 || beta < 0;  // ONNX Runtime's LRN refuses those.
+  const std::string base = is_negative || !op.Output(1).empty() ? LrnBase(op, size, alpha, bias) : "";
+  op.Emit("Copy", {base}, {op.Output(1)});
+  if (is_negative) return op.Finish("Mul", {op.Input(0), op.Compute("Pow", {base, op.ScalarLike(-beta, base)})});
   if (alpha == 0 || beta == 0) return op.Finish("Scale", {op.Input(0)}, {{"scale", std::pow(bias, -beta)}});
   FinishInOrder(op, "LRN", {op.Input(0)}, {{"size", size}, {"alpha", alpha}, {"beta", beta}, {"bias", bias}}, 4);
 }
@@ -123,7 +156,8 @@ void LowerSpatialBN(Lowering& op) {
   CheckIsTest(op);
   op.Ignore({"momentum", "num_batches"});
   C2L_CHECK(op.attributes().Bool("spatial", true), "spatial=0 is ONNX's, and Caffe2 did not honour it");
-  FinishInOrder(op, "SpatialBN", op.Inputs(), {{"epsilon", op.attributes().Float("epsilon", 1e-5F)}});
+  FinishInOrder(op, "SpatialBN", {op.Input(0), AsList(op, 1), AsList(op, 2), AsList(op, 3), AsList(op, 4)},
+                {{"epsilon", op.attributes().Float("epsilon", 1e-5F)}});
 }
 
 }  // namespace caffe2_lite::legacy

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "operators/legacy/rules.h"
-#include "translation/idioms.h"
 
 namespace caffe2_lite::legacy {
 namespace {
@@ -31,6 +30,21 @@ std::string MoveChannels(Lowering& op, const std::string& blob, std::optional<in
   return reshaped(op.Compute("Transpose", {matrices}, {{"perm", Shape{0, 2, 1}}}), {batch, tail, head});
 }
 
+// The shape of `b`, cut or filled up with ones to as many axes as `a` has from `axis` on.
+std::string AlignedShape(Lowering& op, const std::string& b, const std::string& a, int64_t axis) {
+  const auto followed_by = [&](const std::string& ones) {
+    return op.Compute("Concat", {op.Compute("Shape", {b}), ones}, {{"axis", 0}});
+  };
+  if (const std::optional<int> rank = op.facts().RankOf(a)) {
+    Shape positions(std::max<int64_t>(*rank - axis, 0));
+    std::iota(positions.begin(), positions.end(), 0);
+    return op.Compute("Gather", {followed_by(op.Ints(Shape(positions.size(), 1), "ones")), op.Ints(positions, "axes")});
+  }
+  const std::string count = op.Compute("Shape", {op.Compute("Shape", {a}, {{"start", axis}})});
+  const std::string ones = op.Compute("Expand", {op.Ints({1}, "one"), count});
+  return op.Compute("Slice", {followed_by(ones), op.Ints({0}, "start"), count});
+}
+
 }  // namespace
 
 std::string ToChannelsFirst(Lowering& op, const std::string& blob, std::optional<int> rank) {
@@ -49,14 +63,18 @@ void FinishInOrder(Lowering& op, const std::string& type, std::vector<std::strin
 }
 
 std::string Aligned(Lowering& op, const std::string& b, const std::string& a, int64_t axis) {
+  C2L_CHECK(axis >= 0, "axis is ", axis, " but must not be negative");
   const std::optional<int> a_rank = op.facts().RankOf(a);
   const std::optional<int> b_rank = op.facts().RankOf(b);
-  if (!a_rank || !b_rank) return AlignAtAxis(op, b, a, axis);
-  C2L_CHECK(axis >= 0 && axis <= *a_rank - *b_rank, Quoted(b), " has rank ", *b_rank, ", which does not fit into the ",
-            *a_rank, " axes of ", Quoted(a), " from axis ", axis, " on");
-  Shape added(*a_rank - *b_rank - axis);
-  std::iota(added.begin(), added.end(), *b_rank);
-  return added.empty() ? b : op.Compute("ExpandDims", {b, op.Ints(added, "axes")});
+  if (a_rank && b_rank && axis <= *a_rank - *b_rank) {
+    Shape added(*a_rank - *b_rank - axis);
+    std::iota(added.begin(), added.end(), *b_rank);
+    return added.empty() ? b : op.Compute("ExpandDims", {b, op.Ints(added, "axes")});
+  }
+  const Shape* const known = op.facts().ShapeOf(b);
+  C2L_CHECK(!a_rank || known == nullptr || NumElements(*known) == 1, Quoted(b), " has rank ", *b_rank,
+            ", which does not fit into the ", *a_rank, " axes of ", Quoted(a), " from axis ", axis, " on");
+  return op.Compute("Reshape", {b, AlignedShape(op, b, a, axis)}, {{"allowzero", 1}});
 }
 
 }  // namespace caffe2_lite::legacy

@@ -11,6 +11,23 @@
 namespace caffe2_lite::legacy {
 namespace {
 
+void CheckLengths(std::string_view names, size_t first, size_t second, size_t third) {
+  C2L_CHECK(first == second && second == third, names, " must be equally long");
+}
+
+// In Caffe2 a step that writes a blob of the net around it changes that blob. Here what it writes stays inside.
+void CheckWritesAreLocal(const Lowering& op, const Net& step, const std::vector<std::string>& links) {
+  const std::vector<std::string> read_first = FreeNames({.name = step.name, .ops = step.ops});
+  const NameSet read_later = op.NamesReadLater();
+  for (const std::string& name : WrittenNames(step)) {
+    const bool is_carried = std::ranges::count(read_first, name) > 0 && std::ranges::count(links, name) == 0;
+    C2L_CHECK(!is_carried && !read_later.Contains(name), "the step net writes the outer blob ", Quoted(name),
+              ", which ", is_carried ? "the next step" : "the net after it", " reads; that is not supported");
+  }
+}
+
+}  // namespace
+
 // Early releases stored it as text.
 Net StepNet(const Args& args) {
   const auto* text = std::get_if<std::string>(args.Find("step_net"));
@@ -22,12 +39,6 @@ Net StepNet(const Args& args) {
   C2L_CHECK(parser.ParseFromString(*text, &def), "the text in \"step_net\" is no NetDef");
   return FromProto(def);
 }
-
-void CheckLengths(std::string_view names, size_t first, size_t second, size_t third) {
-  C2L_CHECK(first == second && second == third, names, " must be equally long");
-}
-
-}  // namespace
 
 Links::Links(Lowering& op) : step(StepNet(op.attributes())), timestep(op.attributes().String("timestep", "timestep")) {
   const Args& args = op.attributes();
@@ -57,6 +68,7 @@ Links::Links(Lowering& op) : step(StepNet(op.attributes())), timestep(op.attribu
     C2L_CHECK(link.empty(), Quoted(link), " and ", Quoted(inside[i]), " are the same row, which is not supported");
     link = inside[i];
   }
+  CheckWritesAreLocal(op, step, inside);
   for (State& state : states) {
     C2L_CHECK(!state.next.empty(), "the step net does not write the state ", Quoted(state.buffer));
     if (state.previous.empty()) state.previous = op.NewName("previous");

@@ -7,6 +7,9 @@
 
 namespace caffe2_lite::legacy {
 
+// That of a legacy RecurrentNetwork.
+Net StepNet(const Args& args);
+
 // How a legacy RecurrentNetwork's step net is wired to what is around it. In the step net each linked blob is one row,
 // [1, N, D], of a sequence.
 struct Links {

@@ -1,5 +1,6 @@
 #include "operators/legacy/lowering.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "caffe2_lite/net/legacy.h"
@@ -8,9 +9,14 @@
 
 namespace caffe2_lite::legacy {
 
-Lowering::Lowering(const Op& op, Context& context, std::vector<Op>& out)
-    : Translator(op.type, op.inputs, op.outputs, context.names), op_(op), context_(context), out_(out) {
-  SetAttributes(op.args);
+Lowering::Lowering(const Net& net, size_t position, Context& context, std::vector<Op>& out)
+    : Translator(net.ops[position].type, net.ops[position].inputs, net.ops[position].outputs, context.names),
+      net_(net),
+      position_(position),
+      op_(net.ops[position]),
+      context_(context),
+      out_(out) {
+  SetAttributes(op_.args);
 }
 
 void Lowering::Run() {
@@ -23,6 +29,17 @@ void Lowering::Run() {
           "net_pos"});
   rule(*this);
   CheckNothingIsIgnored("argument");
+}
+
+NameSet Lowering::NamesReadLater() const {
+  const Net rest = {.name = net_.name,
+                    .ops = {net_.ops.begin() + static_cast<ptrdiff_t>(position_) + 1, net_.ops.end()},
+                    .outputs = net_.outputs};
+  NameSet names;
+  for (const std::string& name : FreeNames(rest)) {
+    if (std::ranges::count(op_.outputs, name) == 0) names.Insert(name);
+  }
+  return names;
 }
 
 void Lowering::Append(Op op) {
@@ -46,7 +63,7 @@ std::vector<std::string> LowerOps(Net& net, Context& context) {
     const size_t first = lowered.size();
     try {
       if (IsLegacy(op)) {
-        Lowering(op, context, lowered).Run();
+        Lowering(net, position, context, lowered).Run();
         op.args = {};  // They may be a weight.
         continue;
       }

@@ -21,8 +21,8 @@ struct Context {
 // An output may have the name of an input, so a rule writes its outputs last, or those first that it cannot.
 class Lowering final : public Translator {
  public:
-  // The native operators go to `out`.
-  Lowering(const Op& op, Context& context, std::vector<Op>& out);
+  // For the operator at `position`. The native operators go to `out`.
+  Lowering(const Net& net, size_t position, Context& context, std::vector<Op>& out);
 
   // Runs the operator's rule. Throws if there is none, or with the reason why it cannot.
   void Run();
@@ -30,6 +30,8 @@ class Lowering final : public Translator {
   const Facts& facts() const { return context_.facts; }
   Context& context() const { return context_; }
   bool IsChannelsLast() const { return attributes().Choice("order", {"NCHW", "NHWC"}) == 1; }
+  // The blobs that the rest of the net reads or returns as this operator leaves them, but for its own outputs.
+  NameSet NamesReadLater() const;
   // Caffe2 created some outputs that hold no tensor.
   void EmitEmpty(const std::string& output) { Emit("Optional", {}, {output}); }
 
@@ -38,6 +40,8 @@ class Lowering final : public Translator {
   void AppendConstant(Op op) override;
   DType TypeOf(const std::string& blob) const override { return facts().TypeOf(blob); }
 
+  const Net& net_;
+  size_t position_;
   const Op& op_;
   Context& context_;
   std::vector<Op>& out_;

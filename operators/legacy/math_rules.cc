@@ -1,10 +1,29 @@
 // Arithmetic, comparisons and reductions.
+#include <limits>
+
 #include "operators/legacy/rules.h"
 
 namespace caffe2_lite::legacy {
 namespace {
 
-// Without an axis, or with -1, Caffe2's old rule for broadcasting is a special case of NumPy's.
+// `b` without the axes that it has more than `a`, which only a single element may have.
+std::string WithinRank(Lowering& op, const std::string& b, const std::string& a) {
+  const std::optional<int> a_rank = op.facts().RankOf(a);
+  const std::optional<int> b_rank = op.facts().RankOf(b);
+  const Shape* const known = op.facts().ShapeOf(b);
+  if ((b_rank && *b_rank <= a_rank.value_or(0)) || (known != nullptr && NumElements(*known) != 1)) return b;
+  std::string shape;
+  if (a_rank) {
+    shape = *a_rank == 0 ? op.Ints({}, "scalar") : op.Compute("Shape", {b}, {{"start", -*a_rank}});
+  } else {
+    const std::string end = op.RankOf(b);
+    const std::string start = op.Compute("Max", {op.Compute("Sub", {end, op.RankOf(a)}), op.Int(0)});
+    shape = op.Compute("Slice", {op.Compute("Shape", {b}), start, end});
+  }
+  return op.Compute("Reshape", {b, shape}, {{"allowzero", 1}});
+}
+
+// With broadcast=1 the result has the shape of the first operand. Without an axis, or with -1, the last axes line up.
 std::string SecondOperand(Lowering& op) {
   const Args& args = op.attributes();
   int64_t axis = args.Int("axis", -1);
@@ -16,7 +35,8 @@ std::string SecondOperand(Lowering& op) {
   }
   const bool broadcasts = args.Bool("broadcast", false);
   C2L_CHECK(broadcasts || axis == -1, "an axis needs broadcast=1");
-  return axis == -1 ? op.Input(1) : Aligned(op, op.Input(1), op.Input(0), axis);
+  if (!broadcasts) return op.Input(1);
+  return axis == -1 ? WithinRank(op, op.Input(1), op.Input(0)) : Aligned(op, op.Input(1), op.Input(0), axis);
 }
 
 }  // namespace
@@ -50,10 +70,11 @@ void LowerCast(Lowering& op) {
 
 void LowerClip(Lowering& op) {
   const std::string x = op.Input(0);
-  const auto bound = [&](std::string_view name) {
-    return op.attributes().Has(name) ? op.ScalarLike(op.attributes().Float(name), x, name) : "";
+  const auto bound = [&](std::string_view name, float fallback) {
+    return op.ScalarLike(op.attributes().Float(name, fallback), x, name);
   };
-  op.Finish("Clip", {x, bound("min"), bound("max")});
+  constexpr float kLargest = std::numeric_limits<float>::max();
+  op.Finish("Clip", {x, bound("min", -kLargest), bound("max", kLargest)});
 }
 
 void LowerPow(Lowering& op) {
@@ -63,10 +84,14 @@ void LowerPow(Lowering& op) {
             {x, is_argument ? op.ScalarLike(op.attributes().Float("exponent"), x, "exponent") : SecondOperand(op)});
 }
 
+// The mean of nothing is 0.
 void LowerReduction(Lowering& op) {
+  const std::string x = op.Input(0);
   const Shape axes = op.attributes().Ints("axes");
-  op.Finish(op.type(), {op.Input(0), axes.empty() ? "" : op.Ints(axes, "axes")},
-            {{"keepdims", op.attributes().Int("keepdims", 1)}});
+  const std::vector<std::string> inputs = {x, axes.empty() ? "" : op.Ints(axes, "axes")};
+  const Args args = {{"keepdims", op.attributes().Int("keepdims", 1)}};
+  if (op.type() != "ReduceMean") return op.Finish(op.type(), inputs, args);
+  op.Finish("Where", {HasElements(op, x), op.Compute(op.type(), inputs, args), op.ScalarLike(0, x)});
 }
 
 void LowerSelu(Lowering& op) {

@@ -12,6 +12,16 @@ namespace {
 
 using Names = std::vector<std::string>;
 
+// Caffe2 stored the elements of a new state whatever their shape, such as [N, D].
+void RestoreRowShapes(const Links& links, Net& body, Context& context) {
+  for (const Links::State& state : links.states) {
+    if (context.facts.RankOf(state.next) == 3) continue;
+    const std::string shape = context.names.New(state.next + "/shape");
+    body.ops.push_back({"Shape", {state.previous}, {shape}});
+    body.ops.push_back({"Reshape", {state.next, shape}, {state.next}, {{"allowzero", 1}}});
+  }
+}
+
 // It takes the states, the rows and the timestep, and gives the states twice: to carry and to stack.
 Net LowerBody(const Links& links, const Names& operands, Context& context) {
   Net body = {.name = links.step.name, .ops = links.step.ops};
@@ -31,6 +41,7 @@ Net LowerBody(const Links& links, const Names& operands, Context& context) {
   }
   const std::vector<std::string> problems = LowerOps(body, context);
   C2L_CHECK(problems.empty(), Join(problems, "\n  "));
+  RestoreRowShapes(links, body, context);
   return body;
 }
 

@@ -32,6 +32,7 @@ void LowerDropout(Lowering& op);
 void LowerElementwiseLinear(Lowering& op);
 void LowerFullyConnected(Lowering& op);
 void LowerInstanceNorm(Lowering& op);
+void LowerLayerNorm(Lowering& op);
 void LowerLrn(Lowering& op);
 void LowerMatMul(Lowering& op);
 void LowerPRelu(Lowering& op);
@@ -45,7 +46,7 @@ std::string ToChannelsLast(Lowering& op, const std::string& blob, std::optional<
 // Finishes with a native operator whose first input and output have their channels first, whatever `order` says.
 void FinishInOrder(Lowering& op, const std::string& type, std::vector<std::string> inputs, Args args,
                    std::optional<int> rank = {});
-// `b`, such that broadcasting lines its first axis up with `axis` of `a`.
+// `b`, such that broadcasting lines its first axis up with `axis` of `a`. One element lines up anywhere.
 std::string Aligned(Lowering& op, const std::string& b, const std::string& a, int64_t axis);
 
 // math_rules.cc
@@ -71,9 +72,12 @@ void LowerLstmUnit(Lowering& op);
 void LowerReversePackedSegs(Lowering& op);
 void LowerSequencePadding(Lowering& op);
 void LowerSparseLengthsMean(Lowering& op);
+void LowerSparseLengthsSum(Lowering& op);
 void LowerSparseLengthsWeightedSum(Lowering& op);
 
 // tensor_rules.cc
+// As a scalar of bool.
+std::string HasElements(Lowering& op, const std::string& blob);
 void LowerChannelShuffle(Lowering& op);
 void LowerConcat(Lowering& op);
 void LowerDims(Lowering& op);

@@ -34,6 +34,9 @@ void FinishCell(Lowering& op, std::vector<std::string> states) {
   for (size_t i = 0; i < states.size(); ++i) op.Emit("Copy", {states[i]}, {op.Output(i)});
 }
 
+// Of the SparseLengths operators, which give float32 for a table of float16 too.
+std::string Table(Lowering& op) { return op.CastTo(op.Input(0), DType::kFloat32); }
+
 }  // namespace
 
 std::string WithinLengths(Lowering& op, const std::string& sequence, const std::string& lengths) {
@@ -75,14 +78,16 @@ void LowerSequencePadding(Lowering& op) {
 }
 
 void LowerSparseLengthsMean(Lowering& op) {
-  const std::string sums = op.Compute("SparseLengthsSum", {op.Input(0), op.Input(1), op.Input(2)});
+  const std::string sums = op.Compute("SparseLengthsSum", {Table(op), op.Input(1), op.Input(2)});
   const std::string counts = op.Compute("Max", {op.Compute("CastLike", {op.Input(2), sums}), op.ScalarLike(1, sums)});
   op.Finish("Div", {sums, Aligned(op, counts, sums, 0)});
 }
 
+void LowerSparseLengthsSum(Lowering& op) { op.Finish("SparseLengthsSum", {Table(op), op.Input(1), op.Input(2)}); }
+
 void LowerSparseLengthsWeightedSum(Lowering& op) {
   op.Ignore({"grad_on_weights"});
-  op.Finish("SparseLengthsSum", {op.Input(0), op.Input(2), op.Input(3), op.Input(1)});
+  op.Finish("SparseLengthsSum", {Table(op), op.Input(2), op.Input(3), op.Input(1)});
 }
 
 }  // namespace caffe2_lite::legacy

@@ -21,9 +21,11 @@ std::string InputOrInts(Lowering& op, size_t index, std::string_view name) {
 // Of Concat and Split.
 int64_t JoiningAxis(const Lowering& op) {
   const Args& args = op.attributes();
-  C2L_CHECK(args.Has("axis") || !args.Bool("add_axis", false), "add_axis=1 needs an axis");
   return args.Has("axis") ? args.Int("axis") : op.IsChannelsLast() ? 3 : 1;
 }
+
+// Without an axis, Caffe2 ignored it.
+bool AddsAxis(const Lowering& op) { return op.attributes().Bool("add_axis", false) && op.attributes().Has("axis"); }
 
 std::string SizeAlong(Lowering& op, const std::string& blob, int64_t axis) {
   return op.Compute("Shape", {blob}, {{"start", axis}, {"end", axis == -1 ? kEnd : CheckedAdd(axis, 1)}});
@@ -43,7 +45,22 @@ std::string SliceBounds(Lowering& op, size_t index, std::string_view name) {
   return op.Compute("Where", {op.Compute("LT", {given, op.Int(0)}), negative, given});
 }
 
+// For an empty input, both 0 and -1 in the shape mean a size of 0. So such an input first gets zeros for 0 to copy.
+void FinishReshape(Lowering& op, const std::string& x, const std::string& shape) {
+  const Tensor* const sizes = op.facts().ValueOf(shape);
+  if (sizes != nullptr && std::ranges::count(sizes->values<int64_t>(), 0) == 0) return op.Finish("Reshape", {x, shape});
+  const std::string has_elements = HasElements(op, x);
+  const std::string zero = op.Int(0);
+  const std::string own = op.Compute("Where", {has_elements, op.Compute("Shape", {x}), zero});
+  op.Finish("Reshape", {op.Compute("Reshape", {x, own}, {{"allowzero", 1}}),
+                        op.Compute("Where", {has_elements, shape, op.Compute("Max", {shape, zero})})});
+}
+
 }  // namespace
+
+std::string HasElements(Lowering& op, const std::string& blob) {
+  return op.Compute("GT", {op.Compute("Size", {blob}), op.Int(0)});
+}
 
 void LowerChannelShuffle(Lowering& op) {
   op.Ignore({"kernel"});
@@ -61,7 +78,7 @@ void LowerChannelShuffle(Lowering& op) {
 void LowerConcat(Lowering& op) {
   const int64_t axis = JoiningAxis(op);
   std::vector<std::string> parts = op.Inputs();
-  if (op.attributes().Bool("add_axis", false)) {
+  if (AddsAxis(op)) {
     const std::string axes = op.Ints({axis}, "axis");
     for (std::string& part : parts) part = op.Compute("ExpandDims", {part, axes});
   }
@@ -96,7 +113,7 @@ void LowerReshape(Lowering& op) {
   std::string old = op.Output(1).empty() ? "" : op.Compute("Shape", {op.Input(0)});
   if (!old.empty() && !op.OptionalInput(1).empty() && op.Input(1) != shape)
     old = op.Compute("CastLike", {old, op.Input(1)});
-  op.Finish("Reshape", {op.Input(0), shape});
+  FinishReshape(op, op.Input(0), shape);
   op.Emit("Copy", {old}, {op.Output(1)});
 }
 
@@ -119,7 +136,7 @@ void LowerSplit(Lowering& op) {
   const int64_t axis = JoiningAxis(op);
   const bool has_sizes = !op.OptionalInput(1).empty() || !op.attributes().Ints("split").empty();
   const std::vector<std::string> inputs = {op.Input(0), has_sizes ? InputOrInts(op, 1, "split") : ""};
-  if (!op.attributes().Bool("add_axis", false)) return op.Emit("Split", inputs, op.Outputs(), {{"axis", axis}});
+  if (!AddsAxis(op)) return op.Emit("Split", inputs, op.Outputs(), {{"axis", axis}});
   std::vector<std::string> parts(op.Outputs().size());
   for (std::string& part : parts) part = op.NewName("part");
   op.Emit("Split", inputs, parts, {{"axis", axis}});

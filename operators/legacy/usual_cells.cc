@@ -57,12 +57,13 @@ class Layer {
     std::vector<History> histories(initial.size());
     for (size_t i = 0; i < initial.size(); ++i) {
       histories[i].last = op_.Compute("ExpandDims", {outputs[1 + i], first_axis});
-      if (lengths.empty()) continue;
-      // The second case spells out what the native operator does, since ONNX does not promise it.
-      const std::string column = op_.Compute("ExpandDims", {lengths, op_.Ints({1}, "axis")});
-      const std::string is_stepped = op_.Compute("GE", {column, cell_.drops_states ? steps : op_.Int(1)});
-      histories[i].last =
-          op_.Compute("Where", {is_stepped, histories[i].last, cell_.drops_states ? op_.ScalarLike(0, x) : initial[i]});
+      if (cell_.drops_states && !lengths.empty()) {
+        const std::string is_whole = op_.Compute("GE", {Column(lengths), steps});
+        histories[i].last = op_.Compute("Where", {is_whole, histories[i].last, op_.ScalarLike(0, x)});
+      }
+      // This spells out what the native operator gives after no steps, since ONNX does not promise it.
+      const std::string taken = lengths.empty() || cell_.drops_states ? steps : Column(lengths);
+      histories[i].last = op_.Compute("Where", {op_.Compute("GE", {taken, op_.Int(1)}), histories[i].last, initial[i]});
     }
     // Beyond a length the native operator gives zeros, where Caffe2 repeats the state unless it drops it.
     const bool repeats = !lengths.empty() && !cell_.drops_states;
@@ -72,6 +73,8 @@ class Layer {
   }
 
  private:
+  std::string Column(const std::string& list) { return op_.Compute("ExpandDims", {list, op_.Ints({1}, "axis")}); }
+
   std::string Joined(const Names& parts, size_t count) {
     return op_.Compute("Concat", {parts.begin(), parts.begin() + static_cast<ptrdiff_t>(count)}, {{"axis", 0}});
   }

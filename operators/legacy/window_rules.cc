@@ -109,6 +109,24 @@ void FinishConvolution(Lowering& op, const std::string& type, const std::string&
   FinishInOrder(op, type, {x, w, op.OptionalInput(2)}, std::move(args), rank);
 }
 
+// Whether an image might keep its size although its cells move. ONNX Runtime's Resize then copies it.
+bool MayKeepSize(const Tensor* scales) {
+  if (scales == nullptr || scales->dtype() != DType::kFloat32) return true;
+  const std::span<const float> values = scales->values<float>();
+  return std::ranges::all_of(values, [](float scale) { return scale >= 1 && scale < 2; }) &&
+         std::ranges::any_of(values, [](float scale) { return scale != 1; });
+}
+
+// Resizes one axis. `scale` is a scalar.
+std::string GatherNearest(Lowering& op, const std::string& x, int64_t axis, const std::string& scale) {
+  const std::string size = op.Compute("Gather", {op.Compute("Shape", {x}), op.Int(axis, "axis")});
+  const std::string count = op.CastTo(op.Compute("Mul", {op.CastTo(size, DType::kFloat32), scale}), DType::kInt64);
+  const std::string cells = op.CastTo(op.Compute("Range", {op.Int(0), count, op.Int(1)}), DType::kFloat32);
+  const std::string sources = op.CastTo(op.Compute("Div", {cells, scale}), DType::kInt64);
+  return op.Compute("Gather", {x, op.Compute("Min", {sources, op.Compute("Sub", {size, op.Int(1)})})},
+                    {{"axis", axis}});
+}
+
 }  // namespace
 
 void LowerConv(Lowering& op) {
@@ -187,6 +205,12 @@ void LowerResizeNearest(Lowering& op) {
   const std::string scales = given.empty()
                                  ? op.Constant(ListTensor<float>({1, 1, height, width}), "scales")
                                  : op.Compute("Concat", {op.Constant(ListTensor<float>({1, 1})), given}, {{"axis", 0}});
+  if (MayKeepSize(op.facts().ValueOf(scales))) {
+    std::string x = op.Input(0);
+    for (const int64_t axis : {2, 3})
+      x = GatherNearest(op, x, op.IsChannelsLast() ? axis - 1 : axis, op.Compute("Gather", {scales, op.Int(axis)}));
+    return op.Finish("Copy", {x});
+  }
   FinishInOrder(op, "Resize", {op.Input(0), "", scales},
                 {{"mode", "nearest"}, {"coordinate_transformation_mode", "asymmetric"}, {"nearest_mode", "floor"}}, 4);
 }

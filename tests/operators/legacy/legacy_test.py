@@ -113,6 +113,69 @@ def test_a_dummy_says_nothing_of_what_is_fed() -> None:
     assert_allclose(predictor.run({"b": np.ones((1, 2, 2), np.float32)})["y"], 0.25)
 
 
+def zeros(name: str, *shape: int) -> net_pb2.OperatorDef:
+    return op("ConstantFill", "", name, shape=list(shape))
+
+
+def test_zeros_of_any_shape_say_nothing_of_what_is_fed() -> None:
+    init = fills(w=np.arange(3))
+    init.op.append(zeros("z", 1, 3))
+    ops = [op("Relu", "x", "r"), op("Softmax", "z", "s"), op("Add", "z w", "a", broadcast=1, axis=1)]
+    predictor = Predictor.from_nets(init, net("x z w", "r s a", *ops))
+    results = predictor.run({"x": np.ones(1, np.float32), "z": np.zeros((2, 3, 3), np.float32)})
+    assert_allclose(results["s"], np.full((2, 3, 3), 1 / 9), rtol=1e-6)
+    assert results["a"][0].tolist() == [[0, 0, 0], [1, 1, 1], [2, 2, 2]]
+
+
+def test_what_stands_in_for_a_weight_must_have_its_rank() -> None:
+    nets = fills(w=np.ones((2, 2))), net("x w", "r y", op("Relu", "x", "r"), op("Softmax", "w", "y"))
+    predictor = Predictor.from_nets(*nets)
+    x = np.ones(1, np.float32)
+    assert_allclose(predictor.run({"x": x, "w": np.ones((1, 4), np.float32)})["y"], 0.25)
+    with pytest.raises(caffe2_lite.Error, match='"w" is given with rank 3 but must keep the rank 2'):
+        predictor.run({"x": x, "w": np.ones((1, 2, 2), np.float32)})
+    with pytest.raises(caffe2_lite.Error, match='"w" is given with rank 3 but must keep the rank 2'):
+        caffe2_lite.export_onnx(nets, "out.onnx", inputs=["x:float32[1]", "w:float32[1,2,2]"])
+
+
+@pytest.mark.parametrize(
+    ("listed", "filled", "reader", "inputs"),
+    [
+        ("x z w b", [zeros("z", 1)], "Add", "x z?"),
+        ("x z w b", [zeros("z", 1)], "Gather", "x z"),
+        ("x z w b", [zeros("z", 2, 3)], "Sum", "x z?"),
+        ("x z w b", [zeros("z", 0)], "Sum", "x z"),
+        ("x z w b", [op("ConstantFill", "", "z", shape=[1], value=2.0)], "Add", "x"),
+        ("x z w b", [zeros("x", 1, 1), zeros("z", 1, 1)], "Add", "x z"),
+        ("x w b z", [zeros("x", 1, 1), zeros("z", 1, 1)], "Mul", "x z?"),
+        ("w b x z", [zeros("x", 1, 3), zeros("z", 1, 3)], "Add", "x z?"),
+    ],
+)
+def test_inputs_are_told_from_weights(listed: str, filled: list, reader: str, inputs: str) -> None:
+    """A question mark stands for a default."""
+    init = fills(w=np.ones((3, 3)), b=np.zeros(3))
+    init.op.extend(filled)
+    predictor = Predictor.from_nets(init, net(listed, "y", op("FC", "x w b", "h"), op(reader, "h z", "y")))
+    assert [info.name + "?" * info.has_default for info in predictor.inputs] == inputs.split()
+
+
+@pytest.mark.parametrize(
+    ("first", "outputs", "message"),
+    [
+        (op("Scale", "w", "w", scale=2.0), "y", 'outer blob "w", which the next step reads'),
+        (op("Relu", "x_t", "w"), "y w", 'outer blob "w", which the net after it reads'),
+    ],
+)
+def test_a_step_may_not_change_an_outer_blob(first: net_pb2.OperatorDef, outputs: str, message: str) -> None:
+    step = net("x_t h w", "", first, op("Add", "h w", "next"))
+    wiring = {"link_internal": ["x_t", "h", "next"], "link_external": ["x", "hs", "hs"], "link_offset": [0, 0, 1]}
+    states = {"recurrent_states": ["hs"], "initial_recurrent_state_ids": [1]}
+    aliases = {"alias_src": ["hs"], "alias_dst": ["y"], "alias_offset": [1]}
+    layer = op("RecurrentNetwork", "x first w", "y scratch", step_net=step, **wiring, **states, **aliases)
+    with pytest.raises(caffe2_lite.Error, match=message):
+        Predictor.from_nets(fills(w=np.ones(2)), net("x first w", outputs, layer))
+
+
 def test_native_and_legacy_operators_mix() -> None:
     predictor = Predictor.from_nets(
         net("", ""), net("x", "", op("Softmax", "x", "a"), native("Softmax", "a", "b", axis=1))

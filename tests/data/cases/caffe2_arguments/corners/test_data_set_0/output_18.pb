@@ -1,0 +1,1 @@
+BBatchMatMul31J¤¯r>

@@ -1,0 +1,1 @@
+BConstantFill57J:a.¿:a.¿:a.¿:a.¿:a.¿:a.¿

@@ -1,0 +1,1 @@
+BSparseLengthsWeightedSum76Jµ±©¼€·Ú>‚äÊ¾Â‹½IÈô=@)¾

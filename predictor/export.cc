@@ -2,6 +2,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "caffe2_lite/base/describe.h"
+#include "caffe2_lite/execution/workspace_access.h"
+#include "caffe2_lite/net/dependencies.h"
 #include "caffe2_lite/net/legacy.h"
 #include "caffe2_lite/net/net_proto.h"
 #include "onnx_export/cut.h"
@@ -12,6 +15,7 @@
 #include "predictor/export_nets.h"
 #include "predictor/model_io.h"
 #include "predictor/predictor_access.h"
+#include "predictor/weights.h"
 
 namespace caffe2_lite {
 namespace {
@@ -45,6 +49,45 @@ ValueInfo ImpliedByReaders(const std::string& name, const Net& net, const Facts&
   return {name};
 }
 
+// Such as the mask of Caffe2's Dropout.
+bool IsAlwaysEmpty(const std::string& name, const Net& net) {
+  const auto writes = [&](const Op& op) { return std::ranges::count(op.outputs, name) > 0; };
+  const auto last = std::find_if(net.ops.rbegin(), net.ops.rend(), writes);
+  return last != net.ops.rend() && last->type == "Optional" && last->domain == kNativeDomain && last->inputs.empty();
+}
+
+// Runs as little of the init net as gives this blob.
+Tensor InitialValue(const std::string& name, const Net& init) {
+  Net part = {.name = init.name};
+  for (const size_t position : OpsNeededFor(init, {}, {&name, 1}))
+    part.ops.emplace_back(init.ops[position]).device.clear();
+  Workspace workspace;
+  WorkspaceAccess::RunOnce(workspace, part);
+  return workspace.FetchBlob(name).tensor();
+}
+
+void CheckAgrees(const ValueInfo& given, const ValueInfo& implied) {
+  const auto agree = [](const Dimension& a, const Dimension& b) { return !a.size || !b.size || a.size == b.size; };
+  C2L_CHECK((!IsTyped(&implied) || given.dtype == implied.dtype) &&
+                (!given.shape || !implied.shape || std::ranges::equal(*given.shape, *implied.shape, agree)),
+            "the output ", Quoted(given.name), " is declared as ", Describe(given), " but is ", Describe(implied));
+}
+
+// Of nets that declare nothing. What the predict net reads before it writes it is an input, though it may be filled.
+void AddDeclarations(const std::vector<ValueInfo>& infos, const ExportOptions& options, Net& predict) {
+  const std::vector<std::string> read = FreeNames(predict);
+  for (const ValueInfo& declared : infos) {
+    const auto input = std::ranges::find(predict.input_info, declared.name, &ValueInfo::name);
+    if (input != predict.input_info.end()) {
+      if (!IsTyped(&*input) && !IsTyped(FindIn(options.inputs, input->name))) *input = declared;
+    } else if (std::ranges::count(read, declared.name) > 0 && std::ranges::count(predict.outputs, declared.name) == 0) {
+      predict.input_info.push_back(declared);
+    } else {
+      predict.output_info.push_back(declared);
+    }
+  }
+}
+
 class Export {
  public:
   Export(const NetPair& nets, const ExportOptions& options) : nets_(nets), signature_(nets), options_(options) {
@@ -54,7 +97,9 @@ class Export {
     }
     for (const ValueInfo& given : options.outputs.empty() ? signature_.outputs() : options.outputs) {
       for (std::string& name : signature_.Expand({&given.name, 1}, "export")) {
-        if (std::ranges::count(fetches_, name) == 0) fetches_.push_back(std::move(name));
+        const bool is_wanted = FindIn(options.outputs, name) != nullptr || IsTyped(signature_.FindOutput(name)) ||
+                               !IsAlwaysEmpty(name, nets.predict);
+        if (is_wanted && std::ranges::count(fetches_, name) == 0) fetches_.push_back(std::move(name));
       }
     }
     C2L_CHECK(!fetches_.empty(), "the model has no outputs; name some");
@@ -63,8 +108,12 @@ class Export {
   Net Run() {
     std::vector<std::string> feeds = signature_.RequiredInputs();
     for (const ValueInfo& given : options_.inputs) feeds.push_back(given.name);
+    for (const ValueInfo& input : signature_.inputs()) {
+      if (HasOnlyADefault(input)) feeds.push_back(input.name);
+    }
     Net net = CutModel(nets_, feeds, fetches_);
     DeclareInputs(net);
+    for (const ValueInfo& input : net.input_info) CheckStandIn(input, nets_.init);
     Facts facts;
     AddFacts(net, facts);
     for (size_t i = 0; i < fetches_.size(); ++i) {
@@ -79,6 +128,18 @@ class Export {
     return !options_.outputs.empty() || std::ranges::any_of(options_.inputs, [&](const ValueInfo& given) {
       return signature_.FindInput(given.name) == nullptr;
     });
+  }
+
+  // An input of a legacy net that is not declared anywhere, and that the init net fills.
+  bool HasOnlyADefault(const ValueInfo& input) const {
+    return input.has_default && !IsTyped(&input) && FindIn(options_.inputs, input.name) == nullptr;
+  }
+
+  void AddWithDefault(const std::string& name, Net& net) const {
+    const Tensor value = InitialValue(name, nets_.init);
+    net.inputs.push_back(name);
+    net.input_info.push_back(DeclarationLike(name, value));
+    net.ops.insert(net.ops.begin(), {"GivenTensorFill", {}, {name}, {{"values", value}}});
   }
 
   // The model's own come first. A whole model keeps those that nothing reads, so that its callers need not change.
@@ -96,6 +157,10 @@ class Export {
       const bool is_read = std::ranges::count(needed, input.name) > 0;
       C2L_CHECK(is_read || signature_.FindInput(input.name) != nullptr, "no output needs the input ",
                 Quoted(input.name));
+      if (HasOnlyADefault(input) && is_read) {
+        AddWithDefault(input.name, net);
+        continue;
+      }
       const bool is_kept = input.has_default && !is_given ? IsTyped(&input) && std::ranges::any_of(net.ops, is_default)
                                                           : is_read || (!IsCut() && (IsTyped(&input) || is_given));
       if (!is_kept) continue;
@@ -117,6 +182,7 @@ class Export {
     Facts& facts = whole_.emplace();
     for (const Op& op : nets_.init.ops) facts.Add(op);
     for (const ValueInfo& input : signature_.inputs()) {
+      if (HasOnlyADefault(input)) continue;
       const ValueInfo* const given = FindIn(options_.inputs, input.name);
       facts.Declare(IsTyped(given)    ? *given
                     : IsTyped(&input) ? input
@@ -148,9 +214,14 @@ class Export {
 
   // What the model declares need not hold for other inputs than its own.
   ValueInfo Output(const std::string& name, const ValueInfo& implied) {
-    if (const ValueInfo* given = FindIn(options_.outputs, name); IsTyped(given)) return *given;
-    const bool has_new_inputs =
-        std::ranges::any_of(options_.inputs, [](const ValueInfo& given) { return IsTyped(&given); });
+    if (const ValueInfo* given = FindIn(options_.outputs, name); IsTyped(given)) {
+      CheckAgrees(*given, implied);
+      return *given;
+    }
+    const bool has_new_inputs = std::ranges::any_of(options_.inputs, [&](const ValueInfo& given) {
+      const ValueInfo* const own = signature_.FindInput(given.name);
+      return IsTyped(&given) && (own == nullptr || own->dtype != given.dtype || own->shape != given.shape);
+    });
     if (const ValueInfo* declared = signature_.FindOutput(name); IsTyped(declared) && !has_new_inputs) return *declared;
     if (HasTypeAndRank(implied)) return implied;
     ValueInfo info = Tried(name);
@@ -175,17 +246,11 @@ void ExportNets(const NetPair& nets, const std::filesystem::path& path, const Ex
 
 void ExportModel(const std::filesystem::path& from, const std::filesystem::path& to, const ExportOptions& options) {
   ReadModel model = LoadModelToRead(from);
-  std::vector<ValueInfo>& inputs = model.nets.predict.input_info;
+  Net& predict = model.nets.predict;
   const auto is_open = [&](const ValueInfo& input) {
     return !IsTyped(&input) && !IsTyped(FindIn(options.inputs, input.name));
   };
-  if (std::ranges::any_of(inputs, is_open)) {
-    for (const ValueInfo& declared : DeclarationsBeside(from)) {
-      const auto input = std::ranges::find(inputs, declared.name, &ValueInfo::name);
-      if (input != inputs.end() && is_open(*input)) *input = declared;
-      if (input == inputs.end()) model.nets.predict.output_info.push_back(declared);
-    }
-  }
+  if (std::ranges::any_of(predict.input_info, is_open)) AddDeclarations(DeclarationsBeside(from), options, predict);
   try {
     ExportNets(model.nets, to, options);
   } catch (const Error& error) {

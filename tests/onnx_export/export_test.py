@@ -183,6 +183,47 @@ def test_legacy_inputs_are_implied_read_from_the_zoos_file_or_asked_for() -> Non
     assert 'input "dense" are not known' in c2l("convert", "recommender", OUT, "--to=onnx", status=1).stderr
 
 
+@pytest.mark.parametrize("shape", [[1], [1, 2]])
+def test_zeros_that_may_be_an_input_or_a_weight_become_a_default(shape: list[int]) -> None:
+    init = net("", "", op("ConstantFill", "", "z", shape=shape))
+    export_onnx((init, net("x z", "y", op("Add", "x z", "z"), op("Relu", "z", "y"))), OUT, inputs=["x:float32[1,2]"])
+    x = np.float32([[1, 2]])
+    assert run_exported({"x": x})["y"].tolist() == [[1, 2]]
+    assert run_exported({"x": x, "z": np.full(shape, 5, np.float32)})["y"].tolist() == [[6, 7]]
+
+
+def test_a_filled_blob_is_an_input_if_a_file_beside_the_nets_declares_it() -> None:
+    Path("init_net.pb").write_bytes(fills(z=np.ones(2)).SerializeToString())
+    Path("predict_net.pb").write_bytes(net("x z", "y", op("Add", "x z", "y")).SerializeToString())
+    Path("value_info.json").write_text(json.dumps({"x": [1, [2]], "z": [1, [2]]}))
+    c2l("convert", ".", OUT, "--to=onnx")
+    assert run_exported({"x": np.float32([1, 2]), "z": np.float32([3, 4])})["y"].tolist() == [4, 6]
+
+
+@pytest.mark.parametrize("outputs", [[], ["y*"]])
+def test_blobs_that_hold_nothing_are_left_out(outputs: list[str]) -> None:
+    nets = net("", ""), net("x", "y_mask y", op("Dropout", "x", "y y_mask", is_test=1))
+    export_onnx(nets, OUT, inputs=["x:float32[2]"], outputs=outputs)
+    assert list(run_exported({"x": np.float32([1, 2])})) == ["y"]
+
+
+def test_restating_an_input_keeps_the_outputs_declarations() -> None:
+    export_onnx(save_model(LAYERS), OUT, inputs=["x:float32[N,2]"])
+    assert declared("output") == ["%y[FLOAT, Nx2]"]
+
+
+def test_an_iteration_number_keeps_its_rank() -> None:
+    source = save_model("""g (int64 n, bool c) => (int64[?, 1] y) {
+        y = Loop(n, c) <body = b (int64[1] i, bool go) => (bool on, int64[1] item) {
+            on = Identity(go)
+            item = Identity(i)
+        }>
+    }""")
+    export_onnx(source, OUT)
+    inputs = {"n": np.array(3), "c": np.array(True)}
+    assert run_exported(inputs)["y"].tolist() == Predictor(source).run(inputs)["y"].tolist() == [[0], [1], [2]]
+
+
 def test_custom_operators_keep_their_domain_version_and_attributes() -> None:
     model = onnx.load(save_model(LAYERS))
     custom = model.graph.node[1]
@@ -208,6 +249,9 @@ def test_custom_operators_keep_their_domain_version_and_attributes() -> None:
             {"inputs": ["x:float32[2]", "t"]},
             'no output needs the input "t"',
         ),
+        ([op("Relu", "x", "y")], {"outputs": ["y:int32[2]"]}, r'"y" is declared as int32\[2\] but is float32\[2\]'),
+        ([op("Relu", "x", "y")], {"outputs": ["y:float32[7]"]}, r'"y" is declared as float32\[7\] but is'),
+        ([op("Relu", "x", "y")], {"outputs": ["y:float32[2,1]"]}, r'"y" is declared as float32\[2,1\] but is'),
         ([op("Relu", "x", "y")], {"inputs": ["x:real[2]"]}, 'no element type "real"'),
         ([op("Relu", "x", "y")], {"inputs": ["x:float32[2,,3]"]}, "must be a number, a name or"),
     ],

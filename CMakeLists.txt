@@ -17,6 +17,7 @@ set(CMAKE_COMPILE_WARNING_AS_ERROR ${C2L_WARNINGS_AS_ERRORS})
 add_compile_options(-Wall -Wextra -fno-strict-aliasing -fno-math-errno -fno-semantic-interposition)
 
 include(cmake/dependencies.cmake)
+include(cmake/sanitizers.cmake)
 
 # The C++ sources under the given folders. Adding a file needs no change to the build.
 function(c2l_sources variable)
@@ -47,7 +48,7 @@ target_compile_features(caffe2_lite PUBLIC cxx_std_20)
 target_include_directories(caffe2_lite PUBLIC "${PROJECT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/predictor/include")
 target_include_directories(caffe2_lite SYSTEM PUBLIC "${generated}")
 target_compile_definitions(caffe2_lite PRIVATE C2L_VERSION="${PROJECT_VERSION}")
-target_link_options(caffe2_lite PRIVATE LINKER:--no-undefined LINKER:-Bsymbolic-functions)
+target_link_options(caffe2_lite PRIVATE ${C2L_NO_UNDEFINED} LINKER:-Bsymbolic-functions)
 target_link_libraries(
   caffe2_lite
   PUBLIC protobuf::libprotobuf

@@ -9,7 +9,7 @@ endforeach()
 function(c2l_add_plugin name)
   add_library(${name} MODULE ${ARGN})
   target_include_directories(${name} PRIVATE "${PROJECT_BINARY_DIR}/include")
-  target_link_options(${name} PRIVATE LINKER:--no-undefined)
+  target_link_options(${name} PRIVATE ${C2L_NO_UNDEFINED})
   set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/plugins" C_VISIBILITY_PRESET hidden
                                            CXX_VISIBILITY_PRESET hidden)
 endfunction()

@@ -2,6 +2,12 @@ find_package(GTest REQUIRED)
 include(GoogleTest)
 find_library(ONNX_LIBRARY onnx REQUIRED) # For its text parser.
 
+# Coverage is wanted of the engine alone.
+if(C2L_HAS_LIBFUZZER)
+  add_compile_options(-fno-sanitize=fuzzer-no-link)
+endif()
+add_subdirectory(fuzz)
+
 # Test code is large and quick to run, so it is compiled for build time.
 add_compile_options(-O0)
 

@@ -1,0 +1,28 @@
+// libFuzzer's own mutations, and its way to return one.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t max_size);
+
+namespace caffe2_lite::fuzz {
+
+inline void MutateBytes(std::string& bytes) {
+  constexpr size_t kRoomToGrow = 32;
+  const size_t size = bytes.size();
+  bytes.resize(size + kRoomToGrow);
+  bytes.resize(LLVMFuzzerMutate(reinterpret_cast<uint8_t*>(bytes.data()), size, bytes.size()));
+}
+
+// Puts `mutated` in the place of the input if it fits, and else mutates the input's bytes. Returns the new size.
+inline size_t Deliver(std::string_view mutated, uint8_t* data, size_t size, size_t max_size) {
+  if (mutated.empty() || mutated.size() > max_size) return LLVMFuzzerMutate(data, size, max_size);
+  std::ranges::copy(mutated, data);
+  return mutated.size();
+}
+
+}  // namespace caffe2_lite::fuzz

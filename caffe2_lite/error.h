@@ -10,4 +10,10 @@ class Error : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// Thrown when a deadline or the time limit has passed, or a call was cancelled.
+class Interrupted : public Error {
+ public:
+  using Error::Error;
+};
+
 }  // namespace caffe2_lite

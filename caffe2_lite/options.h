@@ -1,10 +1,28 @@
 #pragma once
 
+#include <chrono>
+#include <cstddef>
 #include <filesystem>
 #include <string>
 #include <vector>
 
 namespace caffe2_lite {
+
+// What one load, or one call, may take. Passing a limit is an error that names it. docs/limits.md has the details.
+struct Limits {
+  // The bytes of tensors and working memory that it may hold at once. 0 means all that the machine or the cgroup has.
+  size_t memory = 0;
+  // 0 means no limit.
+  std::chrono::milliseconds time = {};
+  // How deep subgraphs, and calls of functions, may lie inside each other. At most 256.
+  int nesting = 32;
+  // The memory that the expanded calls of a model's functions may take. The default allows half a million nodes.
+  size_t function_bytes = size_t{256} << 20;
+  // The axes of a tensor.
+  int rank = 64;
+  // What the compressed entries of one archive may inflate to.
+  size_t inflated_bytes = size_t{16} << 30;
+};
 
 // Where and how nets run.
 struct Options {
@@ -20,6 +38,8 @@ struct Options {
 
   // Shared libraries that supply custom operators. Once one is loaded, its operators serve every model of the process.
   std::vector<std::filesystem::path> plugins = {};
+
+  Limits limits = {};
 };
 
 }  // namespace caffe2_lite

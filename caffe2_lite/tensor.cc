@@ -14,8 +14,11 @@ namespace {
 std::shared_ptr<const void> AllocateElements(DType dtype, const Shape& shape) {
   const size_t bytes = ByteSize(dtype, shape);
   if (dtype != DType::kString) return AllocateHost(bytes);
-  auto strings = std::make_shared<std::vector<std::string>>(bytes / sizeof(std::string));
-  return {strings, strings->data()};
+  std::shared_ptr<void> block = AllocateHost(bytes);
+  auto* const strings = static_cast<std::string*>(block.get());
+  const size_t count = bytes / sizeof(std::string);
+  std::uninitialized_default_construct_n(strings, count);
+  return {strings, [block = std::move(block), count](std::string* first) { std::destroy_n(first, count); }};
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "caffe2_lite/base/budget.h"
 #include "caffe2_lite/base/name_search.h"
 #include "caffe2_lite/device/device_tensor.h"
 #include "caffe2_lite/execution/program.h"
@@ -155,20 +156,24 @@ std::vector<std::string> Workspace::LocalBlobs() const {
 }
 
 void Workspace::CreateNet(const NetDef& net, bool overwrite) {
-  State::CreatedNet created = state_->Create(FromProto(net));
-  const std::string name = created.net.name;
-  C2L_CHECK(!name.empty(), "a net needs a name to be created");
-  C2L_CHECK(overwrite || !state_->nets.contains(name), "the net ", Quoted(name), " already exists");
-  // The input of a legacy net may still hold the init net's dummy.
-  if (!HasLegacyOps(created.net)) state_->Compile(created);
-  state_->nets.insert_or_assign(name, std::move(created));
+  WithinLimits(state_->runtime->limits, [&] {
+    State::CreatedNet created = state_->Create(FromProto(net));
+    const std::string name = created.net.name;
+    C2L_CHECK(!name.empty(), "a net needs a name to be created");
+    C2L_CHECK(overwrite || !state_->nets.contains(name), "the net ", Quoted(name), " already exists");
+    // The input of a legacy net may still hold the init net's dummy.
+    if (!HasLegacyOps(created.net)) state_->Compile(created);
+    state_->nets.insert_or_assign(name, std::move(created));
+  });
 }
 
 void Workspace::RunNet(const std::string& name) {
   const auto found = state_->nets.find(name);
   C2L_CHECK(found != state_->nets.end(), "there is no net ", Quoted(name), Suggestions(name, Nets()));
-  if (!state_->caller) state_->caller = std::make_unique<Caller>(*state_->runtime);
-  state_->Run(found->second, *state_->caller);
+  WithinLimits(state_->runtime->limits, [&] {
+    if (!state_->caller) state_->caller = std::make_unique<Caller>(*state_->runtime);
+    state_->Run(found->second, *state_->caller);
+  });
 }
 
 bool Workspace::DeleteNet(const std::string& name) { return state_->nets.erase(name) > 0; }
@@ -180,10 +185,13 @@ std::vector<std::string> Workspace::Nets() const {
   return names;
 }
 
-void Workspace::RunNetOnce(const NetDef& net) { WorkspaceAccess::RunOnce(*this, FromProto(net)); }
+void Workspace::RunNetOnce(const NetDef& net) {
+  WithinLimits(state_->runtime->limits, [&] { WorkspaceAccess::RunOnce(*this, FromProto(net)); });
+}
 
 void Workspace::RunOperatorOnce(const OperatorDef& op) {
-  WorkspaceAccess::RunOnce(*this, {.name = "once", .ops = {FromProto(op)}});
+  WithinLimits(state_->runtime->limits,
+               [&] { WorkspaceAccess::RunOnce(*this, {.name = "once", .ops = {FromProto(op)}}); });
 }
 
 Workspace WorkspaceAccess::Create(const Options& options, Device::Use use) {

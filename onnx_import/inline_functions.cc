@@ -3,13 +3,11 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "caffe2_lite/base/budget.h"
 #include "caffe2_lite/base/check.h"
 
 namespace caffe2_lite {
 namespace {
-
-// A few functions that each call the next twice expand exponentially. This allows about half a million nodes.
-constexpr size_t kMaxExpandedBytes = size_t{256} << 20;
 
 // Roughly the memory that a copy takes, here or in the translation. Tensors are shared.
 size_t Footprint(const std::string& text) { return sizeof(std::string) + text.size(); }
@@ -95,8 +93,9 @@ class Inliner {
   void Charge(size_t bytes, const Scope& scope) {
     if (scope.call == nullptr) return;
     expanded_bytes_ += bytes;
-    C2L_CHECK(expanded_bytes_ <= kMaxExpandedBytes, "the model's functions expand beyond the limit of ",
-              kMaxExpandedBytes >> 20, " MiB, reached in ", Quoted(scope.call->node.type));
+    // A few functions that each call the next twice expand exponentially.
+    C2L_CHECK(expanded_bytes_ <= CurrentLimits().function_bytes, "the model's functions expand beyond the limit of ",
+              CurrentLimits().function_bytes, " bytes, reached in ", Quoted(scope.call->node.type));
   }
 
   const std::string& Define(const std::string& name, Scope& scope) {
@@ -158,7 +157,8 @@ class Inliner {
       C2L_CHECK(&outer->function != &function, "the function ", Quoted(node.type), " is recursive: ", Describe(node),
                 " calls it from within itself");
     }
-    C2L_CHECK(depth <= kMaxNesting, Describe(node), ": calls of functions are nested more than ", kMaxNesting, " deep");
+    C2L_CHECK(depth <= CurrentLimits().nesting, Describe(node), ": calls of functions are nested more than ",
+              CurrentLimits().nesting, " deep, which is the limit");
     C2L_CHECK(node.inputs.size() <= function.inputs.size() && node.outputs.size() <= function.outputs.size(),
               Describe(node), " has ", node.inputs.size(), " inputs and ", node.outputs.size(),
               " outputs, but the function has ", function.inputs.size(), " and ", function.outputs.size());

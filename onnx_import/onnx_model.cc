@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "caffe2_lite/base/budget.h"
 #include "caffe2_lite/base/check.h"
 
 namespace caffe2_lite {
@@ -31,7 +32,8 @@ std::string Describe(const OnnxNode& node) {
 }
 
 void CheckNesting(int depth) {
-  C2L_CHECK(depth <= kMaxNesting, "subgraphs are nested more than ", kMaxNesting, " deep");
+  C2L_CHECK(depth <= CurrentLimits().nesting, "subgraphs are nested more than ", CurrentLimits().nesting,
+            " deep, which is the limit");
 }
 
 }  // namespace caffe2_lite

@@ -20,9 +20,6 @@ namespace caffe2_lite {
 constexpr int64_t kNewestIrVersion = 13;
 constexpr int64_t kNewestOpset = 27;
 
-// How deep subgraphs, and calls of functions, may nest.
-constexpr int kMaxNesting = 32;
-
 struct OnnxGraph;
 
 struct OnnxAttribute {

@@ -7,19 +7,19 @@
 #include <cstdint>
 #include <string_view>
 
-#include "onnx_import/onnx_model.h"
+#include "caffe2_lite/base/budget.h"
 
 namespace caffe2_lite {
 
 // A subgraph or a subnet lies three messages below its parent. The rest is for the types of inputs and outputs.
-constexpr int kMaxMessageDepth = 4 * kMaxNesting;
+inline int MaxMessageDepth() { return 3 * CurrentLimits().nesting + 32; }
 
 // Parses protobuf's binary form. Returns false if the bytes are malformed, nest too deep or exceed its limit of 2 GB.
 inline bool ParseMessage(std::string_view bytes, google::protobuf::MessageLite& message) {
   if (bytes.size() > INT_MAX) return false;
   google::protobuf::io::CodedInputStream stream(reinterpret_cast<const uint8_t*>(bytes.data()),
                                                 static_cast<int>(bytes.size()));
-  stream.SetRecursionLimit(kMaxMessageDepth);
+  stream.SetRecursionLimit(MaxMessageDepth());
   return message.ParseFromCodedStream(&stream) && stream.ConsumedEntireMessage();
 }
 

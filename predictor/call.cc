@@ -7,6 +7,37 @@
 #include "caffe2_lite/base/describe.h"
 
 namespace caffe2_lite {
+namespace {
+
+thread_local std::vector<NamedBlob> spare_inputs;
+
+const Tensor& Nothing() {
+  static const Tensor* const nothing = new Tensor;
+  return *nothing;
+}
+
+// Keeps the memory of the old tensor's shape.
+void Assign(Blob& blob, const Tensor& tensor) {
+  Tensor kept = std::move(blob).tensor();
+  kept = tensor;
+  blob = std::move(kept);
+}
+
+}  // namespace
+
+RecycledInputs::RecycledInputs(const TensorMap& inputs) : blobs_(std::move(spare_inputs)) {
+  for (const auto& [name, tensor] : inputs) {
+    if (count_ == blobs_.size()) blobs_.push_back({name, Nothing()});
+    blobs_[count_].name = name;
+    Assign(blobs_[count_++].blob, tensor);
+  }
+}
+
+// The inputs are let go. A shape that began as an empty tensor's has room for it again.
+RecycledInputs::~RecycledInputs() {
+  for (size_t i = 0; i < count_; ++i) Assign(blobs_[i].blob, Nothing());
+  spare_inputs = std::move(blobs_);
+}
 
 BlobMap Results::ToBlobMap() && {
   BlobMap map;

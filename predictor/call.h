@@ -20,6 +20,7 @@ struct Call {
   const RunOptions& options;
   const StreamWiring* stream = nullptr;  // If set, the output of each wire follows the results, where it was computed.
   Profile* profile = nullptr;            // If set, the time of each operator is added to it.
+  std::optional<std::span<OutputBuffer>> buffers = {};  // If set, the results go there and are not returned.
 };
 
 // What a call returns, in the order in which it was asked for.
@@ -40,6 +41,21 @@ std::vector<NamedBlob> ToNamedBlobs(const Map& map) {
   for (const auto& [name, value] : map) blobs.push_back({name, value});
   return blobs;
 }
+
+// ToNamedBlobs in the memory that the thread's last call has used, so that it allocates nothing.
+class RecycledInputs {
+ public:
+  explicit RecycledInputs(const TensorMap& inputs);
+  RecycledInputs(const RecycledInputs&) = delete;
+  RecycledInputs& operator=(const RecycledInputs&) = delete;
+  ~RecycledInputs();
+
+  std::span<const NamedBlob> blobs() const { return std::span(blobs_).first(count_); }
+
+ private:
+  std::vector<NamedBlob> blobs_;
+  size_t count_ = 0;
+};
 
 // The names to which a list of so many inputs binds.
 std::vector<std::string> ListedInputs(const Net& predict, size_t count);

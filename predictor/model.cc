@@ -4,11 +4,13 @@
 #include <numeric>
 #include <utility>
 
+#include "caffe2_lite/base/memory.h"
 #include "caffe2_lite/base/small_buffer.h"
 #include "caffe2_lite/execution/workspace_access.h"
 #include "caffe2_lite/net/dependencies.h"
 #include "predictor/append.h"
 #include "predictor/blob_types.h"
+#include "predictor/output_buffers.h"
 #include "predictor/result_memory.h"
 #include "predictor/weights.h"
 
@@ -206,16 +208,23 @@ std::shared_ptr<const Model::Entry> Model::OtherEntry(const Call& call, CallForm
 }
 
 // A Caller whose run has failed is dropped.
-std::vector<Blob> Model::RunWithCaller(const Entry& entry, std::span<const Blob* const> feeds, bool to_host,
-                                       Profile* profile) const {
+std::vector<Blob> Model::RunWithCaller(const Entry& entry, std::span<const Blob* const> feeds, const Call& call,
+                                       bool to_host) const {
   std::unique_ptr<Caller> caller;
   if (const std::scoped_lock lock(mutex_); !idle_callers_.empty()) {
     caller = std::move(idle_callers_.back());
     idle_callers_.pop_back();
   }
   if (caller == nullptr) caller = std::make_unique<Caller>(runtime());
-  caller->profile = profile;
-  std::vector<Blob> results = entry.program.Run(feeds, *caller, to_host);
+  caller->profile = call.profile;
+  std::vector<Blob> results;
+  if (call.buffers) {
+    entry.program.RunAndShow(feeds, *caller, [&](std::span<const ResultView> views) {
+      CopyToBuffers(*entry.results, views, *call.buffers);
+    });
+  } else {
+    results = entry.program.Run(feeds, *caller, to_host);
+  }
   const std::scoped_lock lock(mutex_);
   idle_callers_.push_back(std::move(caller));
   if (!entry.has_run) {
@@ -225,7 +234,23 @@ std::vector<Blob> Model::RunWithCaller(const Entry& entry, std::span<const Blob*
   return results;
 }
 
+void Model::TrimMemory() const {
+  {
+    const std::scoped_lock lock(mutex_);
+    idle_callers_.clear();
+    others_.clear();
+    inherited_.clear();
+  }
+  main_->program.ForgetPlans();
+  ReturnFreeMemory();
+}
+
 Results Model::Run(const Call& call) const {
+  return WithinLimits(
+      options_.limits, [&] { return RunWithinLimits(call); }, call.options.deadline, call.options.cancel);
+}
+
+Results Model::RunWithinLimits(const Call& call) const {
   const size_t count = call.inputs.size();
   SmallBuffer<const NamedBlob*> sorted(count);
   for (size_t i = 0; i < count; ++i) sorted[i] = &call.inputs[i];
@@ -243,11 +268,12 @@ Results Model::Run(const Call& call) const {
   Results results = {entry.results, {}};
   try {
     const bool to_host = device == nullptr && call.stream == nullptr;
-    results.blobs = RunWithCaller(entry, feeds.span(), to_host, call.profile);
+    results.blobs = RunWithCaller(entry, feeds.span(), call, to_host);
   } catch (const Error&) {
     if (const auto infos = InfosOf(feeds.span())) CheckShapesWithoutRewrites(entry, *infos);
     throw;
   }
+  if (call.buffers) return results;
   const ResultMemory memory(call.inputs);
   for (size_t i = 0; i < results.blobs.size(); ++i) {
     memory.Own(results.blobs[i], i < results.names->size() ? std::optional(device) : std::nullopt);

@@ -23,6 +23,7 @@ class Model {
   std::shared_ptr<const Model> WithHead(const Model& head, const std::map<std::string, std::string>& inputs) const;
 
   Results Run(const Call& call) const;
+  void TrimMemory() const;
 
   // What an input declares, or as much as follows for any other blob. Null if there is no such blob.
   const ValueInfo* Expected(std::string_view name) const;
@@ -54,8 +55,9 @@ class Model {
   std::shared_ptr<const Entry> Compile(Runtime& runtime, const CallForm& form) const;
   void CheckShapesWithoutRewrites(const Entry& entry, std::span<const TensorInfo> feeds) const;
   std::shared_ptr<const Entry> OtherEntry(const Call& call, CallForm::SortedInputs inputs) const;
-  std::vector<Blob> RunWithCaller(const Entry& entry, std::span<const Blob* const> feeds, bool to_host,
-                                  Profile* profile) const;
+  Results RunWithinLimits(const Call& call) const;
+  std::vector<Blob> RunWithCaller(const Entry& entry, std::span<const Blob* const> feeds, const Call& call,
+                                  bool to_host) const;
   Entries EntriesToInherit() const;
 
   NetPair nets_;

@@ -46,7 +46,7 @@ NetDef ParseText(std::string_view text) {
     FirstError error;
     TextFormat::Parser parser;
     parser.RecordErrorsTo(&error);
-    parser.SetRecursionLimit(kMaxMessageDepth);
+    parser.SetRecursionLimit(MaxMessageDepth());
     parser.AllowUnknownField(allow_unknown_fields);
     google::protobuf::io::ArrayInputStream stream(text.data(), static_cast<int>(text.size()));
     return parser.Parse(&stream, &def) ? std::nullopt : std::optional(error.text);

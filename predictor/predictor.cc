@@ -3,6 +3,7 @@
 #include <mutex>
 #include <utility>
 
+#include "caffe2_lite/base/budget.h"
 #include "caffe2_lite/device/device.h"
 #include "caffe2_lite/net.pb.h"
 #include "caffe2_lite/net/legacy.h"
@@ -45,30 +46,39 @@ struct Predictor::State {
 };
 
 Predictor Predictor::Load(const std::filesystem::path& path, const Options& options) {
-  LoadPlugins(options.plugins);
-  return PredictorAccess::FromNets(LoadModel(path), options);
+  return PredictorAccess::Load([&] { return LoadModel(path); }, options);
 }
 
 Predictor Predictor::LoadFromBuffer(std::span<const std::byte> bytes, const Options& options) {
-  LoadPlugins(options.plugins);
-  return PredictorAccess::FromNets(LoadModel(bytes), options);
+  return PredictorAccess::Load([&] { return LoadModel(bytes); }, options);
 }
 
 Predictor::Predictor(const NetDef& init_net, const NetDef& predict_net, const Options& options)
     : Predictor(init_net, predict_net, nullptr, options) {}
 
 Predictor::Predictor(const NetDef& init_net, const NetDef& predict_net, const Workspace* parent, const Options& options)
-    : Predictor(
-          PredictorAccess::FromNets(WithBlobsOf(parent, {FromProto(init_net), FromProto(predict_net)}), options)) {}
+    : Predictor(PredictorAccess::Load(
+          [&] { return WithBlobsOf(parent, {FromProto(init_net), FromProto(predict_net)}); }, options)) {}
 
 Predictor::Predictor(std::shared_ptr<State> state) : state_(std::move(state)) {}
 
-TensorMap Predictor::Run(const TensorMap& inputs, const RunOptions& options) const {
+TensorMap Predictor::Run(const TensorMap& inputs, const RunOptions& options) const try {
   return state_->model()->Run({ToNamedBlobs(inputs), options}).ToTensorMap();
+} catch (const std::bad_alloc&) {
+  RethrowForUser();
 }
 
-BlobMap Predictor::RunBlobs(const BlobMap& inputs, const RunOptions& options) const {
+BlobMap Predictor::RunBlobs(const BlobMap& inputs, const RunOptions& options) const try {
   return state_->model()->Run({ToNamedBlobs(inputs), options}).ToBlobMap();
+} catch (const std::bad_alloc&) {
+  RethrowForUser();
+}
+
+void Predictor::RunInto(const TensorMap& inputs, std::span<OutputBuffer> outputs, const RunOptions& options) const try {
+  C2L_CHECK(!options.keep_on_device, "the buffers are on the host, so keep_on_device must be false");
+  state_->model()->Run({.inputs = RecycledInputs(inputs).blobs(), .options = options, .buffers = outputs});
+} catch (const std::bad_alloc&) {
+  RethrowForUser();
 }
 
 bool Predictor::operator()(const TensorList& inputs, TensorList* outputs) const {
@@ -90,10 +100,18 @@ bool Predictor::operator()(const TensorMap& inputs, TensorMap* outputs) const {
   return true;
 }
 
-void Predictor::ReplaceWeights(const TensorMap& weights) { state_->ReplaceWeights(weights); }
+void Predictor::ReplaceWeights(const TensorMap& weights) {
+  const Limits limits = state_->model()->options().limits;
+  WithinLimits(limits, [&] { state_->ReplaceWeights(weights); });
+}
+
+void Predictor::TrimMemory() const { state_->model()->TrimMemory(); }
 
 Predictor Predictor::Append(const Predictor& head, const std::map<std::string, std::string>& inputs) const {
-  return Predictor(std::make_shared<State>(state_->model()->WithHead(*head.state_->model(), inputs)));
+  const std::shared_ptr<const Model> model = state_->model();
+  return WithinLimits(model->options().limits, [&] {
+    return Predictor(std::make_shared<State>(model->WithHead(*head.state_->model(), inputs)));
+  });
 }
 
 const std::vector<ValueInfo>& Predictor::inputs() const { return PredictorAccess::SignatureOf(*this).inputs(); }
@@ -117,9 +135,16 @@ bool Predictor::SupportsDevice(std::string_view device) {
   }
 }
 
+Predictor PredictorAccess::Load(FunctionRef<NetPair()> read, const Options& options, Device::Use use) {
+  return WithinLimits(options.limits, [&] {
+    LoadPlugins(options.plugins);
+    return Predictor(
+        std::make_shared<Predictor::State>(std::make_shared<const Model>(LowerLegacy(read()), options, use)));
+  });
+}
+
 Predictor PredictorAccess::FromNets(NetPair nets, const Options& options, Device::Use use) {
-  return Predictor(
-      std::make_shared<Predictor::State>(std::make_shared<const Model>(LowerLegacy(std::move(nets)), options, use)));
+  return Load([&] { return std::move(nets); }, options, use);
 }
 
 std::shared_ptr<const Model> PredictorAccess::ModelOf(const Predictor& predictor) { return predictor.state_->model(); }

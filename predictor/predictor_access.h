@@ -11,6 +11,8 @@
 namespace caffe2_lite {
 
 struct PredictorAccess {
+  // It calls `read` with the limits in force and the plug-ins loaded.
+  static Predictor Load(FunctionRef<NetPair()> read, const Options& options, Device::Use use = Device::Use::kRunning);
   static Predictor FromNets(NetPair nets, const Options& options, Device::Use use = Device::Use::kRunning);
 
   // With the weights as they are now.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "caffe2_lite/base/budget.h"
 #include "caffe2_lite/base/check.h"
 #include "caffe2_lite/base/describe.h"
 #include "caffe2_lite/base/name_search.h"
@@ -125,6 +126,8 @@ std::vector<std::string> NamesOf(const std::vector<ValueInfo>& infos) {
 }
 
 void CheckFeed(const ValueInfo& declared, const Blob& blob) {
+  C2L_CHECK(!blob.is_tensor() || blob.tensor().rank() <= CurrentLimits().rank, "the input ", Quoted(declared.name),
+            " has ", blob.tensor().rank(), " axes, which exceeds the limit on rank of ", CurrentLimits().rank);
   if (declared.kind == Blob::Kind::kTensor && declared.dtype == DType::kUndefined && !declared.shape) return;
   if (declared.is_optional && blob.empty()) return;
   const Blob* misfit =

@@ -115,7 +115,7 @@ Results StreamAccess::Run(Stream& stream, std::span<const NamedBlob> inputs, con
   try {
     results = model->Run({all, options, &wiring});
   } catch (const Error& error) {
-    if (guess.empty()) throw;
+    if (guess.empty() || dynamic_cast<const Interrupted*>(&error) != nullptr) throw;
     Fail(error.what(), guess);
   }
   for (size_t i = 0; i < wiring.wires.size(); ++i) {

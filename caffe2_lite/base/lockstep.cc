@@ -1,8 +1,10 @@
 #include "caffe2_lite/base/lockstep.h"
 
+#include <array>
 #include <atomic>
-#include <vector>
+#include <span>
 
+#include "caffe2_lite/base/budget.h"
 #include "caffe2_lite/base/memory.h"
 #include "caffe2_lite/base/spin.h"
 #include "caffe2_lite/base/thread_pool.h"
@@ -28,19 +30,30 @@ class alignas(kAlignment) Progress {
 
 void ParallelSteps(int64_t steps, int parts, FunctionRef<void(int64_t, int)> body) {
   if (parts == 1) {
-    for (int64_t step = 0; step < steps; ++step) body(step, 0);
+    for (int64_t step = 0; step < steps; ++step) {
+      if (step > 0) CheckInterrupt();
+      body(step, 0);
+    }
     return;
   }
-  std::vector<Progress> progress(parts);
+  std::array<Progress, kMaxThreads> all;
+  const std::span progress = std::span(all).first(parts);
+  std::atomic<bool> has_failed = false;
   ParallelFor(parts, parts, [&](int64_t own, int) {
-    for (int64_t step = 0; step < steps; ++step) {
-      for (int i = 0; i < parts; ++i) {
-        const auto part = static_cast<int>((own + i) % parts);
-        if (!progress[part].TryBegin(step)) continue;
-        body(step, part);
-        progress[part].Finish(step);
+    try {
+      for (int64_t step = 0; step < steps && !has_failed; ++step) {
+        CheckInterrupt();
+        for (int i = 0; i < parts; ++i) {
+          const auto part = static_cast<int>((own + i) % parts);
+          if (!progress[part].TryBegin(step)) continue;
+          body(step, part);
+          progress[part].Finish(step);
+        }
+        for (const Progress& other : progress) WaitUntil([&] { return other.HasFinished(step) || has_failed; });
       }
-      for (const Progress& other : progress) WaitUntil([&] { return other.HasFinished(step); });
+    } catch (...) {
+      has_failed = true;
+      throw;
     }
   });
 }

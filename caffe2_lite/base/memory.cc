@@ -1,7 +1,7 @@
 #include "caffe2_lite/base/memory.h"
 
+#include <malloc.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <cstdint>
 #include <cstdlib>
@@ -15,24 +15,29 @@ constexpr size_t kHugePage = size_t{2} << 20;
 
 }  // namespace
 
-size_t MemoryLimit() {
-  static const size_t limit = static_cast<size_t>(sysconf(_SC_PHYS_PAGES)) * static_cast<size_t>(sysconf(_SC_PAGESIZE));
-  return limit;
-}
-
 std::shared_ptr<void> AllocateHost(size_t bytes) {
-  C2L_CHECK(bytes <= MemoryLimit(), bytes, " bytes exceed the memory limit of ", MemoryLimit());
+  const Budget::Charge charge(bytes);
   // Aligning by hand keeps small blocks on malloc's fast path, which aligned_alloc does not take.
   const size_t alignment = bytes >= kHugePage ? kHugePage : kAlignment;
   size_t space = bytes + alignment;
   void* const block = std::malloc(space);
+  if (block == nullptr) charge.Refund();
   C2L_CHECK(block != nullptr, "out of memory while allocating ", bytes, " bytes");
   void* data = block;
   std::align(alignment, bytes, data, space);
 #ifdef MADV_HUGEPAGE
   if (alignment == kHugePage) madvise(data, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
 #endif
-  return {data, [block](void*) { std::free(block); }};
+  return {data, [block, charge](void*) {
+            std::free(block);
+            charge.Refund();
+          }};
+}
+
+void ReturnFreeMemory() {
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
 }
 
 SharedBytes SharedBytes::Slice(size_t offset, size_t count) const {

@@ -4,16 +4,19 @@
 #include <cstddef>
 #include <memory>
 
+#include "caffe2_lite/base/budget.h"
+
 namespace caffe2_lite {
 
 // A cache line, and the widest vector.
 constexpr size_t kAlignment = 64;
 
-// The largest allocation that is attempted: the machine's physical memory.
-size_t MemoryLimit();
-
-// Uninitialised memory aligned to kAlignment, in huge pages when it is large. Throws Error if it cannot be had.
+// Uninitialised memory aligned to kAlignment, in huge pages when it is large. It counts against the current Budget.
+// Throws Error if it cannot be had.
 std::shared_ptr<void> AllocateHost(size_t bytes);
+
+// Makes the C library give the system the pages that it holds for later.
+void ReturnFreeMemory();
 
 // Bytes that keep their owner alive: part of a mapped file, an inflated archive entry or a buffer.
 struct SharedBytes {

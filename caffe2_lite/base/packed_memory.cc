@@ -88,10 +88,14 @@ class Region {
 }  // namespace
 
 std::shared_ptr<void> AllocatePacked(size_t bytes) {
-  if (bytes < kSmallestBlock || bytes > MemoryLimit()) return AllocateHost(bytes);
+  if (bytes < kSmallestBlock) return AllocateHost(bytes);
+  const Budget::Charge charge(bytes);
   static Region region;
   const size_t pages = RoundUpTo(bytes, sysconf(_SC_PAGESIZE));
-  return {region.Take(pages), [pages](void* block) { munmap(block, pages); }};
+  return {region.Take(pages), [pages, charge](void* block) {
+            munmap(block, pages);
+            charge.Refund();
+          }};
 }
 
 }  // namespace caffe2_lite

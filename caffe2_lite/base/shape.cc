@@ -41,6 +41,11 @@ size_t ByteSize(DType dtype, ShapeView shape) {
   return bytes;
 }
 
+void CheckRank(ShapeView shape) {
+  C2L_CHECK(std::ssize(shape) <= CurrentLimits().rank, "a tensor of ", shape.size(),
+            " axes exceeds the limit on rank, which is ", CurrentLimits().rank);
+}
+
 Shape StridesOf(ShapeView shape) {
   Shape strides(shape.size());
   int64_t stride = 1;

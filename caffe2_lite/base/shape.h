@@ -23,8 +23,11 @@ constexpr int64_t RoundUp(int64_t a, int64_t b) { return CeilDiv(a, b) * b; }
 // product of its dimensions is safe.
 int64_t NumElements(ShapeView shape);
 
-// Throws if the tensor could not fit in this machine's memory.
+// Throws if the tensor alone would pass the memory limit.
 size_t ByteSize(DType dtype, ShapeView shape);
+
+// Throws if it has more axes than the limit.
+void CheckRank(ShapeView shape);
 
 // Row-major strides, in elements.
 Shape StridesOf(ShapeView shape);

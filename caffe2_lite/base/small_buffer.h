@@ -8,7 +8,7 @@
 namespace caffe2_lite {
 
 // An uninitialised array of trivial values that stays off the heap when it is short.
-template <class T, size_t kInline = 32>
+template <class T, size_t kInline = 256>
 class SmallBuffer {
  public:
   explicit SmallBuffer(size_t size) : heap_(size > kInline ? size : 0), size_(size) {}

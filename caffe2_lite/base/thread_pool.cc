@@ -1,14 +1,16 @@
 #include "caffe2_lite/base/thread_pool.h"
 
-#include <sched.h>
+#include <pthread.h>
 
 #include <algorithm>
 #include <array>
 #include <atomic>
 #include <exception>
-#include <system_error>
+#include <memory>
 #include <thread>
 
+#include "caffe2_lite/base/budget.h"
+#include "caffe2_lite/base/machine.h"
 #include "caffe2_lite/base/memory.h"
 #include "caffe2_lite/base/shape.h"
 #include "caffe2_lite/base/spin.h"
@@ -29,11 +31,21 @@ class Job {
       for (int i = 0; i < workers_; ++i) {
         Share& share = shares_[(worker + i) % workers_];
         const std::atomic_ref<int64_t> next(share.next);
-        for (int64_t task = 0; (task = next.fetch_add(1, std::memory_order_relaxed)) < share.end;) body_(task, worker);
+        for (int64_t task = 0; (task = next.fetch_add(1, std::memory_order_relaxed)) < share.end;) {
+          if (failed_.load(std::memory_order_relaxed)) return;
+          CheckInterrupt();
+          body_(task, worker);
+        }
       }
     } catch (...) {
       if (!failed_.exchange(true)) failure_ = std::current_exception();
     }
+  }
+
+  void Help(int worker) {
+    Budget::SetCurrent(budget_);
+    Work(worker);
+    Budget::SetCurrent(nullptr);
   }
 
   void RethrowFailure() const {
@@ -48,13 +60,14 @@ class Job {
 
   std::array<Share, kMaxThreads> shares_;  // Only the first `workers_` are initialised.
   FunctionRef<void(int64_t, int)> body_;
+  Budget* budget_ = Budget::Current();
   std::exception_ptr failure_;
   int workers_;
   std::atomic<bool> failed_ = false;
 };
 
 // A pool thread. A caller claims it, offers it a job, and releases it. An offer that was not taken up in time is simply
-// withdrawn, so a thread that is descheduled, failed to start or was lost in a fork delays nobody.
+// withdrawn, so a thread that is descheduled or failed to start delays nobody.
 class alignas(kAlignment) Helper {
  public:
   bool TryOffer(Job& job, int worker) {
@@ -84,7 +97,7 @@ class alignas(kAlignment) Helper {
     started_ = true;
     try {
       std::thread([this] { Serve(); }).detach();
-    } catch (const std::system_error&) {
+    } catch (const std::exception&) {
       started_ = false;  // The caller does the work itself, and the next one tries again.
     }
   }
@@ -94,7 +107,7 @@ class alignas(kAlignment) Helper {
       if (!SpinUntil([&] { return state_.load(std::memory_order_relaxed) == State::kOffered; })) Sleep();
       State offered = State::kOffered;
       if (!state_.compare_exchange_strong(offered, State::kWorking)) continue;
-      job_->Work(worker_);
+      job_->Help(worker_);
       state_.store(State::kDone, std::memory_order_release);
     }
   }
@@ -115,18 +128,21 @@ class alignas(kAlignment) Helper {
 // Trivially destructible, so the threads may outlive main().
 constinit std::array<Helper, kMaxThreads - 1> helpers;
 
-}  // namespace
-
-int AvailableCpus() {
-  cpu_set_t cpus;
-  const bool known = sched_getaffinity(0, sizeof(cpus), &cpus) == 0;
-  return std::clamp(known ? CPU_COUNT(&cpus) : static_cast<int>(std::thread::hardware_concurrency()), 1, kMaxThreads);
+// A forked child has none of the threads, and starts its own.
+[[gnu::constructor]] void ForgetHelpersOnFork() {
+  pthread_atfork(nullptr, nullptr, [] { std::uninitialized_value_construct(helpers.begin(), helpers.end()); });
 }
+
+}  // namespace
 
 void ParallelFor(int threads, int64_t count, FunctionRef<void(int64_t, int)> body) {
   const int workers = static_cast<int>(std::min<int64_t>({threads, count, kMaxThreads}));
   if (workers <= 1) {
-    for (int64_t task = 0; task < count; ++task) body(task, 0);
+    constexpr int64_t kTasksPerCheck = 8;
+    for (int64_t task = 0; task < count; ++task) {
+      if (task % kTasksPerCheck == 1) CheckInterrupt();
+      body(task, 0);
+    }
     return;
   }
   // Callers share one helper for each further CPU, so that together they do not oversubscribe the machine.

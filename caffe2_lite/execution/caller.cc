@@ -13,6 +13,7 @@ void Arena::Grow(size_t bytes) {
   const size_t limit = device_ != nullptr ? bytes + kMaxSpareOnDevice : MemoryLimit() / 8;
   const size_t roomy = std::max(bytes, std::min(bytes_ + bytes_ / 2, limit));
   memory_.reset();
+  bytes_ = 0;
   memory_ = device_ != nullptr ? device_->Allocate(roomy) : AllocateHost(roomy);
   bytes_ = roomy;
 }

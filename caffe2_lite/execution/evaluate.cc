@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "caffe2_lite/base/budget.h"
 #include "caffe2_lite/base/deferred_tensor.h"
 #include "caffe2_lite/base/describe.h"
 #include "caffe2_lite/operator/identity.h"
@@ -13,6 +14,9 @@ std::vector<Blob> RunDynamic(const Node& node, std::span<const Blob* const> inpu
   std::vector<Blob> outputs(node.outputs.size());
   try {
     static_cast<const DynamicOperator&>(*node.op).Run(inputs, outputs, caller);
+    for (const Blob& output : outputs) {
+      if (output.is_tensor()) CheckRank(output.tensor().shape());
+    }
   } catch (const Error& error) {
     FailAt(node, error.what(), inputs);
   }
@@ -83,6 +87,7 @@ std::vector<Blob> RunPrepared(const Node& node, const Prepared& prepared, std::s
 }
 
 std::vector<Blob> Evaluate(Runtime& runtime, const Node& node, std::span<const Blob* const> inputs, Caller& caller) {
+  CheckInterrupt();
   if (node.schema->is_dynamic()) return RunDynamic(node, inputs, caller);
   if (IsIdentity(*node.op)) return {*inputs[0]};
   std::vector<TensorInfo> infos(inputs.size());

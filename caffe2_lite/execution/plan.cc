@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "caffe2_lite/base/budget.h"
 #include "caffe2_lite/base/deferred_tensor.h"
 #include "caffe2_lite/base/small_buffer.h"
 #include "caffe2_lite/execution/evaluate.h"
@@ -24,7 +25,9 @@ bool Plan::Input::Accepts(const Blob& blob) const {
 
 void Plan::Run(std::span<const Step> some, std::span<void* const> bases, int threads, DeviceStream* stream,
                Profile* profile, int64_t iteration) const {
+  if (some.empty()) CheckInterrupt();
   for (const Step& step : some) {
+    CheckInterrupt();
     const int count = step.num_inputs + step.num_outputs;
     SmallBuffer<void*> pointers(count);
     for (int i = 0; i < count; ++i) pointers[i] = operands[step.first_operand + i].Resolve(bases);

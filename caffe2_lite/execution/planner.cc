@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "caffe2_lite/base/budget.h"
 #include "caffe2_lite/base/describe.h"
 #include "caffe2_lite/device/device_tensor.h"
 #include "caffe2_lite/execution/arena_layout.h"
@@ -177,6 +178,7 @@ class Planner {
   // Each layer of a network repeats the shape arithmetic of the one before, on tensors of the same shapes. That is most
   // of its nodes, so one that needed no kernel is remembered by its kind and by what was known of its operands.
   void Add(const Entry& entry) {
+    CheckInterrupt();
     const auto append = [&](uintptr_t word) { key_.append(reinterpret_cast<const char*>(&word), sizeof(word)); };
     key_.clear();
     append(entry.kind);

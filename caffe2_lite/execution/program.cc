@@ -4,7 +4,9 @@
 #include <map>
 #include <utility>
 
+#include "caffe2_lite/base/budget.h"
 #include "caffe2_lite/base/deferred_tensor.h"
+#include "caffe2_lite/base/memory.h"
 #include "caffe2_lite/base/small_buffer.h"
 #include "caffe2_lite/execution/device_run.h"
 #include "caffe2_lite/execution/evaluate.h"
@@ -36,6 +38,17 @@ std::vector<Tensor> RunOnHost(const Plan& plan, std::span<void*> bases, Caller& 
   return buffers;
 }
 
+ResultView ViewOf(const Blob& blob) {
+  if (!blob.is_tensor()) return {};
+  return {blob.tensor().dtype(), blob.tensor().shape(), blob.tensor().raw_data()};
+}
+
+bool HoldsStrings(const Plan::Buffer& buffer) { return buffer.info.dtype == DType::kString; }
+
+size_t AlignedSize(const Plan::Buffer& buffer) {
+  return RoundUp(static_cast<int64_t>(ByteSize(buffer.info.dtype, buffer.info.shape)), kAlignment);
+}
+
 }  // namespace
 
 // The values that exist between the Plans of one run. All others live and die inside an arena.
@@ -60,11 +73,7 @@ class Program::Frame {
   void RunPlan(const Plan& plan, Caller& caller, bool to_host) {
     SmallBuffer<void*> bases(plan.num_bases());
     bases[Plan::kArenaBase] = caller.arena().Get(plan.arena_bytes);
-    for (size_t i = 0; i < plan.inputs.size(); ++i) {
-      const Tensor& input = (*this)[plan.inputs[i].value].tensor();
-      bases[Plan::InputBase(i)] =
-          const_cast<void*>(plan.IsOnDevice(plan.inputs[i]) ? input.device_data() : input.raw_data());
-    }
+    PointAtInputs(plan, bases.span());
     const std::vector<Tensor> buffers = plan.device != nullptr ? RunOnDevice(plan, bases.span(), caller, to_host)
                                                                : RunOnHost(plan, bases.span(), caller);
     for (const Plan::Output& output : plan.outputs) {
@@ -76,6 +85,27 @@ class Program::Frame {
       const int input = output.address.base - Plan::InputBase(0);
       const Tensor& whole = buffer >= 0 ? buffers[buffer] : (*this)[plan.inputs[input].value].tensor();
       computed_[KeyOf(output.value)] = whole.Reshaped(output.info.shape);
+    }
+  }
+
+  // Runs a Plan that is the whole Program, with its buffers behind its arena.
+  void RunInArena(const Plan& plan, Caller& caller, std::span<ResultView> results) const {
+    size_t end = RoundUp(static_cast<int64_t>(plan.arena_bytes), kAlignment);
+    size_t bytes = end;
+    for (const Plan::Buffer& buffer : plan.buffers) bytes += AlignedSize(buffer);
+    std::byte* const arena = caller.arena().Get(bytes);
+    SmallBuffer<void*> bases(plan.num_bases());
+    bases[Plan::kArenaBase] = arena;
+    PointAtInputs(plan, bases.span());
+    for (size_t i = 0; i < plan.buffers.size(); end += AlignedSize(plan.buffers[i++]))
+      bases[plan.BufferBase(i)] = arena + end;
+    plan.Run(plan.steps, bases.span(), caller.threads(), nullptr, caller.profile);
+
+    for (size_t i = 0; const Value* fetch : graph_.fetches()) {
+      const auto output = std::ranges::find(plan.outputs, fetch->id, &Plan::Output::value);
+      results[i++] = output == plan.outputs.end()
+                         ? ViewOf((*this)[fetch->id])
+                         : ResultView{output->info.dtype, output->info.shape, output->address.Resolve(bases.span())};
     }
   }
 
@@ -98,6 +128,14 @@ class Program::Frame {
   void DropUnneeded(int position) { computed_.erase(computed_.begin(), computed_.lower_bound({position, 0})); }
 
  private:
+  void PointAtInputs(const Plan& plan, std::span<void*> bases) const {
+    for (size_t i = 0; i < plan.inputs.size(); ++i) {
+      const Tensor& input = (*this)[plan.inputs[i].value].tensor();
+      bases[Plan::InputBase(i)] =
+          const_cast<void*>(plan.IsOnDevice(plan.inputs[i]) ? input.device_data() : input.raw_data());
+    }
+  }
+
   // Orders the values by their last use.
   using Key = std::pair<int, int>;
   Key KeyOf(int value) const { return {schedule_.last_use[value], value}; }
@@ -114,6 +152,7 @@ Program::Program(Runtime& runtime, const GraphRequest& request)
 std::vector<Blob> Program::Run(std::span<const Blob* const> feeds, Caller& caller, bool to_host) const {
   C2L_CHECK(feeds.size() == graph_.feeds().size(), "the net takes ", graph_.feeds().size(), " inputs but was given ",
             feeds.size());
+  CheckInterrupt();
   Frame frame(graph_, schedule_, feeds);
   for (int position = 0; position < schedule_.size();) {
     frame.DropUnneeded(position);
@@ -130,6 +169,27 @@ std::vector<Blob> Program::Run(std::span<const Blob* const> feeds, Caller& calle
   results.reserve(graph_.fetches().size());
   for (const Value* fetch : graph_.fetches()) results.push_back(frame[fetch->id]);
   return results;
+}
+
+void Program::RunAndShow(std::span<const Blob* const> feeds, Caller& caller,
+                         FunctionRef<void(std::span<const ResultView>)> use) const {
+  SmallBuffer<ResultView, 64> views(graph_.fetches().size());
+  const Frame frame(graph_, schedule_, feeds);
+  if (schedule_.size() > 0 && !frame.RunsBetweenPlans(*schedule_.entries[0].node)) {
+    const std::shared_ptr<const Plan> plan = PlanFor(0, frame);
+    if (IsCoveredBy(*plan) && plan->device == nullptr && std::ranges::none_of(plan->buffers, HoldsStrings)) {
+      frame.RunInArena(*plan, caller, views.span());
+      return use(views.span());
+    }
+  }
+  const std::vector<Blob> results = Run(feeds, caller, /*to_host=*/true);
+  std::ranges::transform(results, views.data(), ViewOf);
+  use(views.span());
+}
+
+void Program::ForgetPlans() const {
+  const std::scoped_lock lock(mutex_);
+  plans_.clear();
 }
 
 std::shared_ptr<const Plan> Program::Prepare(std::span<const TensorInfo> feeds) const {

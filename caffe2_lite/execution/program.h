@@ -6,12 +6,20 @@
 #include <unordered_map>
 #include <vector>
 
+#include "caffe2_lite/base/function_ref.h"
 #include "caffe2_lite/execution/caller.h"
 #include "caffe2_lite/execution/optimize.h"
 #include "caffe2_lite/execution/planner.h"
 #include "caffe2_lite/graph/build_graph.h"
 
 namespace caffe2_lite {
+
+// A result in memory that someone else owns. The type is undefined if it is no tensor.
+struct ResultView {
+  DType dtype;
+  ShapeView shape;
+  const void* data;
+};
 
 // A net compiled for a set of fed names and a set of fetched names, and for any shapes. What is neither fed nor derived
 // from a feed is folded; what is not fetched may be fused away. Any number of threads may run it, each with its own
@@ -24,6 +32,14 @@ class Program {
   // may be on a device. `to_host` says that the results are wanted on the host, which is cheaper than moving them
   // later.
   std::vector<Blob> Run(std::span<const Blob* const> feeds, Caller& caller, bool to_host = false) const;
+
+  // The same, but it only shows the results to `use`. If the Program is one Plan on the host, and the Caller has run it
+  // before, this allocates nothing.
+  void RunAndShow(std::span<const Blob* const> feeds, Caller& caller,
+                  FunctionRef<void(std::span<const ResultView>)> use) const;
+
+  // Drops the Plans, but not the packed weights.
+  void ForgetPlans() const;
 
   // Prepares as much as these feed shapes allow. Run then finds the Plan ready.
   std::shared_ptr<const Plan> Prepare(std::span<const TensorInfo> feeds) const;

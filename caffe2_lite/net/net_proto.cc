@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <type_traits>
 
+#include "caffe2_lite/base/budget.h"
 #include "caffe2_lite/base/check.h"
 #include "caffe2_lite/device/device.h"
 #include "caffe2_lite/net.pb.h"
@@ -41,13 +42,21 @@ void EncodeDevice(const std::string& device, Def& def) {
   if (gpu >= 0) def.mutable_device_option()->set_device_id(gpu);
 }
 
+std::shared_ptr<const Net> DecodeSubnet(const NetDef& def, const ExternalReader& external) {
+  thread_local int depth = 0;
+  C2L_CHECK(depth < CurrentLimits().nesting, "subnets are nested more than ", depth, " deep, which is the limit");
+  ++depth;
+  const std::unique_ptr<int, void (*)(int*)> leave(&depth, [](int* level) { --*level; });
+  return std::make_shared<const Net>(FromProto(def, external));
+}
+
 ArgValue Decode(const Argument& arg, const ExternalReader& external) {
   C2L_CHECK(arg.nets().empty() && arg.tensors().empty(), "lists of nets and of tensors are not supported");
   if (arg.has_i()) return arg.i();
   if (arg.has_f()) return arg.f();
   if (arg.has_s()) return arg.s();
   if (arg.has_t()) return FromProto(arg.t(), external);
-  if (arg.has_n()) return std::make_shared<const Net>(FromProto(arg.n(), external));
+  if (arg.has_n()) return DecodeSubnet(arg.n(), external);
   if (!arg.floats().empty()) return ToVector(arg.floats());
   if (!arg.strings().empty()) return ToVector(arg.strings());
   return ToVector(arg.ints());

@@ -53,6 +53,7 @@ const Tensor* PrepareContext::Constant(int index) const {
 
 void PrepareContext::SetOutput(int index, DType dtype, Shape shape) {
   if (!HasOutput(index)) return;
+  CheckRank(shape);
   ByteSize(dtype, shape);
   prepared_.outputs[index] = {dtype, std::move(shape)};
 }

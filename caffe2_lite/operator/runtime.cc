@@ -1,6 +1,7 @@
 #include "caffe2_lite/operator/runtime.h"
 
 #include "caffe2_lite/base/check.h"
+#include "caffe2_lite/base/machine.h"
 #include "caffe2_lite/base/thread_pool.h"
 #include "caffe2_lite/operator/custom.h"
 
@@ -11,7 +12,8 @@ Runtime::Runtime(const Options& options, Device::Use use)
       device(OpenDevice(options.device, use)),
       threads(options.threads == 0 ? AvailableCpus() : options.threads),
       optimize(options.optimize),
-      tf32(options.tf32) {
+      tf32(options.tf32),
+      limits(options.limits) {
   C2L_CHECK(threads >= 1 && threads <= kMaxThreads, "threads is ", threads, " but must be from 0 to ", kMaxThreads);
   LoadPlugins(options.plugins);
 }

@@ -17,6 +17,7 @@ struct Runtime {
         threads(shared->threads),
         optimize(shared->optimize),
         tf32(shared->tf32),
+        limits(shared->limits),
         cache(&shared->cache) {}
 
   Device::Use use;
@@ -24,6 +25,7 @@ struct Runtime {
   int threads;
   bool optimize;
   bool tf32;
+  Limits limits;
   ConstantCache cache;
 };
 

@@ -9,6 +9,7 @@
 #include <unordered_set>
 #include <utility>
 
+#include "caffe2_lite/base/budget.h"
 #include "caffe2_lite/base/check.h"
 #include "caffe2_lite/base/mapping.h"
 #include "onnx_import/storage/mapped_file.h"
@@ -107,8 +108,13 @@ class ZipReader::Archive {
   }
 
   SharedBytes Inflate(const zip_stat_t& entry) {
+    const size_t limit = CurrentLimits().inflated_bytes;
+    C2L_CHECK(entry.size <= limit - std::min(limit, inflated_), "its ", entry.size,
+              " bytes would inflate the archive beyond the limit of ", limit);
+    inflated_ += entry.size;
     const File file = Open(entry);
     const auto read = [&](void* to, uint64_t count) {
+      CheckInterrupt();
       const zip_int64_t got = zip_fread(file.get(), to, std::min(count, kLargestRead));
       C2L_CHECK(got >= 0, "it is corrupt (", zip_file_strerror(file.get()), ")");
       return got;
@@ -127,8 +133,7 @@ class ZipReader::Archive {
  private:
   using File = std::unique_ptr<zip_file_t, int (*)(zip_file_t*)>;
 
-  // zlib counts in 32 bits.
-  static constexpr uint64_t kLargestRead = uint64_t{1} << 30;
+  static constexpr uint64_t kLargestRead = uint64_t{1} << 24;
 
   File Open(const zip_stat_t& entry) {
     File file(zip_fopen_index(zip_, entry.index, 0), zip_fclose);
@@ -138,6 +143,7 @@ class ZipReader::Archive {
 
   Source source_;
   zip_t* zip_ = nullptr;
+  size_t inflated_ = 0;
 };
 
 bool IsZip(const SharedBytes& bytes) {

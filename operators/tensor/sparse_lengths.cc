@@ -23,6 +23,24 @@ void FindBounds(std::span<const Length> lengths, int64_t indices, int64_t* bound
             indices, " indices");
 }
 
+template <class T>
+void AddRows(const RunContext& run, const int64_t* offsets, std::span<const int64_t> bounds, int64_t width) {
+  const int64_t bags = std::ssize(bounds) - 1;
+  const int64_t work = std::max<int64_t>(1, bounds.back() / std::max<int64_t>(1, bags) * width);
+  const T* const weights = run.In<T>(kWeights);
+  ParallelForRanges(run.threads, bags, CeilDiv(kElementsPerTask, work), [&](int64_t begin, int64_t end) {
+    for (int64_t bag = begin; bag < end; ++bag) {
+      T* const sum = run.Out<T>(0) + bag * width;
+      std::fill_n(sum, width, T());
+      for (int64_t i = bounds[bag]; i < bounds[bag + 1]; ++i) {
+        const T* const row = run.In<T>(kData) + offsets[i];
+        const T weight = weights != nullptr ? weights[i] : 1;
+        for (int64_t j = 0; j < width; ++j) sum[j] += weight * row[j];
+      }
+    }
+  });
+}
+
 // Row r of the result is the sum of the next lengths[r] rows that the indices pick, each times its weight.
 class SparseLengthsSum final : public Operator {
  public:
@@ -50,25 +68,6 @@ class SparseLengthsSum final : public Operator {
         });
         AddRows<T>(run, offsets, {bounds, bounds + bags + 1}, rows.slice_length);
       };
-    });
-  }
-
- private:
-  template <class T>
-  static void AddRows(const RunContext& run, const int64_t* offsets, std::span<const int64_t> bounds, int64_t width) {
-    const int64_t bags = std::ssize(bounds) - 1;
-    const int64_t work = std::max<int64_t>(1, bounds.back() / std::max<int64_t>(1, bags) * width);
-    const T* const weights = run.In<T>(kWeights);
-    ParallelForRanges(run.threads, bags, CeilDiv(kElementsPerTask, work), [&](int64_t begin, int64_t end) {
-      for (int64_t bag = begin; bag < end; ++bag) {
-        T* const sum = run.Out<T>(0) + bag * width;
-        std::fill_n(sum, width, T());
-        for (int64_t i = bounds[bag]; i < bounds[bag + 1]; ++i) {
-          const T* const row = run.In<T>(kData) + offsets[i];
-          const T weight = weights != nullptr ? weights[i] : 1;
-          for (int64_t j = 0; j < width; ++j) sum[j] += weight * row[j];
-        }
-      }
     });
   }
 };

@@ -69,7 +69,8 @@ Every command takes OUT as a MODEL. What is at OUT is replaced only once the new
       .flags = {{"to", "FORM"},
                 {"feed", "A,B"},
                 {"fetch", "A,B", "for onnx: the outputs, by name or glob, or declared like the inputs"},
-                PluginFlag()},
+                PluginFlag(),
+                LimitsFlag()},
       .run = Convert,
   };
 }

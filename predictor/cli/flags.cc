@@ -4,15 +4,21 @@
 
 #include <algorithm>
 #include <cctype>
+#include <charconv>
+#include <cmath>
 #include <set>
 
+#include "caffe2_lite/base/budget.h"
 #include "caffe2_lite/operator/custom.h"
 #include "predictor/cli/text.h"
+#include "predictor/named_limits.h"
 
 DEFINE_string(device, "cpu", "where to run: cpu (the default), cuda or cuda:N");
 DEFINE_int32(threads, 0, "the most threads to use (default: one for each CPU)");
 DEFINE_bool(optimize, true, "turn off the rewrites and the tuned kernels");
 DEFINE_string(plugin, "", "shared libraries that supply custom operators");
+DEFINE_double(timeout, 0, "the most time for a load, and for each run");
+DEFINE_string(limits, "", "memory, nesting, function_bytes, rank or inflated_bytes, as in memory=4G");
 DEFINE_bool(tf32, false, "let a GPU multiply float32 in TF32, which is faster and less precise");
 DEFINE_double(rtol, 0, "the relative tolerance (default: the case's data.json, or 1e-3)");
 DEFINE_double(atol, 0, "the absolute tolerance (default: the case's data.json, or 1e-5)");
@@ -44,6 +50,16 @@ Setting ParseSetting(std::string_view word, std::span<const Flag> allowed) {
   if (negated == nullptr || !negated->value.empty()) throw UsageError("there is no flag ", spelled);
   if (has_value) throw UsageError(spelled, " takes no value");
   return {negated, "false"};
+}
+
+// A number, with or without K, M, G or T for a power of 1024.
+std::optional<double> ParseSize(std::string_view text) {
+  double number = 0;
+  const auto [rest, error] = std::from_chars(text.begin(), text.end(), number);
+  if (error != std::errc() || text.end() - rest > 1) return {};
+  const size_t power = rest == text.end() ? 0 : std::string_view(" KMGT").find(*rest, 1);
+  if (power == std::string_view::npos) return {};
+  return power == 0 ? number : std::floor(std::ldexp(number, 10 * static_cast<int>(power)));
 }
 
 }  // namespace
@@ -101,15 +117,47 @@ void LoadGivenPlugins() {
   LoadPlugins(std::vector<std::filesystem::path>(names.begin(), names.end()));
 }
 
+Flag LimitsFlag() { return {"limits", "NAME=N,..."}; }
+
+Limits GivenLimits() try {
+  Limits limits;
+  for (const std::string& setting : FLAGS_limits.empty() ? std::vector<std::string>() : Split(FLAGS_limits, ',')) {
+    const size_t equals = setting.find('=');
+    const std::optional<double> value =
+        equals != std::string::npos ? ParseSize(setting.substr(equals + 1)) : std::nullopt;
+    C2L_CHECK(value, "--limits has ", Quoted(setting), " but needs NAME=NUMBER, as in memory=4G");
+    SetLimit(limits, setting.substr(0, equals), *value);
+  }
+  if (WasGiven("timeout")) {
+    C2L_CHECK(FLAGS_timeout > 0, "--timeout is ", FLAGS_timeout, " but must be more than 0");
+    SetLimit(limits, "time", FLAGS_timeout);
+  }
+  const Budget checked(limits);
+  return limits;
+} catch (const Error& error) {
+  throw UsageError(error.what());
+}
+
 std::vector<Flag> WithEngineFlags(std::vector<Flag> own) {
-  own.insert(own.end(), {{"device", "DEVICE"}, {"threads", "N"}, PluginFlag(), {"optimize"}, {"tf32"}, LogFlag()});
+  own.insert(own.end(), {{"device", "DEVICE"},
+                         {"threads", "N"},
+                         PluginFlag(),
+                         {"optimize"},
+                         {"tf32"},
+                         {"timeout", "SECONDS"},
+                         LimitsFlag(),
+                         LogFlag()});
   return own;
 }
 
 Options EngineOptions() {
   if (FLAGS_threads < 0) throw UsageError("--threads is ", FLAGS_threads, " but must not be negative");
   LoadGivenPlugins();
-  return {.device = FLAGS_device, .threads = FLAGS_threads, .optimize = FLAGS_optimize, .tf32 = FLAGS_tf32};
+  return {.device = FLAGS_device,
+          .threads = FLAGS_threads,
+          .optimize = FLAGS_optimize,
+          .tf32 = FLAGS_tf32,
+          .limits = GivenLimits()};
 }
 
 }  // namespace caffe2_lite::cli

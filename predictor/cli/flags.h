@@ -43,6 +43,10 @@ Flag LogFlag();
 Flag PluginFlag();
 void LoadGivenPlugins();
 
+Flag LimitsFlag();
+// With --timeout.
+Limits GivenLimits();
+
 // `own`, followed by the flags of every command that runs a model.
 std::vector<Flag> WithEngineFlags(std::vector<Flag> own);
 

@@ -2,11 +2,13 @@
 #include <glog/logging.h>
 
 #include <algorithm>
+#include <csignal>
 #include <exception>
 #include <iostream>
 #include <string>
 #include <vector>
 
+#include "caffe2_lite/base/budget.h"
 #include "predictor/cli/command.h"
 #include "predictor/cli/flags.h"
 #include "predictor/cli/text.h"
@@ -50,7 +52,11 @@ int Print(std::string_view text) {
 
 int Execute(const Command& command, std::span<const std::string> words) {
   if (std::any_of(words.begin(), std::ranges::find(words, "--"), IsHelpFlag)) return Print(Help(command));
-  return command.run(ParseFlags(words, command.flags));
+  const std::vector<std::string> operands = ParseFlags(words, command.flags);
+  // These are for the files that the command reads. Each load and each run has its own time.
+  Limits limits = GivenLimits();
+  limits.time = {};
+  return WithinLimits(limits, [&] { return command.run(operands); });
 }
 
 int Main(std::span<const std::string> words) {
@@ -82,6 +88,7 @@ int Main(std::span<const std::string> words) {
 }  // namespace caffe2_lite::cli
 
 int main(int argc, char** argv) {
+  std::signal(SIGXFSZ, SIG_IGN);  // A file that grows too large is then a failed write.
   FLAGS_logtostderr = true;
   google::InitGoogleLogging(argv[0]);
   return caffe2_lite::cli::Main(std::vector<std::string>(argv + 1, argv + argc));

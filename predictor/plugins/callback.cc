@@ -24,8 +24,8 @@ template <class Body>
 int Attempt(C2lCall* call, const Body& body) noexcept {
   try {
     body(Of(call));
-  } catch (const std::exception& error) {
-    Of(call).Fail(error.what());
+  } catch (...) {
+    Of(call).Fail(std::current_exception());
   }
   return Of(call).has_failed() ? 0 : 1;
 }
@@ -195,14 +195,17 @@ constexpr C2lEngine kEngine = {
 Callback::Callback() : C2lCall{&kEngine} {}
 
 void Callback::Fail(const char* message) noexcept try {
-  const std::scoped_lock lock(mutex_);
-  if (!has_failed_.exchange(true) && message != nullptr) message_ = message;
-} catch (const std::exception&) {
-  has_failed_ = true;
+  throw Error(message != nullptr ? message : "the plug-in has failed");
+} catch (...) {
+  Fail(std::current_exception());
+}
+
+void Callback::Fail(std::exception_ptr failure) noexcept {
+  if (!has_failed_.exchange(true)) failure_ = std::move(failure);
 }
 
 void Callback::ThrowIfFailed() const {
-  C2L_CHECK(!has_failed_, message_.empty() ? "the plug-in has failed" : message_);
+  if (failure_) std::rethrow_exception(failure_);
 }
 
 void Callback::AddOperator(const C2lOperator& /*definition*/) { Misplaced("add_operator"); }

@@ -2,8 +2,8 @@
 #pragma once
 
 #include <atomic>
+#include <exception>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 
@@ -19,8 +19,9 @@ class Callback : public C2lCall {
   Callback();
   virtual ~Callback() = default;
 
-  // Both may be called on any thread. The first failure counts.
+  // These may be called on any thread. The first failure counts.
   void Fail(const char* message) noexcept;
+  void Fail(std::exception_ptr failure) noexcept;
   bool has_failed() const { return has_failed_; }
   // Once the plug-in has returned.
   void ThrowIfFailed() const;
@@ -44,9 +45,8 @@ class Callback : public C2lCall {
   bool is_in_parallel_loop = false;
 
  private:
-  std::mutex mutex_;
   std::atomic<bool> has_failed_ = false;
-  std::string message_;
+  std::exception_ptr failure_;
   std::vector<std::shared_ptr<const void>> kept_;
 };
 

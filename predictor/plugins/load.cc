@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <mutex>
 #include <set>
 #include <utility>
 

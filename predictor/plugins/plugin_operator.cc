@@ -1,6 +1,7 @@
 #include "predictor/plugins/plugin_operator.h"
 
 #include <map>
+#include <mutex>
 #include <utility>
 
 #include "caffe2_lite/base/memory.h"

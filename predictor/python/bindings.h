@@ -19,6 +19,9 @@ namespace nb = nanobind;
 
 using Paths = std::vector<std::filesystem::path>;
 
+// From None, or a dict by name.
+Limits ToLimits(nb::handle limits);
+
 void BindPredictor(nb::module_& module);
 void BindStream(nb::module_& module);
 void BindWorkspace(nb::module_& module);

@@ -6,43 +6,67 @@
 #include <exception>
 
 #include "caffe2_lite/onnx_node.h"
+#include "predictor/named_limits.h"
 #include "predictor/python/bindings.h"
 #include "predictor/python/device_tensor.h"
+#include "predictor/python/interrupts.h"
 #include "predictor/python/values.h"
 
 namespace caffe2_lite::python {
 namespace {
 
 // A message may quote bytes of a damaged file, which nanobind's own translation would fail to decode.
+template <class Exception>
 void TranslateError(const std::exception_ptr& exception, void* type) {
   try {
     std::rethrow_exception(exception);
-  } catch (const Error& error) {
+  } catch (const Exception& error) {
     const auto length = static_cast<Py_ssize_t>(std::strlen(error.what()));
     const nb::object message = nb::steal(PyUnicode_DecodeUTF8(error.what(), length, "backslashreplace"));
     if (message.is_valid()) PyErr_SetObject(static_cast<PyObject*>(type), message.ptr());
   }
 }
 
-void BindError(nb::module_& module) {
-  PyObject* const type = PyErr_NewExceptionWithDoc("caffe2_lite.Error", "A bad model, a bad input or a bad request.",
-                                                   PyExc_RuntimeError, nullptr);
+template <class Exception>
+PyObject* BindError(nb::module_& module, const char* name, const char* doc, PyObject* base) {
+  PyObject* const type = PyErr_NewExceptionWithDoc(StrCat("caffe2_lite.", name).c_str(), doc, base, nullptr);
   if (type == nullptr) throw nb::python_error();
-  module.attr("Error") = nb::handle(type);
-  nb::register_exception_translator(TranslateError, type);
+  module.attr(name) = nb::handle(type);
+  nb::register_exception_translator(TranslateError<Exception>, type);
+  return type;
+}
+
+void BindErrors(nb::module_& module) {
+  PyObject* const error =
+      BindError<Error>(module, "Error", "A bad model, a bad input or a bad request.", PyExc_RuntimeError);
+  BindError<Interrupted>(module, "Interrupted", "A timeout or the time limit has passed, or the call was cancelled.",
+                         error);
 }
 
 nb::object RunNode(nb::handle node, const nb::list& inputs, std::optional<int64_t> opset, std::string device,
-                   int threads, bool optimize, bool tf32, const Paths& plugins) {
+                   int threads, bool optimize, bool tf32, const Paths& plugins, nb::handle limits) {
+  const Options options = {std::move(device), threads, optimize, tf32, plugins, ToLimits(limits)};
   const std::string bytes = Serialize(node);
   BlobReader reader;
   const Blob blobs = reader.Read(inputs, nullptr);
-  return ToPython(Blob(WithoutGil([&] {
-    return RunOnnxNode(bytes, blobs.sequence(), opset, {std::move(device), threads, optimize, tf32, plugins});
-  })));
+  return ToPython(Blob(WithoutGil([&] { return RunOnnxNode(bytes, blobs.sequence(), opset, options); })));
 }
 
 }  // namespace
+
+Limits ToLimits(nb::handle limits) {
+  Limits result;
+  if (limits.is_none()) return result;
+  if (!nb::hasattr(limits, "keys")) throw nb::type_error("the limits must be a dict from names to numbers");
+  for (const nb::handle key : limits.attr("keys")()) {
+    std::string name;
+    double value = 0;
+    if (!nb::try_cast(key, name) || !nb::try_cast(limits[key], value))
+      throw nb::type_error("the limits must be a dict from names to numbers");
+    SetLimit(result, name, value);
+  }
+  return result;
+}
 
 std::string Serialize(nb::handle message) {
   if (nb::isinstance<nb::bytes>(message)) {
@@ -61,12 +85,14 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param): na
   // A daemon thread may still hold a Predictor at exit.
   nanobind::set_leak_warnings(false);
   python::ImportNumPy();
-  python::BindError(module);
+  python::BindErrors(module);
+  python::WatchForSignals();
   python::BindDeviceTensor(module);
   python::BindWorkspace(module);
   python::BindPredictor(module);
   python::BindStream(module);
   module.def("run_node", python::RunNode, arg("node"), arg("inputs"), arg("opset").none(), arg("device") = "cpu",
-             arg("threads") = 0, arg("optimize") = true, arg("tf32") = false, arg("plugins") = python::Paths());
+             arg("threads") = 0, arg("optimize") = true, arg("tf32") = false, arg("plugins") = python::Paths(),
+             arg("limits") = nanobind::none());
   module.attr("__version__") = C2L_VERSION;
 }

@@ -16,28 +16,29 @@
 #include "caffe2_lite/base/describe.h"
 #include "caffe2_lite/net.pb.h"
 #include "caffe2_lite/net/net_proto.h"
-#include "caffe2_lite/operator/custom.h"
 #include "predictor/declarations.h"
 #include "predictor/export_nets.h"
 #include "predictor/model_io.h"
 #include "predictor/predictor_access.h"
 #include "predictor/python/bindings.h"
 #include "predictor/python/calls.h"
+#include "predictor/python/interrupts.h"
 #include "predictor/weights.h"
 
 namespace caffe2_lite::python {
 namespace {
 
-// A model is a path or its bytes.
-NetPair LoadNets(nb::handle model) {
+// A model is a path or its bytes. `use` is called without the GIL, with a function that loads it.
+template <class Use>
+auto WithLoader(nb::handle model, const Use& use) {
   if (PyObject_CheckBuffer(model.ptr()) == 0) {
     std::filesystem::path path;
     if (!nb::try_cast(model, path)) throw nb::type_error("a model must be a path or bytes");
-    return WithoutGil([&] { return LoadModel(path); });
+    return WithoutGil([&] { return use([&] { return LoadModel(path); }); });
   }
   const nb::bytes bytes(model);
   const std::span view(static_cast<const std::byte*>(bytes.data()), bytes.size());
-  return WithoutGil([&] { return LoadModel(view); });
+  return WithoutGil([&] { return use([&] { return LoadModel(view); }); });
 }
 
 nb::bytes ToBytes(const Net& net) {
@@ -55,14 +56,16 @@ nb::dict ByName(const Model& model, nb::handle list) {
 }
 
 // As in Caffe2, a list gives a list.
-nb::object Run(const Predictor& predictor, nb::handle mapping, nb::handle fetch, nb::handle until,
-               bool keep_on_device) {
+nb::object Run(const Predictor& predictor, nb::handle mapping, nb::handle fetch, nb::handle until, bool keep_on_device,
+               std::optional<double> timeout, nb::handle cancel) {
   const std::shared_ptr<const Model> model = PredictorAccess::ModelOf(predictor);
   if (PyList_Check(mapping.ptr()) || PyTuple_Check(mapping.ptr())) {
-    return nb::borrow<nb::dict>(Run(predictor, ByName(*model, mapping), fetch, until, keep_on_device)).values();
+    return nb::borrow<nb::dict>(Run(predictor, ByName(*model, mapping), fetch, until, keep_on_device, timeout, cancel))
+        .values();
   }
+  const CancelledBy cancelled_by(cancel);
   const Inputs inputs(*model, mapping);
-  const RunOptions options = {NamesIn(fetch), ToUntil(until), keep_on_device};
+  const RunOptions options = {NamesIn(fetch), ToUntil(until), keep_on_device, DeadlineIn(timeout)};
   return ToPython(WithoutGil([&] { return model->Run({inputs.blobs(), options}); }), keep_on_device);
 }
 
@@ -111,22 +114,20 @@ void BindValueInfo(nb::module_& module) {
 }
 
 void Construct(Predictor* self, nb::handle model, std::string device, int threads, bool optimize, bool tf32,
-               const Paths& plugins) {
-  LoadPlugins(plugins);
-  NetPair nets = LoadNets(model);
-  const nb::gil_scoped_release released;
-  std::construct_at(self,
-                    PredictorAccess::FromNets(std::move(nets), {std::move(device), threads, optimize, tf32, plugins}));
+               const Paths& plugins, nb::handle limits) {
+  const Options options = {std::move(device), threads, optimize, tf32, plugins, ToLimits(limits)};
+  std::construct_at(self, WithLoader(model, [&](const auto& load) { return PredictorAccess::Load(load, options); }));
 }
 
 Predictor FromNets(nb::handle init_net, nb::handle predict_net, std::string device, int threads, bool optimize,
-                   bool tf32, const Paths& plugins, nb::handle parent) {
-  NetPair nets = {FromProto(ParseAs<NetDef>(init_net)), FromProto(ParseAs<NetDef>(predict_net))};
+                   bool tf32, const Paths& plugins, nb::handle limits, nb::handle parent) {
+  const Options options = {std::move(device), threads, optimize, tf32, plugins, ToLimits(limits)};
+  NetPair nets = WithinLimits(options.limits, [&] {
+    return NetPair{FromProto(ParseAs<NetDef>(init_net)), FromProto(ParseAs<NetDef>(predict_net))};
+  });
   if (!parent.is_none())
     WithWorkspace(parent, [&](const Workspace& blobs) { nets = WithBlobsOf(&blobs, std::move(nets)); });
-  return WithoutGil([&] {
-    return PredictorAccess::FromNets(std::move(nets), {std::move(device), threads, optimize, tf32, plugins});
-  });
+  return WithoutGil([&] { return PredictorAccess::FromNets(std::move(nets), options); });
 }
 
 // Each is a name, with or without a declaration. A dict has examples.
@@ -165,14 +166,15 @@ void BindPredictor(nb::module_& module) {
   BindValueInfo(module);
   nb::class_<Predictor>(module, "Predictor", "A loaded model, which any number of threads may run at once.")
       .def("__init__", Construct, arg("model"), arg("device") = "cpu", arg("threads") = 0, arg("optimize") = true,
-           arg("tf32") = false, arg("plugins") = Paths())
+           arg("tf32") = false, arg("plugins") = Paths(), arg("limits") = nb::none())
       .def_static("from_nets", FromNets, arg("init_net"), arg("predict_net"), arg("device") = "cpu", arg("threads") = 0,
-                  arg("optimize") = true, arg("tf32") = false, arg("plugins") = Paths(), nb::kw_only(),
-                  arg("parent") = nb::none())
+                  arg("optimize") = true, arg("tf32") = false, arg("plugins") = Paths(), arg("limits") = nb::none(),
+                  nb::kw_only(), arg("parent") = nb::none())
       .def("run", Run, arg("inputs"), arg("fetch") = nb::none(), nb::kw_only(), arg("until") = nb::none(),
-           arg("keep_on_device") = false,
+           arg("keep_on_device") = false, arg("timeout") = nb::none(), arg("cancel") = nb::none(),
            "Returns the model's outputs, or the blobs named in `fetch`, as a dict in that order.")
       .def("replace_weights", ReplaceWeights, arg("weights"))
+      .def("trim_memory", &Predictor::TrimMemory, nb::call_guard<nb::gil_scoped_release>())
       .def("append", Append, arg("head"), arg("inputs") = nb::none())
       .def_prop_ro("blob_names", BlobNames)
       .def_prop_ro("inputs", &Predictor::inputs, nb::rv_policy::copy)
@@ -186,7 +188,7 @@ void BindPredictor(nb::module_& module) {
   module.def(
       "load_nets",
       [](nb::handle model) {
-        const NetPair nets = LoadNets(model);
+        const NetPair nets = WithLoader(model, [](const auto& load) { return load(); });
         return nb::make_tuple(ToBytes(nets.init), ToBytes(nets.predict));
       },
       arg("model"));

@@ -12,6 +12,7 @@
 #include "predictor/predictor_access.h"
 #include "predictor/python/bindings.h"
 #include "predictor/python/calls.h"
+#include "predictor/python/interrupts.h"
 
 namespace caffe2_lite::python {
 namespace {
@@ -41,9 +42,12 @@ void Construct(LockedStream* self, const Predictor& predictor, const std::option
   std::construct_at(self, Stream(predictor, {carry.value_or(NamePairs())}));
 }
 
-nb::dict Run(LockedStream& self, nb::handle mapping, nb::handle fetch, bool keep_on_device) {
+nb::dict Run(LockedStream& self, nb::handle mapping, nb::handle fetch, bool keep_on_device,
+             std::optional<double> timeout, nb::handle cancel) {
+  const CancelledBy cancelled_by(cancel);
   const Inputs inputs(*self.model(), mapping);
-  const RunOptions options = {.fetch = NamesIn(fetch), .keep_on_device = keep_on_device};
+  const RunOptions options = {
+      .fetch = NamesIn(fetch), .keep_on_device = keep_on_device, .deadline = DeadlineIn(timeout)};
   return ToPython(self.Call([&](Stream& stream) { return StreamAccess::Run(stream, inputs.blobs(), options); }),
                   keep_on_device);
 }
@@ -83,7 +87,8 @@ void BindStream(nb::module_& module) {
   using nb::arg;
   nb::class_<LockedStream>(module, "Stream", "Calls of one Predictor, and the state that passes between them.")
       .def("__init__", Construct, arg("predictor"), arg("carry") = nb::none())
-      .def("run", Run, arg("inputs"), arg("fetch") = nb::none(), nb::kw_only(), arg("keep_on_device") = false)
+      .def("run", Run, arg("inputs"), arg("fetch") = nb::none(), nb::kw_only(), arg("keep_on_device") = false,
+           arg("timeout") = nb::none(), arg("cancel") = nb::none())
       .def_prop_rw("state", GetState, SetState)
       .def("reset", Reset)
       .def("save", Save, arg("path"))

@@ -57,8 +57,9 @@ auto ByName(Method method) {
   return [=](LockedWorkspace& self, const std::string& name) { return self.Call(method, name); };
 }
 
-void Construct(LockedWorkspace* self, std::string device, int threads, bool optimize, bool tf32, const Paths& plugins) {
-  std::construct_at(self, Workspace({std::move(device), threads, optimize, tf32, plugins}));
+void Construct(LockedWorkspace* self, std::string device, int threads, bool optimize, bool tf32, const Paths& plugins,
+               nb::handle limits) {
+  std::construct_at(self, Workspace({std::move(device), threads, optimize, tf32, plugins, ToLimits(limits)}));
 }
 
 void FeedBlob(LockedWorkspace& self, const std::string& name, nb::handle value) {
@@ -92,7 +93,7 @@ void BindWorkspace(nb::module_& module) {
   using nb::arg;
   nb::class_<LockedWorkspace>(module, "Workspace", "Named blobs, and the nets that read and write them.")
       .def("__init__", Construct, arg("device") = "cpu", arg("threads") = 0, arg("optimize") = true,
-           arg("tf32") = false, arg("plugins") = Paths())
+           arg("tf32") = false, arg("plugins") = Paths(), arg("limits") = nb::none())
       .def("CreateChild", &LockedWorkspace::CreateChild)
       .def("CreateBlob", ByName(&Workspace::CreateBlob), arg("name"))
       .def("FeedBlob", FeedBlob, arg("name"), arg("value").none())

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "caffe2_lite/base/budget.h"
+
 namespace caffe2_lite::cuda {
 namespace {
 
@@ -40,11 +42,15 @@ void GraphCache::Run(std::span<const uintptr_t> key, FunctionRef<int64_t()> laun
 GraphCache::Executable GraphCache::Capture(FunctionRef<int64_t()> launch) const {
   C2L_CUDA(cudaStreamBeginCapture(stream_, cudaStreamCaptureModeThreadLocal));
   std::string problem;
+  // An interruption is no reason to give up graphs.
+  Budget* const budget = Budget::Current();
+  Budget::SetCurrent(nullptr);
   try {
     launch();
   } catch (const std::exception& error) {
     problem = error.what();
   }
+  Budget::SetCurrent(budget);
   // Even a spoilt capture must be ended, or the stream stays unusable.
   cudaGraph_t captured = nullptr;
   const std::string ending = Complaint(cudaStreamEndCapture(stream_, &captured));

@@ -91,6 +91,8 @@ have operators that are not supported. For shapes and costs a free dimension tak
                 {"device", "DEVICE"},
                 {"dims", "NAME=SIZE,..."},
                 PluginFlag(),
+                {"timeout", "SECONDS"},
+                LimitsFlag(),
                 LogFlag()},
       .run = Inspect,
   };

@@ -1,12 +1,16 @@
 #include "predictor/cli/shell/line_editor.h"
 
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include <cerrno>
 #include <clocale>
-#include <csignal>
+#include <cstdio>
 #include <cstdlib>
 #include <iostream>
 
 #include "predictor/cli/shell/completion.h"
+#include "predictor/cli/shell/ctrl_c.h"
 #include "predictor/cli/text.h"
 
 namespace caffe2_lite::cli {
@@ -30,19 +34,19 @@ EditLine* NewEditor() {
 
 const char* Prompt(EditLine* /*editor*/) { return "c2l> "; }
 
-// While it lives, Ctrl-C makes a read fail and does not end the process.
-class CatchesInterrupt {
- public:
-  CatchesInterrupt() {
-    struct sigaction action = {};
-    action.sa_handler = [](int) {};
-    sigaction(SIGINT, &action, &before_);
-  }
-  ~CatchesInterrupt() { sigaction(SIGINT, &before_, nullptr); }
-
- private:
-  struct sigaction before_ = {};
-};
+// It is replaced whole. The shell works without it.
+void SaveHistory(History* lines, const std::filesystem::path& file) {
+  const std::filesystem::path partial = StrCat(file.string(), '.', getpid());
+  std::error_code ignored;
+  std::filesystem::create_directories(file.parent_path(), ignored);
+  HistEvent event;
+  std::FILE* const stream = file.empty() ? nullptr : std::fopen(partial.c_str(), "wxe");
+  if (stream == nullptr) return;
+  fchmod(fileno(stream), S_IRUSR | S_IWUSR);
+  const bool is_written = history(lines, &event, H_SAVE_FP, stream) >= 0 && std::ferror(stream) == 0;
+  if (std::fclose(stream) == 0 && is_written) std::filesystem::rename(partial, file, ignored);
+  std::filesystem::remove(partial, ignored);
+}
 
 }  // namespace
 
@@ -69,7 +73,7 @@ LineEditor::LineEditor(const ShellWorkspace& workspace)
 }
 
 std::optional<std::string> LineEditor::ReadLine() {
-  const CatchesInterrupt catcher;
+  const CatchesCtrlC catcher;
   int count = 0;
   const char* const text = el_gets(editor_.get(), &count);
   if (text == nullptr) {
@@ -81,10 +85,8 @@ std::optional<std::string> LineEditor::ReadLine() {
   line.erase(line.find_last_not_of(" \r\n") + 1);
   if (!line.empty()) {
     HistEvent event;
-    std::error_code ignored;  // The shell works without a history file.
     history(history_.get(), &event, H_ENTER, line.c_str());
-    std::filesystem::create_directories(history_file_.parent_path(), ignored);
-    history(history_.get(), &event, H_SAVE, history_file_.c_str());
+    SaveHistory(history_.get(), history_file_);
   }
   return line;
 }

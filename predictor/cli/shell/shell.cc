@@ -9,6 +9,7 @@
 #include "onnx_import/storage/mapped_file.h"
 #include "predictor/cli/feeds.h"
 #include "predictor/cli/flags.h"
+#include "predictor/cli/shell/ctrl_c.h"
 #include "predictor/cli/shell/line_editor.h"
 #include "predictor/cli/shell/verbs.h"
 #include "predictor/cli/shell/words.h"
@@ -52,6 +53,7 @@ void Interact(ShellWorkspace& workspace) {
   LineEditor editor(workspace);
   while (const std::optional<std::string> line = editor.ReadLine()) {
     try {
+      const CatchesCtrlC catcher;
       if (!ExecuteLine(workspace, *line)) return;
     } catch (const std::exception& error) {
       std::cerr << "error: " << error.what() << '\n';

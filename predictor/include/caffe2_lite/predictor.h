@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -32,6 +34,18 @@ struct RunOptions {
   std::variant<std::monostate, int64_t, std::string> until = {};
   // True leaves the results in the memory of the Predictor's GPU. Strings and maps are always on the host.
   bool keep_on_device = false;
+  // The call throws Interrupted soon after this time, or after another thread has set the flag.
+  std::chrono::steady_clock::time_point deadline = std::chrono::steady_clock::time_point::max();
+  const std::atomic<bool>* cancel = nullptr;
+};
+
+// Memory of the caller's, on the host, for one result.
+struct OutputBuffer {
+  std::string name;
+  DType dtype;
+  void* data;
+  int64_t capacity;  // In elements.
+  Shape shape = {};  // The call sets it.
 };
 
 // A loaded model. Every method may be called from any number of threads at once, and copies share the one model.
@@ -58,6 +72,10 @@ class Predictor {
   // The same for a model that takes or gives sequences, maps or optionals. An optional input that is not fed is empty.
   BlobMap RunBlobs(const BlobMap& inputs, const RunOptions& options = {}) const;
 
+  // Run, but each buffer gets the result of its name. After an error none has changed. On the CPU a repeated call
+  // allocates nothing, unless the model has strings, control flow, or sizes that depend on data.
+  void RunInto(const TensorMap& inputs, std::span<OutputBuffer> outputs, const RunOptions& options = {}) const;
+
   // Run, as Caffe2 spelt it. A list of inputs binds to the first external inputs of the predict net, and a list of
   // results has the order of outputs(). They throw as Run does, and so always return true.
   bool operator()(const TensorList& inputs, TensorList* outputs) const;
@@ -72,6 +90,9 @@ class Predictor {
   // `head` reads the blob that `inputs` gives for it, or else the blob of its own name, or else is an input of the
   // whole. Where both have a name, that of `head` gets the prefix "head/". The weights are shared, as they are now.
   Predictor Append(const Predictor& head, const std::map<std::string, std::string>& inputs = {}) const;
+
+  // Gives back what is kept to make later calls faster, but for the packed weights of an ordinary call.
+  void TrimMemory() const;
 
   // In the model's order. The inputs include those that have a default.
   const std::vector<ValueInfo>& inputs() const;

@@ -1,6 +1,6 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal, Protocol, TypeAlias, final, overload
+from typing import Any, Literal, Protocol, TypeAlias, TypedDict, final, overload
 
 import numpy as np
 
@@ -13,10 +13,24 @@ _Paths: TypeAlias = Sequence[str | os.PathLike[str]]
 class _Message(Protocol):
     def SerializeToString(self) -> bytes: ...
 
+class _Event(Protocol):
+    def is_set(self) -> bool: ...
+
+class _Limits(TypedDict, total=False):
+    memory: int
+    time: float
+    nesting: int
+    function_bytes: int
+    rank: int
+    inflated_bytes: int
+
 __version__: str
 
 class Error(RuntimeError):
     """A bad model, a bad input or a bad request."""
+
+class Interrupted(Error):  # noqa: N818
+    """A timeout or the time limit has passed, or the call was cancelled."""
 
 @final
 class ValueInfo:
@@ -71,12 +85,13 @@ class Predictor:
         optimize: bool = True,
         tf32: bool = False,
         plugins: _Paths = (),
+        limits: _Limits | None = None,
     ) -> None:
         """Loads an ONNX file, a zip archive or a model folder from its path, or a file from its bytes.
 
         `threads` is the most that work on one call, where 0 means one for each CPU. `optimize=False` turns off the
         rewrites and the tuned kernels. `tf32=True` lets a GPU multiply float32 in TF32.
-        `plugins` are shared libraries that supply custom operators.
+        `plugins` are shared libraries that supply custom operators. `limits` bound the load and each call.
         """
     @staticmethod
     def from_nets(
@@ -87,6 +102,7 @@ class Predictor:
         optimize: bool = True,
         tf32: bool = False,
         plugins: _Paths = (),
+        limits: _Limits | None = None,
         *,
         parent: Workspace | None = None,
     ) -> Predictor:
@@ -99,6 +115,8 @@ class Predictor:
         *,
         until: int | str | None = None,
         keep_on_device: bool = False,
+        timeout: float | None = None,
+        cancel: _Event | None = None,
     ) -> list[_Blob]:
         """As in Caffe2, a list binds to the first external inputs of the predict net, and gives a list."""
     @overload
@@ -109,6 +127,8 @@ class Predictor:
         *,
         until: int | str | None = None,
         keep_on_device: bool = False,
+        timeout: float | None = None,
+        cancel: _Event | None = None,
     ) -> dict[str, _Blob]:
         """Returns the model's outputs, or the blobs named in `fetch`, as a dict in that order.
 
@@ -117,7 +137,11 @@ class Predictor:
 
         The arrays in `inputs` are read in place, and must not change during the call. They may be on a GPU. With
         `keep_on_device` the results of a Predictor on a GPU are DeviceTensors.
+
+        It raises Interrupted after `timeout` seconds, or once the event `cancel` is set.
         """
+    def trim_memory(self) -> None:
+        """Gives back what is kept to make later calls faster, but for the packed weights of an ordinary call."""
     def replace_weights(self, weights: Mapping[str, _Blob]) -> None:
         """Gives weights new values of the same shapes, which are copied. Calls that have begun keep the old ones."""
     def append(self, head: Predictor, inputs: Mapping[str, str] | None = None) -> Predictor:
@@ -153,7 +177,13 @@ class Stream:
         Without it, the stream carries the inner state of the model's RNN, LSTM and GRU operators.
         """
     def run(
-        self, inputs: Mapping[str, _Blob], fetch: Iterable[str] | None = None, *, keep_on_device: bool = False
+        self,
+        inputs: Mapping[str, _Blob],
+        fetch: Iterable[str] | None = None,
+        *,
+        keep_on_device: bool = False,
+        timeout: float | None = None,
+        cancel: _Event | None = None,
     ) -> dict[str, _Blob]:
         """As Predictor.run. By default it returns the outputs that are not carried, or all if there are no others."""
     @property
@@ -179,6 +209,7 @@ class Workspace:
         optimize: bool = True,
         tf32: bool = False,
         plugins: _Paths = (),
+        limits: _Limits | None = None,
     ) -> None: ...
     def CreateChild(self) -> Workspace:
         """A workspace that sees this one's blobs, and keeps what it writes to itself."""
@@ -226,4 +257,5 @@ def run_node(
     optimize: bool = True,
     tf32: bool = False,
     plugins: _Paths = (),
+    limits: _Limits | None = None,
 ) -> list[_Blob]: ...

@@ -1,7 +1,7 @@
 """The engine as an `onnx.backend`. This module needs the onnx package.
 
 Devices have ONNX's names: "CPU", "CUDA" or "CUDA:N". The options are those of Predictor: `threads`, `optimize`,
-`tf32` and `plugins`.
+`tf32`, `plugins` and `limits`.
 """
 
 import os

@@ -1,0 +1,29 @@
+#include "predictor/cli/shell/ctrl_c.h"
+
+#include <atomic>
+
+#include "caffe2_lite/base/budget.h"
+
+namespace caffe2_lite::cli {
+namespace {
+
+std::atomic<bool> was_pressed = false;
+
+}  // namespace
+
+CatchesCtrlC::CatchesCtrlC() {
+  was_pressed = false;
+  struct sigaction action = {};
+  action.sa_handler = [](int) { was_pressed = true; };
+  sigaction(SIGINT, &action, &before_);
+  SetInterruptPoll([] {
+    if (was_pressed) Interrupt("interrupted");
+  });
+}
+
+CatchesCtrlC::~CatchesCtrlC() {
+  SetInterruptPoll(nullptr);
+  sigaction(SIGINT, &before_, nullptr);
+}
+
+}  // namespace caffe2_lite::cli

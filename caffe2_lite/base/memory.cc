@@ -6,6 +6,10 @@
 #include <cstdint>
 #include <cstdlib>
 
+#if __has_include(<sanitizer/asan_interface.h>)
+#include <sanitizer/asan_interface.h>
+#endif
+
 #include "caffe2_lite/base/check.h"
 
 namespace caffe2_lite {
@@ -25,6 +29,11 @@ std::shared_ptr<void> AllocateHost(size_t bytes) {
   C2L_CHECK(block != nullptr, "out of memory while allocating ", bytes, " bytes");
   void* data = block;
   std::align(alignment, bytes, data, space);
+#ifdef ASAN_POISON_MEMORY_REGION
+  // The slack would hide a short overrun from AddressSanitizer. Without that, these do nothing.
+  ASAN_POISON_MEMORY_REGION(block, bytes + alignment - space);
+  ASAN_POISON_MEMORY_REGION(static_cast<std::byte*>(data) + bytes, space - bytes);
+#endif
 #ifdef MADV_HUGEPAGE
   if (alignment == kHugePage) madvise(data, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
 #endif

@@ -24,8 +24,10 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
       }
     }
   });
-  RunBothWays([&](const Options& options) { return Predictor(input.nets(0), input.nets(1), &workspace, options); },
-              feeds);
+  const auto load = [&](const Options& options) {
+    return Predictor(input.nets(0), input.nets(1), &workspace, options);
+  };
+  if (RunBothWays(load, feeds)) RememberNets(AsText(data, size));
   Attempt([&] {
     for (const auto& [name, feed] : feeds) workspace.FeedBlob(name, feed);
     for (const NetDef& net : input.nets()) workspace.RunNetOnce(net);

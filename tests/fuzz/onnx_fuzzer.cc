@@ -34,7 +34,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   onnx::ModelProto model;
   BlobMap feeds;
   if (model.ParseFromArray(data, static_cast<int>(size))) Attempt([&] { feeds = TakeFeeds(*model.mutable_graph()); });
-  RunBothWays(feeds.empty() ? std::string(AsText(data, size)) : model.SerializeAsString(), feeds);
+  if (RunBothWays(feeds.empty() ? std::string(AsText(data, size)) : model.SerializeAsString(), feeds))
+    RememberOnnx(AsText(data, size));
   return 0;
 }
 

@@ -19,7 +19,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
 
 extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t max_size, unsigned seed) {
   Dice dice(seed);
-  if (dice.OneIn(4)) return LLVMFuzzerMutate(data, size, max_size);
+  if (dice.OneIn(4)) return Deliver("", data, size, max_size);
   std::string_view file = AsText(data, size);
   const ValueInfo declared = TakeDeclaration(file);
   onnx::TensorProto tensor;

@@ -23,7 +23,8 @@ Blob MakeUp(const ValueInfo& input) {
 
 }  // namespace
 
-void RunBothWays(FunctionRef<Predictor(const Options&)> load, const BlobMap& feeds) {
+bool RunBothWays(FunctionRef<Predictor(const Options&)> load, const BlobMap& feeds) {
+  bool ran = false;
   for (const bool optimize : {true, false}) {
     Attempt([&] {
       const Predictor predictor = load(FuzzOptions(optimize));
@@ -36,12 +37,14 @@ void RunBothWays(FunctionRef<Predictor(const Options&)> load, const BlobMap& fee
         }
       }
       for (const auto& [name, result] : predictor.RunBlobs(inputs)) ReadThrough(result);
+      ran = true;
     });
   }
+  return ran;
 }
 
-void RunBothWays(std::string_view model, const BlobMap& feeds) {
-  RunBothWays(
+bool RunBothWays(std::string_view model, const BlobMap& feeds) {
+  return RunBothWays(
       [&](const Options& options) { return Predictor::LoadFromBuffer(std::as_bytes(std::span(model)), options); },
       feeds);
 }

@@ -8,9 +8,10 @@
 namespace caffe2_lite::fuzz {
 
 // Loads a model and runs it, optimised and then plain. An input that `feeds` lacks is made up from its declaration.
-void RunBothWays(FunctionRef<Predictor(const Options&)> load, const BlobMap& feeds = {});
+// Returns whether either way gave results.
+bool RunBothWays(FunctionRef<Predictor(const Options&)> load, const BlobMap& feeds = {});
 
 // The same for the bytes of an ONNX file or an archive.
-void RunBothWays(std::string_view model, const BlobMap& feeds = {});
+bool RunBothWays(std::string_view model, const BlobMap& feeds = {});
 
 }  // namespace caffe2_lite::fuzz

@@ -17,22 +17,40 @@ namespace caffe2_lite::fuzz {
 // A Dialect names the messages Model, Node, Attribute and StoredTensor, and gives access to their parts; see
 // onnx_mutator.cc. A model's operands are its named tensors, each of which is either fed or constant.
 //
-// The mutator keeps some of the models that pass through it, and takes operators and attributes from those.
+// Most of a corpus ends in an error, and most of its time goes to the large graphs. So the mutator keeps donors: a
+// sample of the models that ran, by operator type. It takes operators and attributes from them, and mostly starts from
+// one.
 template <class Dialect>
 class GraphMutator {
  public:
+  void Remember(std::string_view bytes) {
+    if (!donor_.ParsePartialFromArray(bytes.data(), static_cast<int>(bytes.size()))) return;
+    if (Dialect::Nodes(donor_).empty()) return;
+    Dice dice(std::hash<std::string_view>()(bytes));
+    Sample& sample = donors_[Dialect::TypeOf(dice.Pick(Dialect::Nodes(donor_)))];
+    if (++sample.offered <= kDonorsPerType) {
+      sample.models.emplace_back(bytes);
+    } else if (const int place = dice.Below(sample.offered); place < kDonorsPerType) {
+      sample.models[place] = bytes;
+    }
+  }
+
   // Returns nothing if the bytes are no model.
   std::string Mutate(std::string_view bytes, Dice& dice) {
+    if (!donors_.empty() && !dice.OneIn(6)) {
+      const std::vector<std::string>& models = dice.Pick(donors_).second.models;
+      bytes = std::min<std::string_view>(dice.Pick(models), dice.Pick(models),
+                                         [](auto a, auto b) { return a.size() < b.size(); });
+    }
     if (!model_.ParsePartialFromArray(bytes.data(), static_cast<int>(bytes.size()))) return {};
     dice_ = &dice;
-    for (const Node& node : Dialect::Nodes(model_)) Remember(Dialect::TypeOf(node), bytes);
     do {
       try {
         MutateOnce();
       } catch (const Error&) {
         MutateAnyField(model_, dice);
       }
-    } while (dice.OneIn(3));
+    } while (dice.OneIn(2));
     return model_.SerializePartialAsString();
   }
 
@@ -42,7 +60,12 @@ class GraphMutator {
   using Attribute = typename Dialect::Attribute;
   using StoredTensor = typename Dialect::StoredTensor;
 
-  static constexpr size_t kDonorsPerType = 24;
+  static constexpr int kDonorsPerType = 48;
+
+  struct Sample {
+    std::vector<std::string> models;
+    int offered = 0;
+  };
 
   void MutateOnce() {
     using Self = GraphMutator;
@@ -69,17 +92,6 @@ class GraphMutator {
     }
   }
 
-  void Remember(const std::string& type, std::string_view bytes) {
-    // Most of the types that mutation misspells are passed over, or they would crowd out the real ones.
-    if (!donors_.contains(type) && ++sightings_[type] < 3) return;
-    std::vector<std::string>& donors = donors_[type];
-    if (donors.size() < kDonorsPerType) {
-      donors.emplace_back(bytes);
-    } else {
-      dice_->Pick(donors) = bytes;
-    }
-  }
-
   auto& Pick(auto&& range) {
     C2L_CHECK(!range.empty(), "there is nothing to mutate");
     return dice_->Pick(range);
@@ -94,8 +106,8 @@ class GraphMutator {
   // A node of a remembered model, which is then in `donor_`. It is of this type if one is remembered.
   Node& Donate(const std::string& type = "") {
     const auto found = donors_.find(type);
-    const auto& [chosen, donors] = found != donors_.end() && !type.empty() ? *found : Pick(donors_);
-    donor_.ParsePartialFromString(Pick(donors));
+    const auto& [chosen, sample] = found != donors_.end() && !type.empty() ? *found : Pick(donors_);
+    donor_.ParsePartialFromString(Pick(sample.models));
     std::vector<Node*> nodes;
     for (Node& node : Dialect::Nodes(donor_)) {
       if (Dialect::TypeOf(node) == chosen) nodes.push_back(&node);
@@ -244,8 +256,7 @@ class GraphMutator {
   Model model_;
   Model donor_;
   Dice* dice_ = nullptr;
-  std::map<std::string, std::vector<std::string>> donors_;
-  std::map<std::string, int> sightings_;
+  std::map<std::string, Sample> donors_;
 };
 
 // Removes the elements of a repeated field for which `matches` holds, and says whether there were any.

@@ -50,11 +50,12 @@ struct NetsDialect {
   }
 };
 
+GraphMutator<NetsDialect> mutator;
+
 }  // namespace
 
-std::string MutateNets(std::string_view bytes, Dice& dice) {
-  static GraphMutator<NetsDialect> mutator;
-  return mutator.Mutate(bytes, dice);
-}
+void RememberNets(std::string_view bytes) { mutator.Remember(bytes); }
+
+std::string MutateNets(std::string_view bytes, Dice& dice) { return mutator.Mutate(bytes, dice); }
 
 }  // namespace caffe2_lite::fuzz

@@ -47,11 +47,12 @@ struct OnnxDialect {
   }
 };
 
+GraphMutator<OnnxDialect> mutator;
+
 }  // namespace
 
-std::string MutateOnnx(std::string_view bytes, Dice& dice) {
-  static GraphMutator<OnnxDialect> mutator;
-  return mutator.Mutate(bytes, dice);
-}
+void RememberOnnx(std::string_view bytes) { mutator.Remember(bytes); }
+
+std::string MutateOnnx(std::string_view bytes, Dice& dice) { return mutator.Mutate(bytes, dice); }
 
 }  // namespace caffe2_lite::fuzz

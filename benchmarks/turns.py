@@ -30,7 +30,7 @@ def _median_seconds(work: Work) -> float:
     return statistics.median(after - before for before, after in pairwise(stamps))
 
 
-def _wait_until_idle() -> None:
+def wait_until_idle() -> None:
     """An engine's threads spin for a while after a call, and would take a core from the next racer."""
     nap = 0.01
     for _ in range(100):
@@ -52,7 +52,7 @@ class _Racer:
     @classmethod
     def take_turn(cls) -> float:
         seconds = _median_seconds(cls.work)
-        _wait_until_idle()
+        wait_until_idle()
         return seconds
 
 

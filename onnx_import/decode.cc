@@ -240,7 +240,8 @@ OnnxModel DecodeModel(const SharedBytes& bytes, FileSet* files) {
   const TensorStore store(bytes, files);
   const std::string outline =
       ReplaceTensors(AsChars(bytes), [&](std::string_view tensor) { return store.Detach(tensor); });
-  onnx::ModelProto proto;
+  google::protobuf::Arena arena;
+  auto& proto = CreateMessage<onnx::ModelProto>(arena);
   C2L_CHECK(ParseMessage(outline, proto), "it is corrupt or not an ONNX model: protobuf cannot parse it");
   C2L_CHECK(proto.has_graph(), "it is not an ONNX model: it has no graph");
 

@@ -91,7 +91,8 @@ Model::Model(const Model& base, NetPair nets, std::shared_ptr<const Signature> s
     : nets_(std::move(nets)),
       options_(base.options_),
       signature_(std::move(signature)),
-      weights_(WorkspaceAccess::Fork(base.weights_)) {
+      weights_(WorkspaceAccess::Fork(base.weights_)),
+      callers_(base.callers_) {
   Net part = {.name = nets_.init.name, .device = nets_.init.device};
   for (const size_t position : stale) part.ops.push_back(nets_.init.ops[position]);
   WorkspaceAccess::RunOnce(weights_, part);
@@ -207,40 +208,32 @@ std::shared_ptr<const Model::Entry> Model::OtherEntry(const Call& call, CallForm
   return entry;
 }
 
-// A Caller whose run has failed is dropped.
 std::vector<Blob> Model::RunWithCaller(const Entry& entry, std::span<const Blob* const> feeds, const Call& call,
                                        bool to_host) const {
-  std::unique_ptr<Caller> caller;
-  if (const std::scoped_lock lock(mutex_); !idle_callers_.empty()) {
-    caller = std::move(idle_callers_.back());
-    idle_callers_.pop_back();
-  }
-  if (caller == nullptr) caller = std::make_unique<Caller>(runtime());
-  caller->profile = call.profile;
+  CallerPool::Loan loan(*callers_, runtime());
+  Caller& caller = loan.caller();
+  caller.profile = call.profile;
   std::vector<Blob> results;
   if (call.buffers) {
-    entry.program.RunAndShow(feeds, *caller, [&](std::span<const ResultView> views) {
-      CopyToBuffers(*entry.results, views, *call.buffers);
-    });
+    entry.program.RunAndShow(
+        feeds, caller, [&](std::span<const ResultView> views) { CopyToBuffers(*entry.results, views, *call.buffers); });
   } else {
-    results = entry.program.Run(feeds, *caller, to_host);
+    results = entry.program.Run(feeds, caller, to_host);
   }
+  if (entry.has_run) return results;
   const std::scoped_lock lock(mutex_);
-  idle_callers_.push_back(std::move(caller));
-  if (!entry.has_run) {
-    entry.has_run = true;
-    std::erase_if(inherited_, [&](const auto& earlier) { return earlier->form == entry.form; });
-  }
+  entry.has_run = true;
+  std::erase_if(inherited_, [&](const auto& earlier) { return earlier->form == entry.form; });
   return results;
 }
 
 void Model::TrimMemory() const {
   {
     const std::scoped_lock lock(mutex_);
-    idle_callers_.clear();
     others_.clear();
     inherited_.clear();
   }
+  callers_->Clear();
   main_->program.ForgetPlans();
   ReturnFreeMemory();
 }

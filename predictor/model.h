@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -9,6 +10,7 @@
 
 #include "caffe2_lite/execution/program.h"
 #include "predictor/call.h"
+#include "predictor/caller_pool.h"
 
 namespace caffe2_lite {
 
@@ -43,7 +45,7 @@ class Model {
     CallForm form;
     std::shared_ptr<const std::vector<std::string>> results;
     Program program;
-    mutable bool has_run = false;  // Guarded by the mutex of its own Model.
+    mutable std::atomic<bool> has_run = false;
   };
   using Entries = std::vector<std::shared_ptr<const Entry>>;
 
@@ -65,12 +67,12 @@ class Model {
   std::shared_ptr<const Signature> signature_;
   Workspace weights_;
   std::shared_ptr<const Entry> main_;
+  std::shared_ptr<CallerPool> callers_ = std::make_shared<CallerPool>();  // Of all the Models that have this Runtime.
 
   mutable std::mutex mutex_;
   mutable Entries others_;  // The most recently used first.
   // Of an earlier Model. Each keeps its packed weights in the cache until our own Entry of its form has run.
   mutable Entries inherited_;
-  mutable std::vector<std::unique_ptr<Caller>> idle_callers_;
 
   mutable std::once_flag infers_;
   mutable NameMap<ValueInfo> inferred_;

@@ -38,11 +38,11 @@ struct FirstError : google::protobuf::io::ErrorCollector {
   std::string text;
 };
 
-NetDef ParseText(std::string_view text) {
+void ParseText(std::string_view text, NetDef& def) {
   constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
   if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
   C2L_CHECK(text.size() <= INT_MAX, "the text exceeds protobuf's limit of 2 GB");
-  const auto parse = [&](NetDef& def, bool allow_unknown_fields) {
+  const auto parse = [&](bool allow_unknown_fields) {
     FirstError error;
     TextFormat::Parser parser;
     parser.RecordErrorsTo(&error);
@@ -51,22 +51,17 @@ NetDef ParseText(std::string_view text) {
     google::protobuf::io::ArrayInputStream stream(text.data(), static_cast<int>(text.size()));
     return parser.Parse(&stream, &def) ? std::nullopt : std::optional(error.text);
   };
-  NetDef def;
-  const std::optional<std::string> error = parse(def, false);
+  const std::optional<std::string> error = parse(false);
   // An unknown field is a misspelling, unless the version is newer, which FromProto then reports.
-  C2L_CHECK(!error || (!parse(def, true) && def.format_version() > kNetFormatVersion), *error);
-  return def;
-}
-
-NetDef ParseBinary(std::string_view bytes) {
-  NetDef def;
-  C2L_CHECK(ParseMessage(bytes, def), "it is truncated, corrupt or not a NetDef");
-  return def;
+  C2L_CHECK(!error || (!parse(true) && def.format_version() > kNetFormatVersion), *error);
 }
 
 Net ReadNet(FileSet& files, const std::string& name, bool is_text) try {
   const SharedBytes bytes = files.Read(name);
-  const NetDef def = is_text ? ParseText(AsChars(bytes)) : ParseBinary(AsChars(bytes));
+  google::protobuf::Arena arena;
+  auto& def = CreateMessage<NetDef>(arena);
+  if (is_text) ParseText(AsChars(bytes), def);
+  C2L_CHECK(is_text || ParseMessage(AsChars(bytes), def), "it is truncated, corrupt or not a NetDef");
   return FromProto(def, FileReader(files));
 } catch (const Error& error) {
   Fail(name, ": ", error.what());

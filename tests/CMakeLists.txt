@@ -14,10 +14,19 @@ target_link_libraries(test_support PUBLIC caffe2_lite GTest::gmock "${ONNX_LIBRA
 # One program for each source folder.
 foreach(folder caffe2_lite operators onnx_import onnx_export predictor)
   c2l_sources(sources ${folder})
+  list(FILTER sources EXCLUDE REGEX "/predictor/allocation/")
   add_executable(${folder}_test ${sources})
   target_link_libraries(${folder}_test PRIVATE test_support GTest::gmock_main)
   gtest_discover_tests(${folder}_test DISCOVERY_MODE PRE_TEST)
 endforeach()
+
+# It replaces malloc, as a sanitizer does.
+if(NOT CMAKE_CXX_FLAGS_RELEASE MATCHES "-fsanitize")
+  c2l_sources(sources predictor/allocation)
+  add_executable(allocation_test ${sources})
+  target_link_libraries(allocation_test PRIVATE test_support GTest::gmock_main)
+  gtest_discover_tests(allocation_test DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
+endif()
 
 if(C2L_HAS_CUDA)
   add_subdirectory(cuda)

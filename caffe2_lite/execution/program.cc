@@ -175,7 +175,8 @@ void Program::RunAndShow(std::span<const Blob* const> feeds, Caller& caller,
                          FunctionRef<void(std::span<const ResultView>)> use) const {
   SmallBuffer<ResultView, 64> views(graph_.fetches().size());
   const Frame frame(graph_, schedule_, feeds);
-  if (schedule_.size() > 0 && !frame.RunsBetweenPlans(*schedule_.entries[0].node)) {
+  CheckInterrupt();
+  if (schedule_.size() == 0 || !frame.RunsBetweenPlans(*schedule_.entries[0].node)) {
     const std::shared_ptr<const Plan> plan = PlanFor(0, frame);
     if (IsCoveredBy(*plan) && plan->device == nullptr && std::ranges::none_of(plan->buffers, HoldsStrings)) {
       frame.RunInArena(*plan, caller, views.span());

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "caffe2_lite/base/check.h"
+#include "caffe2_lite/base/small_buffer.h"
 
 namespace caffe2_lite {
 namespace {
@@ -79,6 +80,12 @@ Shape Window::Dims(int64_t WindowAxis::* field) const {
   Shape dims;
   for (const WindowAxis& axis : axes) dims.push_back(axis.*field);
   return dims;
+}
+
+int64_t Window::Count(int64_t WindowAxis::* field) const {
+  SmallBuffer<int64_t> dims(axes.size());
+  std::ranges::transform(axes, dims.data(), field);
+  return NumElements(dims.span());
 }
 
 bool Window::IsPointwise() const {

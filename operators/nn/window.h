@@ -39,7 +39,7 @@ struct WindowAxis {
 struct Window {
   // One field of every axis, and their product.
   Shape Dims(int64_t WindowAxis::* field) const;
-  int64_t Count(int64_t WindowAxis::* field) const { return NumElements(Dims(field)); }
+  int64_t Count(int64_t WindowAxis::* field) const;
 
   // Every output reads just the input at its own position.
   bool IsPointwise() const;

@@ -46,6 +46,13 @@ std::vector<plugin::Matrix> PackTaps(plugin::Call& call, const TensorView& filte
   return matrices;
 }
 
+// A few long copies are quicker than one for each short row.
+void Repeat(std::span<const float> row, std::span<float> rows) {
+  std::ranges::copy(row, rows.begin());
+  for (size_t done = row.size(); done < rows.size(); done *= 2)
+    std::copy_n(rows.data(), std::min(done, rows.size() - done), &rows[done]);
+}
+
 void Prefetch(std::span<const int32_t> values) {
   for (size_t i = 0; i < values.size(); i += 64 / sizeof(int32_t)) __builtin_prefetch(&values[i], 0, 2);
 }
@@ -150,7 +157,7 @@ void ImplicitGemm::Run(plugin::Call& call) const {
     const int64_t first = task * tile_rows;
     const int64_t height = std::min(tile_rows, rows - first);
     float* const tile = y + first * width;
-    for (int64_t row = 0; row < height; ++row) std::ranges::copy(bias, tile + row * width);
+    Repeat(bias, {tile, tile + height * width});
     for (int64_t tap = 0; tap < taps; ++tap) {
       const std::span inputs(pairs.data<int32_t>() + tap * rows + first, height);
       if (tap + 1 < taps) Prefetch({inputs.data() + rows, inputs.size()});

@@ -108,43 +108,78 @@ class Readers {
   int count_ = 0;
 };
 
-// Each output cell once for every input row that it reads, sorted.
-std::vector<Keyed> Readings(const Geometry& g, std::span<const Cell> cells, std::span<const Keyed> inputs) {
-  std::vector<Keyed> readings;
-  readings.reserve(4 * inputs.size());
-  for (const Keyed& input : inputs) {
-    const Cell& cell = cells[input.row];
-    const Readers xs(g, 0, cell[1]);
-    const Readers ys(g, 1, cell[2]);
-    const Readers zs(g, 2, cell[3]);
-    for (const auto& [x, r0] : xs) {
-      for (const auto& [y, r1] : ys) {
-        for (const auto& [z, r2] : zs) {
-          const auto tap = static_cast<int32_t>((r0 * g.kernel[1] + r1) * g.kernel[2] + r2);
-          readings.push_back({KeyOf(g.output, cell[0], x, y, z), input.row, tap});
+// The outputs of one slab of the grid, which has a range of batches and of x, and all the y and z.
+class Slab {
+ public:
+  Slab() = default;
+
+  // Its cells have numbers from `begin` up to `end`.
+  Slab(const Geometry& g, std::span<const Cell> cells, std::span<const Keyed> inputs, uint64_t begin, uint64_t end) {
+    for (const Keyed& input : inputs) {
+      const Cell& cell = cells[input.row];
+      const Readers xs(g, 0, cell[1]);
+      const Readers ys(g, 1, cell[2]);
+      const Readers zs(g, 2, cell[3]);
+      for (const auto& [x, r0] : xs) {
+        if (const uint64_t plane = KeyOf(g.output, cell[0], x, 0, 0); plane < begin || plane >= end) continue;
+        for (const auto& [y, r1] : ys) {
+          for (const auto& [z, r2] : zs) {
+            const auto tap = static_cast<int32_t>((r0 * g.kernel[1] + r1) * g.kernel[2] + r2);
+            readings_.push_back({KeyOf(g.output, cell[0], x, y, z) - begin, input.row, tap});
+          }
         }
       }
     }
+    Sort(readings_, end - begin);
+    for (Keyed& reading : readings_) reading.key += begin;
+    for (size_t i = 0; i < readings_.size(); ++i) rows_ += BeginsARow(i) ? 1 : 0;
   }
-  Sort(readings, KeyOf(g.output, g.batch, 0, 0, 0));
-  return readings;
-}
 
+  int64_t rows() const { return rows_; }
+
+  // The pointers are at its first row.
+  void Write(const Geometry& g, Cell* cells, int32_t* pairs, int64_t stride) const {
+    for (int64_t tap = 0; tap < g.taps(); ++tap) std::fill_n(pairs + tap * stride, rows_, -1);
+    for (int64_t i = 0, row = -1; i < std::ssize(readings_); ++i) {
+      if (BeginsARow(i)) cells[++row] = CellOf(g.output, readings_[i].key);
+      pairs[readings_[i].tap * stride + row] = readings_[i].row;
+    }
+  }
+
+ private:
+  bool BeginsARow(size_t i) const { return i == 0 || readings_[i].key != readings_[i - 1].key; }
+
+  std::vector<Keyed> readings_;  // Each output once for every input row that it reads, sorted.
+  int64_t rows_ = 0;
+};
+
+// Slabs are a thread's work, and small enough to be sorted in its cache.
 std::span<const int32_t> WriteStrided(plugin::Call& call, const Geometry& g, std::span<const Cell> given,
                                       std::span<const Keyed> inputs) {
-  const std::vector<Keyed> readings = Readings(g, given, inputs);
-  const auto begins_a_row = [&](size_t i) { return i == 0 || readings[i].key != readings[i - 1].key; };
-  int64_t rows = 0;
-  for (size_t i = 0; i < readings.size(); ++i) rows += begins_a_row(i) ? 1 : 0;
+  constexpr int64_t kInputsPerSlab = 2048;
+  const int64_t planes = g.batch * g.output[0];
+  std::vector<Slab> slabs(std::min(planes, std::ssize(inputs) / kInputsPerSlab + 1));
+  call.ParallelFor(std::ssize(slabs), [&](int64_t slab, int /*worker*/) {
+    const int64_t first = planes * slab / std::ssize(slabs);
+    const int64_t end = planes * (slab + 1) / std::ssize(slabs);
+    // Where the inputs begin that lie `beyond` the first tap of a plane of outputs.
+    const auto find = [&](int64_t plane, int64_t beyond) {
+      const int64_t x = std::clamp<int64_t>(plane % g.output[0] * g.stride[0] - g.padding[0] + beyond, 0, g.input[0]);
+      return std::ranges::lower_bound(inputs, KeyOf(g.input, plane / g.output[0], x, 0, 0), {}, &Keyed::key);
+    };
+    slabs[slab] = Slab(g, given, {find(first, 0), find(end - 1, (g.kernel[0] - 1) * g.dilation[0] + 1)},
+                       KeyOf(g.output, 0, first, 0, 0), KeyOf(g.output, 0, end, 0, 0));
+  });
+  std::vector<int64_t> starts = {0};
+  for (const Slab& slab : slabs) starts.push_back(starts.back() + slab.rows());
+  const int64_t rows = starts.back();
   Check(rows <= kMaxRows, "there are too many active cells");
   auto* const cells = reinterpret_cast<Cell*>(call.Output<int32_t>(kIndices, {rows, 4}));
-  const std::span pairs(call.Output<int32_t>(kPairs, {g.taps(), rows}), g.taps() * rows);
-  std::ranges::fill(pairs, -1);
-  for (int64_t i = 0, row = -1; i < std::ssize(readings); ++i) {
-    if (begins_a_row(i)) cells[++row] = CellOf(g.output, readings[i].key);
-    pairs[readings[i].tap * rows + row] = readings[i].row;
-  }
-  return pairs;
+  auto* const pairs = call.Output<int32_t>(kPairs, {g.taps(), rows});
+  call.ParallelFor(std::ssize(slabs), [&](int64_t slab, int /*worker*/) {
+    slabs[slab].Write(g, cells + starts[slab], pairs + starts[slab], rows);
+  });
+  return {pairs, static_cast<size_t>(g.taps() * rows)};
 }
 
 // Writes the rows of `pairs` for the taps (r0, r1, any). Those read one column of the grid for each cell.

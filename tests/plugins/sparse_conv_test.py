@@ -69,12 +69,15 @@ def test_equals_a_dense_convolution(geometry, count):
         Node(GEMM, features, filters, pairs, masks, order).gives(expected)
 
 
-def test_many_tiles_give_the_same_bits_on_any_threads():
-    grid = (24, 24, 9)
-    indices, features, filters = cells(3000, grid), noise(3000, 8), noise(64, 3, 3, 3, 8)
-    table = pairs_node(indices, spatial_shape=grid).results()[1:4]
+@pytest.mark.parametrize("geometry", GEOMETRIES)
+def test_many_tiles_and_slabs_give_the_same_bits_on_any_threads(geometry):
+    grid = (37, 30, 9)
+    indices, features, filters = cells(9000, grid), noise(9000, 8), noise(40, *geometry["ksize"], 8)
+    outputs, *table, _ = pairs_node(indices, geometry, spatial_shape=grid).results()
+    dense = dense_conv(indices, features, filters, geometry, grid)
+    np.testing.assert_array_equal(outputs, indices if geometry["subm"] else np.argwhere(dense.any(-1)))
     node = Node(GEMM, features, filters, *table)
-    node.gives(dense_conv(indices, features, filters, SUBMANIFOLD, grid)[tuple(indices.T)])
+    node.gives(dense[tuple(outputs.T)])
     np.testing.assert_array_equal(node.run(threads=1), node.run(threads=4))
 
 

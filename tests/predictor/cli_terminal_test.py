@@ -7,6 +7,7 @@ from pathlib import Path
 import pexpect
 
 from programs import BIN, HANG_SECONDS, save_model
+from text_models import COUNTING
 
 PROMPT = "c2l> "
 UP = "\x1b[A"
@@ -66,6 +67,14 @@ def test_an_error_and_ctrl_c_leave_the_shell_as_it_was() -> None:
         terminal.child.expect_exact("reset")
         terminal.type("\x03")
         assert "y: float32[2] = [0, 2]" in terminal.type("fetch\r")
+
+
+def test_ctrl_c_stops_a_run() -> None:
+    with shell(str(save_model(COUNTING))) as terminal:
+        terminal.child.send(f"feed n={2**60}; blobs; run\n")
+        terminal.child.expect_exact("int64")
+        assert "error: interrupted" in terminal.type("\x03")
+        assert "3" in terminal.type("feed n=3; run; fetch y\n").split("y:")[1]
 
 
 def test_history_lasts_from_one_run_to_the_next() -> None:

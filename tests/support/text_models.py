@@ -9,6 +9,14 @@ from numpy.typing import NDArray
 
 import caffe2_lite
 
+# Counts up to n, which may take for ever.
+COUNTING = """g (int64 n) => (int64 y) <int64 zero = {0}, int64 one = {1}> {
+    y = Loop(n, , zero) <body = b (int64 i, bool go, int64 count) => (bool on, int64 next) {
+        on = Identity(go)
+        next = Add(count, one)
+    }>
+}"""
+
 
 def parse(graph: str, opset: int = 21) -> onnx.ModelProto:
     return onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": {opset}]> {graph}')

@@ -39,7 +39,7 @@ struct RunOptions {
   const std::atomic<bool>* cancel = nullptr;
 };
 
-// Memory of the caller's, on the host, for one result.
+// Memory of the caller's, on the host, for one result. It must not overlap an input, or another buffer.
 struct OutputBuffer {
   std::string name;
   DType dtype;

@@ -76,6 +76,7 @@ class TensorView {
   const T* data() const {
     Check(dtype() == DTypeOf<T>(), "a tensor is ", dtype_name(), " but must be ",
           engine_->dtype_name(static_cast<int32_t>(DTypeOf<T>())));
+    Check(tensor_.data != nullptr || size() == 0, "a shape rule can read only the elements of a constant");
     return static_cast<const T*>(tensor_.data);
   }
 
@@ -90,6 +91,7 @@ class Node {
  public:
   explicit Node(C2lCall* call) : call_(call) {}
 
+  bool Has(const char* name) const { return call_->engine->has_attribute(call_, name) != 0; }
   int64_t Int(const char* name, std::optional<int64_t> fallback = {}) { return One(name, C2L_ATTRIBUTE_INT, fallback); }
   float Float(const char* name, std::optional<float> fallback = {}) { return One(name, C2L_ATTRIBUTE_FLOAT, fallback); }
   // A string, or any bytes.
@@ -131,11 +133,14 @@ class Node {
   C2lCall* call_;
 };
 
-// What a shape rule works with. The inputs have no data.
+// What a shape rule works with. Only constant inputs have data.
 class Shapes {
  public:
   explicit Shapes(C2lCall* call) : call_(call) {}
 
+  // With those that are left out.
+  int num_inputs() const { return engine().input_count(call_); }
+  int num_outputs() const { return engine().output_count(call_); }
   bool HasInput(int index) const { return engine().input(call_, index).dtype != 0; }
   TensorView Input(int index) const {
     Check(HasInput(index), "input ", index, " is required");
@@ -175,7 +180,8 @@ struct Product {
 // What a run works with.
 class Call : private Shapes {
  public:
-  using Shapes::HasInput, Shapes::Input, Shapes::RawOutput, Shapes::Shapes, Shapes::WantsOutput;
+  using Shapes::HasInput, Shapes::Input, Shapes::num_inputs, Shapes::num_outputs, Shapes::RawOutput, Shapes::Shapes,
+      Shapes::WantsOutput;
 
   // Uninitialised memory for an output.
   template <class T>
@@ -183,7 +189,8 @@ class Call : private Shapes {
     return static_cast<T*>(RawOutput(index, DTypeOf<T>(), shape));
   }
 
-  // What `make()` gives, which must follow from that input and the key alone. For a constant it is made once.
+  // What `make()` gives, which must follow from that input, the key and the node's attributes alone. For a constant it
+  // is made once. The key tells apart the things that are made of one input.
   template <class Make>
   const auto& Packed(int input, const char* key, Make make) {
     using T = decltype(make());
@@ -197,6 +204,18 @@ class Call : private Shapes {
         engine().pack(call_, input, key, create, [](void* made) { delete static_cast<T*>(made); }, &make, &packed));
     return *static_cast<const T*>(packed);
   }
+
+  // Uninitialised memory for this run, which counts against the memory limit.
+  template <class T>
+  T* Scratch(size_t count) {
+    Check(count <= SIZE_MAX / sizeof(T), "there is no memory for ", count, " elements");
+    void* data = nullptr;
+    internal::Succeed(engine().scratch(call_, count * sizeof(T), &data));
+    return static_cast<T*>(data);
+  }
+
+  // Throws if the call's time is up, or it was cancelled. ParallelFor asks between its tasks.
+  void CheckInterrupt() { internal::Succeed(engine().check_interrupt(call_)); }
 
   int threads() const { return engine().threads(call_); }
 
@@ -244,7 +263,7 @@ class Registry {
     definition.max_inputs = T::kInputs.max;
     definition.min_outputs = T::kOutputs.min;
     definition.max_outputs = T::kOutputs.max;
-    definition.create = [](C2lCall* call) {
+    definition.create = [](void* /*user*/, C2lCall* call) {
       void* self = nullptr;
       With<Node>(call, [&](Node& node) { self = new T(node); });
       return self;
@@ -284,7 +303,8 @@ class Registry {
 template <void (*kAddOperators)(Registry&)>
 void Register() {
   const char* const error = c2l_register_operators(
-      C2L_PLUGIN_ABI_VERSION, [](C2lCall* call) { Registry::With<Registry>(call, kAddOperators); });
+      C2L_PLUGIN_ABI_VERSION, [](void* /*user*/, C2lCall* call) { Registry::With<Registry>(call, kAddOperators); },
+      nullptr);
   if (error != nullptr) throw Error(error);
 }
 

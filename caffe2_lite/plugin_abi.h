@@ -1,7 +1,7 @@
 /* The C interface between the engine and a plug-in that supplies custom operators. C++ authors want plugin.h.
  *
  * A plug-in links to nothing of the engine: every callback gets a C2lCall, which leads to the engine's functions. Later
- * releases only add to the end of C2lEngine and C2lOperator, and load plug-ins of every earlier version. */
+ * releases only add to the end of C2lEngine, C2lOperator and C2lProduct, and load plug-ins of every earlier version. */
 #pragma once
 
 /* NOLINTBEGIN(modernize-use-using): this is C. */
@@ -27,7 +27,7 @@ typedef struct C2lTensor {
   int32_t dtype;
   int32_t rank;
   const int64_t* shape;
-  const void* data; /* Null in a shape rule. */
+  const void* data; /* Null in a shape rule, unless it is a constant. */
 } C2lTensor;
 
 typedef struct C2lBytes {
@@ -54,10 +54,11 @@ typedef struct C2lOperator {
   int32_t max_inputs;
   int32_t min_outputs;
   int32_t max_outputs;
+  void* user; /* For `create`. It must stay valid. */
 
   /* Reads the attributes, and returns the `self` of the other callbacks. An attribute that it does not read is an
    * error. */
-  void* (*create)(C2lCall* call);
+  void* (*create)(void* user, C2lCall* call);
   void (*destroy)(void* self);
   /* The shape rule: calls `output` for each. Null if the sizes depend on the inputs' elements. */
   void (*infer)(const void* self, C2lCall* call);
@@ -95,6 +96,8 @@ struct C2lEngine {
 
   /* In `create`. `*values` is null if the node has no such attribute. */
   int (*attribute)(C2lCall* call, const char* name, int32_t kind, const void** values, size_t* count);
+  /* Whether the node has it, of any kind. */
+  int (*has_attribute)(C2lCall* call, const char* name);
   /* Promises that this output will equal that input. Its readers then read the input, so more nodes can be merged. */
   int (*declare_copy)(C2lCall* call, int32_t output, int32_t input);
   /* Promises that the only output is a matrix, whose column c is linear in slice c of the first axis of input 1, plus
@@ -102,6 +105,8 @@ struct C2lEngine {
   int (*declare_layer)(C2lCall* call, int32_t bias_input);
 
   /* In `infer`, `run` and `run_cuda`. */
+  int32_t (*input_count)(C2lCall* call); /* With those that are left out. */
+  int32_t (*output_count)(C2lCall* call);
   C2lTensor (*input)(C2lCall* call, int32_t index);
   /* Whether anything reads the output. One that nothing reads need not be written. */
   int (*wants_output)(C2lCall* call, int32_t index);
@@ -109,15 +114,19 @@ struct C2lEngine {
    * sets `*data` to uninitialised memory. */
   int (*output)(C2lCall* call, int32_t index, int32_t dtype, int32_t rank, const int64_t* shape, void** data);
 
-  /* In `run` and `run_cuda`. Sets `*packed` to what `make` returns, which must follow from that input and the `key`
-   * alone. If the input is constant, it is made once for the model. */
+  /* In `run` and `run_cuda`. Sets `*packed` to what `make` returns, which must follow from that input, the `key` and
+   * the node's attributes alone. If the input is constant, it is made once for the model. */
   int (*pack)(C2lCall* call, int32_t input, const char* key, void* (*make)(C2lCall* call, void* user),
               void (*destroy)(void* packed), void* user, const void** packed);
 
   /* In `run`. */
   int32_t (*threads)(C2lCall* call);
+  /* Fails if the call's time is up, or it was cancelled. A long loop should ask now and then. */
+  int (*check_interrupt)(C2lCall* call);
+  /* Sets `*data` to uninitialised memory, aligned to 64 bytes, that counts against the memory limit. */
+  int (*scratch)(C2lCall* call, size_t bytes, void** data);
   /* Calls `body` for each task from 0 up to `count`, on the engine's threads. A `worker` is below `threads`, and is one
-   * thread's for the whole loop. A body may call `fail`, `input`, and the functions below. */
+   * thread's for the whole loop. A body may call `fail`, `input`, `check_interrupt`, and the functions below. */
   int (*parallel_for)(C2lCall* call, int64_t count, void (*body)(void* user, int64_t task, int32_t worker), void* user);
   /* Converts numbers between element types, as ONNX's Cast does. */
   int (*convert)(C2lCall* call, int32_t from_dtype, const void* from, int32_t to_dtype, void* to, int64_t count);
@@ -135,7 +144,7 @@ __attribute__((visibility("default"))) void c2l_plugin_register(C2lCall* call);
 
 /* What the engine's library exports, for a program that has operators of its own. It takes the place of those two.
  * Returns null, or a message that is valid until the thread's next call. */
-const char* c2l_register_operators(uint32_t abi_version, void (*add_operators)(C2lCall* call));
+const char* c2l_register_operators(uint32_t abi_version, void (*add_operators)(void* user, C2lCall* call), void* user);
 
 #ifdef __cplusplus
 }

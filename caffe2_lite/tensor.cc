@@ -18,7 +18,12 @@ std::shared_ptr<const void> AllocateElements(DType dtype, const Shape& shape) {
   auto* const strings = static_cast<std::string*>(block.get());
   const size_t count = bytes / sizeof(std::string);
   std::uninitialized_default_construct_n(strings, count);
-  return {strings, [block = std::move(block), count](std::string* first) { std::destroy_n(first, count); }};
+  return {strings, [block = std::move(block), count](std::string* first) {
+            size_t text = 0;
+            for (const std::string& string : std::span(first, count)) text += CountedString::HeapBytes(string.size());
+            std::destroy_n(first, count);
+            Budget::RefundText(text);
+          }};
 }
 
 }  // namespace

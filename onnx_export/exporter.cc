@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "caffe2_lite/net/dependencies.h"
+#include "caffe2_lite/operator/custom.h"
 #include "caffe2_lite/operator/registry.h"
 #include "onnx_export/rules.h"
 
@@ -15,7 +16,11 @@ Exporter::Exporter(const Op& op, Context& context, std::vector<Op>& out)
 }
 
 void Exporter::Run() {
-  C2L_CHECK(!op_.domain.empty() && op_.domain != "ai.onnx", "it is not supported, so its meaning is not known");
+  // A plug-in's operator in ONNX's domain must mean the same in the opset that is written.
+  const CustomDefinition* const supplied = FindCustomOperator(op_.domain, op_.type, op_.version);
+  const bool is_supplied = supplied != nullptr && supplied == FindCustomOperator(op_.domain, op_.type, 0);
+  C2L_CHECK(!op_.domain.empty() && (op_.domain != "ai.onnx" || is_supplied),
+            "it is not supported, so its meaning is not known");
   if (op_.domain == kNativeDomain) {
     Registry::Global().Validate(op_);
     FindRule(type())(*this);

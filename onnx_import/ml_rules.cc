@@ -200,8 +200,7 @@ void TranslateTreeEnsembleClassifier(NodeTranslator& node) {
     return !trees.targets.empty() && std::ranges::count(trees.targets, target) == std::ssize(trees.targets);
   };
   const bool shared = labels.size() == 2 && (all_vote_for(0) || all_vote_for(1));
-  EmitClasses(node, labels,
-              shared ? BinaryTreeScores(node, std::move(trees)) : TreeScores(node, trees.ToArgs(labels.size())));
+  EmitClasses(node, labels, shared ? BinaryTreeScores(node, trees) : TreeScores(node, trees.ToArgs(labels.size())));
 }
 
 void TranslateTreeEnsembleRegressor(NodeTranslator& node) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "caffe2_lite/base/budget.h"
 #include "caffe2_lite/base/describe.h"
 #include "caffe2_lite/base/name_search.h"
 #include "predictor/blob_types.h"
@@ -78,7 +79,8 @@ void Stream::Save(const std::filesystem::path& path) const {
 }
 
 void Stream::Restore(const std::filesystem::path& path) {
-  SavedWorkspace saved = ReadWorkspace(path, /*with_nets=*/false);
+  const Limits limits = PredictorAccess::ModelOf(source_->predictor)->options().limits;
+  SavedWorkspace saved = WithinLimits(limits, [&] { return ReadWorkspace(path, /*with_nets=*/false); });
   C2L_CHECK(saved.stream, Quoted(path.string()), " holds no stream");
   SetState(std::move(saved.stream->state));
 }

@@ -83,6 +83,24 @@ void Budget::Charge::Refund() const {
   if (Budget* const budget = Current(); budget != nullptr && budget->id_ == budget_) budget->bytes_ -= bytes_;
 }
 
+bool Budget::Charge::Covers(size_t bytes) const {
+  return bytes <= bytes_ && budget_ == (Current() != nullptr ? Current()->id_ : 0);
+}
+
+void Budget::ChargeText(size_t bytes) {
+  const Charge charge(bytes);
+  if (Budget* const budget = Current()) budget->text_bytes_ += bytes;
+}
+
+void Budget::RefundText(size_t bytes) {
+  Budget* const budget = Current();
+  if (budget == nullptr) return;
+  size_t held = budget->text_bytes_;
+  while (!budget->text_bytes_.compare_exchange_weak(held, held - std::min(held, bytes))) {
+  }
+  budget->bytes_ -= std::min(held, bytes);
+}
+
 const Limits& CurrentLimits() {
   static constexpr Limits kDefaults;
   const Budget* const budget = Budget::Current();

@@ -32,14 +32,21 @@ class Budget {
   // Memory that is counted against the current Budget, until Refund is called within the same one.
   class Charge {
    public:
+    Charge() = default;
     // Throws if it would pass the limit.
     explicit Charge(size_t bytes);
     void Refund() const;
+    // Whether it counts against the current Budget, and for at least so much.
+    bool Covers(size_t bytes) const;
 
    private:
     uint64_t budget_ = 0;
-    size_t bytes_;
+    size_t bytes_ = 0;
   };
+
+  // The same for the characters of strings, which have no place to keep a Charge.
+  static void ChargeText(size_t bytes);
+  static void RefundText(size_t bytes);
 
  private:
   friend const Limits& CurrentLimits();
@@ -52,6 +59,7 @@ class Budget {
   bool is_time_limit_ = false;  // The deadline comes from the limits.
   const std::atomic<bool>* cancel_;
   std::atomic<size_t> bytes_ = 0;
+  std::atomic<size_t> text_bytes_ = 0;  // Among those.
 };
 
 // The defaults outside any Budget.

@@ -3,6 +3,7 @@
 #include <malloc.h>
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <cstdlib>
 
@@ -17,10 +18,10 @@ namespace {
 
 constexpr size_t kHugePage = size_t{2} << 20;
 
-}  // namespace
+// Even an empty tensor takes about this much, with its shape, its owner and its place in a sequence.
+constexpr size_t kSmallestCharge = 512;
 
-std::shared_ptr<void> AllocateHost(size_t bytes) {
-  const Budget::Charge charge(bytes);
+std::shared_ptr<void> Allocate(size_t bytes, const Budget::Charge& charge) {
   // Aligning by hand keeps small blocks on malloc's fast path, which aligned_alloc does not take.
   const size_t alignment = bytes >= kHugePage ? kHugePage : kAlignment;
   size_t space = bytes + alignment;
@@ -42,6 +43,14 @@ std::shared_ptr<void> AllocateHost(size_t bytes) {
             charge.Refund();
           }};
 }
+
+}  // namespace
+
+std::shared_ptr<void> AllocateHost(size_t bytes) {
+  return Allocate(bytes, Budget::Charge(std::max(bytes, kSmallestCharge)));
+}
+
+std::shared_ptr<void> AllocateUncounted(size_t bytes) { return Allocate(bytes, {}); }
 
 void ReturnFreeMemory() {
 #ifdef __GLIBC__

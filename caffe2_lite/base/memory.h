@@ -15,6 +15,9 @@ constexpr size_t kAlignment = 64;
 // Throws Error if it cannot be had.
 std::shared_ptr<void> AllocateHost(size_t bytes);
 
+// The same for one who does the counting.
+std::shared_ptr<void> AllocateUncounted(size_t bytes);
+
 // Makes the C library give the system the pages that it holds for later.
 void ReturnFreeMemory();
 

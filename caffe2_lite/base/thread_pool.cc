@@ -138,9 +138,8 @@ constinit std::array<Helper, kMaxThreads - 1> helpers;
 void ParallelFor(int threads, int64_t count, FunctionRef<void(int64_t, int)> body) {
   const int workers = static_cast<int>(std::min<int64_t>({threads, count, kMaxThreads}));
   if (workers <= 1) {
-    constexpr int64_t kTasksPerCheck = 8;
     for (int64_t task = 0; task < count; ++task) {
-      if (task % kTasksPerCheck == 1) CheckInterrupt();
+      if (task > 0) CheckInterrupt();
       body(task, 0);
     }
     return;
@@ -162,12 +161,13 @@ void ParallelFor(int threads, int64_t count, FunctionRef<void(int64_t, int)> bod
 
 void ParallelForRanges(int threads, int64_t count, int64_t grain, FunctionRef<void(int64_t, int64_t)> body) {
   if (count <= 0) return;
-  if (threads <= 1 || count < 2 * grain) {
-    body(0, count);
-    return;
-  }
+  grain = std::max<int64_t>(grain, 1);
+  // A range cannot be interrupted, so it is no more than a few milliseconds of work.
+  constexpr int64_t kMaxGrains = 256;
   constexpr int64_t kRangesPerThread = 4;
-  const int64_t step = RoundUp(CeilDiv(count, threads * kRangesPerThread), std::max<int64_t>(grain, 1));
+  const int64_t grains = CeilDiv(count, grain);
+  if (count / 2 < grain || (threads <= 1 && grains <= kMaxGrains)) return body(0, count);
+  const int64_t step = grain * std::min(kMaxGrains, CeilDiv(grains, std::max(threads, 1) * kRangesPerThread));
   ParallelFor(threads, CeilDiv(count, step),
               [&](int64_t task, int) { body(task * step, std::min(count, (task + 1) * step)); });
 }

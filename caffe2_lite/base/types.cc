@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "caffe2_lite/base/budget.h"
+
 namespace caffe2_lite {
 
 DType DTypeNamed(const std::string& name) {
@@ -26,10 +28,18 @@ std::string TypeSet::ToString() const {
   return StrCat(Join(std::span(names).first(names.size() - 1), ", "), " or ", names.back());
 }
 
+CountedString& CountedString::operator=(const CountedString& other) {
+  if (this == &other) return *this;
+  if (const size_t bytes = HeapBytes(size()); bytes > 0) Budget::RefundText(bytes);
+  if (const size_t bytes = HeapBytes(other.size()); bytes > 0) Budget::ChargeText(bytes);
+  assign(other);
+  return *this;
+}
+
 void CopyElements(DType dtype, const void* from, void* to, int64_t count) {
   if (count == 0) return;
   if (dtype == DType::kString) {
-    std::copy_n(static_cast<const std::string*>(from), count, static_cast<std::string*>(to));
+    std::copy_n(static_cast<const CountedString*>(from), count, static_cast<CountedString*>(to));
   } else {
     std::memcpy(to, from, count * DTypeSize(dtype));
   }

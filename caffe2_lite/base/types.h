@@ -70,11 +70,21 @@ using NumericTypes = IntegerTypes::With<float, double>;
 // The floats that operators compute in float32.
 constexpr TypeSet kHalfTypes = {DType::kFloat16, DType::kBFloat16};
 
+// An element of a tensor of strings. Assigning to it counts against the memory limit, until the tensor is freed.
+struct CountedString : std::string {
+  CountedString() = default;
+  CountedString(const CountedString&) = default;
+  CountedString& operator=(const CountedString& other);
+
+  // What a string of this length takes besides itself.
+  static size_t HeapBytes(size_t length) { return length < sizeof(std::string) / 2 ? 0 : length; }
+};
+
 // Calls `visit.template operator()<T>()` with a T that can move one element of `dtype`. Code that only moves data is
 // thus compiled six times, not 26.
 template <class Visitor>
 auto DispatchByWidth(DType dtype, const Visitor& visit) {
-  if (dtype == DType::kString) return visit.template operator()<std::string>();
+  if (dtype == DType::kString) return visit.template operator()<CountedString>();
   switch (DTypeSize(dtype)) {
     case 1: return visit.template operator()<uint8_t>();
     case 2: return visit.template operator()<uint16_t>();

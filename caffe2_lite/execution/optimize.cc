@@ -3,6 +3,7 @@
 #include <glog/logging.h>
 
 #include <algorithm>
+#include <bit>
 #include <set>
 #include <unordered_set>
 #include <utility>
@@ -22,11 +23,17 @@ const Value* KeyOf(const Node& node) {
   return *std::ranges::find_if(node.outputs, [](const Value* output) { return output != nullptr; });
 }
 
+bool HaveSameBits(float a, float b) { return std::bit_cast<uint32_t>(a) == std::bit_cast<uint32_t>(b); }
+
 // Tensors count as different, since comparing them could take long.
 bool AreSame(const Args::Entry& a, const Args::Entry& b) {
   const auto equals_b = [&]<class T>(const T& value) {
     if constexpr (std::is_same_v<T, Tensor>) {
       return false;
+    } else if constexpr (std::is_same_v<T, float>) {
+      return std::holds_alternative<T>(b.second) && HaveSameBits(value, std::get<T>(b.second));
+    } else if constexpr (std::is_same_v<T, std::vector<float>>) {
+      return std::holds_alternative<T>(b.second) && std::ranges::equal(value, std::get<T>(b.second), HaveSameBits);
     } else {
       return std::holds_alternative<T>(b.second) && value == std::get<T>(b.second);
     }

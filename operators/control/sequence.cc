@@ -106,6 +106,7 @@ class SplitToSequence final : public DynamicOperator {
     Blob::Sequence parts;
     int64_t position = 0;
     for (const int64_t length : Lengths(inputs[1], x.shape()[axis])) {
+      CheckInterrupt();
       Shape shape = x.shape();
       shape[axis] = length;
       const StridedCopy copy(x.dtype(), shape, PartOf(x.shape(), axis, position));

@@ -10,7 +10,7 @@ namespace {
 struct Choose {
   template <class T>
   const T& operator()(bool condition, const T& x, const T& y) const {
-    return condition ? x : y;
+    return condition ? x : y;  // NOLINT(bugprone-return-const-ref-from-parameter): both are elements of tensors.
   }
 };
 

@@ -6,6 +6,7 @@
 #include <limits>
 #include <mutex>
 
+#include "caffe2_lite/base/budget.h"
 #include "caffe2_lite/base/shape.h"
 #include "caffe2_lite/base/thread_pool.h"
 #include "operators/common/strided_loop.h"
@@ -54,9 +55,15 @@ template <class T, class Gemm>
 void MultiplyWithBlas(const Product& p, const T* a, const T* b, T* c, Gemm gemm) {
   C2L_CHECK(std::max({p.m, p.n, p.k}) <= std::numeric_limits<blasint>::max(), "a product of ", p.m, " by ", p.k, " by ",
             p.n, " is too large for BLAS");
-  const std::scoped_lock lock(blas_mutex);
-  gemm(CblasRowMajor, p.trans_a ? CblasTrans : CblasNoTrans, p.trans_b ? CblasTrans : CblasNoTrans, p.m, p.n, p.k, 1, a,
-       p.trans_a ? p.m : p.k, b, p.trans_b ? p.k : p.n, 0, c, p.n);
+  // A call cannot be interrupted, so it gets about a tenth of a second's rows.
+  const int64_t step = std::max<int64_t>(16, (int64_t{1} << 31) / p.n / p.k);
+  for (int64_t row = 0; row < p.m; row += step) {
+    if (row > 0) CheckInterrupt();
+    const std::scoped_lock lock(blas_mutex);
+    gemm(CblasRowMajor, p.trans_a ? CblasTrans : CblasNoTrans, p.trans_b ? CblasTrans : CblasNoTrans,
+         std::min(step, p.m - row), p.n, p.k, 1, a + row * (p.trans_a ? 1 : p.k), p.trans_a ? p.m : p.k, b,
+         p.trans_b ? p.k : p.n, 0, c + row * p.n, p.n);
+  }
 }
 
 // T is unsigned, which gives the same bits for signed elements.
@@ -64,6 +71,7 @@ template <class T>
 void MultiplyIntegers(const Product& p, const T* a, const T* b, T* c) {
   std::fill_n(c, p.m * p.n, 0);
   for (int64_t i = 0; i < p.m; ++i) {
+    CheckInterrupt();
     for (int64_t k = 0; k < p.k; ++k) {
       const T factor = p.trans_a ? a[k * p.m + i] : a[i * p.k + k];
       for (int64_t j = 0; j < p.n; ++j) c[i * p.n + j] += factor * (p.trans_b ? b[j * p.k + k] : b[k * p.n + j]);

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 
+#include "caffe2_lite/base/budget.h"
 #include "caffe2_lite/base/thread_pool.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/nn/sampler.h"
@@ -104,6 +105,7 @@ class RoiAlign final : public Operator {
     const int64_t cells = r.rows * r.cols;
     T* const y = run.Out<T>(0) + region * r.image.channels * cells;
     for (int64_t cell = 0; cell < cells; ++cell) {
+      CheckInterrupt();
       const std::vector<double> ys = down.SamplesOf(cell / r.cols);
       const std::vector<double> xs = across.SamplesOf(cell % r.cols);
       sampler.Clear();
@@ -188,6 +190,7 @@ class MaxRoiPool final : public Operator {
     T* y = run.Out<T>(0) + region * r.image.channels * r.rows * r.cols;
     for (int64_t channel = 0; channel < r.image.channels; ++channel, plane += r.pixels) {
       for (int64_t cell = 0; cell < r.rows * r.cols; ++cell, ++y) {
+        if (cell % r.cols == 0) CheckInterrupt();
         const WindowAxis::Range rows = down[cell / r.cols];
         const WindowAxis::Range cols = across[cell % r.cols];
         *y = rows.size() > 0 && cols.size() > 0 ? -std::numeric_limits<T>::infinity() : 0;

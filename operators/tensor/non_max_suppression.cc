@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "caffe2_lite/base/budget.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/operands.h"
 
@@ -100,6 +101,7 @@ class NonMaxSuppression final : public DynamicOperator {
     std::vector<int64_t> selected;
     std::vector<Box> taken;
     for (; !candidates.empty() && std::ssize(selected) < limits.boxes_per_class; candidates.pop_back()) {
+      CheckInterrupt();
       std::ranges::pop_heap(candidates, is_worse);
       const Box box = Decode(boxes + candidates.back() * 4);
       const auto suppresses = [&](const Box& other) { return IntersectionOverUnion(box, other) > limits.overlap; };

@@ -3,6 +3,7 @@
 #include <unordered_set>
 #include <utility>
 
+#include "caffe2_lite/base/budget.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/broadcast.h"
 #include "operators/text/pieces.h"
@@ -11,11 +12,18 @@
 namespace caffe2_lite {
 namespace {
 
+struct Joined {
+  std::string operator()(const std::string& a, const std::string& b) const {
+    Budget::ChargeText(CountedString::HeapBytes(a.size() + b.size()));
+    return a + b;
+  }
+};
+
 class StringConcat final : public Operator {
  public:
   Kernel Prepare(PrepareContext& ctx) const override {
     for (const int input : {0, 1}) ctx.Input(input, {DType::kString});
-    return PrepareBroadcast(ctx, DType::kString, MapRow<std::plus<>, std::string, std::string, std::string>);
+    return PrepareBroadcast(ctx, DType::kString, MapRow<Joined, std::string, std::string, std::string>);
   }
 };
 

@@ -41,7 +41,7 @@ class BatchMatMulV2 {
     if (x.size() == 0 || y.size() == 0) return std::fill(z, z + count * m * n, 0.F);
 
     // If y is a weight, this happens once.
-    const std::vector<Matrix>& matrices = call.Packed(1, adj_y_ ? "transposed" : "plain", [&] {
+    const std::vector<Matrix>& matrices = call.Packed(1, "matrices", [&] {
       std::vector<Matrix> packed;
       for (int64_t at = 0; at < y.size(); at += k * n)
         packed.push_back(call.CreateMatrix(y.data<float>() + at, k, n, adj_y_ ? 1 : n, adj_y_ ? k : 1));

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "caffe2_lite/base/memory.h"
 #include "caffe2_lite/base/thread_pool.h"
 #include "caffe2_lite/base/types.h"
 #include "operators/common/converter.h"
@@ -74,6 +75,19 @@ int ReadAttribute(C2lCall* call, const char* name, int32_t kind, const void** va
       }
       default: Fail("there is no kind of attribute ", kind);
     }
+  });
+}
+
+int HasAttribute(C2lCall* call, const char* name) {
+  bool has = false;
+  Attempt(call, [&](Callback& callback) { has = callback.attributes().Has(name); });
+  return has ? 1 : 0;
+}
+
+int Scratch(C2lCall* call, size_t bytes, void** data) {
+  return Attempt(call, [&](Callback& callback) {
+    if (callback.is_in_parallel_loop) Misplaced("scratch");
+    *data = callback.Keep(AllocateHost(bytes)).get();
   });
 }
 
@@ -176,13 +190,18 @@ constexpr C2lEngine kEngine = {
     .dtype_name = NameOfType,
     .add_operator = AddOperator,
     .attribute = ReadAttribute,
+    .has_attribute = HasAttribute,
     .declare_copy = DeclareCopy,
     .declare_layer = DeclareLayer,
+    .input_count = [](C2lCall* call) { return Of(call).num_inputs; },
+    .output_count = [](C2lCall* call) { return Of(call).num_outputs; },
     .input = Input,
     .wants_output = WantsOutput,
     .output = Output,
     .pack = Pack,
     .threads = [](C2lCall* call) { return Of(call).threads; },
+    .check_interrupt = [](C2lCall* call) { return Attempt(call, [](Callback& /*callback*/) { CheckInterrupt(); }); },
+    .scratch = Scratch,
     .parallel_for = RunInParallel,
     .convert = Convert,
     .create_matrix = CreateMatrix,

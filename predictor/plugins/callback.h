@@ -41,6 +41,8 @@ class Callback : public C2lCall {
     return *static_cast<const T*>(kept_.emplace_back(std::make_shared<const T>(std::move(value))).get());
   }
 
+  int num_inputs = 0;
+  int num_outputs = 0;
   int threads = 1;
   bool is_in_parallel_loop = false;
 

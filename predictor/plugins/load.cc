@@ -34,7 +34,7 @@ class Registration final : public plugins::Callback {
     definitions_.push_back({domain, given.type, given.since_version, source_, plugins::SchemaFor(given, name)});
   }
 
-  void Run(uint32_t abi_version, void (*add_operators)(C2lCall*)) {
+  void Run(uint32_t abi_version, FunctionRef<void(C2lCall*)> add_operators) {
     C2L_CHECK(abi_version >= 1 && abi_version <= C2L_PLUGIN_ABI_VERSION, "it has ABI version ", abi_version,
               ", but this release has version ", C2L_PLUGIN_ABI_VERSION);
     add_operators(this);
@@ -64,7 +64,7 @@ void Load(const fs::path& path) try {
   const auto add = reinterpret_cast<decltype(&c2l_plugin_register)>(dlsym(library, "c2l_plugin_register"));
   C2L_CHECK(version != nullptr && add != nullptr,
             "it is no plug-in: it exports no c2l_plugin_abi_version and c2l_plugin_register");
-  Registration(Quoted(path.string())).Run(version(), add);
+  Registration(Quoted(path.string())).Run(version(), [&](C2lCall* call) { add(call); });
   loaded->insert(library);
 } catch (const Error& error) {
   Fail("cannot load the plug-in ", Quoted(path.string()), ": ", error.what());
@@ -76,10 +76,10 @@ void LoadPlugins(std::span<const fs::path> paths) { std::ranges::for_each(paths,
 
 }  // namespace caffe2_lite
 
-const char* c2l_register_operators(uint32_t abi_version, void (*add_operators)(C2lCall*)) {
+const char* c2l_register_operators(uint32_t abi_version, void (*add_operators)(void*, C2lCall*), void* user) {
   thread_local std::string message;
   try {
-    caffe2_lite::Registration("the program").Run(abi_version, add_operators);
+    caffe2_lite::Registration("the program").Run(abi_version, [&](C2lCall* call) { add_operators(user, call); });
     return nullptr;
   } catch (const std::exception& error) {
     return (message = error.what()).c_str();

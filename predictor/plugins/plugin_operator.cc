@@ -15,6 +15,30 @@ namespace {
 // Nothing for one that is left out.
 using Infos = std::vector<std::optional<TensorInfo>>;
 
+// Bytes that are equal only for equal attributes.
+std::string Fingerprint(const Args& args) {
+  std::string bytes;
+  const auto append = [&](const auto& self, const auto& value) -> void {
+    using T = std::remove_cvref_t<decltype(value)>;
+    if constexpr (std::ranges::range<T>) {
+      self(self, value.size());
+      for (const auto& element : value) self(self, element);
+    } else if constexpr (std::is_same_v<T, Tensor>) {
+      self(self, value.shape());
+      self(self, value.dtype());
+      self(self, std::as_bytes(std::span(static_cast<const char*>(value.raw_data()), value.nbytes())));
+    } else if constexpr (std::is_scalar_v<T>) {
+      bytes.append(reinterpret_cast<const char*>(&value), sizeof(value));
+    }
+  };
+  for (const auto& [name, value] : args) {
+    append(append, name);
+    append(append, value.index());
+    std::visit([&](const auto& held) { append(append, held); }, value);
+  }
+  return bytes;
+}
+
 class Creation final : public Callback {
  public:
   Creation(const Args& args, CustomOperator::Promises& promises) : args_(args), promises_(promises) {}
@@ -30,10 +54,10 @@ class Creation final : public Callback {
 // What the plug-in has made of one node.
 class Instance : public CustomOperator {
  public:
-  Instance(const C2lOperator& definition, std::string type, const Args& args)
-      : definition_(definition), type_(std::move(type)) {
+  Instance(const C2lOperator& definition, const std::string& type, const Args& args)
+      : definition_(definition), recipe_(StrCat(type, ' ', definition.since_version, ' ', Fingerprint(args))) {
     Creation creation(args, promises);
-    self_ = {definition.create(&creation), [destroy = definition.destroy](void* self) {
+    self_ = {definition.create(definition.user, &creation), [destroy = definition.destroy](void* self) {
                if (self != nullptr && destroy != nullptr) destroy(self);
              }};
     creation.ThrowIfFailed();
@@ -48,9 +72,7 @@ class Instance : public CustomOperator {
     if (input < 0 || input >= std::ssize(constants_) || !constants_[input]) return make();
     const std::scoped_lock lock(packing_);
     std::shared_ptr<const Callback::Packed>& packed = packed_[{input, std::string(key)}];
-    if (!packed)
-      packed = cache_->Get<Callback::Packed>({&*constants_[input]},
-                                             StrCat(type_, ' ', definition_.since_version, ' ', key), make);
+    if (!packed) packed = cache_->Get<Callback::Packed>({&*constants_[input]}, StrCat(recipe_, ' ', key), make);
     return *packed;
   }
 
@@ -76,7 +98,7 @@ class Instance : public CustomOperator {
   std::vector<bool> is_wanted_;  // For each output.
 
  private:
-  std::string type_;
+  std::string recipe_;  // What a packed form depends on, besides its input and its key.
   ConstantCache* cache_ = nullptr;
   std::vector<std::optional<Tensor>> constants_;
   mutable std::recursive_mutex packing_;
@@ -86,13 +108,15 @@ class Instance : public CustomOperator {
 // A shape rule or a run.
 class Evaluation : public Callback {
  public:
-  // `data` is null in a shape rule.
   Evaluation(const Infos& inputs, const void* const* data, const std::vector<bool>& is_wanted)
-      : inputs_(inputs), data_(data), is_wanted_(is_wanted), outputs_(is_wanted.size()) {}
+      : inputs_(inputs), data_(data), is_wanted_(is_wanted), outputs_(is_wanted.size()) {
+    num_inputs = static_cast<int>(inputs.size());
+    num_outputs = static_cast<int>(is_wanted.size());
+  }
 
   C2lTensor Input(int index) const override {
     if (index < 0 || index >= std::ssize(inputs_) || !inputs_[index]) return {};
-    return ViewOf(*inputs_[index], data_ != nullptr ? data_[index] : nullptr);
+    return ViewOf(*inputs_[index], data_[index]);
   }
   bool WantsOutput(int index) const override {
     return index >= 0 && index < std::ssize(is_wanted_) && is_wanted_[index];
@@ -100,7 +124,7 @@ class Evaluation : public Callback {
 
   // One that is not wanted gets memory all the same, so that a plug-in need not care.
   void* Output(int index, TensorInfo info) override {
-    if (!WantsOutput(index)) return data_ != nullptr ? MemoryForUnwanted(info) : nullptr;
+    if (!WantsOutput(index)) return MemoryForUnwanted(info);
     C2L_CHECK(!outputs_[index], "the plug-in gives output ", index, " twice");
     return MemoryFor(index, outputs_[index].emplace(std::move(info)));
   }
@@ -115,9 +139,7 @@ class Evaluation : public Callback {
 
  protected:
   virtual void* MemoryFor(int /*index*/, const TensorInfo& /*info*/) { return nullptr; }
-  virtual void* MemoryForUnwanted(const TensorInfo& info) {
-    return Keep(AllocateHost(ByteSize(info.dtype, info.shape))).get();
-  }
+  virtual void* MemoryForUnwanted(const TensorInfo& /*info*/) { return nullptr; }
 
  private:
   const Infos& inputs_;
@@ -138,6 +160,11 @@ class Run : public Evaluation {
     return instance_.Pack(input, key, make);
   }
 
+ protected:
+  void* MemoryForUnwanted(const TensorInfo& info) override {
+    return Keep(AllocateHost(ByteSize(info.dtype, info.shape))).get();
+  }
+
  private:
   const Instance& instance_;
 };
@@ -151,7 +178,10 @@ class PlannedOperator final : public Operator, public Instance {
 
   Kernel Prepare(PrepareContext& ctx) const override {
     const Infos inputs = InputsOf(ctx);
-    Evaluation rule(inputs, nullptr, is_wanted_);
+    std::vector<const void*> constants(inputs.size());
+    for (int i = 0; i < ctx.num_inputs(); ++i)
+      constants[i] = ctx.Constant(i) != nullptr ? ctx.Constant(i)->raw_data() : nullptr;
+    Evaluation rule(inputs, constants.data(), is_wanted_);
     definition_.infer(self_.get(), &rule);
     for (int i = 0; const std::optional<TensorInfo>& output : rule.Finish()) {
       if (output) ctx.SetOutput(i, output->dtype, output->shape);
@@ -219,7 +249,7 @@ class SizingOperator final : public DynamicOperator, public Instance {
 
   void Run(std::span<const Blob* const> blobs, std::span<Blob> outputs, Caller& caller) const override {
     Infos inputs(blobs.size());
-    std::vector<const void*> data(blobs.size() + 1);
+    std::vector<const void*> data(blobs.size());
     for (size_t i = 0; i < blobs.size(); ++i) {
       if (blobs[i] == nullptr) continue;
       inputs[i] = InfoOf(blobs[i]->tensor());

@@ -12,6 +12,7 @@
 #include "caffe2_lite/base/check.h"
 #include "caffe2_lite/base/function_ref.h"
 #include "caffe2_lite/workspace.h"
+#include "predictor/python/gil.h"
 
 namespace caffe2_lite::python {
 
@@ -45,7 +46,7 @@ Message ParseAs(nb::handle message) {
 
 template <class Function>
 auto WithoutGil(const Function& function) {
-  const nb::gil_scoped_release released;
+  const ReleasedGil released;
   return function();
 }
 

@@ -13,6 +13,16 @@ namespace nb = nanobind;
 // From now on, a long call on the main thread lets Python's signal handlers run.
 void WatchForSignals();
 
+// For a call that holds a lock, which a handler might wait for. While it lives, handlers run only after the call, but a
+// plain Ctrl-C still stops it.
+class DefersSignals {
+ public:
+  DefersSignals();
+  DefersSignals(const DefersSignals&) = delete;
+  DefersSignals& operator=(const DefersSignals&) = delete;
+  ~DefersSignals();
+};
+
 std::chrono::steady_clock::time_point DeadlineIn(std::optional<double> seconds);
 
 // While it lives, this thread's calls stop once `event.is_set()`. The event may be None.

@@ -75,6 +75,7 @@ void ReplaceWeights(Predictor& predictor, nb::handle mapping) {
     C2L_CHECK(blob.is_tensor(), "the new value of ", Quoted(name), " is ", Describe(blob), " but must be an array");
     weights.emplace(name, blob.tensor());
   }
+  const DefersSignals deferred;
   WithoutGil([&] { predictor.ReplaceWeights(weights); });
 }
 
@@ -174,7 +175,7 @@ void BindPredictor(nb::module_& module) {
            arg("keep_on_device") = false, arg("timeout") = nb::none(), arg("cancel") = nb::none(),
            "Returns the model's outputs, or the blobs named in `fetch`, as a dict in that order.")
       .def("replace_weights", ReplaceWeights, arg("weights"))
-      .def("trim_memory", &Predictor::TrimMemory, nb::call_guard<nb::gil_scoped_release>())
+      .def("trim_memory", &Predictor::TrimMemory, nb::call_guard<ReleasedGil>())
       .def("append", Append, arg("head"), arg("inputs") = nb::none())
       .def_prop_ro("blob_names", BlobNames)
       .def_prop_ro("inputs", &Predictor::inputs, nb::rv_policy::copy)

@@ -26,7 +26,8 @@ class LockedStream {
 
   template <class Function>
   auto Call(const Function& function) {
-    const nb::gil_scoped_release released;
+    const DefersSignals deferred;
+    const ReleasedGil released;
     const std::scoped_lock lock(*mutex_);
     return function(stream_);
   }

@@ -10,6 +10,7 @@
 
 #include "caffe2_lite/net.pb.h"
 #include "predictor/python/bindings.h"
+#include "predictor/python/interrupts.h"
 #include "predictor/python/values.h"
 
 namespace caffe2_lite::python {
@@ -23,7 +24,8 @@ class LockedWorkspace {
 
   template <class Method, class... Arguments>
   auto Call(Method method, const Arguments&... arguments) {
-    const nb::gil_scoped_release released;
+    const DefersSignals deferred;
+    const ReleasedGil released;
     const std::scoped_lock own(*mutex_);
     std::vector<std::shared_lock<std::shared_mutex>> shared;
     shared.reserve(ancestors_.size());

@@ -149,12 +149,16 @@ TEST(Import, ReportsEveryUntranslatableNodeInOneError) {
       y = Relu(e)
     })");
   model.mutable_graph()->mutable_node(0)->set_name("first");
-  EXPECT_EQ(ImportError(model), R"(the model has 5 problems:
-  Fancy "first" (domain ai.onnx, opset 17): the operator is not supported
-  Relu writing "b" (domain local, opset 1): the operator is not supported
-  Relu writing "d" (domain absent, no opset): the operator is not supported
-  Repeat writing "e" (domain ai.onnx, opset 17): the operator is not supported
-  Relu writing "f" (domain ai.onnx, opset 17): the argument "slope" is not supported)");
+  const std::string unknown =
+      ": the operator is not supported; a plug-in can supply it: give its library to --plugin, or to the option "
+      "`plugins`\n";
+  EXPECT_EQ(ImportError(model),
+            StrCat("the model has 5 problems:\n",                                  //
+                   R"(  Fancy "first" (domain ai.onnx, opset 17))", unknown,       //
+                   R"(  Relu writing "b" (domain local, opset 1))", unknown,       //
+                   R"(  Relu writing "d" (domain absent, no opset))", unknown,     //
+                   R"(  Repeat writing "e" (domain ai.onnx, opset 17))", unknown,  //
+                   R"(  Relu writing "f" (domain ai.onnx, opset 17): the argument "slope" is not supported)"));
 }
 
 TEST(Import, IgnoresNothingOfANode) {

@@ -69,5 +69,12 @@ def test_a_missing_pixel_is_not_made_up(kind):
     assert decode(encoded(kind)[:-4]).shape == (0, 0, 3)
 
 
+def test_exports():
+    decode(b"")
+    c2l("convert", "model.onnx", "again.onnx", "--to=onnx", PLUGIN)
+    onnx.checker.check_model("again.onnx", full_check=True)
+    assert [node.op_type for node in onnx.load("again.onnx").graph.node] == ["ImageDecoder"]
+
+
 def test_what_is_no_image_gives_an_empty_one():
     assert decode(b"").shape == decode(b"<html>").shape == (0, 0, 3)

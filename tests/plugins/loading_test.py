@@ -14,7 +14,7 @@ from programs import BUILD, ROOT, c2l, fetched, plugin_path
 SOURCE = """
 #include <caffe2_lite/plugin_abi.h>
 
-static void* Create(C2lCall* call) { return NULL; }
+static void* Create(void* user, C2lCall* call) { return NULL; }
 static void Run(const void* self, C2lCall* call) {
   void* y;
   if (call->engine->output(call, 0, 7, 0, NULL, &y)) *(int64_t*)y = SINCE * 100 + call->engine->input(call, 0).rank;

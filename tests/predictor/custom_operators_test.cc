@@ -4,6 +4,7 @@
 #include <stdexcept>
 
 #include "caffe2_lite/plugin.h"
+#include "predictor/predictor_access.h"
 #include "tests/support/onnx_models.h"
 
 namespace caffe2_lite {
@@ -24,17 +25,17 @@ struct Unary {
 std::atomic<int> runs;
 std::atomic<int> packings;
 
-// y = x + the sum of w.
+// y = x + the sum of w, times a factor.
 struct AddSum : Unary {
   static constexpr Arity kInputs = {2, 2};
 
-  explicit AddSum(plugin::Node& /*node*/) {}
+  explicit AddSum(plugin::Node& node) : factor(node.Has("factor") ? node.Float("factor") : 1) {}
 
   void Run(plugin::Call& call) const {
     ++runs;
-    const float sum = call.Packed(1, "sum", [w = call.Input(1)] {
+    const float sum = call.Packed(1, "sum", [this, w = call.Input(1)] {
       ++packings;
-      return std::accumulate(w.data<float>(), w.data<float>() + w.size(), 0.F);
+      return factor * std::accumulate(w.data<float>(), w.data<float>() + w.size(), 0.F);
     });
     const plugin::TensorView x = call.Input(0);
     auto* const y = call.Output<float>(0, ShapeOf(x));
@@ -43,6 +44,8 @@ struct AddSum : Unary {
       y[i] = x.data<float>()[i] + sum;
     });
   }
+
+  float factor;
 };
 
 // Spells out its attributes.
@@ -84,6 +87,24 @@ struct Faulty : Unary {
   std::string fault;
 };
 
+// Ones, as many as its last input says, which is a constant. It spins if it has four inputs.
+struct Ones {
+  static constexpr Arity kInputs = {1, 9}, kOutputs = {1, 1};
+
+  explicit Ones(plugin::Node& /*node*/) {}
+
+  void Infer(plugin::Shapes& shapes) const {
+    shapes.SetOutput(0, DType::kFloat32, {*shapes.Input(shapes.num_inputs() - 1).data<int64_t>()});
+  }
+  void Run(plugin::Call& call) const {
+    while (call.num_inputs() == 4) call.CheckInterrupt();
+    const int64_t count = *call.Input(call.num_inputs() - 1).data<int64_t>();
+    auto* const ones = call.Scratch<float>(count * 1000);
+    std::fill_n(ones, count, 1);
+    std::copy_n(ones, count, call.Output<float>(0, {count}));
+  }
+};
+
 // c[targets] += a[sources] * b.
 struct AddRows {
   static constexpr Arity kInputs = {5, 5}, kOutputs = {1, 1};
@@ -108,6 +129,7 @@ void AddOperators(plugin::Registry& registry) {
   registry.Add<AddSum>("local", "AddSum");
   registry.Add<Describe>("local", "Describe");
   registry.Add<Faulty>("local", "Faulty");
+  registry.Add<Ones>("local", "Ones");
   registry.Add<AddRows>("local", "AddRows");
 }
 
@@ -148,6 +170,32 @@ TEST_F(CustomOperators, PackAWeightOnceAndAnInputEachTime) {
   }
   predictor.ReplaceWeights({{"w", Floats({2}, {10, 20})}});
   EXPECT_THAT(predictor.Run({{"x", Floats({1}, {1})}}).at("y"), TensorEq(Floats({1}, {31})));
+}
+
+TEST_F(CustomOperators, WithOtherAttributesShareNeitherResultsNorPackedForms) {
+  const TensorMap y = Load(R"(g (float[1] x) => (float[1] a, float[1] b, float[1] c, float[1] d) <float[2] w = {1, 2}> {
+    a = local.AddSum<factor = 10.0>(x, w)
+    b = local.AddSum<factor = 100.0>(x, w)
+    c = local.AddSum<factor = 0.0>(x, w)
+    d = local.AddSum<factor = -0.0>(x, w)
+  })")
+                          .Run({{"x", Floats({1}, {-0.F})}});
+  for (const auto& [name, value] : std::map<std::string, float>{{"a", 30}, {"b", 300}, {"c", 0}, {"d", -0.F}}) {
+    EXPECT_THAT(y.at(name), TensorEq(Floats({1}, {value})));
+  }
+}
+
+TEST_F(CustomOperators, ReadConstantsInTheirShapeRuleAndKeepToTheLimits) {
+  const auto run = [](const std::string& inputs, int count) {
+    const std::string graph =
+        StrCat("g (int64 x) => (float[N] y) <int64 n = {", count, "}> { y = local.Ones(", inputs, ") }");
+    const Options options = {.limits = {.memory = 100'000, .time = std::chrono::milliseconds(300)}};
+    return PredictorAccess::FromNets(Import(ParseOnnx(17, graph)), options).Run({{"x", Int64s({}, {1})}}).at("y");
+  };
+  EXPECT_THAT(run("x, , n", 2), TensorEq(Floats({2}, {1, 1})));
+  EXPECT_THAT(ErrorOf([&] { run("n, x", 2); }), HasSubstr("only the elements of a constant"));
+  EXPECT_THAT(ErrorOf([&] { run("x, n", 30); }), HasSubstr("memory limit"));
+  EXPECT_THROW(run("x, x, x, n", 2), Interrupted);
 }
 
 TEST_F(CustomOperators, AreFoldedMergedAndTapped) {

@@ -3,9 +3,11 @@
 #include <thread>
 
 #include "caffe2_lite/base/check.h"
+#include "caffe2_lite/base/shape.h"
 #include "caffe2_lite/net.pb.h"
 #include "caffe2_lite/plugin.h"
 #include "caffe2_lite/stream.h"
+#include "predictor/predictor_access.h"
 #include "tests/support/onnx_models.h"
 
 namespace caffe2_lite {
@@ -64,6 +66,38 @@ TEST(Limits, MemoryThatALoopFreesIsNotCountedButWhatItGathersIs) {
   EXPECT_THAT(Load(Loop(kFedLoop), {.memory = kMiB}).Run(inputs).at("y"), TensorEq(inputs.at("x")));
   const Predictor growing = Load(Loop(kFedLoop, "next = Concat<axis = 0>(v, v)"), {.memory = kMiB});
   EXPECT_THAT(ErrorOf([&] { growing.Run(inputs); }), HasSubstr("memory limit"));
+}
+
+TEST(Limits, MemoryDoesNotDependOnEarlierCalls) {
+  const std::string graph = R"(g (float[N] x) => (float[N] y) {
+    a = Softmax(x)
+    b = Softsign(a)
+    y = Sub(a, b)
+  })";
+  const Predictor predictor = Load(graph, {.memory = kMiB}, /*optimize=*/false);
+  for (int i = 0; i < 3; ++i) {
+    EXPECT_THAT(ErrorOf([&] { predictor.Run({{"x", RandomFloats({150'000})}}); }), HasSubstr("memory limit"));
+    EXPECT_EQ(predictor.Run({{"x", RandomFloats({60'000})}}).at("y").size(), 60'000);
+  }
+}
+
+TEST(Limits, MemoryCountsTextAndEmptyTensors) {
+  const auto run = [](const std::string& nodes, int64_t n) {
+    onnx::ModelProto model = ParseOnnx(20, StrCat("g (string[1] s, int64[1] n) => (int64 y) {", nodes, "}"));
+    PredictorAccess::FromNets(Import(model), {.limits = {.memory = kMiB}})
+        .RunBlobs({{"s", Tensor::FromValues<std::string>({1}, {std::string(1000, 'a')})}, {"n", Int64s({1}, {n})}});
+  };
+  const auto loop = [](const std::string& node) {
+    return StrCat("y = Loop(n, , s) <body = b (int64 i, bool go, string[1] v) => (bool on, string[1] next) {",
+                  "on = Identity(go)\n", node, "}>");
+  };
+  const std::string parts =
+      "zeros = ConstantOfShape<value = int64[1] {0}>(n) \n none = Slice(n, n, n) \n y = SplitToSequence(none, zeros)";
+  for (const std::string& nodes : {std::string("y = Expand(s, n)"), loop("next = StringConcat(v, v)"), parts}) {
+    EXPECT_NO_THROW(run(nodes, 5));
+    EXPECT_THAT(ErrorOf([&] { run(nodes, 10'000); }), HasSubstr("memory limit"));
+  }
+  EXPECT_NO_THROW(run(loop("both = Concat<axis = 0>(v, s) \n next, rest = Split<num_outputs = 2>(both)"), 10'000));
 }
 
 TEST(Limits, Rank) {
@@ -127,6 +161,28 @@ TEST(Deadline, StopsALoopEvenIfItsBodyDoesNothing) {
     const Predictor predictor = Load(Loop(kFedLoop, nodes), {});
     EXPECT_THAT([&] { predictor.Run(Trips(kForever), Soon()); }, ThrowsMessage<Interrupted>("the deadline has passed"));
     EXPECT_THAT(predictor.Run(Trips(2)).at("y"), TensorEq(Floats({1}, {1})));
+  }
+}
+
+// Each would take from a minute to hours.
+TEST(Deadline, StopsOneLongOperator) {
+  const auto ones = [](const std::string& name, const Shape& shape, const std::string& type = "float") {
+    const std::string dims = StrCat(ShapeView(shape));
+    return StrCat(name, "_shape = Constant<value_ints = ", dims, ">() \n", name, " = ConstantOfShape<value = ", type,
+                  "[1] {1}>(", name, "_shape) \n");
+  };
+  const std::string image = ones("a", {1, 1, 1500, 1500});
+  for (const std::string& nodes : {
+           image + "y = MaxPool<kernel_shape = [700, 700]>(a)",
+           image + "y = LpPool<kernel_shape = [700, 700]>(a)",
+           ones("a", {4000, 4000}, "int32") + "y = MatMul(a, a)",
+           ones("a", {1, 64, 4, 4}) + ones("r", {1, 4}) +
+               "i = Constant<value_ints = [0]>() \n y = RoiAlign<sampling_ratio = 256, output_height = 300, "
+               "output_width = 300>(a, r, i)",
+           ones("b", {1, 500'000, 4}) + ones("s", {1, 1, 500'000}) +
+               "m = Constant<value_int = 500000>() \n y = NonMaxSuppression(b, s, m)",
+       }) {
+    EXPECT_THROW(Load(StrCat("g () => (float y) {", nodes, "}"), {.time = 200ms}).Run({}), Interrupted) << nodes;
   }
 }
 

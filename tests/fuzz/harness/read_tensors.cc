@@ -30,7 +30,7 @@ ValueInfo TakeDeclaration(std::string_view& input) {
 
 void ReadTensors(std::string_view file, const ValueInfo& declared) {
   Wanted wanted = {.unnamed = declared, .columns = {declared, declared}};
-  wanted.columns[1].name = "b";
+  wanted.columns[1].name.assign(1, 'b');
   wanted.named = [&](const std::string& name) {
     return name == "a" || name == "b" ? std::optional(declared) : std::nullopt;
   };

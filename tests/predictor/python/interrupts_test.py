@@ -2,13 +2,17 @@
 
 import os
 import signal
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import caffe2_lite
+from programs import BUILD
 from text_models import COUNTING, parse
 
 MODEL = parse(COUNTING).SerializeToString()
@@ -66,6 +70,50 @@ def test_ctrl_c_stops_a_load():
     model = parse(COUNTING.replace("(int64 n) => (int64 y) <", f"() => (int64 y) <int64 n = {{{2**60}}}, "))
     with pytest.raises(KeyboardInterrupt):
         caffe2_lite.Predictor(model.SerializeToString())
+
+
+@pytest.mark.usefixtures("_ctrl_c_soon")
+def test_ctrl_c_stops_a_stream(predictor):
+    with pytest.raises(KeyboardInterrupt):
+        caffe2_lite.Stream(predictor, {"y": "n"}).run(FOREVER)
+
+
+def test_a_handler_may_use_the_stream_that_is_running(predictor):
+    stream, states = caffe2_lite.Stream(predictor, {"y": "n"}), []
+    stream.run(THREE)
+    before = signal.signal(signal.SIGUSR1, lambda *_: states.append(stream.state))
+    timer = threading.Timer(0.05, os.kill, [os.getpid(), signal.SIGUSR1])
+    timer.start()
+    with pytest.raises(caffe2_lite.Interrupted):
+        stream.run(FOREVER, timeout=0.4)
+    timer.join()
+    signal.signal(signal.SIGUSR1, before)
+    assert states == [{"n": 3}]
+
+
+@pytest.mark.parametrize("call", ["{'n': np.array(3)}", "{'n': np.array(2**60)}, cancel=threading.Event()"])
+def test_python_exits_while_a_daemon_thread_is_in_a_call(call):
+    Path("model.onnx").write_bytes(MODEL)
+    program = f"""if True:
+        import threading, time, caffe2_lite, numpy as np
+        class SlowToGo:
+            def __del__(self, sleep=time.sleep): sleep(0.2)
+        def serve(predictor):
+            while True: predictor.run({call})
+        time.slow = SlowToGo()
+        threading.Thread(target=serve, args=[caffe2_lite.Predictor("model.onnx")], daemon=True).start()
+        time.sleep(0.1)
+    """
+    subprocess.run([sys.executable, "-c", program], env=os.environ | {"PYTHONPATH": str(BUILD / "python")}, check=True)
+
+
+def test_a_stream_is_restored_within_the_limits():
+    model = parse("g (float[N] x) => (float[N] y) { y = Neg(x) }").SerializeToString()
+    stream = caffe2_lite.Stream(caffe2_lite.Predictor(model), {"y": "x"})
+    stream.run({"x": np.ones(100_000, np.float32)})
+    stream.save("state.zip")
+    with pytest.raises(caffe2_lite.Error, match="memory limit"):
+        caffe2_lite.Stream(caffe2_lite.Predictor(model, limits={"memory": 50_000}), {"y": "x"}).restore("state.zip")
 
 
 def test_limits():

@@ -61,6 +61,7 @@ class GraphMutator {
   using StoredTensor = typename Dialect::StoredTensor;
 
   static constexpr int kDonorsPerType = 48;
+  static constexpr std::array kVastBits = {26, 31, 32, 40, 56, 62};
 
   struct Sample {
     std::vector<std::string> models;
@@ -69,11 +70,12 @@ class GraphMutator {
 
   void MutateOnce() {
     using Self = GraphMutator;
-    static constexpr std::array<std::pair<int, void (Self::*)()>, 15> kPercentages = {{
+    static constexpr std::array<std::pair<int, void (Self::*)()>, 16> kPercentages = {{
         {17, &Self::ChangeAttribute},
         {8, &Self::BorrowAttribute},
         {2, &Self::DropAttribute},
-        {14, &Self::ChangeShape},
+        {11, &Self::ChangeShape},
+        {4, &Self::MakeEmptyAndVast},
         {9, &Self::ChangeSizeEverywhere},
         {13, &Self::ChangeValues},
         {6, &Self::ChangeType},
@@ -84,7 +86,7 @@ class GraphMutator {
         {5, &Self::Splice},
         {4, &Self::ToggleFed},
         {3, &Self::ChangeVersion},
-        {6, &Self::ChangeAnything},
+        {5, &Self::ChangeAnything},
     }};
     int roll = dice_->Below(100);
     for (const auto& [percentage, mutation] : kPercentages) {
@@ -159,6 +161,27 @@ class GraphMutator {
       Shape shape(stored->dims().begin(), stored->dims().end());
       if (std::ranges::count(shape, old) == 0 || dice_->OneIn(10)) continue;
       for (int64_t& dimension : shape) dimension = dimension == old && !dice_->OneIn(10) ? size : dimension;
+      Replace(*stored, Resized(Dialect::Decode(*stored), shape));
+    }
+  }
+
+  // An empty tensor takes no memory, whatever its other sizes are.
+  void MakeEmptyAndVast() {
+    const int64_t vast = int64_t{1} << dice_->Pick(kVastBits);
+    const auto& chosen = Some<StoredTensor>();
+    C2L_CHECK(chosen.dims_size() >= 2, "it has too few axes");
+    const int emptied = dice_->Below(chosen.dims_size());
+    const int grown = (emptied + 1 + dice_->Below(chosen.dims_size() - 1)) % chosen.dims_size();
+    const auto old = chosen.dims();
+    for (StoredTensor* stored : AllOfType<StoredTensor>(model_)) {
+      Shape shape(stored->dims().begin(), stored->dims().end());
+      if (std::ranges::equal(shape, old)) {
+        shape[emptied] = 0;
+        shape[grown] = vast;
+      } else if (const auto same = std::ranges::find(shape, old[emptied]); same != shape.end() && !dice_->OneIn(3)) {
+        *same = 0;
+        std::ranges::replace(shape, old[grown], vast);
+      }
       Replace(*stored, Resized(Dialect::Decode(*stored), shape));
     }
   }

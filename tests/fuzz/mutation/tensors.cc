@@ -56,7 +56,8 @@ DType SomeType(Dice& dice) {
 
 int64_t SomeSize(int64_t old, Dice& dice) {
   static constexpr std::array kSizes = {0, 0, 0, 0, 1, 1, 1, 2, 2, 3, 4, 5, 7, 8, 15, 16, 17, 33, 64, 65, 129};
-  return old < kMostElements && dice.OneIn(4) ? std::max<int64_t>(old + dice.Below(3) - 1, 0) : dice.Pick(kSizes);
+  return old >= 0 && old < kMostElements && dice.OneIn(4) ? std::max<int64_t>(old + dice.Below(3) - 1, 0)
+                                                          : dice.Pick(kSizes);
 }
 
 Tensor WithOtherShape(const Tensor& tensor, Dice& dice) {

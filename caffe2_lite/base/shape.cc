@@ -38,7 +38,14 @@ size_t ByteSize(DType dtype, ShapeView shape) {
   size_t bytes = 0;
   C2L_CHECK(!__builtin_mul_overflow(NumElements(shape), width, &bytes) && bytes <= MemoryLimit(), "a tensor of ", dtype,
             shape, " exceeds the memory limit of ", MemoryLimit(), " bytes");
-  return bytes;
+  if (bytes > 0) return bytes;
+  // Memory bounds the sizes of any other tensor, and kernels rely on that for their strides in bytes.
+  constexpr int64_t kLargestEmptyExtent = int64_t{1} << 48;
+  int64_t extent = 1;
+  for (const int64_t dim : shape) extent *= std::max<int64_t>(dim, 1);
+  C2L_CHECK(extent <= kLargestEmptyExtent, "the sizes of the empty tensor ", dtype, shape,
+            " are too large: without the zeros, their product may be at most ", kLargestEmptyExtent);
+  return 0;
 }
 
 void CheckRank(ShapeView shape) {

@@ -1,5 +1,8 @@
 #include "operators/fused/span_walker.h"
 
+#include <algorithm>
+
+#include "caffe2_lite/base/budget.h"
 #include "caffe2_lite/base/thread_pool.h"
 
 namespace caffe2_lite {
@@ -27,7 +30,13 @@ WindowLines AddAxis(const WindowLines& lines, const WindowAxis& axis) {
 
 WindowLines LinesOf(const Window& window) {
   WindowLines lines = {{{0, 0}}};
-  for (size_t i = 0; i + 1 < window.axes.size(); ++i) lines = AddAxis(lines, window.axes[i]);
+  int64_t most_rows = 1;
+  for (const WindowAxis& axis : std::span(window.axes).first(window.axes.size() - 1)) {
+    most_rows = CheckedMul(most_rows, std::min(axis.kernel, axis.input));
+    // With wide padding, this table is far larger than the input and the output.
+    ByteSize(DType::kInt64, {{std::ssize(lines), axis.output, CheckedAdd(most_rows, 2), 2}});
+    lines = AddAxis(lines, axis);
+  }
   const WindowAxis& last = window.axes.back();
   for (std::vector<simd::WindowRow>& rows : lines) {
     for (simd::WindowRow& row : rows) row = {row.offset * last.input, row.tap * last.kernel};
@@ -59,6 +68,7 @@ void SpanWalker::operator()(const float* x, float* y, int threads,
   const int64_t height = std::ssize(lines_);
   ParallelForRanges(threads, batch_ * height, grain_, [&](int64_t begin, int64_t end) {
     for (int64_t line = begin; line < end; ++line) {
+      if (grain_ == 1) CheckInterrupt();
       for (const Span& span : spans_) {
         const int64_t column = span.taps.size() > 0 ? axis_.Position(span.first, span.taps.begin) : 0;
         visit({.x = x + line / height * image_size_ + column * channels_,

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 
+#include "caffe2_lite/base/budget.h"
 #include "caffe2_lite/base/thread_pool.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/nn/sampler.h"
@@ -104,6 +105,7 @@ class RoiAlign final : public Operator {
     const int64_t cells = r.rows * r.cols;
     T* const y = run.Out<T>(0) + region * r.image.channels * cells;
     for (int64_t cell = 0; cell < cells; ++cell) {
+      CheckInterrupt();
       const std::vector<double> ys = down.SamplesOf(cell / r.cols);
       const std::vector<double> xs = across.SamplesOf(cell % r.cols);
       sampler.Clear();
@@ -111,6 +113,7 @@ class RoiAlign final : public Operator {
         for (const double at_x : xs) sampler.Add({{at_y, at_x}});
       }
       for (int64_t channel = 0; channel < r.image.channels; ++channel) {
+        if (std::ssize(ys) * std::ssize(xs) > kMaxSamplingRatio) CheckInterrupt();
         y[channel * cells + cell] = Reduce(sampler, x + channel * r.pixels, std::ssize(ys) * std::ssize(xs),
                                            std::max(down.samples * across.samples, 1.0));
       }

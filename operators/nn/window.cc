@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "caffe2_lite/base/budget.h"
 #include "caffe2_lite/base/check.h"
 #include "caffe2_lite/base/small_buffer.h"
 
@@ -100,6 +101,10 @@ void Window::ForEachRun(FunctionRef<void(const Run&)> visit) const {
 }
 
 void Window::ForEachInput(int64_t output, FunctionRef<void(int64_t, int64_t)> visit) const {
+  constexpr int64_t kOutputsPerCheck = 64;
+  if (output % kOutputsPerCheck == 1) CheckInterrupt();
+  // The other axes of an empty input may be too long to walk.
+  if (std::ranges::count(axes, 0, &WindowAxis::input) > 0) return;
   VisitInputs(axes, ProductOf(axes, &WindowAxis::output), output, 0, visit);
 }
 

@@ -89,11 +89,17 @@ class Node:
         graph = helper.make_graph([self._node], "test", inputs, outputs, weights)
         return helper.make_model(graph, opset_imports=self._opsets, ir_version=10)
 
-    def load(self, optimize: bool = True, constants: Sequence[str] = (), threads: int = 3) -> caffe2_lite.Predictor:
-        return caffe2_lite.Predictor(self._model(constants).SerializeToString(), threads=threads, optimize=optimize)
+    def load(
+        self, optimize: bool = True, constants: Sequence[str] = (), threads: int = 3, **options: Any
+    ) -> caffe2_lite.Predictor:
+        return caffe2_lite.Predictor(
+            self._model(constants).SerializeToString(), threads=threads, optimize=optimize, **options
+        )
 
-    def run(self, optimize: bool = True, constants: Sequence[str] = (), threads: int = 3) -> list[Array]:
-        predictor = self.load(optimize, constants, threads)
+    def run(
+        self, optimize: bool = True, constants: Sequence[str] = (), threads: int = 3, **options: Any
+    ) -> list[Array]:
+        predictor = self.load(optimize, constants, threads, **options)
         return list(predictor.run({name: x for name, x in self._feeds.items() if name not in constants}).values())
 
     def _run_tuned(self) -> list[list[Array]]:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pytest
 
+from caffe2_lite import Error, Interrupted
 from single_node import Node, floats, ints, noise
 
 
@@ -100,3 +101,28 @@ def test_deform_conv() -> None:
 def test_deform_conv_without_offsets_is_conv() -> None:
     x, w = noise(1, 2, 4, 3, 5), noise(3, 2, 2, 2, 2)
     Node("DeformConv", x, w, np.zeros((1, 24, 3, 2, 4), np.float32)).gives(*Node("Conv", x, w).onnxruntime())
+
+
+def test_pools_do_not_walk_the_vast_axis_of_an_empty_image() -> None:
+    x = np.empty((1, 1, 2**40, 0), np.float32)
+    [y] = Node("GlobalMaxPool", x).run(optimize=False)
+    assert y.tolist() == [[[[-np.inf]]]]
+
+
+@pytest.mark.parametrize("optimize", [True, False])
+@pytest.mark.parametrize(
+    "node",
+    [
+        Node("RoiAlign", noise(1, 1, 8, 8), BOXES[:1] * 0, ints([0]), sampling_ratio=512, output_height=10**6),
+        Node("MaxPool", noise(1, 1, 512, 1024), kernel_shape=[512, 1024], pads=[511, 1023, 511, 1023]),
+    ],
+)
+def test_one_long_operator_stops_at_the_time_limit(node: Node, optimize: bool) -> None:
+    with pytest.raises(Interrupted, match="time limit"):
+        node.run(optimize, threads=1, limits={"time": 0.1})
+
+
+def test_the_table_of_a_wide_window_counts_as_memory() -> None:
+    node = Node("MaxPool", noise(1, 1, 4096, 1), kernel_shape=[2**16, 1], pads=[2**16 - 1, 0, 2**16 - 1, 0])
+    with pytest.raises(Error, match="memory limit"):
+        node.run(limits={"memory": 2**26})

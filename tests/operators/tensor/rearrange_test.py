@@ -46,6 +46,7 @@ def test_unique_strings_nans_and_nothing() -> None:
     Node("Unique", WORDS, outputs=4, sorted=0).gives(*expected)
     Node("Unique", floats([np.nan, 1, np.nan, -np.inf])).gives(floats([-np.inf, 1, np.nan]))
     Node("Unique", noise(0, 2), outputs=2).gives(noise(0), ints([]))
+    Node("Unique", np.empty((0, 2**60), np.float32), axis=0).fails("sizes of the empty tensor")
 
 
 @pytest.mark.parametrize("mode", ["DCR", "CRD"])

@@ -113,6 +113,7 @@ class RoiAlign final : public Operator {
         for (const double at_x : xs) sampler.Add({{at_y, at_x}});
       }
       for (int64_t channel = 0; channel < r.image.channels; ++channel) {
+        if (std::ssize(ys) * std::ssize(xs) > kMaxSamplingRatio) CheckInterrupt();
         y[channel * cells + cell] = Reduce(sampler, x + channel * r.pixels, std::ssize(ys) * std::ssize(xs),
                                            std::max(down.samples * across.samples, 1.0));
       }

@@ -57,6 +57,15 @@ void Guard(C2lCall* call, const Body& body) noexcept {
   }
 }
 
+// Calls `body` with a wrapper of the call, and turns what it throws into the call's failure.
+template <class Wrapper, class Body>
+void With(C2lCall* call, const Body& body) {
+  Guard(call, [&] {
+    Wrapper wrapper(call);
+    body(wrapper);
+  });
+}
+
 }  // namespace internal
 
 // A view of the engine's memory, valid until the member that got it returns.
@@ -265,33 +274,24 @@ class Registry {
     definition.max_outputs = T::kOutputs.max;
     definition.create = [](void* /*user*/, C2lCall* call) {
       void* self = nullptr;
-      With<Node>(call, [&](Node& node) { self = new T(node); });
+      internal::With<Node>(call, [&](Node& node) { self = new T(node); });
       return self;
     };
     definition.destroy = [](void* self) { delete static_cast<T*>(self); };
     definition.run = [](const void* self, C2lCall* call) {
-      With<Call>(call, [&](Call& run) { static_cast<const T*>(self)->Run(run); });
+      internal::With<Call>(call, [&](Call& run) { static_cast<const T*>(self)->Run(run); });
     };
     if constexpr (requires { &T::Infer; }) {
       definition.infer = [](const void* self, C2lCall* call) {
-        With<Shapes>(call, [&](Shapes& shapes) { static_cast<const T*>(self)->Infer(shapes); });
+        internal::With<Shapes>(call, [&](Shapes& shapes) { static_cast<const T*>(self)->Infer(shapes); });
       };
     }
     if constexpr (requires { &T::RunCuda; }) {
       definition.run_cuda = [](const void* self, C2lCall* call, void* stream) {
-        With<Call>(call, [&](Call& run) { static_cast<const T*>(self)->RunCuda(run, stream); });
+        internal::With<Call>(call, [&](Call& run) { static_cast<const T*>(self)->RunCuda(run, stream); });
       };
     }
     internal::Succeed(call_->engine->add_operator(call_, &definition));
-  }
-
-  // Calls `body` with a wrapper of the call, and turns what it throws into the call's failure.
-  template <class Wrapper, class Body>
-  static void With(C2lCall* call, const Body& body) {
-    internal::Guard(call, [&] {
-      Wrapper wrapper(call);
-      body(wrapper);
-    });
   }
 
  private:
@@ -303,7 +303,7 @@ class Registry {
 template <void (*kAddOperators)(Registry&)>
 void Register() {
   const char* const error = c2l_register_operators(
-      C2L_PLUGIN_ABI_VERSION, [](void* /*user*/, C2lCall* call) { Registry::With<Registry>(call, kAddOperators); },
+      C2L_PLUGIN_ABI_VERSION, [](void* /*user*/, C2lCall* call) { internal::With<Registry>(call, kAddOperators); },
       nullptr);
   if (error != nullptr) throw Error(error);
 }
@@ -319,7 +319,7 @@ void Register() {
   static void C2lAddOperators(::caffe2_lite::plugin::Registry& registry);                          \
   uint32_t c2l_plugin_abi_version() { return C2L_PLUGIN_ABI_VERSION; }                             \
   void c2l_plugin_register(C2lCall* call) {                                                        \
-    ::caffe2_lite::plugin::Registry::With<::caffe2_lite::plugin::Registry>(call, C2lAddOperators); \
+    ::caffe2_lite::plugin::internal::With<::caffe2_lite::plugin::Registry>(call, C2lAddOperators); \
   }                                                                                                \
   static void C2lAddOperators(::caffe2_lite::plugin::Registry& registry)
 // NOLINTEND(bugprone-macro-parentheses)

@@ -1,7 +1,6 @@
 #include "caffe2_lite/workspace.h"
 
 #include <algorithm>
-#include <atomic>
 #include <map>
 #include <set>
 #include <unordered_map>
@@ -9,6 +8,7 @@
 
 #include "caffe2_lite/base/budget.h"
 #include "caffe2_lite/base/name_search.h"
+#include "caffe2_lite/base/serial_number.h"
 #include "caffe2_lite/device/device_tensor.h"
 #include "caffe2_lite/execution/program.h"
 #include "caffe2_lite/execution/workspace_access.h"
@@ -49,9 +49,8 @@ struct Workspace::State {
   }
 
   void Write(const std::string& name, Blob blob, bool computed) {
-    static std::atomic<uint64_t> writes = 0;
     C2L_CHECK(!name.empty(), "a blob needs a name");
-    blobs[name] = {std::move(blob), ++writes, computed};
+    blobs[name] = {std::move(blob), NextSerialNumber(), computed};
   }
 
   // The blobs that the lowering of legacy operators adds are not kept.

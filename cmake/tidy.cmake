@@ -5,7 +5,7 @@ if(NOT C2L_CLANG_TIDY)
   return()
 endif()
 
-c2l_sources(tidy_sources caffe2_lite translation operators onnx_import onnx_export predictor plugins tests examples benchmarks)
+c2l_sources(tidy_sources caffe2_lite storage translation operators onnx_import onnx_export predictor plugins tests examples benchmarks)
 if(NOT C2L_BUILD_PYTHON)
   list(FILTER tidy_sources EXCLUDE REGEX "/predictor/python/")
 endif()

@@ -9,9 +9,9 @@
 
 #include "caffe2_lite/base/check.h"
 #include "onnx_export/opset.h"
-#include "onnx_import/storage/atomic_file.h"
-#include "onnx_import/storage/mapped_file.h"
 #include "onnx_import/tensor_proto.h"
+#include "storage/atomic_file.h"
+#include "storage/mapped_file.h"
 #include "translation/unique_names.h"
 
 namespace caffe2_lite::onnx_export {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "operators/rewrites/facts.h"
+#include "operators/common/facts.h"
 #include "translation/translator.h"
 
 namespace caffe2_lite::onnx_export {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "operators/rewrites/facts.h"
+#include "operators/common/facts.h"
 
 namespace caffe2_lite::onnx_export {
 

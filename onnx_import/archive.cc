@@ -6,10 +6,10 @@
 
 #include "caffe2_lite/base/check.h"
 #include "onnx_import/parse_message.h"
-#include "onnx_import/storage/mapped_file.h"
-#include "onnx_import/storage/zip_writer.h"
 #include "onnx_import/tensor_store.h"
 #include "onnx_import/wire.h"
+#include "storage/mapped_file.h"
+#include "storage/zip_writer.h"
 
 namespace caffe2_lite {
 namespace {

@@ -11,9 +11,9 @@
 #include "caffe2_lite/base/types.h"
 #include "onnx_import/parse_message.h"
 #include "onnx_import/sparse_tensor.h"
-#include "onnx_import/storage/mapped_file.h"
 #include "onnx_import/tensor_store.h"
 #include "onnx_import/wire.h"
+#include "storage/mapped_file.h"
 
 namespace caffe2_lite {
 namespace {

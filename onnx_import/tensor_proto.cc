@@ -10,7 +10,7 @@
 #include "caffe2_lite/base/mapping.h"
 #include "caffe2_lite/base/shape.h"
 #include "caffe2_lite/base/types.h"
-#include "onnx_import/storage/mapped_file.h"
+#include "storage/mapped_file.h"
 
 namespace caffe2_lite {
 namespace {

@@ -5,8 +5,8 @@
 #include <charconv>
 
 #include "caffe2_lite/base/check.h"
-#include "onnx_import/storage/mapped_file.h"
 #include "onnx_import/wire.h"
+#include "storage/mapped_file.h"
 
 namespace caffe2_lite {
 namespace {

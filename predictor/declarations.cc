@@ -6,8 +6,8 @@
 
 #include "caffe2_lite/base/describe.h"
 #include "caffe2_lite/base/types.h"
-#include "onnx_import/storage/mapped_file.h"
 #include "predictor/tensor_files/tensor_file.h"
+#include "storage/mapped_file.h"
 
 namespace caffe2_lite {
 namespace {

@@ -8,6 +8,7 @@
 #include "caffe2_lite/base/small_buffer.h"
 #include "caffe2_lite/execution/workspace_access.h"
 #include "caffe2_lite/net/dependencies.h"
+#include "caffe2_lite/operator/randomness.h"
 #include "predictor/append.h"
 #include "predictor/blob_types.h"
 #include "predictor/output_buffers.h"
@@ -225,6 +226,20 @@ std::vector<Blob> Model::RunWithCaller(const Entry& entry, std::span<const Blob*
   entry.has_run = true;
   std::erase_if(inherited_, [&](const auto& earlier) { return earlier->form == entry.form; });
   return results;
+}
+
+NetPair Model::ReproducibleNets() const {
+  TensorMap drawn;
+  for (const Op& op : nets_.init.ops) {
+    if (!IsRandom(op.type, op.args)) continue;
+    for (const std::string& name : op.outputs) {
+      const Blob* const blob = WorkspaceAccess::Find(weights_, name);
+      if (blob != nullptr && blob->is_tensor()) drawn.emplace(name, blob->tensor());
+    }
+  }
+  NetPair nets = nets_;
+  StoreWeights(drawn, nets.init);
+  return nets;
 }
 
 void Model::TrimMemory() const {

@@ -30,6 +30,9 @@ class Model {
   // What an input declares, or as much as follows for any other blob. Null if there is no such blob.
   const ValueInfo* Expected(std::string_view name) const;
 
+  // Nets that give this Model again: what the init net drew at random is stored in it.
+  NetPair ReproducibleNets() const;
+
   const NetPair& nets() const { return nets_; }
   const Options& options() const { return options_; }
   // Models that differ only in their weights have the same object.

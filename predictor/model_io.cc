@@ -1,7 +1,5 @@
 #include "predictor/model_io.h"
 
-#include <algorithm>
-#include <memory>
 #include <system_error>
 #include <utility>
 
@@ -9,9 +7,10 @@
 #include "caffe2_lite/net/legacy.h"
 #include "caffe2_lite/operator/registry.h"
 #include "onnx_import/archive.h"
-#include "onnx_import/storage/zip_writer.h"
 #include "predictor/model_source.h"
 #include "predictor/net_files.h"
+#include "storage/mapped_file.h"
+#include "storage/zip_writer.h"
 
 namespace caffe2_lite {
 namespace {
@@ -67,9 +66,7 @@ NetPair LoadModel(const SharedBytes& bytes) try { return FindModel(bytes).Load()
 }
 
 NetPair LoadModel(std::span<const std::byte> bytes) {
-  const auto copy = std::static_pointer_cast<std::byte>(AllocateHost(bytes.size()));
-  std::ranges::copy(bytes, copy.get());
-  return LoadModel(SharedBytes{copy, bytes.size()});
+  return LoadModel(CopyBytes({reinterpret_cast<const char*>(bytes.data()), bytes.size()}));
 }
 
 ReadModel LoadModelToRead(const fs::path& path) {

@@ -8,10 +8,10 @@
 
 #include "caffe2_lite/base/check.h"
 #include "onnx_import/import.h"
-#include "onnx_import/storage/mapped_file.h"
-#include "onnx_import/storage/zip_reader.h"
-#include "onnx_import/storage/zip_writer.h"
 #include "onnx_import/tensor_store.h"
+#include "storage/mapped_file.h"
+#include "storage/zip_reader.h"
+#include "storage/zip_writer.h"
 
 namespace caffe2_lite {
 namespace {

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "caffe2_lite/base/memory.h"
-#include "onnx_import/storage/file_set.h"
 #include "predictor/net_files.h"
+#include "storage/file_set.h"
 
 namespace caffe2_lite {
 

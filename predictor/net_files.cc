@@ -12,9 +12,9 @@
 #include "caffe2_lite/base/check.h"
 #include "caffe2_lite/net.pb.h"
 #include "onnx_import/parse_message.h"
-#include "onnx_import/storage/atomic_file.h"
-#include "onnx_import/storage/mapped_file.h"
-#include "onnx_import/storage/zip_writer.h"
+#include "storage/atomic_file.h"
+#include "storage/mapped_file.h"
+#include "storage/zip_writer.h"
 
 namespace caffe2_lite {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "caffe2_lite/net/net_proto.h"
-#include "onnx_import/storage/file_set.h"
+#include "storage/file_set.h"
 
 namespace caffe2_lite {
 

@@ -7,10 +7,10 @@
 #include "caffe2_lite/net/tensor_proto.h"
 #include "caffe2_lite/workspace.pb.h"
 #include "onnx_import/parse_message.h"
-#include "onnx_import/storage/mapped_file.h"
-#include "onnx_import/storage/zip_reader.h"
-#include "onnx_import/storage/zip_writer.h"
 #include "predictor/model_source.h"
+#include "storage/mapped_file.h"
+#include "storage/zip_reader.h"
+#include "storage/zip_writer.h"
 
 namespace caffe2_lite {
 namespace {

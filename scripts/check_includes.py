@@ -8,11 +8,13 @@ from pathlib import Path
 # The other folders that each folder may include.
 LAYERS = {
     "caffe2_lite": set(),
+    "storage": {"caffe2_lite"},
     "translation": {"caffe2_lite"},
     "operators": {"caffe2_lite", "translation"},
-    "onnx_import": {"caffe2_lite", "translation"},
-    "onnx_export": {"caffe2_lite", "translation", "operators", "onnx_import"},
-    "predictor": {"caffe2_lite", "translation", "operators", "onnx_import", "onnx_export"},
+    "onnx_import": {"caffe2_lite", "storage", "translation"},
+    "onnx_export": {"caffe2_lite", "storage", "translation", "operators", "onnx_import"},
+    "predictor": {"caffe2_lite", "storage", "translation", "operators", "onnx_import", "onnx_export"},
+    "plugins": {"caffe2_lite"},
 }
 PUBLIC_FOLDER = Path("predictor/include")
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
@@ -48,11 +50,13 @@ def direction_problems(root: Path) -> Iterator[str]:
 
 
 def public_surface_problems(root: Path) -> Iterator[str]:
-    """Public headers and examples may include only public headers and standard ones."""
+    """Public headers and examples may include only public headers and standard ones. Examples may also use NetDef."""
     public = [*(root / "caffe2_lite").glob("*.h"), *(root / PUBLIC_FOLDER).rglob("*.h")]
     for source in sorted(public) + sources(root, "examples"):
         for place, name in includes(source):
             target = resolve(root, source, name)
+            if name == "caffe2_lite/net.pb.h" and source not in public:
+                continue
             if not (root / target in public if target else STANDARD_HEADER.fullmatch(name)):
                 yield f"{place}: {name} is neither a public header nor a standard one"
 

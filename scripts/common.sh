@@ -4,10 +4,9 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
-# The Debian packages that the library, its programs and their tests are compiled against.
-# shellcheck disable=SC2034
-libraries=(libprotobuf-dev libonnx-dev libhwy-dev libopenblas-serial-dev libeigen3-dev libgflags-dev libgoogle-glog-dev
-  libgtest-dev libgmock-dev libzip-dev zlib1g-dev nlohmann-json3-dev libre2-dev libutf8proc-dev libedit-dev libssl-dev)
+# The Debian packages that the library, its programs and their tests are built with.
+mapfile -t build_packages <requirements/debian.txt
+build_packages+=(libgtest-dev libgmock-dev)
 # Only the ImageDecoder plug-in needs these, and is left out without them.
 # shellcheck disable=SC2034
 codecs=(libjpeg-dev libpng-dev libtiff-dev libwebp-dev libopenjp2-7-dev libstb-dev)

@@ -80,7 +80,7 @@ class Host:
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             objects = list(pool.map(compile_one, sorted(source.rglob("*.c[cu]"))))
         libraries = [path for name in ("cudart", "cublas", "cudnn") for path in self._wheel_libraries(name)]
-        libraries.append(BUNDLE / "lib" / "libcaffe2_lite.so")
+        libraries += (BUNDLE / "lib").glob("libcaffe2_lite_engine.so.*")
         self.run("build_link", ["g++", "-shared", *objects, *map(str, libraries), "-o", str(CUDA_LIBRARY)], limit=60)
 
     @staticmethod

@@ -10,7 +10,7 @@ export TSAN_OPTIONS=halt_on_error=1:external_symbolizer_path=$ASAN_SYMBOLIZER_PA
 build_instrumented() {
   local preset=$1 options=()
   shift
-  need_packages clang-19 libclang-rt-19-dev llvm-19 lld-19 cmake ninja-build pkg-config protobuf-compiler "${libraries[@]}"
+  need_packages clang-19 libclang-rt-19-dev llvm-19 lld-19 "${build_packages[@]}"
   if [[ " $* " == *" python "* ]]; then
     need_packages python3-dev libonnx-testdata
     need_venv .venv requirements/python.txt

@@ -14,7 +14,7 @@ add_compile_options(-O0)
 c2l_sources(support_sources support)
 add_library(test_support STATIC ${support_sources})
 target_compile_definitions(test_support PUBLIC C2L_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
-target_link_libraries(test_support PUBLIC caffe2_lite GTest::gmock "${ONNX_LIBRARY}" onnx::proto hwy::hwy glog::glog
+target_link_libraries(test_support PUBLIC caffe2_lite_engine GTest::gmock "${ONNX_LIBRARY}" onnx::proto hwy::hwy glog::glog
                                           PkgConfig::libzip)
 
 # One program for each source folder.

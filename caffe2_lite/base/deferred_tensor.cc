@@ -40,13 +40,13 @@ struct TensorAccess {
   }
 };
 
-const void* Tensor::Materialize() const {
-  const Deferred& deferred = *TensorAccess::DeferredOf(*this);
+const void* MaterializeDeferred(const Tensor& tensor) {
+  const Deferred& deferred = *TensorAccess::DeferredOf(tensor);
   if (const void* elements = deferred.elements) return elements;
   const std::scoped_lock lock(deferred.mutex);
   if (deferred.elements == nullptr) {
-    deferred.copy = AllocateHost(nbytes());
-    deferred.read(0, size_, deferred.copy.get());
+    deferred.copy = AllocateHost(tensor.nbytes());
+    deferred.read(0, tensor.size(), deferred.copy.get());
     deferred.elements = deferred.copy.get();
   }
   return deferred.elements;

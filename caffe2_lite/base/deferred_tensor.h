@@ -29,6 +29,9 @@ using ElementReader = std::function<void(int64_t first, int64_t count, void* to)
 Tensor DeferredTensor(DType dtype, Shape shape, ElementReader read, const std::byte* stored = nullptr,
                       Residence residence = {});
 
+// The raw_data() of a tensor that is deferred.
+const void* MaterializeDeferred(const Tensor& tensor);
+
 Residence ResidenceOf(const Tensor& tensor);
 
 // Copies elements of any tensor, and leaves a deferred one deferred.

@@ -58,29 +58,4 @@ bool BelongsOnDevice(DType dtype, const Shape& shape) {
   return dtype != DType::kString && !is_like_a_shape;
 }
 
-Tensor Tensor::WrapOnDevice(std::string_view device, DType dtype, Shape shape, std::shared_ptr<const void> data) {
-  Tensor checked = Wrap(dtype, shape, data);
-  Device* const opened = OpenDevice(device);
-  if (opened == nullptr) return checked;
-  if (checked.size() > 0) opened->Adopt(data.get());
-  const bool is_aligned = reinterpret_cast<uintptr_t>(data.get()) % kDeviceAlignment == 0;
-  const Tensor wrapped = DeviceTensor(*opened, dtype, std::move(shape), std::move(data));
-  return is_aligned ? wrapped : CopyTo(opened, wrapped);
-}
-
-std::string Tensor::device() const {
-  const Device* const device = ResidenceOf(*this).device;
-  return device != nullptr ? device->name() : "cpu";
-}
-
-const void* Tensor::device_data() const {
-  const Residence residence = ResidenceOf(*this);
-  return residence.device != nullptr ? residence.data : raw_data();
-}
-
-Tensor Tensor::To(std::string_view device) const {
-  Device* const opened = OpenDevice(device);
-  return opened == ResidenceOf(*this).device ? *this : CopyTo(opened, *this);
-}
-
 }  // namespace caffe2_lite

@@ -4,6 +4,7 @@
 
 #include "caffe2_lite/base/thread_pool.h"
 #include "caffe2_lite/operator/registry.h"
+#include "operators/common/grain.h"
 #include "operators/common/strided_loop.h"
 #include "operators/common/type_argument.h"
 #include "operators/nn/normalization.h"
@@ -12,8 +13,6 @@
 
 namespace caffe2_lite {
 namespace {
-
-int64_t GrainFor(int64_t elements_each) { return kElementsPerTask / std::max<int64_t>(elements_each, 1) + 1; }
 
 AxisSplit SplitAtChannels(const TensorInfo& x) {
   C2L_CHECK(x.rank() >= 2, "X has shape ", x.shape, " but needs a batch and a channel axis");
@@ -85,9 +84,10 @@ class GroupNormalization final : public Operator {
     const Groups layout = {groups, split.length / groups, split.inner, scale[0] == split.length, ctx.tuned()};
     const auto normalize = FloatTypes::Dispatch(x.dtype, []<class T>() { return &GroupNormalization::Normalize<T>; });
     return [this, layout, normalize, count = split.outer * groups](const RunContext& run) {
-      ParallelForRanges(run.threads, count, GrainFor(layout.channels * layout.pixels), [&](int64_t begin, int64_t end) {
-        for (int64_t group = begin; group < end; ++group) (this->*normalize)(run, layout, group);
-      });
+      ParallelForRanges(run.threads, count, GrainFor(kElementsPerTask, layout.channels * layout.pixels),
+                        [&](int64_t begin, int64_t end) {
+                          for (int64_t group = begin; group < end; ++group) (this->*normalize)(run, layout, group);
+                        });
     };
   }
 
@@ -223,7 +223,7 @@ Kernel LpNormalization::Prepare(PrepareContext& ctx) const {
   return FloatTypes::Dispatch(x.dtype, [&]<class T>() -> Kernel {
     return [this, split](const RunContext& run) {
       const int64_t block = split.length * split.inner;
-      ParallelForRanges(run.threads, split.outer * split.inner, GrainFor(split.length),
+      ParallelForRanges(run.threads, split.outer * split.inner, GrainFor(kElementsPerTask, split.length),
                         [&](int64_t begin, int64_t end) {
                           for (int64_t line = begin; line < end; ++line) {
                             const int64_t at = line / split.inner * block + line % split.inner;

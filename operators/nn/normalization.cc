@@ -7,6 +7,7 @@
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/bytes.h"
 #include "operators/common/converter.h"
+#include "operators/common/grain.h"
 #include "operators/common/type_argument.h"
 #include "operators/nn/normalization.h"
 #include "operators/nn/window.h"
@@ -18,8 +19,6 @@ namespace {
 
 constexpr int64_t kGrainElements = 16384;
 
-int64_t GrainFor(int64_t row_length) { return kGrainElements / std::max<int64_t>(row_length, 1) + 1; }
-
 // Y = X * scale + shift, with one of each for each position along the split axis.
 template <class T>
 void ScaleChannels(const RunContext& run, const AxisSplit& split, const T* scale, const T* shift, bool tuned) {
@@ -27,7 +26,7 @@ void ScaleChannels(const RunContext& run, const AxisSplit& split, const T* scale
   const bool by_rows = std::is_same_v<T, float> && tuned && split.inner == 1;
   const int64_t length = by_rows ? split.length : split.inner;
   const int64_t count = by_rows ? split.outer : split.outer * split.length;
-  ParallelForRanges(run.threads, count, GrainFor(length), [&](int64_t begin, int64_t end) {
+  ParallelForRanges(run.threads, count, GrainFor(kGrainElements, length), [&](int64_t begin, int64_t end) {
     const T* x = run.In<T>(0) + begin * length;
     T* y = run.Out<T>(0) + begin * length;
     if constexpr (std::is_same_v<T, float>) {
@@ -153,7 +152,7 @@ Kernel LayerNormalization::Prepare(PrepareContext& ctx) const {
   }
   if (ctx.tuned() && x.dtype == DType::kFloat32 && is_per_column && !ctx.HasOutput(1) && !ctx.HasOutput(2)) {
     return [this, count = rows.count, length = rows.length](const RunContext& run) {
-      ParallelForRanges(run.threads, count, GrainFor(length), [&](int64_t begin, int64_t end) {
+      ParallelForRanges(run.threads, count, GrainFor(kGrainElements, length), [&](int64_t begin, int64_t end) {
         const float* const from = run.In<float>(0) + begin * length;
         float* const to = run.Out<float>(0) + begin * length;
         if (!centres_) return simd::RmsNorm(from, run.In<float>(1), epsilon_, to, end - begin, length);
@@ -163,9 +162,10 @@ Kernel LayerNormalization::Prepare(PrepareContext& ctx) const {
   }
   return FloatTypes::Dispatch(x.dtype, [&]<class T>() -> Kernel {
     return [this, rows](const RunContext& run) {
-      ParallelForRanges(run.threads, rows.count, GrainFor(rows.length), [&](int64_t begin, int64_t end) {
-        for (int64_t row = begin; row < end; ++row) NormalizeRow<T>(run, rows, row);
-      });
+      ParallelForRanges(run.threads, rows.count, GrainFor(kGrainElements, rows.length),
+                        [&](int64_t begin, int64_t end) {
+                          for (int64_t row = begin; row < end; ++row) NormalizeRow<T>(run, rows, row);
+                        });
     };
   });
 }

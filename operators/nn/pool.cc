@@ -6,6 +6,7 @@
 
 #include "caffe2_lite/base/thread_pool.h"
 #include "caffe2_lite/operator/registry.h"
+#include "operators/common/grain.h"
 
 namespace caffe2_lite {
 namespace {
@@ -13,7 +14,7 @@ namespace {
 using MaxTypes = FloatTypes::With<int8_t, uint8_t>;
 
 // The outputs that pay for handing them to another thread.
-int64_t GrainFor(const Window& window) { return CeilDiv(8192, window.Count(&WindowAxis::kernel)); }
+int64_t GrainOf(const Window& window) { return GrainFor(8192, window.Count(&WindowAxis::kernel)); }
 
 int64_t ToColumnMajor(const Window& window, int64_t position) {
   int64_t result = 0;
@@ -84,7 +85,7 @@ Kernel Pool::Prepare(PrepareContext& ctx) const {
   return MaxTypes::Dispatch(x.dtype, [&]<class T>() -> Kernel {
     return [this, window, size = NumElements(shape), inputs = window.Count(&WindowAxis::input),
             outputs = window.Count(&WindowAxis::output), has_indices = ctx.HasOutput(1)](const RunContext& run) {
-      ParallelForRanges(run.threads, size, GrainFor(window), [&](int64_t begin, int64_t end) {
+      ParallelForRanges(run.threads, size, GrainOf(window), [&](int64_t begin, int64_t end) {
         for (int64_t i = begin; i < end; ++i) {
           run.Out<T>(0)[i] = Reduce(window, run.In<T>(0), i / outputs * inputs, i % outputs,
                                     has_indices ? run.Out<int64_t>(1) + i : nullptr);
@@ -108,7 +109,7 @@ class LpPool final : public Operator {
       return [p = p_, window, size = ctx.Output(0).size(), inputs = window.Count(&WindowAxis::input),
               outputs = window.Count(&WindowAxis::output)](const RunContext& run) {
         const auto power = [p](double x) { return p == 2 ? x * x : std::pow(std::abs(x), p); };
-        ParallelForRanges(run.threads, size, GrainFor(window), [&](int64_t begin, int64_t end) {
+        ParallelForRanges(run.threads, size, GrainOf(window), [&](int64_t begin, int64_t end) {
           for (int64_t i = begin; i < end; ++i) {
             const double sum = SumWindow(window, run.In<T>(0) + i / outputs * inputs, i % outputs, power);
             run.Out<T>(0)[i] = static_cast<T>(std::pow(sum, 1 / p));

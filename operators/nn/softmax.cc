@@ -4,6 +4,7 @@
 
 #include "caffe2_lite/base/thread_pool.h"
 #include "caffe2_lite/operator/registry.h"
+#include "operators/common/grain.h"
 #include "operators/simd/normalize.h"
 
 namespace caffe2_lite {
@@ -21,7 +22,7 @@ class Softmax final : public Operator {
     const AxisSplit split = SplitAtAxis(x.shape, axis_);
     ctx.SetOutput(0, x.dtype, x.shape);
     ctx.AllowInPlace(0);
-    const int64_t grain = kGrainElements / std::max<int64_t>(split.length, 1) + 1;
+    const int64_t grain = GrainFor(kGrainElements, split.length);
     if (ctx.tuned() && x.dtype == DType::kFloat32 && split.inner == 1 && !logarithm_) {
       return [rows = split.outer, cols = split.length, grain](const RunContext& run) {
         ParallelForRanges(run.threads, rows, grain, [&](int64_t begin, int64_t end) {

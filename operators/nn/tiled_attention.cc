@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "caffe2_lite/base/thread_pool.h"
+#include "operators/common/grain.h"
 #include "operators/common/strided_loop.h"
 
 namespace caffe2_lite {
@@ -81,7 +82,7 @@ void TiledAttention::operator()(const RunContext& run, const Operands& operands)
 
 void TiledAttention::FindVisibleKeys(const Operands& in, simd::VisibleKeys* visible, int threads) const {
   const int64_t keys = k_.form().rows;
-  const int64_t grain = kElementsPerTask / std::max<int64_t>(keys, 1) + 1;
+  const int64_t grain = GrainFor(kElementsPerTask, keys);
   ParallelForRanges(threads, NumElements(table_shape_), grain, [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {
       const int64_t limit = in.limits != nullptr ? in.limits[table_limits_.OffsetOf(i)] : keys;

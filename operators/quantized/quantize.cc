@@ -9,6 +9,7 @@
 #include "operators/common/bytes.h"
 #include "operators/common/converted_input.h"
 #include "operators/common/strided_loop.h"
+#include "operators/common/type_argument.h"
 #include "operators/quantized/quantizer.h"
 #include "operators/simd/quantize.h"
 
@@ -22,11 +23,8 @@ constexpr TypeSet kQuantizedTypes =
                                         DType::kInt2,  DType::kUInt2,  DType::kFloat4E2M1};
 
 // An argument that names a type, or is 0 or absent to leave the choice to the inputs.
-std::optional<DType> TypeArgument(const Args& args, std::string_view name, TypeSet allowed) {
-  if (args.Int(name, 0) == 0) return std::nullopt;
-  const DType dtype = DTypeFromNumber(args.Int(name));
-  C2L_CHECK(allowed.Contains(dtype), name, " is ", dtype, " but must be ", allowed.ToString());
-  return dtype;
+std::optional<DType> ChosenType(const Args& args, std::string_view name, TypeSet allowed) {
+  return args.Int(name, 0) != 0 ? TypeArgument(args, name, allowed) : std::nullopt;
 }
 
 class GranularityArgs {
@@ -99,8 +97,8 @@ class QuantizeLinear final : public Operator {
  public:
   explicit QuantizeLinear(const Args& args)
       : granularity_(args),
-        output_(TypeArgument(args, "output_dtype", kQuantizedTypes)),
-        precision_(TypeArgument(args, "precision", kScaleTypes | FloatTypes::kSet)),
+        output_(ChosenType(args, "output_dtype", kQuantizedTypes)),
+        precision_(ChosenType(args, "precision", kScaleTypes | FloatTypes::kSet)),
         saturate_(args.Bool("saturate", true)) {}
 
   Kernel Prepare(PrepareContext& ctx) const override {
@@ -144,7 +142,7 @@ class QuantizeLinear final : public Operator {
 class DequantizeLinear final : public Decompressor {
  public:
   explicit DequantizeLinear(const Args& args)
-      : granularity_(args), output_(TypeArgument(args, "output_dtype", kScaleTypes)) {}
+      : granularity_(args), output_(ChosenType(args, "output_dtype", kScaleTypes)) {}
 
   Kernel Prepare(PrepareContext& ctx) const override {
     const TensorInfo& x = ctx.Input(kX, kQuantizedTypes | TypeSet{DType::kInt32});

@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "caffe2_lite/net/dependencies.h"
-#include "onnx_import/storage/mapped_file.h"
 #include "predictor/cli/command.h"
 #include "predictor/cli/comparison.h"
 #include "predictor/cli/dimensions.h"
@@ -16,6 +15,7 @@
 #include "predictor/cli/text.h"
 #include "predictor/conversion.h"
 #include "predictor/predictor_access.h"
+#include "storage/mapped_file.h"
 
 DEFINE_string(against, "plain", "plain (the default), a device, another MODEL, or a .npz file of tensors by name");
 
@@ -100,12 +100,12 @@ BlobMap ReadReference(const Model& model, BlobMap& feeds) {
 
 int Compare(Operands operands) {
   if (operands.empty()) throw UsageError("a MODEL is needed");
-  const Limits limits = {GivenTolerance("rtol"), GivenTolerance("atol").value_or(kAtol)};
+  const Tolerances tolerances = {GivenTolerance("rtol"), GivenTolerance("atol").value_or(kAtol)};
   GivenDimensions();
   const Options options = EngineOptions();
   Options theirs = options;
   if (IsDevice(FLAGS_against)) theirs.device = FLAGS_against;
-  if (FLAGS_against == "plain") theirs = {.threads = options.threads, .optimize = false};
+  if (FLAGS_against == "plain") theirs = {.threads = options.threads, .optimize = false, .limits = options.limits};
   const bool is_same_model = IsDevice(FLAGS_against) || FLAGS_against == "plain";
   if (is_same_model && theirs.device == options.device && theirs.optimize == options.optimize) {
     throw UsageError("both sides would be ", Configuration(operands[0], options), "; choose another --against");
@@ -135,7 +135,8 @@ int Compare(Operands operands) {
       names.insert(names.begin(), name);
   }
   C2L_CHECK(!names.empty(), "the two have no computed blob in common");
-  return CompareAndReport({*model, feeds, std::move(names), std::move(expected), limits}) ? kExitSuccess : kExitFailure;
+  return CompareAndReport({*model, feeds, std::move(names), std::move(expected), tolerances}) ? kExitSuccess
+                                                                                              : kExitFailure;
 }
 
 }  // namespace

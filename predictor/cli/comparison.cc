@@ -6,10 +6,10 @@
 #include <map>
 
 #include "operators/common/converter.h"
+#include "predictor/checking/compare.h"
+#include "predictor/checking/statistics.h"
 #include "predictor/cli/text.h"
-#include "predictor/tensor_files/compare.h"
 #include "predictor/tensor_files/elements.h"
-#include "predictor/tensor_files/statistics.h"
 
 namespace caffe2_lite::cli {
 namespace {
@@ -25,12 +25,12 @@ struct Verdict {
   std::optional<double> error = {};  // Relative to the scale, for numbers of one shape.
 };
 
-Verdict Judge(const Blob& actual, const Blob& expected, const Limits& limits) {
+Verdict Judge(const Blob& actual, const Blob& expected, const Tolerances& tolerances) {
   const auto is_half = [](const Blob& blob) { return blob.is_tensor() && kHalfTypes.Contains(blob.tensor().dtype()); };
   const auto is_real = [](const Blob& blob) { return blob.is_tensor() && IsRealNumber(blob.tensor().dtype()); };
-  const double rtol = limits.rtol.value_or(is_half(actual) || is_half(expected) ? kHalfRtol : kRtol);
+  const double rtol = tolerances.rtol.value_or(is_half(actual) || is_half(expected) ? kHalfRtol : kRtol);
   if (!is_real(actual) || !is_real(expected) || actual.tensor().shape() != expected.tensor().shape()) {
-    return {FindDifference(actual, expected, {0, limits.atol + rtol * Statistics(expected).LargestMagnitude()})};
+    return {FindDifference(actual, expected, {0, tolerances.atol + rtol * Statistics(expected).LargestMagnitude()})};
   }
   const Tensor a = Converted(actual.tensor(), DType::kFloat64);
   const Tensor e = Converted(expected.tensor(), DType::kFloat64);
@@ -44,7 +44,7 @@ Verdict Judge(const Blob& actual, const Blob& expected, const Limits& limits) {
     error = std::max(error, std::abs(a.data<double>()[i] - value) / std::max(scale, std::abs(value)));
   }
   const Tolerance tolerance =
-      IsWholeNumber(actual.tensor().dtype()) ? Tolerance{0, 0} : Tolerance{rtol, limits.atol + scale * rtol};
+      IsWholeNumber(actual.tensor().dtype()) ? Tolerance{0, 0} : Tolerance{rtol, tolerances.atol + scale * rtol};
   // The types may differ, as those of a reference in float64 or a model in float16 do.
   const bool is_alike = actual.tensor().dtype() == expected.tensor().dtype();
   return {is_alike ? FindDifference(actual, expected, tolerance) : FindDifference(a, e, tolerance), error};
@@ -83,7 +83,7 @@ class Investigation {
   std::map<std::string, Verdict> Compute(const std::vector<std::string>& names) const {
     std::map<std::string, Verdict> verdicts;
     for (const auto& [name, blob] : of_.model.Run({ToNamedBlobs(of_.feeds), {names}}).ToBlobMap()) {
-      verdicts[name] = Judge(blob, of_.expected.at(name), of_.limits);
+      verdicts[name] = Judge(blob, of_.expected.at(name), of_.tolerances);
     }
     return verdicts;
   }

@@ -11,7 +11,7 @@ namespace caffe2_lite::cli {
 
 // Two floats agree when |actual - expected| <= atol + rtol * (|expected| + scale), where the scale is the largest
 // magnitude in the expected blob, masks aside.
-struct Limits {
+struct Tolerances {
   std::optional<double> rtol;  // By default it suits the element type.
   double atol;
 };
@@ -21,7 +21,7 @@ struct Comparison {
   const BlobMap& feeds;
   std::vector<std::string> names;  // What to compare, in the order in which it is written.
   BlobMap expected;                // Those, and any weights of the reference.
-  Limits limits;
+  Tolerances tolerances;
 };
 
 // Prints what it finds, and returns whether all agree.

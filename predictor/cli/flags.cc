@@ -18,7 +18,7 @@ DEFINE_int32(threads, 0, "the most threads to use (default: one for each CPU)");
 DEFINE_bool(optimize, true, "turn off the rewrites and the tuned kernels");
 DEFINE_string(plugin, "", "shared libraries that supply custom operators");
 DEFINE_double(timeout, 0, "the most time for a load, and for each run");
-DEFINE_string(limits, "", "memory, nesting, function_bytes, rank or inflated_bytes, as in memory=4G");
+DEFINE_string(limits, "", "memory, time, nesting, function_bytes, rank or inflated_bytes, as in memory=4G");
 DEFINE_bool(tf32, false, "let a GPU multiply float32 in TF32, which is faster and less precise");
 DEFINE_double(rtol, 0, "the relative tolerance (default: the case's data.json, or 1e-3)");
 DEFINE_double(atol, 0, "the absolute tolerance (default: the case's data.json, or 1e-5)");

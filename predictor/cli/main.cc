@@ -9,6 +9,8 @@
 #include <vector>
 
 #include "caffe2_lite/base/budget.h"
+#include "caffe2_lite/device/device.h"
+#include "operators/simd/target.h"
 #include "predictor/cli/command.h"
 #include "predictor/cli/flags.h"
 #include "predictor/cli/text.h"
@@ -34,13 +36,25 @@ std::string Overview() {
   return StrCat("usage: c2l COMMAND [ARGUMENT ...] [FLAG ...]\n\nCommands:\n", Format(table), R"(
 A MODEL is an ONNX file, a zip archive, or a folder that holds model.onnx, __MODEL_PROTO, or the two nets.
 The exit status is 0 when done, 1 for a bad model, a bad input or a failed comparison, and 2 for wrong usage.
-"c2l help COMMAND" describes a command, and "c2l --version" prints the version.
+"c2l help COMMAND" describes a command. "c2l --version" prints the version, the instruction set and the devices.
 )");
 }
 
 std::string Help(const Command& command) {
   return StrCat("usage: c2l ", command.name, ' ', command.synopsis, "\n\n", command.summary, '\n', command.details,
                 "\nFlags:\n", DescribeFlags(command.flags));
+}
+
+std::string Version() {
+  std::string devices = "cpu";
+  for (int number = 0;; ++number) {
+    try {
+      devices += ", " + OpenDevice(StrCat("cuda:", number))->name();
+    } catch (const Error& error) {
+      if (number == 0) devices += StrCat(" (", error.what(), ')');
+      return StrCat("c2l " C2L_VERSION "\nSIMD: ", simd::InstructionSet(), "\ndevices: ", devices, '\n');
+    }
+  }
 }
 
 bool IsHelpFlag(std::string_view word) { return word == "--help" || word == "-help" || word == "-h"; }
@@ -66,7 +80,7 @@ int Main(std::span<const std::string> words) {
   }
   std::string topic;  // Where to send someone who used it wrongly.
   try {
-    if (words[0] == "--version") return Print("c2l " C2L_VERSION "\n");
+    if (words[0] == "--version") return Print(Version());
     if (words[0] == "help" || IsHelpFlag(words[0])) {
       return Print(words.size() > 1 ? Help(FindCommand(words[1])) : Overview());
     }

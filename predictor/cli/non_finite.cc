@@ -6,8 +6,8 @@
 
 #include "caffe2_lite/base/describe.h"
 #include "caffe2_lite/net/dependencies.h"
+#include "predictor/checking/statistics.h"
 #include "predictor/cli/text.h"
-#include "predictor/tensor_files/statistics.h"
 
 namespace caffe2_lite::cli {
 namespace {

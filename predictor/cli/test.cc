@@ -3,10 +3,10 @@
 #include <iostream>
 #include <vector>
 
+#include "predictor/checking/test_case.h"
 #include "predictor/cli/command.h"
 #include "predictor/cli/flags.h"
 #include "predictor/cli/text.h"
-#include "predictor/tensor_files/test_case.h"
 
 namespace caffe2_lite::cli {
 namespace {

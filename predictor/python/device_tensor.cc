@@ -11,15 +11,13 @@
 
 #include "caffe2_lite/base/describe.h"
 #include "caffe2_lite/base/shape.h"
-#include "caffe2_lite/base/types.h"
 #include "caffe2_lite/device/device_tensor.h"
 #include "predictor/python/bindings.h"
+#include "predictor/python/dlpack.h"
 #include "predictor/python/values.h"
 
 namespace caffe2_lite::python {
 namespace {
-
-using Code = nb::dlpack::dtype_code;
 
 constexpr int kCuda = nb::device::cuda::value;
 
@@ -27,37 +25,19 @@ struct PythonDeviceTensor {
   Tensor tensor;
 };
 
-std::optional<nb::dlpack::dtype> DlpackTypeOf(DType dtype) {
-  const auto as = [&](Code code) {
-    return nb::dlpack::dtype{static_cast<uint8_t>(code), static_cast<uint8_t>(8 * DTypeSize(dtype)), 1};
-  };
-  if (IntegerTypes::kSet.Contains(dtype)) return as(DTypeName(dtype).starts_with('u') ? Code::UInt : Code::Int);
-  if (FloatTypes::kSet.Contains(dtype) || dtype == DType::kFloat16) return as(Code::Float);
-  if (dtype == DType::kComplex64 || dtype == DType::kComplex128) return as(Code::Complex);
-  if (dtype == DType::kBFloat16) return as(Code::Bfloat);
-  if (dtype == DType::kBool) return as(Code::Bool);
-  return {};
-}
-
-DType ElementTypeOf(nb::dlpack::dtype given) {
-  for (int number = 1; number <= kLastDType; ++number) {
-    if (DlpackTypeOf(static_cast<DType>(number)) == given) return static_cast<DType>(number);
-  }
-  Fail("there is no tensor of DLPack's type ", given.code, " with ", given.bits, " bits");
-}
-
 // The other library puts its work before that of the default stream, which wrapping waits for.
 Tensor Import(nb::handle value) {
   constexpr int kLegacyDefaultStream = 1;
-  const nb::object capsule = value.attr("__dlpack__")(nb::arg("stream") = kLegacyDefaultStream);
-  const auto array = std::make_shared<nb::ndarray<nb::ro>>(nb::cast<nb::ndarray<nb::ro>>(capsule));
+  const nb::dict options;
+  options["stream"] = kLegacyDefaultStream;
+  const auto array = std::make_shared<DlpackArray>(ImportDlpack(value, options));
   const Shape shape(array->shape_ptr(), array->shape_ptr() + array->ndim());
   const Shape dense = StridesOf(shape);
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     C2L_CHECK(shape[axis] == 1 || array->size() == 0 || array->stride(axis) == dense[axis],
               "an array on a GPU must be contiguous");
   }
-  const DType dtype = ElementTypeOf(array->dtype());
+  const DType dtype = FromDlpackType(array->dtype());
   return WithoutGil(
       [&] { return Tensor::WrapOnDevice(StrCat("cuda:", array->device_id()), dtype, shape, {array, array->data()}); });
 }

@@ -2,9 +2,11 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 
+#include <climits>
 #include <cstring>
 #include <exception>
 
+#include "caffe2_lite/net.pb.h"
 #include "caffe2_lite/onnx_node.h"
 #include "predictor/named_limits.h"
 #include "predictor/python/bindings.h"
@@ -66,6 +68,13 @@ Limits ToLimits(nb::handle limits) {
     SetLimit(result, name, value);
   }
   return result;
+}
+
+nb::bytes ToBytes(const Net& net, const EncodeOptions& options) {
+  const NetDef def = ToProto(net, options);
+  C2L_CHECK(def.ByteSizeLong() <= INT_MAX, "net ", Quoted(net.name), " exceeds protobuf's limit of 2 GB");
+  const std::string bytes = def.SerializeAsString();
+  return nb::bytes(bytes.data(), bytes.size());
 }
 
 std::string Serialize(nb::handle message) {

@@ -7,7 +7,6 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
-#include <climits>
 #include <memory>
 #include <span>
 #include <utility>
@@ -23,6 +22,7 @@
 #include "predictor/python/bindings.h"
 #include "predictor/python/calls.h"
 #include "predictor/python/interrupts.h"
+#include "predictor/python/pickling.h"
 #include "predictor/weights.h"
 
 namespace caffe2_lite::python {
@@ -39,13 +39,6 @@ auto WithLoader(nb::handle model, const Use& use) {
   const nb::bytes bytes(model);
   const std::span view(static_cast<const std::byte*>(bytes.data()), bytes.size());
   return WithoutGil([&] { return use([&] { return LoadModel(view); }); });
-}
-
-nb::bytes ToBytes(const Net& net) {
-  const NetDef def = ToProto(net);
-  C2L_CHECK(def.ByteSizeLong() <= INT_MAX, "net ", Quoted(net.name), " exceeds protobuf's limit of 2 GB");
-  const std::string bytes = def.SerializeAsString();
-  return nb::bytes(bytes.data(), bytes.size());
 }
 
 nb::dict ByName(const Model& model, nb::handle list) {
@@ -166,15 +159,17 @@ void BindPredictor(nb::module_& module) {
   using nb::arg;
   BindValueInfo(module);
   nb::class_<Predictor>(module, "Predictor", "A loaded model, which any number of threads may run at once.")
-      .def("__init__", Construct, arg("model"), arg("device") = "cpu", arg("threads") = 0, arg("optimize") = true,
-           arg("tf32") = false, arg("plugins") = Paths(), arg("limits") = nb::none())
-      .def_static("from_nets", FromNets, arg("init_net"), arg("predict_net"), arg("device") = "cpu", arg("threads") = 0,
-                  arg("optimize") = true, arg("tf32") = false, arg("plugins") = Paths(), arg("limits") = nb::none(),
-                  nb::kw_only(), arg("parent") = nb::none())
+      .def("__init__", Construct, arg("model"), arg("device") = "cpu", nb::kw_only(), arg("threads") = 0,
+           arg("optimize") = true, arg("tf32") = false, arg("plugins") = Paths(), arg("limits") = nb::none())
+      .def_static("from_nets", FromNets, arg("init_net"), arg("predict_net"), arg("device") = "cpu", nb::kw_only(),
+                  arg("threads") = 0, arg("optimize") = true, arg("tf32") = false, arg("plugins") = Paths(),
+                  arg("limits") = nb::none(), arg("parent") = nb::none())
       .def("run", Run, arg("inputs"), arg("fetch") = nb::none(), nb::kw_only(), arg("until") = nb::none(),
            arg("keep_on_device") = false, arg("timeout") = nb::none(), arg("cancel") = nb::none(),
            "Returns the model's outputs, or the blobs named in `fetch`, as a dict in that order.")
       .def("replace_weights", ReplaceWeights, arg("weights"))
+      .def("__getstate__", GetState)
+      .def("__setstate__", SetState)
       .def("trim_memory", &Predictor::TrimMemory, nb::call_guard<ReleasedGil>())
       .def("append", Append, arg("head"), arg("inputs") = nb::none())
       .def_prop_ro("blob_names", BlobNames)

@@ -15,6 +15,7 @@
 #include "caffe2_lite/base/types.h"
 #include "caffe2_lite/device/device_tensor.h"
 #include "predictor/python/device_tensor.h"
+#include "predictor/python/dlpack.h"
 
 namespace caffe2_lite::python {
 namespace {
@@ -122,6 +123,22 @@ nb::object MakeArray(nb::handle value, DType dtype, int requirements) {
   return Own(PyArray_FromAny(value.ptr(), descriptor, 0, 0, requirements, nullptr));
 }
 
+// NumPy's own from_dlpack has no bfloat16.
+nb::object ViewByDlpack(nb::handle value) {
+  const DlpackArray array = ImportDlpack(value);
+  C2L_CHECK(array.device_type() == nb::device::cpu::value || array.device_type() == nb::device::cuda_host::value,
+            "the array is on DLPack's device type ", array.device_type(), ", but must be on the CPU or on CUDA");
+  Shape strides(array.stride_ptr(), array.stride_ptr() + array.ndim());
+  for (int64_t& stride : strides) stride *= static_cast<int64_t>(array.itemsize());
+  const nb::capsule owner(new DlpackArray(array),
+                          [](void* owned) noexcept { delete static_cast<DlpackArray*>(owned); });
+  nb::object view = Own(PyArray_NewFromDescr(&PyArray_Type, NewDescriptor(FromDlpackType(array.dtype())),
+                                             static_cast<int>(array.ndim()), array.shape_ptr(), strides.data(),
+                                             const_cast<void*>(array.data()), 0, nullptr));
+  if (PyArray_SetBaseObject(AsArray(view), owner.inc_ref().ptr()) < 0) throw nb::python_error();
+  return view;
+}
+
 // Whether the value is one of Python's own numbers, and of a kind that `dtype` is meant for.
 bool Suits(nb::handle value, DType dtype) {
   constexpr TypeSet kFloats = FloatTypes::kSet | kHalfTypes;
@@ -190,14 +207,13 @@ void ImportNumPy() {
   if (_import_array() < 0) throw nb::python_error();
 }
 
-bool IsArray(nb::handle value) { return PyArray_Check(value.ptr()); }
-
 Blob BlobReader::Read(nb::handle value, const ValueInfo* declared, int depth) {
-  if (IsArray(value)) return ReadArray(value);
+  if (PyArray_Check(value.ptr())) return ReadArray(value);
   if (value.is_none()) return {};
   if (PyDict_Check(value.ptr())) return Blob(ReadMap(value, declared));
   if (!PyList_Check(value.ptr()) && !PyTuple_Check(value.ptr())) {
     if (std::optional<Tensor> on_device = ReadDeviceTensor(value)) return *std::move(on_device);
+    if (nb::hasattr(value, "__dlpack__")) return ReadArray(ViewByDlpack(value));
     return ReadArray(
         ArrayOfItems(value, nb::make_tuple(value), declared != nullptr ? declared->dtype : DType::kUndefined));
   }

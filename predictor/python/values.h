@@ -32,8 +32,6 @@ class BlobReader {
   std::vector<nb::object> arrays_;
 };
 
-bool IsArray(nb::handle value);
-
 // A copy, on the same device, that shares no memory.
 Blob Clone(const Blob& blob);
 

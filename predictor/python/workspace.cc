@@ -94,7 +94,7 @@ void WithWorkspace(nb::handle workspace, FunctionRef<void(const Workspace&)> use
 void BindWorkspace(nb::module_& module) {
   using nb::arg;
   nb::class_<LockedWorkspace>(module, "Workspace", "Named blobs, and the nets that read and write them.")
-      .def("__init__", Construct, arg("device") = "cpu", arg("threads") = 0, arg("optimize") = true,
+      .def("__init__", Construct, arg("device") = "cpu", nb::kw_only(), arg("threads") = 0, arg("optimize") = true,
            arg("tf32") = false, arg("plugins") = Paths(), arg("limits") = nb::none())
       .def("CreateChild", &LockedWorkspace::CreateChild)
       .def("CreateBlob", ByName(&Workspace::CreateBlob), arg("name"))

@@ -8,8 +8,6 @@
 
 #include "caffe2_lite/base/check.h"
 #include "caffe2_lite/base/describe.h"
-#include "onnx_import/storage/mapped_file.h"
-#include "onnx_import/storage/zip_reader.h"
 #include "onnx_import/tensor_proto.h"
 #include "predictor/tensor_files/blob_proto.h"
 #include "predictor/tensor_files/csv.h"
@@ -18,6 +16,8 @@
 #include "predictor/tensor_files/npy.h"
 #include "predictor/tensor_files/npy_header.h"
 #include "predictor/tensor_files/text.h"
+#include "storage/mapped_file.h"
+#include "storage/zip_reader.h"
 
 namespace caffe2_lite {
 namespace {

@@ -64,7 +64,7 @@ def test_a_missing_gpu_is_an_error_and_not_a_move_to_the_cpu():
     assert result.stdout == ""
 
 
-@pytest.mark.parametrize("program", [BIN / "c2l", BIN.parent / "lib" / "libcaffe2_lite.so"])
+@pytest.mark.parametrize("program", [BIN / "c2l", BIN.parent / "lib" / "libcaffe2_lite_engine.so"])
 def test_the_engine_links_none_of_nvidias_libraries(program):
     assert not [name for name in (b"libcudart.so", b"libcublas.so", b"libcudnn.so") if name in program.read_bytes()]
 

@@ -2,7 +2,7 @@
 # libFuzzer links them.
 c2l_sources(shared_sources harness mutation)
 add_library(fuzz_support STATIC ${shared_sources})
-target_link_libraries(fuzz_support PUBLIC caffe2_lite onnx::proto PkgConfig::libzip)
+target_link_libraries(fuzz_support PUBLIC caffe2_lite_engine onnx::proto PkgConfig::libzip)
 
 file(GLOB targets CONFIGURE_DEPENDS *_fuzzer.cc)
 foreach(source IN LISTS targets)

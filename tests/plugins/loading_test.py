@@ -127,4 +127,4 @@ def test_the_commands_show_custom_operators():
 
 @pytest.mark.parametrize("name", ["batch_matmul_v2", "sparse_conv", "image_decoder"])
 def test_ours_need_nothing_of_the_engine(name):
-    assert "caffe2_lite.so" not in subprocess.check_output(["ldd", plugin_path(name)], text=True)
+    assert "libcaffe2_lite" not in subprocess.check_output(["ldd", plugin_path(name)], text=True)

@@ -6,7 +6,7 @@
 #include <tuple>
 #include <vector>
 
-#include "predictor/tensor_files/test_case.h"
+#include "predictor/checking/test_case.h"
 
 namespace caffe2_lite {
 namespace {

@@ -9,7 +9,7 @@ import pytest
 from onnx import numpy_helper
 
 from programs import c2l, save_model
-from text_models import assert_same, floats
+from text_models import assert_same, ramp
 
 SUITE = Path(onnx.__file__).parent / "backend" / "test" / "data" / "node"
 ERASE = "g (seq(float[N]) x) => (seq(float[N]) y) { y = SequenceErase(x) }"
@@ -17,7 +17,7 @@ ERASE = "g (seq(float[N]) x) => (seq(float[N]) y) { y = SequenceErase(x) }"
 
 def save_sequence(path: str, name: str, *sizes: int) -> None:
     Path(path).parent.mkdir(exist_ok=True)
-    Path(path).write_bytes(numpy_helper.from_list([floats(size) for size in sizes], name).SerializeToString())
+    Path(path).write_bytes(numpy_helper.from_list([ramp(size) for size in sizes], name).SerializeToString())
 
 
 def test_sequences() -> None:
@@ -27,7 +27,7 @@ def test_sequences() -> None:
     assert c2l("run", model, "x=x.pb", "--out=out").stdout == "y: a sequence of 2 -> out/output_0.pb\n"
     written = onnx.SequenceProto.FromString(Path("out/output_0.pb").read_bytes())
     assert written.name == "y"
-    assert_same(numpy_helper.to_list(written), [floats(1), floats(2)])
+    assert_same(numpy_helper.to_list(written), [ramp(1), ramp(2)])
     c2l("run", model, "x.pb", "--out=out", "--format=json")
     assert json.loads(Path("out/output_0.json").read_text())["elements"][1] == {
         "dtype": "float32",
@@ -45,7 +45,7 @@ def test_a_sequence_names_its_input() -> None:
     assert "not an ONNX SequenceProto" in c2l("run", model, "x=b.pb", "b.pb", status=1).stderr
 
 
-@pytest.mark.parametrize("value", [None, floats(2)])
+@pytest.mark.parametrize("value", [None, ramp(2)])
 def test_optionals(value: np.ndarray | None) -> None:
     model = save_model("g (optional(float[2]) x) => (optional(float[2]) y) { y = Identity(x) }")
     Path("x.pb").write_bytes(numpy_helper.from_optional(value).SerializeToString())

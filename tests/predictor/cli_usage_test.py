@@ -1,6 +1,7 @@
 """Help, flags and exit statuses, which all commands share."""
 
 import re
+from pathlib import Path
 
 import pytest
 
@@ -27,7 +28,12 @@ def test_each_command_has_help_and_documented_flags(command: str) -> None:
 
 
 def test_version() -> None:
-    assert re.fullmatch(r"c2l \d+\.\d+\.\d+\n", c2l("--version").stdout)
+    version, simd, devices = c2l("--version").stdout.splitlines()
+    assert re.fullmatch(r"c2l \d+\.\d+\.\d+", version)
+    features = Path("/proc/cpuinfo").read_text().split()
+    known = {"avx512vl": "AVX-512", "avx2": "AVX2", "asimd": "NEON"}
+    assert simd == "SIMD: " + next((name for feature, name in known.items() if feature in features), "none")
+    assert re.fullmatch(r"devices: cpu((, cuda:\d+)+| \(.* is not available: .*\))", devices)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-#include "predictor/tensor_files/compare.h"
+#include "predictor/checking/compare.h"
 
 #include <cmath>
 #include <complex>

@@ -1,10 +1,10 @@
 #include "predictor/model_io.h"
 
 #include "caffe2_lite/base/check.h"
-#include "onnx_import/storage/mapped_file.h"
-#include "onnx_import/storage/zip_reader.h"
 #include "onnx_import/tensor_proto.h"
 #include "predictor/net_files.h"
+#include "storage/mapped_file.h"
+#include "storage/zip_reader.h"
 #include "tests/support/onnx_files.h"
 #include "tests/support/onnx_models.h"
 

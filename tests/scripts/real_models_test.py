@@ -8,7 +8,7 @@ import pytest
 
 from real_models.engines import Engine
 from real_models.trial import Result, Trial, judge
-from text_models import floats, parse
+from text_models import parse, ramp
 
 SQUARES = np.array([1, 4, 9], np.float32)
 
@@ -34,7 +34,7 @@ def model(tmp_path: Path) -> Path:
 )
 def test_tensors_and_answer_must_both_agree(model: Path, expected: Result | None, passes: bool) -> None:
     def square(engine: Engine) -> Result:
-        [y] = engine.run(model, {"x": floats(3)})
+        [y] = engine.run(model, {"x": ramp(3)})
         return Result([y], f"{y.max():.0f}")
 
     assert judge(Trial("square", square, expected))[0] == passes

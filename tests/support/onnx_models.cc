@@ -6,8 +6,8 @@
 
 #include "caffe2_lite/base/check.h"
 #include "onnx_import/import.h"
-#include "onnx_import/storage/mapped_file.h"
 #include "predictor/predictor_access.h"
+#include "storage/mapped_file.h"
 
 namespace caffe2_lite {
 

@@ -32,7 +32,7 @@ def strings(values: object) -> Array:
     return np.array(values, object)
 
 
-def assert_same(actual: Any, expected: Any, rtol: float = 0, atol: float = 0) -> None:
+def assert_close(actual: Any, expected: Any, rtol: float = 0, atol: float = 0) -> None:
     """The same type, shape and values. Only floats have a tolerance, and NaN matches NaN."""
     if not isinstance(expected, np.ndarray | np.generic):
         assert actual == expected
@@ -110,7 +110,7 @@ class Node:
         plain = self.run(optimize=False)
         for tuned in self._run_tuned():
             for result, wanted in zip(tuned, plain, strict=True):
-                assert_same(result, wanted, rtol=1e-5)
+                assert_close(result, wanted, rtol=1e-5)
         return plain
 
     def onnxruntime(self) -> list[Array]:

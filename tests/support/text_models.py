@@ -26,7 +26,7 @@ def load(graph: str, opset: int = 21, optimize: bool = True) -> caffe2_lite.Pred
     return caffe2_lite.Predictor(parse(graph, opset).SerializeToString(), optimize=optimize)
 
 
-def floats(*shape: int) -> NDArray[np.float32]:
+def ramp(*shape: int) -> NDArray[np.float32]:
     """1, 2, 3, ... in this shape."""
     return np.arange(1, np.prod(shape, dtype=int) + 1, dtype=np.float32).reshape(shape)
 

@@ -94,6 +94,7 @@ Json DeclarationJson(const ValueInfo& info) {
   return {{"name", info.name},
           {"kind", KindName(info.kind)},
           {"dtype", info.dtype != DType::kUndefined ? Json(DTypeName(info.dtype)) : Json()},
+          {"key_dtype", info.key_dtype != DType::kUndefined ? Json(DTypeName(info.key_dtype)) : Json()},
           {"shape", info.shape ? ListOf(*info.shape, dimension) : Json()},
           {"is_optional", info.is_optional},
           {"has_default", info.has_default}};
@@ -118,7 +119,8 @@ std::string WholeJson(const Report& report) {
   std::vector<ListedOp> computed = report.init_ops();
   std::erase_if(computed, [](const ListedOp& listed) { return StoredTensor(listed.op) != nullptr; });
   const Report::Memory memory = report.PlanMemory();
-  Json json = {{"files", ListOf(report.HashFiles(), file)},
+  Json json = {{"format_version", 1},
+               {"files", ListOf(report.HashFiles(), file)},
                {"inputs", ListOf(report.signature().inputs(), DeclarationJson)},
                {"outputs", ListOf(report.signature().outputs(), DeclarationJson)},
                {"parameters", report.CountParameters().elements},

@@ -4,11 +4,11 @@
 #include <iterator>
 #include <utility>
 
-#include "onnx_import/storage/mapped_file.h"
 #include "predictor/cli/dimensions.h"
 #include "predictor/cli/inspect/flops.h"
 #include "predictor/cli/inspect/sha256.h"
 #include "predictor/weights.h"
+#include "storage/mapped_file.h"
 
 namespace caffe2_lite::cli {
 namespace {

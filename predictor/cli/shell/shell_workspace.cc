@@ -52,7 +52,7 @@ void ShellWorkspace::SetDevice(const std::string& device) {
   Options options = options_;
   options.device = device;
   OpenDevice(device);
-  if (has_model()) Switch(PredictorAccess::FromNets(model()->nets(), options));
+  if (has_model()) Switch(PredictorAccess::FromNets(model()->ReproducibleNets(), options));
   options_ = options;
 }
 
@@ -142,7 +142,7 @@ void ShellWorkspace::Reset(std::span<const std::string> patterns) {
 }
 
 void ShellWorkspace::Save(const std::filesystem::path& path) const {
-  SavedWorkspace saved = {model()->nets(), fed_, computed_};
+  SavedWorkspace saved = {model()->ReproducibleNets(), fed_, computed_};
   if (stream_) saved.stream = {StreamAccess::OptionsOf(*stream_), stream_->state()};
   WriteWorkspace(saved, path);
 }

@@ -72,8 +72,9 @@ class Predictor {
   // The same for a model that takes or gives sequences, maps or optionals. An optional input that is not fed is empty.
   BlobMap RunBlobs(const BlobMap& inputs, const RunOptions& options = {}) const;
 
-  // Run, but each buffer gets the result of its name. After an error none has changed. On the CPU a repeated call
-  // allocates nothing, unless the model has strings, control flow, or sizes that depend on data.
+  // Run, but each buffer gets the result of its name, which is an output or else is in `options.fetch`. After an error
+  // none has changed. On the CPU a repeated call allocates nothing, unless the model has strings, control flow, or
+  // sizes that depend on data.
   void RunInto(const TensorMap& inputs, std::span<OutputBuffer> outputs, const RunOptions& options = {}) const;
 
   // Run, as Caffe2 spelt it. A list of inputs binds to the first external inputs of the predict net, and a list of

@@ -35,7 +35,7 @@ class Stream {
   void SetState(BlobMap state);
   void Reset() { state_.clear(); }
 
-  // The state as a file, which appears whole or not at all.
+  // The state as a file, which appears whole or not at all. Restore is SetState with a file's state.
   void Save(const std::filesystem::path& path) const;
   void Restore(const std::filesystem::path& path);
 

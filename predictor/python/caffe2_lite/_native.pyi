@@ -81,6 +81,7 @@ class Predictor:
         self,
         model: _Model,
         device: str = "cpu",
+        *,
         threads: int = 0,
         optimize: bool = True,
         tf32: bool = False,
@@ -98,12 +99,12 @@ class Predictor:
         init_net: _Message | bytes,
         predict_net: _Message | bytes,
         device: str = "cpu",
+        *,
         threads: int = 0,
         optimize: bool = True,
         tf32: bool = False,
         plugins: _Paths = (),
         limits: _Limits | None = None,
-        *,
         parent: Workspace | None = None,
     ) -> Predictor:
         """Loads a pair of NetDefs, ours or Caffe2's, and runs the init net. They may read the tensors in `parent`."""
@@ -140,6 +141,9 @@ class Predictor:
 
         It raises Interrupted after `timeout` seconds, or once the event `cancel` is set.
         """
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the whole model, with its weights as they are now, and the options."""
+    def __setstate__(self, state: dict[str, Any]) -> None: ...
     def trim_memory(self) -> None:
         """Gives back what is kept to make later calls faster, but for the packed weights of an ordinary call."""
     def replace_weights(self, weights: Mapping[str, _Blob]) -> None:
@@ -205,6 +209,7 @@ class Workspace:
     def __init__(
         self,
         device: str = "cpu",
+        *,
         threads: int = 0,
         optimize: bool = True,
         tf32: bool = False,

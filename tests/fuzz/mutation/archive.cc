@@ -8,8 +8,8 @@
 
 #include "caffe2_lite/error.h"
 #include "caffe2_lite/workspace.pb.h"
-#include "onnx_import/storage/mapped_file.h"
-#include "onnx_import/storage/zip_reader.h"
+#include "storage/mapped_file.h"
+#include "storage/zip_reader.h"
 #include "tests/fuzz/mutation/bytes.h"
 #include "tests/fuzz/mutation/fields.h"
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from caffe2_lite import Error, Predictor
-from text_models import assert_same, floats, load
+from text_models import assert_same, load, ramp
 
 BODY = "body = body (float[] s, float[] item) => (float[] next, float[] out) { next = Add(s, item) out = Neg(next) }"
 
@@ -23,9 +23,9 @@ def test_axes_and_directions(
 ) -> None:
     predictor = running_sum(f"""scan_input_axes = [{in_axis}], scan_input_directions = [{in_reversed}],
                                 scan_output_axes = [{out_axis}], scan_output_directions = [{out_reversed}],""")
-    x = floats(*shape)
+    x = ramp(*shape)
     items = np.moveaxis(x, in_axis, 0)[:: -1 if in_reversed else 1]
-    s0 = floats(*items.shape[1:])
+    s0 = ramp(*items.shape[1:])
     sums = s0 + items.cumsum(0)
     expected = [s0 + items.sum(0), np.moveaxis(-sums[:: -1 if out_reversed else 1], 0, out_axis)]
     assert_same(list(predictor.run({"s0": s0, "x": x}).values()), expected)
@@ -35,7 +35,7 @@ def test_no_iterations_fall_back_on_the_declaration_when_sizes_depend_on_data() 
     predictor = load("""g (float[N,3] x) => (int64[] y) {
       y = Scan(x) <num_scan_inputs = 1, body = body (float[3] item) => (int64[1,K] out) { out = NonZero(item) }>
     }""")
-    assert_same(predictor.run({"x": floats(0, 3)})["y"], np.zeros((0, 1, 0), np.int64))
+    assert_same(predictor.run({"x": ramp(0, 3)})["y"], np.zeros((0, 1, 0), np.int64))
 
 
 @pytest.mark.parametrize("direction", [0, 1])
@@ -46,7 +46,7 @@ def test_opset_8_has_a_batch_with_lengths(direction: int) -> None:
         }}""",
         opset=8,
     )
-    lengths, s0, x = np.array([4, 0, 2]), floats(3, 2), floats(3, 4, 2)
+    lengths, s0, x = np.array([4, 0, 2]), ramp(3, 2), ramp(3, 4, 2)
     s, y = s0.copy(), np.zeros_like(x)
     for entry, length in enumerate(lengths):
         items = x[entry, :length][:: -1 if direction else 1]
@@ -68,7 +68,7 @@ def test_opset_8_has_a_batch_with_lengths(direction: int) -> None:
 )
 def test_bad_attributes(attributes: str, message: str) -> None:
     with pytest.raises(Error, match=message):
-        running_sum(attributes).run({"s0": floats(2), "x": floats(3, 2)})
+        running_sum(attributes).run({"s0": ramp(2), "x": ramp(3, 2)})
 
 
 @pytest.mark.parametrize(
@@ -81,6 +81,4 @@ def test_bad_attributes(attributes: str, message: str) -> None:
 )
 def test_operands_that_do_not_fit(call: str, message: str) -> None:
     with pytest.raises(Error, match=message):
-        load(f"g (float[2] a, float[3] b) => (float[] y) {{ y = {call}, {BODY}> }}").run(
-            {"a": floats(2), "b": floats(3)}
-        )
+        load(f"g (float[2] a, float[3] b) => (float[] y) {{ y = {call}, {BODY}> }}").run({"a": ramp(2), "b": ramp(3)})

@@ -8,9 +8,9 @@ from onnx.helper import make_node
 
 from caffe2_lite import Error
 from caffe2_lite.backend import run_node
-from text_models import assert_same, floats, load
+from text_models import assert_same, load, ramp
 
-A, B, C = floats(1), floats(2), floats(3)
+A, B, C = ramp(1), ramp(2), ramp(3)
 
 
 def run(op_type: str, *inputs: Any, **attributes: Any) -> Any:
@@ -30,7 +30,7 @@ def test_positions_count_as_in_python(position: int) -> None:
 @pytest.mark.parametrize("dtype", [np.float16, np.int64, object])
 @pytest.mark.parametrize("axis", [0, 1, -1])
 def test_split_and_concat_agree_with_numpy(axis: int, dtype: Any) -> None:
-    x = floats(5, 5, 5).astype(str).astype(object) if dtype is object else floats(5, 5, 5).astype(dtype)
+    x = ramp(5, 5, 5).astype(str).astype(object) if dtype is object else ramp(5, 5, 5).astype(dtype)
     for split, cuts in [(2, [2, 4]), (9, []), (np.array([3, 0, 2], np.int32), [3, 3])]:
         parts = np.split(x, cuts, axis)
         assert_same(run("SplitToSequence", x, split, axis=axis, keepdims=0), parts)
@@ -41,9 +41,9 @@ def test_split_and_concat_agree_with_numpy(axis: int, dtype: Any) -> None:
 
 
 def test_empty_tensors() -> None:
-    assert run("SplitToSequence", floats(0, 2)) == []
-    assert_same(run("SplitToSequence", floats(2, 0)), [floats(1, 0)] * 2)
-    assert_same(run("ConcatFromSequence", [floats(0)] * 2, axis=0, new_axis=1), floats(2, 0))
+    assert run("SplitToSequence", ramp(0, 2)) == []
+    assert_same(run("SplitToSequence", ramp(2, 0)), [ramp(1, 0)] * 2)
+    assert_same(run("ConcatFromSequence", [ramp(0)] * 2, axis=0, new_axis=1), ramp(2, 0))
 
 
 @pytest.mark.parametrize(
@@ -60,10 +60,10 @@ def test_empty_tensors() -> None:
         ("SplitToSequence", [C, 0], {}, "must be positive"),
         ("SplitToSequence", [C, np.array([1, 1])], {}, "adds up to 2"),
         ("SplitToSequence", [C, np.array([[3]])], {}, "0-D or 1-D"),
-        ("SplitToSequence", [floats(2**40, 0)], {}, "no memory"),
+        ("SplitToSequence", [ramp(2**40, 0)], {}, "no memory"),
         ("ConcatFromSequence", [[]], {"axis": 0}, "the sequence is empty"),
         ("ConcatFromSequence", [[A, B]], {"axis": 0, "new_axis": 1}, "element 1 has shape"),
-        ("ConcatFromSequence", [[floats(1, 1), A]], {"axis": 2, "new_axis": 1}, "element 1 has shape"),
+        ("ConcatFromSequence", [[ramp(1, 1), A]], {"axis": 2, "new_axis": 1}, "element 1 has shape"),
         ("OptionalGetElement", [None], {}, "the optional is empty"),
         ("Relu", [[A]], {}, "must be a tensor"),
     ],

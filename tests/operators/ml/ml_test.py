@@ -9,7 +9,7 @@ import pytest
 from onnx import numpy_helper
 
 from caffe2_lite import Error
-from single_node import Node, assert_same, floats, run, strings
+from single_node import Node, assert_close, floats, run, strings
 
 NAN = float("nan")
 
@@ -50,7 +50,7 @@ def test_each_comparison(mode: str, test: str, nan_is_true: int) -> None:
     x = floats([[-np.inf], [0.25], [0.5], [0.75], [NAN]])
     tree = stump(nodes_modes=["LEAF", f"BRANCH_{mode}", "LEAF"], nodes_missing_value_tracks_true=[nan_is_true] * 3)
     is_true = np.where(np.isnan(x), nan_is_true, getattr(operator, test)(x, 0.5))
-    assert_same(ml("TreeEnsembleRegressor", x, **tree), floats(2 - is_true))
+    assert_close(ml("TreeEnsembleRegressor", x, **tree), floats(2 - is_true))
 
 
 def test_splits_of_double_precision() -> None:
@@ -74,7 +74,7 @@ def test_splits_of_double_precision() -> None:
 def test_trees_of_two_classes(attributes: dict[str, Any], labels: list[int], scores: list[list[float]]) -> None:
     actual = classify("TreeEnsembleClassifier", np.array([[0], [1]]), **stump("class", **attributes))
     assert actual[0] == labels
-    assert_same(actual[1], floats(scores), rtol=1e-5)
+    assert_close(actual[1], floats(scores), rtol=1e-5)
 
 
 def ensemble(splits: Any, modes: list[int], weights: Any, **changes: Any) -> dict[str, Any]:
@@ -106,7 +106,7 @@ def test_aggregates(number: int, aggregate: Any, dtype: Any, samples: int) -> No
     expected = np.zeros((samples, 2), dtype)
     expected[:, 0] = aggregate(np.where(x <= splits, *weights.T).astype(np.float64), axis=1)
     y = ml("TreeEnsemble", x, **ensemble(splits, [0] * 11, weights, aggregate_function=number))
-    assert_same(y, expected, rtol=2 * np.finfo(dtype).eps, atol=1e-12)
+    assert_close(y, expected, rtol=2 * np.finfo(dtype).eps, atol=1e-12)
 
 
 def test_membership() -> None:
@@ -123,11 +123,11 @@ def transformed(scores: list[float], transform: str) -> Any:
 
 
 def test_post_transforms() -> None:
-    assert_same(transformed([0, 1, 1 + np.log(3)], "SOFTMAX_ZERO"), floats([[0, 0.25, 0.75]]), rtol=1e-5)
+    assert_close(transformed([0, 1, 1 + np.log(3)], "SOFTMAX_ZERO"), floats([[0, 0.25, 0.75]]), rtol=1e-5)
     assert transformed([0, 0], "SOFTMAX_ZERO").tolist() == [[0, 0]]
     shares = floats([1e-30, 1e-4, 0.3, 0.4999, 0.5, 0.975]).tolist()
-    assert_same(transformed(shares, "PROBIT"), floats([[NormalDist().inv_cdf(p) for p in shares]]), rtol=1e-6)
-    assert_same(transformed([0, 1, -1, 2], "PROBIT"), floats([[-np.inf, np.inf, NAN, NAN]]))
+    assert_close(transformed(shares, "PROBIT"), floats([[NormalDist().inv_cdf(p) for p in shares]]), rtol=1e-6)
+    assert_close(transformed([0, 1, -1, 2], "PROBIT"), floats([[-np.inf, np.inf, NAN, NAN]]))
 
 
 @pytest.mark.parametrize("intercepts", [None, [0.0]])
@@ -147,14 +147,14 @@ def test_machines_without_support_vectors_are_linear() -> None:
 
 def test_features() -> None:
     x = np.array([[3, -4], [0, 0]])
-    assert_same(ml("Normalizer", x, norm="L2"), floats([[0.6, -0.8], [0, 0]]))
-    assert_same(ml("Normalizer", x), floats([[1, -4 / 3], [0, 0]]))
-    assert_same(ml("Scaler", x, offset=[1.0], scale=[0.5, 2.0]), floats([[1, -10], [-0.5, -2]]))
-    assert_same(ml("Scaler", np.array([1 + 2**-40]), offset=[1.0], scale=[1.0]), floats([2**-40]))
-    assert_same(ml("Imputer", x, imputed_value_int64s=[8, 9]), np.array([[3, -4], [8, 9]]))
-    assert_same(ml("Binarizer", x, threshold=-0.5), np.array([[1, 0], [1, 1]]))
-    assert_same(ml("FeatureVectorizer", x, x, inputdimensions=[3, 1]), floats([[3, -4, 0, 3], [0, 0, 0, 0]]))
-    assert_same(ml("ArrayFeatureExtractor", strings(["a", "b"]), np.array([[1], [0]])), strings([["b", "a"]]))
+    assert_close(ml("Normalizer", x, norm="L2"), floats([[0.6, -0.8], [0, 0]]))
+    assert_close(ml("Normalizer", x), floats([[1, -4 / 3], [0, 0]]))
+    assert_close(ml("Scaler", x, offset=[1.0], scale=[0.5, 2.0]), floats([[1, -10], [-0.5, -2]]))
+    assert_close(ml("Scaler", np.array([1 + 2**-40]), offset=[1.0], scale=[1.0]), floats([2**-40]))
+    assert_close(ml("Imputer", x, imputed_value_int64s=[8, 9]), np.array([[3, -4], [8, 9]]))
+    assert_close(ml("Binarizer", x, threshold=-0.5), np.array([[1, 0], [1, 1]]))
+    assert_close(ml("FeatureVectorizer", x, x, inputdimensions=[3, 1]), floats([[3, -4, 0, 3], [0, 0, 0, 0]]))
+    assert_close(ml("ArrayFeatureExtractor", strings(["a", "b"]), np.array([[1], [0]])), strings([["b", "a"]]))
 
 
 def test_categories() -> None:
@@ -168,9 +168,9 @@ def test_categories() -> None:
 
 
 def test_maps() -> None:
-    assert_same(ml("CastMap", {7: "1.5", 2: "3"}), floats([[3, 1.5]]))
-    assert_same(ml("CastMap", {2: 1.5}, cast_to="TO_STRING", map_form="SPARSE", max_map=3), strings([["", "", "1.5"]]))
-    assert_same(ml("DictVectorizer", {3: "c", 9: "?"}, int64_vocabulary=[3, 1]), strings([["c", ""]]))
+    assert_close(ml("CastMap", {7: "1.5", 2: "3"}), floats([[3, 1.5]]))
+    assert_close(ml("CastMap", {2: 1.5}, cast_to="TO_STRING", map_form="SPARSE", max_map=3), strings([["", "", "1.5"]]))
+    assert_close(ml("DictVectorizer", {3: "c", 9: "?"}, int64_vocabulary=[3, 1]), strings([["c", ""]]))
     assert ml("ZipMap", floats([1, 2]), classlabels_int64s=[9, 3]) == [{9: 1, 3: 2}]
     assert ml("ZipMap", np.zeros((0, 1), np.float32), classlabels_strings=["a"]) == []
 

@@ -103,8 +103,9 @@ def test_deform_conv_without_offsets_is_conv() -> None:
     Node("DeformConv", x, w, np.zeros((1, 24, 3, 2, 4), np.float32)).gives(*Node("Conv", x, w).onnxruntime())
 
 
-def test_pools_do_not_walk_the_vast_axis_of_an_empty_image() -> None:
-    x = np.empty((1, 1, 2**40, 0), np.float32)
+@pytest.mark.parametrize("height", [0, 2**40])
+def test_pools_take_an_empty_image_and_do_not_walk_its_other_axis(height: int) -> None:
+    x = np.empty((1, 1, height, 0), np.float32)
     [y] = Node("GlobalMaxPool", x).run(optimize=False)
     assert y.tolist() == [[[[-np.inf]]]]
 

@@ -14,7 +14,7 @@ from onnxruntime.quantization import QuantType
 
 import caffe2_lite
 from programs import c2l
-from single_node import assert_same, noise, run_in_onnxruntime
+from single_node import assert_close, noise, run_in_onnxruntime
 from text_models import parse
 
 NETWORK = """
@@ -62,7 +62,7 @@ def qdq(request: pytest.FixtureRequest, tmp_path: Path) -> onnx.ModelProto:
 def test_the_output_is_within_a_step(qdq: onnx.ModelProto) -> None:
     step = next(numpy_helper.to_array(weight) for weight in qdq.graph.initializer if weight.name == "y_scale")
     actual = caffe2_lite.Predictor(qdq.SerializeToString()).run(FEEDS)["y"]
-    assert_same(actual, run_in_onnxruntime(qdq, FEEDS)[0], atol=1.01 * step)
+    assert_close(actual, run_in_onnxruntime(qdq, FEEDS)[0], atol=1.01 * step)
 
 
 def test_the_layers_stay_in_bytes(qdq: onnx.ModelProto, tmp_path: Path) -> None:
@@ -78,7 +78,7 @@ def test_a_dequantised_weight_can_be_fetched_and_fed(qdq: onnx.ModelProto) -> No
     qdq.graph.output.append(onnx.helper.make_empty_tensor_value_info(name))
     expected = run_in_onnxruntime(qdq, FEEDS)[1]
     predictor = caffe2_lite.Predictor(qdq.SerializeToString())
-    assert_same(predictor.run(FEEDS)[name], expected)
+    assert_close(predictor.run(FEEDS)[name], expected)
     only_bias = predictor.run({**FEEDS, name: np.zeros_like(expected)})["y"]
-    assert_same(only_bias[0], only_bias[1])
+    assert_close(only_bias[0], only_bias[1])
     assert not np.array_equal(only_bias, predictor.run(FEEDS)["y"])

@@ -8,7 +8,7 @@ import pytest
 from onnx import TensorProto
 
 from caffe2_lite import Error
-from single_node import Node, assert_same, run
+from single_node import Node, assert_close, run
 
 SIGNS = [(np.uint8, np.uint8), (np.uint8, np.int8), (np.int8, np.uint8), (np.int8, np.int8)]
 Shape = tuple[int, ...]
@@ -63,9 +63,9 @@ def test_quantize_and_dequantize(
     scale, zero_point = scales(rng, parameters), integers(rng, parameters, dtype)
     wide_scale, wide_zero_point = (beside(p, shape, axis, block) for p in (scale, zero_point))
     y = run("QuantizeLinear", x, scale, zero_point, axis=axis, block_size=block)
-    assert_same(y, saturated(x / wide_scale, wide_zero_point))
+    assert_close(y, saturated(x / wide_scale, wide_zero_point))
     back = run("DequantizeLinear", y, scale, zero_point, axis=axis, block_size=block)
-    assert_same(back, (y.astype(np.float32) - wide_zero_point.astype(np.float32)) * wide_scale)
+    assert_close(back, (y.astype(np.float32) - wide_zero_point.astype(np.float32)) * wide_scale)
 
 
 def test_ties_round_to_even_before_the_zero_point_is_added() -> None:
@@ -80,13 +80,13 @@ def test_ties_round_to_even_before_the_zero_point_is_added() -> None:
 def test_the_precision_of_the_division(rng: np.random.Generator, options: dict[str, int], precision: Any) -> None:
     x, scale, zero_point = rng.normal(size=999).astype(np.float16), np.float16(0.0013), np.int16(0)
     expected = saturated(x.astype(precision) / precision(scale), zero_point)
-    assert_same(run("QuantizeLinear", x, scale, zero_point, **options), expected)
+    assert_close(run("QuantizeLinear", x, scale, zero_point, **options), expected)
 
 
 def test_a_power_of_two_scale_and_an_output_dtype() -> None:
     scale = np.array(0.25, ml_dtypes.float8_e8m0fnu)
     y = run("QuantizeLinear", np.array([1, -1e3], np.float32), scale, output_dtype=TensorProto.FLOAT8E4M3FN)
-    assert_same(run("DequantizeLinear", y, scale, output_dtype=TensorProto.FLOAT16), np.array([1, -112], np.float16))
+    assert_close(run("DequantizeLinear", y, scale, output_dtype=TensorProto.FLOAT16), np.array([1, -112], np.float16))
 
 
 @pytest.mark.parametrize("size", [1, 17, 70001])
@@ -96,7 +96,7 @@ def test_dynamic_quantize(rng: np.random.Generator, size: int) -> None:
     zero_point = saturated(-x.min(initial=0) / scale, np.uint8(0))
     expected = [saturated(x / scale, zero_point), scale, zero_point]
     for actual, wanted in zip(Node("DynamicQuantizeLinear", x, outputs=3).results(), expected, strict=True):
-        assert_same(actual, wanted)
+        assert_close(actual, wanted)
 
 
 @pytest.mark.parametrize("size", [0, 3])
@@ -130,12 +130,12 @@ def per_row(parameter: Any) -> Any:
 def test_matrix_products(rng: np.random.Generator, dtypes: Any, shapes: list[Shape]) -> None:
     a, b, a_zero, b_zero = (integers(rng, shape, dtype) for shape, dtype in zip(shapes, dtypes * 2, strict=True))
     sums = (a.astype(np.int32) - per_row(a_zero)) @ (b.astype(np.int32) - b_zero)
-    assert_same(run("MatMulInteger", a, b, a_zero, b_zero), sums)
-    assert_same(run("MatMulInteger", a, b), a.astype(np.int32) @ b.astype(np.int32))
+    assert_close(run("MatMulInteger", a, b, a_zero, b_zero), sums)
+    assert_close(run("MatMulInteger", a, b), a.astype(np.int32) @ b.astype(np.int32))
 
     a_scale, b_scale, y_scale, y_zero = scales(rng, shapes[2]), scales(rng, shapes[3]), np.float32(0.3), dtypes[0](9)
     expected = saturated(sums.astype(np.float32) * (per_row(a_scale) * b_scale / y_scale), y_zero)
-    assert_same(run("QLinearMatMul", a, a_scale, a_zero, b, b_scale, b_zero, y_scale, y_zero), expected)
+    assert_close(run("QLinearMatMul", a, a_scale, a_zero, b, b_scale, b_zero, y_scale, y_zero), expected)
 
 
 def test_extreme_products_are_exact_and_wrap() -> None:
@@ -148,7 +148,7 @@ def test_a_product_of_float8(rng: np.random.Generator) -> None:
     a, b = (rng.integers(-4, 5, shape).astype(float8) for shape in [(2, 3, 5), (5, 4)])
     a_zero, zero, half = np.array([0, 1, 2], float8), np.array(0, float8), np.float32(0.5)
     expected = (a.astype(np.float32) - per_row(a_zero).astype(np.float32)) @ b.astype(np.float32) * half
-    assert_same(run("QLinearMatMul", a, half, a_zero, b, half, zero, half, zero), expected.astype(float8))
+    assert_close(run("QLinearMatMul", a, half, a_zero, b, half, zero, half, zero), expected.astype(float8))
 
 
 @pytest.mark.parametrize("dtypes", SIGNS)
@@ -170,14 +170,14 @@ def test_convolutions(
     w, w_zero = integers(rng, w_shape, dtypes[1]), integers(rng, channels, dtypes[1])
     centered = [x.astype(np.float64) - x_zero, w.astype(np.float64) - beside(w_zero, w_shape, 0, 0)]
     sums = Node("Conv", *centered, **attributes).reference()[0].astype(np.int32)
-    assert_same(run("ConvInteger", x, w, x_zero, w_zero, **attributes), sums)
+    assert_close(run("ConvInteger", x, w, x_zero, w_zero, **attributes), sums)
 
     x_scale, w_scale, y_scale, y_zero = scales(rng, ()), scales(rng, channels), np.float32(0.3), dtypes[0](9)
     bias = rng.integers(-9999, 9999, channels, np.int32)
     shifted = (sums + beside(bias, x_shape, 1, 0)).astype(np.float32)
     expected = saturated(shifted * beside(x_scale * w_scale / y_scale, x_shape, 1, 0), y_zero)
     inputs = [x, x_scale, x_zero, w, w_scale, w_zero, y_scale, y_zero, bias]
-    assert_same(run("QLinearConv", *inputs, **attributes), expected)
+    assert_close(run("QLinearConv", *inputs, **attributes), expected)
 
 
 def float32s(*shape: int) -> Any:

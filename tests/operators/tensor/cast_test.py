@@ -8,7 +8,7 @@ import pytest
 from onnx import helper
 
 from caffe2_lite import Error
-from single_node import assert_same, run, strings
+from single_node import assert_close, run, strings
 
 FLOAT8S = [ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e4m3fnuz, ml_dtypes.float8_e5m2, ml_dtypes.float8_e5m2fnuz]
 EVERY_HALF = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
@@ -23,15 +23,15 @@ def cast(x: Any, to: Any, op_type: str = "Cast", **attributes: Any) -> Any:
 @pytest.mark.parametrize("dtype", [*FLOAT8S, ml_dtypes.float8_e8m0fnu, ml_dtypes.float4_e2m1fn])
 def test_every_small_float_is_read_exactly(dtype: Any) -> None:
     x = np.arange(1 << ml_dtypes.finfo(dtype).bits, dtype=np.uint8).view(dtype)
-    assert_same(cast(x, np.float64), x.astype(np.float64))
+    assert_close(cast(x, np.float64), x.astype(np.float64))
 
 
 @pytest.mark.parametrize("dtype", [*FLOAT8S, ml_dtypes.float4_e2m1fn])
 def test_small_floats_round_to_even_and_saturate(dtype: Any) -> None:
     x = EVERY_HALF.astype(np.float32)
     largest = float(ml_dtypes.finfo(dtype).max)
-    assert_same(cast(x, dtype, saturate=0), x.astype(dtype))
-    assert_same(cast(x, dtype), np.clip(x, -largest, largest).astype(dtype))
+    assert_close(cast(x, dtype, saturate=0), x.astype(dtype))
+    assert_close(cast(x, dtype), np.clip(x, -largest, largest).astype(dtype))
 
 
 def test_a_double_is_rounded_to_float8_only_once() -> None:
@@ -55,9 +55,9 @@ def test_powers_of_two_out_of_range() -> None:
 def test_small_integers_round_and_wrap(dtype: Any) -> None:
     x = np.arange(-40, 40) / 2
     expected = np.rint(x).astype(np.int64).astype(dtype)
-    assert_same(cast(x, dtype), expected)
-    assert_same(cast(np.rint(x).astype(np.int64), dtype), expected)
-    assert_same(cast(expected, np.int16), expected.astype(np.int16))
+    assert_close(cast(x, dtype), expected)
+    assert_close(cast(np.rint(x).astype(np.int64), dtype), expected)
+    assert_close(cast(expected, np.int16), expected.astype(np.int16))
 
 
 def test_numbers_become_strings() -> None:
@@ -70,7 +70,7 @@ def test_numbers_become_strings() -> None:
 
 def test_strings_become_numbers() -> None:
     texts = ["1E3", " +.5 ", "-iNf", "+INF", "nan", "1e60", "1e-60"]
-    assert_same(cast(strings(texts), np.float32), np.array([float(text) for text in texts], np.float32))
+    assert_close(cast(strings(texts), np.float32), np.array([float(text) for text in texts], np.float32))
     assert cast(strings([str(2**62 + 1), "-100.5", "1e2"]), np.int64).tolist() == [2**62 + 1, -100, 100]
     assert cast(strings([str(2**64 - 1)]), np.uint64).tolist() == [2**64 - 1]
     assert cast(strings(["0", "0.5"]), np.bool_).tolist() == [False, True]
@@ -86,8 +86,8 @@ def test_a_string_that_is_no_number_is_refused(text: str) -> None:
 def test_bit_cast_keeps_four_bits(dtype: Any) -> None:
     x = np.arange(16).astype(ml_dtypes.uint4)
     y = cast(x, dtype, "BitCast")
-    assert_same(y, x.view(dtype))
-    assert_same(cast(y, ml_dtypes.uint4, "BitCast"), x)
+    assert_close(y, x.view(dtype))
+    assert_close(cast(y, ml_dtypes.uint4, "BitCast"), x)
 
 
 def test_bit_cast_needs_equal_widths() -> None:

@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 
 from caffe2_lite import Error
-from single_node import Node, assert_same, run, strings
+from single_node import Node, assert_close, run, strings
 
 
 def test_concat_broadcasts() -> None:
     a, b = strings([["é"], [""]]), strings(["a", "日本", "x" * 99])
-    assert_same(run("StringConcat", a, b), a + b)
+    assert_close(run("StringConcat", a, b), a + b)
     assert run("StringConcat", strings([]), strings("a")).shape == (0,)
 
 
@@ -80,8 +80,8 @@ def test_tf_idf_counts_skip_grams(mode: str, shortest: int, longest: int, skips:
     lengths = {"min_gram_length": shortest, "max_gram_length": longest, "max_skip_count": skips}
     pool = {"pool_strings": [token for gram in grams for token in gram], "ngram_counts": [0, 2, 10]}
     attributes = {"mode": mode, "ngram_indexes": columns.tolist(), "weights": weights.tolist(), **lengths, **pool}
-    assert_same(run("TfIdfVectorizer", x, **attributes), expected)
-    assert_same(run("TfIdfVectorizer", x[0, :0], **attributes), expected[0] * 0)
+    assert_close(run("TfIdfVectorizer", x, **attributes), expected)
+    assert_close(run("TfIdfVectorizer", x[0, :0], **attributes), expected[0] * 0)
 
 
 POOL = {"min_gram_length": 1, "max_gram_length": 2, "max_skip_count": 0, "pool_strings": ["a", "b", "c"]}

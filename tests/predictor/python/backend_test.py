@@ -6,13 +6,13 @@ from onnx.helper import make_node
 
 from caffe2_lite import Error, Predictor, backend
 from programs import CASES
-from text_models import assert_same, floats, parse
+from text_models import assert_same, parse, ramp
 
 MODEL = "g (float[2] w, float[2] x) => (float[2] y, float[2] z) <float[2] w = {10, 20}> { y = Sub(w, x) z = Neg(x) }"
 
 
 def test_inputs_bind_by_position_or_by_name() -> None:
-    model, x = backend.prepare(parse(MODEL), threads=1), floats(2)
+    model, x = backend.prepare(parse(MODEL), threads=1), ramp(2)
     for inputs in (x, [x], {"x": x}):
         outputs = model.run(inputs)
         assert outputs[0].tolist() == [9, 18]
@@ -33,7 +33,7 @@ def test_zip_archives() -> None:
 
 
 def test_run_node_skips_what_is_left_out() -> None:
-    clip, x, top = make_node("Clip", ["x", "", "top"], ["y"]), floats(3), np.float32(2)
+    clip, x, top = make_node("Clip", ["x", "", "top"], ["y"]), ramp(3), np.float32(2)
     for inputs in ([x, top], {"top": top, "x": x}):
         assert backend.run_node(clip, inputs)[0].tolist() == [1, 2, 2]
     with pytest.raises(Error, match="takes 2 inputs but was given 1"):
@@ -53,7 +53,7 @@ def test_the_two_nets_are_the_model() -> None:
     init_net, predict_net = backend.onnx_graph_to_caffe2_net(parse(MODEL))
     assert [op.type for op in init_net.op] == ["GivenTensorFill"]
     assert [op.type for op in predict_net.op] == ["Sub", "Negative"]
-    assert Predictor.from_nets(init_net, predict_net).run({"x": floats(2)})["y"].tolist() == [9, 18]
+    assert Predictor.from_nets(init_net, predict_net).run({"x": ramp(2)})["y"].tolist() == [9, 18]
 
 
 def test_devices() -> None:

@@ -12,7 +12,7 @@ import pytest
 
 from caffe2_lite import Error, Predictor
 from programs import BUILD
-from text_models import assert_same, floats, load, parse
+from text_models import assert_same, load, parse, ramp
 
 MODEL = """g (float[batch,2] x, float[2] w) => (float[batch,?] z, float[batch,2] a) <float[2] w = {10, 20}> {
   hidden = Add(x, w)
@@ -25,21 +25,21 @@ def test_loads_a_path_or_bytes() -> None:
     content = parse(MODEL).SerializeToString()
     Path("model.onnx").write_bytes(content)
     for model in ("model.onnx", Path("model.onnx"), ".", content, bytearray(content), memoryview(content)):
-        assert Predictor(model, device="cpu", threads=1).run({"x": floats(1, 2)})["a"].tolist() == [[11, 22]]
+        assert Predictor(model, device="cpu", threads=1).run({"x": ramp(1, 2)})["a"].tolist() == [[11, 22]]
 
 
 def test_outputs_come_in_the_order_asked_for() -> None:
     predictor = load(MODEL)
-    assert list(predictor.run({"x": floats(1, 2)})) == ["z", "a"]
-    outputs = predictor.run(MappingProxyType({"x": floats(1, 2)}), fetch=("w", "hidden"))
+    assert list(predictor.run({"x": ramp(1, 2)})) == ["z", "a"]
+    outputs = predictor.run(MappingProxyType({"x": ramp(1, 2)}), fetch=("w", "hidden"))
     assert [(name, value.tolist()) for name, value in outputs.items()] == [("w", [10, 20]), ("hidden", [[11, 22]])]
 
 
 def test_any_blob_can_be_fed_for_one_call() -> None:
     predictor = load(MODEL)
-    assert predictor.run({"x": floats(1, 2), "w": floats(2)})["a"].tolist() == [[2, 4]]
-    assert predictor.run({"hidden": floats(1, 2)})["z"].tolist() == [[-1, -2]]
-    assert predictor.run({"x": floats(1, 2)})["a"].tolist() == [[11, 22]]
+    assert predictor.run({"x": ramp(1, 2), "w": ramp(2)})["a"].tolist() == [[2, 4]]
+    assert predictor.run({"hidden": ramp(1, 2)})["z"].tolist() == [[-1, -2]]
+    assert predictor.run({"x": ramp(1, 2)})["a"].tolist() == [[11, 22]]
 
 
 def test_declarations() -> None:
@@ -67,7 +67,7 @@ def test_errors_name_the_culprit() -> None:
     with pytest.raises(Error, match="tpu"):
         Predictor(parse(MODEL).SerializeToString(), device="tpu")
     with pytest.raises(Error, match='no blob "image" to feed'):
-        load(MODEL).run({"image": floats(1, 2)})
+        load(MODEL).run({"image": ramp(1, 2)})
     with pytest.raises(Error, match='"x" was not fed'):
         load(MODEL).run({})
 
@@ -81,18 +81,18 @@ def test_arguments_of_the_wrong_python_type() -> None:
     with pytest.raises(TypeError, match="path or bytes"):
         Predictor(3)  # type: ignore[arg-type]
     with pytest.raises(TypeError, match="dict"):
-        load(MODEL).run(floats(1, 2))  # type: ignore[arg-type]
+        load(MODEL).run(ramp(1, 2))  # type: ignore[arg-type]
     with pytest.raises(TypeError, match="str"):
-        load(MODEL).run({0: floats(1, 2)})  # type: ignore[dict-item]
+        load(MODEL).run({0: ramp(1, 2)})  # type: ignore[dict-item]
     with pytest.raises(TypeError, match="list of names"):
-        load(MODEL).run({"x": floats(1, 2)}, fetch="z")
+        load(MODEL).run({"x": ramp(1, 2)}, fetch="z")
 
 
 def test_threads_share_a_predictor() -> None:
     predictor = load(MODEL)
 
     def check(batch: int) -> None:
-        x = floats(batch % 40, 2)
+        x = ramp(batch % 40, 2)
         assert_same(predictor.run({"x": x})["a"], x + np.array([10, 20], np.float32))
 
     with ThreadPoolExecutor(4) as pool:

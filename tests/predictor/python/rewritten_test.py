@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from caffe2_lite import Error
-from text_models import floats, load
+from text_models import load, ramp
 
 CONV = "<float[2,2,1,1] w = {1, 2, 3, 4}> { a = Conv(x, w) %s }"
 
@@ -23,7 +23,7 @@ def test_a_shape_error_has_the_models_own_node_and_layout(
 ) -> None:
     graph = f"g ({declared}) => (float[] y) {CONV % node}"
     with pytest.raises(Error, match=message):
-        load(graph, optimize=optimize).run({"x": floats(1, 2, 3, 4), "z": floats(1, 2, 7, 8)})
+        load(graph, optimize=optimize).run({"x": ramp(1, 2, 3, 4), "z": ramp(1, 2, 7, 8)})
 
 
 def test_a_huge_scale_does_not_overflow_the_weights() -> None:
@@ -57,4 +57,4 @@ def test_the_factors_of_an_attention_are_not_multiplied_out_of_range(scores: str
 def test_an_empty_batch_of_huge_images_needs_no_memory(optimize: bool) -> None:
     predictor = load("g (float[] x, float[] w) => (float[] y) { y = Conv(x, w) }", optimize=optimize)
     x = np.empty((0, 2, 1000002, 1000002), np.float32)
-    assert predictor.run({"x": x, "w": floats(3, 2, 3, 3)})["y"].shape == (0, 3, 1000000, 1000000)
+    assert predictor.run({"x": x, "w": ramp(3, 2, 3, 3)})["y"].shape == (0, 3, 1000000, 1000000)

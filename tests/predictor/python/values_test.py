@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from caffe2_lite import Error, Workspace
 from caffe2_lite.backend import run_node
-from text_models import assert_same, floats, load
+from text_models import assert_same, load, ramp
 
 NUMERIC_TYPES = [number for number in range(1, 27) if number != onnx.TensorProto.STRING]
 REAL_TYPES = [n for n in NUMERIC_TYPES if n not in {onnx.TensorProto.COMPLEX64, onnx.TensorProto.COMPLEX128}]
@@ -54,13 +54,13 @@ def misaligned(array: NDArray[Any]) -> NDArray[Any]:
 @pytest.mark.parametrize(
     "array",
     [
-        pytest.param(floats(4, 6)[::2, ::-3], id="strided"),
-        pytest.param(floats(3, 5).T, id="fortran"),
-        pytest.param(np.broadcast_to(floats(3), (2, 3)), id="broadcast"),
-        pytest.param(floats(2, 3).astype(">f4"), id="big-endian"),
-        pytest.param(misaligned(floats(2, 3)), id="misaligned"),
-        pytest.param(np.frombuffer(floats(6).tobytes(), np.float32).reshape(2, 3), id="read-only"),
-        pytest.param(floats(0, 3), id="empty"),
+        pytest.param(ramp(4, 6)[::2, ::-3], id="strided"),
+        pytest.param(ramp(3, 5).T, id="fortran"),
+        pytest.param(np.broadcast_to(ramp(3), (2, 3)), id="broadcast"),
+        pytest.param(ramp(2, 3).astype(">f4"), id="big-endian"),
+        pytest.param(misaligned(ramp(2, 3)), id="misaligned"),
+        pytest.param(np.frombuffer(ramp(6).tobytes(), np.float32).reshape(2, 3), id="read-only"),
+        pytest.param(ramp(0, 3), id="empty"),
     ],
 )
 def test_any_layout_is_read(array: NDArray[Any]) -> None:
@@ -70,7 +70,7 @@ def test_any_layout_is_read(array: NDArray[Any]) -> None:
 
 
 def test_a_plain_array_is_not_copied() -> None:
-    predictor, x = load(NEGATE), floats(1000, 1000)
+    predictor, x = load(NEGATE), ramp(1000, 1000)
     tracemalloc.start()
     predictor.run({"x": x})
     peak = tracemalloc.get_traced_memory()[1]
@@ -101,7 +101,7 @@ def test_float64_and_integers_that_fit_are_converted() -> None:
     outputs = predictor.run({"x": np.array([0.1, -np.inf]), "n": np.array([-128, 127])})
     assert_same(list(outputs.values()), [np.array([0.1, -np.inf], np.float32), np.array([-128, 127], np.int8)])
     with pytest.raises(Error, match=r"int64\[2\] but the model takes int8\[2\], which cannot hold its element 1, 128"):
-        predictor.run({"x": floats(2), "n": np.array([0, 128])})
+        predictor.run({"x": ramp(2), "n": np.array([0, 128])})
 
 
 @pytest.mark.parametrize("dtype", ["U", "T", "O"])
@@ -119,7 +119,7 @@ def test_bytes_that_are_not_utf8_survive() -> None:
     ("value", "message"),
     [
         (np.full((2, 2), 1e300), r'"x" is float64\[2,2\] but the model takes float32\[M,N\]'),
-        (floats(2), r'"x" is float32\[2\]'),
+        (ramp(2), r'"x" is float32\[2\]'),
         ([[1.0]], '"x": a list stands for a sequence'),
         (None, '"x" is empty'),
         ({1: 2.0}, '"x" is a map'),
@@ -153,7 +153,7 @@ def test_results_share_no_memory(optimize: bool) -> None:
            }""",
         optimize=optimize,
     )
-    x = floats(2)
+    x = ramp(2)
     for _ in range(2):
         *tensors, sequence = predictor.run({"x": x}).values()
         expected = [[1, 2], [5, 6], [6, 8], [6, 8], [1, 2], [5, 6], [6, 8], [6, 8]]
@@ -163,9 +163,9 @@ def test_results_share_no_memory(optimize: bool) -> None:
 
 
 def test_results_outlive_the_predictor_and_the_inputs() -> None:
-    y = load("g (float[N] x) => (float[N] y) { y = Identity(x) }").run({"x": floats(100_000)})["y"]
+    y = load("g (float[N] x) => (float[N] y) { y = Identity(x) }").run({"x": ramp(100_000)})["y"]
     gc.collect()
-    assert_same(y, floats(100_000))
+    assert_same(y, ramp(100_000))
 
 
 def test_maps_take_the_declared_types() -> None:
@@ -180,9 +180,9 @@ def test_maps_take_the_declared_types() -> None:
 
 def test_sequences_are_checked_against_the_declaration() -> None:
     predictor = load("g (seq(float[N]) x) => (seq(float[N]) y) { y = Identity(x) }")
-    assert_same(predictor.run({"x": (floats(1), floats(3))})["y"], [floats(1), floats(3)])
+    assert_same(predictor.run({"x": (ramp(1), ramp(3))})["y"], [ramp(1), ramp(3)])
     assert predictor.run({"x": []})["y"] == []
     with pytest.raises(Error, match=r'"x" holds int64\[2\] but the model takes sequence of float32'):
-        predictor.run({"x": [floats(1), np.array([0, 2**24 + 1])]})
+        predictor.run({"x": [ramp(1), np.array([0, 2**24 + 1])]})
     with pytest.raises(Error, match=r'"x" is float32\[1\]'):
-        predictor.run({"x": floats(1)})
+        predictor.run({"x": ramp(1)})

@@ -1,4 +1,4 @@
-#include "onnx_import/storage/mapped_file.h"
+#include "storage/mapped_file.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

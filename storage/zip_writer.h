@@ -7,7 +7,7 @@
 #include <unordered_set>
 #include <vector>
 
-#include "onnx_import/storage/atomic_file.h"
+#include "storage/atomic_file.h"
 
 namespace caffe2_lite {
 

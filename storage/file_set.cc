@@ -1,4 +1,4 @@
-#include "onnx_import/storage/file_set.h"
+#include "storage/file_set.h"
 
 #include <algorithm>
 #include <optional>
@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "caffe2_lite/base/check.h"
-#include "onnx_import/storage/mapped_file.h"
-#include "onnx_import/storage/zip_reader.h"
+#include "storage/mapped_file.h"
+#include "storage/zip_reader.h"
 
 namespace caffe2_lite {
 namespace {

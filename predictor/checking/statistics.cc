@@ -1,4 +1,4 @@
-#include "predictor/tensor_files/statistics.h"
+#include "predictor/checking/statistics.h"
 
 #include <algorithm>
 #include <cmath>

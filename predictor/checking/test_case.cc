@@ -1,5 +1,5 @@
-#include "predictor/tensor_files/test_case.h"
-#include "onnx_import/storage/mapped_file.h"
+#include "predictor/checking/test_case.h"
+#include "storage/mapped_file.h"
 
 #include <algorithm>
 #include <charconv>
@@ -10,8 +10,8 @@
 #include <utility>
 
 #include "caffe2_lite/base/check.h"
+#include "predictor/checking/compare.h"
 #include "predictor/predictor_access.h"
-#include "predictor/tensor_files/compare.h"
 #include "predictor/tensor_files/tensor_file.h"
 
 namespace caffe2_lite {

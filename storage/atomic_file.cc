@@ -1,4 +1,4 @@
-#include "onnx_import/storage/atomic_file.h"
+#include "storage/atomic_file.h"
 
 #include <sys/stat.h>
 #include <unistd.h>
@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "caffe2_lite/base/check.h"
-#include "onnx_import/storage/mapped_file.h"
+#include "storage/mapped_file.h"
 
 namespace caffe2_lite {
 

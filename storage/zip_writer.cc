@@ -1,5 +1,5 @@
 // The records are those of PKWARE's APPNOTE.TXT, section 4.3.
-#include "onnx_import/storage/zip_writer.h"
+#include "storage/zip_writer.h"
 
 #include <zlib.h>
 

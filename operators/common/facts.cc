@@ -1,4 +1,4 @@
-#include "operators/rewrites/facts.h"
+#include "operators/common/facts.h"
 
 #include <algorithm>
 #include <utility>

@@ -1,4 +1,4 @@
-#include "onnx_import/storage/zip_reader.h"
+#include "storage/zip_reader.h"
 
 #include <zip.h>
 #include <zlib.h>
@@ -12,7 +12,7 @@
 #include "caffe2_lite/base/budget.h"
 #include "caffe2_lite/base/check.h"
 #include "caffe2_lite/base/mapping.h"
-#include "onnx_import/storage/mapped_file.h"
+#include "storage/mapped_file.h"
 
 namespace caffe2_lite {
 namespace {

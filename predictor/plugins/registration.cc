@@ -1,0 +1,50 @@
+#include "predictor/plugins/registration.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "caffe2_lite/net/net.h"
+#include "onnx_import/rules.h"
+#include "predictor/plugins/callback.h"
+#include "predictor/plugins/plugin_operator.h"
+
+namespace caffe2_lite::plugins {
+namespace {
+
+class Registration final : public Callback {
+ public:
+  explicit Registration(std::string source) : source_(std::move(source)) {}
+
+  void AddOperator(const C2lOperator& given) override {
+    C2L_CHECK(given.domain != nullptr && given.type != nullptr && given.create != nullptr && given.run != nullptr,
+              "an operator needs a domain, a type, `create` and `run`");
+    const std::string domain = *given.domain != '\0' ? given.domain : "ai.onnx";
+    const std::string name = StrCat(domain, "::", given.type);
+    const std::pair<std::string_view, std::string_view> key = {domain, given.type};
+    C2L_CHECK(domain != kNativeDomain && std::ranges::count(OnnxOperators(), key) == 0, "the operator ", name,
+              " is already defined by the engine");
+    C2L_CHECK(given.since_version >= 1, "the version of ", name, " must be 1 or more");
+    C2L_CHECK(given.run_cuda == nullptr || given.infer != nullptr, name,
+              " has a CUDA kernel, and so needs a shape rule");
+    definitions_.push_back({domain, given.type, given.since_version, source_, SchemaFor(given, name)});
+  }
+
+  std::vector<CustomDefinition> TakeDefinitions() { return std::move(definitions_); }
+
+ private:
+  std::string source_;
+  std::vector<CustomDefinition> definitions_;
+};
+
+}  // namespace
+
+void RegisterOperators(std::string source, uint32_t abi_version, FunctionRef<void(C2lCall*)> add_operators) {
+  C2L_CHECK(abi_version >= 1 && abi_version <= C2L_PLUGIN_ABI_VERSION, "it has ABI version ", abi_version,
+            ", but this release has version ", C2L_PLUGIN_ABI_VERSION);
+  Registration registration(std::move(source));
+  add_operators(&registration);
+  registration.ThrowIfFailed();
+  AddCustomOperators(registration.TakeDefinitions());
+}
+
+}  // namespace caffe2_lite::plugins

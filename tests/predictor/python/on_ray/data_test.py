@@ -1,0 +1,126 @@
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import ray.data
+
+import caffe2_lite
+from caffe2_lite.ray._recipe import Recipe
+from caffe2_lite.ray.data import Scorer, score
+from programs import HANG_SECONDS
+from text_models import load, parse, ramp
+
+SUMS = "g (float[N, L] x) => (float[N] y) <int64[1] a = {1}> { y = ReduceSum<keepdims = 0>(x, a) }"
+
+
+def scored(graph, columns, inputs=None, fetch=None):
+    """What one actor makes of one batch."""
+    return Scorer(Recipe(parse(graph).SerializeToString(), 1, {}), inputs or {}, fetch)(pa.table(columns)).to_pydict()
+
+
+def test_parquet_to_parquet_loses_and_doubles_no_row_when_workers_are_killed(workers, digits):
+    model, images, expected = digits
+    files, rows = 24, len(images)
+    source, target = Path("in").absolute(), Path("out").absolute()
+    source.mkdir()
+    for number in range(files):
+        table = {"id": np.arange(rows) + number * rows, "images": images.reshape(rows, -1).astype("f8").tolist()}
+        pq.write_table(pa.table(table), source / f"{number}.parquet")
+    gate = Path("gate").absolute()
+
+    def hold_back_the_second_half(batch):
+        while batch["id"][0] >= files // 2 * rows and not gate.exists():
+            time.sleep(0.05)
+        return batch
+
+    dataset = ray.data.read_parquet(str(source), override_num_blocks=files)
+    dataset = dataset.map_batches(hold_back_the_second_half, batch_size=rows, num_cpus=0.1)
+    with ThreadPoolExecutor() as pool:
+        job = pool.submit(score(dataset, model, batch_size=7, actors=2).write_parquet, str(target))
+        try:
+            deadline = time.monotonic() + HANG_SECONDS
+            while not any(target.glob("*.parquet")) and not job.done() and time.monotonic() < deadline:
+                time.sleep(0.01)
+            actors = workers("Scorer")
+            assert actors, job.done() and job.exception()
+            for actor in actors:
+                actor.kill()
+        finally:
+            gate.touch()
+        job.result(HANG_SECONDS)
+
+    result = pq.read_table(target).sort_by("id")
+    assert result["id"].to_pylist() == list(range(files * rows))
+    np.testing.assert_allclose(result["probabilities"].to_pylist(), np.tile(expected, (files, 1)), atol=1e-5)
+
+
+def test_a_predictor_travels_with_its_new_weights(cluster):
+    predictor = load("g (float[N, 2] x) => (float[N, 2] y) <float w = {1}> { m = Mul(x, w) \n y = Neg(m) }")
+    predictor.replace_weights({"w": np.float32(10)})
+    rows = score(ray.data.from_numpy(ramp(2, 2)), predictor, inputs={"x": "data"}, fetch=["m"]).take_all()
+    assert sorted(list(row["m"]) for row in rows) == [[10, 20], [30, 40]]
+
+
+def test_the_options_replace_those_of_a_predictor():
+    recipe = Recipe(load(SUMS, optimize=False), 2, {"tf32": True})
+    options = recipe.load().__getstate__()["options"]
+    assert (options["threads"], options["optimize"], options["tf32"]) == (2, False, True)
+    assert recipe.resources() == {"num_cpus": 2, "num_gpus": 0}
+    assert Recipe("model.onnx", 1, {"device": "cuda"}).resources() == {"num_cpus": 1, "num_gpus": 1}
+    with pytest.raises(TypeError, match="no option optimise"):
+        Recipe(load(SUMS), 1, {"optimise": False})
+    with pytest.raises(caffe2_lite.Error, match="threads is 0"):
+        Recipe("model.onnx", 0, {})
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pa.array([[1, 2], [3, 4]]),
+        pa.array([[1, 2], [3, 4]], pa.large_list(pa.float32())),
+        pa.array([[0, 0], [1, 2], [3, 4]], pa.list_(pa.float64(), 2)).slice(1),
+        pa.chunked_array([[[1.0, 2.0]], [[3.0, 4.0]]]),
+        pa.FixedShapeTensorArray.from_numpy_ndarray(ramp(2, 2)),
+    ],
+)
+def test_reads_tensors_as_they_are_stored(column):
+    assert scored(SUMS, {"x": column})["y"] == [3, 7]
+
+
+def test_rows_of_other_lengths_keep_their_order_and_other_columns_their_nulls():
+    columns = {"x": [[1.0], [2.0, 3.0], [], [4.0], [5.0, 6.0]], "note": [1, None, 3, 4, None]}
+    assert scored(SUMS, columns) == columns | {"y": [1, 5, 0, 4, 11]}
+
+
+def test_columns_go_side_by_side():
+    assert scored(SUMS, {"a": [1, 2], "b": [0.5, 0.25]}, inputs={"x": ["a", "b"]})["y"] == [1.5, 2.25]
+
+
+def test_a_model_for_one_row_runs_row_by_row():
+    graph = "g (float[1, 2, 2] x) => (float[1, 2, 2] y) { y = Transpose<perm = [0, 2, 1]>(x) }"
+    assert scored(graph, {"x": ramp(2, 4).tolist()})["y"] == [[[1, 3], [2, 4]], [[5, 7], [6, 8]]]
+
+
+def test_strings_and_narrow_floats():
+    graph = "g (string[N] x) => (string[N] y, bfloat16[N] z) { y = StringConcat(x, x) \n z = Cast<to = 16>(x) }"
+    assert scored(graph, {"x": ["1.5", "2"]}) == {"x": ["1.5", "2"], "y": ["1.51.5", "22"], "z": [1.5, 2]}
+
+
+@pytest.mark.parametrize(
+    ("columns", "fetch", "message"),
+    [
+        ({"z": [[1.0]]}, None, 'no column "x" for the input "x"'),
+        ({"x": [[1.0], None]}, None, '"x" has a null'),
+        ({"x": [[1.0, None]]}, None, '"x" has a null'),
+        ({"x": [[[1.0], [2.0, 3.0]]]}, None, "unequal length"),
+        ({"x": [[1.0]], "y": [0]}, None, '"y" has the name of a column'),
+        ({"x": [[1.0], [2.0]]}, ["a"], r'"a" has the shape \(1,\), but must have an entry for each of 2 rows'),
+    ],
+)
+def test_errors_name_the_culprit(columns, fetch, message):
+    with pytest.raises(caffe2_lite.Error, match=message):
+        scored(SUMS, columns, fetch=fetch)

@@ -1,0 +1,98 @@
+import socket
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import requests
+from ray import serve
+
+import caffe2_lite
+from caffe2_lite.ray._batching import Batcher
+from caffe2_lite.ray.serve import application
+from programs import HANG_SECONDS
+from text_models import load, ramp
+
+# Each row of `rows` tells how many were in the call.
+LOOK_UP = """g (int64[N] x) => (float[N] y, int64[N] rows) <float[3] table = {10, 11, 12}> {
+    y = Gather(table, x)
+    count = Shape(x)
+    rows = Expand(count, count)
+}"""
+
+
+@pytest.fixture(scope="module")
+def post(cluster):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    serve.start(http_options={"host": "127.0.0.1", "port": port})
+
+    def send(route, **body):
+        with requests.Session() as session:
+            session.trust_env = False  # No proxy.
+            return session.post(f"http://127.0.0.1:{port}/{route}", timeout=HANG_SECONDS, **body)
+
+    yield send
+    serve.shutdown()
+
+
+def test_requests_are_batched_and_a_bad_one_fails_alone(post):
+    app = application(load(LOOK_UP), max_batch_size=3, batch_wait=HANG_SECONDS)
+    handle = serve.run(app, name="look_up", route_prefix=None)
+    answers = [handle.run.remote({"x": np.array(x)}) for x in ([0], [2, 1], [1])]
+    results = [{name: y.tolist() for name, y in answer.result().items()} for answer in answers]
+    assert results == [{"y": [10], "rows": [4]}, {"y": [12, 11], "rows": [4, 4]}, {"y": [11], "rows": [4]}]
+
+    first, bad, last = (handle.run.remote({"x": np.array([x])}) for x in (0, 7, 2))
+    assert (first.result()["y"], last.result()["y"]) == (10, 12)
+    with pytest.raises(caffe2_lite.Error, match="Gather"):
+        bad.result()
+    serve.delete("look_up")
+
+
+def test_http_goes_on_when_a_replica_is_killed(post, workers, digits):
+    model, images, expected = digits
+    serve.run(application(model, replicas=2), name="digits", route_prefix="/digits")
+    for body, message in [
+        ("{", "not JSON"),
+        ("[1]", "must be a JSON object"),
+        ('{"images": [[1], []]}', '"images" has lists of unequal length'),
+        ('{"images": [1]}', "float32[batch,8,8]"),
+        ('{"image": [1]}', '"images"'),
+    ]:
+        response = post("digits", data=body)
+        assert (response.status_code, message in response.json()["error"]) == (400, True), response.text
+
+    replicas = workers("ServeReplica:digits")
+    assert len(replicas) == 2
+    deadline = time.monotonic() + HANG_SECONDS
+
+    def ask(number):
+        if number == 50:
+            replicas[0].kill()
+        # What the replica was working on fails, and a client tries again.
+        while (response := post("digits", json={"images": [images[number].tolist()]})).status_code >= 500:
+            assert time.monotonic() < deadline, response.text
+        return response.json()["probabilities"][0]
+
+    with ThreadPoolExecutor(8) as pool:
+        np.testing.assert_allclose(list(pool.map(ask, range(len(images)))), expected, atol=1e-5)
+    while len(set(workers("ServeReplica:digits")) - {replicas[0]}) < 2:
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+
+
+def run_together(graph, *inputs):
+    return [answer["y"].tolist() for answer in Batcher(load(graph), None).run([{"x": x} for x in inputs])]
+
+
+def test_only_requests_of_one_form_are_joined():
+    graph = "g (float[N, L] x) => (int64[N, L] y) { s = Shape(x) \n n = Shape<end = 1>(x) \n y = Expand(n, s) }"
+    assert run_together(graph, ramp(1, 1), ramp(1, 2), ramp(2, 1)) == [[[3]], [[1, 1]], [[3], [3]]]
+
+
+@pytest.mark.parametrize("declared", ["2", "K"])
+def test_results_without_a_row_for_each_row_are_not_cut(declared):
+    graph = f"g (float[N] x) => (float[{declared}] y) {{ s = ReduceSum(x) \n y = Concat<axis = 0>(s, s) }}"
+    rows = 1 if declared == "2" else 2  # With 2 rows in all, only the declaration tells.
+    assert run_together(graph, np.ones(1, "f4"), np.full(rows, 2, "f4")) == [[1, 1], [2 * rows] * 2]

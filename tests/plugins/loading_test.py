@@ -28,10 +28,10 @@ void c2l_plugin_register(C2lCall* call) {
 """
 
 
-def compile_plugin(name="rank.so", source=SOURCE, **macros):
+def compile_plugin(name="rank.so", source=SOURCE, include=BUILD / "include", **macros):
     macros = {"ABI": "C2L_PLUGIN_ABI_VERSION", "DOMAIN": '"me"', "TYPE": '"Rank"', "SINCE": 1} | macros
     flags = [f"-D{macro}={value}" for macro, value in macros.items()]
-    command = ["cc", "-std=c99", "-pedantic-errors", "-shared", "-fPIC", f"-I{BUILD}/include", *flags, "-o", name]
+    command = ["cc", "-std=c99", "-pedantic-errors", "-shared", "-fPIC", f"-I{include}", *flags, "-o", name]
     subprocess.run([*command, "-xc", "-"], input=source, text=True, check=True)
     return name
 
@@ -58,6 +58,19 @@ def test_the_manual_s_plug_in():
     graph = "g (float[2] x) => (float[2] y) { y = com.example.Times <factor = 3.0> (x) }"
     onnx.save(onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["com.example": 1]> {graph}'), "model.onnx")
     assert fetched("model.onnx", "x=[1,2]", "--plugin=libmine.so") == {"y": [3, 6]}
+
+
+def test_version_one_of_the_abi_still_loads_and_has_only_grown():
+    frozen = ROOT / "tests/data/formats/v1/include"
+    assert fetched("model.onnx", "x=[1,2]", f"--plugin={compile_plugin(include=frozen)}") == {"y": 101}
+
+    def structs(include):
+        code = re.sub(r"/\*.*?\*/|\s", "", (include / "caffe2_lite/plugin_abi.h").read_text(), flags=re.DOTALL)
+        return dict(re.findall(r"struct(\w+){(.*?)}", code))
+
+    old, new = structs(frozen), structs(BUILD / "include")
+    assert "C2lEngine" in old
+    assert [name for name, fields in old.items() if not new[name].startswith(fields)] == []
 
 
 def test_a_bare_name_is_a_file_in_the_working_folder():

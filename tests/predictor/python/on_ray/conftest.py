@@ -6,7 +6,6 @@ import tempfile
 
 import numpy as np
 import onnxruntime
-import psutil
 import pytest
 import ray
 
@@ -33,23 +32,6 @@ def cluster():
         yield
         ray.shutdown()
     shutil.rmtree(folder, ignore_errors=True)
-
-
-@pytest.fixture
-def workers(cluster):
-    """Finds the processes of this cluster by a part of their title."""
-
-    def find(title):
-        found = []
-        for process in psutil.Process().children(recursive=True):
-            try:
-                if title in " ".join(process.cmdline()):
-                    found.append(process)
-            except psutil.Error:
-                pass  # It has just ended.
-        return found
-
-    return find
 
 
 @pytest.fixture(scope="package")

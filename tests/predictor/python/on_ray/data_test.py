@@ -1,5 +1,5 @@
-import time
-from concurrent.futures import ThreadPoolExecutor
+import os
+import signal
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,6 @@ import ray.data
 import caffe2_lite
 from caffe2_lite.ray._recipe import Recipe
 from caffe2_lite.ray.data import Scorer, score
-from programs import HANG_SECONDS
 from text_models import load, parse, ramp
 
 SUMS = "g (float[N, L] x) => (float[N] y) <int64[1] a = {1}> { y = ReduceSum<keepdims = 0>(x, a) }"
@@ -22,37 +21,36 @@ def scored(graph, columns, inputs=None, fetch=None):
     return Scorer(Recipe(parse(graph).SerializeToString(), 1, {}), inputs or {}, fetch)(pa.table(columns)).to_pydict()
 
 
-def test_parquet_to_parquet_loses_and_doubles_no_row_when_workers_are_killed(workers, digits):
+def test_parquet_to_parquet_loses_and_doubles_no_row_when_workers_are_killed(cluster, digits, monkeypatch):
     model, images, expected = digits
-    files, rows = 24, len(images)
+    files, rows = 12, len(images)
     source, target = Path("in").absolute(), Path("out").absolute()
     source.mkdir()
     for number in range(files):
         table = {"id": np.arange(rows) + number * rows, "images": images.reshape(rows, -1).astype("f8").tolist()}
         pq.write_table(pa.table(table), source / f"{number}.parquet")
-    gate = Path("gate").absolute()
+    fatal_rows = {2 * rows + 150, 9 * rows + 20}  # In the middle of a file, after some of its batches.
+    notes = Path("notes").absolute()
+    notes.mkdir()
 
-    def hold_back_the_second_half(batch):
-        while batch["id"][0] >= files // 2 * rows and not gate.exists():
-            time.sleep(0.05)
-        return batch
+    class Mortal(Scorer):
+        def __init__(self, *arguments):
+            super().__init__(*arguments)
+            (notes / f"loaded {os.getpid()}").touch(exist_ok=False)
 
+        def __call__(self, batch):
+            for row in fatal_rows.intersection(batch["id"].to_pylist()):
+                if not (notes / f"killed {row}").exists():
+                    (notes / f"killed {row}").touch()
+                    os.kill(os.getpid(), signal.SIGKILL)
+            return super().__call__(batch)
+
+    monkeypatch.setattr("caffe2_lite.ray.data.Scorer", Mortal)
     dataset = ray.data.read_parquet(str(source), override_num_blocks=files)
-    dataset = dataset.map_batches(hold_back_the_second_half, batch_size=rows, num_cpus=0.1)
-    with ThreadPoolExecutor() as pool:
-        job = pool.submit(score(dataset, model, batch_size=7, actors=2).write_parquet, str(target))
-        try:
-            deadline = time.monotonic() + HANG_SECONDS
-            while not any(target.glob("*.parquet")) and not job.done() and time.monotonic() < deadline:
-                time.sleep(0.01)
-            actors = workers("Scorer")
-            assert actors, job.done() and job.exception()
-            for actor in actors:
-                actor.kill()
-        finally:
-            gate.touch()
-        job.result(HANG_SECONDS)
+    score(dataset, model, batch_size=7, actors=2).write_parquet(str(target))
 
+    assert len(list(notes.glob("killed *"))) == 2
+    assert len(list(notes.glob("loaded *"))) <= 4  # Two actors, and their successors.
     result = pq.read_table(target).sort_by("id")
     assert result["id"].to_pylist() == list(range(files * rows))
     np.testing.assert_allclose(result["probabilities"].to_pylist(), np.tile(expected, (files, 1)), atol=1e-5)

@@ -1,8 +1,10 @@
+import contextlib
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import psutil
 import pytest
 import requests
 from ray import serve
@@ -36,6 +38,16 @@ def post(cluster):
     serve.shutdown()
 
 
+def workers(title):
+    """The processes of this cluster that have this in their title."""
+    found = []
+    for process in psutil.Process().children(recursive=True):
+        with contextlib.suppress(psutil.Error):  # It has just ended.
+            if title in " ".join(process.cmdline()):
+                found.append(process)
+    return found
+
+
 def test_requests_are_batched_and_a_bad_one_fails_alone(post):
     app = application(load(LOOK_UP), max_batch_size=3, batch_wait=HANG_SECONDS)
     handle = serve.run(app, name="look_up", route_prefix=None)
@@ -50,7 +62,7 @@ def test_requests_are_batched_and_a_bad_one_fails_alone(post):
     serve.delete("look_up")
 
 
-def test_http_goes_on_when_a_replica_is_killed(post, workers, digits):
+def test_http_goes_on_when_a_replica_is_killed(post, digits):
     model, images, expected = digits
     serve.run(application(model, replicas=2), name="digits", route_prefix="/digits")
     for body, message in [

@@ -1,0 +1,3 @@
+
+init6yes"GivenTensorFill*
+valuesR`jZcaffe2_liteByes 

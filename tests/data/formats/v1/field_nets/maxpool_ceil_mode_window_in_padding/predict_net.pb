@@ -1,0 +1,17 @@
+
+predict^
+xy"MaxPool*
+	ceil_mode*
+kernel_shape00*
+pads0000*
+strides00Zcaffe2_lite:xBy ª
+x"
+
+
+
+²
+y"
+
+
+
+

@@ -12,7 +12,8 @@ void SetLimit(Limits& limits, std::string_view name, double value) {
   C2L_CHECK(value >= 0, "the limit ", Quoted(name), " is ", value, " but must not be negative");
   const auto set = [&]<class T>(T& limit) {
     C2L_CHECK(value == std::floor(value), "the limit ", Quoted(name), " is ", value, " but must be a whole number");
-    limit = static_cast<T>(std::min(value, static_cast<double>(std::numeric_limits<T>::max() / 2)));
+    constexpr T kLargest = std::numeric_limits<T>::max() / 2;
+    limit = static_cast<T>(std::min(value, static_cast<double>(kLargest)));
   };
   if (name == "memory") return set(limits.memory);
   if (name == "nesting") return set(limits.nesting);

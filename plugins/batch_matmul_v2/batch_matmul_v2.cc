@@ -6,7 +6,7 @@
 namespace {
 
 using caffe2_lite::DType;
-using namespace caffe2_lite::plugin;
+using namespace caffe2_lite::plugin;  // NOLINT(google-build-using-namespace): the file uses nearly all of it.
 
 // The size of an axis, counted from the last, which is 1. Broadcasting adds axes of size 1 in front.
 int64_t FromEnd(std::span<const int64_t> shape, int axis) { return axis <= std::ssize(shape) ? shape.end()[-axis] : 1; }

@@ -48,9 +48,8 @@ double SecondsOf(FunctionRef<void()> action) {
 // The time of each call.
 std::vector<double> Repeat(Minimum minimum, FunctionRef<void()> action) {
   std::vector<double> times;
-  for (double total = 0; times.size() < minimum.runs || total < minimum.seconds; total += times.back()) {
-    times.push_back(SecondsOf(action));
-  }
+  double total = 0;
+  while (times.size() < minimum.runs || total < minimum.seconds) total += times.emplace_back(SecondsOf(action));
   return times;
 }
 

@@ -14,6 +14,7 @@ namespace caffe2_lite {
 namespace {
 
 // Starts again with each test, so that a test sees the same numbers alone and in a suite.
+// NOLINTBEGIN(bugprone-random-generator-seed)
 std::mt19937& Generator() {
   static std::mt19937 generator;
   static const testing::TestInfo* owner = nullptr;
@@ -21,6 +22,7 @@ std::mt19937& Generator() {
   if (std::exchange(owner, current) != current) generator.seed();
   return generator;
 }
+// NOLINTEND(bugprone-random-generator-seed)
 
 bool IsReal(DType dtype) { return (NumericTypes::With<bool>::kSet | kHalfTypes).Contains(dtype); }
 

@@ -90,7 +90,8 @@ class GraphMutator {
     }};
     int roll = dice_->Below(100);
     for (const auto& [percentage, mutation] : kPercentages) {
-      if ((roll -= percentage) < 0) return (this->*mutation)();
+      if (roll < percentage) return (this->*mutation)();
+      roll -= percentage;
     }
   }
 

@@ -11,7 +11,11 @@ using testing::ElementsAre;
 
 TEST(Activations, AgreeOverTheWholeRange) {
   std::vector<float> values = {0, -0.F, kInf, -kInf, kNaN, 88.5, 89, -87, -104, 1e30F, -1e30F};
-  for (float x = 1e-30F; x < 200; x *= x < 0.01F ? 7 : 1.01F) values.insert(values.end(), {x, -x});
+  float magnitude = 1e-30F;
+  while (magnitude < 200) {
+    values.insert(values.end(), {magnitude, -magnitude});
+    magnitude *= magnitude < 0.01F ? 7 : 1.01F;
+  }
   const Tensor x = Floats({std::ssize(values)}, values);
   for (const char* type :
        {"Affine", "Elu", "Erf", "Exp", "Gelu", "HardSigmoid", "HardSwish", "LeakyRelu", "Relu", "Scale", "ScaledTanh",

@@ -22,7 +22,7 @@ def cluster():
         patch.setenv("PYTHONPATH", str(BUILD / "python"), prepend=os.pathsep)
         ray.init(
             "local",
-            num_cpus=4,
+            num_cpus=8,  # Ray only counts them. With few, it is slow to share them among a job's stages.
             num_gpus=0,
             include_dashboard=False,
             object_store_memory=200 << 20,

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from engines import BUILD, load_onnx_runtime
-from first_answer import peak_resident_bytes
+from measures import peak_resident_bytes
 from report import duration, markdown
 from turns import SetUp, Work, median_ratio, racers, take_turns
 

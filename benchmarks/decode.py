@@ -14,6 +14,7 @@ import numpy as np
 import onnx
 
 from engines import ONNX_RUNTIME, OURS, Array, Engine, Inference
+from measures import relative_error
 from turns import Work, median_ratio, racers, take_turns
 
 ENGINES = (OURS, ONNX_RUNTIME)
@@ -53,7 +54,7 @@ def race(model: Path, prompt: int, options: argparse.Namespace) -> str:
         cache = empty_cache(model)
         with racers([partial(set_up, e, model, cache, prompt, options, records[e]) for e in ENGINES]) as turns:
             actual, expected = map(np.load, records.values())
-            error = np.abs(actual - expected).max() / np.abs(expected).max()
+            error = relative_error(actual, expected)
             if not error < MAX_ERROR:
                 raise ValueError(f"{model}: the relative error of the last logits is {error:.1e}")
             ours, theirs = take_turns(turns, options.rounds)

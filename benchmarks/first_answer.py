@@ -7,7 +7,6 @@ model's file is in the page cache. The engines alternate, and a ratio is the med
 
 import argparse
 import pickle
-import re
 import statistics
 import subprocess
 import sys
@@ -15,9 +14,8 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from engines import ONNX_RUNTIME, OURS, Array, Engine, Feeds
+from measures import peak_resident_bytes, relative_error
 from report import duration, markdown
 from turns import median_ratio
 
@@ -29,12 +27,6 @@ PAUSE_SECONDS = 3.0
 class Cost(NamedTuple):
     seconds: float
     peak_bytes: int
-
-
-def peak_resident_bytes() -> int:
-    """Unlike getrusage's figure, this one does not begin at the parent's."""
-    [kilobytes] = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    return int(kilobytes) * 1024
 
 
 def answer_once() -> None:
@@ -51,7 +43,7 @@ def measure(engine: Engine, case: Path, feeds: Feeds, expected: list[Array], opt
     task = pickle.dumps((engine, case / "model.onnx", feeds, options.threads))
     seconds, peak, outputs = pickle.loads(subprocess.check_output([sys.executable, __file__, "--child"], input=task))
     for actual, wanted in zip(outputs, expected, strict=True):
-        if not (error := np.abs(actual - wanted).max() / np.abs(wanted).max()) < MAX_ERROR:
+        if not (error := relative_error(actual, wanted)) < MAX_ERROR:
             raise ValueError(f"{engine.name} on {case.name}: the relative error is {error:.1e}")
     return Cost(seconds, peak)
 

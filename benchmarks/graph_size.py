@@ -22,11 +22,12 @@ X = np.ones((1, CHANNELS, 2, 2), np.float32)
 
 
 class Graph:
-    """Builds a model from "x" to the last node's output."""
+    """Builds a model from "x" to `outputs`, by default the last node's output."""
 
     def __init__(self) -> None:
         self.nodes: list[NodeProto] = []
         self.weights: list[TensorProto] = []
+        self.outputs: list[str] = []
         self.random = np.random.default_rng(0)
 
     def node(self, kind: str, *inputs: str, **attributes: int | list[int]) -> str:
@@ -45,8 +46,8 @@ class Graph:
 
     def serialized(self) -> bytes:
         x = helper.make_tensor_value_info("x", TensorProto.FLOAT, ["batch", *X.shape[1:]])
-        y = helper.make_empty_tensor_value_info(self.nodes[-1].output[0])
-        graph = helper.make_graph(self.nodes, "g", [x], [y], self.weights)
+        outputs = [helper.make_empty_tensor_value_info(name) for name in self.outputs or self.nodes[-1].output[:1]]
+        graph = helper.make_graph(self.nodes, "g", [x], outputs, self.weights)
         model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)], ir_version=10)
         return bytes(model.SerializeToString())
 
@@ -103,6 +104,22 @@ def branches(layer: Callable[[Graph], str]) -> Form:
     return lambda graph, size: graph.node("Concat", *(layer(graph) for _ in range(size - 1)), axis=1)
 
 
+def many_outputs(graph: Graph, size: int) -> None:
+    graph.outputs = [graph.node("Identity", "x") for _ in range(size)]
+
+
+def one_of_many_parts(graph: Graph, size: int) -> None:
+    graph.node("Split", graph.node("Tile", "x", graph.constant([size, 1, 1, 1])), num_outputs=size)
+    graph.nodes[-1].output.extend(f"part{i}" for i in range(1, size))
+
+
+def values_kept_between_plans(graph: Graph, size: int) -> None:
+    values = [graph.node("ReduceMax", "x")]
+    for _ in range(size // 2):
+        values.append(graph.node("NonZero", values[-1]))
+    graph.node("Max", *(graph.node("Size", value) for value in values))
+
+
 FORMS: dict[str, Form] = {
     "a chain": repeated(elementwise),
     "parallel sums": branches(lambda graph: graph.node("Add", "x", graph.weight(1))),
@@ -113,6 +130,9 @@ FORMS: dict[str, Form] = {
     "shape arithmetic": repeated(shape_arithmetic),
     "selections": repeated(selection),
     "data-dependent sizes": repeated(data_dependent_size),
+    "many outputs": many_outputs,
+    "one of many parts": one_of_many_parts,
+    "values kept between Plans": values_kept_between_plans,
 }
 
 

@@ -6,29 +6,25 @@ at once by a second, which finds that Plan.
 """
 
 import argparse
-import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from caffe2_lite import Predictor
-from engines import Feeds
+from measures import seconds_for
 from report import duration, markdown
 
 # The ranges of lengths: queries, sentences, and paragraphs.
 RANGES = [range(4, 33), range(8, 129), range(128, 257, 4)]
 
 
-def seconds_for(predictor: Predictor, feeds: Feeds) -> float:
-    start = time.perf_counter()
-    predictor.run(feeds)
-    return time.perf_counter() - start
-
-
 def row(predictor: Predictor, lengths: range, rounds: int) -> list[str]:
     order = np.random.default_rng(0).permutation(lengths)
     calls = [{name: np.ones((1, length), np.int64) for name in predictor.input_names} for length in order]
-    seconds = [[[seconds_for(predictor, feeds) for _ in range(2)] for feeds in calls] for _ in range(rounds)]
+    seconds = [
+        [[seconds_for(partial(predictor.run, feeds)) for _ in range(2)] for feeds in calls] for _ in range(rounds)
+    ]
     new, repeated = np.median(seconds, axis=0).mean(axis=0)
     return [f"{lengths[0]} to {lengths[-1]}", duration(new), duration(repeated), f"{new / repeated:.3f}"]
 

@@ -9,11 +9,10 @@ import subprocess
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 from case_files import read_arrays
 from engines import BUILD, OURS, PEERS, Engine, hold_to_avx2
 from flops import count_flops
+from measures import relative_error
 from report import Race, Result, brief_table, draw_chart, replace_section, table
 from turns import Work, racers, take_turns
 
@@ -24,7 +23,7 @@ def set_up(engine: Engine, case: Path, threads: int, options: argparse.Namespace
     infer = engine.load(case / "model.onnx", threads)
     feeds = {name: array.copy() for name, array in read_arrays(case, 0, "input").items()}  # Writable, so shareable.
     for actual, expected in zip(infer(feeds), read_arrays(case, 0, "output").values(), strict=True):
-        error = np.abs(actual - expected).max() / np.abs(expected).max()
+        error = relative_error(actual, expected)
         if not error < options.max_error:
             raise ValueError(f"{engine.name} on {case.name}: the relative error is {error:.1e}")
     return partial(infer, feeds)

@@ -1,7 +1,6 @@
 """Measures what open streams and a replaced weight cost."""
 
 import argparse
-import re
 import statistics
 import time
 from itertools import pairwise
@@ -12,14 +11,10 @@ from onnx import numpy_helper
 
 from caffe2_lite import Predictor, Stream
 from case_files import read_arrays
+from measures import resident_bytes
 from report import duration
 
 STREAMS = 1000
-
-
-def resident_bytes() -> int:
-    [kilobytes] = re.findall(r"VmRSS:\s*(\d+)", Path("/proc/self/status").read_text())
-    return 1024 * int(kilobytes)
 
 
 def open_streams(case: Path) -> None:

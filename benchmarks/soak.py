@@ -5,14 +5,12 @@ memory of each later tenth is compared with that of the first after it. It fails
 """
 
 import argparse
-import re
 import statistics
 import sys
 import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import onnx.numpy_helper
@@ -20,6 +18,7 @@ import onnx.parser
 
 import caffe2_lite
 from engines import Array
+from measures import resident_bytes
 
 WORDS = 1000
 WIDTH = 128
@@ -44,11 +43,6 @@ def expected(words: Array, table: Array, w: Array) -> Array:
     weights = np.exp(h @ h.mT)
     result: Array = (weights / weights.sum(-1, keepdims=True) @ x @ w).mean(1)
     return result
-
-
-def resident_bytes() -> int:
-    [kilobytes] = re.findall(r"VmRSS:\s*(\d+)", Path("/proc/self/status").read_text())
-    return int(kilobytes) * 1024
 
 
 class Soak:

@@ -7,8 +7,6 @@ that is written when half of the multiplications have been done.
 import argparse
 import statistics
 import sys
-import time
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -17,30 +15,15 @@ import onnx
 
 from caffe2_lite import Predictor
 from case_files import read_arrays
-from engines import Array, Feeds
+from engines import Feeds
 from flops import PRODUCTS, multiply_adds
+from measures import relative_error, seconds_for
 from quantized_models import evaluate_as_written
 from report import markdown
 from turns import median_ratio
 
 # The dearest taps of a quick pass are timed again, at length, since the largest of many noisy figures is too high.
 QUICK_ROUNDS, RETIMED, ROUNDS = 5, 8, 61
-
-
-def error_of(actual: Array, expected: Array) -> float:
-    if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
-        return np.inf
-    if np.array_equal(actual, expected):
-        return 0
-    if expected.dtype.kind != "f":
-        return np.inf
-    return float(np.nan_to_num(np.abs(actual - expected).max() / np.abs(expected).max(), nan=np.inf))
-
-
-def seconds_for(call: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    call()
-    return time.perf_counter() - start
 
 
 def relative_time(predictor: Predictor, feeds: Feeds, fetch: list[str], rounds: int) -> float:
@@ -73,7 +56,9 @@ def row(case: Path, threads: int, tolerance: float) -> list[str]:
     for name in names:
         fetch = [name, *predictor.output_names]
         tapped = predictor.run(feeds, fetch)
-        errors[name] = max(error_of(together[name], expected[name]), *(error_of(tapped[n], expected[n]) for n in fetch))
+        errors[name] = max(
+            relative_error(together[name], expected[name]), *(relative_error(tapped[n], expected[n]) for n in fetch)
+        )
         costs[name] = relative_time(predictor, feeds, fetch, QUICK_ROUNDS)
     if wrong := [name for name in names if errors[name] > tolerance]:
         sys.exit(f"{case.name}: {len(wrong)} tensors differ; the first is {wrong[0]}, by {errors[wrong[0]]:.1e}")

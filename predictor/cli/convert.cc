@@ -2,6 +2,7 @@
 
 #include <iostream>
 
+#include "caffe2_lite/base/budget.h"
 #include "predictor/cli/command.h"
 #include "predictor/cli/flags.h"
 #include "predictor/declarations.h"
@@ -39,11 +40,10 @@ int Convert(Operands operands) {
                                                           {"onnx", std::nullopt}});
   if (format && (WasGiven("feed") || WasGiven("fetch"))) throw UsageError("--feed and --fetch need --to=onnx");
   LoadGivenPlugins();
-  if (format) {
-    ConvertModel(operands[0], operands[1], *format);
-  } else {
+  WithinLimits(GivenLimits(), [&] {
+    if (format) return ConvertModel(operands[0], operands[1], *format);
     ExportModel(operands[0], operands[1], {ParseDeclarations(FLAGS_feed), ParseDeclarations(FLAGS_fetch)});
-  }
+  });
   std::cout << operands[0] << " -> " << operands[1] << '\n';
   return kExitSuccess;
 }
@@ -70,6 +70,7 @@ Every command takes OUT as a MODEL. What is at OUT is replaced only once the new
                 {"feed", "A,B"},
                 {"fetch", "A,B", "for onnx: the outputs, by name or glob, or declared like the inputs"},
                 PluginFlag(),
+                {"timeout", "SECONDS", "the most time for the conversion"},
                 LimitsFlag()},
       .run = Convert,
   };

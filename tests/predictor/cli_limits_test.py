@@ -23,6 +23,14 @@ def test_timeout():
     assert fetched("model.onnx", "n=3", "--timeout=100") == {"y": 3}
 
 
+@pytest.mark.parametrize(("form", "flag"), [("nets", "--timeout=0.001"), ("onnx", "--limits=time=0.001")])
+def test_a_conversion_that_runs_out_of_time_writes_nothing(form, flag):
+    chain = "\n".join(f"v{i + 1} = Neg(v{i})" for i in range(50_000))
+    save_model(f"g (float v0) => (float v50000) {{ {chain} }}")
+    assert "the time limit of 1 ms" in c2l("convert", "model.onnx", "out", f"--to={form}", flag, status=1).stderr
+    assert not Path("out").exists()
+
+
 @pytest.mark.parametrize(
     "flag",
     [

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import caffe2_lite
-from programs import BUILD
+from programs import BUILD, HANG_SECONDS
 from text_models import COUNTING, parse
 
 MODEL = parse(COUNTING).SerializeToString()
@@ -49,6 +49,19 @@ def test_an_event_cancels_a_call_on_any_thread(predictor):
         predictor.run(THREE, cancel=event)
     with pytest.raises(TypeError, match="event"):
         predictor.run(THREE, cancel=True)
+
+
+def test_python_runs_during_a_call(predictor):
+    event, usual = threading.Event(), sys.getswitchinterval()
+    sys.setswitchinterval(2 * HANG_SECONDS)  # So this thread goes on only when the other releases the GIL.
+    try:
+        with ThreadPoolExecutor() as pool:
+            call = pool.submit(predictor.run, FOREVER, timeout=HANG_SECONDS, cancel=event)
+            assert call.running()
+            event.set()
+            assert "cancelled" in str(call.exception())
+    finally:
+        sys.setswitchinterval(usual)
 
 
 @pytest.fixture

@@ -1,8 +1,6 @@
 import os
 import subprocess
 import sys
-import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import MappingProxyType
@@ -97,19 +95,6 @@ def test_threads_share_a_predictor() -> None:
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(check, range(1000)))
-
-
-def test_python_runs_during_a_call() -> None:
-    predictor = load("""g (int64 n, float x) => (float y) {
-      y = Loop(n, "", x) <body = body (int64 i, bool go, float v) => (bool go, float w) { w = Neg(v) }>
-    }""")
-    call = threading.Thread(target=predictor.run, args=({"n": 300_000, "x": 1.0},))
-    ticks = [time.monotonic()]
-    call.start()
-    while call.is_alive():
-        ticks.append(time.monotonic())
-    ticks.append(time.monotonic())
-    assert np.diff(ticks).max() < (ticks[-1] - ticks[0]) / 2
 
 
 def test_the_package_needs_only_numpy_until_asked_for_more() -> None:

@@ -1,8 +1,6 @@
-"""Loading and running take time in proportion to the size of the graph, whatever its form."""
+"""Very large graphs load and give the right answer. benchmarks/graph_size.py times them."""
 
-import functools
 import itertools
-import time
 from collections.abc import Callable
 
 import numpy as np
@@ -31,19 +29,6 @@ def model_of(graph: onnx.GraphProto) -> bytes:
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)], ir_version=10).SerializeToString()
 
 
-def seconds_for(graph: onnx.GraphProto) -> float:
-    model = model_of(graph)
-    start = time.process_time()
-    Predictor(model, threads=1).run({"x": X})
-    return time.process_time() - start
-
-
-@functools.cache
-def seconds_for_a_chain() -> float:
-    nodes = [helper.make_node("Neg", [a], [b]) for a, b in zip(["x", *NAMES], NAMES, strict=False)]
-    return seconds_for(graph_of(nodes, NAMES[-1:]))
-
-
 def many_outputs() -> onnx.GraphProto:
     return graph_of([helper.make_node("Identity", ["x"], [name]) for name in NAMES], NAMES)
 
@@ -62,12 +47,12 @@ def many_values_between_plans() -> onnx.GraphProto:
     return graph_of([*nodes, *sizes, helper.make_node("Max", [size.output[0] for size in sizes], ["y"])], ["y"])
 
 
-# Each limit is at least three times what the graph costs, and below what a scan for each of its blobs would add.
 @pytest.mark.parametrize(
-    ("make", "chains"), [(many_outputs, 3), (one_of_many_parts, 3), (many_values_between_plans, 9)]
+    ("make", "expected"), [(many_outputs, [1] * SIZE), (one_of_many_parts, [1]), (many_values_between_plans, [1])]
 )
-def test_costs_no_more_than_a_few_chains(make: Callable[[], onnx.GraphProto], chains: int) -> None:
-    assert seconds_for(make()) < chains * seconds_for_a_chain()
+def test_many_blobs(make: Callable[[], onnx.GraphProto], expected: list[int]) -> None:
+    outputs = Predictor(model_of(make()), threads=1).run({"x": X})
+    assert [y.item() for y in outputs.values()] == expected
 
 
 def test_a_long_chain_of_factors_after_a_layer_does_not_overflow_the_stack() -> None:

@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "caffe2_lite/base/budget.h"
 #include "caffe2_lite/base/check.h"
 #include "caffe2_lite/base/describe.h"
 #include "caffe2_lite/base/types.h"
@@ -192,6 +193,7 @@ class Decoder {
   }
 
   OnnxNode Decode(const onnx::NodeProto& proto) const {
+    CheckInterrupt();
     OnnxNode node{.type = proto.op_type(),
                   .inputs = ToVector(proto.input()),
                   .outputs = ToVector(proto.output()),

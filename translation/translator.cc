@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "caffe2_lite/base/budget.h"
+
 namespace caffe2_lite {
 
 Translator::Translator(const std::string& type, const std::vector<std::string>& inputs,
@@ -14,6 +16,7 @@ Translator::Translator(const std::string& type, const std::vector<std::string>& 
       attributes_({}),
       input_was_read_(inputs.size()),
       unwritten_outputs_(outputs.begin(), outputs.end()) {
+  CheckInterrupt();
   unwritten_outputs_.erase("");
 }
 

@@ -8,6 +8,7 @@
 #include <unordered_set>
 #include <utility>
 
+#include "caffe2_lite/base/budget.h"
 #include "caffe2_lite/base/name_table.h"
 #include "caffe2_lite/execution/evaluate.h"
 #include "caffe2_lite/execution/subnet.h"
@@ -86,6 +87,7 @@ class Optimizer {
     const size_t values = graph_.values().size();
     std::list<Node>& nodes = graph_.nodes();
     for (auto it = nodes.begin(); it != nodes.end();) {
+      CheckInterrupt();
       const auto previous = it == nodes.begin() ? nodes.end() : std::prev(it);
       if (!it->erased && (Fold(*it) || (graph_.runtime().optimize && Improve(rewrites, *it)))) {
         changed = true;

@@ -35,7 +35,8 @@ class WindowSizes {
     padding_ = static_cast<Padding>(number);
     C2L_CHECK(!has_pads() || padding_ == Padding::kExplicit || padding_ == Padding::kCaffePooling, "legacy_pad is ",
               number, ", which takes no pads");
-    for (const auto& [name, sizes] : {std::pair{"kernel", &kernel_}, {"stride", &strides_}, {"dilation", &dilations_}}) {
+    for (const auto& [name, sizes] :
+         {std::pair{"kernel", &kernel_}, {"stride", &strides_}, {"dilation", &dilations_}}) {
       C2L_CHECK(std::ranges::all_of(*sizes, [](int64_t size) { return size >= 0; }), "the ", name, " is ", *sizes,
                 " but must not be negative");
     }

@@ -30,7 +30,7 @@ def random_model(seed):
 
 def check(model, feeds, results, device):
     plain, tuned, threaded = (
-        caffe2_lite.Predictor(model.SerializeToString(), device, threads, optimize).run(feeds)
+        caffe2_lite.Predictor(model.SerializeToString(), device, threads=threads, optimize=optimize).run(feeds)
         for optimize, threads in ((False, 1), (True, 1), (True, 3))
     )
     for name, expected in results.items():

@@ -6,6 +6,7 @@
 
 #include "caffe2_lite/base/memory.h"
 #include "caffe2_lite/base/small_buffer.h"
+#include "caffe2_lite/base/thread_pool.h"
 #include "caffe2_lite/execution/workspace_access.h"
 #include "caffe2_lite/net/dependencies.h"
 #include "caffe2_lite/operator/randomness.h"
@@ -211,6 +212,7 @@ std::shared_ptr<const Model::Entry> Model::OtherEntry(const Call& call, CallForm
 
 std::vector<Blob> Model::RunWithCaller(const Entry& entry, std::span<const Blob* const> feeds, const Call& call,
                                        bool to_host) const {
+  const CpuClaim claim;
   CallerPool::Loan loan(*callers_, runtime());
   Caller& caller = loan.caller();
   caller.profile = call.profile;

@@ -128,12 +128,33 @@ class alignas(kAlignment) Helper {
 // Trivially destructible, so the threads may outlive main().
 constinit std::array<Helper, kMaxThreads - 1> helpers;
 
+constinit std::atomic<int> claimed_cpus = 0;
+constinit thread_local int own_claims = 0;
+
 // A forked child has none of the threads, and starts its own.
 [[gnu::constructor]] void ForgetHelpersOnFork() {
-  pthread_atfork(nullptr, nullptr, [] { std::uninitialized_value_construct(helpers.begin(), helpers.end()); });
+  pthread_atfork(nullptr, nullptr, [] {
+    std::uninitialized_value_construct(helpers.begin(), helpers.end());
+    claimed_cpus = own_claims > 0 ? 1 : 0;
+  });
+}
+
+// Callers share one helper for each CPU that none of them is on, so that together they do not oversubscribe the
+// machine, unless one asks for that.
+int PoolSize(int workers) {
+  static const int cpus = AvailableCpus();
+  return workers > cpus ? workers - 1 : cpus - std::max(claimed_cpus.load(std::memory_order_relaxed), 1);
 }
 
 }  // namespace
+
+CpuClaim::CpuClaim() {
+  if (own_claims++ == 0) claimed_cpus.fetch_add(1, std::memory_order_relaxed);
+}
+
+CpuClaim::~CpuClaim() {
+  if (--own_claims == 0) claimed_cpus.fetch_sub(1, std::memory_order_relaxed);
+}
 
 void ParallelFor(int threads, int64_t count, FunctionRef<void(int64_t, int)> body) {
   const int workers = static_cast<int>(std::min<int64_t>({threads, count, kMaxThreads}));
@@ -144,10 +165,7 @@ void ParallelFor(int threads, int64_t count, FunctionRef<void(int64_t, int)> bod
     }
     return;
   }
-  // Callers share one helper for each further CPU, so that together they do not oversubscribe the machine.
-  static const int cpus = AvailableCpus();
-  const int pool_size = std::max(cpus, workers) - 1;
-
+  const int pool_size = PoolSize(workers);
   Job job(workers, count, body);
   std::array<Helper*, kMaxThreads> recruits;
   int recruited = 0;

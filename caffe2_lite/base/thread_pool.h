@@ -21,4 +21,13 @@ void ParallelFor(int threads, int64_t count, FunctionRef<void(int64_t task, int 
 // enough work to pay for handing it to another thread.
 void ParallelForRanges(int threads, int64_t count, int64_t grain, FunctionRef<void(int64_t begin, int64_t end)> body);
 
+// While one lives, its thread counts as keeping a CPU busy, so the loops of other threads take one helper fewer.
+class CpuClaim {
+ public:
+  CpuClaim();
+  CpuClaim(const CpuClaim&) = delete;
+  CpuClaim& operator=(const CpuClaim&) = delete;
+  ~CpuClaim();
+};
+
 }  // namespace caffe2_lite

@@ -2,9 +2,11 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <latch>
 #include <thread>
 
 #include "caffe2_lite/base/lockstep.h"
+#include "caffe2_lite/base/machine.h"
 #include "caffe2_lite/base/memory.h"
 #include "caffe2_lite/base/name_table.h"
 #include "caffe2_lite/base/thread_pool.h"
@@ -52,6 +54,26 @@ TEST(Shape, BroadcastsAsNumPyDoes) {
   EXPECT_EQ(BroadcastShapes(Shape{3, 1, 0}, Shape{4, 1}), (Shape{3, 4, 0}));
   EXPECT_EQ(BroadcastStrides(Shape{4, 1}, Shape{3, 4, 5}), (Shape{0, 1, 0}));
   EXPECT_THROW(BroadcastShapes(Shape{2}, Shape{3}), Error);
+}
+
+TEST(ThreadPool, TakesNoHelperWhileCallersAreOnEveryCpu) {
+  const int cpus = AvailableCpus();
+  std::latch arrived(cpus);
+  std::latch finished(cpus);
+  std::atomic<int> tasks_of_helpers = 0;
+  const auto call = [&] {
+    const CpuClaim claim;
+    arrived.arrive_and_wait();
+    ParallelFor(cpus, 1000, [&](int64_t, int worker) {
+      tasks_of_helpers += worker != 0 ? 1 : 0;
+      std::this_thread::yield();
+    });
+    finished.arrive_and_wait();
+  };
+  std::vector<std::jthread> callers(cpus);
+  for (std::jthread& caller : callers) caller = std::jthread(call);
+  callers.clear();
+  EXPECT_EQ(tasks_of_helpers, 0);
 }
 
 TEST(ThreadPool, RunsEachTaskOnceUnderNestedAndConcurrentCalls) {

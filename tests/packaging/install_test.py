@@ -76,7 +76,9 @@ def test_pkg_config(prefix):
 def test_the_command_finds_its_libraries_and_devices(prefix):
     [plugin] = prefix.rglob("caffe2_lite/plugins/libbatch_matmul_v2.so")
     assert "BatchMatMulV2" in output_of(prefix / "bin/c2l", "ops", f"--plugin={plugin}")
-    assert output_of(prefix / "bin/c2l", "--version") == run("c2l", "--version").stdout
+    # A device that was not built is reported with the folder that lacks it.
+    folder = re.compile(r"/\S+/")
+    assert folder.sub("", output_of(prefix / "bin/c2l", "--version")) == folder.sub("", run("c2l", "--version").stdout)
 
 
 def test_the_debian_package_declares_what_it_needs():

@@ -100,7 +100,7 @@ void LowerInstanceNorm(Lowering& op) {
     op.Emit("Reciprocal", {op.Compute("Sqrt", {op.Compute("Affine", {variance}, {{"beta", epsilon}})})},
             {op.Output(2)});
   }
-  FinishInOrder(op, "InstanceNormalization", op.Inputs(), {{"epsilon", epsilon}});
+  FinishInOrder(op, "InstanceNormalization", {op.Input(0), op.Input(1), op.Input(2)}, {{"epsilon", epsilon}});
 }
 
 // The other outputs are the mean and the deviation, with one axis of size 1 in place of those that are normalised.

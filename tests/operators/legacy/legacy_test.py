@@ -208,6 +208,7 @@ def test_native_and_legacy_operators_mix() -> None:
         (op("Add", "x x", "y", axis=1), "needs broadcast=1"),
         (op("Squeeze", "x", "y"), '"dims" is required'),
         (op("FC", "x x", "y"), "input 2 is required"),
+        (op("InstanceNorm", "", "y", order="NHWC"), "input 0 is required"),
         (op("GivenTensorFill", "", "y", shape=[3], values=[1.0]), r"1 values but the shape is \[3\]"),
         (op("GivenTensorIntFill", "", "y", shape=[1], values=[2**40]), "int32 cannot hold"),
         (op("RecurrentNetwork", "x", "y", step_net=net("", "", op("Mystery", "a", "b"))), "Mystery"),

@@ -6,6 +6,7 @@ import pytest
 
 from programs import BUILD
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Before any test imports ONNX Runtime.
 sys.path.insert(0, str(BUILD / "python"))
 
 

@@ -3,6 +3,7 @@
 import os
 import shutil
 import tempfile
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
@@ -18,6 +19,9 @@ DIGITS = ROOT / "examples/digits"
 def cluster():
     folder = tempfile.mkdtemp(prefix="ray")  # The paths of its sockets must be short.
     with pytest.MonkeyPatch.context() as patch:
+        # Without this file Ray asks the cloud providers' metadata addresses where it runs, even with statistics off.
+        Path(folder, "ray_bootstrap_config.yaml").write_text("{}")
+        patch.setenv("HOME", folder)
         patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
         patch.setenv("PYTHONPATH", str(BUILD / "python"), prepend=os.pathsep)
         ray.init(

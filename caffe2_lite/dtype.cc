@@ -40,6 +40,8 @@ constexpr std::array<Traits, kLastDType + 1> kTraits = {{
     {"float8_e8m0fnu", 1},
     {"uint2", 1},
     {"int2", 1},
+    {"float6_e2m3fn", 1},
+    {"float6_e3m2fn", 1},
 }};
 
 const Traits& TraitsOf(DType dtype) {

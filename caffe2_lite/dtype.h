@@ -9,8 +9,8 @@
 
 namespace caffe2_lite {
 
-// Element types, numbered as in ONNX. In memory a 4- or 2-bit element takes a whole byte (the integers sign- or
-// zero-extended, float4 in the low bits), a bool is a byte that is 0 or 1, and a string is a std::string.
+// Element types, numbered as in ONNX. In memory a 6-, 4- or 2-bit element takes a whole byte (the integers sign- or
+// zero-extended, the floats in the low bits), a bool is a byte that is 0 or 1, and a string is a std::string.
 enum class DType : uint8_t {
   kUndefined = 0,
   kFloat32 = 1,
@@ -39,6 +39,8 @@ enum class DType : uint8_t {
   kFloat8E8M0 = 24,
   kUInt2 = 25,
   kInt2 = 26,
+  kFloat6E2M3 = 27,
+  kFloat6E3M2 = 28,
 };
 
 // The NumPy-style name, such as "float32".

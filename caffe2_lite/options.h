@@ -40,6 +40,14 @@ struct Options {
   std::vector<std::filesystem::path> plugins = {};
 
   Limits limits = {};
+
+  // True promises that nobody writes to the model's files while it is loaded, so its weights may stay mapped.
+  bool map_weights = false;
+  // True reads an opset that is newer than the engine knows as the newest that it knows. An operator whose meaning has
+  // changed since then gives a wrong result.
+  bool newer_opsets = false;
+  // True lets a call feed only the model's declared inputs, and no weight or inner blob.
+  bool only_inputs = false;
 };
 
 }  // namespace caffe2_lite

@@ -25,14 +25,14 @@ void Reserve(const OnnxGraph& graph, UniqueNames& names) {
 
 }  // namespace
 
-NetPair ImportOnnx(const SharedBytes& model, FileSet* files, std::vector<std::string>* problems) {
-  OnnxModel decoded = DecodeModel(model, files);
+NetPair ImportOnnx(const SharedBytes& model, const ImportOptions& options) {
+  OnnxModel decoded = DecodeModel(model, options.files);
   ReleasePages(model);
   UniqueNames names;
   Reserve(decoded.graph, names);
   const OnnxGraph graph = InlineFunctions(std::move(decoded), names);
   std::vector<std::string> found;
-  Net net = GraphTranslator::Translate(graph, names, problems != nullptr ? *problems : found);
+  Net net = GraphTranslator::Translate(graph, names, options.problems != nullptr ? *options.problems : found);
   C2L_CHECK(found.size() != 1, found[0]);
   C2L_CHECK(found.empty(), "the model has ", found.size(), " problems:\n  ", Join(found, "\n  "));
   return SplitNets(std::move(net));

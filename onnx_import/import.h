@@ -11,11 +11,15 @@ namespace caffe2_lite {
 
 class FileSet;
 
-// Imports a serialised ModelProto. Its external tensors are looked up in `files`. The weights share the memory of
-// `model` and of those files wherever they are aligned.
-//
-// With `problems`, a node that cannot be translated is no error. It is described there, and stays as it is written, in
-// its own domain. Such nets are for reading only.
-NetPair ImportOnnx(const SharedBytes& model, FileSet* files = nullptr, std::vector<std::string>* problems = nullptr);
+struct ImportOptions {
+  FileSet* files = nullptr;   // Where external tensors are looked up.
+  bool newer_opsets = false;  // As in Options.
+  // If given, a node that cannot be translated is no error. It is described here, and stays as it is written, in its
+  // own domain. Such nets are for reading only.
+  std::vector<std::string>* problems = nullptr;
+};
+
+// Imports a serialised ModelProto. The weights share the memory of `model` and of its files wherever they are aligned.
+NetPair ImportOnnx(const SharedBytes& model, const ImportOptions& options = {});
 
 }  // namespace caffe2_lite

@@ -3,6 +3,7 @@
 #include <list>
 #include <mutex>
 
+#include "caffe2_lite/base/mutex.h"
 #include "caffe2_lite/execution/caller.h"
 
 namespace caffe2_lite {
@@ -30,7 +31,7 @@ class CallerPool {
   void Clear();
 
  private:
-  std::mutex mutex_;
+  Mutex mutex_;
   std::list<Caller> idle_;
 };
 

@@ -242,8 +242,9 @@ void ExportNets(const NetPair& nets, const std::filesystem::path& path, const Ex
   WriteOnnx(Export(nets, options).Run(), path);
 }
 
-void ExportModel(const std::filesystem::path& from, const std::filesystem::path& to, const ExportOptions& options) {
-  ReadModel model = LoadModelToRead(from);
+void ExportModel(const std::filesystem::path& from, const std::filesystem::path& to, const ExportOptions& options,
+                 const Options& loading) {
+  ReadModel model = LoadModelToRead(from, loading);
   Net& predict = model.nets.predict;
   const auto is_open = [&](const ValueInfo& input) {
     return !IsTyped(&input) && !IsTyped(FindIn(options.inputs, input.name));

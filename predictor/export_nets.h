@@ -9,6 +9,7 @@ namespace caffe2_lite {
 void ExportNets(const NetPair& nets, const std::filesystem::path& path, const ExportOptions& options);
 
 // The same for the model at `from`, whose inputs may also be declared by the files beside it.
-void ExportModel(const std::filesystem::path& from, const std::filesystem::path& to, const ExportOptions& options);
+void ExportModel(const std::filesystem::path& from, const std::filesystem::path& to, const ExportOptions& options,
+                 const Options& loading = {});
 
 }  // namespace caffe2_lite

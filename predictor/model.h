@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "caffe2_lite/base/mutex.h"
 #include "caffe2_lite/execution/program.h"
 #include "predictor/call.h"
 #include "predictor/caller_pool.h"
@@ -72,7 +73,7 @@ class Model {
   std::shared_ptr<const Entry> main_;
   std::shared_ptr<CallerPool> callers_ = std::make_shared<CallerPool>();  // Of all the Models that have this Runtime.
 
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;
   mutable Entries others_;  // The most recently used first.
   // Of an earlier Model. Each keeps its packed weights in the cache until our own Entry of its form has run.
   mutable Entries inherited_;

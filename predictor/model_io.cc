@@ -22,9 +22,9 @@ struct LoadedModel {
   NetPair nets;
 };
 
-LoadedModel Load(const fs::path& path, std::vector<std::string>* problems = nullptr) try {
+LoadedModel Load(const fs::path& path, const Options& options, std::vector<std::string>* problems = nullptr) try {
   LoadedModel model = {FindModel(path), {}};
-  model.nets = model.source.Load(problems);
+  model.nets = model.source.Load(options, problems);
   return model;
 } catch (const Error& error) {
   Fail("cannot load ", Quoted(path.string()), ": ", error.what());
@@ -59,19 +59,21 @@ void WriteFolder(const LoadedModel& model, const fs::path& folder, const NetFile
 
 }  // namespace
 
-NetPair LoadModel(const fs::path& path) { return Load(path).nets; }
+NetPair LoadModel(const fs::path& path, const Options& options) { return Load(path, options).nets; }
 
-NetPair LoadModel(const SharedBytes& bytes) try { return FindModel(bytes).Load(); } catch (const Error& error) {
+NetPair LoadModel(const SharedBytes& bytes, const Options& options) try {
+  return FindModel(bytes).Load(options);
+} catch (const Error& error) {
   Fail("cannot load the buffer: ", error.what());
 }
 
-NetPair LoadModel(std::span<const std::byte> bytes) {
-  return LoadModel(CopyBytes({reinterpret_cast<const char*>(bytes.data()), bytes.size()}));
+NetPair LoadModel(std::span<const std::byte> bytes, const Options& options) {
+  return LoadModel(CopyBytes({reinterpret_cast<const char*>(bytes.data()), bytes.size()}), options);
 }
 
-ReadModel LoadModelToRead(const fs::path& path) {
+ReadModel LoadModelToRead(const fs::path& path, const Options& options) {
   ReadModel read;
-  auto [source, nets] = Load(path, &read.problems);
+  auto [source, nets] = Load(path, options, &read.problems);
   read.nets = LowerLegacy(std::move(nets), &read.problems);
   read.files = {source.path.empty() ? path : source.path};
   if (source.nets == nullptr) return read;
@@ -90,8 +92,8 @@ ReadModel LoadModelToRead(const fs::path& path) {
   return read;
 }
 
-void ConvertModel(const fs::path& from, const fs::path& to, ModelFormat format) {
-  const LoadedModel model = Load(from);
+void ConvertModel(const fs::path& from, const fs::path& to, ModelFormat format, const Options& options) {
+  const LoadedModel model = Load(from, options);
   switch (format) {
     case ModelFormat::kNets: return WriteFolder(model, to, kBinaryNetFiles);
     case ModelFormat::kTextNets: return WriteFolder(model, to, kTextNetFiles);

@@ -9,14 +9,16 @@
 
 #include "caffe2_lite/base/memory.h"
 #include "caffe2_lite/net/net.h"
+#include "caffe2_lite/options.h"
 
 namespace caffe2_lite {
 
-// See Predictor::Load. A file's kind is told by its content.
-NetPair LoadModel(const std::filesystem::path& path);
-NetPair LoadModel(const SharedBytes& bytes);
+// See Predictor::Load. A file's kind is told by its content. Of the options, these read `map_weights` and
+// `newer_opsets`.
+NetPair LoadModel(const std::filesystem::path& path, const Options& options = {});
+NetPair LoadModel(const SharedBytes& bytes, const Options& options = {});
 // Copies the bytes, since weights are views of what they were read from.
-NetPair LoadModel(std::span<const std::byte> bytes);
+NetPair LoadModel(std::span<const std::byte> bytes, const Options& options = {});
 
 // A model to read and not to run, so it may have operators that are not supported.
 struct ReadModel {
@@ -24,7 +26,7 @@ struct ReadModel {
   std::vector<std::string> problems;
   std::vector<std::filesystem::path> files;  // Those that hold the graph or the nets, or else the archive.
 };
-ReadModel LoadModelToRead(const std::filesystem::path& path);
+ReadModel LoadModelToRead(const std::filesystem::path& path, const Options& options = {});
 
 enum class ModelFormat : uint8_t {
   kNets,      // A folder with init_net.pb and predict_net.pb.
@@ -33,6 +35,7 @@ enum class ModelFormat : uint8_t {
 };
 
 // Writes the model at `from` in another form. What is at `to` is replaced only once the new form is complete.
-void ConvertModel(const std::filesystem::path& from, const std::filesystem::path& to, ModelFormat format);
+void ConvertModel(const std::filesystem::path& from, const std::filesystem::path& to, ModelFormat format,
+                  const Options& options = {});
 
 }  // namespace caffe2_lite

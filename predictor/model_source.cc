@@ -89,10 +89,10 @@ ModelSource FindInArchive(const SharedBytes& archive) {
 
 void AddArchiveVersion(ZipWriter& zip) { zip.Add(std::string(kArchiveVersionFile), {StrCat(kArchiveVersion, "\n")}); }
 
-NetPair ModelSource::Load(std::vector<std::string>* problems) const {
+NetPair ModelSource::Load(const Options& options, std::vector<std::string>* problems) const {
   if (nets != nullptr) return ReadNets(*files, *nets);
   CheckCouldBeOnnx(onnx);
-  return ImportOnnx(onnx, files.get(), problems);
+  return ImportOnnx(onnx, {files.get(), options.newer_opsets, problems});
 }
 
 ModelSource FindModel(const fs::path& path) {

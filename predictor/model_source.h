@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "caffe2_lite/base/memory.h"
+#include "caffe2_lite/options.h"
 #include "predictor/net_files.h"
 #include "storage/file_set.h"
 
@@ -28,7 +29,7 @@ struct ModelSource {
   std::filesystem::path path = {};  // The file that holds the graph, if that is on disk by itself.
 
   // See ImportOnnx for `problems`.
-  NetPair Load(std::vector<std::string>* problems = nullptr) const;
+  NetPair Load(const Options& options, std::vector<std::string>* problems = nullptr) const;
 };
 
 // These throw if there is no model, and say what is there instead where they can tell.

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "caffe2_lite/base/budget.h"
+#include "caffe2_lite/base/mutex.h"
 #include "caffe2_lite/device/device.h"
 #include "caffe2_lite/net.pb.h"
 #include "caffe2_lite/net/legacy.h"
@@ -38,19 +39,19 @@ struct Predictor::State {
   }
 
  private:
-  std::mutex replacing_;
-  mutable std::mutex swapping_;
+  Mutex replacing_;
+  mutable Mutex swapping_;
   std::shared_ptr<const Model> model_;
   std::once_flag defines_;
   NetDef def_;
 };
 
 Predictor Predictor::Load(const std::filesystem::path& path, const Options& options) {
-  return PredictorAccess::Load([&] { return LoadModel(path); }, options);
+  return PredictorAccess::Load([&] { return LoadModel(path, options); }, options);
 }
 
 Predictor Predictor::LoadFromBuffer(std::span<const std::byte> bytes, const Options& options) {
-  return PredictorAccess::Load([&] { return LoadModel(bytes); }, options);
+  return PredictorAccess::Load([&] { return LoadModel(bytes, options); }, options);
 }
 
 Predictor::Predictor(const NetDef& init_net, const NetDef& predict_net, const Options& options)
@@ -119,6 +120,9 @@ const std::vector<ValueInfo>& Predictor::outputs() const { return PredictorAcces
 std::vector<std::string> Predictor::input_names() const { return NamesOf(inputs()); }
 std::vector<std::string> Predictor::output_names() const { return NamesOf(outputs()); }
 std::vector<std::string> Predictor::blob_names() const { return PredictorAccess::SignatureOf(*this).Blobs(); }
+std::map<std::string, std::string> Predictor::metadata() const {
+  return state_->model()->nets().predict.metadata.props;
+}
 const NetDef& Predictor::def() const { return state_->def(); }
 
 std::shared_ptr<const Workspace> Predictor::ws() const {

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "caffe2_lite/base/memory.h"
+#include "caffe2_lite/base/mutex.h"
 #include "caffe2_lite/base/types.h"
 
 namespace caffe2_lite {
@@ -20,7 +21,7 @@ struct Deferred {
   Residence residence;
 
   mutable std::atomic<const void*> elements = nullptr;  // Null until they have been asked for.
-  mutable std::mutex mutex;
+  mutable Mutex mutex;
   mutable std::shared_ptr<void> copy;
 };
 

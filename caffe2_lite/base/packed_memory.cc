@@ -10,6 +10,7 @@
 
 #include "caffe2_lite/base/check.h"
 #include "caffe2_lite/base/memory.h"
+#include "caffe2_lite/base/mutex.h"
 
 namespace caffe2_lite {
 namespace {
@@ -78,7 +79,7 @@ class Region {
 #endif
   }
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::byte* next_ = nullptr;
   size_t left_ = 0;
   std::byte* resident_end_ = nullptr;

@@ -12,7 +12,7 @@
 
 namespace caffe2_lite {
 
-constexpr int kLastDType = static_cast<int>(DType::kInt2);
+constexpr int kLastDType = static_cast<int>(DType::kFloat6E3M2);
 
 // The type with this ONNX number. Throws if there is none.
 DType DTypeFromNumber(int64_t number);
@@ -81,7 +81,7 @@ struct CountedString : std::string {
 };
 
 // Calls `visit.template operator()<T>()` with a T that can move one element of `dtype`. Code that only moves data is
-// thus compiled six times, not 26.
+// thus compiled six times, not once for each type.
 template <class Visitor>
 auto DispatchByWidth(DType dtype, const Visitor& visit) {
   if (dtype == DType::kString) return visit.template operator()<CountedString>();

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "caffe2_lite/base/check.h"
+#include "caffe2_lite/base/mutex.h"
 
 namespace caffe2_lite {
 namespace {
@@ -50,7 +51,7 @@ int GpuNumber(std::string_view name) {
 Device* OpenDevice(std::string_view name, Device::Use use) {
   const int number = GpuNumber(name);
   if (number < 0) return nullptr;
-  static std::mutex mutex;
+  static Mutex mutex;
   static auto& devices = *new std::map<std::pair<int, Device::Use>, Device*>;
   const std::scoped_lock lock(mutex);
   Device*& device = devices[{number, use}];

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "caffe2_lite/base/function_ref.h"
+#include "caffe2_lite/base/mutex.h"
 #include "caffe2_lite/execution/caller.h"
 #include "caffe2_lite/execution/optimize.h"
 #include "caffe2_lite/execution/planner.h"
@@ -71,7 +72,7 @@ class Program {
 
   // Plans are made with this, so that evicting the last one that uses a packed weight does not drop the weight.
   mutable Runtime planning_;
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;
   // By start position, the most recently used first.
   mutable std::unordered_map<int, std::vector<std::shared_ptr<const Plan>>> plans_;
 };

@@ -1,6 +1,8 @@
 // A net in memory: NetDef without protobuf. Its tensors may be views of a mapped file, which NetDef's cannot.
 #pragma once
 
+#include <cstdint>
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -24,6 +26,19 @@ struct Op {
   int64_t version = 0;      // Of a custom operator's domain, or 0.
 };
 
+// What ONNX says about a model besides its graph, under ONNX's names.
+struct Metadata {
+  std::map<std::string, std::string> props = {};
+  std::string doc_string = {};
+  std::string graph_doc_string = {};
+  std::string domain = {};
+  int64_t model_version = 0;
+  std::string producer_name = {};
+  std::string producer_version = {};
+
+  bool operator==(const Metadata&) const = default;
+};
+
 // Operators run in order, and a name may be written more than once.
 //
 // A net that is an operator's argument is a subnet: `inputs` are its parameters and `outputs` its results, both matched
@@ -36,6 +51,7 @@ struct Net {
   std::vector<ValueInfo> input_info = {};   // The model's own inputs, in order. May be empty in a net built by hand.
   std::vector<ValueInfo> output_info = {};  // Likewise.
   std::string device = {};                  // Where its operators run if neither they nor the Options name a GPU.
+  Metadata metadata = {};                   // Only a predict net has any.
 };
 
 // A model. The init net computes the weights once; the predict net reads them by name.

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "caffe2_lite/base/function_ref.h"
+#include "caffe2_lite/base/mutex.h"
 #include "caffe2_lite/tensor.h"
 
 namespace caffe2_lite {
@@ -43,7 +44,7 @@ class ConstantCache {
                                         FunctionRef<std::shared_ptr<const void>()> make);
 
   ConstantCache* shared_ = nullptr;
-  std::recursive_mutex mutex_;
+  Mutex mutex_;
   std::unordered_map<std::string, std::weak_ptr<const void>> entries_;
   std::vector<std::shared_ptr<const void>> retained_;
   size_t sweep_at_ = 0;

@@ -3,12 +3,13 @@
 #include <algorithm>
 #include <list>
 #include <mutex>
+#include "caffe2_lite/base/mutex.h"
 
 namespace caffe2_lite {
 namespace {
 
 struct Table {
-  std::mutex mutex;
+  Mutex mutex;
   std::list<CustomDefinition> definitions;
 };
 

@@ -71,6 +71,21 @@ Schema& Schema::Internal() {
   return *this;
 }
 
+Schema& Schema::Types(TypeRule rule) {
+  type_rule_ = std::move(rule);
+  return *this;
+}
+
+Schema& Schema::Axes(AxisRule rule) {
+  axis_rule_ = std::move(rule);
+  return *this;
+}
+
+Schema& Schema::MovesData() {
+  moves_data_ = true;
+  return *this;
+}
+
 bool Schema::ReadsValueOf(int input) const { return std::ranges::count(value_inputs_, input) > 0; }
 
 bool Schema::IsOptionalOutput(size_t output) const {

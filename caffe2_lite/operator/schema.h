@@ -13,6 +13,14 @@
 
 namespace caffe2_lite {
 
+class AxisContext;
+struct Node;
+
+// The element type of an output, from those of the inputs as far as they are known, or else DType::kUndefined.
+using TypeRule = std::function<DType(const Node&, size_t output)>;
+// What becomes of the positions along an axis of the inputs. See axis_rule.h.
+using AxisRule = std::function<void(AxisContext&)>;
+
 // What the engine knows about an operator type without building one.
 class Schema {
  public:
@@ -34,12 +42,23 @@ class Schema {
   Schema& Random();
   // Made only by rewrites. A net cannot name it, so it is free to change between releases.
   Schema& Internal();
+  // See type_rule.h. An operator that widens halves needs none if its results have the type of its data.
+  Schema& Types(TypeRule rule);
+  // An element-wise operator needs none. Any other that has none counts as mixing all positions of every axis.
+  Schema& Axes(AxisRule rule);
+  // Takes elements of any type and never looks at their bits, so it does the same to halves that are held in float32.
+  Schema& MovesData();
 
   const std::string& type() const { return type_; }
   bool is_dynamic() const { return dynamic_; }
   bool is_elementwise() const { return elementwise_; }
   bool is_random() const { return random_; }
   bool is_internal() const { return internal_; }
+  bool moves_data() const { return moves_data_; }
+  bool widens_halves() const { return narrowed_outputs_ >= 0; }
+  int narrowed_outputs() const { return narrowed_outputs_; }
+  const TypeRule& type_rule() const { return type_rule_; }
+  const AxisRule& axis_rule() const { return axis_rule_; }
   bool ReadsValueOf(int input) const;
   bool IsOptionalOutput(size_t output) const;
   std::string InputName(int index) const;
@@ -69,7 +88,10 @@ class Schema {
   Operands inputs_ = {"X"};
   Operands outputs_ = {"Y"};
   std::vector<int> value_inputs_;
+  TypeRule type_rule_;
+  AxisRule axis_rule_;
   int narrowed_outputs_ = -1;
+  bool moves_data_ = false;
   bool dynamic_;
   bool elementwise_ = false;
   bool random_ = false;

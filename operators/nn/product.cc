@@ -7,6 +7,7 @@
 #include <mutex>
 
 #include "caffe2_lite/base/budget.h"
+#include "caffe2_lite/base/mutex.h"
 #include "caffe2_lite/base/shape.h"
 #include "caffe2_lite/base/thread_pool.h"
 #include "operators/common/strided_loop.h"
@@ -49,7 +50,7 @@ void MultiplyPacked(const Product& p, const float* a, const float* b, float* c, 
 }
 
 // The build of OpenBLAS that starts no threads does not lock its buffers either.
-std::mutex blas_mutex;
+Mutex blas_mutex;
 
 template <class T, class Gemm>
 void MultiplyWithBlas(const Product& p, const T* a, const T* b, T* c, Gemm gemm) {

@@ -20,6 +20,9 @@ DEFINE_string(plugin, "", "shared libraries that supply custom operators");
 DEFINE_double(timeout, 0, "the most time for a load, and for each run");
 DEFINE_string(limits, "", "memory, time, nesting, function_bytes, rank or inflated_bytes, as in memory=4G");
 DEFINE_bool(tf32, false, "let a GPU multiply float32 in TF32, which is faster and less precise");
+DEFINE_bool(map_weights, false, "leave the weights mapped; nobody may write to the model's files meanwhile");
+DEFINE_bool(newer_opsets, false, "read an opset that is too new as the newest that is known");
+DEFINE_bool(only_inputs, false, "refuse to feed a weight or an inner blob");
 DEFINE_double(rtol, 0, "the relative tolerance (default: the case's data.json, or 1e-3)");
 DEFINE_double(atol, 0, "the absolute tolerance (default: the case's data.json, or 1e-5)");
 
@@ -144,6 +147,9 @@ std::vector<Flag> WithEngineFlags(std::vector<Flag> own) {
                          PluginFlag(),
                          {"optimize"},
                          {"tf32"},
+                         {"map_weights"},
+                         {"newer_opsets"},
+                         {"only_inputs"},
                          {"timeout", "SECONDS"},
                          LimitsFlag(),
                          LogFlag()});
@@ -157,7 +163,10 @@ Options EngineOptions() {
           .threads = FLAGS_threads,
           .optimize = FLAGS_optimize,
           .tf32 = FLAGS_tf32,
-          .limits = GivenLimits()};
+          .limits = GivenLimits(),
+          .map_weights = FLAGS_map_weights,
+          .newer_opsets = FLAGS_newer_opsets,
+          .only_inputs = FLAGS_only_inputs};
 }
 
 }  // namespace caffe2_lite::cli

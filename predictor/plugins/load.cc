@@ -6,6 +6,7 @@
 #include <set>
 
 #include "caffe2_lite/base/check.h"
+#include "caffe2_lite/base/mutex.h"
 #include "caffe2_lite/operator/custom.h"
 #include "predictor/plugins/registration.h"
 
@@ -16,7 +17,7 @@ namespace fs = std::filesystem;
 
 // It is never unloaded, since its operators may be in use.
 void Load(const fs::path& path) try {
-  static std::mutex mutex;
+  static Mutex mutex;
   static auto* const loaded = new std::set<void*>;
   const std::scoped_lock lock(mutex);
   std::error_code error;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "caffe2_lite/base/memory.h"
+#include "caffe2_lite/base/mutex.h"
 #include "caffe2_lite/execution/caller.h"
 #include "caffe2_lite/execution/subnet.h"
 #include "predictor/plugins/callback.h"
@@ -101,7 +102,7 @@ class Instance : public CustomOperator {
   std::string recipe_;  // What a packed form depends on, besides its input and its key.
   ConstantCache* cache_ = nullptr;
   std::vector<std::optional<Tensor>> constants_;
-  mutable std::recursive_mutex packing_;
+  mutable Mutex packing_;
   mutable std::map<std::pair<int, std::string>, std::shared_ptr<const Callback::Packed>> packed_;
 };
 

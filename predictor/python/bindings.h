@@ -14,15 +14,11 @@
 #include "caffe2_lite/net/net_proto.h"
 #include "caffe2_lite/workspace.h"
 #include "predictor/python/gil.h"
+#include "predictor/python/options.h"
 
 namespace caffe2_lite::python {
 
 namespace nb = nanobind;
-
-using Paths = std::vector<std::filesystem::path>;
-
-// From None, or a dict by name.
-Limits ToLimits(nb::handle limits);
 
 void BindPredictor(nb::module_& module);
 void BindStream(nb::module_& module);

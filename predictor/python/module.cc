@@ -8,7 +8,6 @@
 
 #include "caffe2_lite/net.pb.h"
 #include "caffe2_lite/onnx_node.h"
-#include "predictor/named_limits.h"
 #include "predictor/python/bindings.h"
 #include "predictor/python/device_tensor.h"
 #include "predictor/python/interrupts.h"
@@ -46,8 +45,8 @@ void BindErrors(nb::module_& module) {
 }
 
 nb::object RunNode(nb::handle node, const nb::list& inputs, std::optional<int64_t> opset, std::string device,
-                   int threads, bool optimize, bool tf32, const Paths& plugins, nb::handle limits) {
-  const Options options = {std::move(device), threads, optimize, tf32, plugins, ToLimits(limits)};
+                   const nb::kwargs& keywords) {
+  const Options options = ToOptions(std::move(device), keywords);
   const std::string bytes = Serialize(node);
   BlobReader reader;
   const Blob blobs = reader.Read(inputs, nullptr);
@@ -55,20 +54,6 @@ nb::object RunNode(nb::handle node, const nb::list& inputs, std::optional<int64_
 }
 
 }  // namespace
-
-Limits ToLimits(nb::handle limits) {
-  Limits result;
-  if (limits.is_none()) return result;
-  if (!nb::hasattr(limits, "keys")) throw nb::type_error("the limits must be a dict from names to numbers");
-  for (const nb::handle key : limits.attr("keys")()) {
-    std::string name;
-    double value = 0;
-    if (!nb::try_cast(key, name) || !nb::try_cast(limits[key], value))
-      throw nb::type_error("the limits must be a dict from names to numbers");
-    SetLimit(result, name, value);
-  }
-  return result;
-}
 
 nb::bytes ToBytes(const Net& net, const EncodeOptions& options) {
   const NetDef def = ToProto(net, options);
@@ -101,7 +86,6 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param): na
   python::BindPredictor(module);
   python::BindStream(module);
   module.def("run_node", python::RunNode, arg("node"), arg("inputs"), arg("opset").none(), arg("device") = "cpu",
-             arg("threads") = 0, arg("optimize") = true, arg("tf32") = false, arg("plugins") = python::Paths(),
-             arg("limits") = nanobind::none());
+             arg("options"));
   module.attr("__version__") = C2L_VERSION;
 }

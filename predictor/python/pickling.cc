@@ -3,7 +3,6 @@
 #include <nanobind/stl/string.h>
 
 #include <algorithm>
-#include <chrono>
 #include <memory>
 #include <utility>
 
@@ -20,39 +19,12 @@ namespace {
 // The version that is written, and the newest that is read.
 constexpr int kPickleFormatVersion = 1;
 
-// The keyword arguments that give these options.
-nb::dict ToKeywords(const Options& options) {
-  nb::dict limits;
-  limits["memory"] = options.limits.memory;
-  limits["time"] = std::chrono::duration<double>(options.limits.time).count();
-  limits["nesting"] = options.limits.nesting;
-  limits["function_bytes"] = options.limits.function_bytes;
-  limits["rank"] = options.limits.rank;
-  limits["inflated_bytes"] = options.limits.inflated_bytes;
-  nb::list plugins;
-  for (const std::filesystem::path& path : options.plugins) plugins.append(nb::str(nb::cast(absolute(path))));
-  nb::dict keywords;
-  keywords["device"] = options.device;
-  keywords["threads"] = options.threads;
-  keywords["optimize"] = options.optimize;
-  keywords["tf32"] = options.tf32;
-  keywords["plugins"] = plugins;
-  keywords["limits"] = limits;
-  return keywords;
-}
-
 template <class T>
 T Entry(const nb::dict& state, const char* key) {
   T value = T();
   C2L_CHECK(state.contains(key) && nb::try_cast(state[key], value), "the entry ", Quoted(key),
             " is missing or of the wrong type");
   return value;
-}
-
-Options FromKeywords(const nb::dict& keywords) {
-  return {Entry<std::string>(keywords, "device"), Entry<int>(keywords, "threads"),
-          Entry<bool>(keywords, "optimize"),      Entry<bool>(keywords, "tf32"),
-          Entry<Paths>(keywords, "plugins"),      ToLimits(Entry<nb::dict>(keywords, "limits"))};
 }
 
 }  // namespace
@@ -82,7 +54,7 @@ void SetState(Predictor* self, const nb::dict& state) try {
   const int version = Entry<int>(state, "format_version");
   C2L_CHECK(version <= kPickleFormatVersion, "it has format version ", version, ", but this release reads up to ",
             kPickleFormatVersion);
-  const Options options = FromKeywords(Entry<nb::dict>(state, "options"));
+  const Options options = ToOptions(Entry<nb::dict>(state, "options"));
   const auto tensors = Entry<nb::dict>(state, "tensors");
   const auto read = [&](const ExternalLocation& location, size_t size) {
     const auto bytes = Entry<nb::bytes>(tensors, location.file.c_str());
@@ -93,6 +65,8 @@ void SetState(Predictor* self, const nb::dict& state) try {
   NetPair nets = WithinLimits(options.limits, [&] { return NetPair{net("init_net"), net("predict_net")}; });
   std::construct_at(self, WithoutGil([&] { return PredictorAccess::FromNets(std::move(nets), options); }));
 } catch (const Error& error) {
+  Fail("cannot unpickle the Predictor: ", error.what());
+} catch (const nb::builtin_exception& error) {
   Fail("cannot unpickle the Predictor: ", error.what());
 }
 

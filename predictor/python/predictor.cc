@@ -30,15 +30,15 @@ namespace {
 
 // A model is a path or its bytes. `use` is called without the GIL, with a function that loads it.
 template <class Use>
-auto WithLoader(nb::handle model, const Use& use) {
+auto WithLoader(nb::handle model, const Options& options, const Use& use) {
   if (PyObject_CheckBuffer(model.ptr()) == 0) {
     std::filesystem::path path;
     if (!nb::try_cast(model, path)) throw nb::type_error("a model must be a path or bytes");
-    return WithoutGil([&] { return use([&] { return LoadModel(path); }); });
+    return WithoutGil([&] { return use([&] { return LoadModel(path, options); }); });
   }
   const nb::bytes bytes(model);
   const std::span view(static_cast<const std::byte*>(bytes.data()), bytes.size());
-  return WithoutGil([&] { return use([&] { return LoadModel(view); }); });
+  return WithoutGil([&] { return use([&] { return LoadModel(view, options); }); });
 }
 
 nb::dict ByName(const Model& model, nb::handle list) {
@@ -82,6 +82,14 @@ nb::list BlobNames(const Predictor& predictor) {
   return names;
 }
 
+nb::dict MetadataOf(const Predictor& predictor) {
+  nb::dict props;
+  for (const auto& [key, value] : predictor.metadata()) {
+    props[ToPython(std::string_view(key))] = ToPython(std::string_view(value));
+  }
+  return props;
+}
+
 nb::object ShapeOf(const ValueInfo& info) {
   if (!info.shape) return nb::none();
   nb::list dimensions;
@@ -107,15 +115,15 @@ void BindValueInfo(nb::module_& module) {
       .def("__repr__", [](const ValueInfo& info) { return StrCat('<', Quoted(info.name), ' ', Describe(info), '>'); });
 }
 
-void Construct(Predictor* self, nb::handle model, std::string device, int threads, bool optimize, bool tf32,
-               const Paths& plugins, nb::handle limits) {
-  const Options options = {std::move(device), threads, optimize, tf32, plugins, ToLimits(limits)};
-  std::construct_at(self, WithLoader(model, [&](const auto& load) { return PredictorAccess::Load(load, options); }));
+void Construct(Predictor* self, nb::handle model, std::string device, const nb::kwargs& keywords) {
+  const Options options = ToOptions(std::move(device), keywords);
+  std::construct_at(self,
+                    WithLoader(model, options, [&](const auto& load) { return PredictorAccess::Load(load, options); }));
 }
 
-Predictor FromNets(nb::handle init_net, nb::handle predict_net, std::string device, int threads, bool optimize,
-                   bool tf32, const Paths& plugins, nb::handle limits, nb::handle parent) {
-  const Options options = {std::move(device), threads, optimize, tf32, plugins, ToLimits(limits)};
+Predictor FromNets(nb::handle init_net, nb::handle predict_net, std::string device, nb::handle parent,
+                   const nb::kwargs& keywords) {
+  const Options options = ToOptions(std::move(device), keywords);
   NetPair nets = WithinLimits(options.limits, [&] {
     return NetPair{FromProto(ParseAs<NetDef>(init_net)), FromProto(ParseAs<NetDef>(predict_net))};
   });
@@ -159,11 +167,9 @@ void BindPredictor(nb::module_& module) {
   using nb::arg;
   BindValueInfo(module);
   nb::class_<Predictor>(module, "Predictor", "A loaded model, which any number of threads may run at once.")
-      .def("__init__", Construct, arg("model"), arg("device") = "cpu", nb::kw_only(), arg("threads") = 0,
-           arg("optimize") = true, arg("tf32") = false, arg("plugins") = Paths(), arg("limits") = nb::none())
+      .def("__init__", Construct, arg("model"), arg("device") = "cpu", arg("options"))
       .def_static("from_nets", FromNets, arg("init_net"), arg("predict_net"), arg("device") = "cpu", nb::kw_only(),
-                  arg("threads") = 0, arg("optimize") = true, arg("tf32") = false, arg("plugins") = Paths(),
-                  arg("limits") = nb::none(), arg("parent") = nb::none())
+                  arg("parent") = nb::none(), arg("options"))
       .def("run", Run, arg("inputs"), arg("fetch") = nb::none(), nb::kw_only(), arg("until") = nb::none(),
            arg("keep_on_device") = false, arg("timeout") = nb::none(), arg("cancel") = nb::none(),
            "Returns the model's outputs, or the blobs named in `fetch`, as a dict in that order.")
@@ -173,6 +179,7 @@ void BindPredictor(nb::module_& module) {
       .def("trim_memory", &Predictor::TrimMemory, nb::call_guard<ReleasedGil>())
       .def("append", Append, arg("head"), arg("inputs") = nb::none())
       .def_prop_ro("blob_names", BlobNames)
+      .def_prop_ro("metadata", MetadataOf)
       .def_prop_ro("inputs", &Predictor::inputs, nb::rv_policy::copy)
       .def_prop_ro("outputs", &Predictor::outputs, nb::rv_policy::copy)
       .def_prop_ro("input_names", &Predictor::input_names)
@@ -183,11 +190,11 @@ void BindPredictor(nb::module_& module) {
              arg("outputs") = nb::none());
   module.def(
       "load_nets",
-      [](nb::handle model) {
-        const NetPair nets = WithLoader(model, [](const auto& load) { return load(); });
+      [](nb::handle model, const nb::kwargs& keywords) {
+        const NetPair nets = WithLoader(model, ToOptions(keywords), [](const auto& load) { return load(); });
         return nb::make_tuple(ToBytes(nets.init), ToBytes(nets.predict));
       },
-      arg("model"));
+      arg("model"), arg("options"));
 }
 
 }  // namespace caffe2_lite::python

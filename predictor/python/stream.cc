@@ -9,6 +9,7 @@
 #include <mutex>
 #include <utility>
 
+#include "caffe2_lite/base/mutex.h"
 #include "predictor/predictor_access.h"
 #include "predictor/python/bindings.h"
 #include "predictor/python/calls.h"
@@ -36,7 +37,7 @@ class LockedStream {
 
  private:
   Stream stream_;
-  std::unique_ptr<std::mutex> mutex_ = std::make_unique<std::mutex>();
+  std::unique_ptr<Mutex> mutex_ = std::make_unique<Mutex>();
 };
 
 void Construct(LockedStream* self, const Predictor& predictor, const std::optional<NamePairs>& carry) {

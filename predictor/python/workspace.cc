@@ -59,9 +59,8 @@ auto ByName(Method method) {
   return [=](LockedWorkspace& self, const std::string& name) { return self.Call(method, name); };
 }
 
-void Construct(LockedWorkspace* self, std::string device, int threads, bool optimize, bool tf32, const Paths& plugins,
-               nb::handle limits) {
-  std::construct_at(self, Workspace({std::move(device), threads, optimize, tf32, plugins, ToLimits(limits)}));
+void Construct(LockedWorkspace* self, std::string device, const nb::kwargs& keywords) {
+  std::construct_at(self, Workspace(ToOptions(std::move(device), keywords)));
 }
 
 void FeedBlob(LockedWorkspace& self, const std::string& name, nb::handle value) {
@@ -94,8 +93,7 @@ void WithWorkspace(nb::handle workspace, FunctionRef<void(const Workspace&)> use
 void BindWorkspace(nb::module_& module) {
   using nb::arg;
   nb::class_<LockedWorkspace>(module, "Workspace", "Named blobs, and the nets that read and write them.")
-      .def("__init__", Construct, arg("device") = "cpu", nb::kw_only(), arg("threads") = 0, arg("optimize") = true,
-           arg("tf32") = false, arg("plugins") = Paths(), arg("limits") = nb::none())
+      .def("__init__", Construct, arg("device") = "cpu", arg("options"))
       .def("CreateChild", &LockedWorkspace::CreateChild)
       .def("CreateBlob", ByName(&Workspace::CreateBlob), arg("name"))
       .def("FeedBlob", FeedBlob, arg("name"), arg("value").none())

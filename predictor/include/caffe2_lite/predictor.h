@@ -52,7 +52,7 @@ struct OutputBuffer {
 class Predictor {
  public:
   // Loads an ONNX file, a zip archive, or a folder holding `model.onnx`, `__MODEL_PROTO`, or `init_net.pb` and
-  // `predict_net.pb`. Weights may be mapped from the files, which must not be overwritten while the Predictor lives.
+  // `predict_net.pb`. Unless `options.map_weights` is set, later changes to the files change no result.
   static Predictor Load(const std::filesystem::path& path, const Options& options = {});
 
   // Loads the bytes of an ONNX file or a zip archive. They are not needed afterwards.
@@ -102,6 +102,9 @@ class Predictor {
   std::vector<std::string> output_names() const;
   // All that can be fed and fetched: the weights, the inputs, and then the rest in the order of the predict net.
   std::vector<std::string> blob_names() const;
+
+  // The `metadata_props` of the ONNX model.
+  std::map<std::string, std::string> metadata() const;
 
   // The predict net. NetDef is defined in <caffe2_lite/net.pb.h>.
   const NetDef& def() const;

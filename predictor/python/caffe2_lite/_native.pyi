@@ -1,6 +1,6 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal, Protocol, TypeAlias, TypedDict, final, overload
+from typing import Any, Literal, Protocol, TypeAlias, TypedDict, Unpack, final, overload
 
 import numpy as np
 
@@ -23,6 +23,16 @@ class _Limits(TypedDict, total=False):
     function_bytes: int
     rank: int
     inflated_bytes: int
+
+class _Options(TypedDict, total=False):
+    threads: int
+    optimize: bool
+    tf32: bool
+    plugins: _Paths
+    limits: _Limits | None
+    map_weights: bool
+    newer_opsets: bool
+    only_inputs: bool
 
 __version__: str
 
@@ -81,18 +91,15 @@ class Predictor:
         self,
         model: _Model,
         device: str = "cpu",
-        *,
-        threads: int = 0,
-        optimize: bool = True,
-        tf32: bool = False,
-        plugins: _Paths = (),
-        limits: _Limits | None = None,
-    ) -> None:
+        **options: Unpack[_Options]) -> None:
         """Loads an ONNX file, a zip archive or a model folder from its path, or a file from its bytes.
 
         `threads` is the most that work on one call, where 0 means one for each CPU. `optimize=False` turns off the
         rewrites and the tuned kernels. `tf32=True` lets a GPU multiply float32 in TF32.
         `plugins` are shared libraries that supply custom operators. `limits` bound the load and each call.
+        `map_weights=True` promises that nobody writes to the model's files, so its weights may stay mapped.
+        `newer_opsets=True` reads an opset that is too new as the newest known. With `only_inputs=True` a call may feed
+        no weight or inner blob.
         """
     @staticmethod
     def from_nets(
@@ -100,12 +107,8 @@ class Predictor:
         predict_net: _Message | bytes,
         device: str = "cpu",
         *,
-        threads: int = 0,
-        optimize: bool = True,
-        tf32: bool = False,
-        plugins: _Paths = (),
-        limits: _Limits | None = None,
         parent: Workspace | None = None,
+        **options: Unpack[_Options],
     ) -> Predictor:
         """Loads a pair of NetDefs, ours or Caffe2's, and runs the init net. They may read the tensors in `parent`."""
     @overload
@@ -154,6 +157,9 @@ class Predictor:
         An input of `head` reads the blob that `inputs` gives for it, or else the blob of its own name, or else is an
         input of the whole. Where both have a name, that of `head` gets the prefix "head/".
         """
+    @property
+    def metadata(self) -> dict[str, str]:
+        """The `metadata_props` of the ONNX model."""
     @property
     def blob_names(self) -> list[str]:
         """All that can be fed and fetched: the weights, the inputs, and then the rest in the order of the net."""
@@ -209,13 +215,7 @@ class Workspace:
     def __init__(
         self,
         device: str = "cpu",
-        *,
-        threads: int = 0,
-        optimize: bool = True,
-        tf32: bool = False,
-        plugins: _Paths = (),
-        limits: _Limits | None = None,
-    ) -> None: ...
+        **options: Unpack[_Options]) -> None: ...
     def CreateChild(self) -> Workspace:
         """A workspace that sees this one's blobs, and keeps what it writes to itself."""
     def CreateBlob(self, name: str) -> None:
@@ -252,15 +252,5 @@ def export_onnx(
     and the rank.
     """
 
-def load_nets(model: _Model) -> tuple[bytes, bytes]: ...
-def run_node(
-    node: _Message | bytes,
-    inputs: list[_Blob],
-    opset: int | None,
-    device: str = "cpu",
-    threads: int = 0,
-    optimize: bool = True,
-    tf32: bool = False,
-    plugins: _Paths = (),
-    limits: _Limits | None = None,
-) -> list[_Blob]: ...
+def load_nets(model: _Model, **options: Unpack[_Options]) -> tuple[bytes, bytes]: ...
+def run_node(node: _Message | bytes, inputs: list[_Blob], opset: int | None, device: str = "cpu", **options: Unpack[_Options]) -> list[_Blob]: ...

@@ -2,10 +2,11 @@
 
 #include "caffe2_lite/base/check.h"
 #include "caffe2_lite/base/describe.h"
+#include "caffe2_lite/base/persistent_sequence.h"
 
 namespace caffe2_lite {
 
-Blob::Blob(Sequence sequence) : value_(std::make_shared<const Sequence>(std::move(sequence))) {}
+Blob::Blob(Sequence sequence) : value_(std::make_shared<const PersistentSequence>(std::move(sequence))) {}
 
 Blob::Blob(Map map) {
   C2L_CHECK(map.keys.rank() == 1 && map.keys.shape() == map.values.shape(),
@@ -23,10 +24,7 @@ Tensor Blob::tensor() && {
   return std::move(std::get<Tensor>(value_));
 }
 
-const Blob::Sequence& Blob::sequence() const {
-  CheckKind(Kind::kSequence);
-  return *std::get<std::shared_ptr<const Sequence>>(value_);
-}
+const Blob::Sequence& Blob::sequence() const { return PersistentSequence::Of(*this).elements(); }
 
 const Blob::Map& Blob::map() const {
   CheckKind(Kind::kMap);

@@ -10,6 +10,8 @@
 
 namespace caffe2_lite {
 
+class PersistentSequence;
+
 // What a name in a workspace holds: a tensor, a sequence, a map, or nothing. An optional is a blob that may be empty.
 // Copies are cheap, as they are for Tensor.
 class Blob {
@@ -40,9 +42,11 @@ class Blob {
   const Map& map() const;
 
  private:
+  friend class PersistentSequence;
+
   void CheckKind(Kind requested) const;
 
-  std::variant<std::monostate, Tensor, std::shared_ptr<const Sequence>, std::shared_ptr<const Map>> value_;
+  std::variant<std::monostate, Tensor, std::shared_ptr<const PersistentSequence>, std::shared_ptr<const Map>> value_;
 };
 
 }  // namespace caffe2_lite

@@ -4,6 +4,7 @@
 
 #include "caffe2_lite/base/describe.h"
 #include "caffe2_lite/base/memory.h"
+#include "caffe2_lite/base/persistent_sequence.h"
 #include "caffe2_lite/execution/caller.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/operands.h"
@@ -34,12 +35,12 @@ std::vector<int64_t> IntsOf(std::string_view name, const Tensor& tensor) {
 }
 
 // A position in [-size, last], counted from the front. If it was left out it is `last`.
-int64_t PositionIn(const Blob::Sequence& sequence, const Blob* position, int64_t last) {
+int64_t PositionIn(const PersistentSequence& sequence, const Blob* position, int64_t last) {
   C2L_CHECK(last >= 0, "the sequence is empty");
   if (position == nullptr) return last;
   CheckScalar("position", position->tensor().shape());
   const int64_t given = IntsOf("position", position->tensor())[0];
-  const int64_t size = std::ssize(sequence);
+  const int64_t size = sequence.size();
   C2L_CHECK(-size <= given && given <= last, "position is ", given, " but must be in [", -size, ", ", last, "]");
   return given < 0 ? given + size : given;
 }
@@ -62,29 +63,22 @@ Blob Construct(Inputs inputs) {
 }
 
 Blob At(Inputs inputs) {
-  const Blob::Sequence& sequence = inputs[0]->sequence();
-  return sequence[PositionIn(sequence, inputs[1], std::ssize(sequence) - 1)];
+  const PersistentSequence& sequence = PersistentSequence::Of(*inputs[0]);
+  return sequence[PositionIn(sequence, inputs[1], sequence.size() - 1)];
 }
 
 Blob Insert(Inputs inputs) {
-  const Blob::Sequence& old = inputs[0]->sequence();
-  if (!old.empty()) CheckAlike(*inputs[1], old[0]);
-  const auto place = old.begin() + PositionIn(old, inputs[2], std::ssize(old));
-  Blob::Sequence sequence;
-  sequence.reserve(old.size() + 1);
-  sequence.assign(old.begin(), place);
-  sequence.push_back(*inputs[1]);
-  sequence.insert(sequence.end(), place, old.end());
-  return Blob(std::move(sequence));
+  const PersistentSequence& sequence = PersistentSequence::Of(*inputs[0]);
+  if (sequence.size() > 0) CheckAlike(*inputs[1], sequence[0]);
+  return sequence.With(PositionIn(sequence, inputs[2], sequence.size()), *inputs[1]);
 }
 
 Blob Erase(Inputs inputs) {
-  Blob::Sequence sequence = inputs[0]->sequence();
-  sequence.erase(sequence.begin() + PositionIn(sequence, inputs[1], std::ssize(sequence) - 1));
-  return Blob(std::move(sequence));
+  const PersistentSequence& sequence = PersistentSequence::Of(*inputs[0]);
+  return sequence.Without(PositionIn(sequence, inputs[1], sequence.size() - 1));
 }
 
-Blob Length(Inputs inputs) { return Tensor::FromValues<int64_t>({}, {std::ssize(inputs[0]->sequence())}); }
+Blob Length(Inputs inputs) { return Tensor::FromValues<int64_t>({}, {PersistentSequence::Of(*inputs[0]).size()}); }
 
 // An empty sequence has no type. `dtype` only keeps what ONNX's SequenceEmpty declares, for export.
 class SequenceConstruct final : public Function {
@@ -155,6 +149,7 @@ class ConcatFromSequence final : public DynamicOperator {
     Tensor y = Tensor::Uninitialized(first.dtype(), JoinedShape(sequence, axis));
     int64_t position = 0;
     for (const Blob& element : sequence) {
+      CheckInterrupt();
       const Shape part = ShapeAsPart(element.tensor(), axis);
       const StridedCopy copy(y.dtype(), part, View{StridesOf(part)}, PartOf(y.shape(), axis, position));
       copy(element.tensor().raw_data(), y.mutable_raw_data(), caller.threads());

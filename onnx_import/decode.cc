@@ -150,6 +150,17 @@ Opsets DecodeVersions(const onnx::ModelProto& model) {
   return opsets;
 }
 
+Metadata DecodeMetadata(const onnx::ModelProto& model) {
+  Metadata metadata = {.doc_string = model.doc_string(),
+                       .graph_doc_string = model.graph().doc_string(),
+                       .domain = model.domain(),
+                       .model_version = model.model_version(),
+                       .producer_name = model.producer_name(),
+                       .producer_version = model.producer_version()};
+  for (const onnx::StringStringEntryProto& entry : model.metadata_props()) metadata.props[entry.key()] = entry.value();
+  return metadata;
+}
+
 // Decodes what stands under one set of opset imports: the main graph, or a function.
 class Decoder {
  public:
@@ -248,7 +259,7 @@ OnnxModel DecodeModel(const SharedBytes& bytes, FileSet* files) {
   C2L_CHECK(proto.has_graph(), "it is not an ONNX model: it has no graph");
 
   const Opsets opsets = DecodeVersions(proto);
-  OnnxModel model{Decoder(store, opsets).Decode(proto.graph()), {}};
+  OnnxModel model{Decoder(store, opsets).Decode(proto.graph()), {}, DecodeMetadata(proto)};
   for (const onnx::FunctionProto& function : proto.functions()) {
     Opsets own = DecodeOpsets(function.opset_import());
     own.insert(opsets.begin(), opsets.end());

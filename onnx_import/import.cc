@@ -28,6 +28,7 @@ void Reserve(const OnnxGraph& graph, UniqueNames& names) {
 NetPair ImportOnnx(const SharedBytes& model, const ImportOptions& options) {
   OnnxModel decoded = DecodeModel(model, options.files);
   ReleasePages(model);
+  Metadata metadata = std::move(decoded.metadata);
   UniqueNames names;
   Reserve(decoded.graph, names);
   const OnnxGraph graph = InlineFunctions(std::move(decoded), names);
@@ -35,6 +36,7 @@ NetPair ImportOnnx(const SharedBytes& model, const ImportOptions& options) {
   Net net = GraphTranslator::Translate(graph, names, options.problems != nullptr ? *options.problems : found);
   C2L_CHECK(found.size() != 1, found[0]);
   C2L_CHECK(found.empty(), "the model has ", found.size(), " problems:\n  ", Join(found, "\n  "));
+  net.metadata = std::move(metadata);
   return SplitNets(std::move(net));
 }
 

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "caffe2_lite/net/args.h"
+#include "caffe2_lite/net/net.h"
 #include "caffe2_lite/value_info.h"
 
 namespace caffe2_lite {
@@ -75,6 +76,7 @@ struct OnnxFunction {
 struct OnnxModel {
   OnnxGraph graph;
   std::map<OnnxFunction::Id, OnnxFunction> functions;
+  Metadata metadata = {};
 };
 
 std::vector<const OnnxGraph*> SubgraphsOf(const OnnxNode& node);

@@ -27,6 +27,8 @@ struct Runtime {
   bool tf32;
   Limits limits;
   ConstantCache cache;
+  // What an operator keeps from one call to the next, in whichever Program. It stays as long as the Runtime does.
+  ConstantCache lasting{&cache};
 };
 
 }  // namespace caffe2_lite

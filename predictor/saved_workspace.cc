@@ -117,7 +117,7 @@ SavedWorkspace ReadWorkspace(const std::filesystem::path& path, bool with_nets) 
       stream.options.carry[carry.output()] = carry.input();
     workspace.stream = std::move(stream);
   }
-  if (with_nets && ChooseGraphFile(*files)) workspace.nets = FindModel(bytes).Load();
+  if (with_nets && ChooseGraphFile(*files)) workspace.nets = FindModel(bytes).Load({});
   return workspace;
 } catch (const Error& error) {
   Fail("cannot restore ", Quoted(path.string()), ": ", error.what());

@@ -5,6 +5,8 @@
 #include <array>
 #include <cstdio>
 
+#include "caffe2_lite/base/control_codes.h"
+
 namespace caffe2_lite {
 
 void AppendTo(std::string& text, std::string_view piece) { text += piece; }
@@ -25,7 +27,7 @@ void AppendTo(std::string& text, std::span<const int64_t> piece) {
   text += ']';
 }
 
-std::string Quoted(std::string_view name) { return StrCat('"', name, '"'); }
+std::string Quoted(std::string_view name) { return StrCat('"', EscapeControlCodes(name), '"'); }
 
 std::string Join(std::span<const std::string> pieces, std::string_view separator) {
   std::string text;
@@ -36,6 +38,6 @@ std::string Join(std::span<const std::string> pieces, std::string_view separator
   return text;
 }
 
-void Warn(std::string_view message) { LOG(WARNING) << message; }
+void Warn(std::string_view message) { LOG(WARNING) << EscapeControlCodes(message, "\n"); }
 
 }  // namespace caffe2_lite

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "caffe2_lite/base/check.h"
+#include "caffe2_lite/base/control_codes.h"
 
 namespace caffe2_lite {
 
@@ -40,7 +41,7 @@ std::string Describe(const ValueInfo& info) {
     if (dim.size) {
       dims.push_back(StrCat(*dim.size));
     } else {
-      dims.push_back(dim.symbol.empty() ? "?" : dim.symbol);
+      dims.push_back(dim.symbol.empty() ? "?" : EscapeControlCodes(dim.symbol));
     }
   }
   return StrCat(text, '[', Join(dims, ","), ']');

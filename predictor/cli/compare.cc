@@ -105,7 +105,10 @@ int Compare(Operands operands) {
   const Options options = EngineOptions();
   Options theirs = options;
   if (IsDevice(FLAGS_against)) theirs.device = FLAGS_against;
-  if (FLAGS_against == "plain") theirs = {.threads = options.threads, .optimize = false, .limits = options.limits};
+  if (FLAGS_against == "plain") {
+    theirs.device = "cpu";
+    theirs.optimize = false;
+  }
   const bool is_same_model = IsDevice(FLAGS_against) || FLAGS_against == "plain";
   if (is_same_model && theirs.device == options.device && theirs.optimize == options.optimize) {
     throw UsageError("both sides would be ", Configuration(operands[0], options), "; choose another --against");

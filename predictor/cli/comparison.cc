@@ -8,6 +8,7 @@
 #include "operators/common/converter.h"
 #include "predictor/checking/compare.h"
 #include "predictor/checking/statistics.h"
+#include "predictor/cli/restarted.h"
 #include "predictor/cli/text.h"
 #include "predictor/tensor_files/elements.h"
 
@@ -82,7 +83,7 @@ class Investigation {
  private:
   std::map<std::string, Verdict> Compute(const std::vector<std::string>& names) const {
     std::map<std::string, Verdict> verdicts;
-    for (const auto& [name, blob] : of_.model.Run({ToNamedBlobs(of_.feeds), {names}}).ToBlobMap()) {
+    for (const auto& [name, blob] : Restarted(of_.model)->Run({ToNamedBlobs(of_.feeds), {names}}).ToBlobMap()) {
       verdicts[name] = Judge(blob, of_.expected.at(name), of_.tolerances);
     }
     return verdicts;

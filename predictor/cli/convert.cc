@@ -39,10 +39,10 @@ int Convert(Operands operands) {
                                                           {"zip", ModelFormat::kZip},
                                                           {"onnx", std::nullopt}});
   if (format && (WasGiven("feed") || WasGiven("fetch"))) throw UsageError("--feed and --fetch need --to=onnx");
-  LoadGivenPlugins();
-  WithinLimits(GivenLimits(), [&] {
-    if (format) return ConvertModel(operands[0], operands[1], *format);
-    ExportModel(operands[0], operands[1], {ParseDeclarations(FLAGS_feed), ParseDeclarations(FLAGS_fetch)});
+  const Options options = EngineOptions();
+  WithinLimits(options.limits, [&] {
+    if (format) return ConvertModel(operands[0], operands[1], *format, options);
+    ExportModel(operands[0], operands[1], {ParseDeclarations(FLAGS_feed), ParseDeclarations(FLAGS_fetch)}, options);
   });
   std::cout << operands[0] << " -> " << operands[1] << '\n';
   return kExitSuccess;
@@ -60,18 +60,15 @@ Every command takes OUT as a MODEL. What is at OUT is replaced only once the new
 
   nets  a folder with init_net.pb and predict_net.pb
   text  a folder with init_net.pbtxt and predict_net.pbtxt, to read and edit
-  zip   one archive, whose weights are mapped into memory instead of being copied
+  zip   one archive, in which every weight is aligned, so that --map_weights uses it where it lies
   onnx  an ONNX file of the whole model, or of the part between --feed and --fetch
 
   c2l convert caffe2_nets model.onnx --to=onnx --feed='data:float32[N,3,224,224]'
   c2l convert model.onnx head.onnx --to=onnx --feed=layer4/relu --fetch=logits
 )",
-      .flags = {{"to", "FORM"},
-                {"feed", "A,B"},
-                {"fetch", "A,B", "for onnx: the outputs, by name or glob, or declared like the inputs"},
-                PluginFlag(),
-                {"timeout", "SECONDS", "the most time for the conversion"},
-                LimitsFlag()},
+      .flags = WithLoadFlags({{"to", "FORM"},
+                              {"feed", "A,B"},
+                              {"fetch", "A,B", "for onnx: the outputs, by name or glob, or declared like the inputs"}}),
       .run = Convert,
   };
 }

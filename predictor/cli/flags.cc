@@ -141,19 +141,14 @@ Limits GivenLimits() try {
   throw UsageError(error.what());
 }
 
-std::vector<Flag> WithEngineFlags(std::vector<Flag> own) {
-  own.insert(own.end(), {{"device", "DEVICE"},
-                         {"threads", "N"},
-                         PluginFlag(),
-                         {"optimize"},
-                         {"tf32"},
-                         {"map_weights"},
-                         {"newer_opsets"},
-                         {"only_inputs"},
-                         {"timeout", "SECONDS"},
-                         LimitsFlag(),
-                         LogFlag()});
+std::vector<Flag> WithLoadFlags(std::vector<Flag> own) {
+  own.insert(own.end(), {PluginFlag(), {"map_weights"}, {"newer_opsets"}, {"timeout", "SECONDS"}, LimitsFlag()});
   return own;
+}
+
+std::vector<Flag> WithEngineFlags(std::vector<Flag> own) {
+  own.insert(own.end(), {{"device", "DEVICE"}, {"threads", "N"}, {"optimize"}, {"tf32"}, {"only_inputs"}, LogFlag()});
+  return WithLoadFlags(std::move(own));
 }
 
 Options EngineOptions() {

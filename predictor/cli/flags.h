@@ -47,6 +47,9 @@ Flag LimitsFlag();
 // With --timeout.
 Limits GivenLimits();
 
+// `own`, followed by the flags of every command that reads a model.
+std::vector<Flag> WithLoadFlags(std::vector<Flag> own);
+
 // `own`, followed by the flags of every command that runs a model.
 std::vector<Flag> WithEngineFlags(std::vector<Flag> own);
 

@@ -1,6 +1,4 @@
 // c2l: finds the command, sets its flags, and turns what it throws into an exit status.
-#include <glog/logging.h>
-
 #include <algorithm>
 #include <csignal>
 #include <exception>
@@ -13,6 +11,7 @@
 #include "operators/simd/target.h"
 #include "predictor/cli/command.h"
 #include "predictor/cli/flags.h"
+#include "predictor/cli/safe_output.h"
 #include "predictor/cli/text.h"
 
 namespace caffe2_lite::cli {
@@ -103,7 +102,6 @@ int Main(std::span<const std::string> words) {
 
 int main(int argc, char** argv) {
   std::signal(SIGXFSZ, SIG_IGN);  // A file that grows too large is then a failed write.
-  FLAGS_logtostderr = true;
-  google::InitGoogleLogging(argv[0]);
+  caffe2_lite::cli::EscapeAllOutput(argv[0]);
   return caffe2_lite::cli::Main(std::vector<std::string>(argv + 1, argv + argc));
 }

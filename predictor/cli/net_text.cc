@@ -36,20 +36,20 @@ std::string ValueText(const std::vector<T>& values) {
 void AppendOperators(std::string& text, std::span<const Op> ops, const std::string& margin) {
   for (const Op& op : ops) {
     text += StrCat(margin, NamesText(op.outputs), " = ");
-    if (op.domain != kNativeDomain && !op.domain.empty()) text += StrCat(op.domain, '.');
-    text += StrCat(op.type, '(', NamesText(op.inputs), ')');
+    if (op.domain != kNativeDomain && !op.domain.empty()) text += StrCat(Printable(op.domain), '.');
+    text += StrCat(Printable(op.type), '(', NamesText(op.inputs), ')');
     std::string subnets;
     for (const auto& [name, value] : op.args) {
       const std::string argument = std::visit([](const auto& held) { return ValueText(held); }, value);
       if (const auto* net = std::get_if<NetPointer>(&value)) {
-        subnets += StrCat(margin, "  ", name, argument, ":\n");
+        subnets += StrCat(margin, "  ", Printable(name), argument, ":\n");
         AppendOperators(subnets, (*net)->ops, margin + "    ");
         subnets += StrCat(margin, "    return ", NamesText((*net)->outputs), '\n');
       } else {
-        text += StrCat(' ', name, '=', argument);
+        text += StrCat(' ', Printable(name), '=', argument);
       }
     }
-    if (!op.device.empty()) text += StrCat(" on ", op.device);
+    if (!op.device.empty()) text += StrCat(" on ", Printable(op.device));
     text += StrCat(op.name.empty() ? "" : "  # ", Printable(op.name), '\n', subnets);
   }
 }

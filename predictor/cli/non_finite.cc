@@ -7,6 +7,7 @@
 #include "caffe2_lite/base/describe.h"
 #include "caffe2_lite/net/dependencies.h"
 #include "predictor/checking/statistics.h"
+#include "predictor/cli/restarted.h"
 #include "predictor/cli/text.h"
 
 namespace caffe2_lite::cli {
@@ -18,7 +19,7 @@ bool IsFinite(const Statistics& statistics) { return statistics.nans == 0 && sta
 class Evidence {
  public:
   Evidence(const Model& model, const BlobMap& feeds, const RunOptions& options)
-      : blobs_(model.Run({ToNamedBlobs(feeds), options}).ToBlobMap()) {}
+      : blobs_(Restarted(model)->Run({ToNamedBlobs(feeds), options}).ToBlobMap()) {}
 
   const Statistics& Of(const std::string& name) { return statistics_.try_emplace(name, blobs_.at(name)).first->second; }
 

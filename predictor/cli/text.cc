@@ -6,12 +6,10 @@
 #include <sstream>
 
 #include "caffe2_lite/base/check.h"
-#include "predictor/tensor_files/utf8.h"
+#include "caffe2_lite/base/control_codes.h"
 
 namespace caffe2_lite::cli {
 namespace {
-
-bool IsControl(char c) { return static_cast<unsigned char>(c) < ' ' || c == 0x7f; }
 
 // The number of characters in UTF-8 text.
 size_t Width(std::string_view text) {
@@ -30,9 +28,10 @@ std::string WithUnit(double value, std::initializer_list<std::string_view> units
 
 }  // namespace
 
-std::string Format(const Table& table, size_t numbers) {
+std::string Format(Table table, size_t numbers) {
   std::vector<size_t> widths;
-  for (const auto& row : table) {
+  for (auto& row : table) {
+    for (std::string& cell : row) cell = EscapeControlCodes(cell);
     widths.resize(std::max(widths.size(), row.size()));
     for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], Width(row[i]));
   }
@@ -70,24 +69,16 @@ std::string Count(int64_t count, std::string_view noun) { return StrCat(count, '
 
 std::string Escaped(std::string_view text) {
   constexpr std::string_view kSpecial = "\"\\\n\t";
-  constexpr std::string_view kDigits = "0123456789abcdef";
-  const bool is_utf8 = DecodeUtf8(text).has_value();
   std::string escaped;
   for (const char c : text) {
-    const auto byte = static_cast<unsigned char>(c);
-    if (const size_t special = kSpecial.find(c); special != std::string_view::npos) {
-      escaped += StrCat('\\', "\"\\nt"[special]);
-    } else if (IsControl(c) || (byte > 0x7f && !is_utf8)) {
-      escaped += StrCat("\\x", kDigits[byte >> 4], kDigits[byte & 15]);
-    } else {
-      escaped += c;
-    }
+    const size_t special = kSpecial.find(c);
+    escaped += special != std::string_view::npos ? StrCat('\\', "\"\\nt"[special]) : StrCat(c);
   }
   return Quoted(escaped);
 }
 
 std::string Printable(std::string_view name) {
-  return std::ranges::none_of(name, IsControl) && DecodeUtf8(name) ? std::string(name) : Escaped(name);
+  return EscapeControlCodes(name) == name ? std::string(name) : Escaped(name);
 }
 
 std::string Rounded(double value) {

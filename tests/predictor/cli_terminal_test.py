@@ -59,6 +59,16 @@ def test_tab_completes_commands_files_and_blobs() -> None:
         assert "layer_negative: float32[2] = [-1, 2]" in terminal.type("n\t\r")
 
 
+def test_tab_shows_and_inserts_control_codes_as_escapes() -> None:
+    for name in "net\u202e\x9b\x07a", "net\u202e\x9b\x07b":
+        save_model(MODEL, name)
+    with shell() as terminal:
+        shown = terminal.type("load net\t\t") + terminal.type("a\r")
+    assert r"net\u202e\u009b\x07b" in shown
+    assert "float32[2]" in shown
+    assert not set(shown) & set("\u202e\x9b\x07")
+
+
 def test_an_error_and_ctrl_c_leave_the_shell_as_it_was() -> None:
     with shell(str(save_model(MODEL))) as terminal:
         terminal.type("feed input=[1, -2]\r")

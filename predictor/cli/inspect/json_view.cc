@@ -119,10 +119,13 @@ std::string WholeJson(const Report& report) {
   std::vector<ListedOp> computed = report.init_ops();
   std::erase_if(computed, [](const ListedOp& listed) { return StoredTensor(listed.op) != nullptr; });
   const Report::Memory memory = report.PlanMemory();
+  Json metadata = Json::object();
+  for (const auto& [key, value] : report.nets().predict.metadata.props) metadata[key] = value;
   Json json = {{"format_version", 1},
                {"files", ListOf(report.HashFiles(), file)},
                {"inputs", ListOf(report.signature().inputs(), DeclarationJson)},
                {"outputs", ListOf(report.signature().outputs(), DeclarationJson)},
+               {"metadata", std::move(metadata)},
                {"parameters", report.CountParameters().elements},
                {"parameter_bytes", report.CountParameters().bytes},
                {"dims", report.FreeDimensions()},

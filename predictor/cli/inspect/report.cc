@@ -22,7 +22,7 @@ std::vector<std::string> NamesOf(std::span<Value* const> values) {
 }  // namespace
 
 Report::Report(const ReportRequest& request)
-    : request_(request), read_(LoadModelToRead(request.path)), signature_(read_.nets) {
+    : request_(request), read_(LoadModelToRead(request.path, request.options)), signature_(read_.nets) {
   CheckNames(request.sizes, signature_.inputs());
   AddWeightsAndInputs(nets(), signature_, request.sizes, /*otherwise=*/1, shapes_);
   for (const Op& op : nets().init.ops) {

@@ -17,6 +17,12 @@ std::string ValuesText(std::string_view title, const std::vector<ValueInfo>& inf
   return StrCat(title, '\n', Format(table), '\n');
 }
 
+std::string MetadataText(const Net& predict) {
+  Table table;
+  for (const auto& [key, value] : predict.metadata.props) table.push_back({NameText(key), Escaped(value)});
+  return table.empty() ? "" : StrCat("Metadata\n", Format(table), '\n');
+}
+
 // Only the net as written has numbers that --until takes.
 std::string ListText(const Report& report, std::span<const ListedOp> listed) {
   std::vector<Op> ops;
@@ -59,7 +65,7 @@ std::string InitNetText(const Report& report) {
 
 std::string CostText(const Report& report) {
   std::vector<std::string> sizes;
-  for (const auto& [symbol, size] : report.FreeDimensions()) sizes.push_back(StrCat(symbol, '=', size));
+  for (const auto& [symbol, size] : report.FreeDimensions()) sizes.push_back(StrCat(Printable(symbol), '=', size));
   const auto& [flops, uncounted] = report.arithmetic();
   const auto [bytes, caveat] = report.PlanMemory();
   const Table table = {
@@ -95,6 +101,7 @@ std::string UseListText(std::string_view title, std::span<const BlobUses::Use> u
 std::string WholeText(const Report& report) {
   std::string text =
       ValuesText("Inputs", report.signature().inputs()) + ValuesText("Outputs", report.signature().outputs());
+  text += MetadataText(report.nets().predict);
   text += StrCat("Predict net: ", Count(std::ssize(report.predict_ops()), "operator"),
                  report.is_rewritten() ? " after rewrites\n" : "\n", ListText(report, report.predict_ops()), '\n');
   if (!report.placement_summary().empty()) text += report.placement_summary() + '\n';

@@ -1,10 +1,12 @@
 #include "predictor/cli/shell/words.h"
 
 #include <charconv>
+#include <cstdint>
 #include <cstdlib>
 
 #include "caffe2_lite/base/check.h"
 #include "predictor/cli/text.h"
+#include "predictor/tensor_files/utf8.h"
 
 namespace caffe2_lite::cli {
 namespace {
@@ -12,16 +14,18 @@ namespace {
 constexpr std::string_view kBlanks = " \t\r\n";
 
 // Takes what follows a backslash.
-char TakeEscape(std::string_view& rest) {
+std::string TakeEscape(std::string_view& rest) {
   const char c = rest[0];
   rest.remove_prefix(1);
-  unsigned char byte = 0;
-  const std::string_view digits = rest.substr(0, 2);
-  if (c != 'x' || digits.size() < 2 || std::from_chars(digits.begin(), digits.end(), byte, 16).ptr != digits.end()) {
-    return c == 'n' ? '\n' : c == 't' ? '\t' : c;
+  const size_t length = c == 'x' ? 2 : c == 'u' ? 4 : 0;
+  const std::string_view digits = rest.substr(0, length);
+  uint16_t code = 0;
+  if (length == 0 || digits.size() < length ||
+      std::from_chars(digits.begin(), digits.end(), code, 16).ptr != digits.end()) {
+    return StrCat(c == 'n' ? '\n' : c == 't' ? '\t' : c);
   }
-  rest.remove_prefix(2);
-  return static_cast<char>(byte);
+  rest.remove_prefix(length);
+  return c == 'x' ? StrCat(static_cast<char>(code)) : EncodeUtf8(std::u32string(1, code));
 }
 
 // The length of the brackets with which `text` begins, or npos if they are not closed.

@@ -10,8 +10,8 @@ namespace caffe2_lite::cli {
 using Words = std::vector<std::string>;
 
 // Blanks part words, ";" parts commands, and "#" at the start of a word begins a comment. Quotes of either kind, and a
-// backslash, take those meanings away. \n, \t and \xNN are as in C. A literal in brackets or braces, at the start of a
-// word or after "=", is kept as it is.
+// backslash, take those meanings away. \n, \t, \xNN and \uNNNN are as in C. A literal in brackets or braces, at the
+// start of a word or after "=", is kept as it is.
 struct ParsedLine {
   explicit ParsedLine(std::string_view line);
 

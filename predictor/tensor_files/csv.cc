@@ -3,11 +3,11 @@
 #include <re2/re2.h>
 
 #include <algorithm>
-#include <iterator>
 #include <utility>
 
 #include "caffe2_lite/base/check.h"
-#include "predictor/tensor_files/csv_rows.h"
+#include "caffe2_lite/base/types.h"
+#include "predictor/tensor_files/csv_layout.h"
 #include "predictor/tensor_files/text.h"
 
 namespace caffe2_lite {
@@ -15,81 +15,20 @@ namespace {
 
 using Rows = std::vector<CsvRow>;
 
-bool HasDecimalComma(const std::string& cell) {
-  static const RE2* const number = new RE2(R"([+-]?\d*,\d+([eE][+-]?\d+)?)");
-  return cell.find(',') != std::string::npos && RE2::FullMatch(cell, *number);
-}
-
-bool IsNumber(const std::string& cell) { return IsNumberText(cell) || HasDecimalComma(cell); }
-
-// A mistyped or missing value, which must not be passed over as a title.
-bool IsMeantAsValue(const std::string& cell) {
-  static const RE2* const value =
-      new RE2(R"((?i)([-+$(<>~]|€|−|≤|≥)*\.?\d\S*|\w\.\d+|[０-９]\S*|na|n/a|null|none|[-?]+|#[\w/]+[!?]|#n/a)");
-  return IsNumberText(cell) || RE2::FullMatch(cell, *value);
-}
-
-bool IsComment(const CsvRow& row) { return row.cells[0].starts_with('#') && !IsMeantAsValue(row.cells[0]); }
-
-// 0, 1, 2, ..., which is what pandas calls columns that have no names.
-bool AreColumnNumbers(std::span<const std::string> cells) {
-  int64_t number = 0;
-  return std::ranges::all_of(cells, [&](const std::string& cell) { return cell == std::to_string(number++); });
-}
-
-// A title or a header. One with a number in it must not be as wide as the data.
-bool IsLabel(const CsvRow& row, const CsvRow& last) {
-  if (std::ranges::all_of(row.cells, &std::string::empty)) return false;
-  if (row.cells[0].empty() && !last.cells[0].empty() && AreColumnNumbers(std::span(row.cells).subspan(1))) return true;
-  return !IsMeantAsValue(*std::ranges::find_if_not(row.cells, &std::string::empty)) &&
-         (row.cells.size() != last.cells.size() || std::ranges::none_of(row.cells, IsNumber));
-}
-
-void CheckNoUnnamedHeader(const Rows& rows) {
-  const auto has_fractions = [](const CsvRow& row) {
-    return std::ranges::all_of(row.cells,
-                               [](const std::string& cell) { return cell.find_first_of(".,e") != cell.npos; });
-  };
-  C2L_CHECK(rows.size() < 2 || rows[0].cells.size() < 2 || !AreColumnNumbers(rows[0].cells) ||
-                !std::all_of(rows.begin() + 1, rows.end(), has_fractions),
-            "line ", rows[0].line, " may be data or the numbers of the columns; remove it, or begin it with 0.0");
-}
-
-// Leaves the rows of numbers. Returns how many columns before those hold no data: empty ones, and then an index, which
-// has no name in the header.
-size_t DropLabels(Rows& rows) {
-  std::erase_if(rows, IsComment);
-  C2L_CHECK(!rows.empty(), "it holds no values");
-  // After a header of several columns all is data.
-  auto data = rows.begin();
-  for (bool has_header = false; !has_header && data + 1 < rows.end() && IsLabel(*data, rows.back()); ++data) {
-    has_header = data->cells.size() > 1 && data->cells.size() == rows.back().cells.size();
-  }
-  const std::vector<std::string> header = data != rows.begin() ? data[-1].cells : std::vector<std::string>();
-  C2L_CHECK(header.size() < 2 || header.size() == rows.back().cells.size(), "the header in line ", data[-1].line,
-            " ends at column ", header.size(), " but line ", rows.back().line, " at column ", rows.back().cells.size());
-  rows.erase(rows.begin(), data);
-  if (header.empty()) CheckNoUnnamedHeader(rows);
-
-  size_t skipped = 0;
-  const auto is_blank = [&](const CsvRow& row) { return skipped + 1 < row.cells.size() && row.cells[skipped].empty(); };
-  while ((header.size() < 2 || header[skipped].empty()) && std::ranges::all_of(rows, is_blank)) ++skipped;
-  const bool has_index = header.size() == rows[0].cells.size() && skipped < header.size() && header[skipped].empty();
-  return has_index ? skipped + 1 : skipped;
-}
-
 // Some columns of some rows.
 class Block {
  public:
   Block(std::span<const CsvRow> rows, size_t first, size_t columns) : rows_(rows), first_(first), columns_(columns) {
     cells_.reserve(rows.size() * columns);
     for (const CsvRow& row : rows) {
-      for (size_t i = first; i < first + columns; ++i) cells_.push_back(i < row.cells.size() ? row.cells[i] : "");
+      for (size_t i = first; i < first + columns; ++i) cells_.push_back(row.cells[i]);
     }
   }
 
   Tensor Parse(char delimiter, const ValueInfo& expected) {
     if (expected.dtype != DType::kString) ReplaceDecimalCommas(delimiter);
+    if (expected.dtype == DType::kUndefined || (FloatTypes::kSet | kHalfTypes).Contains(expected.dtype))
+      std::ranges::replace(cells_, std::string(), "nan");
     return ParseCells(cells_, expected.dtype, [&](int64_t i) { return Locate(i); })
         .Reshaped(FitTable(std::ssize(rows_), static_cast<int64_t>(columns_), expected));
   }
@@ -129,61 +68,71 @@ bool IsOneColumn(const ValueInfo& info) {
   return info.shape && (info.shape->size() < 2 || info.shape->back().size == 1);
 }
 
-// Nothing tells a header from strings, unless it has the input's name. Where one column is wanted, a line is a string.
-Tensor DecodeStrings(std::string_view text, const ValueInfo& expected) {
-  Rows rows =
-      SplitRows(text, expected.shape && !IsOneColumn(expected) ? FindDelimiter(text, kNoDelimiter) : kNoDelimiter);
-  if (!rows.empty() && rows[0].cells == std::vector{expected.name}) rows.erase(rows.begin());
-  C2L_CHECK(!rows.empty(), "it holds no values");
-  size_t columns = 0;
-  for (const CsvRow& row : rows) columns = std::max(columns, row.cells.size());
-  return Block(rows, 0, columns).Parse(kNoDelimiter, expected);
+// The line that names most of the inputs, with the delimiter under which it does.
+struct Header {
+  char delimiter = kNoDelimiter;
+  Rows rows = {};
+  size_t position = 0;
+  int64_t names = 0;
+};
+
+Header FindHeader(std::string_view text, std::span<const ValueInfo> expected) {
+  Header best;
+  for (const char delimiter : kCsvDelimiters) {
+    Header header = {delimiter, SplitRows(text, delimiter)};
+    // Among strings a name may be data, so there only the first line can be a header.
+    const bool is_first = expected.size() == 1 && expected[0].dtype == DType::kString;
+    for (size_t i = 0; i < header.rows.size() && (i == 0 || !is_first) && header.names < std::ssize(expected); ++i) {
+      const int64_t names = std::ranges::count_if(
+          expected, [&](const ValueInfo& info) { return std::ranges::count(header.rows[i].cells, info.name) > 0; });
+      if (names <= header.names) continue;
+      header.names = names;
+      header.position = i;
+    }
+    if (header.names > best.names) best = std::move(header);
+    if (best.names == std::ssize(expected)) break;
+  }
+  return best;
+}
+
+std::vector<StoredBlob> ReadColumns(Header header, std::span<const ValueInfo> expected) {
+  const CsvRow names = header.rows[header.position];
+  for (const ValueInfo& info : expected) {
+    const int64_t count = std::ranges::count(names.cells, info.name);
+    C2L_CHECK(count == 1, "the header in line ", names.line, " has ", count == 0 ? "no" : "more than one", " column ",
+              Quoted(info.name), ", which is an input of the model");
+  }
+  const bool has_only_strings = std::ranges::count(expected, DType::kString, &ValueInfo::dtype) == std::ssize(expected);
+  const CsvBlock table = FindRowsBelow(std::move(header.rows), header.position, has_only_strings);
+  std::vector<StoredBlob> blobs;
+  for (const ValueInfo& info : expected) {
+    const size_t column = std::ranges::find(names.cells, info.name) - names.cells.begin();
+    blobs.push_back({info.name, Block(table.rows, column, 1).Parse(header.delimiter, info)});
+  }
+  return blobs;
 }
 
 }  // namespace
 
 Tensor DecodeCsv(std::string_view text, const ValueInfo& expected) {
   if (IsOneColumn(expected) && !expected.name.empty()) {
-    if (const std::vector<StoredBlob> named = DecodeCsvColumns(text, {&expected, 1}); !named.empty())
-      return named[0].blob.tensor();
+    if (Header header = FindHeader(text, {&expected, 1}); header.names > 0)
+      return ReadColumns(std::move(header), {&expected, 1})[0].blob.tensor();
   }
-  if (expected.dtype == DType::kString) return DecodeStrings(text, expected);
-  const char delimiter = FindDelimiter(text, ' ');
-  Rows rows = SplitRows(text, delimiter);
-  const size_t first = DropLabels(rows);
-  const size_t width = rows[0].cells.size();
-  for (const CsvRow& row : rows) {
-    C2L_CHECK(row.cells.size() == width, "line ", row.line, " ends at column ", row.cells.size(), " but line ",
-              rows[0].line, " at column ", width);
-  }
-  return Block(rows, first, width - first).Parse(delimiter, expected);
+  // Where one column of strings is wanted, a line is a string.
+  const bool is_strings = expected.dtype == DType::kString;
+  const bool is_lines = is_strings && (!expected.shape || IsOneColumn(expected));
+  const char delimiter = is_lines ? kNoDelimiter : FindDelimiter(text, is_strings ? kNoDelimiter : ' ');
+  const CsvBlock table = (is_strings ? FindStrings : FindNumbers)(SplitRows(text, delimiter), expected);
+  return Block(table.rows, table.first, table.columns).Parse(delimiter, expected);
 }
 
 std::vector<StoredBlob> DecodeCsvColumns(std::string_view text, std::span<const ValueInfo> expected) {
-  for (const char delimiter : kCsvDelimiters) {
-    const Rows rows = SplitRows(text, delimiter);
-    // Among strings a name may be data, so there only the first line can be a header.
-    const auto end =
-        expected.size() == 1 && expected[0].dtype == DType::kString && !rows.empty() ? rows.begin() + 1 : rows.end();
-    const auto header = std::find_if(rows.begin(), end, [&](const CsvRow& row) {
-      return std::ranges::all_of(expected,
-                                 [&](const ValueInfo& info) { return std::ranges::count(row.cells, info.name) == 1; });
-    });
-    if (header == end) continue;
-    const std::span<const CsvRow> data(header + 1, rows.end());
-    C2L_CHECK(!data.empty(), "it holds no values");
-    for (const CsvRow& row : data) {
-      C2L_CHECK(row.cells.size() <= header->cells.size(), "line ", row.line, " ends at column ", row.cells.size(),
-                " but the header at column ", header->cells.size());
-    }
-    std::vector<StoredBlob> blobs;
-    for (const ValueInfo& info : expected) {
-      const size_t column = std::ranges::find(header->cells, info.name) - header->cells.begin();
-      blobs.push_back({info.name, Block(data, column, 1).Parse(delimiter, info)});
-    }
-    return blobs;
-  }
-  return {};
+  Header header = FindHeader(text, expected);
+  if (header.names > 0) return ReadColumns(std::move(header), expected);
+  std::vector<std::string> names;
+  for (const ValueInfo& info : expected) names.push_back(Quoted(info.name));
+  Fail("it does not name an input, so give it a header or write NAME=FILE; the model needs ", Join(names, ", "));
 }
 
 }  // namespace caffe2_lite

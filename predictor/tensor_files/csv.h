@@ -13,7 +13,7 @@ namespace caffe2_lite {
 // Errors name the line.
 Tensor DecodeCsv(std::string_view text, const ValueInfo& expected);
 
-// A tensor for each of `expected`, from the column that has its name. Empty unless a header names them all.
+// A tensor for each of `expected`, from the column that has its name. Throws unless a header names them all.
 std::vector<StoredBlob> DecodeCsvColumns(std::string_view text, std::span<const ValueInfo> expected);
 
 }  // namespace caffe2_lite

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "caffe2_lite/base/check.h"
+#include "predictor/tensor_files/text.h"
 
 namespace caffe2_lite {
 namespace {
@@ -23,19 +24,15 @@ class Splitter {
   std::vector<CsvRow> Rows() {
     std::vector<CsvRow> rows;
     while (!rest_.empty()) {
-      // This is how a missing value is written where there is one column.
-      const bool is_quoted = rest_.starts_with('"');
-      CsvRow row = {line_, {Cell()}};
-      const bool is_one_quoted_cell = is_quoted && AtLineEnd();
-      while (!AtLineEnd()) {
-        if (delimiter_ != ' ') rest_.remove_prefix(1);
-        row.cells.push_back(Cell());
-      }
+      CsvRow row = {.line = line_, .cells = {}, .is_blank = IsBlank(rest_.substr(0, rest_.find_first_of(kLineEnds)))};
+      row.cells.push_back(Cell());
+      while (SkipDelimiter()) row.cells.push_back(Cell());
       rest_.remove_prefix(rest_.starts_with(kLineEnds) ? 2 : std::min<size_t>(1, rest_.size()));
       ++line_;
-      while (!is_one_quoted_cell && !row.cells.empty() && row.cells.back().empty()) row.cells.pop_back();
-      if (!row.cells.empty()) rows.push_back(std::move(row));
+      row.used = row.cells.rend() - std::ranges::find_if_not(row.cells.rbegin(), row.cells.rend(), &std::string::empty);
+      rows.push_back(std::move(row));
     }
+    while (!rows.empty() && rows.back().is_blank) rows.pop_back();
     return rows;
   }
 
@@ -43,16 +40,44 @@ class Splitter {
   bool AtLineEnd() const { return rest_.empty() || rest_[0] == '\r' || rest_[0] == '\n'; }
   bool AtCellEnd() const { return AtLineEnd() || rest_[0] == delimiter_ || (delimiter_ == ' ' && rest_[0] == '\t'); }
 
+  bool IsBlank(std::string_view line) const {
+    return line.find_first_not_of(delimiter_ == '\t' ? " " : kBlanks) == std::string_view::npos;
+  }
+
+  void SkipBlanks() {
+    while (!rest_.empty() && IsBlank(rest_.substr(0, 1))) rest_.remove_prefix(1);
+  }
+
+  // Returns whether another cell follows in this line.
+  bool SkipDelimiter() {
+    if (delimiter_ == ' ') SkipBlanks();
+    if (AtLineEnd()) return false;
+    if (delimiter_ != ' ') rest_.remove_prefix(1);
+    return true;
+  }
+
+  std::string_view PlainPart() {
+    const std::string_view start = rest_;
+    while (!AtCellEnd()) rest_.remove_prefix(1);
+    return Trimmed(start.substr(0, start.size() - rest_.size()));
+  }
+
   // Stops before the delimiter or the end of the line.
   std::string Cell() {
-    while (rest_.starts_with(' ') || (rest_.starts_with('\t') && delimiter_ != '\t')) rest_.remove_prefix(1);
+    SkipBlanks();
+    if (!rest_.starts_with('"')) return std::string(PlainPart());
     const std::string_view start = rest_;
-    std::string quoted = rest_.starts_with('"') ? QuotedPart() : "";
-    const std::string_view after = rest_;
-    while (!AtCellEnd()) rest_.remove_prefix(1);
-    // Quotes that do not enclose the whole cell are part of it.
-    const bool is_enclosed = Trimmed(after.substr(0, after.size() - rest_.size())).empty();
-    return is_enclosed ? quoted : std::string(Trimmed(start.substr(0, start.size() - rest_.size())));
+    std::string quoted = QuotedPart();
+    const int64_t line_ends = std::ranges::count(quoted, '\n');
+    if (PlainPart().empty()) {
+      line_ += line_ends;
+      return quoted;
+    }
+    // Quotes that do not enclose the whole cell are part of it, and join no lines.
+    if (quoted.find_first_of(kLineEnds) == std::string::npos)
+      return std::string(Trimmed(start.substr(0, start.size() - rest_.size())));
+    rest_ = start;
+    return std::string(PlainPart());
   }
 
   // A quote inside is written twice.
@@ -64,7 +89,6 @@ class Splitter {
       text += is_first ? rest_.substr(1, end - 1) : rest_.substr(0, end);
       rest_.remove_prefix(end + 1);
     }
-    line_ += std::ranges::count(text, '\n');
     return text;
   }
 
@@ -75,17 +99,21 @@ class Splitter {
 
 }  // namespace
 
-char FindDelimiter(std::string_view text, char otherwise) {
+char FindDelimiter(std::string_view text, char blanks) {
   size_t among_numbers = std::string_view::npos;  // Positions in kCsvDelimiters.
   size_t anywhere = std::string_view::npos;
-  bool has_numbers = false;
+  bool has_blanks = false;
   while (!text.empty()) {
     const size_t end = std::min(text.find_first_of(kLineEnds), text.size() - 1) + 1;
-    const std::string_view line = Trimmed(text.substr(0, text.find_first_of(kLineEnds)));
+    const std::string_view whole = text.substr(0, text.find_first_of(kLineEnds));
+    const std::string_view line = Trimmed(whole);
     text.remove_prefix(end);
+    if (line.starts_with("# ")) continue;
+    if (line.size() < whole.size() && whole.find('\t') != whole.npos) anywhere = kCsvDelimiters.find('\t');
     const size_t start = line.find_first_not_of("\t;|, \"+-.");
     const bool is_numbers = start != std::string_view::npos && line[start] >= '0' && line[start] <= '9';
-    has_numbers |= is_numbers;
+    const size_t blank = line.find(' ');
+    has_blanks |= blank != line.npos && IsNumberText(line.substr(0, blank));
     for (bool is_quoted = false; const char c : line) {
       is_quoted ^= c == '"';
       if (is_quoted) continue;
@@ -93,8 +121,9 @@ char FindDelimiter(std::string_view text, char otherwise) {
       if (is_numbers) among_numbers = std::min(among_numbers, kCsvDelimiters.find(c));
     }
   }
-  const size_t found = has_numbers ? among_numbers : anywhere;
-  return found != std::string_view::npos ? kCsvDelimiters[found] : otherwise;
+  if (among_numbers != std::string_view::npos) return kCsvDelimiters[among_numbers];
+  if (has_blanks && blanks != kNoDelimiter) return blanks;
+  return anywhere != std::string_view::npos ? kCsvDelimiters[anywhere] : kNoDelimiter;
 }
 
 std::vector<CsvRow> SplitRows(std::string_view text, char delimiter) { return Splitter(text, delimiter).Rows(); }

@@ -1,6 +1,7 @@
 // Splitting CSV into rows and cells.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -10,7 +11,9 @@ namespace caffe2_lite {
 
 struct CsvRow {
   int64_t line;                    // From 1.
-  std::vector<std::string> cells;  // Without quotes, the blanks around them, or empty ones at the end.
+  std::vector<std::string> cells;  // Without quotes or the blanks around them. There is at least one.
+  size_t used = 0;                 // The cells up to the last that is not empty.
+  bool is_blank = false;           // The line has not even a delimiter or quotes.
 };
 
 // In order of precedence, since a comma may also be a decimal mark.
@@ -18,10 +21,11 @@ constexpr std::string_view kCsvDelimiters = "\t;|,";
 // Besides those, a space stands for any run of blanks, and this for a single column.
 constexpr char kNoDelimiter = '\0';
 
-// The first of those that stands outside quotes in a line that begins as a number does, or else in any line.
-char FindDelimiter(std::string_view text, char otherwise);
+// The first of those that stands outside quotes in a line that begins as a number does. Otherwise `blanks`, if such a
+// line has any between its words, or else the first that stands in any line but a comment, or else kNoDelimiter.
+char FindDelimiter(std::string_view text, char blanks);
 
-// Leaves out the rows in which every cell is empty.
+// Leaves out only the blank lines at the end.
 std::vector<CsvRow> SplitRows(std::string_view text, char delimiter);
 
 }  // namespace caffe2_lite

@@ -16,6 +16,7 @@
 #include "predictor/tensor_files/npy.h"
 #include "predictor/tensor_files/npy_header.h"
 #include "predictor/tensor_files/text.h"
+#include "predictor/tensor_files/utf8.h"
 #include "storage/mapped_file.h"
 #include "storage/zip_reader.h"
 
@@ -49,7 +50,8 @@ StoredBlob DecodePb(const SharedBytes& file) {
   onnx::TensorProto proto;
   C2L_CHECK(file.size <= kMaxMessage && proto.ParseFromArray(file.data.get(), static_cast<int>(file.size)) &&
                 proto.has_data_type(),
-            "it is neither .npy, .npz, text nor an ONNX TensorProto, or it is truncated");
+            "it is neither .npy, .npz, text nor an ONNX TensorProto, or it is truncated; text must be UTF-8, without "
+            "control codes");
   return {proto.name(), FromOnnx(proto)};
 }
 
@@ -72,10 +74,9 @@ std::vector<StoredBlob> DecodeTensorFile(const SharedBytes& file, const Wanted& 
   if (start == std::string::npos) return {is_tensor ? DecodePb(file) : DecodeBlobProto(AsChars(file), wanted.unnamed)};
   if (IsJson(std::string_view(*text).substr(start))) return DecodeJson(*text, wanted);
   if (wanted.unnamed.kind != Blob::Kind::kTensor) return {DecodeBlobProto(AsChars(file), wanted.unnamed)};
-  std::vector<StoredBlob> columns =
-      wanted.columns.empty() ? std::vector<StoredBlob>() : DecodeCsvColumns(*text, wanted.columns);
-  if (columns.empty()) columns.push_back({"", DecodeCsv(*text, wanted.unnamed)});
-  return columns;
+  CheckUtf8(*text);
+  if (!wanted.columns.empty()) return DecodeCsvColumns(*text, wanted.columns);
+  return {{"", DecodeCsv(*text, wanted.unnamed)}};
 }
 
 std::vector<StoredBlob> ReadTensorFile(const std::filesystem::path& path, const ValueInfo* declared) {

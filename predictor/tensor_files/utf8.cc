@@ -2,6 +2,7 @@
 
 #include <utf8proc.h>
 
+#include <algorithm>
 #include <cstdint>
 
 #include "caffe2_lite/base/check.h"
@@ -31,6 +32,17 @@ std::optional<std::u32string> DecodeUtf8(std::string_view bytes) {
     bytes.remove_prefix(length);
   }
   return text;
+}
+
+void CheckUtf8(std::string_view bytes) {
+  const auto* const data = reinterpret_cast<const utf8proc_uint8_t*>(bytes.data());
+  for (int64_t at = 0; at < std::ssize(bytes);) {
+    utf8proc_int32_t code = 0;
+    const utf8proc_ssize_t length = utf8proc_iterate(data + at, std::ssize(bytes) - at, &code);
+    C2L_CHECK(length > 0, "line ", std::count(data, data + at, '\n') + 1, " is not UTF-8: it holds the byte ",
+              Quoted(bytes.substr(at, 1)), "; save the file as UTF-8");
+    at += length;
+  }
 }
 
 }  // namespace caffe2_lite

@@ -11,6 +11,11 @@ import pytest
 from programs import c2l, fetched, save_model
 
 TABLE = [[1.5, -2, 3], [4, 0.25, 600]]
+NAN = np.nan
+PEOPLE = """g (float[N, 1] age, string[N] city) => (float[N, 1] a, string[N] c) {
+    a = Identity(age)
+    c = Identity(city)
+}"""
 
 
 def identity(declared: str = "float[N, 3]") -> Path:
@@ -30,7 +35,7 @@ def write(text: str | bytes) -> str:
         "1.5,-2,3\r4,0.25,600\r",
         "\ufeffa,b,c\n1.5,-2,3\n4,0.25,600\n",
         "Readings of 3 sensors\n\na,b,c\n1.5,-2,3\n\n4,0.25,600\n\n",
-        "Readings,,\n,,\nx1,x2,x3\n1.5,-2,3\n4,0.25,600\n,,\n",
+        "Readings,,\n,,\nx1,x2,x3\n1.5,-2,3\n4,0.25,600\n",
         '"a","b, c","d"\n"1.5","-2","3"\n"4","0.25","600"\n',
         "a\tb\tc\n1.5\t-2\t3\n4\t0.25\t600\n",
         "a\tb\tc\n1,5\t-2\t3\n4\t0,25\t600\n",
@@ -40,7 +45,10 @@ def write(text: str | bytes) -> str:
         ",a,b,c\n0,1.5,-2,3\n1,4,0.25,600\n",
         ",0,1,2\n0,1.5,-2,3\n1,4,0.25,600\n",
         "a\tb\tc\r\n1.5\t-2\t3\r\n4\t0.25\t600\r\n".encode("utf-16"),
-        "température,b,c\n1.5,-2,3\n4,0.25,600\n".encode("cp1252"),
+        "température,b,c\n1.5,-2,3\n4,0.25,600\n",
+        "1.5,-2,3,\n4,0.25,600,\n",
+        ",a,b,c,,\r\n,1.5,-2,3,,\r\n,4,0.25,600\r\n",
+        "1.5 -2  3 \n 4 0.25 600 \n",
         "[[1.5, -2, 3], [4, 0.25, 600]]",
         '\ufeff{\r\n  "x": [[1.5, -2, 3], [4, 0.25, 6e2]]\r\n}\r\n',
         '{"dtype": "float64", "shape": [2, 3], "data": [1.5, -2, 3, 4, 0.25, 600]}',
@@ -54,14 +62,24 @@ def test_each_way_to_save_a_table_gives_the_same_tensor(text: str | bytes) -> No
     ("text", "message"),
     [
         ("a,b,c\n1,2,3\n4,5\n7,8,9\n", "line 3 ends at column 2 but line 2 at column 3"),
-        ("1,2,3\n\n4,,6\n", "line 3, column 2: the value is missing"),
+        ("a,b,c\n1,2,3\n4,5", "line 3 ends at column 2 but line 2 at column 3"),
+        ("a,b,c\n1\n2\n3\n", "the header in line 1 ends at column 3"),
+        ('1,2,3\n""\n4,5,6\n', "line 2 ends at column 1 but line 1 at column 3"),
+        ("1,2,3\n#4,5,6\n7,8,9\n", 'line 2, column 1: "#4" is not a number'),
+        ("#1,2,3\n4,5,6\n", 'line 1, column 1: "#1" is not a number'),
+        ("#a,2,3\n4,5,6\n", 'line 1, column 1: "#a" is not a number'),
+        ("1,2,3\n# note\n4,5,6\n", "a comment must stand above the table"),
+        ("lost,NA,NA\n4,5,6\n", 'line 1, column 1: "lost" is not a number'),
+        ("lost,2,\n4,5,6\n", "the header in line 1 ends at column 2"),
+        ("Readings,,\n,,\n4,5,6\n", "line 2 may be a gap below the title or a row of missing values"),
+        ("a,b,c\n1,2,3\n".encode("cp1252") + b"4,5,6\xa0\n", "line 3 is not UTF-8"),
         ("1,2,3\n4,5x,6\n", 'line 2, column 2: "5x" is not a number'),
         ("1,2O,3\n4,5,6\n", 'line 1, column 2: "2O" is not a number'),
         ("NA,NA,NA\n4,5,6\n", 'line 1, column 1: "NA" is not a number'),
-        ("a,b,c\nx1,2,\n4,5,6\n", "line 3 ends at column 3 but line 2 at column 2"),
+        ("a,b,c\nx1,2,\n4,5,6\n", 'line 2, column 1: "x1" is not a number'),
         ("a,b,c\nlost,lost,lost\n4,5,6\n", 'line 2, column 1: "lost" is not a number'),
-        ("a,b,c,d\n1,2,3,\n4,5,6,\n", "the header in line 1 ends at column 4 but line 3 at column 3"),
-        ("a,b,c,d\n,1,2,3\n,4,5,6\n", "line 2, column 1: the value is missing"),
+        ("a,b,c,d\n1,2,3,\n4,5,6,\n", "a table of 2 by 4, which does not fit"),
+        ("a,b,c,d\n,1,2,3\n,4,5,6\n", "a table of 2 by 4, which does not fit"),
         ("a,b\n0,1.5,2.5\n1,3.5,4.5\n", "the header in line 1 ends at column 2"),
         ("1,2,3\nTotal,5,6\n", 'line 2, column 1: "Total" is not a number'),
         ('"1,234",2,3\n', "may have a decimal comma or one for thousands"),
@@ -79,7 +97,7 @@ def test_each_way_to_save_a_table_gives_the_same_tensor(text: str | bytes) -> No
     ],
     ids=lambda text: text[:30],
 )
-def test_a_doubtful_table_is_refused_with_the_place_and_the_cause(text: str, message: str) -> None:
+def test_a_doubtful_table_is_refused_with_the_place_and_the_cause(text: str | bytes, message: str) -> None:
     assert message in c2l("run", identity(), write(text), status=1).stderr
 
 
@@ -106,12 +124,8 @@ def test_a_literal_must_fit(declared: str, source: str) -> None:
 
 
 def test_a_header_gives_each_input_its_column() -> None:
-    model = save_model("""g (float[N, 1] age, string[N] city) => (float[N, 1] a, string[N] c) {
-        a = Identity(age)
-        c = Identity(city)
-    }""")
-    write('id;city;age\n7;"Köln; Deutz";31,5\n8;Bonn;40\n')
-    assert fetched(model, "data") == {"a": [[31.5], [40]], "c": ["Köln; Deutz", "Bonn"]}
+    write('id;city;age\n7;"Köln; Deutz";31,5\n;;\n#8;Bonn;40\n')
+    assert fetched(save_model(PEOPLE), "data") == {"a": [["31.5"], ["NaN"], ["40.0"]], "c": ["Köln; Deutz", "", "Bonn"]}
 
 
 @pytest.mark.parametrize(
@@ -127,9 +141,78 @@ def test_an_input_of_one_column(declared: str, text: str, expected: list) -> Non
     assert fetched(identity(declared), write(text)) == {"y": expected}
 
 
-@pytest.mark.parametrize("text", ["<0.1\n2\n", "O.5\n2\n", 'v\n1\n""\n3\n', '""\n1\n'])
+@pytest.mark.parametrize("text", ["<0.1\n2\n", "O.5\n2\n", "v\nlost\n3\n", "#1\n2\n", "1\n#2\n3\n", '""\nv\n1\n'])
 def test_one_column_loses_no_value(text: str) -> None:
     assert ", column 1: " in c2l("run", identity("float[N]"), write(text), status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("declared", "text", "expected"),
+    [
+        ("float[N, 3]", "a,b,c\n,,\n1,,3\n\n,,\n", [[NAN] * 3, [1, NAN, 3], [NAN] * 3]),
+        ("float[N, 3]", ",,\r\n1,2,3\r\n", [[NAN] * 3, [1, 2, 3]]),
+        ("float[N, 3]", "a,b,c\n,,\n", [[NAN] * 3]),
+        ("float[N, 3]", "a;b;c\n1,5;;\n", [[1.5, NAN, NAN]]),
+        ("float[N, 3]", "1\t\t\n2\t\t\n3\t\t\n", [[1, NAN, NAN], [2, NAN, NAN], [3, NAN, NAN]]),
+        ("float[N, 3]", "a\tb\tc\n\t\t\n1\t2\t3\n", [[NAN] * 3, [1, 2, 3]]),
+        ("float[N, 3]", ",0,1\n4,5,6\n", [[NAN, 0, 1], [4, 5, 6]]),
+        ("float[N, 2]", ",a,b\n0,,\n1,2,\n", [[NAN, NAN], [2, NAN]]),
+        ("double[N, M]", "a,b\n1,\n2,\n", [[1, NAN], [2, NAN]]),
+        ("float16[N]", 'v\n1\n""\n3\n""\n', [1, NAN, 3, NAN]),
+        ("float[N]", "x\r\n\r\n1\r\n\r\n3\r\n\r\n", [NAN, 1, NAN, 3]),
+        ("float[N, 1]", "\n1\n\n3\n", [[NAN], [1], [NAN], [3]]),
+        ("float[N]", '""\n1\n', [NAN, 1]),
+        ("float[N]", "Some readings\n\nx\n1\n\n3\n", [1, NAN, 3]),
+        ("float[N]", "weight in kg\n\n3\n", [NAN, 3]),
+        ("float[N]", "id,x\n1,\n,\n3,4\n", [NAN, NAN, 4]),
+    ],
+)
+def test_an_empty_cell_is_nan_and_keeps_its_row(declared: str, text: str, expected: list) -> None:
+    np.testing.assert_array_equal(np.array(fetched(identity(declared), write(text))["y"], float), expected)
+
+
+@pytest.mark.parametrize(
+    ("declared", "text", "expected"),
+    [
+        ("string[N]", "#1\n\nb\n# c\n", ["#1", "", "b", "# c"]),
+        ("string[N]", '"Good, but\nlong\n"Bad" too\n', ['"Good, but', "long", '"Bad" too']),
+        ("string[N]", 'x\n"two\nlines"\n\nb\n', ["two\nlines", "", "b"]),
+        ("string[N, 2]", "a,\n,\n#,d\n", [["a", ""], ["", ""], ["#", "d"]]),
+    ],
+)
+def test_no_line_of_text_is_lost(declared: str, text: str, expected: list) -> None:
+    assert fetched(identity(declared), write(text)) == {"y": expected}
+
+
+@pytest.mark.parametrize(
+    ("declared", "text", "message"),
+    [
+        ("int64[N, 2]", "1,2\n,\n", "line 2, column 1: the value is missing"),
+        ("int64[N]", "1\n\n3\n", "line 2, column 1: the value is missing"),
+        ("string[N, 2]", "a,b\nc\n", "line 2 ends at column 1 but line 1 at column 2"),
+        ("float[N, M]", "1,2,\n3,4,\n", "column 3 is empty in every line"),
+        ("float[N]", "1\n2\nx\n3\n", "line 1 may be a row of values, but stands above the header in line 3"),
+    ],
+)
+def test_what_cannot_be_a_row_is_an_error(declared: str, text: str, message: str) -> None:
+    assert message in c2l("run", identity(declared), write(text), status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("age,town\n40,Paris\n", 'the header in line 1 has no column "city"'),
+        ("years;town\n40;Paris\n", 'the model needs "age", "city"'),
+        ("age,city,age\n40,Paris,4\n", 'more than one column "age"'),
+        ("age,city\n40,Paris\n4", "line 3 ends at column 1 but line 2 at column 2"),
+        ("age,city\n40,Paris,France\n", "line 2 ends at column 3 but the header at column 2"),
+        ("31,Bonn\nage,city\n40,Paris\n", "line 1 may be a row of values"),
+        ("age,city\r\n40,München\r\n".encode("cp1252"), 'line 2 is not UTF-8: it holds the byte "\\xfc"'),
+    ],
+)
+def test_named_columns_must_be_whole(text: str | bytes, message: str) -> None:
+    write(text)
+    assert message in c2l("run", save_model(PEOPLE), "data", status=1).stderr
 
 
 def test_a_bare_file_never_feeds_an_output() -> None:

@@ -17,7 +17,8 @@ void ResultMemory::Own(Blob& result, std::optional<Device*> place) const {
   if (result.is_tensor()) {
     const Tensor& tensor = result.tensor();
     Device* const device = tensor.dtype() == DType::kString ? nullptr : place ? *place : ResidenceOf(tensor).device;
-    if (MustCopy(tensor, device)) result = CopyTo(device, tensor);
+    if (MustCopy(tensor, device) || (device != nullptr && !results_on_device_.insert(IdentityOf(tensor)).second))
+      result = CopyTo(device, tensor);
   } else if (result.kind() == Blob::Kind::kMap) {
     const auto& [keys, values] = result.map();
     if (MustCopy(keys, nullptr) || MustCopy(values, nullptr)) result = Blob(Blob::Map{keys.Clone(), values.Clone()});

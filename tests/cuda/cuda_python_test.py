@@ -1,5 +1,6 @@
 """The Python package on a GPU."""
 
+import ctypes
 import gc
 
 import numpy as np
@@ -80,3 +81,15 @@ def test_a_workspace_gives_arrays(model):
     workspace.FeedBlob("x", DeviceTensor(X))
     workspace.RunNetOnce(caffe2_lite.backend.onnx_graph_to_caffe2_net(model)[1])
     assert_array_equal(workspace.FetchBlob("positive"), np.maximum(X, 0), strict=True)
+
+
+def test_kept_results_share_no_memory():
+    model = save_model("g (float[N, 3] x) => (float[N, 3] a, float[N, 3] b) { a = Relu(x)  b = Identity(a) }")
+    kept = caffe2_lite.Predictor(model, device="cuda").run({"x": X}, keep_on_device=True)
+    pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+        ("PyCapsule_GetPointer", ctypes.pythonapi)
+    )
+    capsules = [tensor.__dlpack__() for tensor in kept.values()]
+    # A DLTensor begins with the address of its data.
+    assert len({ctypes.c_void_p.from_address(pointer_of(capsule, b"dltensor")).value for capsule in capsules}) == 2
+    assert_array_equal(kept["b"].numpy(), np.maximum(X, 0), strict=True)

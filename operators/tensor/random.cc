@@ -1,19 +1,24 @@
-// Operators that draw random numbers. Each run has a generator of its own, so runs share no state, and an operator with
-// a seed gives the same result every time.
+// Operators that draw random numbers. A seed starts a sequence, which its node goes through from step to step and from
+// call to call. Without one each run has a generator of its own.
 #include <algorithm>
 #include <array>
 #include <bit>
 #include <cmath>
+#include <memory>
+#include <mutex>
 #include <optional>
 #include <random>
 #include <utility>
 
 #include "caffe2_lite/base/function_ref.h"
+#include "caffe2_lite/base/mutex.h"
+#include "caffe2_lite/execution/subnet.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/bytes.h"
 #include "operators/common/converter.h"
 #include "operators/common/operands.h"
 #include "operators/common/type_argument.h"
+#include "operators/common/work_meter.h"
 
 namespace caffe2_lite {
 namespace {
@@ -66,8 +71,64 @@ class Generator {
   bool has_spare_ = false;
 };
 
+// What all the runs of one seeded node share.
+struct Sequence {
+  explicit Sequence(Seed seed) : generator(seed) {}
+
+  Mutex mutex;
+  Generator generator;
+};
+
+// The generator of one run. It holds a sequence for about a millisecond at a time, so that neither another call's
+// deadline nor a fork waits for a large draw.
+class Draws {
+ public:
+  // `sequence` may be null.
+  explicit Draws(Sequence* sequence) : generator_(sequence != nullptr ? sequence->generator : own_.emplace(Seed())) {
+    if (sequence != nullptr) lock_ = std::unique_lock(sequence->mutex);
+  }
+
+  double Uniform() { return generator_.Uniform(); }
+  double Normal() { return generator_.Normal(); }
+
+  void CountWork(int64_t elements) {
+    if ((work_ += elements) < WorkMeter::kPeriod) return;
+    work_ = 0;
+    if (!own_) lock_.unlock();
+    CheckInterrupt();
+    if (!own_) lock_.lock();
+  }
+
+ private:
+  std::optional<Generator> own_;
+  Generator& generator_;
+  std::unique_lock<Mutex> lock_;
+  int64_t work_ = 0;
+};
+
+class RandomOperator : public Operator {
+ public:
+  explicit RandomOperator(const Args& args) : seed_(ReadSeed(args)) {}
+
+  // Each set of feeds and fetches builds the node anew, and all find the same sequence.
+  void CompileSubnets(SubnetCompiler& compiler) override {
+    if (!seed_) return;
+    const Origin& origin = compiler.node().origin;
+    sequence_ = *compiler.runtime().lasting.Get<std::shared_ptr<Sequence>>(
+        {}, StrCat("random ", *seed_, ' ', origin.location, origin.name),
+        [&] { return std::make_shared<Sequence>(seed_); });
+  }
+
+ protected:
+  Draws StartDrawing() const { return Draws(sequence_.get()); }
+
+ private:
+  Seed seed_;
+  std::shared_ptr<Sequence> sequence_;
+};
+
 // Writes `function(i, x[i])` to y[i], in order and through float64. Without `x` the second argument is 0.
-void MapInOrder(DType x_type, const void* x, DType y_type, void* y, int64_t size,
+void MapInOrder(Draws& draws, DType x_type, const void* x, DType y_type, void* y, int64_t size,
                 FunctionRef<double(int64_t, double)> function) {
   constexpr int64_t kBlock = 256;
   const Converter load(x_type, DType::kFloat64);
@@ -78,14 +139,15 @@ void MapInOrder(DType x_type, const void* x, DType y_type, void* y, int64_t size
     if (x != nullptr) load(AddBytes(x, at * WidthOf(x_type)), block.data(), count, 1);
     for (int64_t i = 0; i < count; ++i) block[i] = function(at + i, block[i]);
     store(block.data(), AddBytes(y, at * WidthOf(y_type)), count, 1);
+    draws.CountWork(count);
   }
 }
 
 // The shape is an argument, or with `like` that of the input.
-class RandomFill final : public Operator {
+class RandomFill final : public RandomOperator {
  public:
   RandomFill(const Args& args, bool normal, bool like)
-      : seed_(ReadSeed(args)),
+      : RandomOperator(args),
         dtype_(TypeArgument(args, "dtype", kRealTypes)),
         shape_(like ? Shape{} : args.Ints("shape")),
         normal_(normal),
@@ -99,15 +161,13 @@ class RandomFill final : public Operator {
     const DType dtype = dtype_ ? *dtype_ : like ? ctx.Input(0, kRealTypes).dtype : DType::kFloat32;
     ctx.SetOutput(0, dtype, like ? ctx.Input(0).shape : shape_);
     return [this, dtype, size = ctx.Output(0).size()](const RunContext& run) {
-      Generator generator(seed_);
-      MapInOrder(dtype, nullptr, dtype, run.Out(0), size, [&](int64_t, double) {
-        return origin_ + spread_ * (normal_ ? generator.Normal() : generator.Uniform());
-      });
+      Draws draws = StartDrawing();
+      MapInOrder(draws, dtype, nullptr, dtype, run.Out(0), size,
+                 [&](int64_t, double) { return origin_ + spread_ * (normal_ ? draws.Normal() : draws.Uniform()); });
     };
   }
 
  private:
-  Seed seed_;
   std::optional<DType> dtype_;
   Shape shape_;
   bool normal_;
@@ -116,31 +176,30 @@ class RandomFill final : public Operator {
 };
 
 // Each element is 1 with the probability that X holds, and otherwise 0.
-class Bernoulli final : public Operator {
+class Bernoulli final : public RandomOperator {
  public:
   explicit Bernoulli(const Args& args)
-      : seed_(ReadSeed(args)), dtype_(TypeArgument(args, "dtype", kNumberTypes | TypeSet{DType::kBool})) {}
+      : RandomOperator(args), dtype_(TypeArgument(args, "dtype", kNumberTypes | TypeSet{DType::kBool})) {}
 
   Kernel Prepare(PrepareContext& ctx) const override {
     const TensorInfo& x = ctx.Input(0, kRealTypes);
     ctx.SetOutput(0, dtype_.value_or(x.dtype), x.shape);
     return [this, dtype = x.dtype, size = x.size()](const RunContext& run) {
-      Generator generator(seed_);
-      MapInOrder(dtype, run.In(0), dtype_.value_or(dtype), run.Out(0), size,
-                 [&](int64_t, double probability) { return generator.Uniform() < probability ? 1 : 0; });
+      Draws draws = StartDrawing();
+      MapInOrder(draws, dtype, run.In(0), dtype_.value_or(dtype), run.Out(0), size,
+                 [&](int64_t, double probability) { return draws.Uniform() < probability ? 1 : 0; });
     };
   }
 
  private:
-  Seed seed_;
   std::optional<DType> dtype_;
 };
 
 // Draws classes, with replacement, from each row of unnormalised log-probabilities.
-class Multinomial final : public Operator {
+class Multinomial final : public RandomOperator {
  public:
   explicit Multinomial(const Args& args)
-      : seed_(ReadSeed(args)),
+      : RandomOperator(args),
         dtype_(TypeArgument(args, "dtype", IndexTypes::kSet).value_or(DType::kInt32)),
         samples_(args.Int("sample_size", 1)) {
     C2L_CHECK(samples_ >= 0, "sample_size is ", samples_, " but must not be negative");
@@ -151,17 +210,16 @@ class Multinomial final : public Operator {
     C2L_CHECK(x.rank() == 2 && x.shape[1] > 0, "X has shape ", x.shape, " but must be [batch,classes], with a class");
     ctx.SetOutput(0, dtype_, {x.shape[0], samples_});
     return [this, x, scratch = ctx.ReserveScratch<double>(x.shape[1])](const RunContext& run) {
-      Generator generator(seed_);
+      Draws draws = StartDrawing();
       const Converter load(x.dtype, DType::kFloat64);
       const std::span row(run.Scratch<double>(scratch), x.shape[1]);
       for (int64_t i = 0; i < x.shape[0]; ++i) {
         load(AddBytes(run.In(0), i * x.shape[1] * WidthOf(x.dtype)), row.data(), x.shape[1], 1);
-        Accumulate(row);
+        Accumulate(row, draws);
         C2L_CHECK(!std::isnan(row.back()), "row ", i, " of X is no distribution: it holds NaN or +inf, or only -inf");
-        MapInOrder(dtype_, nullptr, dtype_, AddBytes(run.Out(0), i * samples_ * WidthOf(dtype_)), samples_,
+        MapInOrder(draws, dtype_, nullptr, dtype_, AddBytes(run.Out(0), i * samples_ * WidthOf(dtype_)), samples_,
                    [&](int64_t, double) {
-                     return std::upper_bound(row.begin(), row.end() - 1, generator.Uniform() * row.back()) -
-                            row.begin();
+                     return std::upper_bound(row.begin(), row.end() - 1, draws.Uniform() * row.back()) - row.begin();
                    });
       }
     };
@@ -169,21 +227,23 @@ class Multinomial final : public Operator {
 
  private:
   // Turns log-probabilities into running sums of probabilities.
-  static void Accumulate(std::span<double> row) {
+  static void Accumulate(std::span<double> row, Draws& draws) {
     const double top = *std::ranges::max_element(row);
     double sum = 0;
-    for (double& value : row) value = sum += std::exp(value - top);
+    for (double& value : row) {
+      value = sum += std::exp(value - top);
+      draws.CountWork(1);
+    }
   }
 
-  Seed seed_;
   DType dtype_;
   int64_t samples_;
 };
 
 // In training mode, zeroes each element with probability `ratio` and scales up the rest. Otherwise copies X.
-class Dropout final : public Operator {
+class Dropout final : public RandomOperator {
  public:
-  explicit Dropout(const Args& args) : seed_(ReadSeed(args)) {}
+  explicit Dropout(const Args& args) : RandomOperator(args) {}
 
   Kernel Prepare(PrepareContext& ctx) const override {
     const TensorInfo& x = ctx.Input(0, kTypes);
@@ -201,9 +261,9 @@ class Dropout final : public Operator {
       double ratio = 0.5;
       if (run.In(1) != nullptr) Converter(ratio_type, DType::kFloat64)(run.In(1), &ratio, 1, 1);
       C2L_CHECK(ratio >= 0 && ratio < 1, "ratio is ", ratio, " but must be at least 0 and below 1");
-      Generator generator(seed_);
-      MapInOrder(dtype, run.In(0), dtype, run.Out(0), size, [&](int64_t i, double value) {
-        const bool kept = generator.Uniform() >= ratio;
+      Draws draws = StartDrawing();
+      MapInOrder(draws, dtype, run.In(0), dtype, run.Out(0), size, [&](int64_t i, double value) {
+        const bool kept = draws.Uniform() >= ratio;
         if (mask != nullptr) mask[i] = kept;
         return kept ? value / (1 - ratio) : 0;
       });
@@ -213,8 +273,6 @@ class Dropout final : public Operator {
  private:
   static constexpr TypeSet kTypes =
       kRealTypes | TypeSet{DType::kFloat8E4M3FN, DType::kFloat8E4M3FNUZ, DType::kFloat8E5M2, DType::kFloat8E5M2FNUZ};
-
-  Seed seed_;
 };
 
 }  // namespace

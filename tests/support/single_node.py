@@ -78,6 +78,10 @@ class Node:
             [helper.make_opsetid(domain, domain_opset)] if domain else []
         )
 
+    @property
+    def feeds(self) -> dict[str, Any]:
+        return self._feeds
+
     def _model(self, constants: Sequence[str] = ()) -> onnx.ModelProto:
         inputs = [
             helper.make_value_info(name, _type_of(value))

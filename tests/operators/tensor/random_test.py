@@ -1,11 +1,14 @@
 """Operators that draw random numbers. With a seed they draw what NumPy's RandomState does."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
+import pytest
 from numpy.random import RandomState
 from onnx import TensorProto
 
 import caffe2_lite
-from programs import save_model
+from programs import c2l, save_model
 from single_node import Node, floats, noise
 
 
@@ -18,6 +21,60 @@ def test_seeded_fills() -> None:
     )
     Node("RandomNormalLike", np.zeros(0, bool), dtype=TensorProto.FLOAT).gives(noise(0))
     Node("RandomNormalLike", np.zeros(2, bool)).fails("X is bool")
+
+
+WALK = """g (int64 n, double[N] x) => (double[S, N] steps, double[N] twice) <bool yes = {1}> {
+    steps = Loop(n, yes) <body = b (int64 i, bool go) => (bool again, double[N] step) {
+        again = Identity(go)
+        step = RandomNormalLike<seed = 4.0>(x)
+    }>
+    twice = Add(x, x)
+    aside = RandomUniformLike<seed = 4.0>(x)
+}"""
+
+
+@pytest.mark.parametrize("optimize", [True, False])
+def test_a_seed_starts_a_sequence_that_steps_and_calls_go_through(optimize: bool) -> None:
+    for _ in range(2):
+        predictor = caffe2_lite.Predictor(save_model(WALK), optimize=optimize)
+        normal, uniform = RandomState(4), RandomState(4)
+        for n, size, fetch in (
+            (3, 5, None),
+            (1, 40001, ["steps"]),
+            (2, 5, ["steps", "aside"]),
+            (2, 1, ["aside", "steps"]),
+        ):
+            results = predictor.run({"n": np.array(n), "x": np.zeros(size)}, fetch=fetch)
+            np.testing.assert_allclose(results["steps"], normal.normal(size=(n, size)), rtol=1e-12)
+            if "aside" in results:
+                np.testing.assert_array_equal(results["aside"], uniform.uniform(size=size))
+            predictor.trim_memory()
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        Node("RandomNormal", shape=[64], seed=1.0),
+        Node("RandomUniform", shape=[64], seed=1.0),
+        Node("Bernoulli", np.full(64, 0.5), seed=1.0),
+        Node("Multinomial", np.zeros((1, 9)), sample_size=64, seed=1.0),
+        Node("Dropout", np.ones(64), floats(0.5), np.array(True), seed=1),
+    ],
+)
+def test_concurrent_calls_share_out_the_sequence(node: Node) -> None:
+    def draws(callers: int) -> list[bytes]:
+        predictor = node.load()
+        with ThreadPoolExecutor(callers) as pool:
+            return list(pool.map(lambda _: predictor.run(node.feeds)["y0"].tobytes(), range(200)))
+
+    alone = draws(1)
+    assert len(set(alone)) == 200
+    assert sorted(draws(4)) == sorted(alone)
+
+
+def test_compare_repeats_the_draws_of_a_seeded_model() -> None:
+    graph = "g (float[50] x) => (float[50] y) { r = RandomNormalLike<seed = 1.0>(x)  y = Add(r, x) }"
+    assert "No difference" in c2l("compare", save_model(graph)).stdout
 
 
 def test_fractional_seeds_differ() -> None:

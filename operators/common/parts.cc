@@ -7,11 +7,18 @@ View PartOf(const Shape& whole, int axis, int64_t position) {
   return {strides, position * strides[axis]};
 }
 
-int64_t LengthOfPart(std::string_view name, const Shape& part, const Shape& first, int axis) {
-  Shape needed = first;
-  if (part.size() == first.size()) needed[axis] = part[axis];
-  C2L_CHECK(part == needed, name, " has shape ", part, " but must match ", first, " except along axis ", axis);
-  return part[axis];
+void JoinPart(std::string_view name, const Shape& part, int axis, Shape& whole) {
+  Shape needed = whole;
+  if (part.size() == whole.size()) {
+    if (part[axis] == 0) return;
+    if (whole[axis] == 0) {
+      whole = part;
+      return;
+    }
+    needed[axis] = part[axis];
+  }
+  C2L_CHECK(part == needed, name, " has shape ", part, " but must match ", whole, " except along axis ", axis);
+  whole[axis] = CheckedAdd(whole[axis], part[axis]);
 }
 
 void CheckSplit(ShapeView lengths, int64_t total) {

@@ -166,12 +166,11 @@ class ConcatFromSequence final : public DynamicOperator {
   }
 
   Shape JoinedShape(const Blob::Sequence& sequence, int axis) const {
-    const Shape first = ShapeAsPart(sequence[0].tensor(), axis);
-    Shape shape = first;
+    Shape shape = ShapeAsPart(sequence[0].tensor(), axis);
     for (size_t i = 1; i < sequence.size(); ++i) {
       CheckAlike(sequence[i], sequence[0]);
-      const Shape part = ShapeAsPart(sequence[i].tensor(), axis);
-      shape[axis] = CheckedAdd(shape[axis], LengthOfPart(StrCat("element ", i), part, first, axis));
+      CheckInterrupt();
+      JoinPart(StrCat("element ", i), ShapeAsPart(sequence[i].tensor(), axis), axis, shape);
     }
     return shape;
   }

@@ -20,7 +20,7 @@ class AppendViews final : public Operator {
     const StridedLayout b(ctx.Input(1).shape);
     const int axis = NormalizeAxis(axis_, static_cast<int>(a.shape().size()));
     Shape shape = a.shape();
-    shape[axis] = CheckedAdd(shape[axis], LengthOfPart(ctx.InputName(1), b.shape(), a.shape(), axis));
+    JoinPart(ctx.InputName(1), b.shape(), axis, shape);
     ctx.SetOutput(0, dtype, shape);
     const auto copier = [&](const StridedLayout& part, int64_t position) {
       const std::optional<Shape> strides = part.LastStrides(shape.size());

@@ -7,6 +7,7 @@
 #include "caffe2_lite/net/list_argument.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/converted_input.h"
+#include "operators/common/grain.h"
 #include "operators/common/strided_loop.h"
 #include "operators/ml/samples.h"
 
@@ -151,21 +152,24 @@ class FeatureVectorizer final : public Operator {
   Kernel Prepare(PrepareContext& ctx) const override {
     C2L_CHECK(std::ssize(widths_) == ctx.num_inputs(), "inputdimensions has ", widths_.size(), " elements for ",
               ctx.num_inputs(), " inputs");
-    const int64_t count = Samples::Of(ctx.Input(0).shape).count;
+    const int64_t count = SamplesOf(ctx.Input(0).shape).count;
     std::vector<Part> parts;
     for (int i = 0; i < ctx.num_inputs(); ++i) {
-      const Samples samples = Samples::Of(ctx.Input(i, Samples::kTypes).shape);
+      const Samples samples = SamplesOf(ctx.Input(i, Samples::kTypes).shape);
       C2L_CHECK(samples.count == count, "input ", i, " has ", samples.count, " samples but input 0 has ", count);
       parts.push_back({{ctx, i}, samples.features, widths_[i]});
     }
     ctx.SetOutput(0, DType::kFloat32, {count, total_});
     return [this, count, parts = std::move(parts)](const RunContext& run) {
       auto* y = run.Out<float>(0);
-      std::fill_n(y, count * total_, 0);
-      for (const auto& [input, features, width] : parts) {
-        const float* x = input.Load(run);
-        for (int64_t i = 0; i < count; ++i) std::copy_n(x + i * features, std::min(features, width), y + i * total_);
-        y += width;
+      for (const Part& part : parts) {
+        const float* const x = part.input.Load(run);
+        const int64_t taken = std::min(part.features, part.width);
+        ParallelForRanges(run.threads, count, GrainFor(kElementsPerTask, part.width), [&](int64_t begin, int64_t end) {
+          for (int64_t i = begin; i < end; ++i)
+            std::fill_n(std::copy_n(x + i * part.features, taken, y + i * total_), part.width - taken, 0);
+        });
+        y += part.width;
       }
     };
   }
@@ -176,6 +180,11 @@ class FeatureVectorizer final : public Operator {
     int64_t features;
     int64_t width;
   };
+
+  // All the axes after the first hold features, as those of a OneHotEncoder's result do.
+  static Samples SamplesOf(ShapeView shape) {
+    return shape.size() < 2 ? Samples{1, NumElements(shape)} : Samples{shape[0], NumElements(shape.subspan(1))};
+  }
 
   std::vector<int64_t> widths_;
   int64_t total_ = 0;

@@ -1,36 +1,58 @@
-// Convolution and its transpose with channels first: a matrix product on one group of one image, unfolded.
+// Convolution and its transpose with channels first: matrix products on one group of one image, which is
+// unfolded a block of windows at a time.
 #include "operators/nn/conv.h"
 
 #include <algorithm>
 
 #include "caffe2_lite/base/thread_pool.h"
 #include "caffe2_lite/operator/registry.h"
+#include "operators/common/grain.h"
+#include "operators/common/strided_loop.h"
+#include "operators/common/work_meter.h"
+#include "operators/nn/block_products.h"
 #include "operators/nn/product.h"
 
 namespace caffe2_lite {
 namespace {
 
-// One group's planes, and their unfolded form [channel, tap, window output].
+using Range = WindowAxis::Range;
+
+// One group's planes, and the unfolded form [channel, tap, window] of some of their windows.
 struct Unfolding {
   Unfolding(const Window& slid, int64_t planes)
       : window(slid),
         channels(planes),
         taps(window.Count(&WindowAxis::kernel)),
         inputs(window.Count(&WindowAxis::input)),
-        outputs(window.Count(&WindowAxis::output)) {}
+        outputs(window.Count(&WindowAxis::output)),
+        rows(CheckedMul(channels, taps)) {}
 
-  int64_t size() const { return NumElements({{channels, taps, outputs}}); }
-
-  // Calls `link(plane element, unfolded element)` on the indices of each pair. Threads take whole planes.
+  // Calls `link(plane element, unfolded element, count)` on the first indices of each run of pairs, which lie a stride
+  // apart in the plane. Threads take whole planes.
   template <class Link>
-  void ForEachPair(int threads, const Link& link) const {
-    const int64_t stride = window.axes.back().stride;
-    ParallelFor(threads, channels, [&](int64_t channel, int) {
-      window.ForEachRun([&](const Window::Run& run) {
-        const int64_t plane = channel * inputs + run.input;
-        const int64_t unfolded = (channel * taps + run.tap) * outputs + run.output;
-        for (int64_t i = 0; i < run.count; ++i) link(plane + i * stride, unfolded + i);
+  void ForEachRun(Range block, int threads, const Link& link) const {
+    const int64_t width = block.size();
+    ParallelForRanges(threads, channels, GrainFor(kElementsPerTask, taps * width), [&](int64_t begin, int64_t end) {
+      window.ForEachRun(block, [&](const Window::Run& run) {
+        for (int64_t channel = begin; channel < end; ++channel)
+          link(channel * inputs + run.input, (channel * taps + run.tap) * width + run.output, run.count);
       });
+    });
+  }
+
+  template <class T>
+  void Unfold(const T* x, Range block, T* columns, int threads) const {
+    if (window.ReadsPadding()) std::fill_n(columns, rows * block.size(), 0);
+    ForEachRun(block, threads, [=, stride = window.axes.back().stride](int64_t from, int64_t to, int64_t count) {
+      if (stride == 1) return void(std::copy_n(x + from, count, columns + to));
+      for (int64_t i = 0; i < count; ++i) columns[to + i] = x[from + i * stride];
+    });
+  }
+
+  template <class T>
+  void AddFolded(const T* columns, Range block, T* y, int threads) const {
+    ForEachRun(block, threads, [=, stride = window.axes.back().stride](int64_t to, int64_t from, int64_t count) {
+      for (int64_t i = 0; i < count; ++i) y[to + i * stride] += columns[from + i];
     });
   }
 
@@ -39,52 +61,66 @@ struct Unfolding {
   int64_t taps;
   int64_t inputs;
   int64_t outputs;
+  int64_t rows;
 };
-
-template <class T>
-void AddBias(const T* bias, T* y, int64_t planes, int64_t channels, int64_t pixels) {
-  if (bias == nullptr) return;
-  for (int64_t plane = 0; plane < planes; ++plane, y += pixels) {
-    std::for_each_n(y, pixels, [shift = bias[plane % channels]](T& value) { value += shift; });
-  }
-}
 
 template <class T>
 Kernel PrepareConv(PrepareContext& ctx, const ConvShape& shape) {
   const Unfolding u(shape.window, shape.group_inputs());
-  const Product product = {DTypeOf<T>(), ctx.tuned(), shape.group_outputs(), u.outputs, u.channels * u.taps};
-  const bool unfolds = !shape.window.IsPointwise();
-  const size_t columns_at = ctx.ReserveScratch<T>(unfolds ? u.size() : 0);
-  const size_t scratch = ctx.ReserveScratch<std::byte>(product.ScratchBytes());
+  const int64_t filters = shape.group_outputs();
+  const BlockProducts<T> products(ctx, {DTypeOf<T>(), ctx.tuned(), filters, u.outputs, u.rows},
+                                  shape.input.batch * shape.groups, {.prefers_whole = shape.window.IsPointwise()});
+  const bool is_unfolded = shape.window.IsPointwise() && products.blocks().count() == 1;
   return [=](const RunContext& run) {
-    T* const columns = run.Scratch<T>(columns_at);
-    if (unfolds) std::fill_n(columns, u.size(), 0);  // What stands for padding is never written again.
-    for (int64_t i = 0; i < shape.input.batch * shape.groups; ++i) {
-      const T* x = run.In<T>(0) + i * u.channels * u.inputs;
-      if (unfolds) u.ForEachPair(run.threads, [=](int64_t from, int64_t to) { columns[to] = x[from]; });
-      product(run.In<T>(1) + i % shape.groups * product.m * product.k, unfolds ? columns : x,
-              run.Out<T>(0) + i * product.m * product.n, run.Scratch<std::byte>(scratch), run.threads);
-    }
-    AddBias(run.In<T>(2), run.Out<T>(0), shape.output.batch * shape.output.channels, shape.output.channels, u.outputs);
+    products.ForEach(run, [&](int64_t i, const auto& block) {
+      const T* const x = run.In<T>(0) + i * u.channels * u.inputs;
+      if (!is_unfolded) u.Unfold(x, block.columns, block.right, block.threads);
+      const int64_t first_filter = i % shape.groups * filters;
+      block.MultiplyInto(run.In<T>(1) + first_filter * u.rows, is_unfolded ? x : block.right,
+                         run.In(2) != nullptr ? run.In<T>(2) + first_filter : nullptr,
+                         run.Out<T>(0) + i * filters * u.outputs);
+    });
   };
 }
 
+// Swaps the last two axes of [count, rows, columns].
+template <class T>
+void TransposeEach(const T* from, int64_t count, int64_t rows, int64_t columns, T* to, int threads) {
+  ParallelForRanges(threads, count * columns, GrainFor(kElementsPerTask, rows), [&](int64_t begin, int64_t end) {
+    for (int64_t line = begin; line < end; ++line) {
+      const T* const column = from + line / columns * rows * columns + line % columns;
+      for (int64_t i = 0; i < rows; ++i) to[line * rows + i] = column[i * columns];
+    }
+  });
+}
+
+// The patches of neighbouring blocks overlap, so those of one group of one image are added in order.
 template <class T>
 Kernel PrepareConvTranspose(PrepareContext& ctx, const ConvShape& shape) {
   const Unfolding u(shape.window, shape.group_outputs());
-  const Product product = {DTypeOf<T>(), ctx.tuned(), u.channels * u.taps, u.outputs, shape.group_inputs(), true};
-  const size_t columns_at = ctx.ReserveScratch<T>(u.size());
-  const size_t scratch = ctx.ReserveScratch<std::byte>(product.ScratchBytes());
+  const int64_t depth = shape.group_inputs();
+  const int64_t planes = shape.output.batch * shape.output.channels;
+  const BlockProducts<T> products(ctx, {DTypeOf<T>(), ctx.tuned(), u.rows, u.outputs, depth},
+                                  shape.input.batch * shape.groups, {.is_in_order = true});
+  const size_t weights_at = ctx.ReserveScratch<T>(ctx.Input(1).size());
   return [=](const RunContext& run) {
-    T* const columns = run.Scratch<T>(columns_at);
-    for (int64_t i = 0; i < shape.input.batch * shape.groups; ++i) {
-      product(run.In<T>(1) + i % shape.groups * product.k * product.m, run.In<T>(0) + i * product.k * product.n,
-              columns, run.Scratch<std::byte>(scratch), run.threads);
-      T* y = run.Out<T>(0) + i * u.channels * u.inputs;
-      std::fill_n(y, u.channels * u.inputs, 0);
-      u.ForEachPair(run.threads, [=](int64_t to, int64_t from) { y[to] += columns[from]; });
-    }
-    AddBias(run.In<T>(2), run.Out<T>(0), shape.output.batch * shape.output.channels, shape.output.channels, u.inputs);
+    T* const weights = run.Scratch<T>(weights_at);
+    TransposeEach(run.In<T>(1), shape.groups, depth, u.rows, weights, run.threads);
+    ParallelForRanges(run.threads, planes, GrainFor(kElementsPerTask, u.inputs), [&](int64_t begin, int64_t end) {
+      WorkMeter meter;
+      for (int64_t plane = begin; plane < end; ++plane) {
+        T* const y = run.Out<T>(0) + plane * u.inputs;
+        const T bias = run.In(2) != nullptr ? run.In<T>(2)[plane % shape.output.channels] : 0;
+        meter.InPieces(u.inputs, [&](int64_t first, int64_t last) { std::fill(y + first, y + last, bias); });
+      }
+    });
+    products.ForEach(run, [&](int64_t i, const auto& block) {
+      const T* const x = run.In<T>(0) + i * depth * u.outputs + block.columns.begin;
+      const int64_t width = block.columns.size();
+      for (int64_t row = 0; row < depth; ++row) std::copy_n(x + row * u.outputs, width, block.right + row * width);
+      block.Multiply(weights + i % shape.groups * u.rows * depth, block.right, block.result);
+      u.AddFolded(block.result, block.columns, run.Out<T>(0) + i * u.channels * u.inputs, block.threads);
+    });
   };
 }
 

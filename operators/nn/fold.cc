@@ -6,6 +6,7 @@
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/scalar.h"
 #include "operators/common/strided_copy.h"
+#include "operators/common/work_meter.h"
 #include "operators/nn/window.h"
 
 namespace caffe2_lite {
@@ -55,7 +56,9 @@ class Col2Im final : public Operator {
 
 // Whether each index lies in the window of its own position, as those that MaxPool writes do.
 bool LieInOwnWindows(std::span<const int64_t> indices, const Window& window) {
+  WorkMeter meter;
   for (int64_t i = 0; i < std::ssize(indices); ++i) {
+    meter.Add();
     int64_t output = i;
     int64_t input = indices[i];
     for (size_t back = window.axes.size(); back-- > 0;) {
@@ -100,8 +103,11 @@ class MaxUnpool final : public Operator {
         const std::span indices(run.In<int64_t>(1), count);
         const bool padded = is_larger && !LieInOwnWindows(indices, window);
         const int64_t limit = NumElements(padded ? least : shape);
-        std::fill_n(run.Out<T>(0), NumElements(shape), 0);
+        WorkMeter meter;
+        meter.InPieces(NumElements(shape),
+                       [y = run.Out<T>(0)](int64_t begin, int64_t end) { std::fill(y + begin, y + end, 0); });
         for (int64_t i = 0; i < count; ++i) {
+          meter.Add();
           C2L_CHECK(indices[i] >= 0 && indices[i] < limit, "index ", indices[i], " is out of range for ", limit,
                     " elements");
           run.Out<T>(0)[padded ? StridedOffset(indices[i], least, strides) : indices[i]] = run.In<T>(0)[i];

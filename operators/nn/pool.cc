@@ -7,6 +7,7 @@
 #include "caffe2_lite/base/thread_pool.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/grain.h"
+#include "operators/common/work_meter.h"
 
 namespace caffe2_lite {
 namespace {
@@ -26,10 +27,10 @@ int64_t ToColumnMajor(const Window& window, int64_t position) {
 
 // The position of the first largest element, or of a NaN. It is -1 for a window that lies wholly in the padding.
 template <class T>
-int64_t FindMax(const Window& window, const T* plane, int64_t output) {
+int64_t FindMax(const Window& window, const T* plane, int64_t output, WorkMeter& meter) {
   const int64_t step = window.axes.back().dilation;
   int64_t best = -1;
-  window.ForEachInput(output, [&](int64_t first, int64_t count) {
+  window.ForEachInput(output, meter, [&](int64_t first, int64_t count) {
     for (int64_t i = first; i < first + count * step; i += step) {
       if (best < 0 || plane[i] > plane[best] || std::isnan(plane[i])) best = i;
     }
@@ -38,10 +39,10 @@ int64_t FindMax(const Window& window, const T* plane, int64_t output) {
 }
 
 template <class T, class Term = std::identity>
-double SumWindow(const Window& window, const T* plane, int64_t output, Term term = {}) {
+double SumWindow(const Window& window, const T* plane, int64_t output, WorkMeter& meter, Term term = {}) {
   const int64_t step = window.axes.back().dilation;
   double sum = 0;
-  window.ForEachInput(output, [&](int64_t first, int64_t count) {
+  window.ForEachInput(output, meter, [&](int64_t first, int64_t count) {
     for (int64_t i = 0; i < count; ++i) sum += term(plane[first + i * step]);
   });
   return sum;
@@ -65,9 +66,10 @@ class Pool final : public Operator {
  private:
   // One output of the plane that begins at `x[plane]`. `index` may be null.
   template <class T>
-  T Reduce(const Window& window, const T* x, int64_t plane, int64_t output, int64_t* index) const {
-    if (!args_.is_max()) return static_cast<T>(SumWindow(window, x + plane, output) / args_.Divisor(window, output));
-    const int64_t best = FindMax(window, x + plane, output);
+  T Reduce(const Window& window, const T* x, int64_t plane, int64_t output, int64_t* index, WorkMeter& meter) const {
+    if (!args_.is_max())
+      return static_cast<T>(SumWindow(window, x + plane, output, meter) / args_.Divisor(window, output));
+    const int64_t best = FindMax(window, x + plane, output, meter);
     if (index != nullptr)
       *index = best < 0 ? best : plane + (args_.column_major() ? ToColumnMajor(window, best) : best);
     using Limits = std::numeric_limits<T>;
@@ -86,9 +88,10 @@ Kernel Pool::Prepare(PrepareContext& ctx) const {
     return [this, window, size = NumElements(shape), inputs = window.Count(&WindowAxis::input),
             outputs = window.Count(&WindowAxis::output), has_indices = ctx.HasOutput(1)](const RunContext& run) {
       ParallelForRanges(run.threads, size, GrainOf(window), [&](int64_t begin, int64_t end) {
+        WorkMeter meter;
         for (int64_t i = begin; i < end; ++i) {
           run.Out<T>(0)[i] = Reduce(window, run.In<T>(0), i / outputs * inputs, i % outputs,
-                                    has_indices ? run.Out<int64_t>(1) + i : nullptr);
+                                    has_indices ? run.Out<int64_t>(1) + i : nullptr, meter);
         }
       });
     };
@@ -110,8 +113,9 @@ class LpPool final : public Operator {
               outputs = window.Count(&WindowAxis::output)](const RunContext& run) {
         const auto power = [p](double x) { return p == 2 ? x * x : std::pow(std::abs(x), p); };
         ParallelForRanges(run.threads, size, GrainOf(window), [&](int64_t begin, int64_t end) {
+          WorkMeter meter;
           for (int64_t i = begin; i < end; ++i) {
-            const double sum = SumWindow(window, run.In<T>(0) + i / outputs * inputs, i % outputs, power);
+            const double sum = SumWindow(window, run.In<T>(0) + i / outputs * inputs, i % outputs, meter, power);
             run.Out<T>(0)[i] = static_cast<T>(std::pow(sum, 1 / p));
           }
         });
@@ -135,7 +139,7 @@ PoolArgs::PoolArgs(const Args& args, PoolType type) : is_max_(type.is_max) {
 }
 
 Window PoolArgs::Slide(ShapeView input) const {
-  if (window_) return window_->Slide(input, window_->kernel_shape(), ceil_mode_);
+  if (window_) return window_->SlidePool(input, ceil_mode_);
   Window whole;
   for (const int64_t size : input) whole.axes.push_back({.input = size, .output = 1, .kernel = size});
   return whole;

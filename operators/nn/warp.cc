@@ -8,8 +8,9 @@
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/bytes.h"
 #include "operators/common/scalar.h"
+#include "operators/common/work_meter.h"
+#include "operators/nn/block_products.h"
 #include "operators/nn/conv.h"
-#include "operators/nn/product.h"
 #include "operators/nn/sampler.h"
 
 namespace caffe2_lite {
@@ -49,6 +50,7 @@ class GridSample final : public Operator {
       ParallelForRanges(run.threads, image.batch * blocks, 1, [&](int64_t begin, int64_t end) {
         Sampler sampler(image.spatial, interpolation_, padding_);
         for (int64_t task = begin; task < end; ++task) {
+          CheckInterrupt();
           const int64_t sample = task / blocks;
           const int64_t first = task % blocks * kBlock;
           const int64_t length = std::min(kBlock, count - first);
@@ -116,7 +118,9 @@ class AffineGrid final : public Operator {
     return FloatTypes::Dispatch(theta.dtype, [&]<class T>() -> Kernel {
       return [=, this, pixels = NumElements(image)](const RunContext& run) {
         T* y = run.Out<T>(0);
+        WorkMeter meter;
         for (int64_t i = 0; i < size[0] * pixels; ++i) {
+          meter.Add();
           const std::array<double, 4> point = PointAt(i % pixels, image);
           const T* row = run.In<T>(0) + i / pixels * rank * (rank + 1);
           for (int64_t axis = 0; axis < rank; ++axis, row += rank + 1) {
@@ -178,53 +182,50 @@ class DeformConv final : public Operator {
 
   template <class T>
   Kernel PrepareAs(PrepareContext& ctx, const ConvShape& shape, const Product& p) const {
-    const size_t columns_at = ctx.ReserveScratch<T>(NumElements({{shape.groups, p.k, p.n}}));
-    const size_t scratch = ctx.ReserveScratch<std::byte>(p.ScratchBytes());
+    if (ctx.Output(0).size() == 0) return {};
+    const BlockProducts<T> products(ctx, p, shape.input.batch, {.right_operands = shape.groups});
     const int64_t moves = shape.input.channels > 0 ? offset_groups_ * shape.window.Count(&WindowAxis::kernel) : 0;
     return [=, this](const RunContext& run) {
-      T* const columns = run.Scratch<T>(columns_at);
-      T* y = run.Out<T>(0);
-      for (int64_t sample = 0; sample < shape.input.batch; ++sample) {
-        ParallelFor(run.threads, moves,
-                    [&](int64_t move, int) { UnfoldTap(run, shape, sample * moves + move, columns); });
+      products.ForEach(run, [&](int64_t sample, const auto& block) {
+        ParallelFor(block.threads, moves, [&](int64_t move, int) {
+          UnfoldTap(run, shape, sample * moves + move, block.columns, block.right);
+        });
         for (int64_t group = 0; group < shape.groups; ++group) {
-          p(run.In<T>(1) + group * p.m * p.k, columns + group * p.k * p.n, y + group * p.m * p.n,
-            run.Scratch<std::byte>(scratch), run.threads);
+          block.MultiplyInto(run.In<T>(1) + group * p.m * p.k, block.right + group * p.k * block.columns.size(),
+                             run.In(kBias) != nullptr ? run.In<T>(kBias) + group * p.m : nullptr,
+                             run.Out<T>(0) + (sample * shape.groups + group) * p.m * p.n);
         }
-        for (int64_t channel = 0; channel < shape.output.channels; ++channel, y += p.n) {
-          if (run.In(kBias) != nullptr)
-            std::for_each_n(y, p.n, [bias = run.In<T>(kBias)[channel]](T& value) { value += bias; });
-        }
-      }
+      });
     };
   }
 
-  // Fills the rows of `columns`, which is [channel, tap, window], for one `move`: an index of [sample, offset group,
-  // tap].
+  // Fills the rows of `columns`, which is [channel, tap, window of the block], for one `move`: an index of [sample,
+  // offset group, tap].
   template <class T>
-  void UnfoldTap(const RunContext& run, const ConvShape& shape, int64_t move, T* columns) const {
+  void UnfoldTap(const RunContext& run, const ConvShape& shape, int64_t move, WindowAxis::Range block,
+                 T* columns) const {
     const int64_t taps = shape.window.Count(&WindowAxis::kernel);
     const int64_t windows = NumElements(shape.output.spatial);
     const int64_t pixels = NumElements(shape.input.spatial);
     const int64_t channels = shape.input.channels / offset_groups_;
     const Sampler sampler =
-        MovedTaps(shape, move % taps, run.In<T>(kOffset) + move * std::ssize(shape.window.axes) * windows);
-    const T* const mask = run.In(kMask) != nullptr ? run.In<T>(kMask) + move * windows : nullptr;
+        MovedTaps(shape, move % taps, block, run.In<T>(kOffset) + move * std::ssize(shape.window.axes) * windows);
+    const T* const mask = run.In(kMask) != nullptr ? run.In<T>(kMask) + move * windows + block.begin : nullptr;
     for (int64_t plane = move / taps * channels; plane < (move / taps + 1) * channels; ++plane) {
-      T* const row = columns + (plane % shape.input.channels * taps + move % taps) * windows;
-      for (int64_t i = 0; i < windows; ++i) {
+      T* const row = columns + (plane % shape.input.channels * taps + move % taps) * block.size();
+      for (int64_t i = 0; i < block.size(); ++i) {
         row[i] = static_cast<T>(sampler.Read(run.In<T>(0) + plane * pixels, i)) * (mask != nullptr ? mask[i] : 1);
       }
     }
   }
 
-  // Where one tap of each window lands. `offsets` is [axis, window].
+  // Where one tap of each window of the block lands. `offsets` is [axis, window].
   template <class T>
-  static Sampler MovedTaps(const ConvShape& shape, int64_t tap, const T* offsets) {
+  static Sampler MovedTaps(const ConvShape& shape, int64_t tap, WindowAxis::Range block, const T* offsets) {
     Sampler sampler(shape.input.spatial, Sampler::Interpolation::kLinear, Sampler::Padding::kZeros);
     const int64_t windows = NumElements(shape.output.spatial);
     std::vector<double> point(shape.window.axes.size());
-    for (int64_t window = 0; window < windows; ++window) {
+    for (int64_t window = block.begin; window < block.end; ++window) {
       for (int64_t i = std::ssize(point) - 1, out = window, rest = tap; i >= 0; --i) {
         const WindowAxis& axis = shape.window.axes[i];
         point[i] =

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "caffe2_lite/base/budget.h"
 #include "caffe2_lite/base/check.h"
 #include "caffe2_lite/base/small_buffer.h"
+#include "operators/common/work_meter.h"
 
 namespace caffe2_lite {
 namespace {
@@ -45,15 +45,44 @@ void VisitRuns(std::span<const WindowAxis> axes, int64_t taps, int64_t tap, Wind
   }
 }
 
-void VisitInputs(std::span<const WindowAxis> axes, int64_t outputs, int64_t output, int64_t input,
+// The runs of `part` of one line of outputs. `outer` has the position of the line's first output, and the tap and the
+// input along the axes before these. The line is number `line` of the `lines` that these axes have.
+void VisitLine(std::span<const WindowAxis> axes, int64_t lines, int64_t line, WindowAxis::Range part, Window::Run outer,
+               FunctionRef<void(const Window::Run&)> visit) {
+  const WindowAxis& axis = axes.front();
+  if (axes.size() == 1) {
+    for (int64_t tap = 0; tap < axis.kernel; ++tap) {
+      const WindowAxis::Range inside =
+          StepsInside(axis.Position(part.begin, tap), axis.stride, part.size(), axis.input);
+      const int64_t first = part.begin + inside.begin;
+      if (inside.size() == 0) continue;
+      visit({outer.tap * axis.kernel + tap, outer.output + first, outer.input * axis.input + axis.Position(first, tap),
+             inside.size()});
+    }
+    return;
+  }
+  lines /= axis.output;
+  const int64_t out = line / lines;
+  const WindowAxis::Range taps = axis.TapsInside(out);
+  for (int64_t tap = taps.begin; tap < taps.end; ++tap) {
+    VisitLine(axes.subspan(1), lines, line % lines, part,
+              {outer.tap * axis.kernel + tap, outer.output, outer.input * axis.input + axis.Position(out, tap), 0},
+              visit);
+  }
+}
+
+void VisitInputs(std::span<const WindowAxis> axes, int64_t outputs, int64_t output, int64_t input, WorkMeter& meter,
                  FunctionRef<void(int64_t, int64_t)> visit) {
   const WindowAxis& axis = axes.front();
   outputs /= axis.output;
   const WindowAxis::Range taps = axis.TapsInside(output / outputs);
   for (int64_t tap = taps.begin; tap < taps.end; ++tap) {
     const int64_t position = input * axis.input + axis.Position(output / outputs, tap);
-    if (axes.size() == 1) return visit(position, taps.size());
-    VisitInputs(axes.subspan(1), outputs, output % outputs, position, visit);
+    if (axes.size() == 1) {
+      return meter.InPieces(taps.size(),
+                            [&](int64_t begin, int64_t end) { visit(position + begin * axis.dilation, end - begin); });
+    }
+    VisitInputs(axes.subspan(1), outputs, output % outputs, position, meter, visit);
   }
 }
 
@@ -95,17 +124,38 @@ bool Window::IsPointwise() const {
   });
 }
 
-void Window::ForEachRun(FunctionRef<void(const Run&)> visit) const {
-  const int64_t taps = ProductOf(axes, &WindowAxis::kernel);
-  for (int64_t tap = 0; tap < taps; ++tap) VisitRuns(axes, taps, tap, {tap, 0, 0, 0}, visit);
+bool Window::ReadsPadding() const {
+  return std::ranges::any_of(axes, [](const WindowAxis& axis) {
+    return axis.pad_begin > 0 || axis.Position(axis.output - 1, axis.kernel - 1) >= axis.input;
+  });
 }
 
-void Window::ForEachInput(int64_t output, FunctionRef<void(int64_t, int64_t)> visit) const {
-  constexpr int64_t kOutputsPerCheck = 64;
-  if (output % kOutputsPerCheck == 1) CheckInterrupt();
+void Window::ForEachRun(FunctionRef<void(const Run&)> visit) const {
+  const int64_t taps = ProductOf(axes, &WindowAxis::kernel);
+  WorkMeter meter;
+  const auto counted = [&](const Run& run) {
+    visit(run);
+    meter.Add(run.count);
+  };
+  for (int64_t tap = 0; tap < taps; ++tap) VisitRuns(axes, taps, tap, {tap, 0, 0, 0}, counted);
+}
+
+void Window::ForEachRun(WindowAxis::Range outputs, FunctionRef<void(const Run&)> visit) const {
+  if (outputs.size() == 0) return;
+  const int64_t length = axes.back().output;
+  const int64_t lines = ProductOf(axes, &WindowAxis::output) / length;
+  for (int64_t line = outputs.begin / length; line * length < outputs.end; ++line) {
+    const int64_t start = line * length;
+    const WindowAxis::Range part = {std::max<int64_t>(outputs.begin - start, 0), std::min(outputs.end - start, length)};
+    VisitLine(axes, lines, line, part, {0, start - outputs.begin, 0, 0}, visit);
+  }
+}
+
+void Window::ForEachInput(int64_t output, WorkMeter& meter, FunctionRef<void(int64_t, int64_t)> visit) const {
+  meter.Add();
   // The other axes of an empty input may be too long to walk.
   if (std::ranges::count(axes, 0, &WindowAxis::input) > 0) return;
-  VisitInputs(axes, ProductOf(axes, &WindowAxis::output), output, 0, visit);
+  VisitInputs(axes, ProductOf(axes, &WindowAxis::output), output, 0, meter, visit);
 }
 
 WindowArgs::WindowArgs(const Args& args)
@@ -143,6 +193,14 @@ void WindowArgs::SplitPadding(int64_t total, WindowAxis& axis) const {
 }
 
 Window WindowArgs::Slide(ShapeView input, ShapeView kernel, bool ceil_mode) const {
+  return Slide(input, kernel, ceil_mode, /*may_exceed=*/false);
+}
+
+Window WindowArgs::SlidePool(ShapeView input, bool ceil_mode) const {
+  return Slide(input, kernel_shape_, ceil_mode, /*may_exceed=*/true);
+}
+
+Window WindowArgs::Slide(ShapeView input, ShapeView kernel, bool ceil_mode, bool may_exceed) const {
   Window window = Start(input.size(), kernel);
   for (size_t i = 0; i < input.size(); ++i) {
     WindowAxis& axis = window.axes[i];
@@ -154,11 +212,12 @@ Window WindowArgs::Slide(ShapeView input, ShapeView kernel, bool ceil_mode) cons
     }
     const int64_t padded = CheckedAdd(axis.input, axis.pad_begin + axis.pad_end);
     const bool overhangs = ceil_mode && auto_pad_ == AutoPad::kNotSet;
-    const int64_t travel = CheckedAdd(padded - Extent(axis), overhangs ? axis.stride - 1 : 0);
-    C2L_CHECK(travel >= 0, "the window spans ", Extent(axis), " along spatial axis ", i, " but the padded input only ",
-              padded);
-    axis.output = travel / axis.stride + 1;
-    if (overhangs && axis.Position(axis.output - 1, 0) >= axis.input) --axis.output;
+    const int64_t travel = padded - Extent(axis);
+    // Division rounds a negative travel up, whatever the mode.
+    axis.output = (overhangs && travel > 0 ? CeilDiv(travel, axis.stride) : travel / axis.stride) + 1;
+    C2L_CHECK(travel >= 0 || (may_exceed && axis.input > 0 && axis.output >= 0) || (overhangs && axis.output > 0),
+              "the window spans ", Extent(axis), " along spatial axis ", i, " but the padded input only ", padded);
+    if (overhangs && axis.output > 0 && axis.Position(axis.output - 1, 0) >= axis.input) --axis.output;
   }
   return window;
 }

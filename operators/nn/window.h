@@ -10,6 +10,8 @@
 
 namespace caffe2_lite {
 
+class WorkMeter;
+
 // Tap t of output position o reads input position `o * stride - pad_begin + t * dilation`.
 struct WindowAxis {
   int64_t input;
@@ -43,6 +45,8 @@ struct Window {
 
   // Every output reads just the input at its own position.
   bool IsPointwise() const;
+  // Some tap of some output falls outside the input.
+  bool ReadsPadding() const;
 
   // Consecutive outputs along the last axis, and the inputs that one tap of theirs reads, which lie that axis's stride
   // apart. All three positions are row-major.
@@ -54,10 +58,12 @@ struct Window {
   };
   // Visits every pair of a tap and an output that falls inside the input, in order of tap.
   void ForEachRun(FunctionRef<void(const Run&)> visit) const;
+  // The same for some of the outputs, a line of them at a time. A run's `output` counts from the first of those.
+  void ForEachRun(WindowAxis::Range outputs, FunctionRef<void(const Run&)> visit) const;
 
   // Visits the row-major input positions that one output reads, in order, as `visit(first, count)`: `count` positions
   // that lie the last axis's dilation apart.
-  void ForEachInput(int64_t output, FunctionRef<void(int64_t first, int64_t count)> visit) const;
+  void ForEachInput(int64_t output, WorkMeter& meter, FunctionRef<void(int64_t first, int64_t count)> visit) const;
 
   std::vector<WindowAxis> axes;
 };
@@ -72,6 +78,9 @@ class WindowArgs {
 
   // With `ceil_mode` a last window may overhang the padding, as long as it begins before the padding at the end.
   Window Slide(ShapeView input, ShapeView kernel, bool ceil_mode = false) const;
+  // A pool's window may also exceed the padded input, as in ONNX Runtime: there is then one if it exceeds it by less
+  // than a stride, and none if by less than two.
+  Window SlidePool(ShapeView input, bool ceil_mode) const;
 
   // The window of the convolution whose transpose this is: its outputs are the positions of `input`. Either list may
   // be empty.
@@ -82,6 +91,7 @@ class WindowArgs {
 
   // The axes with the given kernel, strides, dilations and pads, and no sizes.
   Window Start(size_t rank, ShapeView kernel) const;
+  Window Slide(ShapeView input, ShapeView kernel, bool ceil_mode, bool may_exceed) const;
   bool pads_to_same() const { return auto_pad_ == AutoPad::kSameUpper || auto_pad_ == AutoPad::kSameLower; }
   void SplitPadding(int64_t total, WindowAxis& axis) const;
 

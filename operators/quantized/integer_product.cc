@@ -5,6 +5,7 @@
 #include "caffe2_lite/base/memory.h"
 #include "caffe2_lite/base/shape.h"
 #include "caffe2_lite/base/thread_pool.h"
+#include "operators/common/work_meter.h"
 #include "operators/simd/integer_gemm.h"
 
 namespace caffe2_lite {
@@ -26,6 +27,7 @@ int16_t Centered(const ByteMatrix& matrix, int64_t position, int64_t line) {
 }
 
 void MultiplyPlainly(const IntegerProduct& p, const ByteMatrix& a, const ByteMatrix& b, int32_t* c, int16_t* strip) {
+  WorkMeter meter;
   for (int64_t col = 0; col < p.n; col += kStrip) {
     const int64_t cols = std::min(kStrip, p.n - col);
     std::fill_n(strip, p.k * kStrip, 0);
@@ -33,6 +35,7 @@ void MultiplyPlainly(const IntegerProduct& p, const ByteMatrix& a, const ByteMat
       for (int64_t j = 0; j < cols; ++j) strip[k * kStrip + j] = Centered(b, k * p.n + col + j, col + j);
     }
     for (int64_t i = 0; i < p.m; ++i) {
+      meter.Add(p.k);
       uint32_t sums[kStrip] = {};
       for (int64_t k = 0; k < p.k; ++k) {
         const int16_t factor = Centered(a, i * p.k + k, i);

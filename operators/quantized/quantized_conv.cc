@@ -1,12 +1,13 @@
-// ConvInteger and QLinearConv: the integer product of one group's filters and one image, unfolded.
-// With constant weights a rewrite puts IntegerConv in their place.
+// ConvInteger and QLinearConv: the integer product of one group's filters and one image, which is unfolded a block of
+// windows at a time. With constant weights a rewrite puts IntegerConv in their place.
 #include <algorithm>
 
-#include "caffe2_lite/base/thread_pool.h"
+#include "caffe2_lite/base/memory.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/converted_input.h"
 #include "operators/common/operands.h"
 #include "operators/common/scalar.h"
+#include "operators/nn/column_blocks.h"
 #include "operators/nn/conv.h"
 #include "operators/quantized/integer_product.h"
 #include "operators/quantized/quantizer.h"
@@ -43,13 +44,17 @@ class UnfoldedConv {
         per_channel_(IsPerChannel(ctx, inputs.w_zero_point, shape_.output.channels)),
         plane_(NumElements(shape_.input.spatial)),
         taps_(shape_.window.Count(&WindowAxis::kernel)),
-        product_{ctx.tuned(), shape_.group_outputs(), NumElements(shape_.output.spatial),
-                 shape_.group_inputs() * taps_},
-        count_(CheckedMul(shape_.input.batch, shape_.groups)),
-        workers_(product_.WorkersFor(count_, ctx.threads())),
-        columns_size_(shape_.window.IsPointwise() ? 0 : CheckedMul(product_.k, product_.n)),
-        columns_at_(ctx.ReserveScratch<uint8_t>(CheckedMul(workers_, columns_size_))),
-        scratch_at_(ctx.ReserveScratch<std::byte>(CheckedMul(workers_, product_.ScratchBytes()))) {
+        windows_(NumElements(shape_.output.spatial)),
+        depth_(CheckedMul(shape_.group_inputs(), taps_)),
+        blocks_(windows_, CheckedAdd(depth_, CheckedMul(shape_.group_outputs(), sizeof(int32_t))),
+                shape_.window.IsPointwise() ? windows_ : kBlockWidth),
+        product_{ctx.tuned(), shape_.group_outputs(), blocks_.width(), depth_},
+        columns_bytes_(RoundUp(CheckedMul(depth_, product_.n), kAlignment)),
+        sums_bytes_(RoundUp(NumElements({{product_.m, product_.n, sizeof(int32_t)}}), kAlignment)),
+        worker_bytes_(CheckedAdd(CheckedAdd(columns_bytes_, sums_bytes_), product_.ScratchBytes())),
+        count_(NumElements({{shape_.input.batch, shape_.groups, blocks_.count()}})),
+        tasks_(count_, worker_bytes_, product_.WorkersFor(count_, ctx.threads())),
+        scratch_at_(ctx.ReserveScratch<std::byte>(CheckedMul(tasks_.workers(), worker_bytes_))) {
     if (ctx.HasInput(inputs.w_zero_point)) ctx.InputLike(inputs.w_zero_point, inputs.w);
     if (ctx.HasInput(inputs.x_zero_point)) {
       CheckScalar(ctx.InputName(inputs.x_zero_point), ctx.InputLike(inputs.x_zero_point, inputs.x).shape);
@@ -59,29 +64,40 @@ class UnfoldedConv {
   const Image& output() const { return shape_.output; }
 
   void operator()(const RunContext& run, int32_t* sums) const {
-    const int threads = workers_ > 1 ? 1 : run.threads;
     const auto* x_zero_point = run.In<uint8_t>(inputs_.x_zero_point);
-    // What stands for padding is never written again.
-    std::fill_n(run.Scratch<uint8_t>(columns_at_), workers_ * columns_size_,
-                x_zero_point != nullptr ? *x_zero_point : 0);
-    ParallelFor(workers_, count_, [&](int64_t i, int worker) {
+    const bool is_whole = blocks_.count() == 1;
+    tasks_.Run(run.threads, [&](int64_t task, int worker, int threads) {
+      const int64_t i = task / blocks_.count();
+      const WindowAxis::Range block = blocks_[task % blocks_.count()];
+      std::byte* const own = run.Scratch<std::byte>(scratch_at_) + worker * worker_bytes_;
       const uint8_t* x = run.In<uint8_t>(inputs_.x) + i * shape_.group_inputs() * plane_;
-      if (columns_size_ > 0) x = Unfold(x, run.Scratch<uint8_t>(columns_at_) + worker * columns_size_);
-      product_(Filters(run, i % shape_.groups), {x, x_is_signed_, x_zero_point, false},
-               sums + i * product_.m * product_.n,
-               run.Scratch<std::byte>(scratch_at_) + worker * product_.ScratchBytes(), threads);
+      if (!is_whole || !shape_.window.IsPointwise())
+        x = Unfold(x, block, x_zero_point != nullptr ? *x_zero_point : 0, reinterpret_cast<uint8_t*>(own));
+
+      IntegerProduct product = product_;
+      product.n = block.size();
+      int32_t* const y = sums + i * product.m * windows_ + block.begin;
+      int32_t* const result = is_whole ? y : reinterpret_cast<int32_t*>(own + columns_bytes_);
+      product(Filters(run, i % shape_.groups), {x, x_is_signed_, x_zero_point, false}, result,
+              own + columns_bytes_ + sums_bytes_, threads);
+      for (int64_t row = 0; !is_whole && row < product.m; ++row)
+        std::copy_n(result + row * product.n, product.n, y + row * windows_);
     });
   }
 
  private:
-  // One group's planes as [channel, tap, output pixel].
-  const uint8_t* Unfold(const uint8_t* x, uint8_t* columns) const {
+  // As many bytes as the usual block of floats has.
+  static constexpr int64_t kBlockWidth = ColumnBlocks::kUsualWidth * sizeof(float);
+
+  // One group's planes as [channel, tap, window of the block].
+  const uint8_t* Unfold(const uint8_t* x, WindowAxis::Range block, uint8_t padding, uint8_t* columns) const {
     const int64_t stride = shape_.window.axes.back().stride;
     const int64_t channels = shape_.group_inputs();
-    shape_.window.ForEachRun([&](const Window::Run& run) {
+    if (shape_.window.ReadsPadding()) std::fill_n(columns, depth_ * block.size(), padding);
+    shape_.window.ForEachRun(block, [&](const Window::Run& run) {
       for (int64_t channel = 0; channel < channels; ++channel) {
         const uint8_t* from = x + channel * plane_ + run.input;
-        uint8_t* to = columns + (channel * taps_ + run.tap) * product_.n + run.output;
+        uint8_t* to = columns + (channel * taps_ + run.tap) * block.size() + run.output;
         if (stride == 1) {
           std::copy_n(from, run.count, to);
         } else {
@@ -104,11 +120,16 @@ class UnfoldedConv {
   bool per_channel_;
   int64_t plane_;
   int64_t taps_;
-  IntegerProduct product_;
+  int64_t windows_;
+  int64_t depth_;
+  ColumnBlocks blocks_;
+  IntegerProduct product_;  // Of the widest block.
+  // Each worker has its columns, their sums, and the product's own memory.
+  int64_t columns_bytes_;
+  int64_t sums_bytes_;
+  int64_t worker_bytes_;
   int64_t count_;
-  int workers_;
-  int64_t columns_size_;
-  size_t columns_at_;
+  BlockTasks tasks_;
   size_t scratch_at_;
 };
 

@@ -26,15 +26,16 @@ class Concat final : public Operator {
     const int64_t rows = NumElements(ShapeView(shape).first(axis));
     if (ctx.tuned() && dtype != DType::kString && rows >= kMinRows) return JoinRows(ctx, rows);
 
-    std::vector<StridedCopy> copies;
+    std::vector<std::pair<int, StridedCopy>> copies;
     int64_t position = 0;
     for (int i = 0; i < ctx.num_inputs(); ++i) {
       const Shape& part = ctx.Input(i).shape;
-      copies.emplace_back(dtype, part, View{StridesOf(part)}, PartOf(shape, axis, position));
+      if (part[axis] == 0) continue;
+      copies.emplace_back(i, StridedCopy(dtype, part, View{StridesOf(part)}, PartOf(shape, axis, position)));
       position += part[axis];
     }
     return [copies = std::move(copies)](const RunContext& run) {
-      for (int i = 0; i < std::ssize(copies); ++i) copies[i](run.In(i), run.Out(0), run.threads);
+      for (const auto& [input, copy] : copies) copy(run.In(input), run.Out(0), run.threads);
     };
   }
 
@@ -62,10 +63,7 @@ class Concat final : public Operator {
 
   static Shape JoinedShape(const PrepareContext& ctx, int axis) {
     Shape shape = ctx.Input(0).shape;
-    for (int i = 1; i < ctx.num_inputs(); ++i) {
-      const Shape& part = ctx.InputLike(i, 0).shape;
-      shape[axis] = CheckedAdd(shape[axis], LengthOfPart(ctx.InputName(i), part, ctx.Input(0).shape, axis));
-    }
+    for (int i = 1; i < ctx.num_inputs(); ++i) JoinPart(ctx.InputName(i), ctx.InputLike(i, 0).shape, axis, shape);
     return shape;
   }
 

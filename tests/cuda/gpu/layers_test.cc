@@ -114,6 +114,8 @@ TEST_F(GpuLayers, RandomPools) {
   const Args args = {{"kernel_shape", Shape{2}}, {"strides", Shape{2}}};
   ExpectOpAgrees("MaxPool", {Floats({1, 1, 6}, {1, NAN, NAN, 1, -2, -3})}, args);
   ExpectOpAgrees("MaxPool", {RandomInts(kInt8, {2, 2, 9}, -128, 127)}, args);
+  for (const char* type : {"AveragePool", "MaxPool"})
+    ExpectOpAgrees(type, {RandomFloats({1, 4, 2, 12})}, {{"kernel_shape", Shape{3, 2}}, {"strides", Shape{3, 2}}});
   for (const char* type : {"GlobalAveragePool", "GlobalMaxPool"}) ExpectOpAgrees(type, {RandomFloats({2, 5, 7, 7})});
 }
 

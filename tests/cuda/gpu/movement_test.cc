@@ -50,6 +50,8 @@ TEST_F(GpuMovement, RandomViews) {
 TEST_F(GpuMovement, JoinsAndSplitsWithEmptyParts) {
   ExpectOpAgrees("Concat", {RandomFloats({3, 2, 5}), RandomFloats({3, 0, 5}), RandomFloats({3, 41, 5})},
                  {{"axis", int64_t{-2}}});
+  ExpectOpAgrees("Concat", {RandomFloats({1, 0, 7}), RandomFloats({3, 2, 5}), RandomFloats({3, 4, 5})},
+                 {{"axis", int64_t{1}}});
   ExpectOpAgrees("Split", {Data({3, 9, 5}), List({4, 0, 5})}, {{"axis", int64_t{1}}}, 3);
   ExpectOpAgrees("Split", {Data({7, 2})}, {{"num_outputs", int64_t{3}}}, 3);
   ExpectGpuAgrees({{{"Split", {"x"}, {"unused", "y"}, {{"axis", int64_t{1}}}}}, {{"x", Data({3, 4})}}});

@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 from onnx.helper import make_node
 
-from caffe2_lite import Error
+from caffe2_lite import Error, Predictor
 from caffe2_lite.backend import run_node
-from text_models import assert_same, load, ramp
+from programs import HANG_SECONDS
+from text_models import assert_same, load, parse, ramp
 
 A, B, C = ramp(1), ramp(2), ramp(3)
 
@@ -118,3 +119,71 @@ def test_sequence_map() -> None:
         predictor.run({"a": [A], "b": [A, A]} | scalars)
     with pytest.raises(Error, match="element 1"):
         predictor.run({"a": [A, B], "b": [A, C]} | scalars)
+
+
+def test_edits_anywhere_leave_the_earlier_sequences_as_they_were() -> None:
+    predictor = load("""g (int64[N] places, int64[M] holes) => (int64[K] y, int64[L] before) <bool yes = {1}> {
+        none = SequenceEmpty<dtype = 7>()
+        n = Size(places)
+        full = Loop(n, yes, none) <body = grow (int64 i, bool go, seq(int64) items) => (bool on, seq(int64) more) {
+            on = Identity(go)
+            place = Gather(places, i)
+            more = SequenceInsert(items, i, place)
+        }>
+        m = Size(holes)
+        rest = Loop(m, yes, full) <body = cut (int64 j, bool stay, seq(int64) all) => (bool still, seq(int64) less) {
+            still = Identity(stay)
+            hole = Gather(holes, j)
+            less = SequenceErase(all, hole)
+        }>
+        y = ConcatFromSequence<axis = 0, new_axis = 1>(rest)
+        before = ConcatFromSequence<axis = 0, new_axis = 1>(full)
+    }""")
+    random = np.random.default_rng(0)
+    for places in random.integers(0, np.arange(1, 501)), np.zeros(500, np.int64), np.arange(500):
+        holes = random.integers(0, np.arange(500, 100, -1))
+        full: list[int] = []
+        for i, place in enumerate(places):
+            full.insert(place, i)
+        rest = list(full)
+        for hole in holes:
+            del rest[hole]
+        results = predictor.run({"places": places, "holes": holes})
+        assert (results["y"].tolist(), results["before"].tolist()) == (rest, full)
+
+
+APPENDS = """g (int64 n) => (int64 length, int64[N] middles) <bool yes = {1}, int64 two = {2}> {
+    none = SequenceEmpty<dtype = 7>()
+    all, middles = Loop(n, yes, none) <body = b (int64 i, bool go, seq(int64) items) => (
+            bool on, seq(int64) more, int64 middle) {
+        on = Identity(go)
+        more = If(go) <
+            then_branch = t () => (seq(int64) kept) {
+                once = SequenceInsert(items, i)
+                twice = SequenceInsert(once, i)
+                kept = SequenceErase(twice)
+            },
+            else_branch = e () => (seq(int64) same) { same = Identity(items) }>
+        count = SequenceLength(items)
+        half = Div(count, two)
+        middle = SequenceAt(more, half)
+    }>
+    length = SequenceLength(all)
+}"""
+
+
+def test_a_loop_may_append_many_elements() -> None:
+    """Copying the sequence at each edit would take half an hour."""
+    results = load(APPENDS).run({"n": np.array(200_000)}, timeout=HANG_SECONDS)
+    assert results["length"] == 200_000
+    np.testing.assert_array_equal(results["middles"], np.arange(200_000) // 2)
+
+
+def test_a_growing_sequence_counts_against_the_memory_limit() -> None:
+    predictor = Predictor(parse(APPENDS).SerializeToString(), limits={"memory": 4 << 20})
+    with pytest.raises(Error, match="memory limit"):
+        predictor.run({"n": np.array(30_000)})
+
+
+def test_concat_skips_an_element_without_length() -> None:
+    assert_same(run("ConcatFromSequence", [ramp(1, 0), ramp(2, 3), ramp(5, 0)], axis=1), ramp(2, 3))

@@ -1,0 +1,48 @@
+// How a convolution that unfolds its input keeps within bounded memory.
+#pragma once
+
+#include <cstdint>
+
+#include "caffe2_lite/base/function_ref.h"
+#include "operators/nn/window.h"
+
+namespace caffe2_lite {
+
+// Cuts the columns of an unfolded matrix, one for each window, into blocks that are unfolded and multiplied one at a
+// time. The cut follows from the shapes alone, so the number of threads changes no sum.
+class ColumnBlocks {
+ public:
+  // Each block reads all the weights, so it should have so many columns even if it then outgrows the cache.
+  static constexpr int64_t kUsualWidth = 256;
+
+  // `column_bytes` is the working memory that a column takes. Blocks are about `wanted_width` wide or more, as far as
+  // the bound on their size allows.
+  ColumnBlocks(int64_t columns, int64_t column_bytes, int64_t wanted_width);
+
+  int64_t count() const { return count_; }
+  // Of every block but the last, which may be narrower.
+  int64_t width() const { return width_; }
+  WindowAxis::Range operator[](int64_t block) const;
+
+ private:
+  int64_t columns_;
+  int64_t width_;
+  int64_t count_;
+};
+
+// Tasks that each need working memory. Either several workers take whole tasks, or one shares each among the threads.
+class BlockTasks {
+ public:
+  BlockTasks(int64_t count, int64_t bytes_each, int threads);
+
+  int workers() const { return workers_; }
+
+  // The body may use so many `threads` itself.
+  void Run(int threads, FunctionRef<void(int64_t task, int worker, int threads)> body) const;
+
+ private:
+  int64_t count_;
+  int workers_;
+};
+
+}  // namespace caffe2_lite

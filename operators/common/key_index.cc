@@ -7,13 +7,16 @@
 
 #include "operators/common/converter.h"
 #include "operators/common/scalar.h"
+#include "operators/common/work_meter.h"
 
 namespace caffe2_lite {
 namespace {
 
 template <class Key>
 void LookUp(const std::unordered_map<Key, int64_t>& map, const Key* keys, int64_t count, int64_t* positions) {
+  WorkMeter meter;
   std::transform(keys, keys + count, positions, [&](const Key& key) {
+    meter.Add();
     const auto found = map.find(key);
     return found != map.end() ? found->second : KeyIndex::kAbsent;
   });

@@ -1,9 +1,12 @@
 // CumSum and CumProd.
+#include <algorithm>
+
 #include "caffe2_lite/base/thread_pool.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/operands.h"
 #include "operators/common/scalar.h"
 #include "operators/common/strided_loop.h"
+#include "operators/common/work_meter.h"
 
 namespace caffe2_lite {
 namespace {
@@ -23,7 +26,8 @@ class Cumulative final : public Operator {
     return [this, split, accumulate](const RunContext& run) {
       const int64_t grain = CeilDiv(kElementsPerTask, split.length * split.inner);
       ParallelForRanges(run.threads, split.outer, grain, [&](int64_t begin, int64_t end) {
-        for (int64_t block = begin; block < end; ++block) (this->*accumulate)(run, split, block);
+        WorkMeter meter;
+        for (int64_t block = begin; block < end; ++block) (this->*accumulate)(run, split, block, meter);
       });
     };
   }
@@ -31,15 +35,23 @@ class Cumulative final : public Operator {
  private:
   // Each slice of the output is the one before it combined with a slice of the input.
   template <class T>
-  void Accumulate(const RunContext& run, AxisSplit split, int64_t block) const {
+  void Accumulate(const RunContext& run, AxisSplit split, int64_t block, WorkMeter& meter) const {
     const int64_t step = reverse_ ? -split.inner : split.inner;
     const int64_t lag = exclusive_ ? step : 0;
     const int64_t first = (block * split.length + (reverse_ ? split.length - 1 : 0)) * split.inner;
     const T* const x = run.In<T>(0) + first;
     T* const y = run.Out<T>(0) + first;
-    for (int64_t i = 0; i < split.inner; ++i) y[i] = exclusive_ ? T{kIdentity} : x[i];
-    for (int64_t slice = 1; slice < split.length; ++slice) {
-      for (int64_t i = slice * step; i < slice * step + split.inner; ++i) y[i] = Combine()(y[i - step], x[i - lag]);
+    // Long slices go a part at a time.
+    const int64_t width = std::min(split.inner, WorkMeter::kPeriod);
+    for (int64_t begin = 0; begin < split.inner; begin += width) {
+      const int64_t end = std::min(split.inner, begin + width);
+      for (int64_t i = begin; i < end; ++i) y[i] = exclusive_ ? T{kIdentity} : x[i];
+      meter.Add((end - begin) * split.length);
+      WorkMeter own;  // It stays in a register.
+      for (int64_t slice = 1; slice < split.length; ++slice) {
+        for (int64_t i = slice * step + begin; i < slice * step + end; ++i) y[i] = Combine()(y[i - step], x[i - lag]);
+        own.Add(end - begin);
+      }
     }
   }
 

@@ -7,6 +7,7 @@
 #include "operators/common/bytes.h"
 #include "operators/common/converter.h"
 #include "operators/common/key_index.h"
+#include "operators/common/work_meter.h"
 
 namespace caffe2_lite {
 namespace {
@@ -29,7 +30,9 @@ class Table {
       auto* const positions = run.Scratch<int64_t>(scratch);
       keys_.Find(dtype, run.In(0), size, positions);
       DispatchByWidth(values_.dtype(), [&]<class T>() {
+        WorkMeter meter;
         std::transform(positions, positions + size, run.Out<T>(0), [&](int64_t at) {
+          meter.Add();
           return at == KeyIndex::kAbsent ? *static_cast<const T*>(fallback_.raw_data())
                                          : static_cast<const T*>(values_.raw_data())[at];
         });
@@ -102,8 +105,10 @@ class OneHotEncoder final : public Operator {
     return [this, scratch, dtype = x.dtype, size = x.size()](const RunContext& run) {
       auto* const positions = run.Scratch<int64_t>(scratch);
       categories_.Find(dtype, run.In(0), size, positions);
-      std::fill_n(run.Out<float>(0), size * categories_.size(), 0);
+      WorkMeter meter;
       for (int64_t i = 0; i < size; ++i) {
+        meter.Add(categories_.size());
+        std::fill_n(run.Out<float>(0) + i * categories_.size(), categories_.size(), 0);
         if (positions[i] != KeyIndex::kAbsent) {
           run.Out<float>(0)[i * categories_.size() + positions[i]] = 1;
         } else if (!allows_unknown_) {

@@ -1,6 +1,7 @@
 // Operators between maps and tensors.
 #include <algorithm>
 #include <array>
+#include <functional>
 #include <utility>
 
 #include "caffe2_lite/net/list_argument.h"
@@ -8,6 +9,7 @@
 #include "operators/common/bytes.h"
 #include "operators/common/converter.h"
 #include "operators/common/key_index.h"
+#include "operators/common/work_meter.h"
 #include "operators/ml/samples.h"
 
 namespace caffe2_lite {
@@ -54,8 +56,10 @@ class CastMap final : public DynamicOperator {
     const auto& [keys, values] = inputs[0]->map();
     std::vector<int64_t> columns = keys.size() > 0 ? ToInt64s(keys) : Shape();
     std::vector<int64_t> sorted = columns;
-    std::ranges::sort(sorted);
+    WorkMeter meter;
+    std::ranges::sort(sorted, meter.Counting(std::less()));
     for (int64_t& key : columns) {
+      meter.Add();
       if (sparse_) {
         C2L_CHECK(key >= 0 && key < width_, "the key ", key, " must be from 0 to below max_map, which is ", width_);
       } else {
@@ -86,6 +90,7 @@ class ZipMap final : public DynamicOperator {
     Blob::Sequence maps;
     maps.reserve(count);
     for (int64_t i = 0; i < count; ++i) {
+      CheckInterrupt();
       Tensor scores = Tensor::Uninitialized(DType::kFloat32, {columns});
       std::copy_n(x.data<float>() + i * columns, columns, scores.mutable_data<float>());
       maps.emplace_back(Blob::Map{labels_, std::move(scores)});

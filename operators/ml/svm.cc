@@ -8,6 +8,7 @@
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/converted_input.h"
 #include "operators/common/strided_loop.h"
+#include "operators/common/work_meter.h"
 #include "operators/ml/samples.h"
 
 namespace caffe2_lite {
@@ -50,7 +51,9 @@ class SupportVectors {
       const int64_t grain = CeilDiv(kElementsPerTask, count_ * features_);
       ParallelForRanges(run.threads, samples.count, grain, [&](int64_t begin, int64_t end) {
         std::vector<float> similarities(count_);
+        WorkMeter meter;
         for (int64_t i = begin; i < end; ++i) {
+          meter.Add(count_ * features_);
           Compare(x + i * features_, similarities.data());
           finish(run, i, similarities.data());
         }

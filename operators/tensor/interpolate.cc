@@ -8,6 +8,7 @@
 #include "caffe2_lite/base/thread_pool.h"
 #include "caffe2_lite/base/types.h"
 #include "operators/common/strided_loop.h"
+#include "operators/common/work_meter.h"
 
 namespace caffe2_lite {
 namespace {
@@ -26,7 +27,9 @@ class Interpolation {
   Interpolation(const AxisSplit& input, int64_t output_length, const FilterTaps& taps)
       : input_(input), output_length_(output_length), window_(taps.window) {
     taps_.reserve(taps.positions.size());
+    WorkMeter meter;
     for (size_t i = 0; i < taps.positions.size(); ++i) {
+      meter.Add();
       taps_.push_back({taps.positions[i] * input.inner, static_cast<T>(taps.weights[i])});
     }
   }
@@ -89,7 +92,9 @@ FilterTaps::FilterTaps(const ResizeAxis& axis, CoordinateMode mode, const Resize
   positions.reserve(axis.output_length * window);
   weights.reserve(positions.capacity());
   const auto nearest_inside = [&](int64_t i) { return std::clamp<int64_t>(i, 0, axis.input_length - 1); };
+  WorkMeter meter;
   for (int64_t position = 0; position < axis.output_length; ++position) {
+    meter.Add(window);
     const double center = axis.Source(mode, position).value_or(0);
     const auto weight = [&](int64_t i) {
       return filter.exclude_outside && nearest_inside(i) != i

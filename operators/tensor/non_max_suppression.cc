@@ -6,6 +6,7 @@
 #include "caffe2_lite/base/budget.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/operands.h"
+#include "operators/common/work_meter.h"
 
 namespace caffe2_lite {
 namespace {
@@ -71,6 +72,7 @@ class NonMaxSuppression final : public DynamicOperator {
 
     std::vector<int64_t> rows;
     for (int64_t line = 0; line * count < scores.size(); ++line) {
+      CheckInterrupt();
       const int64_t image = line / classes;
       const std::span<const float> line_scores = scores.values<float>().subspan(line * count, count);
       for (const int64_t box : Select(boxes.data<float>() + image * count * 4, line_scores, limits)) {
@@ -92,11 +94,13 @@ class NonMaxSuppression final : public DynamicOperator {
   std::vector<int64_t> Select(const float* boxes, std::span<const float> scores, const Limits& limits) const {
     // A heap, because the limit is usually reached long before the candidates run out. Ties go to the lower index.
     std::vector<int64_t> candidates;
+    WorkMeter meter;
     for (int64_t i = 0; i < std::ssize(scores); ++i) {
+      meter.Add();
       if (limits.score ? scores[i] > *limits.score : !std::isnan(scores[i])) candidates.push_back(i);
     }
     const auto is_worse = [&](int64_t a, int64_t b) { return scores[a] != scores[b] ? scores[a] < scores[b] : a > b; };
-    std::ranges::make_heap(candidates, is_worse);
+    std::ranges::make_heap(candidates, meter.Counting(is_worse));
 
     std::vector<int64_t> selected;
     std::vector<Box> taken;

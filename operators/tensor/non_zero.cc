@@ -6,6 +6,7 @@
 #include "caffe2_lite/execution/caller.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/converter.h"
+#include "operators/common/work_meter.h"
 
 namespace caffe2_lite {
 namespace {
@@ -37,7 +38,9 @@ class NonZero final : public DynamicOperator {
     const int64_t count = std::ranges::count(is_set, true);
     Tensor result = Tensor::Uninitialized(DType::kInt64, {mask.rank(), count});
     auto* column = result.mutable_data<int64_t>();
+    WorkMeter meter;
     for (int64_t i = 0; i < mask.size() && mask.rank() > 0; ++i) {
+      meter.Add();
       if (!is_set[i]) continue;
       int64_t rest = i;
       for (int axis = mask.rank() - 1; axis >= 0; --axis) {

@@ -3,6 +3,7 @@
 #include "caffe2_lite/base/thread_pool.h"
 #include "operators/common/bytes.h"
 #include "operators/common/strided_copy.h"
+#include "operators/common/work_meter.h"
 
 namespace caffe2_lite {
 
@@ -11,7 +12,9 @@ Remap::Remap(const TensorInfo& input, const Shape& output, const std::vector<boo
   const Shape strides = StridesOf(input.shape);
   const auto offsets_along = [&](int axis) {
     std::vector<int64_t> offsets(ByteSize(DType::kInt64, Shape{output[axis]}) / sizeof(int64_t));
+    WorkMeter meter;
     for (int64_t i = 0; i < output[axis]; ++i) {
+      meter.Add();
       const int64_t position = source(axis, i);
       offsets[i] = position == kOutside ? kOutside : position * strides[axis];
     }
@@ -33,7 +36,9 @@ std::vector<Remap::Segment> Remap::Segments(const std::vector<int64_t>& offsets,
   constexpr int64_t kShortestCopy = 8;  // Fewer slices are not worth a call of their own.
   using enum Segment::Kind;
   std::vector<Segment> segments;
+  WorkMeter meter;
   for (int64_t begin = 0, count = 0; begin < std::ssize(offsets); begin += count) {
+    meter.Add(count);
     const bool outside = offsets[begin] == kOutside;
     const int64_t step = outside ? 0 : slice_length;
     count = 1;
@@ -54,7 +59,9 @@ void Remap::operator()(const void* from, const void* fill, void* to, int threads
   const int64_t length = std::ssize(slice_offsets_) * slice_length_;
   ParallelForRanges(threads, rows_, CeilDiv(kElementsPerTask, length), [&](int64_t begin, int64_t end) {
     int64_t previous = kOutside;
+    WorkMeter meter;
     for (int64_t row = begin; row < end; ++row) {
+      meter.Add(length);
       void* const out = AddBytes(to, row * length * width);
       const int64_t offset = RowOffset(row);
       if (offset == kOutside) {

@@ -2,12 +2,14 @@
 #include <bit>
 #include <cmath>
 #include <concepts>
+#include <functional>
 
 #include "caffe2_lite/base/thread_pool.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/bytes.h"
 #include "operators/common/operands.h"
 #include "operators/common/strided_loop.h"
+#include "operators/common/work_meter.h"
 
 namespace caffe2_lite {
 namespace {
@@ -35,19 +37,22 @@ uint64_t KeyOf(T x) {
 
 template <class T>
 void LoadEntries(const void* x, int64_t stride, bool descending, std::span<Entry> entries) {
-  for (int64_t i = 0; i < std::ssize(entries); ++i) {
-    const uint64_t key = KeyOf(static_cast<const T*>(x)[i * stride]);
-    entries[i] = {descending ? ~key : key, i};
-  }
+  WorkMeter().InPieces(std::ssize(entries), [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      const uint64_t key = KeyOf(static_cast<const T*>(x)[i * stride]);
+      entries[i] = {descending ? ~key : key, i};
+    }
+  });
 }
 
-void SortFirst(int64_t k, std::span<Entry> entries) {
+template <class Less>
+void SortFirst(int64_t k, std::span<Entry> entries, const Less& less) {
   // A small heap rejects most entries with one comparison.
   if (k * 64 <= std::ssize(entries)) {
-    std::partial_sort(entries.begin(), entries.begin() + k, entries.end());
+    std::partial_sort(entries.begin(), entries.begin() + k, entries.end(), less);
   } else {
-    std::nth_element(entries.begin(), entries.begin() + k, entries.end());
-    std::sort(entries.begin(), entries.begin() + k);
+    std::nth_element(entries.begin(), entries.begin() + k, entries.end(), less);
+    std::sort(entries.begin(), entries.begin() + k, less);
   }
 }
 
@@ -60,8 +65,15 @@ struct SortLines {
       const int64_t width = WidthOf(dtype);
       const void* const x = AddBytes(run.In(0), start(lines.length) * width);
       load(x, lines.inner, largest, entries);
-      SortFirst(k, entries);
+      // Counting slows a comparison down, so it is left to the lines that take milliseconds.
+      WorkMeter meter;
+      if (lines.length > 2 * WorkMeter::kPeriod) {
+        SortFirst(k, entries, meter.Counting(std::less()));
+      } else {
+        SortFirst(k, entries, std::less());
+      }
       for (int64_t to = start(k); const Entry& entry : entries.first(k)) {
+        meter.Add();
         if (void* const values = run.Out(0)) {
           CopyElements(dtype, AddBytes(x, entry.index * lines.inner * width), AddBytes(values, to * width), 1);
         }

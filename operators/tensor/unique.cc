@@ -1,13 +1,13 @@
 #include <algorithm>
 #include <cmath>
 #include <concepts>
-#include <numeric>
 #include <string>
 #include <utility>
 
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/bytes.h"
 #include "operators/common/converter.h"
+#include "operators/common/work_meter.h"
 
 namespace caffe2_lite {
 namespace {
@@ -51,8 +51,16 @@ std::vector<Group> GroupSlices(const Tensor& x, AxisSplit split, std::vector<int
   if (split.inner == 0) split.outer = 0;
   const auto slice_less =
       NumericTypes::With<bool, std::string>::Dispatch(keys.dtype(), []<class T>() { return &SliceLess<T>; });
-  const auto less = [&](int64_t a, int64_t b) { return slice_less(keys.raw_data(), split, a, b); };
-  std::iota(order.begin(), order.end(), 0);
+  WorkMeter meter;
+  const auto less = [&](int64_t a, int64_t b) {
+    meter.Add(split.outer * split.inner + 1);
+    return slice_less(keys.raw_data(), split, a, b);
+  };
+  order.reserve(split.length);
+  for (int64_t position = 0; position < split.length; ++position) {
+    meter.Add();
+    order.push_back(position);
+  }
   std::sort(order.begin(), order.end(), [&](int64_t a, int64_t b) { return a < b ? !less(b, a) : less(a, b); });
   std::vector<Group> groups;
   for (auto begin = order.begin(), end = begin; begin != order.end(); begin = end) {
@@ -73,9 +81,10 @@ class Unique final : public DynamicOperator {
     Shape shape = flattens_ ? Shape{x.size()} : x.shape();
     const AxisSplit split = SplitAtAxis(shape, axis_);
     Tensor inverse = Tensor::Uninitialized(DType::kInt64, {split.length});
-    std::vector<int64_t> order(split.length);
+    std::vector<int64_t> order;
     std::vector<Group> groups = GroupSlices(x, split, order);
-    if (!sorted_) std::sort(groups.begin(), groups.end(), [](Group a, Group b) { return a[0] < b[0]; });
+    WorkMeter meter;
+    if (!sorted_) std::sort(groups.begin(), groups.end(), meter.Counting([](Group a, Group b) { return a[0] < b[0]; }));
 
     const int64_t count = std::ssize(groups);
     std::vector<int64_t> firsts;
@@ -83,6 +92,7 @@ class Unique final : public DynamicOperator {
     auto* const group_of = inverse.mutable_data<int64_t>();
     for (const Group group : groups) {
       for (const int64_t position : group) group_of[position] = std::ssize(firsts);
+      meter.Add(std::ssize(group));
       firsts.push_back(group[0]);
       counts.push_back(std::ssize(group));
     }
@@ -98,10 +108,12 @@ class Unique final : public DynamicOperator {
     Tensor y = Tensor::Uninitialized(x.dtype(), {split.outer, std::ssize(positions), split.inner});
     const int64_t bytes = split.inner * WidthOf(x.dtype());
     void* to = y.mutable_raw_data();
+    WorkMeter meter;
     for (int64_t block = 0; block < split.outer && y.size() > 0; ++block) {
       for (const int64_t position : positions) {
         CopyElements(x.dtype(), AddBytes(x.raw_data(), (block * split.length + position) * bytes), to, split.inner);
         to = AddBytes(to, bytes);
+        meter.Add(split.inner);
       }
     }
     return y;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "caffe2_lite/base/check.h"
+#include "operators/common/work_meter.h"
 
 namespace caffe2_lite {
 
@@ -19,7 +20,9 @@ Tensor PadPieces(Shape shape, const std::vector<Pieces>& elements, const std::st
   shape.push_back(width);
   Tensor result(DType::kString, std::move(shape));
   auto* next = result.mutable_data<std::string>();
+  WorkMeter meter;
   for (const Pieces& pieces : elements) {
+    meter.Add(width);
     next = std::fill_n(std::ranges::copy(pieces, next).out, width - std::ssize(pieces), padding);
   }
   return result;

@@ -8,6 +8,7 @@
 
 #include "caffe2_lite/base/thread_pool.h"
 #include "caffe2_lite/operator/registry.h"
+#include "operators/common/work_meter.h"
 #include "operators/text/pieces.h"
 #include "operators/text/unicode.h"
 
@@ -32,6 +33,7 @@ class Pattern {
     Pieces matches;
     re2::StringPiece match;
     for (size_t at = 0; at < text.size();) {
+      CheckInterrupt();
       if (!regex_->Match({text.data(), text.size()}, at, text.size(), RE2::UNANCHORED, &match, 1)) break;
       at = match.data() + match.size() - text.data();
       if (!match.empty()) {
@@ -69,7 +71,12 @@ class RegexFullMatch final : public Operator {
     ctx.SetOutput(0, DType::kBool, x.shape);
     return [this, size = x.size()](const RunContext& run) {
       ParallelForRanges(run.threads, size, kMatchesPerTask, [&](int64_t begin, int64_t end) {
-        for (int64_t i = begin; i < end; ++i) run.Out<bool>(0)[i] = pattern_.MatchesWhole(run.In<std::string>(0)[i]);
+        WorkMeter meter;
+        for (int64_t i = begin; i < end; ++i) {
+          const std::string& text = run.In<std::string>(0)[i];
+          meter.Add(std::ssize(text) + 1);
+          run.Out<bool>(0)[i] = pattern_.MatchesWhole(text);
+        }
       });
     };
   }
@@ -100,7 +107,11 @@ class Tokenizer final : public DynamicOperator {
   void Run(std::span<const Blob* const> inputs, std::span<Blob> outputs, Caller& /*caller*/) const override {
     const Tensor& x = StringsOf(*inputs[0]);
     std::vector<Pieces> elements;
-    for (const std::string& text : x.values<std::string>()) elements.push_back(Tokenize(text));
+    WorkMeter meter;
+    for (const std::string& text : x.values<std::string>()) {
+      meter.Add();
+      elements.push_back(Tokenize(text));
+    }
     outputs[0] = PadPieces(x.shape(), elements, padding_);
   }
 

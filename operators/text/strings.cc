@@ -1,4 +1,5 @@
 // StringConcat, StringNormalizer and StringSplit.
+#include <algorithm>
 #include <limits>
 #include <unordered_set>
 #include <utility>
@@ -6,6 +7,7 @@
 #include "caffe2_lite/base/budget.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/broadcast.h"
+#include "operators/common/work_meter.h"
 #include "operators/text/pieces.h"
 #include "operators/text/unicode.h"
 
@@ -42,7 +44,9 @@ class StringNormalizer final : public DynamicOperator {
     C2L_CHECK(x.rank() == 1 || (x.rank() == 2 && x.shape()[0] == 1), "X has shape ", x.shape(),
               " but must be [C] or [1,C]");
     std::vector<std::string> kept;
+    WorkMeter meter;
     for (const std::string& word : x.values<std::string>()) {
+      meter.Add(std::ssize(word) + 1);
       if (stop_words_.empty() || !stop_words_.contains(Comparable(word))) kept.push_back(Changed(word));
     }
     if (kept.empty() && x.size() > 0) kept.emplace_back();
@@ -78,8 +82,10 @@ class StringSplit final : public DynamicOperator {
     const Tensor& x = StringsOf(*inputs[0]);
     std::vector<Pieces> elements;
     std::vector<int64_t> counts;
+    WorkMeter meter;
     for (const std::string& text : x.values<std::string>()) {
-      elements.push_back(delimiter_.empty() ? SplitAtWhitespace(text) : SplitAtDelimiter(text));
+      meter.Add();
+      elements.push_back(delimiter_.empty() ? SplitAtWhitespace(text, meter) : SplitAtDelimiter(text, meter));
       counts.push_back(std::ssize(elements.back()));
     }
     outputs[0] = PadPieces(x.shape(), elements, "");
@@ -87,10 +93,11 @@ class StringSplit final : public DynamicOperator {
   }
 
  private:
-  Pieces SplitAtDelimiter(std::string_view text) const {
+  Pieces SplitAtDelimiter(std::string_view text, WorkMeter& meter) const {
     Pieces pieces;
     while (std::ssize(pieces) < limit_) {
       const size_t at = text.find(delimiter_);
+      meter.Add(static_cast<int64_t>(std::min(at, text.size())) + 1);
       if (at == std::string_view::npos) break;
       pieces.push_back(text.substr(0, at));
       text.remove_prefix(at + delimiter_.size());
@@ -99,10 +106,11 @@ class StringSplit final : public DynamicOperator {
     return pieces;
   }
 
-  Pieces SplitAtWhitespace(std::string_view text) const {
+  Pieces SplitAtWhitespace(std::string_view text, WorkMeter& meter) const {
     Pieces pieces;
     bool after_space = true;
     while (!text.empty()) {
+      meter.Add();
       const Character character = FirstCharacter(text);
       const bool is_space = IsWhitespace(character.code);
       if (!is_space) {

@@ -7,6 +7,7 @@
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/bytes.h"
 #include "operators/common/key_index.h"
+#include "operators/common/work_meter.h"
 
 namespace caffe2_lite {
 namespace {
@@ -60,10 +61,11 @@ class TfIdfVectorizer final : public Operator {
     const size_t scratch = ctx.ReserveScratch<int64_t>(x.size());
     return [=, this, dtype = x.dtype](const RunContext& run) {
       ParallelForRanges(run.threads, rows, CeilDiv(kTokensPerTask, length + 1), [&](int64_t begin, int64_t end) {
+        WorkMeter meter;
         for (int64_t row = begin; row < end; ++row) {
           const std::span tokens(run.Scratch<int64_t>(scratch) + row * length, length);
           vocabulary_.Find(dtype, AddBytes(run.In(0), row * length * WidthOf(dtype)), length, tokens.data());
-          Vectorize(tokens, run.Out<float>(0) + row * width_);
+          Vectorize(tokens, run.Out<float>(0) + row * width_, meter);
         }
       });
     };
@@ -122,12 +124,14 @@ class TfIdfVectorizer final : public Operator {
     }
   }
 
-  void Vectorize(std::span<const int64_t> tokens, float* y) const {
+  void Vectorize(std::span<const int64_t> tokens, float* y, WorkMeter& meter) const {
     std::vector<int64_t> grams;
     for (int64_t first = 0; first < std::ssize(tokens); ++first) {
       const int64_t max_skip = max_length_ > 1 ? std::min(max_skip_, std::ssize(tokens) - first) : 0;
+      meter.Add(max_skip + 1);
       for (int64_t skip = 0; skip <= max_skip; ++skip) FindGrams(tokens.subspan(first), skip + 1, grams);
     }
+    meter.Add(width_);
     std::fill_n(y, width_, 0);
     for (const int64_t gram : grams) y[columns_[gram]] = weights_[gram] + (mode_ == Mode::kIdf ? 0 : y[columns_[gram]]);
   }

@@ -17,10 +17,21 @@ pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
 pkg_check_modules(re2 REQUIRED IMPORTED_TARGET re2)
 pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 
-# OpenBLAS must start no threads, so Debian's serial build is preferred to whichever one is the system's default.
+# OpenBLAS must start no threads, so Debian's serial build is preferred to whichever one is the system's default. That
+# build is safe only behind our lock, so it is linked statically and hidden: a program that uses us keeps its own BLAS.
 set(ENV{PKG_CONFIG_PATH}
     "${CMAKE_SYSROOT}/usr/lib/${CMAKE_LIBRARY_ARCHITECTURE}/openblas-serial/pkgconfig:$ENV{PKG_CONFIG_PATH}")
-pkg_check_modules(OpenBLAS REQUIRED IMPORTED_TARGET openblas)
+pkg_check_modules(OpenBLAS REQUIRED openblas)
+find_library(OPENBLAS_ARCHIVE libopenblas.a HINTS ${OpenBLAS_LIBRARY_DIRS} REQUIRED)
+cmake_path(GET OPENBLAS_ARCHIVE FILENAME openblas_name)
+add_library(openblas::hidden STATIC IMPORTED)
+set_target_properties(
+  openblas::hidden
+  PROPERTIES IMPORTED_LOCATION "${OPENBLAS_ARCHIVE}"
+             INTERFACE_INCLUDE_DIRECTORIES "${OpenBLAS_INCLUDE_DIRS}"
+             INTERFACE_LINK_OPTIONS "LINKER:--exclude-libs,${openblas_name}")
+# Its licence asks to go with every binary that holds it.
+set(openblas_licence "${CMAKE_SYSROOT}/usr/share/doc/libopenblas-serial-dev/copyright")
 
 # ONNX's own package file insists on its ONNXIFI libraries, which we do not use. The engine needs only the messages.
 find_path(ONNX_INCLUDE_DIR onnx/onnx_pb.h REQUIRED)

@@ -50,7 +50,7 @@ target_link_options(caffe2_lite_engine PRIVATE ${C2L_NO_UNDEFINED} LINKER:-Bsymb
 target_link_libraries(
   caffe2_lite_engine
   PUBLIC caffe2_lite_internals
-  PRIVATE caffe2_lite_api onnx::proto hwy::hwy PkgConfig::OpenBLAS Eigen3::Eigen glog::glog PkgConfig::libzip ZLIB::ZLIB
+  PRIVATE caffe2_lite_api onnx::proto hwy::hwy openblas::hidden Eigen3::Eigen glog::glog PkgConfig::libzip ZLIB::ZLIB
           nlohmann_json::nlohmann_json PkgConfig::re2 PkgConfig::utf8proc Threads::Threads ${CMAKE_DL_LIBS})
 set_target_properties(caffe2_lite_engine PROPERTIES SOVERSION ${PROJECT_VERSION})
 

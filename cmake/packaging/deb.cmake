@@ -12,8 +12,8 @@ set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
 
 set(CPACK_DEBIAN_CORE_PACKAGE_NAME ${CPACK_PACKAGE_NAME})
 set(CPACK_DEBIAN_CORE_DESCRIPTION "The library, its headers and the c2l command.")
-# Besides what dpkg-shlibdeps finds: the headers that net.pb.h includes, and the OpenBLAS that starts no threads.
-set(CPACK_DEBIAN_CORE_PACKAGE_DEPENDS "libprotobuf-dev, libopenblas0-serial")
+# Besides what dpkg-shlibdeps finds: the headers that net.pb.h includes.
+set(CPACK_DEBIAN_CORE_PACKAGE_DEPENDS "libprotobuf-dev")
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
 
 set(CPACK_DEBIAN_PLUGINS_DESCRIPTION "Custom operators: ImageDecoder, sparse convolution and BatchMatMulV2.")

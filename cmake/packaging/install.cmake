@@ -14,9 +14,10 @@ install(FILES ${public_headers} "${generated}/caffe2_lite/net.pb.h" proto/net.pr
         DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}/caffe2_lite" COMPONENT core)
 set_target_properties(caffe2_lite PROPERTIES INSTALL_RPATH "$ORIGIN;$ORIGIN/caffe2_lite")
 
-# The link path leads to the serial build of OpenBLAS.
 install(TARGETS caffe2_lite_engine LIBRARY DESTINATION "${private_folder}" COMPONENT core NAMELINK_SKIP)
 set_target_properties(caffe2_lite_engine PROPERTIES INSTALL_RPATH "$ORIGIN/.." INSTALL_RPATH_USE_LINK_PATH ON)
+install(FILES "${openblas_licence}" DESTINATION "${CMAKE_INSTALL_DATAROOTDIR}/doc/caffe2-lite" RENAME copyright.openblas
+        COMPONENT core OPTIONAL)
 
 if(C2L_HAS_CUDA)
   install(TARGETS caffe2_lite_cuda LIBRARY DESTINATION "${private_folder}" COMPONENT cuda)

@@ -7,3 +7,4 @@ set_target_properties(${binaries} PROPERTIES INSTALL_RPATH "$ORIGIN" INSTALL_RPA
 install(TARGETS ${binaries} RUNTIME DESTINATION caffe2_lite LIBRARY DESTINATION caffe2_lite NAMELINK_SKIP)
 install(FILES "${PROJECT_BINARY_DIR}/python/caffe2_lite/net_pb2.py" "${PROJECT_BINARY_DIR}/python/caffe2_lite/net_pb2.pyi"
         DESTINATION caffe2_lite)
+install(FILES "${openblas_licence}" DESTINATION caffe2_lite RENAME copyright.openblas OPTIONAL)

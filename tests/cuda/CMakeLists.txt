@@ -3,7 +3,7 @@ c2l_sources(sources simulator)
 add_library(simulated_gpu SHARED ${sources})
 target_compile_options(simulated_gpu PRIVATE -O2)
 target_include_directories(simulated_gpu PUBLIC "${PROJECT_SOURCE_DIR}")
-target_link_libraries(simulated_gpu PRIVATE CUDA::toolkit CUDA::cudnn PkgConfig::OpenBLAS)
+target_link_libraries(simulated_gpu PRIVATE CUDA::toolkit CUDA::cudnn openblas::hidden)
 
 add_library(cuda_test_support STATIC on_gpu.cc)
 target_link_libraries(cuda_test_support PUBLIC test_support GTest::gmock_main)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from programs import BUILD, HANG_SECONDS, ROOT, run
+from programs import BUILD, HANG_SECONDS, ROOT, run, save_model
 
 MODEL = ROOT / "examples/digits/model.onnx"
 PUBLIC_HEADERS = [*ROOT.glob("caffe2_lite/*.h"), *ROOT.glob("predictor/include/caffe2_lite/*.h")]
@@ -48,6 +48,23 @@ def test_what_both_libraries_have_keeps_no_state():
     assert [name for name in variables if name.startswith("caffe2_lite::")] == []
 
 
+@pytest.mark.parametrize("library", ["libcaffe2_lite.so", "libcaffe2_lite_engine.so"])
+def test_openblas_is_neither_needed_nor_shown(library):
+    dynamic = output_of("readelf", "--dynamic", BUILD / "lib" / library)
+    assert "libcaffe2_lite_proto" in dynamic
+    assert not re.search("blas|gfortran", dynamic)
+    names = output_of("nm", "--dynamic", "--just-symbols", BUILD / "lib" / library).split()
+    assert [name for name in names if re.match(r"(c|open|goto)?blas|[sdcz]gemm|xerbla|_gfortran", name)] == []
+
+
+def test_a_program_keeps_its_own_blas(prefix):
+    [file] = prefix.rglob("caffe2_lite.pc")
+    flags = output_of("pkg-config", "--cflags", "--libs", "caffe2_lite", PKG_CONFIG_PATH=str(file.parent)).split()
+    output_of("g++", "-std=c++20", ROOT / "tests/packaging/own_blas.cc", *flags, "-lopenblas")
+    model = save_model("g (double[2, 2] x) => (double[2, 2] y) { y = MatMul(x, x) }")
+    assert output_of("./a.out", model, LD_LIBRARY_PATH=str(file.parents[1])) == "threads: 1\n7 10 15 22\n7 10 15 22\n"
+
+
 def test_the_installed_headers_need_no_others(prefix):
     headers = sorted(prefix.glob("include/caffe2_lite/*.h"))
     assert {header.name for header in headers} == {header.name for header in PUBLIC_HEADERS} | {"net.pb.h"}
@@ -62,7 +79,7 @@ def test_find_package(prefix):
     assert "y: 0 1 1 0" in output_of("./hand_built_net")
     libraries = output_of("ldd", "first_program")
     assert re.search(rf"libcaffe2_lite\.so\.\d+\.\d+ => {prefix}/", libraries)
-    assert "openblas-serial" in libraries
+    assert "blas" not in libraries
     assert str(BUILD) not in libraries
 
 
@@ -85,6 +102,6 @@ def test_the_debian_package_declares_what_it_needs():
     output_of("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", Path.cwd(), "-D", "CPACK_COMPONENTS_ALL=core")
     [package] = Path().glob("caffe2-lite_*.deb")
     needs = output_of("dpkg-deb", "--field", package, "Depends")
-    assert [name for name in ("libprotobuf-dev", "libopenblas0-serial", "libhwy", "libedit") if name not in needs] == []
-    assert not re.search("libjpeg|cuda", needs)
+    assert [name for name in ("libprotobuf-dev", "libhwy", "libedit") if name not in needs] == []
+    assert not re.search("libjpeg|cuda|blas|gfortran", needs)
     assert "./usr/bin/c2l" in output_of("dpkg-deb", "--contents", package)

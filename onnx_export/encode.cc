@@ -6,17 +6,21 @@
 #include <climits>
 #include <map>
 #include <optional>
+#include <system_error>
+#include <vector>
 
 #include "caffe2_lite/base/check.h"
 #include "onnx_export/opset.h"
 #include "onnx_import/tensor_proto.h"
 #include "storage/atomic_file.h"
+#include "storage/folder_lock.h"
 #include "storage/mapped_file.h"
 #include "translation/unique_names.h"
 
 namespace caffe2_lite::onnx_export {
 namespace {
 
+namespace fs = std::filesystem;
 using Attribute = onnx::AttributeProto;
 
 // Shapes and scalars stay where a runtime's shape inference sees them.
@@ -27,6 +31,8 @@ constexpr uint64_t kExternalAlignment = 4096;
 // A net may give a whole number for these, but ONNX may not.
 constexpr std::string_view kFloatAttributes[] = {"alpha", "beta", "bias", "clip", "epsilon",
                                                  "gamma", "high", "low",  "mean", "scale"};
+
+fs::path DataPath(const fs::path& model) { return model.string() + ".data"; }
 
 void EncodeTensorType(const ValueInfo& info, onnx::TypeProto& type) {
   type.mutable_tensor_type()->set_elem_type(static_cast<int>(info.dtype));
@@ -57,8 +63,7 @@ void Encode(const std::string& name, const std::vector<ValueInfo>& declared, onn
 class Encoder {
  public:
   // Without a `data_path`, every tensor stays in the model.
-  Encoder(int64_t opset, const std::filesystem::path& data_path)
-      : versions_{{"", opset}}, data_name_(data_path.filename()) {
+  Encoder(int64_t opset, const fs::path& data_path) : versions_{{"", opset}}, data_name_(data_path.filename()) {
     if (!data_path.empty()) data_.emplace(data_path);
   }
 
@@ -170,27 +175,81 @@ class Encoder {
   UniqueNames node_names_;
 };
 
+void Encode(const Metadata& metadata, onnx::ModelProto& model) {
+  for (const auto& [key, value] : metadata.props) {
+    onnx::StringStringEntryProto& entry = *model.add_metadata_props();
+    entry.set_key(key);
+    entry.set_value(value);
+  }
+  if (!metadata.doc_string.empty()) model.set_doc_string(metadata.doc_string);
+  if (!metadata.graph_doc_string.empty()) model.mutable_graph()->set_doc_string(metadata.graph_doc_string);
+  if (!metadata.domain.empty()) model.set_domain(metadata.domain);
+  if (metadata.model_version != 0) model.set_model_version(metadata.model_version);
+  const bool has_producer = !metadata.producer_name.empty() || !metadata.producer_version.empty();
+  model.set_producer_name(has_producer ? metadata.producer_name : "caffe2_lite");
+  model.set_producer_version(has_producer ? metadata.producer_version : C2L_VERSION);
+}
+
+void Write(const onnx::ModelProto& model, AtomicFile& file) {
+  C2L_CHECK(model.ByteSizeLong() <= INT_MAX,
+            "the graph, its strings and its small tensors exceed protobuf's limit of 2 GB");
+  file.Write(model.SerializeAsString());
+  file.Finish();
+}
+
+void SetDataFile(const std::string& name, onnx::GraphProto& graph) {
+  for (onnx::TensorProto& tensor : *graph.mutable_initializer()) {
+    for (onnx::StringStringEntryProto& entry : *tensor.mutable_external_data()) {
+      if (entry.key() == "location") entry.set_value(name);
+    }
+  }
+  for (onnx::NodeProto& node : *graph.mutable_node()) {
+    for (Attribute& attribute : *node.mutable_attribute()) {
+      if (attribute.has_g()) SetDataFile(name, *attribute.mutable_g());
+    }
+  }
+}
+
+// The old model needs its data until the moment when it goes. So the new one comes with its data under a spare name
+// first, and takes the usual name once that is free. At every step the folder holds a model that any runtime can load.
+void CommitWithData(onnx::ModelProto& model, const fs::path& path, AtomicFile& data, AtomicFile& file) {
+  const FolderLock lock(path.parent_path());
+  const auto spare_name = [&](int number) -> fs::path { return StrCat(path.string(), ".c2l-", number, ".data"); };
+  std::error_code error;
+  int number = 0;  // A killed export may have left a model that needs any of the lower ones.
+  while (fs::exists(spare_name(number), error)) ++number;
+  const fs::path spare = spare_name(number);
+  SetDataFile(spare.filename(), *model.mutable_graph());
+  AtomicFile interim(path);
+  Write(model, interim);
+  data.CommitAs(spare);
+  interim.Commit();
+
+  RemoveFile(DataPath(path));
+  fs::create_hard_link(spare, DataPath(path), error);
+  if (error) fs::copy_file(spare, DataPath(path), error);
+  if (error) return RemoveFile(DataPath(path));  // The model is whole as it is.
+  file.Commit();
+  for (; number >= 0; --number) RemoveFile(spare_name(number));
+}
+
 }  // namespace
 
-void WriteModel(const Net& graph, int64_t opset, const std::filesystem::path& path, size_t inline_limit) {
+void WriteModel(const Net& graph, int64_t opset, const fs::path& path, size_t inline_limit) {
   CreateFolder(path.parent_path());
   AtomicFile file(path);
-  Encoder encoder(opset, TensorBytes(graph) > inline_limit ? path.string() + ".data" : "");
+  Encoder encoder(opset, TensorBytes(graph) > inline_limit ? DataPath(path) : "");
   onnx::ModelProto model;
   model.set_ir_version(IrVersionFor(opset));
-  model.set_producer_name("caffe2_lite");
-  model.set_producer_version(C2L_VERSION);
+  Encode(graph.metadata, model);
   encoder.EncodeGraph(graph, *model.mutable_graph());
   for (const auto& [domain, version] : encoder.versions()) {
     onnx::OperatorSetIdProto& import = *model.add_opset_import();
     import.set_domain(domain);
     import.set_version(version);
   }
-  C2L_CHECK(model.ByteSizeLong() <= INT_MAX,
-            "the graph, its strings and its small tensors exceed protobuf's limit of 2 GB");
-  file.Write(model.SerializeAsString());
-  file.Finish();
-  if (encoder.data()) encoder.data()->Commit();
+  Write(model, file);
+  if (std::optional<AtomicFile>& data = encoder.data()) return CommitWithData(model, path, *data, file);
   file.Commit();
 }
 

@@ -30,12 +30,12 @@ bool IsPlainFileName(std::string_view name) {
 
 class Archiver {
  public:
-  Archiver(const SharedBytes& model, FileSet* files, ZipWriter& zip) : store_(model, files), zip_(zip) {}
+  Archiver(const TensorStore& store, ZipWriter& zip) : store_(store), zip_(zip) {}
 
-  // Takes and returns a serialised TensorProto.
+  // Takes a serialised TensorProto of the store's outline, and returns what stands for it in the archive.
   std::string MoveToEntry(std::string_view message) {
     onnx::TensorProto source;
-    C2L_CHECK(ParseMessage(store_.Detach(message), source), "a tensor is corrupt");
+    C2L_CHECK(ParseMessage(message, source), "a tensor is corrupt");
     const Tensor tensor = store_.Read(source);
     const bool is_small = source.name().empty() && tensor.nbytes() < kSmallestUnnamedEntry;
     if (tensor.dtype() == DType::kString) return ToOnnx(tensor, source.name()).SerializeAsString();
@@ -65,17 +65,18 @@ class Archiver {
     return location.value();
   }
 
-  TensorStore store_;
+  const TensorStore& store_;
   ZipWriter& zip_;
   int numbered_ = 0;
 };
 
 }  // namespace
 
-void ArchiveOnnx(const SharedBytes& model, FileSet* files, ZipWriter& zip) {
-  Archiver archiver(model, files, zip);
+void ArchiveOnnx(const ByteRange& model, FileSet* files, ZipWriter& zip) {
+  const TensorStore store(model, files);
+  Archiver archiver(store, zip);
   const auto move = [&](std::string_view tensor) { return archiver.MoveToEntry(tensor); };
-  zip.Add(std::string(kModelProtoFile), {ReplaceTensors(AsChars(model), move)});
+  zip.Add(std::string(kModelProtoFile), {ReplaceTensors(store.Outline(), move)});
 }
 
 }  // namespace caffe2_lite

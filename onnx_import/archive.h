@@ -1,6 +1,6 @@
 #pragma once
 
-#include "caffe2_lite/base/memory.h"
+#include "caffe2_lite/base/byte_range.h"
 
 namespace caffe2_lite {
 
@@ -9,6 +9,6 @@ class ZipWriter;
 
 // Adds a serialised ModelProto to `zip` in Caffe2's layout: `__MODEL_PROTO`, and an entry for each tensor. The model's
 // external tensors are looked up in `files`, which may be null. All but the tensors is kept byte for byte.
-void ArchiveOnnx(const SharedBytes& model, FileSet* files, ZipWriter& zip);
+void ArchiveOnnx(const ByteRange& model, FileSet* files, ZipWriter& zip);
 
 }  // namespace caffe2_lite

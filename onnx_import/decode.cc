@@ -13,8 +13,6 @@
 #include "onnx_import/parse_message.h"
 #include "onnx_import/sparse_tensor.h"
 #include "onnx_import/tensor_store.h"
-#include "onnx_import/wire.h"
-#include "storage/mapped_file.h"
 
 namespace caffe2_lite {
 namespace {
@@ -249,10 +247,9 @@ class Decoder {
 
 }  // namespace
 
-OnnxModel DecodeModel(const SharedBytes& bytes, FileSet* files) {
+OnnxModel DecodeModel(const ByteRange& bytes, FileSet* files) {
   const TensorStore store(bytes, files);
-  const std::string outline =
-      ReplaceTensors(AsChars(bytes), [&](std::string_view tensor) { return store.Detach(tensor); });
+  const std::string outline = store.Outline();
   google::protobuf::Arena arena;
   auto& proto = CreateMessage<onnx::ModelProto>(arena);
   C2L_CHECK(ParseMessage(outline, proto), "it is corrupt or not an ONNX model: protobuf cannot parse it");

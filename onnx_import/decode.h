@@ -1,6 +1,6 @@
 #pragma once
 
-#include "caffe2_lite/base/memory.h"
+#include "caffe2_lite/base/byte_range.h"
 #include "onnx_import/onnx_model.h"
 
 namespace caffe2_lite {
@@ -8,6 +8,6 @@ namespace caffe2_lite {
 class FileSet;
 
 // Reads a serialised ModelProto and all its tensors. `files` are those beside it, or null.
-OnnxModel DecodeModel(const SharedBytes& bytes, FileSet* files);
+OnnxModel DecodeModel(const ByteRange& bytes, FileSet* files);
 
 }  // namespace caffe2_lite

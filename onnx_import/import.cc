@@ -25,9 +25,9 @@ void Reserve(const OnnxGraph& graph, UniqueNames& names) {
 
 }  // namespace
 
-NetPair ImportOnnx(const SharedBytes& model, const ImportOptions& options) {
+NetPair ImportOnnx(const ByteRange& model, const ImportOptions& options) {
   OnnxModel decoded = DecodeModel(model, options.files);
-  ReleasePages(model);
+  if (const SharedBytes* const bytes = model.in_memory()) ReleasePages(*bytes);
   Metadata metadata = std::move(decoded.metadata);
   UniqueNames names;
   Reserve(decoded.graph, names);

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "caffe2_lite/base/memory.h"
+#include "caffe2_lite/base/byte_range.h"
 #include "caffe2_lite/net/net.h"
 
 namespace caffe2_lite {
@@ -19,7 +19,7 @@ struct ImportOptions {
   std::vector<std::string>* problems = nullptr;
 };
 
-// Imports a serialised ModelProto. The weights share the memory of `model` and of its files wherever they are aligned.
-NetPair ImportOnnx(const SharedBytes& model, const ImportOptions& options = {});
+// Imports a serialised ModelProto. Its large weights stay in `model` and its files: see WeightFromBytes.
+NetPair ImportOnnx(const ByteRange& model, const ImportOptions& options = {});
 
 }  // namespace caffe2_lite

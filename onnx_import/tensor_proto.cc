@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "caffe2_lite/base/check.h"
-#include "caffe2_lite/base/mapping.h"
 #include "caffe2_lite/base/shape.h"
+#include "caffe2_lite/base/stored_weight.h"
 #include "caffe2_lite/base/types.h"
 #include "storage/mapped_file.h"
 
@@ -102,10 +102,10 @@ Tensor FromOnnx(const onnx::TensorProto& proto) {
   }
 }
 
-Tensor FromOnnx(const onnx::TensorProto& proto, const SharedBytes& raw_data) {
-  CheckRawDataSize(proto, raw_data.size);
+Tensor FromOnnx(const onnx::TensorProto& proto, const ByteRange& raw_data) {
+  CheckRawDataSize(proto, raw_data.size());
   const DType dtype = DTypeFromNumber(proto.data_type());
-  return ElementsPerByte(dtype) > 1 ? Unpack(dtype, ShapeOf(proto), raw_data)
+  return ElementsPerByte(dtype) > 1 ? Unpack(dtype, ShapeOf(proto), raw_data.Load())
                                     : WeightFromBytes(dtype, ShapeOf(proto), raw_data);
 }
 
@@ -125,7 +125,7 @@ size_t RawDataSize(const onnx::TensorProto& proto) {
 
 SharedBytes ToRawData(const Tensor& tensor) {
   C2L_CHECK(tensor.dtype() != DType::kString, "strings cannot be stored as raw bytes");
-  return BytesOf(ElementsPerByte(tensor.dtype()) > 1 ? Pack(tensor) : tensor);
+  return BytesOf(ElementsPerByte(tensor.dtype()) > 1 ? Pack(tensor) : Transient(tensor));
 }
 
 onnx::TensorProto ToOnnx(const Tensor& tensor, const std::string& name) {

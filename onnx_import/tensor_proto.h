@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <string>
 
-#include "caffe2_lite/base/memory.h"
+#include "caffe2_lite/base/byte_range.h"
 #include "caffe2_lite/tensor.h"
 
 namespace onnx {
@@ -18,7 +18,7 @@ namespace caffe2_lite {
 Tensor FromOnnx(const onnx::TensorProto& proto);
 
 // The same with `raw_data` standing in for the message's own. The tensor shares those bytes if it can.
-Tensor FromOnnx(const onnx::TensorProto& proto, const SharedBytes& raw_data);
+Tensor FromOnnx(const onnx::TensorProto& proto, const ByteRange& raw_data);
 
 // Throws unless `size` is the length that the message's raw_data must have, which RawDataSize gives.
 void CheckRawDataSize(const onnx::TensorProto& proto, size_t size);

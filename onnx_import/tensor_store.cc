@@ -6,15 +6,9 @@
 
 #include "caffe2_lite/base/check.h"
 #include "onnx_import/wire.h"
-#include "storage/mapped_file.h"
 
 namespace caffe2_lite {
 namespace {
-
-struct Extent {
-  size_t offset = 0;
-  size_t size = 0;
-};
 
 uint64_t ParseCount(const onnx::StringStringEntryProto& entry) {
   const std::string& text = entry.value();
@@ -27,10 +21,9 @@ uint64_t ParseCount(const onnx::StringStringEntryProto& entry) {
 
 }  // namespace
 
-std::string TensorStore::Detach(std::string_view tensor) const {
-  return ReplaceRawData(tensor, [&](std::string_view raw_data) {
-    const Extent extent = {static_cast<size_t>(raw_data.data() - AsChars(model_).data()), raw_data.size()};
-    return raw_data.empty() ? std::string() : std::string(reinterpret_cast<const char*>(&extent), sizeof(extent));
+std::string TensorStore::Outline() const {
+  return ReplaceRawData(model_, [](Extent extent) {
+    return extent.size == 0 ? std::string() : std::string(reinterpret_cast<const char*>(&extent), sizeof(extent));
   });
 }
 
@@ -39,7 +32,7 @@ Tensor TensorStore::Read(const onnx::TensorProto& detached) const {
   if (detached.raw_data().empty()) return FromOnnx(detached);
   Extent extent;
   detached.raw_data().copy(reinterpret_cast<char*>(&extent), sizeof(extent));
-  const SharedBytes raw_data = model_.Slice(extent.offset, extent.size);
+  const ByteRange raw_data = model_.Slice(extent.offset, extent.size);
   return FromOnnx(detached, IsMarked(detached, raw_data) ? ReadMarked(detached) : raw_data);
 }
 
@@ -50,23 +43,23 @@ FileSet& TensorStore::FilesFor(const std::string& name) const {
 }
 
 // A tensor of ten bytes could spell the marker by chance.
-bool TensorStore::IsMarked(const onnx::TensorProto& proto, const SharedBytes& raw_data) const {
-  if (AsChars(raw_data) != kExternalMarker) return false;
-  return RawDataSize(proto) != raw_data.size ||
+bool TensorStore::IsMarked(const onnx::TensorProto& proto, const ByteRange& raw_data) const {
+  if (raw_data.size() != kExternalMarker.size() || raw_data.Head(raw_data.size()) != kExternalMarker) return false;
+  return RawDataSize(proto) != raw_data.size() ||
          (files_ != nullptr && (files_->Contains(proto.name()) || files_->Contains(std::string(kModelProtoFile))));
 }
 
-SharedBytes TensorStore::ReadMarked(const onnx::TensorProto& proto) const {
+ByteRange TensorStore::ReadMarked(const onnx::TensorProto& proto) const {
   C2L_CHECK(!proto.name().empty(), "it is marked ", kExternalMarker, " but has no name to look up");
   FileSet& files = FilesFor(proto.name());
   // Exporters begin names with a slash, which is lost when the archive is unpacked.
   const bool drop_slash = proto.name().starts_with('/') && !files.Contains(proto.name());
   const std::string name = proto.name().substr(drop_slash ? 1 : 0);
   CheckRawDataSize(proto, files.Size(name));
-  return files.Read(name);
+  return files.Open(name);
 }
 
-SharedBytes TensorStore::ReadExternalData(const onnx::TensorProto& proto) const {
+ByteRange TensorStore::ReadExternalData(const onnx::TensorProto& proto) const {
   std::string location;
   uint64_t offset = 0;
   for (const onnx::StringStringEntryProto& entry : proto.external_data()) {
@@ -76,7 +69,7 @@ SharedBytes TensorStore::ReadExternalData(const onnx::TensorProto& proto) const 
     if (entry.key() == "length" && ParseCount(entry) != 0) CheckRawDataSize(proto, ParseCount(entry));
   }
   C2L_CHECK(!location.empty(), "its external data have no location");
-  return FilesFor(location).Read(location, offset, RawDataSize(proto));
+  return FilesFor(location).Open(location, offset, RawDataSize(proto));
 }
 
 }  // namespace caffe2_lite

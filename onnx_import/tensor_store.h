@@ -18,21 +18,21 @@ constexpr std::string_view kExternalMarker = "__EXTERNAL";
 class TensorStore {
  public:
   // `files` is null for a model that has no folder.
-  TensorStore(SharedBytes model, FileSet* files) : model_(std::move(model)), files_(files) {}
+  TensorStore(ByteRange model, FileSet* files) : model_(std::move(model)), files_(files) {}
 
-  // Takes a serialised TensorProto inside the model, and returns it with the position of its raw_data in their place.
-  std::string Detach(std::string_view tensor) const;
+  // The serialised model with the position of each tensor's raw_data in their place.
+  std::string Outline() const;
 
-  // Takes what Detach returned, parsed. The result shares the memory of its file if it can.
+  // Takes a tensor of the outline. A large result stays in its file: see WeightFromBytes.
   Tensor Read(const onnx::TensorProto& detached) const;
 
  private:
   FileSet& FilesFor(const std::string& name) const;
-  bool IsMarked(const onnx::TensorProto& proto, const SharedBytes& raw_data) const;
-  SharedBytes ReadMarked(const onnx::TensorProto& proto) const;
-  SharedBytes ReadExternalData(const onnx::TensorProto& proto) const;
+  bool IsMarked(const onnx::TensorProto& proto, const ByteRange& raw_data) const;
+  ByteRange ReadMarked(const onnx::TensorProto& proto) const;
+  ByteRange ReadExternalData(const onnx::TensorProto& proto) const;
 
-  SharedBytes model_;
+  ByteRange model_;
   FileSet* files_;
 };
 

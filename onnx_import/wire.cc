@@ -6,6 +6,7 @@
 
 #include "caffe2_lite/base/check.h"
 #include "onnx_import/onnx_model.h"
+#include "storage/mapped_file.h"
 
 namespace caffe2_lite {
 namespace {
@@ -41,18 +42,39 @@ constexpr std::array<Edge, 17> kEdges = {{
 
 enum WireType : uint8_t { kVarint = 0, kFixed64 = 1, kLengthDelimited = 2, kFixed32 = 5 };
 
-std::string_view Take(std::string_view& rest, uint64_t count) {
-  C2L_CHECK(count <= rest.size(), "it is truncated or not an ONNX model: a field of ", count, " bytes has only ",
-            rest.size(), " left");
-  const std::string_view taken = rest.substr(0, count);
-  rest.remove_prefix(count);
-  return taken;
+// Reads the model through a window, which moves over the weights without reading more than their first bytes.
+class Reader {
+ public:
+  explicit Reader(const ByteRange& model) : model_(model) {}
+
+  // Valid until the next call.
+  std::string_view View(Extent extent) {
+    constexpr size_t kWindowBytes = size_t{16} << 10;
+    if (extent.offset < start_ || extent.offset + extent.size > start_ + window_.size) {
+      const size_t size = std::min(std::max(extent.size, kWindowBytes), model_.size() - extent.offset);
+      window_ = model_.Slice(extent.offset, size).Load();
+      start_ = extent.offset;
+    }
+    return AsChars(window_).substr(extent.offset - start_, extent.size);
+  }
+
+ private:
+  const ByteRange& model_;
+  SharedBytes window_;
+  size_t start_ = 0;
+};
+
+Extent Take(Extent& rest, uint64_t count) {
+  C2L_CHECK(count <= rest.size, "it is truncated or not an ONNX model: a field of ", count, " bytes has only ",
+            rest.size, " left");
+  rest = {rest.offset + count, rest.size - count};
+  return {rest.offset - count, count};
 }
 
-uint64_t TakeVarint(std::string_view& rest) {
+uint64_t TakeVarint(Reader& reader, Extent& rest) {
   uint64_t value = 0;
   for (int shift = 0; shift < 64; shift += 7) {
-    const auto byte = static_cast<uint8_t>(Take(rest, 1)[0]);
+    const auto byte = static_cast<uint8_t>(reader.View(Take(rest, 1))[0]);
     value |= uint64_t{byte & 0x7fU} << shift;
     if (byte < 0x80) return value;
   }
@@ -66,43 +88,45 @@ void AppendVarint(std::string& out, uint64_t value) {
 
 struct Field {
   uint64_t tag = 0;
-  std::string_view whole = {};
-  std::string_view payload = {};  // Of a length-delimited field.
+  Extent whole = {};
+  Extent payload = {};  // Of a length-delimited field.
 
   uint64_t number() const { return tag >> 3; }
   uint64_t wire_type() const { return tag & 7; }
 };
 
-Field TakeField(std::string_view& rest) {
-  const std::string_view start = rest;
-  Field field{TakeVarint(rest)};
+Field TakeField(Reader& reader, Extent& rest) {
+  const size_t start = rest.offset;
+  Field field{TakeVarint(reader, rest)};
   C2L_CHECK(field.number() != 0, "it is corrupt or not an ONNX model: a field has the number 0");
   switch (field.wire_type()) {
-    case kVarint: TakeVarint(rest); break;
+    case kVarint: TakeVarint(reader, rest); break;
     case kFixed64: Take(rest, sizeof(uint64_t)); break;
     case kFixed32: Take(rest, sizeof(uint32_t)); break;
-    case kLengthDelimited: field.payload = Take(rest, TakeVarint(rest)); break;
+    case kLengthDelimited: field.payload = Take(rest, TakeVarint(reader, rest)); break;
     default: Fail("it is corrupt or not an ONNX model: a field has the wire type ", field.wire_type());
   }
-  field.whole = start.substr(0, start.size() - rest.size());
+  field.whole = {start, rest.offset - start};
   return field;
 }
 
-std::string Rewrite(std::string_view bytes, Message kind, int depth, Message target, Replace replace) {
+std::string Rewrite(Reader& reader, Extent bytes, Message kind, int depth, Message target,
+                    FunctionRef<std::string(Extent)> replace) {
   if (kind == target) return replace(bytes);
   CheckNesting(depth);
   std::string out;
-  while (!bytes.empty()) {
-    const Field field = TakeField(bytes);
+  while (bytes.size > 0) {
+    const Field field = TakeField(reader, bytes);
     const auto* edge = std::ranges::find_if(kEdges, [&](const Edge& candidate) {
       return candidate.parent == kind && candidate.field == field.number() && field.wire_type() == kLengthDelimited;
     });
     if (edge == kEdges.end()) {
-      out += field.whole;
+      out += reader.View(field.whole);
       continue;
     }
     const bool is_subgraph = kind == Message::kAttribute && edge->child == Message::kGraph;
-    const std::string payload = Rewrite(field.payload, edge->child, depth + (is_subgraph ? 1 : 0), target, replace);
+    const std::string payload =
+        Rewrite(reader, field.payload, edge->child, depth + (is_subgraph ? 1 : 0), target, replace);
     AppendVarint(out, field.tag);
     AppendVarint(out, payload.size());
     out += payload;
@@ -112,12 +136,17 @@ std::string Rewrite(std::string_view bytes, Message kind, int depth, Message tar
 
 }  // namespace
 
-std::string ReplaceTensors(std::string_view model, Replace replace) {
-  return Rewrite(model, Message::kModel, 0, Message::kTensor, replace);
+std::string ReplaceTensors(std::string_view model, FunctionRef<std::string(std::string_view)> replace) {
+  const ByteRange bytes =
+      SharedBytes{{std::shared_ptr<void>(), reinterpret_cast<const std::byte*>(model.data())}, model.size()};
+  Reader reader(bytes);
+  return Rewrite(reader, {0, model.size()}, Message::kModel, 0, Message::kTensor,
+                 [&](Extent tensor) { return replace(model.substr(tensor.offset, tensor.size)); });
 }
 
-std::string ReplaceRawData(std::string_view tensor, Replace replace) {
-  return Rewrite(tensor, Message::kTensor, 0, Message::kRawData, replace);
+std::string ReplaceRawData(const ByteRange& model, FunctionRef<std::string(Extent)> replace) {
+  Reader reader(model);
+  return Rewrite(reader, {0, model.size()}, Message::kModel, 0, Message::kRawData, replace);
 }
 
 }  // namespace caffe2_lite

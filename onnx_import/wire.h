@@ -4,18 +4,22 @@
 #include <string>
 #include <string_view>
 
+#include "caffe2_lite/base/byte_range.h"
 #include "caffe2_lite/base/function_ref.h"
 
 namespace caffe2_lite {
 
-// Given a view into the message, returns the bytes to put in its place.
-using Replace = FunctionRef<std::string(std::string_view)>;
+// Where some bytes lie in the model.
+struct Extent {
+  size_t offset = 0;
+  size_t size = 0;
+};
 
-// A copy of `model` with each TensorProto replaced: initializers and attributes, in subgraphs and functions too.
-// Throws if the bytes are no protobuf message, or if subgraphs nest too deep.
-std::string ReplaceTensors(std::string_view model, Replace replace);
+// A copy of `model` with each TensorProto replaced by what `replace` gives for it: initializers and attributes, in
+// subgraphs and functions too. Throws if the bytes are no protobuf message, or if subgraphs nest too deep.
+std::string ReplaceTensors(std::string_view model, FunctionRef<std::string(std::string_view)> replace);
 
-// A copy of a serialised TensorProto with its raw_data replaced.
-std::string ReplaceRawData(std::string_view tensor, Replace replace);
+// The same for the raw_data of those tensors, which it does not read.
+std::string ReplaceRawData(const ByteRange& model, FunctionRef<std::string(Extent)> replace);
 
 }  // namespace caffe2_lite

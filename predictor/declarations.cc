@@ -16,7 +16,7 @@ namespace fs = std::filesystem;
 
 // {"data": [1, [1, 3, 224, 224]]}, with ONNX's number for the type.
 std::vector<ValueInfo> ReadValueInfo(const fs::path& path) try {
-  const SharedBytes bytes = MapFile(path);
+  const SharedBytes bytes = LoadFile(path);
   const nlohmann::json entries = nlohmann::json::parse(AsChars(bytes));
   std::vector<ValueInfo> infos;
   for (const auto& [name, entry] : entries.items()) {

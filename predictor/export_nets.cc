@@ -14,6 +14,7 @@
 #include "predictor/model_io.h"
 #include "predictor/predictor_access.h"
 #include "predictor/weights.h"
+#include "storage/file_watch.h"
 
 namespace caffe2_lite {
 namespace {
@@ -244,18 +245,20 @@ void ExportNets(const NetPair& nets, const std::filesystem::path& path, const Ex
 
 void ExportModel(const std::filesystem::path& from, const std::filesystem::path& to, const ExportOptions& options,
                  const Options& loading) {
-  ReadModel model = LoadModelToRead(from, loading);
-  Net& predict = model.nets.predict;
-  const auto is_open = [&](const ValueInfo& input) {
-    return !IsTyped(&input) && !IsTyped(FindIn(options.inputs, input.name));
-  };
-  if (std::ranges::any_of(predict.input_info, is_open)) AddDeclarations(DeclarationsBeside(from), options, predict);
-  try {
-    ExportNets(model.nets, to, options);
-  } catch (const Error& error) {
-    if (model.problems.empty()) throw;
-    Fail(error.what(), "\nThe model has what is not supported:\n  ", Join(model.problems, "\n  "));
-  }
+  RetryWhileFilesChange([&] {
+    ReadModel model = LoadModelToRead(from, loading);
+    Net& predict = model.nets.predict;
+    const auto is_open = [&](const ValueInfo& input) {
+      return !IsTyped(&input) && !IsTyped(FindIn(options.inputs, input.name));
+    };
+    if (std::ranges::any_of(predict.input_info, is_open)) AddDeclarations(DeclarationsBeside(from), options, predict);
+    try {
+      ExportNets(model.nets, to, options);
+    } catch (const Error& error) {
+      if (model.problems.empty()) throw;
+      Fail(error.what(), "\nThe model has what is not supported:\n  ", Join(model.problems, "\n  "));
+    }
+  });
 }
 
 }  // namespace caffe2_lite

@@ -4,11 +4,13 @@
 #include <utility>
 
 #include "caffe2_lite/base/check.h"
+#include "caffe2_lite/base/stored_weight.h"
 #include "caffe2_lite/net/legacy.h"
 #include "caffe2_lite/operator/registry.h"
 #include "onnx_import/archive.h"
 #include "predictor/model_source.h"
 #include "predictor/net_files.h"
+#include "storage/file_watch.h"
 #include "storage/mapped_file.h"
 #include "storage/zip_writer.h"
 
@@ -23,8 +25,12 @@ struct LoadedModel {
 };
 
 LoadedModel Load(const fs::path& path, const Options& options, std::vector<std::string>* problems = nullptr) try {
-  LoadedModel model = {FindModel(path), {}};
-  model.nets = model.source.Load(options, problems);
+  LoadedModel model;
+  RetryWhileFilesChange([&] {
+    if (problems != nullptr) problems->clear();
+    model.source = FindModel(path, options.map_weights ? FileAccess::kMap : FileAccess::kRead);
+    model.nets = model.source.Load(options, problems);
+  });
   return model;
 } catch (const Error& error) {
   Fail("cannot load ", Quoted(path.string()), ": ", error.what());
@@ -71,6 +77,16 @@ NetPair LoadModel(std::span<const std::byte> bytes, const Options& options) {
   return LoadModel(CopyBytes({reinterpret_cast<const char*>(bytes.data()), bytes.size()}), options);
 }
 
+void DetachFromFiles(const Net& net) {
+  for (const Op& op : net.ops) {
+    CheckInterrupt();
+    for (const auto& [_, value] : op.args) {
+      if (const auto* const tensor = std::get_if<Tensor>(&value)) DetachFromFile(*tensor);
+    }
+    for (const Net* subnet : SubnetsOf(op)) DetachFromFiles(*subnet);
+  }
+}
+
 ReadModel LoadModelToRead(const fs::path& path, const Options& options) {
   ReadModel read;
   auto [source, nets] = Load(path, options, &read.problems);
@@ -93,12 +109,14 @@ ReadModel LoadModelToRead(const fs::path& path, const Options& options) {
 }
 
 void ConvertModel(const fs::path& from, const fs::path& to, ModelFormat format, const Options& options) {
-  const LoadedModel model = Load(from, options);
-  switch (format) {
-    case ModelFormat::kNets: return WriteFolder(model, to, kBinaryNetFiles);
-    case ModelFormat::kTextNets: return WriteFolder(model, to, kTextNetFiles);
-    case ModelFormat::kZip: return WriteArchive(model, to);
-  }
+  RetryWhileFilesChange([&] {
+    const LoadedModel model = Load(from, options);
+    switch (format) {
+      case ModelFormat::kNets: return WriteFolder(model, to, kBinaryNetFiles);
+      case ModelFormat::kTextNets: return WriteFolder(model, to, kTextNetFiles);
+      case ModelFormat::kZip: return WriteArchive(model, to);
+    }
+  });
 }
 
 }  // namespace caffe2_lite

@@ -14,11 +14,14 @@
 namespace caffe2_lite {
 
 // See Predictor::Load. A file's kind is told by its content. Of the options, these read `map_weights` and
-// `newer_opsets`.
+// `newer_opsets`. Large weights stay in their files until DetachFromFiles.
 NetPair LoadModel(const std::filesystem::path& path, const Options& options = {});
 NetPair LoadModel(const SharedBytes& bytes, const Options& options = {});
 // Copies the bytes, since weights are views of what they were read from.
 NetPair LoadModel(std::span<const std::byte> bytes, const Options& options = {});
+
+// Reads those weights of the net into memory that have not been packed: see stored_weight.h.
+void DetachFromFiles(const Net& net);
 
 // A model to read and not to run, so it may have operators that are not supported.
 struct ReadModel {

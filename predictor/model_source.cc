@@ -34,10 +34,12 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 7> kLookalik
 }};
 
 // None of the lookalikes can begin a ModelProto.
-void CheckCouldBeOnnx(const SharedBytes& bytes) {
-  C2L_CHECK(bytes.size > 0, "it is empty, not an ONNX model");
+void CheckCouldBeOnnx(const ByteRange& bytes) {
+  C2L_CHECK(bytes.size() > 0, "it is empty, not an ONNX model");
   // A page may begin with blank lines or a byte order mark. A ModelProto has no field that begins with one of these.
-  std::string_view text = AsChars(bytes);
+  constexpr size_t kHeadBytes = 4096;
+  const std::string head = bytes.Head(kHeadBytes);
+  std::string_view text = head;
   text.remove_prefix(std::min(text.find_first_not_of("\n\r\t\xef\xbb\xbf"), text.size()));
   for (const auto& [start, what] : kLookalikes)
     C2L_CHECK(!text.starts_with(start), "it is not an ONNX model but ", what);
@@ -77,11 +79,11 @@ std::string RequireGraphFile(FileSet& files) {
        names.empty() ? "nothing" : Join(names, ", "));
 }
 
-ModelSource FindInArchive(const SharedBytes& archive) {
+ModelSource FindInArchive(const ByteRange& archive) {
   ModelSource source = {OpenArchive(archive)};
   const std::string name = RequireGraphFile(*source.files);
   source.nets = NetFilesWith(name);
-  if (source.nets == nullptr) source.onnx = source.files->Read(name);
+  if (source.nets == nullptr) source.onnx = source.files->Open(name);
   return source;
 }
 
@@ -95,22 +97,26 @@ NetPair ModelSource::Load(const Options& options, std::vector<std::string>* prob
   return ImportOnnx(onnx, {files.get(), options.newer_opsets, problems});
 }
 
-ModelSource FindModel(const fs::path& path) {
+ModelSource FindModel(const fs::path& path, FileAccess access) {
   std::error_code ignored;
   const fs::path file = fs::is_directory(path, ignored) ? path / RequireGraphFile(*OpenFolder(path)) : path;
-  const SharedBytes bytes = MapFile(file);
-  if (IsZip(bytes)) return FindInArchive(bytes);
   const std::string name = file.filename();
-  return {OpenFolder(file.parent_path(), name), bytes, NetFilesWith(name), file};
+  // The folder comes first, so that it notices whenever the file is replaced.
+  ModelSource source = {OpenFolder(file.parent_path(), name, access), {}, NetFilesWith(name), file};
+  if (source.nets != nullptr && IsBeingReplaced(*source.files, *source.nets)) return source;
+  source.onnx = OpenFile(file, access);
+  return IsZip(source.onnx) ? FindInArchive(source.onnx) : std::move(source);
 }
 
-ModelSource FindModel(const SharedBytes& bytes) {
+ModelSource FindModel(const ByteRange& bytes) {
   return IsZip(bytes) ? FindInArchive(bytes) : ModelSource{nullptr, bytes};
 }
 
 std::optional<std::string> ChooseGraphFile(const FileSet& files) {
   for (const std::string_view name : kGraphFiles) {
-    if (files.Contains(std::string(name))) return std::string(name);
+    const NetFiles* const form = NetFilesWith(name);
+    if (files.Contains(std::string(name)) || (form != nullptr && IsBeingReplaced(files, *form)))
+      return std::string(name);
   }
   std::vector<std::string> names = files.List();
   std::erase_if(names,

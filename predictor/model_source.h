@@ -7,7 +7,6 @@
 #include <string>
 #include <vector>
 
-#include "caffe2_lite/base/memory.h"
 #include "caffe2_lite/options.h"
 #include "predictor/net_files.h"
 #include "storage/file_set.h"
@@ -24,7 +23,7 @@ void AddArchiveVersion(ZipWriter& zip);
 // An ONNX model or a pair of nets, not yet parsed.
 struct ModelSource {
   std::unique_ptr<FileSet> files;  // Null for an ONNX model in a buffer.
-  SharedBytes onnx = {};           // The ModelProto, unless these are nets.
+  ByteRange onnx = {};             // The ModelProto, unless these are nets.
   const NetFiles* nets = nullptr;
   std::filesystem::path path = {};  // The file that holds the graph, if that is on disk by itself.
 
@@ -33,8 +32,8 @@ struct ModelSource {
 };
 
 // These throw if there is no model, and say what is there instead where they can tell.
-ModelSource FindModel(const std::filesystem::path& path);
-ModelSource FindModel(const SharedBytes& bytes);
+ModelSource FindModel(const std::filesystem::path& path, FileAccess access);
+ModelSource FindModel(const ByteRange& bytes);
 
 // The file that holds the graph, of the model that a folder or an archive stands for.
 std::optional<std::string> ChooseGraphFile(const FileSet& files);

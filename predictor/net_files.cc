@@ -10,9 +10,11 @@
 #include <utility>
 
 #include "caffe2_lite/base/check.h"
+#include "caffe2_lite/base/deferred_tensor.h"
 #include "caffe2_lite/net.pb.h"
 #include "onnx_import/parse_message.h"
 #include "storage/atomic_file.h"
+#include "storage/folder_lock.h"
 #include "storage/mapped_file.h"
 #include "storage/zip_writer.h"
 
@@ -24,6 +26,11 @@ using google::protobuf::TextFormat;
 
 // Shapes and scalars stay where a reader of the net sees them.
 constexpr size_t kSmallestExternalTensor = 1024;
+
+// Two names cannot change at once. So the new nets wait under these names, the init net first, and removing the old
+// predict net commits to them. They then take their own names, the predict net last. Whenever the folder has a predict
+// net, the init net beside it is its own.
+std::string NextName(std::string_view name) { return StrCat(name, ".c2l-next"); }
 
 // Keeps the first complaint about a text. The methods were renamed in protobuf 22.
 struct FirstError : google::protobuf::io::ErrorCollector {
@@ -57,11 +64,10 @@ void ParseText(std::string_view text, NetDef& def) {
 }
 
 Net ReadNet(FileSet& files, const std::string& name, bool is_text) try {
-  const SharedBytes bytes = files.Read(name);
   google::protobuf::Arena arena;
   auto& def = CreateMessage<NetDef>(arena);
-  if (is_text) ParseText(AsChars(bytes), def);
-  C2L_CHECK(is_text || ParseMessage(AsChars(bytes), def), "it is truncated, corrupt or not a NetDef");
+  if (is_text) ParseText(AsChars(files.Read(name)), def);
+  C2L_CHECK(is_text || ParseMessage(AsChars(files.Read(name)), def), "it is truncated, corrupt or not a NetDef");
   return FromProto(def, FileReader(files));
 } catch (const Error& error) {
   Fail(name, ": ", error.what());
@@ -94,9 +100,12 @@ class StagedNet {
     if (data_) data_->Finish();
   }
 
-  void Commit() {
+  void Stage() {
     if (data_) data_->Commit();
-    file_.Commit();
+    file_.CommitAs(NextName(path_.native()));
+  }
+
+  void RemoveOldData() const {
     std::error_code ignored;
     for (const fs::path& stale : stale_data_) fs::remove(stale, ignored);
   }
@@ -122,7 +131,7 @@ class StagedNet {
     if (!data_) data_.emplace(data_path_);
     data_->Write(std::string(-data_->size() % kAlignment, '\0'));
     ExternalLocation location = {data_path_.filename(), static_cast<int64_t>(data_->size())};
-    data_->Write(BytesOf(tensor));
+    data_->Write(BytesOf(Transient(tensor)));
     return location;
   }
 
@@ -133,20 +142,48 @@ class StagedNet {
   std::vector<fs::path> stale_data_;
 };
 
+// Gives nets that have been committed to their own names, and removes any others that wait.
+void Settle(const fs::path& folder, const NetFiles& form) {
+  const bool is_committed = IsBeingReplaced(*OpenFolder(folder), form);
+  const fs::path init = folder / NextName(form.init);
+  const fs::path predict = folder / NextName(form.predict);
+  if (!is_committed) {
+    RemoveFile(predict);
+    return RemoveFile(init);
+  }
+  if (std::error_code ignored; fs::exists(init, ignored)) RenameFile(init, folder / form.init);
+  RenameFile(predict, folder / form.predict);
+}
+
 }  // namespace
 
+bool IsBeingReplaced(const FileSet& files, const NetFiles& form) {
+  return !files.Contains(std::string(form.predict)) && files.Contains(NextName(form.predict));
+}
+
 NetPair ReadNets(FileSet& files, const NetFiles& form) {
-  NetPair nets = {ReadNet(files, std::string(form.init), form.is_text),
-                  ReadNet(files, std::string(form.predict), form.is_text)};
+  // The predict net is opened first, so the folder notices if it goes before the other files are open.
+  const bool is_replaced = IsBeingReplaced(files, form);
+  const std::string predict = is_replaced ? NextName(form.predict) : std::string(form.predict);
+  files.Open(predict);
+  const bool init_waits = is_replaced && files.Contains(NextName(form.init));
+  NetPair nets = {ReadNet(files, init_waits ? NextName(form.init) : std::string(form.init), form.is_text),
+                  ReadNet(files, predict, form.is_text)};
   C2L_CHECK(!nets.predict.ops.empty() || !nets.predict.outputs.empty(), form.predict, " is empty");
   return nets;
 }
 
 void WriteNets(const NetPair& nets, const fs::path& folder, const NetFiles& form) {
+  const FolderLock lock(folder);
+  Settle(folder, form);
   StagedNet init(nets.init, folder / form.init, form);
   StagedNet predict(nets.predict, folder / form.predict, form);
-  init.Commit();
-  predict.Commit();
+  init.Stage();
+  predict.Stage();
+  RemoveFile(folder / form.predict);
+  Settle(folder, form);
+  init.RemoveOldData();
+  predict.RemoveOldData();
 }
 
 ExternalWriter ArchiveWriter(ZipWriter& zip, std::string folder) {
@@ -154,14 +191,14 @@ ExternalWriter ArchiveWriter(ZipWriter& zip, std::string folder) {
       [&zip, folder = std::move(folder), count = 0](const Tensor& tensor) mutable -> std::optional<ExternalLocation> {
         if (tensor.nbytes() < kSmallestExternalTensor) return std::nullopt;
         ExternalLocation location = {StrCat(folder, count++)};
-        zip.Add(location.file, {BytesOf(tensor)});
+        zip.Add(location.file, {BytesOf(Transient(tensor))});
         return location;
       };
 }
 
 ExternalReader FileReader(FileSet& files) {
   return
-      [&](const ExternalLocation& location, size_t size) { return files.Read(location.file, location.offset, size); };
+      [&](const ExternalLocation& location, size_t size) { return files.Open(location.file, location.offset, size); };
 }
 
 void WriteNets(const NetPair& nets, ZipWriter& zip) {

@@ -26,7 +26,10 @@ constexpr NetFiles kTextNetFiles = {"init_net.pbtxt", "predict_net.pbtxt", true,
 
 NetPair ReadNets(FileSet& files, const NetFiles& form);
 
-// No file in the folder is replaced before all are complete.
+// Whether WriteNets has committed to new nets that do not have their names yet. ReadNets then reads those.
+bool IsBeingReplaced(const FileSet& files, const NetFiles& form);
+
+// Replaces the nets and their data as a whole, wherever it is killed and whoever reads or writes them meanwhile.
 void WriteNets(const NetPair& nets, const std::filesystem::path& folder, const NetFiles& form);
 
 // Gives each large tensor an entry of its own, named `folder` and a number. The archive must outlive the result.

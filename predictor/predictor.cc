@@ -13,6 +13,7 @@
 #include "predictor/model_io.h"
 #include "predictor/predictor_access.h"
 #include "predictor/weights.h"
+#include "storage/file_watch.h"
 
 namespace caffe2_lite {
 
@@ -142,8 +143,14 @@ bool Predictor::SupportsDevice(std::string_view device) {
 Predictor PredictorAccess::Load(FunctionRef<NetPair()> read, const Options& options, Device::Use use) {
   return WithinLimits(options.limits, [&] {
     LoadPlugins(options.plugins);
-    return Predictor(
-        std::make_shared<Predictor::State>(std::make_shared<const Model>(LowerLegacy(read()), options, use)));
+    std::shared_ptr<const Model> loaded;
+    RetryWhileFilesChange([&] {
+      auto model = std::make_shared<const Model>(LowerLegacy(read()), options, use);
+      DetachFromFiles(model->nets().init);
+      DetachFromFiles(model->nets().predict);
+      loaded = std::move(model);
+    });
+    return Predictor(std::make_shared<Predictor::State>(std::move(loaded)));
   });
 }
 

@@ -58,7 +58,7 @@ BlobMap Decode(const BlobProtos& protos, const ExternalReader& external) {
 }
 
 // Null unless it is a saved workspace or stream.
-std::unique_ptr<FileSet> OpenWorkspace(const SharedBytes& bytes) {
+std::unique_ptr<FileSet> OpenWorkspace(const ByteRange& bytes) {
   std::unique_ptr<FileSet> files = IsZip(bytes) ? OpenArchive(bytes) : nullptr;
   return files != nullptr && files->Contains(kWorkspaceFile) ? std::move(files) : nullptr;
 }
@@ -66,8 +66,8 @@ std::unique_ptr<FileSet> OpenWorkspace(const SharedBytes& bytes) {
 // A slip of the hand must not cost the model or an input.
 void CheckMayReplace(const std::filesystem::path& path) {
   if (std::error_code ignored; !std::filesystem::is_regular_file(path, ignored)) return;
-  const SharedBytes bytes = MapFile(path);
-  C2L_CHECK(bytes.size == 0 || OpenWorkspace(bytes) != nullptr, Quoted(path.string()),
+  const ByteRange bytes = OpenFile(path);
+  C2L_CHECK(bytes.size() == 0 || OpenWorkspace(bytes) != nullptr, Quoted(path.string()),
             " exists and is no saved workspace or stream; remove it or choose another name");
 }
 
@@ -100,7 +100,7 @@ void WriteWorkspace(const SavedWorkspace& workspace, const std::filesystem::path
 }
 
 SavedWorkspace ReadWorkspace(const std::filesystem::path& path, bool with_nets) try {
-  const SharedBytes bytes = MapFile(path);
+  const ByteRange bytes = OpenFile(path);
   const std::unique_ptr<FileSet> files = OpenWorkspace(bytes);
   C2L_CHECK(files != nullptr, "it is no saved workspace or stream");
   SavedWorkspaceProto proto;

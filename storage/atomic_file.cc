@@ -40,9 +40,9 @@ void AtomicFile::Finish() {
   if (std::fclose(std::exchange(stream_, nullptr)) != 0) FailOnFile("write", path_);
 }
 
-void AtomicFile::Commit() {
+void AtomicFile::CommitAs(const std::filesystem::path& path) {
   Finish();
-  if (std::rename(temporary_.c_str(), path_.c_str()) != 0) FailOnFile("write", path_);
+  RenameFile(temporary_, path);
   temporary_.clear();
 }
 
@@ -50,6 +50,14 @@ void WriteFileAtomically(const std::filesystem::path& path, std::string_view byt
   AtomicFile file(path);
   file.Write(bytes);
   file.Commit();
+}
+
+void RenameFile(const std::filesystem::path& from, const std::filesystem::path& to) {
+  if (std::rename(from.c_str(), to.c_str()) != 0) FailOnFile("write", to);
+}
+
+void RemoveFile(const std::filesystem::path& path) {
+  if (unlink(path.c_str()) != 0 && errno != ENOENT) FailOnFile("remove", path);
 }
 
 void CreateFolder(const std::filesystem::path& folder) {

@@ -8,7 +8,7 @@
 namespace caffe2_lite {
 
 // A file that appears whole or not at all. The bytes go to a temporary file beside it, which Commit renames and the
-// destructor otherwise removes. Mappings of the old file stay valid. Every method throws if the system refuses.
+// destructor otherwise removes. Whoever has the old file open keeps it. Every method throws if the system refuses.
 class AtomicFile {
  public:
   explicit AtomicFile(std::filesystem::path path);
@@ -22,7 +22,9 @@ class AtomicFile {
   // Puts the bytes on the disk; nothing may be written afterwards. Of files that belong together, finish all before
   // committing any.
   void Finish();
-  void Commit();
+  void Commit() { CommitAs(path_); }
+  // Gives it another name in the same folder.
+  void CommitAs(const std::filesystem::path& path);
 
  private:
   std::filesystem::path path_;
@@ -32,6 +34,10 @@ class AtomicFile {
 };
 
 void WriteFileAtomically(const std::filesystem::path& path, std::string_view bytes);
+
+// These throw if the system refuses. A file that is not there needs no removing.
+void RenameFile(const std::filesystem::path& from, const std::filesystem::path& to);
+void RemoveFile(const std::filesystem::path& path);
 
 // With its parents, unless it exists. An empty path is the working folder.
 void CreateFolder(const std::filesystem::path& folder);

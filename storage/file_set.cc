@@ -6,7 +6,8 @@
 #include <utility>
 
 #include "caffe2_lite/base/check.h"
-#include "storage/mapped_file.h"
+#include "storage/file_watch.h"
+#include "storage/hub_cache.h"
 #include "storage/zip_reader.h"
 
 namespace caffe2_lite {
@@ -39,12 +40,15 @@ bool IsLitter(const fs::path& path) {
 
 class Folder final : public FileSet {
  public:
-  Folder(const fs::path& folder, const std::string& model_file) {
+  Folder(const fs::path& folder, const std::string& model_file, FileAccess access) : access_(access) {
+    if (!model_file.empty()) anchors_.emplace_back(folder / model_file);
     std::error_code error;
     root_ = fs::canonical(folder.empty() ? "." : folder, error);
     C2L_CHECK(!error, "cannot open ", Quoted(folder.string()), ": ", error.message());
     const fs::path model = fs::canonical(root_ / model_file, error);
-    store_ = model_file.empty() || error ? root_ : model.parent_path();
+    link_ends_ = HubBlobFolders(root_);
+    link_ends_.push_back(root_);
+    if (!model_file.empty() && !error) link_ends_.push_back(model.parent_path());
   }
 
   std::vector<std::string> List() const override {
@@ -60,9 +64,10 @@ class Folder final : public FileSet {
   }
 
   bool Contains(const std::string& name) const override {
-    std::error_code error;
     const fs::path relative = Normalized(name);
-    return StaysInside(relative) && fs::exists(fs::symlink_status(root_ / relative, error));
+    if (!StaysInside(relative)) return false;
+    std::error_code ignored;
+    return FileStamp(root_ / relative).exists() || fs::is_symlink(root_ / relative, ignored);
   }
 
   uint64_t Size(const std::string& name) const override {
@@ -77,7 +82,13 @@ class Folder final : public FileSet {
     return relative.is_relative() && !IsWithin(relative, "..") && relative.native().find('\0') == std::string::npos;
   }
 
-  SharedBytes Load(const std::string& name) override { return MapFile(Resolve(name)); }
+  ByteRange Load(const std::string& name) override {
+    if (!std::exchange(has_loaded_, true)) anchors_.emplace_back(root_ / Normalized(name));
+    ByteRange bytes = OpenFile(Resolve(name), access_);
+    for (const FileStamp& anchor : anchors_)
+      C2L_CHECK(anchor.IsCurrent(), Quoted(anchor.path().string()), " was replaced while the model was being read");
+    return bytes;
+  }
 
   std::string Resolve(const std::string& name) const override {
     const fs::path relative = Normalized(name);
@@ -85,18 +96,22 @@ class Folder final : public FileSet {
     std::error_code error;
     const fs::path path = fs::canonical(root_ / relative, error);
     C2L_CHECK(!error, "cannot open ", Quoted((root_ / relative).string()), ": ", error.message());
-    C2L_CHECK(IsWithin(path, root_) || IsWithin(path, store_), Quoted(name), " is a link to ", Quoted(path.string()),
+    const auto holds_it = [&](const fs::path& folder) { return IsWithin(path, folder); };
+    C2L_CHECK(std::ranges::any_of(link_ends_, holds_it), Quoted(name), " is a link to ", Quoted(path.string()),
               ", which lies outside the model's folder");
     return path.string();
   }
 
+  FileAccess access_;
   fs::path root_;
-  fs::path store_;
+  std::vector<fs::path> link_ends_;
+  std::vector<FileStamp> anchors_;
+  bool has_loaded_ = false;
 };
 
 class Archive final : public FileSet {
  public:
-  explicit Archive(SharedBytes archive) : zip_(std::move(archive)) {
+  explicit Archive(ByteRange archive) : zip_(std::move(archive)) {
     const fs::path root = CommonFolder();
     // A tensor's name may be any text, so an entry's exact name wins over another's tidied one.
     const std::string prefix = root.empty() ? "" : root.string() + "/";
@@ -121,7 +136,7 @@ class Archive final : public FileSet {
   static fs::path PathOf(const ZipReader::Entry& entry) { return Normalized(entry.name).relative_path(); }
 
   std::string Resolve(const std::string& name) const override { return Get(name).name; }
-  SharedBytes Load(const std::string& name) override { return zip_.Read(Get(name)); }
+  ByteRange Load(const std::string& name) override { return zip_.Open(Get(name)); }
 
   fs::path CommonFolder() const {
     std::optional<fs::path> common;
@@ -151,24 +166,24 @@ class Archive final : public FileSet {
 
 }  // namespace
 
-SharedBytes FileSet::Read(const std::string& name) {
+ByteRange FileSet::Open(const std::string& name) {
   const std::string file = Resolve(name);
   auto found = loaded_.find(file);
   if (found == loaded_.end()) found = loaded_.emplace(file, Load(name)).first;
   return found->second;
 }
 
-SharedBytes FileSet::Read(const std::string& name, uint64_t offset, uint64_t size) {
+ByteRange FileSet::Open(const std::string& name, uint64_t offset, uint64_t size) {
   const uint64_t total = Size(name);
   C2L_CHECK(offset <= total && size <= total - offset, size, " bytes are needed at offset ", offset, " of ",
             Quoted(name), ", which has only ", total);
-  return Read(name).Slice(offset, size);
+  return Open(name).Slice(offset, size);
 }
 
-std::unique_ptr<FileSet> OpenFolder(const fs::path& folder, const std::string& model_file) {
-  return std::make_unique<Folder>(folder, model_file);
+std::unique_ptr<FileSet> OpenFolder(const fs::path& folder, const std::string& model_file, FileAccess access) {
+  return std::make_unique<Folder>(folder, model_file, access);
 }
 
-std::unique_ptr<FileSet> OpenArchive(SharedBytes archive) { return std::make_unique<Archive>(std::move(archive)); }
+std::unique_ptr<FileSet> OpenArchive(ByteRange archive) { return std::make_unique<Archive>(std::move(archive)); }
 
 }  // namespace caffe2_lite

@@ -8,7 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "caffe2_lite/base/memory.h"
+#include "storage/mapped_file.h"
 
 namespace caffe2_lite {
 
@@ -24,23 +24,28 @@ class FileSet {
   // Reads nothing, so a caller can check the size before an entry is inflated. Throws if there is no such file.
   virtual uint64_t Size(const std::string& name) const = 0;
 
-  // A file is mapped or inflated once, however often it is read.
-  SharedBytes Read(const std::string& name);
-  SharedBytes Read(const std::string& name, uint64_t offset, uint64_t size);
+  // A file is opened or inflated once, however often it is asked for.
+  ByteRange Open(const std::string& name);
+  ByteRange Open(const std::string& name, uint64_t offset, uint64_t size);
+  SharedBytes Read(const std::string& name) { return Open(name).Load(); }
 
  private:
   // The same for all the ways to spell one file's name. Throws if there is no such file.
   virtual std::string Resolve(const std::string& name) const = 0;
-  virtual SharedBytes Load(const std::string& name) = 0;
+  virtual ByteRange Load(const std::string& name) = 0;
 
-  std::unordered_map<std::string, SharedBytes> loaded_;
+  std::unordered_map<std::string, ByteRange> loaded_;
 };
 
-// A symbolic link is followed if it ends inside `folder`, or inside the folder in which `model_file` ends. The second
-// is for a Hugging Face cache, where a model and its data are both links into one store.
-std::unique_ptr<FileSet> OpenFolder(const std::filesystem::path& folder, const std::string& model_file = "");
+// A symbolic link is followed if it ends inside `folder`, inside the folder in which `model_file` ends, or among the
+// blobs of a Hugging Face cache of which `folder` is a snapshot.
+//
+// The files that it gives belong together: opening one throws if `model_file`, or the first that was opened, has been
+// replaced by then.
+std::unique_ptr<FileSet> OpenFolder(const std::filesystem::path& folder, const std::string& model_file = "",
+                                    FileAccess access = FileAccess::kRead);
 
 // If all that the archive holds is one folder, the names are relative to that.
-std::unique_ptr<FileSet> OpenArchive(SharedBytes archive);
+std::unique_ptr<FileSet> OpenArchive(ByteRange archive);
 
 }  // namespace caffe2_lite

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <exception>
 #include <optional>
 #include <unordered_set>
 #include <utility>
@@ -12,14 +13,13 @@
 #include "caffe2_lite/base/budget.h"
 #include "caffe2_lite/base/check.h"
 #include "caffe2_lite/base/mapping.h"
-#include "storage/mapped_file.h"
 
 namespace caffe2_lite {
 namespace {
 
 // Serves the archive's bytes to libzip, and notes where it reads: it has no call that tells where an entry's data lie.
 struct Source {
-  explicit Source(SharedBytes archive) : bytes(std::move(archive)) { zip_error_init(&error); }
+  explicit Source(ByteRange archive) : bytes(std::move(archive)) { zip_error_init(&error); }
   ~Source() { zip_error_fini(&error); }
 
   static zip_int64_t Serve(void* self, void* data, zip_uint64_t length, zip_source_cmd_t command) {
@@ -36,15 +36,19 @@ struct Source {
     }
   }
 
-  zip_int64_t Read(void* data, size_t length) {
-    const size_t count = std::min(length, bytes.size - position);
-    std::copy_n(bytes.data.get() + position, count, static_cast<std::byte*>(data));
+  // No exception may pass through libzip.
+  zip_int64_t Read(void* data, size_t length) try {
+    const size_t count = std::min(length, bytes.size() - position);
+    bytes.Slice(position, count).CopyTo(data);
     last_read = std::exchange(position, position + count);
     return static_cast<zip_int64_t>(count);
+  } catch (const std::exception&) {
+    zip_error_set(&error, ZIP_ER_READ, 0);
+    return -1;
   }
 
   zip_int64_t Seek(void* data, size_t length) {
-    const zip_int64_t offset = zip_source_seek_compute_offset(position, bytes.size, data, length, &error);
+    const zip_int64_t offset = zip_source_seek_compute_offset(position, bytes.size(), data, length, &error);
     if (offset < 0) return -1;
     position = offset;
     return 0;
@@ -52,12 +56,12 @@ struct Source {
 
   zip_int64_t Stat(zip_stat_t& stat) const {
     zip_stat_init(&stat);
-    stat.size = bytes.size;
+    stat.size = bytes.size();
     stat.valid = ZIP_STAT_SIZE;
     return sizeof(stat);
   }
 
-  SharedBytes bytes;
+  ByteRange bytes;
   size_t position = 0;
   size_t last_read = 0;
   zip_error_t error = {};
@@ -67,7 +71,7 @@ struct Source {
 
 class ZipReader::Archive {
  public:
-  explicit Archive(SharedBytes bytes) : source_(std::move(bytes)) {
+  explicit Archive(ByteRange bytes) : source_(std::move(bytes)) {
     zip_source_t* const source = zip_source_function_create(Source::Serve, &source_, &source_.error);
     if (source != nullptr) zip_ = zip_open_from_source(source, ZIP_RDONLY, &source_.error);
     if (zip_ != nullptr) return;
@@ -85,22 +89,22 @@ class ZipReader::Archive {
   }
 
   // The checksum confirms both the data and their position. Without a match, Inflate finds out what is wrong.
-  std::optional<SharedBytes> ViewInPlace(const zip_stat_t& entry) {
+  std::optional<ByteRange> ViewInPlace(const zip_stat_t& entry) {
     if (entry.comp_method != ZIP_CM_STORE || entry.encryption_method != ZIP_EM_NONE) return std::nullopt;
     char first = 0;
     if (zip_fread(Open(entry).get(), &first, 1) != 1) return std::nullopt;
-    if (entry.size > source_.bytes.size - source_.last_read) return std::nullopt;
-    SharedBytes view = source_.bytes.Slice(source_.last_read, entry.size);
+    if (entry.size > source_.bytes.size() - source_.last_read) return std::nullopt;
+    ByteRange view = source_.bytes.Slice(source_.last_read, entry.size);
     if (Checksum(view) != entry.crc) return std::nullopt;
     return view;
   }
 
   // Leaves no page of a mapped archive in the process.
-  static uLong Checksum(const SharedBytes& bytes) {
-    constexpr size_t kStep = size_t{4} << 20;
+  static uLong Checksum(const ByteRange& bytes) {
+    const size_t step = bytes.in_memory() != nullptr ? size_t{4} << 20 : size_t{256} << 10;
     uLong crc = 0;
-    for (size_t at = 0; at < bytes.size; at += kStep) {
-      const SharedBytes part = bytes.Slice(at, std::min(kStep, bytes.size - at));
+    for (size_t at = 0; at < bytes.size(); at += step) {
+      const SharedBytes part = bytes.Slice(at, std::min(step, bytes.size() - at)).Load();
       crc = crc32_z(crc, reinterpret_cast<const Bytef*>(part.data.get()), part.size);
       ReleasePages(part);
     }
@@ -146,11 +150,12 @@ class ZipReader::Archive {
   size_t inflated_ = 0;
 };
 
-bool IsZip(const SharedBytes& bytes) {
-  return AsChars(bytes).starts_with("PK\3\4") || AsChars(bytes).starts_with("PK\5\6");
+bool IsZip(const ByteRange& bytes) {
+  const std::string head = bytes.Head(4);
+  return head == "PK\3\4" || head == "PK\5\6";
 }
 
-ZipReader::ZipReader(SharedBytes archive) : archive_(std::make_unique<Archive>(std::move(archive))) {
+ZipReader::ZipReader(ByteRange archive) : archive_(std::make_unique<Archive>(std::move(archive))) {
   std::unordered_set<std::string_view> names;
   for (uint64_t index = 0; index < archive_->size(); ++index) {
     const zip_stat_t stat = archive_->Stat(index);
@@ -163,10 +168,10 @@ ZipReader::ZipReader(SharedBytes archive) : archive_(std::make_unique<Archive>(s
 
 ZipReader::~ZipReader() = default;
 
-SharedBytes ZipReader::Read(const Entry& entry) {
+ByteRange ZipReader::Open(const Entry& entry) {
   try {
     const zip_stat_t stat = archive_->Stat(entry.index);
-    const std::optional<SharedBytes> view = archive_->ViewInPlace(stat);
+    const std::optional<ByteRange> view = archive_->ViewInPlace(stat);
     return view ? *view : archive_->Inflate(stat);
   } catch (const Error& error) {
     Fail("cannot read the zip entry ", Quoted(entry.name), ": ", error.what());

@@ -5,14 +5,14 @@
 #include <string>
 #include <vector>
 
-#include "caffe2_lite/base/memory.h"
+#include "caffe2_lite/base/byte_range.h"
 
 namespace caffe2_lite {
 
 // Whether the bytes begin as a zip archive does.
-bool IsZip(const SharedBytes& bytes);
+bool IsZip(const ByteRange& bytes);
 
-// A zip archive in memory or in a mapped file. For one thread at a time.
+// A zip archive in memory or in a file. For one thread at a time.
 class ZipReader {
  public:
   struct Entry {
@@ -22,14 +22,15 @@ class ZipReader {
   };
 
   // Throws if the archive is damaged or has two entries of one name.
-  explicit ZipReader(SharedBytes archive);
+  explicit ZipReader(ByteRange archive);
   ~ZipReader();
 
   // In the archive's order, without those that stand for folders.
   const std::vector<Entry>& entries() const { return entries_; }
 
-  // A stored entry is a view of the archive, and any other is inflated. Throws if the checksum is wrong.
-  SharedBytes Read(const Entry& entry);
+  // A stored entry is a part of the archive, and any other is inflated. Throws if the checksum is wrong.
+  ByteRange Open(const Entry& entry);
+  SharedBytes Read(const Entry& entry) { return Open(entry).Load(); }
 
  private:
   class Archive;

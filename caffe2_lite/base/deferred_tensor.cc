@@ -19,11 +19,18 @@ struct Deferred {
   ElementReader read;
   const std::byte* stored;
   Residence residence;
+  ArrayMaker make_array;
 
   mutable std::atomic<const void*> elements = nullptr;  // Null until they have been asked for.
   mutable Mutex mutex;
-  mutable std::shared_ptr<void> copy;
+  mutable std::shared_ptr<const void> array;
 };
+
+std::shared_ptr<const void> CopyOf(const Tensor& tensor, const ElementReader& read) {
+  const std::shared_ptr<void> copy = AllocateHost(tensor.nbytes());
+  read(0, tensor.size(), copy.get());
+  return copy;
+}
 
 }  // namespace
 
@@ -46,9 +53,8 @@ const void* MaterializeDeferred(const Tensor& tensor) {
   if (const void* elements = deferred.elements) return elements;
   const std::scoped_lock lock(deferred.mutex);
   if (deferred.elements == nullptr) {
-    deferred.copy = AllocateHost(tensor.nbytes());
-    deferred.read(0, tensor.size(), deferred.copy.get());
-    deferred.elements = deferred.copy.get();
+    deferred.array = deferred.make_array ? deferred.make_array() : CopyOf(tensor, deferred.read);
+    deferred.elements = deferred.array.get();
   }
   return deferred.elements;
 }
@@ -56,6 +62,12 @@ const void* MaterializeDeferred(const Tensor& tensor) {
 Tensor DeferredTensor(DType dtype, Shape shape, ElementReader read, const std::byte* stored, Residence residence) {
   auto deferred = std::make_shared<const Deferred>(std::move(read), stored, residence);
   if (IsAlignedFor(dtype, stored)) deferred->elements = stored;
+  return TensorAccess::Make(dtype, std::move(shape), std::move(deferred), TensorAccess::Memory::kDeferred);
+}
+
+Tensor DeferredTensor(DType dtype, Shape shape, ElementReader read, ArrayMaker make_array) {
+  auto deferred = std::make_shared<Deferred>(std::move(read), nullptr, Residence{});
+  deferred->make_array = std::move(make_array);
   return TensorAccess::Make(dtype, std::move(shape), std::move(deferred), TensorAccess::Memory::kDeferred);
 }
 

@@ -29,6 +29,10 @@ using ElementReader = std::function<void(int64_t first, int64_t count, void* to)
 Tensor DeferredTensor(DType dtype, Shape shape, ElementReader read, const std::byte* stored = nullptr,
                       Residence residence = {});
 
+// The same for one who may have the elements as an aligned array already. The first raw_data() keeps what it gives.
+using ArrayMaker = std::function<std::shared_ptr<const void>()>;
+Tensor DeferredTensor(DType dtype, Shape shape, ElementReader read, ArrayMaker make_array);
+
 // The raw_data() of a tensor that is deferred.
 const void* MaterializeDeferred(const Tensor& tensor);
 

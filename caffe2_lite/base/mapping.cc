@@ -7,20 +7,14 @@
 #include <cstring>
 #include <string>
 #include <system_error>
-#include <utility>
 
 #include "caffe2_lite/base/check.h"
-#include "caffe2_lite/base/deferred_tensor.h"
-#include "caffe2_lite/base/raw_tensor.h"
 
 namespace caffe2_lite {
 namespace {
 
 // A fault maps the neighbours of its page too: 64 kB of them by default, and at most this many bytes.
 constexpr uintptr_t kWidestFault = uintptr_t{2} << 20;
-
-// So a smaller weight costs less as a copy than where it lies.
-constexpr size_t kSmallestDeferredWeight = size_t{16} << 10;
 
 // The deleter of a mapped file's bytes, by which any slice of them finds the whole.
 struct Mapping {
@@ -43,12 +37,6 @@ struct Mapping {
 
 const Mapping* MappingOf(const SharedBytes& bytes) { return std::get_deleter<Mapping>(bytes.data); }
 
-void CopyOut(const SharedBytes& bytes, void* to) {
-  if (const Mapping* mapping = MappingOf(bytes)) mapping->CheckUnchanged();
-  std::memcpy(to, bytes.data.get(), bytes.size);
-  ReleasePages(bytes);
-}
-
 }  // namespace
 
 std::optional<SharedBytes> MapOpenFile(int descriptor, size_t size, const std::filesystem::path& path) {
@@ -61,6 +49,8 @@ std::optional<SharedBytes> MapOpenFile(int descriptor, size_t size, const std::f
   return SharedBytes{{mapping.start, mapping}, size};
 }
 
+bool IsMapped(const SharedBytes& bytes) { return MappingOf(bytes) != nullptr; }
+
 void ReleasePages(const SharedBytes& bytes) {
   const Mapping* mapping = MappingOf(bytes);
   if (mapping == nullptr) return;
@@ -71,16 +61,10 @@ void ReleasePages(const SharedBytes& bytes) {
   madvise(mapping->start + (begin - start), end - begin, MADV_DONTNEED);
 }
 
-Tensor WeightFromBytes(DType dtype, Shape shape, const SharedBytes& bytes) {
-  if (dtype == DType::kBool || bytes.size < kSmallestDeferredWeight) {
-    const Tensor tensor = TensorFromBytes(dtype, std::move(shape), bytes);
-    return tensor.raw_data() == bytes.data.get() && MappingOf(bytes) != nullptr ? tensor.Clone() : tensor;
-  }
-  CheckByteCount(dtype, shape, bytes.size);
-  const auto read = [bytes, width = DTypeSize(dtype)](int64_t first, int64_t count, void* to) {
-    CopyOut(bytes.Slice(first * width, count * width), to);
-  };
-  return DeferredTensor(dtype, std::move(shape), read, bytes.data.get());
+void CopyAndRelease(const SharedBytes& bytes, void* to) {
+  if (const Mapping* mapping = MappingOf(bytes)) mapping->CheckUnchanged();
+  std::memcpy(to, bytes.data.get(), bytes.size);
+  ReleasePages(bytes);
 }
 
 }  // namespace caffe2_lite

@@ -10,6 +10,7 @@
 
 #include "caffe2_lite/base/budget.h"
 #include "caffe2_lite/base/name_table.h"
+#include "caffe2_lite/base/stored_weight.h"
 #include "caffe2_lite/execution/evaluate.h"
 #include "caffe2_lite/execution/subnet.h"
 #include "caffe2_lite/operator/decompressor.h"
@@ -155,7 +156,12 @@ class Optimizer {
       node.device = device;
       return false;
     }
+    const auto can_move = [](const Blob* input) {
+      return input != nullptr && input->is_tensor() && CanMove(input->tensor());
+    };
+    const bool reads_weights = std::ranges::any_of(inputs, can_move);
     for (size_t i = 0; i < outputs.size(); ++i) {
+      if (reads_weights && outputs[i].is_tensor()) outputs[i] = DerivedWeight(outputs[i].tensor());
       if (node.outputs[i] != nullptr) graph_.Replace(*node.outputs[i], graph_.AddConstant(std::move(outputs[i])));
     }
     return true;

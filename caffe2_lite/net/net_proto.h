@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-#include "caffe2_lite/base/memory.h"
+#include "caffe2_lite/base/byte_range.h"
 #include "caffe2_lite/net/net.h"
 
 namespace caffe2_lite {
@@ -14,8 +14,8 @@ namespace caffe2_lite {
 class NetDef;
 class OperatorDef;
 
-// The version that is written into every NetDef, and the newest that is read.
-constexpr int kNetFormatVersion = 1;
+// The newest version of a NetDef. It added metadata, and a net without any is written as version 1.
+constexpr int kNetFormatVersion = 2;
 
 // Where a tensor's bytes are when they are not in the message.
 struct ExternalLocation {
@@ -24,7 +24,7 @@ struct ExternalLocation {
 };
 
 // Returns `size` bytes from a location, or throws.
-using ExternalReader = std::function<SharedBytes(const ExternalLocation& location, size_t size)>;
+using ExternalReader = std::function<ByteRange(const ExternalLocation& location, size_t size)>;
 
 // Stores a tensor's bytes elsewhere and says where, or returns nothing to keep them in the message.
 using ExternalWriter = std::function<std::optional<ExternalLocation>(const Tensor& tensor)>;

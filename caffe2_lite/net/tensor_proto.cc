@@ -6,9 +6,9 @@
 #include <utility>
 
 #include "caffe2_lite/base/check.h"
-#include "caffe2_lite/base/mapping.h"
 #include "caffe2_lite/base/raw_tensor.h"
 #include "caffe2_lite/base/shape.h"
+#include "caffe2_lite/base/stored_weight.h"
 #include "caffe2_lite/base/types.h"
 
 namespace caffe2_lite {
@@ -123,9 +123,10 @@ TensorProto ToProto(const Tensor& tensor, const EncodeOptions& options) {
     proto.set_storage_type(TensorProto::EXTERNAL);
     proto.mutable_external_data()->set_record_id(location->file);
     proto.mutable_external_data()->set_offset(location->offset);
-  } else if (!((options.readable || strings) && ToTypedFields(tensor, proto))) {
+  } else if (!((options.readable || strings) && ToTypedFields(Transient(tensor), proto))) {
     proto.set_storage_type(TensorProto::RAW);
-    proto.set_raw_data(static_cast<const char*>(tensor.raw_data()), tensor.nbytes());
+    proto.mutable_raw_data()->resize(tensor.nbytes());
+    ReadElements(tensor, 0, tensor.size(), proto.mutable_raw_data()->data());
   }
   return proto;
 }

@@ -36,6 +36,7 @@ std::shared_ptr<float> PackWeights(const Tensor& w, int threads) {
       }
     }
   });
+  MoveToPanels(w, shape, packed, kChannelBlock);
   return packed;
 }
 

@@ -1,5 +1,7 @@
 // Puts products with constant weights on the packed kernel, and what follows them into its epilogue.
 #include "caffe2_lite/operator/registry.h"
+#include "caffe2_lite/operator/runtime.h"
+#include "operators/fused/pack_weights.h"
 #include "operators/fused/tail.h"
 #include "operators/rewrites/match.h"
 
@@ -39,6 +41,8 @@ RewriteResult PackFC(Graph& graph, Node& fc) {
   if (!ComputesInFloat32(fc.input(1).dtype)) return Declined("there is no packed kernel for the element type");
   NodeSpec packed = {"PackedFC", fc.inputs, fc.args};
   if (fc.type() == "FCTransposed") packed.args.Set("transposed", int64_t{1});
+  if (const Runtime& runtime = graph.runtime(); runtime.use == Device::Use::kRunning)
+    PackWhileLoading(*fc.input(1).tensor(), packed.args.Has("transposed"), runtime.threads);
   graph.Replace(fc, std::move(packed));
   return Applied();
 }

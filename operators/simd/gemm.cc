@@ -308,6 +308,8 @@ void Multiply(const Gemm& gemm, int threads) {
   });
 }
 
+PanelWidth CurrentPanelWidth() { return {kPanelCols, kLanes}; }
+
 // Into panels of `rows` rows, from `first_row` on.
 void Pack(const MatrixView& matrix, float* panels, int64_t first_row, int64_t rows) {
   static_assert(kPackedColumnGrain % kPanelCols == 0);
@@ -337,8 +339,11 @@ namespace caffe2_lite::simd {
 
 HWY_EXPORT(Multiply);
 HWY_EXPORT(Pack);
+HWY_EXPORT(CurrentPanelWidth);
 
 void Multiply(const Gemm& gemm, int threads) { HWY_DYNAMIC_DISPATCH(Multiply)(gemm, threads); }
+
+PanelWidth CurrentPanelWidth() { return HWY_DYNAMIC_DISPATCH(CurrentPanelWidth)(); }
 
 int64_t PackedSize(int64_t rows, int64_t cols) { return CheckedMul(rows, RoundUp(cols, kAlignment / sizeof(float))); }
 

@@ -33,6 +33,13 @@ struct PackedMatrix {
   int64_t cols = 0;
 };
 
+// The columns of a whole panel on this instruction set, and those of a vector.
+struct PanelWidth {
+  int64_t whole;
+  int64_t vector;
+};
+PanelWidth CurrentPanelWidth();
+
 // The floats that a packed matrix takes on any instruction set. It is a multiple of a cache line.
 int64_t PackedSize(int64_t rows, int64_t cols);
 

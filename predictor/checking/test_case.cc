@@ -67,7 +67,7 @@ std::vector<StoredBlob> ReadBlobs(const fs::path& data_set, std::string_view rol
   std::vector<StoredBlob> blobs;
   blobs.reserve(files.size());
   for (const auto& [number, path] : files) {
-    const ValueInfo* declared = FindDeclarationOf(MapFile(path), positions);
+    const ValueInfo* declared = FindDeclarationOf(LoadFile(path), positions);
     if (declared == nullptr && number < positions.size()) declared = &positions[number];
     blobs.push_back(ReadTensorFile(path, declared).front());
   }

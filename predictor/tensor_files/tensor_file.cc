@@ -80,7 +80,7 @@ std::vector<StoredBlob> DecodeTensorFile(const SharedBytes& file, const Wanted& 
 }
 
 std::vector<StoredBlob> ReadTensorFile(const std::filesystem::path& path, const ValueInfo* declared) {
-  const SharedBytes file = MapFile(path);
+  const SharedBytes file = LoadFile(path);
   try {
     return DecodeTensorFile(file, {declared != nullptr ? *declared : ValueInfo()});
   } catch (const Error& error) {

@@ -10,6 +10,7 @@
 #include "caffe2_lite/base/deferred_tensor.h"
 #include "caffe2_lite/base/mapping.h"
 #include "caffe2_lite/base/packed_memory.h"
+#include "caffe2_lite/base/stored_weight.h"
 #include "caffe2_lite/base/thread_pool.h"
 #include "tests/support/onnx_files.h"
 #include "tests/support/run.h"

@@ -111,14 +111,14 @@ TEST(OnnxTensor, AlignedRawDataStayInTheModelsBytes) {
   EXPECT_EQ(views, 1);
 }
 
-TEST(MapFile, ReadsSmallAndLargeFilesAndNothingElse) {
+TEST(LoadFile, ReadsSmallAndLargeFilesAndNothingElse) {
   const ScratchFolder folder;
   for (const size_t size : {0, 5, 100'000}) {
-    EXPECT_EQ(AsChars(MapFile(folder.Write("f", std::string(size, 'x')))), std::string(size, 'x'));
+    EXPECT_EQ(AsChars(LoadFile(folder.Write("f", std::string(size, 'x')))), std::string(size, 'x'));
   }
   ASSERT_EQ(mkfifo((folder / "pipe").c_str(), 0600), 0);
-  EXPECT_THAT(ErrorOf([&] { MapFile(folder / "pipe"); }), HasSubstr("not a regular file"));
-  EXPECT_THAT(ErrorOf([&] { MapFile(folder / "absent"); }), HasSubstr("absent\": No such file"));
+  EXPECT_THAT(ErrorOf([&] { LoadFile(folder / "pipe"); }), HasSubstr("not a regular file"));
+  EXPECT_THAT(ErrorOf([&] { LoadFile(folder / "absent"); }), HasSubstr("absent\": No such file"));
 }
 
 TEST(AtomicFile, LeavesTheOldFileUntilItCommits) {
@@ -176,7 +176,7 @@ TEST(Zip, WritesAlignedEntries) {
   for (size_t i = 1; i <= kAlignment; ++i) writer.Add(std::string(i, 'n'), {"head", {}, std::string(i, 'x')});
   EXPECT_THAT(ErrorOf([&] { writer.Add("n", {}); }), HasSubstr("already has"));
   writer.Commit();
-  const SharedBytes archive = MapFile(folder / "a.zip");
+  const SharedBytes archive = LoadFile(folder / "a.zip");
   ZipReader zip(archive);
   ASSERT_EQ(zip.entries().size(), kAlignment);
   for (const ZipReader::Entry& entry : zip.entries()) {
@@ -193,7 +193,7 @@ TEST(Zip, WritesZip64ForManyEntries) {
   ZipWriter writer(folder / "a.zip");
   for (int i = 0; i < kCount; ++i) writer.Add(std::to_string(i), {std::to_string(-i)});
   writer.Commit();
-  ZipReader zip(MapFile(folder / "a.zip"));
+  ZipReader zip(LoadFile(folder / "a.zip"));
   ASSERT_EQ(zip.entries().size(), kCount);
   EXPECT_EQ(AsChars(zip.Read(zip.entries().back())), "-65999");
 }

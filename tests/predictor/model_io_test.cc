@@ -3,6 +3,7 @@
 #include "caffe2_lite/base/check.h"
 #include "onnx_import/tensor_proto.h"
 #include "predictor/net_files.h"
+#include "predictor/predictor_access.h"
 #include "storage/mapped_file.h"
 #include "storage/zip_reader.h"
 #include "tests/support/onnx_files.h"
@@ -130,6 +131,59 @@ TEST(LoadModel, FollowsTheLinksOfAHuggingFaceCache) {
   ExpectSampleAt(cache / "snapshots/main/model.onnx");
 }
 
+// Each file is in the repository's blobs, or is a link from there into those that all repositories share.
+TEST(LoadModel, FollowsLinksIntoTheSharedBlobsOfAHuggingFaceCacheAndNoFurther) {
+  Sample sample;
+  MakeExternal(sample.w(), {{"location", "model.onnx_data"}});
+  for (const bool shares_model : {false, true}) {
+    for (const bool shares_data : {false, true}) {
+      const ScratchFolder cache;
+      const fs::path blobs = cache / "models--a--b/blobs";
+      const fs::path folder = cache / "models--a--b/snapshots/main/onnx";
+      fs::create_directories(blobs);
+      fs::create_directories(folder);
+      cache.Write("blobs/.huggingface-shared-blobs", "1\n");
+      const auto add = [&](const char* name, const std::string& hash, const std::string& bytes, bool is_shared) {
+        const std::string shared = StrCat("blobs/", hash, "/", hash);
+        cache.Write(is_shared ? shared : "models--a--b/blobs/" + hash, bytes);
+        if (is_shared) fs::create_symlink("../../" + shared, blobs / hash);
+        fs::create_symlink("../../../blobs/" + hash, folder / name);
+      };
+      add("model.onnx", "1a", sample.bytes(), shares_model);
+      add("model.onnx_data", "2b", Raw(1), shares_data);
+      ExpectSampleAt(folder / "model.onnx");
+
+      for (const char* secret : {"token", "models--c--d/blobs/3c"}) {
+        fs::remove(blobs / "2b");
+        fs::create_symlink(cache.Write(secret, Raw(1)), blobs / "2b");
+        EXPECT_THAT(LoadError(folder / "model.onnx"), HasSubstr("outside the model's folder"));
+      }
+    }
+  }
+}
+
+TEST(LoadModel, BeginsAgainIfAFileIsWrittenToBeforeItsWeightsAreRead) {
+  const ScratchFolder folder;
+  const auto write = [&](const Tensor& w) {
+    onnx::ModelProto model = ParseOnnx(17, "g () => (float[30000] w) {}");
+    *model.mutable_graph()->add_initializer() = ToOnnx(w, "w");
+    return folder.Write("model.onnx", model.SerializeAsString());
+  };
+  const fs::path path = write(RandomFloats({30'000}));
+  const Tensor second = RandomFloats({30'000}, 2, 3);
+  int attempts = 0;
+  const auto read = [&] {
+    NetPair nets = LoadModel(path);
+    if (++attempts == 1) {
+      const fs::file_time_type time = fs::last_write_time(path);
+      fs::last_write_time(write(second), time);
+    }
+    return nets;
+  };
+  EXPECT_THAT(PredictorAccess::Load(read, kTuned).Run({}).at("w"), TensorEq(second));
+  EXPECT_EQ(attempts, 2);
+}
+
 TEST(LoadModel, RefusesExternalDataThatDoNotFit) {
   const ScratchFolder folder;
   folder.Write("data", Raw(1));
@@ -203,7 +257,7 @@ TEST(ConvertModel, KeepsEveryKindOfTensorAndAnyName) {
 TEST(ConvertModel, AnArchiveHasCaffe2sLayoutAndIsUsedInPlace) {
   const ScratchFolder folder;
   ConvertModel(folder.Write("model.onnx", Sample().bytes()), folder / "a.zip", ModelFormat::kZip);
-  const SharedBytes archive = MapFile(folder / "a.zip");
+  const SharedBytes archive = LoadFile(folder / "a.zip");
   ZipReader zip(archive);
   std::map<std::string, SharedBytes> entries;
   for (const ZipReader::Entry& entry : zip.entries()) entries[entry.name] = zip.Read(entry);
@@ -285,10 +339,11 @@ TEST(Formats, ANewerVersionIsRefused) {
   EXPECT_THAT(LoadError(folder.Write("a.zip", MakeZip({{"__FORMAT_VERSION", "2\n"}, {"graph", ""}}))), newer);
   folder.Write("unpacked/__FORMAT_VERSION", "2\n");
   EXPECT_THAT(LoadError(folder / "unpacked"), newer);
-  folder.Write("text/init_net.pbtxt", "new_field: 1 format_version: 2");
-  EXPECT_THAT(LoadError(folder.Write("text/predict_net.pbtxt", "")), newer);
-  folder.Write("binary/init_net.pb", "\xa0\x06\x02");
-  EXPECT_THAT(LoadError(folder.Write("binary/predict_net.pb", "")), newer);
+  const auto newer_net = HasSubstr("format version 3, but this release reads up to 2");
+  folder.Write("text/init_net.pbtxt", "new_field: 1 format_version: 3");
+  EXPECT_THAT(LoadError(folder.Write("text/predict_net.pbtxt", "")), newer_net);
+  folder.Write("binary/init_net.pb", "\xa0\x06\x03");
+  EXPECT_THAT(LoadError(folder.Write("binary/predict_net.pb", "")), newer_net);
 }
 
 }  // namespace

@@ -87,7 +87,7 @@ const TensorInfo* Report::ShapeOf(const std::string& name) const {
 std::vector<Report::File> Report::HashFiles() const {
   std::vector<File> files;
   for (const std::filesystem::path& path : read_.files) {
-    const SharedBytes bytes = MapFile(path);
+    const SharedBytes bytes = LoadFile(path);
     files.push_back({path.string(), bytes.size, Sha256(AsChars(bytes))});
   }
   return files;

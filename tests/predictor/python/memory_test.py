@@ -23,7 +23,10 @@ def resident_bytes() -> int:
 
 # The name's length shifts the weights in the file, so that each has every alignment in turn.
 @pytest.mark.parametrize("name", ["g", "gg", "ggg", "gggg"])
-def test_holds_one_copy_of_each_layer_and_little_of_an_embedding(name: str, tmp_path: Path) -> None:
+@pytest.mark.parametrize("map_weights", [False, True])
+def test_holds_one_copy_of_each_weight_and_little_of_a_mapped_embedding(
+    name: str, map_weights: bool, tmp_path: Path
+) -> None:
     random = np.random.default_rng(0)
     weights = {f"w{i}": random.random((WIDTH, WIDTH), np.float32) / WIDTH for i in range(LAYERS)}
     table = random.random((4 * WIDTH, WIDTH), np.float32)
@@ -41,11 +44,12 @@ def test_holds_one_copy_of_each_layer_and_little_of_an_embedding(name: str, tmp_
     ids = np.array([7, 5000])
 
     before = resident_bytes()
-    predictor = Predictor(tmp_path / "m", threads=1)
+    predictor = Predictor(tmp_path / "m", threads=1, map_weights=map_weights)
     [y] = predictor.run({"ids": ids}).values()
     with pytest.raises(Error, match="out of range"):  # The search for the culprit must not bring the weights in.
         predictor.run({"ids": 10 * ids})
-    assert resident_bytes() - before < 1.3 * sum(weight.nbytes for weight in weights.values())
+    held = resident_bytes() - before - (0 if map_weights else table.nbytes)
+    assert held < 1.3 * sum(weight.nbytes for weight in weights.values())
 
     np.testing.assert_allclose(y, np.linalg.multi_dot([table[ids], *weights.values()]), rtol=1e-5)
     fetched = predictor.run({"ids": ids}, fetch=["w1", "table"])

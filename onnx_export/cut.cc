@@ -108,7 +108,7 @@ Net CutModel(const NetPair& nets, std::span<const std::string> feeds, std::span<
   renamer.Add(nets.predict, whole);
   for (const std::string& name : fetches) whole.outputs.push_back(renamer.Find(name));
 
-  Net cut = {.name = nets.predict.name, .outputs = whole.outputs};
+  Net cut = {.name = nets.predict.name, .outputs = whole.outputs, .metadata = nets.predict.metadata};
   for (const size_t position : OpsNeededFor(whole, {}, whole.outputs))
     cut.ops.push_back(std::move(whole.ops[position]));
   cut.inputs = FreeNames(cut);

@@ -19,7 +19,8 @@ void WriteOnnx(const Net& net, const std::filesystem::path& path, size_t inline_
   for (const Op& op : net.ops) {
     if (op.outputs.size() != 1 || !inputs.Contains(op.outputs[0])) context.facts.Add(op);
   }
-  const Net graph = ExportOps(net, context);
+  Net graph = ExportOps(net, context);
+  graph.metadata = net.metadata;
   const std::vector<std::string>& problems = context.problems;
   C2L_CHECK(problems.empty(), "cannot export ", problems.size() > 1 ? StrCat(problems.size(), " operators:\n  ") : "",
             Join(problems, "\n  "));

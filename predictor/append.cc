@@ -99,6 +99,13 @@ void AppendOps(Net& from, Net& to) {
   }
 }
 
+// Where both models have a key with different values, the head's gets a prefix, as its blobs do.
+void AppendProps(const Metadata& head, Metadata& whole) {
+  for (const auto& [key, value] : head.props) {
+    for (std::string name = key; whole.props.try_emplace(name, value).first->second != value;) name.insert(0, kPrefix);
+  }
+}
+
 }  // namespace
 
 NetPair AppendNets(const NetPair& base, const NetPair& head, const Sources& inputs,
@@ -128,6 +135,7 @@ NetPair AppendNets(const NetPair& base, const NetPair& head, const Sources& inpu
   std::ranges::copy(added.init.output_info, std::back_inserter(whole.init.output_info));
   whole.predict.outputs = added.predict.outputs;
   whole.predict.output_info = added.predict.output_info;
+  AppendProps(head.predict.metadata, whole.predict.metadata);
   return whole;
 }
 

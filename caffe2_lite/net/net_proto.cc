@@ -98,6 +98,31 @@ ValueInfo Decode(const ValueInfoProto& proto) {
   return info;
 }
 
+Metadata Decode(const MetadataProto& proto) {
+  Metadata metadata = {.doc_string = proto.doc_string(),
+                       .graph_doc_string = proto.graph_doc_string(),
+                       .domain = proto.domain(),
+                       .model_version = proto.model_version(),
+                       .producer_name = proto.producer_name(),
+                       .producer_version = proto.producer_version()};
+  for (const MetadataProto::Entry& entry : proto.props()) metadata.props[entry.key()] = entry.value();
+  return metadata;
+}
+
+void Encode(const Metadata& metadata, MetadataProto& proto) {
+  for (const auto& [key, value] : metadata.props) {
+    MetadataProto::Entry& entry = *proto.add_props();
+    entry.set_key(key);
+    entry.set_value(value);
+  }
+  if (!metadata.doc_string.empty()) proto.set_doc_string(metadata.doc_string);
+  if (!metadata.graph_doc_string.empty()) proto.set_graph_doc_string(metadata.graph_doc_string);
+  if (!metadata.domain.empty()) proto.set_domain(metadata.domain);
+  if (metadata.model_version != 0) proto.set_model_version(metadata.model_version);
+  if (!metadata.producer_name.empty()) proto.set_producer_name(metadata.producer_name);
+  if (!metadata.producer_version.empty()) proto.set_producer_version(metadata.producer_version);
+}
+
 void Encode(const Net& net, const EncodeOptions& options, NetDef& def);
 
 void Encode(const ArgValue& value, const EncodeOptions& options, Argument& arg) {
@@ -155,6 +180,7 @@ void Encode(const Net& net, const EncodeOptions& options, NetDef& def) {
   Append(net.outputs, def.mutable_external_output());
   for (const ValueInfo& info : net.input_info) Encode(info, *def.add_input_info());
   for (const ValueInfo& info : net.output_info) Encode(info, *def.add_output_info());
+  if (net.metadata != Metadata()) Encode(net.metadata, *def.mutable_metadata());
 }
 
 }  // namespace
@@ -167,6 +193,7 @@ Net FromProto(const NetDef& def, const ExternalReader& external) {
   for (const OperatorDef& op : def.op()) net.ops.push_back(Decode(op, external));
   for (const ValueInfoProto& info : def.input_info()) net.input_info.push_back(Decode(info));
   for (const ValueInfoProto& info : def.output_info()) net.output_info.push_back(Decode(info));
+  net.metadata = Decode(def.metadata());
   return net;
 }
 
@@ -175,7 +202,7 @@ Op FromProto(const OperatorDef& def) { return Decode(def, {}); }
 NetDef ToProto(const Net& net, const EncodeOptions& options) {
   NetDef def;
   Encode(net, options, def);
-  def.set_format_version(kNetFormatVersion);
+  def.set_format_version(def.has_metadata() ? kNetFormatVersion : 1);
   return def;
 }
 

@@ -1,0 +1,78 @@
+"""What a model says about itself survives every form that it takes."""
+
+import pickle
+
+import onnx
+import pytest
+
+import caffe2_lite
+from programs import ROOT, c2l, save_model
+
+PROPS = {"character": 'a\nb\n"ç"', "stride": "32", "": ""}
+FIELDS = {
+    "doc_string": "Reads",
+    "domain": "org.example",
+    "model_version": 7,
+    "producer_name": "p",
+    "producer_version": "1",
+}
+
+
+def save_described(graph, path, props):
+    model = onnx.load(save_model(graph, path))
+    model.MergeFrom(onnx.ModelProto(**FIELDS))
+    model.graph.doc_string = "One line"
+    onnx.helper.set_model_props(model, props)
+    onnx.save(model, path)
+    return path
+
+
+@pytest.fixture
+def source():
+    return save_described("g (float[2] x) => (float[2] y) { h = Relu(x) y = Neg(h) }", "source.onnx", PROPS)
+
+
+def assert_is_described(path):
+    model = onnx.load(path)
+    assert {entry.key: entry.value for entry in model.metadata_props} == PROPS
+    assert {name: getattr(model, name) for name in FIELDS} == FIELDS
+    assert model.graph.doc_string == "One line"
+
+
+@pytest.mark.parametrize("forms", [["nets", "zip"], ["text", "nets"], ["zip", "text"], ["onnx"]])
+def test_conversions(source, forms):
+    for form in forms:
+        c2l("convert", source, form, f"--to={form}")
+        source = form
+        assert caffe2_lite.Predictor(source).metadata == PROPS
+    c2l("convert", source, "last.onnx", "--to=onnx")
+    assert_is_described("last.onnx")
+
+
+def test_a_cut(source):
+    c2l("convert", source, "cut.onnx", "--to=onnx", "--feed=h")
+    assert_is_described("cut.onnx")
+
+
+def test_a_pickle(source):
+    caffe2_lite.export_onnx(pickle.loads(pickle.dumps(caffe2_lite.Predictor(source))), "last.onnx")
+    assert_is_described("last.onnx")
+
+
+def test_a_saved_workspace(source):
+    c2l("shell", source, "--commands=save saved.zip")
+    c2l("convert", "saved.zip", "last.onnx", "--to=onnx")
+    assert_is_described("last.onnx")
+
+
+def test_a_head_adds_its_keys(source):
+    props = {"stride": "32", "character": "xyz", "names": "cat"}
+    head = save_described("g (float[2] y) => (float[2] z) { z = Abs(y) }", "head.onnx", props)
+    joined = caffe2_lite.Predictor(source).append(caffe2_lite.Predictor(head))
+    assert joined.metadata == PROPS | {"head/character": "xyz", "names": "cat"}
+
+
+@pytest.mark.parametrize("name", ["nets", "text_nets"])
+def test_the_samples_of_format_two(name):
+    c2l("convert", ROOT / "tests/data/formats/v2" / name, "last.onnx", "--to=onnx")
+    assert_is_described("last.onnx")

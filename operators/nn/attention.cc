@@ -144,6 +144,7 @@ struct Problem {
         keys(ctx, kKey, k, kPastKey, kPresentKey, dense),
         values(ctx, kValue, v, kPastValue, kPresentValue, dense),
         total(keys.heads().steps),
+        window(options.WindowFor(ctx, q)),
         bias(ctx, {q.batch, q.heads, q.steps, total}) {
     C2L_CHECK(keys.past_steps() == values.past_steps(), "past_key has ", keys.past_steps(),
               " steps but past_value has ", values.past_steps());
@@ -152,11 +153,11 @@ struct Problem {
     ctx.SetOutput(kScores, ctx.Input(kQuery).dtype, {q.batch, q.heads, q.steps, total});
   }
 
-  // The number of keys, from the first, that are not hidden by their position.
-  int64_t Visible(const RunContext& run, int64_t sample, int64_t step) const {
+  // The keys that are not hidden by their position.
+  KeyRange Visible(const RunContext& run, int64_t sample, int64_t step) const {
     const int64_t length = run.In(kLengths) != nullptr ? run.In<int64_t>(kLengths)[sample] : total;
     C2L_CHECK(length >= 0 && length <= total, "nonpad_kv_seqlen holds ", length, " but there are ", total, " keys");
-    return std::min({length, bias.columns(), options.causal ? keys.past_steps() + step + 1 : total});
+    return window.For(step, length, bias.columns());
   }
 
   AttentionArgs options;
@@ -165,13 +166,14 @@ struct Problem {
   Cache keys;
   Cache values;
   int64_t total;  // The number of keys, past and new.
+  KeyWindow window;
   Bias bias;
 };
 
 // Y must not be empty.
 Kernel PrepareTiled(PrepareContext& ctx, const Problem& p) {
   const int64_t samples = ctx.HasInput(kLengths) ? p.q.batch : 1;
-  const int64_t steps = p.options.causal ? p.q.steps : 1;
+  const int64_t steps = p.window.is_bounded() ? p.q.steps : 1;
   const TiledAttention::Layouts layouts = {.q = p.q.Layout(p.q.heads, p.q.steps),
                                            .k = p.keys.heads().Layout(p.q.heads, p.bias.columns()),
                                            .v = p.values.heads().Layout(p.q.heads, p.bias.columns()),
@@ -179,8 +181,8 @@ Kernel PrepareTiled(PrepareContext& ctx, const Problem& p) {
                                            .mask = p.bias.shape(),
                                            .limits = {samples, 1, steps, 1}};
   return [p, samples, steps, attend = TiledAttention(ctx, layouts, p.options.WeightingFor(p.q)),
-          scratch = ctx.ReserveScratch<int64_t>(samples * steps)](const RunContext& run) {
-    auto* const limits = run.Scratch<int64_t>(scratch);
+          scratch = ctx.ReserveScratch<KeyRange>(samples * steps)](const RunContext& run) {
+    auto* const limits = run.Scratch<KeyRange>(scratch);
     for (int64_t i = 0; i < samples * steps; ++i) limits[i] = p.Visible(run, i / steps, i % steps);
     attend(run, {run.In<float>(kQuery), static_cast<const float*>(p.keys.Join(run)),
                  static_cast<const float*>(p.values.Join(run)), run.Out<float>(kY), p.bias.Load<float>(run), limits});
@@ -254,7 +256,7 @@ class PlainKernel {
       const Query query = QueryAt(first + i);
       std::copy_n(run.In<T>(kQuery) + p_.q.Offset(query.sample, query.head, query.step), p_.q.size,
                   rows + i * p_.q.size);
-      keys = std::max(keys, p_.Visible(run, query.sample, query.step));
+      keys = std::max(keys, p_.Visible(run, query.sample, query.step).end);
     }
     Scoring(count, keys)(rows, in.keys + group * p_.total * p_.q.size, scores, run.Scratch<std::byte>(at.packing), 1);
     for (int64_t i = 0; i < count; ++i) {
@@ -271,8 +273,11 @@ class PlainKernel {
   }
 
   // Turns one query's products into weights. A query that sees no key gets zeros. `bias` and `shown` may be null.
-  void Weigh(std::span<T> row, const T* bias, int64_t visible, T* shown) const {
-    if (bias != nullptr && std::all_of(bias, bias + visible, [](T value) { return value == kHidden<T>; })) visible = 0;
+  void Weigh(std::span<T> row, const T* bias, KeyRange visible, T* shown) const {
+    const auto hides_all = [&](const T* values) {
+      return std::all_of(values + visible.begin, values + visible.end, [](T value) { return value == kHidden<T>; });
+    };
+    if (bias != nullptr && hides_all(bias)) visible = {0, 0};
     const auto reach = [&](Stage stage) {
       if (shown != nullptr && stage == p_.options.shown) std::ranges::copy(row, shown);
     };
@@ -284,10 +289,13 @@ class PlainKernel {
     }
     reach(Stage::kSoftcap);
     for (int64_t i = 0; i < std::ssize(row); ++i)
-      row[i] = i >= visible ? kHidden<T> : bias != nullptr ? row[i] + bias[i] : row[i];
+      row[i] = i < visible.begin || i >= visible.end ? kHidden<T> : bias != nullptr ? row[i] + bias[i] : row[i];
     reach(Stage::kBias);
-    if (visible > 0) SoftmaxLine(row.data(), row.data(), visible, 1, /*logarithm=*/false);
-    std::fill(row.begin() + visible, row.end(), 0);
+    if (hides_all(row.data())) visible = {0, 0};
+    T* const seen = row.data() + visible.begin;
+    if (visible.size() > 0) SoftmaxLine(seen, seen, visible.size(), 1, /*logarithm=*/false);
+    std::fill(row.data(), seen, 0);
+    std::fill(row.begin() + visible.end, row.end(), 0);
     reach(Stage::kSoftmax);
   }
 
@@ -326,15 +334,23 @@ class Attention final : public Operator {
   AttentionArgs options_;
 };
 
+int64_t WindowSize(const Args& args, std::string_view name) {
+  const int64_t size = args.Int(name, -1);
+  C2L_CHECK(size >= -1, name, " is ", size, " but must be -1 or more");
+  return size < 0 ? KeyWindow::kUnbounded : std::min(size, KeyWindow::kUnbounded);
+}
+
 }  // namespace
 
 AttentionArgs::AttentionArgs(const Args& args, bool is_internal)
     : q_heads(args.Int("q_num_heads", 0)),
       kv_heads(args.Int("kv_num_heads", 0)),
       softcap(args.Float("softcap", 0)),
-      causal(args.Bool("is_causal", false)),
+      left_window(WindowSize(args, "left_window_size")),
+      right_window(WindowSize(args, "right_window_size")),
       // The plain softmax is float64, and the tuned one is as good as any narrower type.
       wide_softmax(TypeArgument(args, "softmax_precision", kRealTypes) == DType::kFloat64) {
+  if (args.Bool("is_causal", false)) right_window = 0;
   if (args.Has("scale")) scale = args.Float("scale");
   const int64_t mode = args.Int("qk_matmul_output_mode", 0);
   C2L_CHECK(mode >= 0 && mode <= 3, "qk_matmul_output_mode is ", mode, " but must be from 0 to 3");
@@ -356,6 +372,13 @@ Heads AttentionArgs::ResultHeads(const PrepareContext& ctx, const Heads& q, int6
 
 simd::Weighting AttentionArgs::WeightingFor(const Heads& q) const {
   return {.scale = ScaleFor<float>(*this, q), .softcap = softcap, .zeros = simd::Weighting::Zeros::kIfAllHidden};
+}
+
+// The queries come after the past keys. With a cache that is kept outside, they are its last valid steps.
+KeyWindow AttentionArgs::WindowFor(const PrepareContext& ctx, const Heads& q) const {
+  if (ctx.HasInput(kPastKey)) return {left_window, right_window, ctx.Input(kPastKey).shape[2]};
+  if (ctx.HasInput(kLengths)) return {left_window, right_window, -q.steps, /*follows_length=*/true};
+  return {left_window, right_window};
 }
 
 void RegisterScaledAttention(Registry& registry) {

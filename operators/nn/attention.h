@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "operators/nn/heads.h"
+#include "operators/nn/key_window.h"
 #include "operators/simd/attention.h"
 
 namespace caffe2_lite {
@@ -22,12 +23,14 @@ struct AttentionArgs {
   Heads HeadsOf(const PrepareContext& ctx, Input input) const;
   Heads ResultHeads(const PrepareContext& ctx, const Heads& q, int64_t value_size) const;
   simd::Weighting WeightingFor(const Heads& q) const;
+  KeyWindow WindowFor(const PrepareContext& ctx, const Heads& q) const;
 
   int64_t q_heads;
   int64_t kv_heads;
   std::optional<float> scale;
   float softcap;
-  bool causal;
+  int64_t left_window;
+  int64_t right_window;  // 0 if it is causal.
   Stage shown;
   bool wide_softmax;
   Shape steps_first;  // Inputs.

@@ -85,11 +85,11 @@ void TiledAttention::FindVisibleKeys(const Operands& in, simd::VisibleKeys* visi
   const int64_t grain = GrainFor(kElementsPerTask, keys);
   ParallelForRanges(threads, NumElements(table_shape_), grain, [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {
-      const int64_t limit = in.limits != nullptr ? in.limits[table_limits_.OffsetOf(i)] : keys;
+      const KeyRange allowed = in.limits != nullptr ? in.limits[table_limits_.OffsetOf(i)] : KeyRange{0, keys};
       if (in.mask != nullptr && mask_.form().col_stride == 1) {
-        visible[i] = simd::FindVisibleKeys(in.mask + table_masks_.OffsetOf(i), limit);
+        visible[i] = simd::FindVisibleKeys(in.mask + table_masks_.OffsetOf(i), allowed);
       } else {
-        visible[i] = {0, in.mask != nullptr ? 0 : limit, limit};
+        visible[i] = {allowed.begin, in.mask != nullptr ? allowed.begin : allowed.end, allowed.end, allowed};
       }
     }
   });

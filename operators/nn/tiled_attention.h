@@ -27,8 +27,8 @@ class TiledAttention {
     const float* k;
     const float* v;
     float* y;
-    const float* mask;                // May be null.
-    const int64_t* limits = nullptr;  // The number of keys, from the first, that a query may see. May be null.
+    const float* mask;                 // May be null.
+    const KeyRange* limits = nullptr;  // The keys that a query may see. May be null.
   };
 
   TiledAttention(PrepareContext& ctx, const Layouts& layouts, const simd::Weighting& weighting);

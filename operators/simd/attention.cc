@@ -4,6 +4,7 @@
 #include "operators/simd/attention.h"
 
 #include <algorithm>
+#include <bitset>
 #include <cmath>
 #include <numbers>
 
@@ -27,6 +28,8 @@ constexpr int kTileRows = HWY_TARGET == HWY_AVX2 || kLanes == 1 ? 4 : 8;
 constexpr int kMaxVectors = 3;
 constexpr int kLineFloats = 16;
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
+// Unless a query has a score above this, its skipped keys may have weight.
+constexpr float kLowScore = kSkippingMask / 16;
 
 MatrixView Rows(MatrixView matrix, int64_t first, int64_t count) {
   if (matrix.data != nullptr) matrix.data += first * matrix.row_stride;
@@ -119,7 +122,9 @@ class QueryLanes {
     }
   }
 
-  void Run() {
+  // Returns the queries that must be done again on their own: those that need their skipped keys, and those whose
+  // result is not finite, which may be the fault of a key that only their neighbours see.
+  std::bitset<kMaxBlockQueries> Run() {
     PrefetchRows(block_.k, any_.begin);
     LoadQueries();
     for (int64_t first = any_.begin; first < any_.end; first += kStretchKeys) {
@@ -135,17 +140,18 @@ class QueryLanes {
       for (int64_t i = 0; i < values.rows; i += kTileRows) multiply(values, i, scores_, carries_, results_);
     }
     StoreResults();
+    std::bitset<kMaxBlockQueries> unfinished;
+    for (int64_t i = 0; i < block_.q.rows; ++i) {
+      const bool needs_skipped = tops_[i] <= kLowScore && block_.visible[i * block_.visible_stride].skips();
+      unfinished[i] = needs_skipped || std::isnan(probes_[i]);
+    }
+    return unfinished;
   }
 
  private:
   static constexpr int kWidth = kVectors * kLanes;
 
-  struct Range {
-    int64_t size() const { return end - begin; }
-
-    int64_t begin;
-    int64_t end;
-  };
+  using Range = KeyRange;
 
   void LoadQueries() {
     const int64_t floats = block_.q.cols * kWidth;
@@ -171,9 +177,12 @@ class QueryLanes {
     if (part.size() == 0) return;
     const bool has_mask = block_.mask.data != nullptr;
     if (has_mask) CopyTransposed(Transposed(Rows(Transposed(block_.mask), part.begin, part.size())), masks_, kWidth);
-    float counts[kWidth] = {};  // The keys of the part that are before each query's end.
-    for (int64_t i = 0; i < block_.q.rows; ++i)
-      counts[i] = static_cast<float>(block_.visible[i * block_.visible_stride].end - part.begin);
+    float begins[kWidth] = {};  // Each query's keys, counted from the start of the part.
+    float ends[kWidth] = {};
+    for (int64_t i = 0; i < block_.q.rows; ++i) {
+      begins[i] = static_cast<float>(block_.visible[i * block_.visible_stride].begin - part.begin);
+      ends[i] = static_cast<float>(block_.visible[i * block_.visible_stride].end - part.begin);
+    }
     float* const scores = scores_ + (part.begin - keys.begin) * kWidth;
     const Vec fill = Splat(weighting_.fill);
     for (int64_t key = 0; key < part.size(); ++key) {
@@ -182,8 +191,8 @@ class QueryLanes {
       for (int j = 0; j < kWidth; j += kLanes) {
         const Vec mask = has_mask ? Whole::Load(masks_ + key * kWidth + j) : Splat(0);
         const Vec score = hn::IfThenElse(mask <= fill, mask, Whole::Load(scores + key * kWidth + j) + mask);
-        Whole::Store(hn::IfThenElse(index < Whole::Load(counts + j), score, Splat(-kInfinity)),
-                     scores + key * kWidth + j);
+        const auto is_seen = hn::And(index >= Whole::Load(begins + j), index < Whole::Load(ends + j));
+        Whole::Store(hn::IfThenElse(is_seen, score, Splat(-kInfinity)), scores + key * kWidth + j);
       }
     }
   }
@@ -228,8 +237,13 @@ class QueryLanes {
                            : weighting_.zeros == Weighting::Zeros::kIfAllHidden ? sum == Splat(0)
                                                                                 : hn::FirstN(Tag(), 0);
       float* const end = results_ + block_.v.cols * kWidth + j;
-      for (float* at = results_ + j; at != end; at += kWidth)
-        Whole::Store(hn::IfThenZeroElse(is_zero, Whole::Load(at) * factor), at);
+      Vec total = Splat(0);
+      for (float* at = results_ + j; at != end; at += kWidth) {
+        const Vec result = hn::IfThenZeroElse(is_zero, Whole::Load(at) * factor);
+        total += result;
+        Whole::Store(result, at);
+      }
+      Whole::Store(total * Splat(0), probes_ + j);
     }
     simd::Transpose({block_.v.cols, block_.q.rows, kWidth, block_.y_stride}, results_, block_.y);
   }
@@ -245,11 +259,13 @@ class QueryLanes {
   float tops_[kWidth];                                         // The largest score so far.
   float sums_[kWidth] = {};                                    // Of the weights.
   float carries_[kWidth];                                      // By what the last stretch shrank the earlier weights.
+  float probes_[kWidth];                                       // NaN where a result is not finite.
 };
 
 // A query on its own, with the keys or the head's elements along the vectors.
-void AttendOne(const QueryBlock& block, int64_t query, const Weighting& weighting, float* scratch) {
-  const auto [begin, unmasked_end, end] = block.visible[query * block.visible_stride];
+void AttendOne(const QueryBlock& block, int64_t query, const VisibleKeys& visible, const Weighting& weighting,
+               float* scratch) {
+  const auto [begin, unmasked_end, end, allowed] = visible;
   const int64_t keys = end - begin;
   const int64_t size = block.q.cols;
   float* const scores = scratch + size;
@@ -261,6 +277,9 @@ void AttendOne(const QueryBlock& block, int64_t query, const Weighting& weightin
   for (int64_t key = unmasked_end; key < end; ++key) {
     const float mask = block.mask.data[query * block.mask.row_stride + key * block.mask.col_stride];
     scores[key - begin] = mask <= weighting.fill ? mask : scores[key - begin] + mask;
+  }
+  if (visible.skips() && std::all_of(scores, scores + keys, [](float score) { return score <= kLowScore; })) {
+    return AttendOne(block, query, {allowed.begin, allowed.begin, allowed.end, allowed}, weighting, scratch);
   }
   const bool all_hidden = std::all_of(scores, scores + keys, [](float score) { return score == -kInfinity; });
   simd::Softmax(scores, scores, 1, keys);
@@ -284,17 +303,19 @@ HWY_INLINE int64_t RunLength(const float* values, int64_t count, const Predicate
 
 }  // namespace
 
-VisibleKeys FindVisibleKeys(const float* mask, int64_t keys) {
-  const auto hides = [](Vec v) HWY_ATTR { return v <= Splat(kHidingMask); };
-  const int64_t begin = RunLength<false>(mask, keys, hides);
-  if (begin == keys) return {0, 0, keys};
-  const int64_t zeros = RunLength<false>(mask + begin, keys - begin, [](Vec v) HWY_ATTR { return v == Splat(0); });
-  return {begin, begin + zeros, keys - RunLength<true>(mask, keys, hides)};
+VisibleKeys FindVisibleKeys(const float* mask, KeyRange allowed) {
+  const auto hides = [](Vec v) HWY_ATTR { return v <= Splat(kSkippingMask); };
+  const int64_t begin = allowed.begin + RunLength<false>(mask + allowed.begin, allowed.size(), hides);
+  if (begin == allowed.end) return {allowed.begin, allowed.begin, allowed.end, allowed};
+  const int64_t rest = allowed.end - begin;
+  const int64_t zeros = RunLength<false>(mask + begin, rest, [](Vec v) HWY_ATTR { return v == Splat(0); });
+  return {begin, begin + zeros, allowed.end - RunLength<true>(mask + begin, rest, hides), allowed};
 }
 
 void Attend(const QueryBlock& block, const Weighting& weighting, float* scratch) {
   if (block.q.rows <= kMaxThinRows || block.k.rows == 0) {
-    for (int64_t i = 0; i < block.q.rows; ++i) AttendOne(block, i, weighting, scratch);
+    for (int64_t i = 0; i < block.q.rows; ++i)
+      AttendOne(block, i, block.visible[i * block.visible_stride], weighting, scratch);
     return;
   }
   // Parts of nearly equal width: a last one of one vector would leave the multipliers idle.
@@ -308,9 +329,12 @@ void Attend(const QueryBlock& block, const Weighting& weighting, float* scratch)
     part.mask = Rows(block.mask, first, count);
     part.visible += first * block.visible_stride;
     part.y += first * block.y_stride;
-    if (width == 1) QueryLanes<1>(part, weighting, scratch).Run();
-    if (width == 2) QueryLanes<2>(part, weighting, scratch).Run();
-    if (width == 3) QueryLanes<3>(part, weighting, scratch).Run();
+    const std::bitset unfinished = width == 1   ? QueryLanes<1>(part, weighting, scratch).Run()
+                                   : width == 2 ? QueryLanes<2>(part, weighting, scratch).Run()
+                                                : QueryLanes<3>(part, weighting, scratch).Run();
+    for (int64_t i = 0; i < count; ++i) {
+      if (unfinished[i]) AttendOne(part, i, part.visible[i * part.visible_stride], weighting, scratch);
+    }
     done += width;
   }
 }
@@ -324,8 +348,8 @@ namespace caffe2_lite::simd {
 HWY_EXPORT(FindVisibleKeys);
 HWY_EXPORT(Attend);
 
-VisibleKeys FindVisibleKeys(const float* mask, int64_t keys) {
-  return HWY_DYNAMIC_DISPATCH(FindVisibleKeys)(mask, keys);
+VisibleKeys FindVisibleKeys(const float* mask, KeyRange allowed) {
+  return HWY_DYNAMIC_DISPATCH(FindVisibleKeys)(mask, allowed);
 }
 
 int64_t AttentionScratch(int64_t keys, int64_t size, int64_t value_size) {

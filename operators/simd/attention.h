@@ -4,22 +4,29 @@
 #include <cstdint>
 #include <limits>
 
+#include "operators/nn/key_window.h"
 #include "operators/simd/gemm.h"
 
 namespace caffe2_lite::simd {
 
-// A mask this low hides its key: beside a key that is not hidden, no reasonable score could give it any weight.
+// A mask this low absorbs any reasonable score that is added to it.
 constexpr float kHidingMask = -1e30F;
+// Keys with a mask this low are skipped: only a score near overflow could lift one to the others.
+constexpr float kSkippingMask = -1e38F;
 
-// Only the keys in [begin, end) count for a query, and its mask is zero in [begin, unmasked_end).
+// A query may see the keys that are `allowed`. Its mask is zero in [begin, unmasked_end), and skips those outside
+// [begin, end). They count after all if the scores of the others turn out as low.
 struct VisibleKeys {
+  bool skips() const { return end - begin < allowed.size(); }
+
   int64_t begin;
   int64_t unmasked_end;
   int64_t end;
+  KeyRange allowed;
 };
 
-// Reads one row of a mask. If that hides every key then they all count, since they share the weight.
-VisibleKeys FindVisibleKeys(const float* mask, int64_t keys);
+// Reads one row of a mask. If that hides every key then none is skipped, since they share the weight.
+VisibleKeys FindVisibleKeys(const float* mask, KeyRange allowed);
 
 // How products become weights.
 struct Weighting {

@@ -69,9 +69,11 @@ struct Attend {
       if (i < rows) shared[at.tops + i] = scalar::kLowest<float>;
     });
 
-    const uint32_t end = scalar::Min()(CountKeys(block, buffers, head), Visible(first + rows - 1));
-    for (uint32_t key = 0; key < end; key += tile_keys) {
-      const Tile tile = {head, first, rows, key, scalar::Min()(tile_keys, end - key)};
+    const uint32_t length = CountKeys(block, buffers, head);
+    const auto begin = static_cast<uint32_t>(window.For(first, length, keys).begin);
+    const auto end = static_cast<uint32_t>(window.For(first + rows - 1, length, keys).end);
+    for (uint32_t key = begin; key < end; key += tile_keys) {
+      const Tile tile = {head, length, first, rows, key, scalar::Min()(tile_keys, end - key)};
       LoadKeys(block, buffers, at, tile);
       Score(block, buffers, at, tile);
       Accumulate(block, at, tile);
@@ -91,15 +93,12 @@ struct Attend {
 
   struct Tile {
     uint32_t head;
+    uint32_t length;  // The sample's keys that are no padding.
     uint32_t first_query;
     uint32_t rows;
     uint32_t first_key;
     uint32_t cols;
   };
-
-  C2L_HOST_DEVICE uint32_t Visible(uint32_t query) const {
-    return causal ? scalar::Min()(keys, past_keys + query + 1) : keys;
-  }
 
   template <class Block>
   C2L_HOST_DEVICE uint32_t CountKeys(Block& block, const Buffers& buffers, uint32_t head) const {
@@ -147,7 +146,8 @@ struct Attend {
         if (mask_type == DType::kBool) bias = bias != 0 ? 0 : scalar::kLowest<float>;
         score = bias <= weighting.fill ? bias : score + bias;
       }
-      shared[at.scores + i] = col < Visible(row) ? score : scalar::kLowest<float>;
+      const KeyRange visible = window.For(row, tile.length, keys);
+      shared[at.scores + i] = col >= visible.begin && col < visible.end ? score : scalar::kLowest<float>;
     });
   }
 
@@ -190,8 +190,7 @@ struct Attend {
   Matrices q, k, v, mask, y;
   simd::Weighting weighting;
   // For the Attention operator.
-  bool causal = false;
-  uint32_t past_keys = 0;
+  KeyWindow window = {};
   uint32_t stored_keys = 0;
   uint32_t heads_per_sample = 1;
 };

@@ -112,8 +112,7 @@ Kernel PrepareAttention(const Request& request, bool is_internal) {
   const AttentionArgs args(request.args, is_internal);
   Require(!ctx.HasOutput(Output::kScores) && !args.wide_softmax, "the scores are wanted, or a float64 softmax");
   const Heads q = args.HeadsOf(ctx, Input::kQuery);
-  const Heads fresh = args.HeadsOf(ctx, Input::kKey);
-  const Cache keys(ctx, fresh, Input::kKey, Input::kPastKey, Output::kPresentKey);
+  const Cache keys(ctx, args.HeadsOf(ctx, Input::kKey), Input::kKey, Input::kPastKey, Output::kPresentKey);
   const Cache values(ctx, args.HeadsOf(ctx, Input::kValue), Input::kValue, Input::kPastValue, Output::kPresentValue);
 
   // The mask hides the keys beyond its last axis, unless that has size 1.
@@ -129,8 +128,7 @@ Kernel PrepareAttention(const Request& request, bool is_internal) {
                             mask,
                             {}},
                            args.WeightingFor(q));
-  kernel.causal = args.causal;
-  kernel.past_keys = CountOf(stored - fresh.steps);
+  kernel.window = args.WindowFor(ctx, q);
   kernel.stored_keys = CountOf(stored);
   kernel.heads_per_sample = CountOf(q.heads);
   return [=](const RunContext& run) {

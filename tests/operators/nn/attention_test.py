@@ -8,6 +8,7 @@ import pytest
 from numpy.typing import DTypeLike
 
 from single_node import Array, Node, ints, noise
+from text_models import load
 
 
 def packed(x: Array) -> Array:
@@ -45,6 +46,60 @@ def test_a_query_that_sees_no_key_gives_zeros() -> None:
     Node("Attention", q, k, v, None, None, None, ints([5, 0])).gives(np.stack([y[0], 0 * y[1]]))
     Node("Attention", q, k[:, :, :0], v[:, :, :0]).gives(0 * y)
     Node("Attention", q[:, :, :0], k, v, outputs=2).gives(y[:, :, :0], k)
+
+
+def attend(q: Array, k: Array, v: Array, seen: Array) -> Array:
+    weights = np.exp(q.astype(float) @ k.swapaxes(2, 3) / np.sqrt(q.shape[3])) * seen
+    return (weights / np.maximum(weights.sum(3, keepdims=True), 1e-300) @ v).astype(q.dtype)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize(
+    ("causal", "left", "right"), [(1, -1, -1), (1, 0, 5), (1, 9, -1), (0, 140, 3), (0, 2**63 - 1, 0)]
+)
+@pytest.mark.parametrize("steps", [1, 60])
+@pytest.mark.parametrize("cache", ["none", "inside", "outside"])
+def test_the_keys_that_a_query_sees(cache: str, steps: int, causal: int, left: int, right: int, device: str) -> None:
+    q, k, v = noise(3, 2, steps, 8), noise(3, 2, 200, 8), noise(3, 2, 200, 5)
+    lengths = ints([200, 150, 20] if cache == "outside" else [200] * 3)
+    ends = lengths.reshape(3, 1, 1, 1)
+    behind = np.arange(steps)[:, None] + (0 if cache == "none" else ends - steps) - np.arange(200)
+    seen = (np.arange(200) < ends) & (behind >= (0 if causal else -right)) & ((behind <= left) | (left < 0))
+    for mask in None, noise(steps, 200) > -1:
+        operands = {
+            "none": (k, v, mask),
+            "inside": (k[:, :, -steps:], v[:, :, -steps:], mask, k[:, :, :-steps], v[:, :, :-steps]),
+            "outside": (k, v, mask, None, None, lengths),
+        }[cache]
+        node = Node(
+            "Attention", q, *operands, opset=25, is_causal=causal, left_window_size=left, right_window_size=right
+        )
+        for optimize in False, True:
+            expected = attend(q, k, v, seen if mask is None else seen & mask)
+            np.testing.assert_allclose(node.run(optimize, device=device)[0], expected, atol=2e-5)
+
+
+@pytest.mark.parametrize("steps", [1, 40])
+@pytest.mark.parametrize("low", [-1e30, -2e38, np.finfo(np.float32).min])
+def test_masked_keys_count_when_the_others_score_minus_infinity(low: float, steps: int) -> None:
+    q, k, v = np.ones([1, 1, steps, 4], "f"), np.ones([1, 1, 50, 4], "f"), noise(1, 1, 50, 3)
+    k[:, :, 10:30] = -np.inf
+    mask = np.full([steps, 50], low, "f")
+    mask[:, 10:30] = 0
+    expected = np.delete(v, np.s_[10:30], 2).mean(2, keepdims=True).repeat(steps, 2)
+    Node("Attention", q, k, v, mask).gives(expected)
+    spelt_out = f"""g (float[1,1,{steps},4] q, float[1,1,4,50] k, float[1,1,50,3] v, float[{steps},50] m) => (y) {{
+        s = MatMul(q, k)  t = Add(s, m)  w = Softmax(t)  y = MatMul(w, v)
+    }}"""
+    y = load(spelt_out).run({"q": q, "k": k.swapaxes(2, 3), "v": v, "m": mask})["y"]
+    np.testing.assert_allclose(y, expected, atol=2e-5)
+
+
+def test_a_value_that_is_not_finite_spoils_no_query_that_cannot_see_it() -> None:
+    q, k, v = (noise(1, 1, 60, 8, seed=seed) for seed in range(3))
+    expected = attend(q, k, v, np.tri(60))[:, :, :45]
+    v[:, :, 45:] = np.inf
+    np.testing.assert_allclose(Node("Attention", q, k, v, is_causal=1).run()[0][:, :, :45], expected, atol=2e-5)
 
 
 def test_attention_on_values_of_another_type() -> None:

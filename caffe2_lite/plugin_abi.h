@@ -12,7 +12,7 @@
 extern "C" {
 #endif
 
-#define C2L_PLUGIN_ABI_VERSION 1
+#define C2L_PLUGIN_ABI_VERSION 2
 
 typedef struct C2lEngine C2lEngine;
 typedef struct C2lMatrix C2lMatrix;

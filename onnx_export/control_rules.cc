@@ -11,17 +11,14 @@ void ExportIf(Exporter& op) {
           {{"then_branch", op.Subgraph(then_net)}, {"else_branch", op.Subgraph(*op.attributes().GetNet("else_net"))}});
 }
 
-// ONNX Runtime wants the ranks of the iteration number and the condition. Without `cond` a body cannot end the loop,
-// which ONNX Runtime would let it do, so then it hands the condition on.
+// ONNX Runtime wants the ranks of the iteration number and the condition. By the specification, a body can end the loop
+// only if there is a `cond`.
 void ExportLoop(Exporter& op) {
   Net body = *op.attributes().GetNet("body");
   std::vector<std::string> inputs = op.Inputs();
   inputs.resize(std::max<size_t>(inputs.size(), 2));
   const int rank = inputs[1].empty() ? 0 : op.facts().RankOf(inputs[1]).value_or(0);
-  if (inputs[1].empty()) {
-    inputs[1] = op.Constant(Tensor::FromValues<bool>({}, {true}), "always");
-    body.outputs[0] = body.inputs[1];
-  }
+  if (inputs[1].empty()) inputs[1] = op.Constant(Tensor::FromValues<bool>({}, {true}), "always");
   body.input_info = {{.name = body.inputs[0], .dtype = DType::kInt64, .shape = std::vector<Dimension>()},
                      {.name = body.inputs[1], .dtype = DType::kBool, .shape = std::vector<Dimension>(rank, {1})}};
   op.Emit("Loop", std::move(inputs), op.AllOutputs(body.outputs.size() - 1), {{"body", op.Subgraph(body)}});

@@ -51,6 +51,30 @@ void ExportDft(Exporter& op) {
   op.Finish(op.type(), std::move(inputs), op.TakeAttributes());
 }
 
+// Opset 29 has other defaults than the native operator.
+void ExportHammingWindow(Exporter& op) {
+  Args args = op.TakeAttributes();
+  if (op.opset() >= 29 && !args.Has("alpha")) args.Set("alpha", 25.F / 46);
+  if (op.opset() >= 29 && !args.Has("beta")) args.Set("beta", 21.F / 46);
+  op.Finish(op.type(), op.Inputs(), std::move(args));
+}
+
+// GatherND and ScatterND take int32 indices only since opset 29.
+void ExportWithCoordinates(Exporter& op) {
+  std::vector<std::string> inputs = op.Inputs();
+  if (op.opset() < 29) inputs[1] = op.CastTo(inputs[1], DType::kInt64);
+  op.Finish(op.type(), std::move(inputs), op.TakeAttributes());
+}
+
+// ReduceLogSum and ReduceLogSumExp lost their integers in opset 28.
+void ExportLogReduction(Exporter& op) {
+  const DType dtype = op.facts().TypeOf(op.Input(0));
+  if (op.opset() < 28 || !IntegerTypes::kSet.Contains(dtype)) return Forward(op, op.type());
+  const std::string result =
+      op.Compute(op.type(), {op.CastTo(op.Input(0), DType::kFloat64), op.OptionalInput(1)}, op.TakeAttributes());
+  op.Finish("Cast", {result}, {{"to", static_cast<int64_t>(dtype)}});
+}
+
 // An index that must not wrap is moved to the depth, where it selects nothing.
 void ExportOneHot(Exporter& op) {
   std::vector<std::string> inputs = op.Inputs();
@@ -117,8 +141,10 @@ RuleTable MakeRules() {
       {"GRUReset", ExportGruReset},
       {"GRUUnit", ExportGruUnit},
       {"GT", Ordering("Greater")},
+      {"GatherND", ExportWithCoordinates},
       {"GivenTensorFill", Renamed("GivenTensorFill")},
       {"GroupNormalization", ExportGroupNormalization},
+      {"HammingWindow", ExportHammingWindow},
       {"If", ExportIf},
       {"LE", Ordering("LessOrEqual")},
       {"LSTMUnit", ExportLstmUnit},
@@ -130,11 +156,14 @@ RuleTable MakeRules() {
       {"QuantizeLinear", ExportQuantizeLinear},
       {"Range", ExportRange},
       {"RecurrentNetwork", ExportRecurrentNetwork},
+      {"ReduceLogSum", ExportLogReduction},
+      {"ReduceLogSumExp", ExportLogReduction},
       {"Resize", ExportResize},
       {"SVMClassifier", Refuse},
       {"Scale", ExportAffine},
       {"ScaledTanh", ExportScaledTanh},
       {"Scan", ExportScan},
+      {"ScatterND", ExportWithCoordinates},
       {"SequenceConstruct", ExportSequenceConstruct},
       {"SequenceMap", ExportSequenceMap},
       {"SparseLengthsSum", ExportSparseLengthsSum},

@@ -68,13 +68,16 @@ void TranslateFlexAttention(NodeTranslator& node) {
   node.Emit("CastLike", {y, node.Input(2)}, {node.Output(0)});
 }
 
-// The native operator's state is float32.
+// The native operator's states are float32.
 void TranslateLinearAttention(NodeTranslator& node) {
   node.Ignore({"chunk_size"});
-  const std::string state = node.NewName("state");
-  node.Emit("LinearAttention", node.Inputs(), {node.Output(0), state}, node.TakeAttributes());
+  std::vector<std::string> outputs = {node.Output(0), node.NewName("state")};
+  if (!node.Output(2).empty()) outputs.push_back(node.NewName("states"));
+  node.Emit("LinearAttention", node.Inputs(), outputs, node.TakeAttributes());
   const std::string past = node.OptionalInput(3);
-  node.Emit("CastLike", {state, past.empty() ? node.Input(0) : past}, {node.Output(1)});
+  for (size_t i = 1; i < outputs.size(); ++i) {
+    node.Emit("CastLike", {outputs[i], past.empty() ? node.Input(0) : past}, {node.Output(i)});
+  }
 }
 
 void TranslateRotaryEmbedding(NodeTranslator& node) {

@@ -141,10 +141,6 @@ Opsets DecodeVersions(const onnx::ModelProto& model) {
     Warn(StrCat("the model has IR version ", model.ir_version(), "; reading it as ", kNewestIrVersion,
                 ", the newest that this release knows"));
   }
-  if (const auto standard = opsets.find(""); standard != opsets.end() && standard->second > kNewestOpset) {
-    Warn(StrCat("the model has opset ", standard->second, "; reading it as ", kNewestOpset,
-                ", the newest that this release knows"));
-  }
   return opsets;
 }
 

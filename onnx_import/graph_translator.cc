@@ -18,7 +18,7 @@ constexpr std::array<std::string_view, 6> kTypedByWeight = {"Add",           "Ba
                                                             "ConvTranspose", "FC",          "FCTransposed"};
 
 KnownBlob KnownFrom(const Tensor& value) {
-  KnownBlob known{value.dtype(), std::vector<Dimension>(), value};
+  KnownBlob known{value.dtype(), std::vector<Dimension>()};
   for (const int64_t size : value.shape()) known.shape->push_back({size});
   return known;
 }
@@ -92,7 +92,6 @@ void GraphTranslator::AddInput(ValueInfo input) {
   }
   KnownBlob& known = blobs_[input.name];
   if (input.kind == Blob::Kind::kTensor && (input.shape || !input.has_default)) known = {input.dtype, input.shape};
-  known.value.reset();
   net_.inputs.push_back(input.name);
   net_.input_info.push_back(std::move(input));
 }

@@ -12,11 +12,11 @@
 namespace caffe2_lite {
 
 // What is certain about a blob before anything runs. Exporters' annotations of inner blobs are often stale, and nothing
-// enforces them, so this follows only from constants and from the model's inputs.
+// enforces them, so this follows only from constants and from the model's inputs. No value is certain, since a feed can
+// stand in for any weight.
 struct KnownBlob {
   DType dtype = DType::kUndefined;
   std::optional<std::vector<Dimension>> shape = {};
-  std::optional<Tensor> value = {};  // Absent for a default, which a feed overrides.
 
   // The size along an axis, if the blob has this rank and the size is fixed.
   std::optional<int64_t> SizeAlong(size_t axis, size_t rank) const;

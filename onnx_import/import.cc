@@ -1,5 +1,6 @@
 #include "onnx_import/import.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "caffe2_lite/base/check.h"
@@ -7,6 +8,7 @@
 #include "onnx_import/decode.h"
 #include "onnx_import/graph_translator.h"
 #include "onnx_import/inline_functions.h"
+#include "onnx_import/opsets.h"
 #include "onnx_import/split_nets.h"
 #include "translation/unique_names.h"
 
@@ -33,7 +35,9 @@ NetPair ImportOnnx(const ByteRange& model, const ImportOptions& options) {
   Reserve(decoded.graph, names);
   const OnnxGraph graph = InlineFunctions(std::move(decoded), names);
   std::vector<std::string> found;
-  Net net = GraphTranslator::Translate(graph, names, options.problems != nullptr ? *options.problems : found);
+  std::vector<std::string>& problems = options.problems != nullptr ? *options.problems : found;
+  if (!options.newer_opsets) std::ranges::move(FindNewerOpsets(graph), std::back_inserter(problems));
+  Net net = GraphTranslator::Translate(graph, names, problems);
   C2L_CHECK(found.size() != 1, found[0]);
   C2L_CHECK(found.empty(), "the model has ", found.size(), " problems:\n  ", Join(found, "\n  "));
   net.metadata = std::move(metadata);

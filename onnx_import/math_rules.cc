@@ -96,6 +96,14 @@ void TranslateGemm(NodeTranslator& node) {
   if (widens) node.Emit("CastLike", {sum, a}, {node.Output(0)});
 }
 
+// The native defaults are 25/46 and 21/46, which opset 29 rounded.
+void TranslateHammingWindow(NodeTranslator& node) {
+  Args args = node.TakeAttributes();
+  if (node.opset() >= 29 && !args.Has("alpha")) args.Set("alpha", 0.54F);
+  if (node.opset() >= 29 && !args.Has("beta")) args.Set("beta", 0.46F);
+  node.Emit(node.type(), node.Inputs(), node.Outputs(), std::move(args));
+}
+
 void TranslatePRelu(NodeTranslator& node) {
   const std::string x = node.Input(0);
   std::string slope = node.Input(1);

@@ -37,22 +37,12 @@ std::array<std::string, 2> EmitStatistics(NodeTranslator& node, const std::strin
 }
 
 void EmitTrainingDropout(NodeTranslator& node) {
-  if (node.opset() >= 12) return Forward(node, "Dropout");
   const std::string ratio =
       node.Constant(Tensor::FromValues<float>({}, {node.attributes().Float("ratio", 0.5F)}), "ratio");
   const std::string training = node.Constant(Tensor::FromValues<bool>({}, {true}), "training");
   const std::string mask = node.NewName("mask");
   node.Emit("Dropout", {node.Input(0), ratio, training}, {node.Output(0), mask});
   node.Emit("CastLike", {mask, node.Input(0)}, {node.Output(1)});
-}
-
-bool IsKnownFalse(const KnownBlob& blob) {
-  return blob.value && blob.dtype == DType::kBool && blob.value->size() == 1 && !*blob.value->data<bool>();
-}
-
-bool IsKnownNotToShrink(const KnownBlob& scales) {
-  return scales.value && scales.dtype == DType::kFloat32 &&
-         std::ranges::all_of(scales.value->values<float>(), [](float scale) { return scale >= 1; });
 }
 
 // Upsample, and Resize in opset 10, had one fixed way to map coordinates.
@@ -67,7 +57,7 @@ void TranslateResize10(NodeTranslator& node) {
   std::string x = node.Input(0);
   std::string scales = node.Input(1);
   // Its nearest mode rounds up along the axes that shrink, and down along those that grow.
-  if (node.attributes().String("mode", "nearest") == "nearest" && !IsKnownNotToShrink(node.Known(scales))) {
+  if (node.attributes().String("mode", "nearest") == "nearest") {
     const std::string one = node.Constant(Tensor::FromValues<float>({}, {1}), "one");
     x = node.Compute("Resize", {x, "", node.Compute("Min", {scales, one})}, OldResizeArgs(node, "ceil"));
     scales = node.Compute("Max", {scales, one});
@@ -110,8 +100,8 @@ void TranslateDeformConv(NodeTranslator& node) {
 }
 
 void TranslateDropout(NodeTranslator& node) {
-  const std::string training = node.opset() >= 12 ? node.OptionalInput(2) : "";
-  if (SaysNotTest(node) || (!training.empty() && !IsKnownFalse(node.Known(training)))) return EmitTrainingDropout(node);
+  if (node.opset() >= 12 && !node.OptionalInput(2).empty()) return Forward(node, "Dropout");
+  if (SaysNotTest(node)) return EmitTrainingDropout(node);
   const std::string x = node.Input(0);
   node.Ignore({node.opset() < 12 ? "ratio" : "seed"});
   if (node.opset() >= 12) node.OptionalInput(1);  // The ratio.
@@ -130,14 +120,20 @@ void TranslateGridSample(NodeTranslator& node) {
   node.Emit("GridSample", node.Inputs(), node.Outputs(), std::move(args));
 }
 
-// The variance is taken about the mean, so that a large mean does not cancel it.
+// The variance is taken about the mean, so that a large mean does not cancel it. Before opset 9 the operator was
+// experimental, and had two switches.
 void TranslateMeanVarianceNormalization(NodeTranslator& node) {
+  const Args& attributes = node.attributes();
   const std::string x = node.Input(0);
-  const std::string axes =
-      node.Ints(node.attributes().Has("axes") ? node.attributes().Ints("axes") : Shape{0, 2, 3}, "axes");
-  const std::string centred = node.Compute("Sub", {x, node.Compute("ReduceMean", {x, axes})});
+  const Shape usual =
+      node.opset() < 9 && attributes.Bool("across_channels", false) ? Shape{0, 1, 2, 3} : Shape{0, 2, 3};
+  const std::string axes = node.Ints(attributes.Has("axes") ? attributes.Ints("axes") : usual, "axes");
+  const std::string mean = node.Compute("ReduceMean", {x, axes});
+  if (node.opset() < 9 && !attributes.Bool("normalize_variance", true)) return node.Finish("Sub", {x, mean});
+  const std::string centred = node.Compute("Sub", {x, mean});
   const std::string variance = node.Compute("ReduceMean", {node.Compute("Mul", {centred, centred}), axes});
-  const std::string deviation = node.Compute("Affine", {node.Compute("Sqrt", {variance})}, {{"beta", 1e-9F}});
+  const std::string deviation =
+      node.Compute("Affine", {node.Compute("Sqrt", {variance})}, {{"beta", attributes.Float("epsilon", 1e-9F)}});
   node.Emit("Div", {centred, deviation}, node.Outputs());
 }
 
@@ -151,6 +147,13 @@ void TranslateResize(NodeTranslator& node) {
     args.Set("nearest_mode", "round_prefer_ceil");
   }
   node.Emit("Resize", node.Inputs(), node.Outputs(), std::move(args));
+}
+
+// The result has the type of the scale, and that of the native operator the type of X.
+void TranslateRmsNormalization(NodeTranslator& node) {
+  const DType dtype = node.Known(node.Input(0)).dtype;
+  if (dtype != DType::kUndefined && dtype == node.Known(node.Input(1)).dtype) return Forward(node, node.type());
+  node.Finish("CastLike", {node.Compute(node.type(), node.Inputs(), node.TakeAttributes()), node.Input(1)});
 }
 
 void TranslateRoiAlign(NodeTranslator& node) {

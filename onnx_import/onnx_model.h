@@ -17,9 +17,9 @@
 
 namespace caffe2_lite {
 
-// Those of ONNX 1.22.
-constexpr int64_t kNewestIrVersion = 13;
-constexpr int64_t kNewestOpset = 27;
+// Those of ONNX 1.24.
+constexpr int64_t kNewestIrVersion = 14;
+constexpr int64_t kNewestOpset = 29;
 
 struct OnnxGraph;
 

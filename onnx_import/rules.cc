@@ -1,6 +1,7 @@
 #include "onnx_import/rules.h"
 
 #include <algorithm>
+#include <concepts>
 #include <unordered_map>
 
 #include "caffe2_lite/operator/custom.h"
@@ -24,8 +25,17 @@ Rule WithAxes(const char* type, int64_t input_since) {
   return [=](NodeTranslator& node) { TranslateWithAxes(node, type, input_since); };
 }
 
+struct Entry {
+  // NOLINTNEXTLINE(google-explicit-constructor): most rows are only a rule.
+  Entry(std::convertible_to<Rule> auto rule, uint32_t plugin_version = 1)
+      : rule(std::move(rule)), plugin_version(plugin_version) {}
+
+  Rule rule;
+  uint32_t plugin_version;  // Of the release that gained the operator.
+};
+
 // By type, which outside the default domain is written "DOMAIN::TYPE".
-using RuleTable = std::unordered_map<std::string_view, Rule>;
+using RuleTable = std::unordered_map<std::string_view, Entry>;
 
 RuleTable MakeRules() {
   return {
@@ -33,6 +43,7 @@ RuleTable MakeRules() {
       {"Acos", Same},
       {"Acosh", Same},
       {"Add", Binary("Add")},
+      {"Affine", {Same, 2}},
       {"AffineGrid", Same},
       {"And", Binary("And")},
       {"ArgMax", Same},
@@ -64,28 +75,33 @@ RuleTable MakeRules() {
       {"Concat", TranslateConcat},
       {"ConcatFromSequence", Same},
       {"Constant", TranslateConstant},
+      {"ConstantFill", {TranslateConstantFill, 2}},
       {"ConstantOfShape", Same},
       {"Conv", Same},
       {"ConvInteger", Same},
       {"ConvTranspose", Same},
       {"Cos", Same},
       {"Cosh", Same},
+      {"Crop", {TranslateCrop, 2}},
       {"CumProd", Same},
       {"CumSum", Same},
       {"DFT", TranslateDft},
       {"DeformConv", TranslateDeformConv},
       {"DepthToSpace", Same},
       {"DequantizeLinear", Same},
+      {"DequantizePacked", {Same, 2}},
       {"Det", Same},
       {"Div", Binary("Div")},
       {"Dropout", TranslateDropout},
       {"DynamicQuantizeLinear", Same},
+      {"DynamicSlice", {Renamed("Slice"), 2}},
       {"Einsum", Same},
       {"Elu", Same},
       {"Equal", Binary("EQ")},
       {"Erf", Same},
       {"Exp", Same},
       {"Expand", Same},
+      {"Expm1", {Same, 2}},
       {"EyeLike", Same},
       {"Flatten", Same},
       {"Floor", Same},
@@ -93,8 +109,10 @@ RuleTable MakeRules() {
       {"Gather", Same},
       {"GatherElements", Same},
       {"GatherND", Same},
+      {"GeGLU", {Same, 2}},
       {"Gelu", Same},
       {"Gemm", TranslateGemm},
+      {"GivenTensorFill", {TranslateGivenTensorFill, 2}},
       {"GlobalAveragePool", Same},
       {"GlobalLpPool", Same},
       {"GlobalMaxPool", Same},
@@ -102,13 +120,15 @@ RuleTable MakeRules() {
       {"GreaterOrEqual", Renamed("GE")},
       {"GridSample", TranslateGridSample},
       {"GroupNormalization", Same},
-      {"HammingWindow", Same},
+      {"GroupedMatMul", {Same, 2}},
+      {"HammingWindow", TranslateHammingWindow},
       {"HannWindow", Same},
       {"HardSigmoid", Same},
       {"HardSwish", Same},
       {"Hardmax", TranslateSoftmax},
       {"Identity", Renamed("Copy")},
       {"If", TranslateIf},
+      {"ImageScaler", {TranslateImageScaler, 2}},
       {"InstanceNormalization", Same},
       {"IsInf", Same},
       {"IsNaN", Same},
@@ -120,6 +140,8 @@ RuleTable MakeRules() {
       {"LessOrEqual", Renamed("LE")},
       {"LinearAttention", TranslateLinearAttention},
       {"Log", Same},
+      {"Log1p", {Same, 2}},
+      {"LogCumSumExp", {Same, 2}},
       {"LogSoftmax", TranslateSoftmax},
       {"Loop", TranslateLoop},
       {"LpNormalization", Same},
@@ -149,12 +171,14 @@ RuleTable MakeRules() {
       {"OptionalHasElement", Same},
       {"Or", Binary("Or")},
       {"PRelu", TranslatePRelu},
+      {"Pack", {Same, 2}},
       {"Pad", TranslatePad},
+      {"ParametricSoftplus", {TranslateParametricSoftplus, 2}},
       {"Pow", Binary("Pow")},
       {"QLinearConv", Same},
       {"QLinearMatMul", Same},
       {"QuantizeLinear", TranslateQuantizeLinear},
-      {"RMSNormalization", Same},
+      {"RMSNormalization", TranslateRmsNormalization},
       {"RNN", TranslateRecurrent},
       {"RandomNormal", Same},
       {"RandomNormalLike", Same},
@@ -181,6 +205,8 @@ RuleTable MakeRules() {
       {"RotaryEmbedding", TranslateRotaryEmbedding},
       {"Round", Same},
       {"STFT", Same},
+      {"Scale", {Same, 2}},
+      {"ScaledTanh", {Same, 2}},
       {"Scan", TranslateScan},
       {"Scatter", [](NodeTranslator& node) { Forward(node, "ScatterElements"); }},
       {"ScatterElements", Same},
@@ -215,6 +241,7 @@ RuleTable MakeRules() {
       {"StringSplit", Same},
       {"Sub", Binary("Sub")},
       {"Sum", Same},
+      {"SwiGLU", {Same, 2}},
       {"Swish", Same},
       {"Tan", Same},
       {"Tanh", Same},
@@ -226,6 +253,7 @@ RuleTable MakeRules() {
       {"Transpose", Same},
       {"Trilu", Same},
       {"Unique", Same},
+      {"Unpack", {Same, 2}},
       {"Unsqueeze", WithAxes("ExpandDims", 13)},
       {"Upsample", TranslateUpsample},
       {"Where", Same},
@@ -262,16 +290,28 @@ const RuleTable& Rules() {
   return *rules;
 }
 
+const Entry* FindEntry(std::string_view domain, std::string_view type) {
+  const auto found = Rules().find(domain == "ai.onnx" ? std::string(type) : StrCat(domain, "::", type));
+  return found != Rules().end() ? &found->second : nullptr;
+}
+
 }  // namespace
 
+// A plug-in from before the engine had an operator goes on serving it.
 const Rule& FindRule(const OnnxNode& node) {
-  const auto found = Rules().find(node.domain.empty() ? node.type : StrCat(node.domain, "::", node.type));
   const std::string_view domain = node.domain.empty() ? std::string_view("ai.onnx") : node.domain;
-  C2L_CHECK(found != Rules().end() || FindCustomOperator(domain, node.type, node.opset.value_or(0)) != nullptr,
-            "the operator is not supported; ", HowToSupply(domain, node.type));
+  const Entry* const entry = FindEntry(domain, node.type);
+  const bool is_custom = (entry == nullptr || entry->plugin_version > 1) &&
+                         FindCustomOperator(domain, node.type, node.opset.value_or(0)) != nullptr;
+  C2L_CHECK(entry != nullptr || is_custom, "the operator is not supported; ", HowToSupply(domain, node.type));
   C2L_CHECK(node.opset.value_or(0) >= 1, "the model imports no valid opset for the domain");
   static const Rule* const custom = new Rule(&NodeTranslator::EmitAsCustom);
-  return found != Rules().end() ? found->second : *custom;
+  return is_custom ? *custom : entry->rule;
+}
+
+bool IsReservedOperator(std::string_view domain, std::string_view type, uint32_t plugin_version) {
+  const Entry* const entry = FindEntry(domain, type);
+  return entry != nullptr && entry->plugin_version <= plugin_version;
 }
 
 std::vector<std::pair<std::string_view, std::string_view>> OnnxOperators() {

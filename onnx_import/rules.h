@@ -1,6 +1,7 @@
 // Which ONNX operators are known, and how each becomes native operators.
 #pragma once
 
+#include <cstdint>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -14,6 +15,10 @@ const Rule& FindRule(const OnnxNode& node);
 
 // The domain and the type of each known operator, sorted.
 std::vector<std::pair<std::string_view, std::string_view>> OnnxOperators();
+
+// Whether the engine had the operator by this version of the plug-in interface, so that such a plug-in may not define
+// it.
+bool IsReservedOperator(std::string_view domain, std::string_view type, uint32_t plugin_version);
 
 // attention_rules.cc
 void TranslateAttention(NodeTranslator& node);
@@ -30,12 +35,20 @@ void TranslateSequenceEmpty(NodeTranslator& node);
 void TranslateLoop(NodeTranslator& node);
 void TranslateWithBody(NodeTranslator& node);
 
+// experimental_rules.cc
+void TranslateConstantFill(NodeTranslator& node);
+void TranslateCrop(NodeTranslator& node);
+void TranslateGivenTensorFill(NodeTranslator& node);
+void TranslateImageScaler(NodeTranslator& node);
+void TranslateParametricSoftplus(NodeTranslator& node);
+
 // math_rules.cc
 void TranslateBinary(NodeTranslator& node, const std::string& type);
 void TranslateCast(NodeTranslator& node);
 void TranslateClip(NodeTranslator& node);
 void TranslateDft(NodeTranslator& node);
 void TranslateGemm(NodeTranslator& node);
+void TranslateHammingWindow(NodeTranslator& node);
 void TranslatePRelu(NodeTranslator& node);
 void TranslateQuantizeLinear(NodeTranslator& node);
 
@@ -58,6 +71,7 @@ void TranslateDropout(NodeTranslator& node);
 void TranslateGridSample(NodeTranslator& node);
 void TranslateMeanVarianceNormalization(NodeTranslator& node);
 void TranslateResize(NodeTranslator& node);
+void TranslateRmsNormalization(NodeTranslator& node);
 void TranslateRoiAlign(NodeTranslator& node);
 void TranslateSelu(NodeTranslator& node);
 void TranslateSoftmax(NodeTranslator& node);

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "caffe2_lite/base/check.h"
+#include "caffe2_lite/base/element_bits.h"
 #include "caffe2_lite/base/shape.h"
 #include "caffe2_lite/base/stored_weight.h"
 #include "caffe2_lite/base/types.h"
@@ -15,11 +16,10 @@
 namespace caffe2_lite {
 namespace {
 
-// How many elements share a stored byte. The first is in the lowest bits.
-int ElementsPerByte(DType dtype) {
-  if (TypeSet{DType::kUInt4, DType::kInt4, DType::kFloat4E2M1}.Contains(dtype)) return 2;
-  return TypeSet{DType::kUInt2, DType::kInt2}.Contains(dtype) ? 4 : 1;
-}
+// Such elements are stored as a stream of bits, with the first in the lowest ones.
+bool IsPacked(DType dtype) { return ElementBits(dtype) < 8; }
+
+int64_t PackedBytes(DType dtype, int64_t elements) { return CeilDiv(CheckedMul(elements, ElementBits(dtype)), 8); }
 
 Shape ShapeOf(const onnx::TensorProto& proto) { return {proto.dims().begin(), proto.dims().end()}; }
 
@@ -29,25 +29,29 @@ SharedBytes BytesOf(Tensor tensor) {
 }
 
 Tensor Unpack(DType dtype, Shape shape, const SharedBytes& packed) {
-  const int per_byte = ElementsPerByte(dtype);
-  const int bits = 8 / per_byte;
+  const int bits = ElementBits(dtype);
   const int sign = dtype == DType::kInt4 || dtype == DType::kInt2 ? 1 << (bits - 1) : 0;
   Tensor tensor = Tensor::Uninitialized(dtype, std::move(shape));
   auto* const elements = static_cast<uint8_t*>(tensor.mutable_raw_data());
   for (int64_t i = 0; i < tensor.size(); ++i) {
-    const int field = (std::to_integer<int>(packed.data.get()[i / per_byte]) >> (i % per_byte * bits)) % (1 << bits);
-    elements[i] = static_cast<uint8_t>((field ^ sign) - sign);
+    const std::byte* const at = packed.data.get() + i * bits / 8;
+    const int64_t shift = i * bits % 8;
+    const int pair = std::to_integer<int>(at[0]) | (shift + bits > 8 ? std::to_integer<int>(at[1]) << 8 : 0);
+    elements[i] = static_cast<uint8_t>((((pair >> shift) & ((1 << bits) - 1)) ^ sign) - sign);
   }
   return tensor;
 }
 
 Tensor Pack(const Tensor& tensor) {
-  const int per_byte = ElementsPerByte(tensor.dtype());
-  const int bits = 8 / per_byte;
+  const int bits = ElementBits(tensor.dtype());
   const auto* const elements = static_cast<const uint8_t*>(tensor.raw_data());
-  Tensor packed(DType::kUInt8, {CeilDiv(tensor.size(), per_byte)});
+  Tensor packed(DType::kUInt8, {PackedBytes(tensor.dtype(), tensor.size())});
   auto* const bytes = packed.mutable_data<uint8_t>();
-  for (int64_t i = 0; i < tensor.size(); ++i) bytes[i / per_byte] |= elements[i] % (1 << bits) << (i % per_byte * bits);
+  for (int64_t i = 0; i < tensor.size(); ++i) {
+    const int pair = (elements[i] & ((1 << bits) - 1)) << (i * bits % 8);
+    bytes[i * bits / 8] |= pair;
+    if (pair >> 8 != 0) bytes[i * bits / 8 + 1] |= pair >> 8;
+  }
   return packed;
 }
 
@@ -74,6 +78,19 @@ Tensor FromField(const onnx::TensorProto& proto, const Field& field) {
   return FromOnnx(proto, BytesOf(std::move(words)));
 }
 
+// Unlike the narrower types, these have one element in each value of the field.
+Tensor FromSixBitValues(const onnx::TensorProto& proto, DType dtype) {
+  const Shape shape = ShapeOf(proto);
+  C2L_CHECK(NumElements(shape) == proto.int32_data_size(), dtype, shape, " needs ", NumElements(shape),
+            " values but has ", proto.int32_data_size());
+  Tensor tensor = Tensor::Uninitialized(dtype, shape);
+  std::ranges::transform(proto.int32_data(), static_cast<uint8_t*>(tensor.mutable_raw_data()), [&](int32_t value) {
+    C2L_CHECK(value >= 0 && value < 1 << ElementBits(dtype), "the stored value ", value, " does not fit ", dtype);
+    return static_cast<uint8_t>(value);
+  });
+  return tensor;
+}
+
 Tensor FromStrings(const onnx::TensorProto& proto) {
   const Shape shape = ShapeOf(proto);
   C2L_CHECK(NumElements(shape) == proto.string_data_size(), DType::kString, shape, " needs ", NumElements(shape),
@@ -96,6 +113,8 @@ Tensor FromOnnx(const onnx::TensorProto& proto) {
     case DType::kInt64: return FromField<int64_t>(proto, proto.int64_data());
     case DType::kUInt32: return FromField<uint32_t>(proto, proto.uint64_data());
     case DType::kUInt64: return FromField<uint64_t>(proto, proto.uint64_data());
+    case DType::kFloat6E2M3:
+    case DType::kFloat6E3M2: return FromSixBitValues(proto, dtype);
     default:
       return DTypeSize(dtype) == 2 ? FromField<uint16_t>(proto, proto.int32_data())
                                    : FromField<uint8_t>(proto, proto.int32_data());
@@ -105,8 +124,8 @@ Tensor FromOnnx(const onnx::TensorProto& proto) {
 Tensor FromOnnx(const onnx::TensorProto& proto, const ByteRange& raw_data) {
   CheckRawDataSize(proto, raw_data.size());
   const DType dtype = DTypeFromNumber(proto.data_type());
-  return ElementsPerByte(dtype) > 1 ? Unpack(dtype, ShapeOf(proto), raw_data.Load())
-                                    : WeightFromBytes(dtype, ShapeOf(proto), raw_data);
+  return IsPacked(dtype) ? Unpack(dtype, ShapeOf(proto), raw_data.Load())
+                         : WeightFromBytes(dtype, ShapeOf(proto), raw_data);
 }
 
 void CheckRawDataSize(const onnx::TensorProto& proto, size_t size) {
@@ -119,13 +138,13 @@ size_t RawDataSize(const onnx::TensorProto& proto) {
   C2L_CHECK(!proto.has_segment(), "a tensor stored in segments is not supported");
   const DType dtype = DTypeFromNumber(proto.data_type());
   C2L_CHECK(dtype != DType::kString, "strings cannot be stored as raw bytes");
-  const int64_t words = CeilDiv(NumElements(ShapeOf(proto)), ElementsPerByte(dtype));
-  return CheckedMul(words, static_cast<int64_t>(DTypeSize(dtype)));
+  const int64_t elements = NumElements(ShapeOf(proto));
+  return IsPacked(dtype) ? PackedBytes(dtype, elements) : CheckedMul(elements, static_cast<int64_t>(DTypeSize(dtype)));
 }
 
 SharedBytes ToRawData(const Tensor& tensor) {
   C2L_CHECK(tensor.dtype() != DType::kString, "strings cannot be stored as raw bytes");
-  return BytesOf(ElementsPerByte(tensor.dtype()) > 1 ? Pack(tensor) : Transient(tensor));
+  return BytesOf(IsPacked(tensor.dtype()) ? Pack(tensor) : Transient(tensor));
 }
 
 onnx::TensorProto ToOnnx(const Tensor& tensor, const std::string& name) {

@@ -8,6 +8,7 @@
 #include "caffe2_lite/base/check.h"
 #include "caffe2_lite/predictor.h"
 #include "onnx_import/onnx_model.h"
+#include "onnx_import/opsets.h"
 #include "onnx_import/parse_message.h"
 
 namespace caffe2_lite {
@@ -45,7 +46,9 @@ std::vector<Blob> RunOnnxNode(std::string_view node, const std::vector<Blob>& in
   C2L_CHECK(ParseMessage(node, proto), "the node is corrupt or not an ONNX NodeProto: protobuf cannot parse it");
   model.set_ir_version(kNewestIrVersion);
   ImportDomain("", opset.value_or(kNewestOpset), model);
-  if (!proto.domain().empty() && proto.domain() != "ai.onnx") ImportDomain(proto.domain(), kNewestOpset, model);
+  if (!proto.domain().empty() && proto.domain() != "ai.onnx") {
+    ImportDomain(proto.domain(), NewestOpset(proto.domain()).value_or(kNewestOpset), model);
+  }
 
   const std::vector<std::string> input_names = NonEmpty(proto.input());
   const std::vector<std::string> output_names = NonEmpty(proto.output());

@@ -164,6 +164,8 @@ std::optional<Codec> FindCodec(DType dtype, DType target) {
     case DType::kFloat8E5M2: return SmallFloatCodec<DType::kFloat8E5M2>();
     case DType::kFloat8E5M2FNUZ: return SmallFloatCodec<DType::kFloat8E5M2FNUZ>();
     case DType::kFloat8E8M0: return SmallFloatCodec<DType::kFloat8E8M0>();
+    case DType::kFloat6E2M3: return SmallFloatCodec<DType::kFloat6E2M3>();
+    case DType::kFloat6E3M2: return SmallFloatCodec<DType::kFloat6E3M2>();
     case DType::kFloat4E2M1: return SmallFloatCodec<DType::kFloat4E2M1>();
     case DType::kInt4: return SmallIntegerCodec<int8_t, 4>();
     case DType::kUInt4: return SmallIntegerCodec<uint8_t, 4>();

@@ -26,7 +26,10 @@ Format FormatOf(DType dtype) {
     case DType::kFloat8E4M3FNUZ: return {3, 8, 0x80, 0x7F, 0x80, 0x80, false};
     case DType::kFloat8E5M2: return {2, 15, 0x80, 0x7B, 0x7C, 0x7E, true};
     case DType::kFloat8E5M2FNUZ: return {2, 16, 0x80, 0x7F, 0x80, 0x80, false};
-    default: return {1, 1, 0x08, 0x07, 0x07, 0x08, true};  // float4 has neither infinity nor NaN.
+    // These have neither infinity nor NaN.
+    case DType::kFloat6E2M3: return {3, 1, 0x20, 0x1F, 0x1F, 0x20, true};
+    case DType::kFloat6E3M2: return {2, 3, 0x20, 0x1F, 0x1F, 0x20, true};
+    default: return {1, 1, 0x08, 0x07, 0x07, 0x08, true};
   }
 }
 

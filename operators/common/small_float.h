@@ -1,4 +1,4 @@
-// The floats of 8 and 4 bits.
+// The floats of 8, 6 and 4 bits.
 #pragma once
 
 #include <cstdint>
@@ -21,7 +21,7 @@ struct Float8Rounding {
   Direction direction = Direction::kUp;
 };
 
-// In both, `dtype` is a float of 8 or 4 bits.
+// In both, `dtype` is a float of 8, 6 or 4 bits.
 float DecodeSmallFloat(DType dtype, uint8_t bits);
 uint8_t EncodeSmallFloat(DType dtype, double value, Float8Rounding rounding);
 

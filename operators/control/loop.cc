@@ -11,7 +11,7 @@ namespace caffe2_lite {
 namespace {
 
 // The body maps (iteration, cond, carried...) to (cond, carried..., scanned...). The outputs are the last carried
-// values and then the scanned ones, stacked. Without the input `cond` this is a for loop, and the body cannot end it.
+// values and then the scanned ones, stacked. A `cond` that is left out is true at first.
 class Loop final : public DynamicOperator {
  public:
   explicit Loop(const Args& args)
@@ -30,13 +30,12 @@ class Loop final : public DynamicOperator {
     CheckOperands(inputs, outputs);
     const int64_t trips =
         inputs[0] != nullptr ? ScalarOf<int64_t>("M", *inputs[0]) : std::numeric_limits<int64_t>::max();
-    const bool has_condition = inputs[1] != nullptr;
 
     // The condition and then the carried values, as the body both takes and returns them.
-    std::vector<Blob> state = {has_condition ? *inputs[1] : Blob(Tensor::FromValues<bool>({}, {true}))};
+    std::vector<Blob> state = {inputs[1] != nullptr ? *inputs[1] : Blob(Tensor::FromValues<bool>({}, {true}))};
     for (const Blob* initial : inputs.subspan(2, num_carried_)) state.push_back(*initial);
     Iterations iterations(*net_, body_, Iterations::Items::kBeforeState, std::move(state), inputs, caller);
-    while (iterations.count() < trips && (!has_condition || ScalarOf<bool>("cond", iterations.state()[0]))) {
+    while (iterations.count() < trips && ScalarOf<bool>("cond", iterations.state()[0])) {
       const Blob number = Tensor::FromValues<int64_t>({}, {iterations.count()});
       iterations.Run({&number, 1});
     }
@@ -47,8 +46,17 @@ class Loop final : public DynamicOperator {
   }
 
  private:
+  bool MayBreak() const {
+    const Graph& graph = body_.program->graph();
+    const Value* condition = graph.fetches()[0];
+    while (const Node* copy = condition->ProducedBy("Copy")) condition = copy->inputs[0];
+    if (condition->tensor() != nullptr) return !ScalarOf<bool>("cond", *condition->constant);
+    return condition != graph.feeds()[1];
+  }
+
   void CheckOperands(std::span<const Blob* const> inputs, std::span<const Blob> outputs) const {
-    C2L_CHECK(inputs[0] != nullptr || inputs[1] != nullptr, "a loop with neither M nor cond never ends");
+    C2L_CHECK(inputs[0] != nullptr || inputs[1] != nullptr || MayBreak(),
+              "a loop with neither M nor cond never ends, unless its body computes a condition");
     const std::span carried = inputs.subspan(2, body_.own_inputs - 2);
     const int64_t given = std::ssize(carried) - std::ranges::count(carried, nullptr);
     C2L_CHECK(given == std::ssize(carried) && given == num_carried_, "there are ", given,

@@ -210,7 +210,8 @@ void LowerResizeNearest(Lowering& op) {
   const std::string scales = given.empty()
                                  ? op.Constant(ListTensor<float>({1, 1, height, width}), "scales")
                                  : op.Compute("Concat", {op.Constant(ListTensor<float>({1, 1})), given}, {{"axis", 0}});
-  if (MayKeepSize(op.facts().ValueOf(scales))) {
+  // A feed can stand in for scales that are a weight.
+  if (!given.empty() || MayKeepSize(op.facts().ValueOf(scales))) {
     std::string x = op.Input(0);
     for (const int64_t axis : {2, 3})
       x = GatherNearest(op, x, op.IsChannelsLast() ? axis - 1 : axis, op.Compute("Gather", {scales, op.Int(axis)}));

@@ -63,7 +63,7 @@ class Mod final : public Operator {
  public:
   explicit Mod(const Args& args)
       : select_(args.Bool("fmod", false) ? SelectFrom<NumericTypes, scalar::TruncatedMod, 2>
-                                         : SelectFrom<NumericTypes, scalar::FlooredMod, 2>) {}
+                                         : SelectFrom<NumericTypes, Floored, 2>) {}
 
   Kernel Prepare(PrepareContext& ctx) const override {
     const DType dtype = CommonInputType(ctx, NumericTypes::kSet);
@@ -71,6 +71,15 @@ class Mod final : public Operator {
   }
 
  private:
+  struct Floored {
+    template <class T>
+    T operator()(T a, T b) const {
+      const T remainder = scalar::FlooredMod()(a, b);
+      if constexpr (std::floating_point<T>) return std::copysign(remainder, b);  // Even a zero has the sign.
+      return remainder;
+    }
+  };
+
   SelectFunction select_;
 };
 

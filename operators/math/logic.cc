@@ -1,7 +1,9 @@
 // Comparisons, Boolean and bitwise operators, and Where.
 #include <functional>
 #include <string>
+#include <utility>
 
+#include "operators/common/scalar.h"
 #include "operators/math/elementwise.h"
 
 namespace caffe2_lite {
@@ -24,7 +26,7 @@ class Where final : public Operator {
   }
 };
 
-// A shift by the width of the type or more gives 0.
+// A right shift keeps the sign. A negative shift, like one by the width of the type or more, shifts every bit out.
 class BitShift final : public Operator {
  public:
   explicit BitShift(const Args& args)
@@ -39,11 +41,17 @@ class BitShift final : public Operator {
   }
 
  private:
-  using Types = TypeList<uint8_t, uint16_t, uint32_t, uint64_t>;
+  using Types = IntegerTypes;
 
   template <bool kLeft>
   struct Shift {
-    uint64_t operator()(uint64_t x, uint64_t by) const { return by >= 64 ? 0 : kLeft ? x << by : x >> by; }
+    template <class T>
+    T operator()(T x, T by) const {
+      if (scalar::IsNegative(by) || std::cmp_greater_equal(by, 8 * sizeof(T))) {
+        return static_cast<T>(!kLeft && scalar::IsNegative(x) ? -1 : 0);
+      }
+      return kLeft ? static_cast<T>(scalar::Wrapping(x) << by) : static_cast<T>(x >> by);
+    }
   };
 
   SelectFunction select_;

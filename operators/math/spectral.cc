@@ -21,8 +21,12 @@ class CosineWindow final : public Operator {
  public:
   using Coefficients = std::array<double, 3>;
 
-  CosineWindow(const Args& args, Coefficients a)
-      : a_(a), dtype_(OutputType(args)), periodic_(args.Bool("periodic", true)) {}
+  // If it is `adjustable`, the arguments `alpha` and `beta` replace the first two coefficients.
+  CosineWindow(const Args& args, Coefficients a, bool adjustable)
+      : a_(a), dtype_(OutputType(args)), periodic_(args.Bool("periodic", true)) {
+    if (adjustable && args.Has("alpha")) a_[0] = args.Float("alpha");
+    if (adjustable && args.Has("beta")) a_[1] = args.Float("beta");
+  }
 
   Kernel Prepare(PrepareContext& ctx) const override {
     const int64_t size = ScalarInt(ctx, 0);
@@ -93,11 +97,11 @@ class MelWeightMatrix final : public Operator {
 }  // namespace
 
 void RegisterSpectral(Registry& registry) {
-  const auto add_window = [&](const char* type, CosineWindow::Coefficients a) {
-    registry.Add<CosineWindow>(type, a).Inputs({"size"}).ReadsValues({0});
+  const auto add_window = [&](const char* type, CosineWindow::Coefficients a, bool adjustable = false) {
+    registry.Add<CosineWindow>(type, a, adjustable).Inputs({"size"}).ReadsValues({0});
   };
   add_window("BlackmanWindow", {0.42, 0.5, 0.08});
-  add_window("HammingWindow", {25.0 / 46, 21.0 / 46, 0});
+  add_window("HammingWindow", {25.0 / 46, 21.0 / 46, 0}, /*adjustable=*/true);
   add_window("HannWindow", {0.5, 0.5, 0});
   registry.Add<MelWeightMatrix>("MelWeightMatrix")
       .Inputs({"num_mel_bins", "dft_length", "sample_rate", "lower_edge_hertz", "upper_edge_hertz"})

@@ -61,6 +61,8 @@ void RegisterUnary(Registry& registry) {
   AddUnary<FloatTypes>(registry, "Reciprocal", [](auto x) { return 1 / x; });
   AddUnary<FloatTypes>(registry, "Sqrt", [](auto x) { return std::sqrt(x); });
   AddUnary<FloatTypes>(registry, "Log", [](auto x) { return std::log(x); });
+  AddUnary<FloatTypes>(registry, "Log1p", [](auto x) { return std::log1p(x); });
+  AddUnary<FloatTypes>(registry, "Expm1", [](auto x) { return std::expm1(x); });
   AddUnary<FloatTypes>(registry, "Sin", [](auto x) { return std::sin(x); });
   AddUnary<FloatTypes>(registry, "Cos", [](auto x) { return std::cos(x); });
   AddUnary<FloatTypes>(registry, "Tan", [](auto x) { return std::tan(x); });

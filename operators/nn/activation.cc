@@ -1,6 +1,8 @@
 #include "operators/nn/activation.h"
 
 #include <algorithm>
+#include <array>
+#include <functional>
 #include <limits>
 
 #include "caffe2_lite/base/thread_pool.h"
@@ -104,6 +106,42 @@ class Activate final : public Operator {
   Activation activation_;
 };
 
+// GeGLU and SwiGLU: an activation of A, times B.
+class Gate final : public Operator {
+ public:
+  Gate(const Args& args, const Definition* definition) : activation_(Read(*definition, args)) {}
+
+  Kernel Prepare(PrepareContext& ctx) const override {
+    const int64_t size = ShapeLikeInput(ctx, FloatTypes::kSet);
+    C2L_CHECK(ctx.InputLike(1, 0).shape == ctx.Input(0).shape, "A has shape ", ctx.Input(0).shape, " but B has ",
+              ctx.Input(1).shape);
+    return FloatTypes::Dispatch(ctx.Input(0).dtype, [&]<class T>() -> Kernel {
+      return [this, size, tuned = ctx.tuned()](const RunContext& run) {
+        ParallelForRanges(run.threads, size, kGrain, [&](int64_t begin, int64_t end) {
+          for (int64_t at = begin; at < end; at += kPart) {
+            Apply(run.In<T>(0) + at, run.In<T>(1) + at, run.Out<T>(0) + at, std::min(kPart, end - at), tuned);
+          }
+        });
+      };
+    });
+  }
+
+ private:
+  static constexpr int64_t kPart = 512;
+
+  template <class T>
+  void Apply(const T* a, const T* b, T* y, int64_t count, bool tuned) const {
+    std::array<T, kPart> gates;
+    if constexpr (std::is_same_v<T, float>) {
+      if (tuned) simd::Activate(activation_, a, gates.data(), count);
+    }
+    if (!tuned || !std::is_same_v<T, float>) std::transform(a, a + count, gates.data(), activation_);
+    std::transform(gates.data(), gates.data() + count, b, y, std::multiplies());
+  }
+
+  Activation activation_;
+};
+
 // If min > max, every element becomes max.
 class Clip final : public Operator {
  public:
@@ -172,6 +210,8 @@ void RegisterActivation(Registry& registry) {
   for (const Definition& definition : kDefinitions) {
     registry.Add<Activate>(std::string(definition.type), &definition).Elementwise().WidensHalves();
   }
+  registry.Add<Gate>("GeGLU", FindDefinition("Gelu")).Inputs({"A", "B"}).Elementwise().WidensHalves();
+  registry.Add<Gate>("SwiGLU", FindDefinition("Swish")).Inputs({"A", "B"}).Elementwise().WidensHalves();
   registry.Add<Shrink>("Shrink").Elementwise().WidensHalves();
   registry.Add<Clip>("Clip").Inputs({"X", "min?", "max?"}).Elementwise().WidensHalves();
 }

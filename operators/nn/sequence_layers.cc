@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "caffe2_lite/base/budget.h"
 #include "caffe2_lite/base/thread_pool.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/strided_loop.h"
@@ -90,7 +91,7 @@ class RotaryEmbedding final : public Operator {
   bool interleaved_;
 };
 
-// Each key head has a state matrix S. A step decays S by exp(decay), adds the outer product of the key and the value,
+// Each value head has a state matrix S. A step decays S by exp(decay), adds the outer product of the key and the value,
 // and gives query * S. Under the delta rule the value is first replaced by beta * (value - key * S).
 class LinearAttention final : public Operator {
  public:
@@ -98,6 +99,10 @@ class LinearAttention final : public Operator {
       : q_heads_(args.Int("q_num_heads")), kv_heads_(args.Int("kv_num_heads")), scale_(args.Float("scale", 0)) {
     C2L_CHECK(kv_heads_ > 0 && q_heads_ > 0 && q_heads_ % kv_heads_ == 0, "q_num_heads is ", q_heads_,
               " but must be a positive multiple of kv_num_heads, which is ", kv_heads_);
+    const int64_t v_heads = args.Int("v_num_heads", 0);
+    C2L_CHECK(v_heads == 0 || (v_heads > 0 && v_heads % kv_heads_ == 0 && q_heads_ == kv_heads_), "v_num_heads is ",
+              v_heads, " but must be 0, or a multiple of both q_num_heads and kv_num_heads, which must then be equal");
+    v_heads_ = v_heads != 0 ? v_heads : kv_heads_;
     const int rule = args.Choice("update_rule", {"gated_delta", "gated", "delta", "linear"});
     gated_ = rule < 2;
     delta_ = rule % 2 == 0;
@@ -105,13 +110,14 @@ class LinearAttention final : public Operator {
 
   Kernel Prepare(PrepareContext& ctx) const override {
     const Shapes s = Resolve(ctx);
-    const Shape state = {s.k.batch, kv_heads_, s.k.size, s.v.size};
+    const Shape state = {s.k.batch, v_heads_, s.k.size, s.v.size};
     C2L_CHECK(!ctx.HasInput(kPast) || ctx.Input(kPast, kFloat32).shape == state, "past_state must have shape ", state);
     ctx.SetOutput(0, DType::kFloat32, s.y.StoredShape());
     ctx.SetOutput(1, DType::kFloat32, state);
+    ctx.SetOutput(2, DType::kFloat32, {s.k.batch, s.k.steps, v_heads_, s.k.size, s.v.size});
     return [this, s, scratch = ctx.ReserveScratch<float>(CheckedMul(ctx.threads(), s.v.size))](const RunContext& run) {
       const int64_t size = s.k.size * s.v.size;
-      ParallelFor(run.threads, s.k.batch * kv_heads_, [&](int64_t task, int worker) {
+      ParallelFor(run.threads, s.k.batch * v_heads_, [&](int64_t task, int worker) {
         float* const matrix = run.Out<float>(1) + task * size;
         if (run.In(kPast) != nullptr) {
           std::copy_n(run.In<float>(kPast) + task * size, size, matrix);
@@ -119,9 +125,12 @@ class LinearAttention final : public Operator {
           std::fill_n(matrix, size, 0);
         }
         for (int64_t step = 0; step < s.k.steps; ++step) {
-          Write(run, s, {task / kv_heads_, task % kv_heads_, step}, matrix,
-                run.Scratch<float>(scratch) + worker * s.v.size);
-          Read(run, s, {task / kv_heads_, task % kv_heads_, step}, matrix);
+          CheckInterrupt();
+          const Position at = {task / v_heads_, task % v_heads_, step};
+          Write(run, s, at, matrix, run.Scratch<float>(scratch) + worker * s.v.size);
+          Read(run, s, at, matrix);
+          if (run.Out(2) == nullptr) continue;
+          std::copy_n(matrix, size, run.Out<float>(2) + ((at.sample * s.k.steps + step) * v_heads_ + at.head) * size);
         }
       });
     };
@@ -150,22 +159,25 @@ class LinearAttention final : public Operator {
       const Shape& shape = ctx.Input(input, kFloat32).shape;
       C2L_CHECK(shape.size() == 3 && shape[0] == tokens[0] && shape[1] == tokens[1], ctx.InputName(input),
                 " has shape ", shape, " but must be [batch,steps,features], like query");
-      return Heads::Of(ctx, input, heads, input == kQuery ? "q_num_heads" : "kv_num_heads");
+      return Heads::Of(ctx, input, heads,
+                       input == kQuery                          ? "q_num_heads"
+                       : input == kKey || v_heads_ == kv_heads_ ? "kv_num_heads"
+                                                                : "v_num_heads");
     };
-    Shapes s = {operand(kQuery, q_heads_), operand(kKey, kv_heads_), operand(kValue, kv_heads_), {}};
+    Shapes s = {operand(kQuery, q_heads_), operand(kKey, kv_heads_), operand(kValue, v_heads_), {}};
     C2L_CHECK(s.q.size == s.k.size, "query has heads of size ", s.q.size, " but key has ", s.k.size);
-    s.y = {s.q.batch, q_heads_, s.q.steps, s.v.size, true};
-    if (gated_) s.decay = operand(kDecay, kv_heads_);
+    s.y = {s.q.batch, std::max(q_heads_, v_heads_), s.q.steps, s.v.size, true};
+    if (gated_) s.decay = operand(kDecay, v_heads_);
     C2L_CHECK(!gated_ || s.decay.size == 1 || s.decay.size == s.k.size, "decay has ", s.decay.size,
               " numbers for each head but needs 1 or ", s.k.size);
-    if (delta_) s.beta = operand(kBeta, ctx.Input(kBeta).shape == Shape{tokens[0], tokens[1], 1} ? 1 : kv_heads_);
+    if (delta_) s.beta = operand(kBeta, ctx.Input(kBeta).shape == Shape{tokens[0], tokens[1], 1} ? 1 : v_heads_);
     C2L_CHECK(!delta_ || s.beta.size == 1, "beta has ", s.beta.size, " numbers for each head but needs 1");
     return s;
   }
 
   void Write(const RunContext& run, const Shapes& s, Position at, float* matrix, float* value) const {
     const int64_t cols = s.v.size;
-    const float* const key = run.In<float>(kKey) + s.k.Offset(at.sample, at.head, at.step);
+    const float* const key = run.In<float>(kKey) + s.k.Offset(at.sample, at.head / (v_heads_ / kv_heads_), at.step);
     const float* const decay = run.In<float>(kDecay) + s.decay.Offset(at.sample, at.head, at.step);
     const float keep_all = s.decay.size == 1 ? std::exp(*decay) : 1;
     const auto keep = [&](int64_t row) { return s.decay.size > 1 ? std::exp(decay[row]) : keep_all; };
@@ -178,9 +190,9 @@ class LinearAttention final : public Operator {
 
   void Read(const RunContext& run, const Shapes& s, Position at, const float* matrix) const {
     const float scale = scale_ != 0 ? scale_ : 1 / std::sqrt(static_cast<float>(s.k.size));
-    const int64_t group = q_heads_ / kv_heads_;
+    const int64_t group = s.y.heads / v_heads_;
     for (int64_t head = at.head * group; head < (at.head + 1) * group; ++head) {
-      const float* const query = run.In<float>(kQuery) + s.q.Offset(at.sample, head, at.step);
+      const float* const query = run.In<float>(kQuery) + s.q.Offset(at.sample, head / (s.y.heads / q_heads_), at.step);
       float* const y = run.Out<float>(0) + s.y.Offset(at.sample, head, at.step);
       std::fill_n(y, s.y.size, 0);
       for (int64_t row = 0; row < s.k.size; ++row) Blend(1, y, scale * query[row], matrix + row * s.y.size, s.y.size);
@@ -189,6 +201,7 @@ class LinearAttention final : public Operator {
 
   int64_t q_heads_;
   int64_t kv_heads_;
+  int64_t v_heads_;
   float scale_;
   bool gated_;
   bool delta_;
@@ -198,7 +211,9 @@ class LinearAttention final : public Operator {
 class CausalConvWithState final : public Operator {
  public:
   explicit CausalConvWithState(const Args& args)
-      : has_swish_(args.Choice("activation", {"none", "silu", "swish"}) != 0) {}
+      : has_swish_(args.Choice("activation", {"none", "silu", "swish"}) != 0), dilation_(args.Int("dilation", 1)) {
+    C2L_CHECK(dilation_ > 0, "dilation is ", dilation_, " but must be positive");
+  }
 
   Kernel Prepare(PrepareContext& ctx) const override {
     const Shape& x = ctx.Input(0, kFloat32).shape;
@@ -206,19 +221,19 @@ class CausalConvWithState final : public Operator {
     C2L_CHECK(x.size() == 3, "X has shape ", x, " but must be [batch,channels,steps]");
     C2L_CHECK(w.size() == 3 && w[0] == x[1] && w[1] == 1 && w[2] > 0, "W has shape ", w, " but must be [", x[1],
               ",1,taps]");
-    const Shape state = {x[0], x[1], w[2] - 1};
+    const Shape state = {x[0], x[1], CheckedMul(w[2] - 1, dilation_)};
     C2L_CHECK(!ctx.HasInput(kBias) || ctx.InputLike(kBias, 0).shape == Shape{x[1]}, "B must have shape ", Shape{x[1]});
     C2L_CHECK(!ctx.HasInput(kPast) || ctx.InputLike(kPast, 0).shape == state, "past_state must have shape ", state);
     ctx.SetOutput(0, DType::kFloat32, x);
     ctx.SetOutput(1, DType::kFloat32, state);
 
-    return [this, planes = x[0] * x[1], channels = x[1], steps = x[2], taps = w[2],
+    return [this, planes = x[0] * x[1], channels = x[1], steps = x[2], taps = w[2], length = CheckedAdd(state[2], x[2]),
             tuned = ctx.tuned()](const RunContext& run) {
       ParallelForRanges(run.threads, planes, CeilDiv(kElementsPerTask, (steps + 1) * taps),
                         [&](int64_t begin, int64_t end) {
-                          std::vector<float> line(taps - 1 + steps);
+                          Tensor line(DType::kFloat32, {length});
                           for (int64_t plane = begin; plane < end; ++plane)
-                            Convolve(run, plane, plane % channels, taps, line);
+                            Convolve(run, plane, plane % channels, taps, std::span(line.mutable_data<float>(), length));
                           if (!has_swish_) return;
                           const Activation swish = {Activation::Kind::kSwish, 1};
                           float* const y = run.Out<float>(0) + begin * steps;
@@ -233,19 +248,22 @@ class CausalConvWithState final : public Operator {
   static constexpr int kPast = 3;
 
   // `line` has room for the state and the steps, and begins with zeros.
-  static void Convolve(const RunContext& run, int64_t plane, int64_t channel, int64_t taps, std::span<float> line) {
-    const int64_t kept = taps - 1;
+  void Convolve(const RunContext& run, int64_t plane, int64_t channel, int64_t taps, std::span<float> line) const {
+    const int64_t kept = (taps - 1) * dilation_;
     const int64_t steps = std::ssize(line) - kept;
     if (run.In(kPast) != nullptr) std::copy_n(run.In<float>(kPast) + plane * kept, kept, line.data());
     std::copy_n(run.In<float>(0) + plane * steps, steps, line.data() + kept);
     float* const y = run.Out<float>(0) + plane * steps;
     std::fill_n(y, steps, run.In(kBias) != nullptr ? run.In<float>(kBias)[channel] : 0);
-    for (int64_t tap = 0; tap < taps; ++tap)
-      Blend(1, y, run.In<float>(1)[channel * taps + tap], line.data() + tap, steps);
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      if (steps >= kElementsPerTask || taps >= kElementsPerTask) CheckInterrupt();
+      Blend(1, y, run.In<float>(1)[channel * taps + tap], line.data() + tap * dilation_, steps);
+    }
     if (run.Out(1) != nullptr) std::copy_n(line.data() + steps, kept, run.Out<float>(1) + plane * kept);
   }
 
   bool has_swish_;
+  int64_t dilation_;
 };
 
 }  // namespace
@@ -254,7 +272,7 @@ void RegisterSequenceLayers(Registry& registry) {
   registry.Add<RotaryEmbedding>("RotaryEmbedding").Inputs({"X", "cos", "sin"}).WidensHalves();
   registry.Add<LinearAttention>("LinearAttention")
       .Inputs({"query", "key", "value", "past_state?", "decay?", "beta?"})
-      .Outputs({"Y", "present_state"})
+      .Outputs({"Y", "present_state", "states?"})
       .WidensHalves();
   registry.Add<CausalConvWithState>("CausalConvWithState")
       .Inputs({"X", "W", "B?", "past_state?"})

@@ -138,9 +138,7 @@ class AffineGrid final : public Operator {
     auto coordinate = point.begin();
     for (auto size = image.rbegin(); size != image.rend(); pixel /= *size++) {
       const auto twice_from_centre = static_cast<double>(2 * (pixel % *size) + 1 - *size);
-      *coordinate++ = align_corners_ && *size == 1
-                          ? -1
-                          : twice_from_centre / static_cast<double>(align_corners_ ? *size - 1 : *size);
+      *coordinate++ = *size == 1 ? 0 : twice_from_centre / static_cast<double>(align_corners_ ? *size - 1 : *size);
     }
     return point;
   }

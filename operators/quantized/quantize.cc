@@ -19,8 +19,9 @@ namespace {
 enum Input : uint8_t { kX, kScale, kZeroPoint };
 
 constexpr TypeSet kQuantizedTypes =
-    kByteTypes | kFloat8Types | TypeSet{DType::kInt16, DType::kUInt16, DType::kInt4,      DType::kUInt4,
-                                        DType::kInt2,  DType::kUInt2,  DType::kFloat4E2M1};
+    kByteTypes | kFloat8Types | TypeSet{DType::kInt16,      DType::kUInt16,     DType::kInt4,
+                                        DType::kUInt4,      DType::kInt2,       DType::kUInt2,
+                                        DType::kFloat4E2M1, DType::kFloat6E2M3, DType::kFloat6E3M2};
 
 // An argument that names a type, or is 0 or absent to leave the choice to the inputs.
 std::optional<DType> ChosenType(const Args& args, std::string_view name, TypeSet allowed) {

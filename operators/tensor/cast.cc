@@ -1,3 +1,4 @@
+#include "caffe2_lite/base/element_bits.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/converter.h"
 
@@ -50,10 +51,9 @@ class Widen final : public Operator {
   }
 };
 
-size_t BitsOf(DType dtype) {
+int BitsOf(DType dtype) {
   C2L_CHECK(dtype != DType::kString, "a string has no bit pattern");
-  if (TypeSet{DType::kInt2, DType::kUInt2}.Contains(dtype)) return 2;
-  return TypeSet{DType::kInt4, DType::kUInt4, DType::kFloat4E2M1}.Contains(dtype) ? 4 : 8 * DTypeSize(dtype);
+  return ElementBits(dtype);
 }
 
 class BitCast final : public Operator {
@@ -64,8 +64,8 @@ class BitCast final : public Operator {
     const TensorInfo& x = ctx.Input(0);
     C2L_CHECK(BitsOf(x.dtype) == bits_, x.dtype, " has ", BitsOf(x.dtype), " bits but ", to_, " has ", bits_);
     ctx.SetOutput(0, to_, x.shape);
-    // In these types not every byte is an element, so the spare bits are made anew.
-    if (bits_ < 8 || to_ == DType::kBool) {
+    // Among these types the spare bits differ, so they are made anew.
+    if (bits_ <= 4 || to_ == DType::kBool) {
       return ConvertKernel(Converter(DType::kUInt8, to_ == DType::kFloat4E2M1 ? DType::kUInt4 : to_), x.size());
     }
     return [to = to_, size = x.size()](const RunContext& run) { CopyElements(to, run.In(0), run.Out(0), size); };
@@ -73,7 +73,7 @@ class BitCast final : public Operator {
 
  private:
   DType to_;
-  size_t bits_;
+  int bits_;
 };
 
 }  // namespace

@@ -55,13 +55,17 @@ Kernel PrepareGather(PrepareContext& ctx, const Selection& selection, int outer_
     auto* const offsets = run.Scratch<int64_t>(scratch);
     selection.locate(run.In(1), offsets);
     const int64_t length = selection.slice_length;
-    ParallelForRanges(run.threads, slices, CeilDiv(kElementsPerTask, length), [&](int64_t begin, int64_t end) {
+    const auto copy_slices = [&](int64_t begin, int64_t end) {
       for (int64_t block = begin / selection.count; begin < end; ++block) {
         const int64_t first = begin - block * selection.count;
         const int64_t count = std::min(selection.count - first, end - begin);
         copy(run, block * block_bytes, offsets + first, count, AddBytes(run.Out(0), begin * length * width));
         begin += count;
       }
+    };
+    // Scattered reads are so slow that even one range needs parts.
+    ParallelForRanges(run.threads, slices, CeilDiv(kElementsPerTask, length), [&](int64_t first, int64_t last) {
+      InParts(last - first, length, [&](int64_t begin, int64_t end) { copy_slices(first + begin, first + end); });
     });
   };
 }

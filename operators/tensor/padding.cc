@@ -34,6 +34,8 @@ Padding::Padding(const PrepareContext& ctx, Mode mode)
 
 Padding::Layout Padding::LayOut(int axis, int64_t length, int64_t before, int64_t after) const {
   const int64_t kept = CheckedAdd(length + std::min<int64_t>(before, 0), std::min<int64_t>(after, 0));
+  // A crop may reach into the constants at the other end.
+  if (kept < 0 && mode_ == Mode::kConstant && shape_[axis] >= 0) return {0, 0, 0};
   C2L_CHECK(kept >= 0, "pads ", before, " and ", after, " crop more than the ", length, " elements of axis ", axis);
   C2L_CHECK(kept > 0 || mode_ == Mode::kConstant || std::max(before, after) <= 0, "axis ", axis,
             " has no element to pad with");

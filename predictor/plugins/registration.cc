@@ -1,6 +1,5 @@
 #include "predictor/plugins/registration.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "caffe2_lite/net/net.h"
@@ -13,15 +12,14 @@ namespace {
 
 class Registration final : public Callback {
  public:
-  explicit Registration(std::string source) : source_(std::move(source)) {}
+  Registration(std::string source, uint32_t abi_version) : source_(std::move(source)), abi_version_(abi_version) {}
 
   void AddOperator(const C2lOperator& given) override {
     C2L_CHECK(given.domain != nullptr && given.type != nullptr && given.create != nullptr && given.run != nullptr,
               "an operator needs a domain, a type, `create` and `run`");
     const std::string domain = *given.domain != '\0' ? given.domain : "ai.onnx";
     const std::string name = StrCat(domain, "::", given.type);
-    const std::pair<std::string_view, std::string_view> key = {domain, given.type};
-    C2L_CHECK(domain != kNativeDomain && std::ranges::count(OnnxOperators(), key) == 0, "the operator ", name,
+    C2L_CHECK(domain != kNativeDomain && !IsReservedOperator(domain, given.type, abi_version_), "the operator ", name,
               " is already defined by the engine");
     C2L_CHECK(given.since_version >= 1, "the version of ", name, " must be 1 or more");
     C2L_CHECK(given.run_cuda == nullptr || given.infer != nullptr, name,
@@ -33,6 +31,7 @@ class Registration final : public Callback {
 
  private:
   std::string source_;
+  uint32_t abi_version_;
   std::vector<CustomDefinition> definitions_;
 };
 
@@ -41,7 +40,7 @@ class Registration final : public Callback {
 void RegisterOperators(std::string source, uint32_t abi_version, FunctionRef<void(C2lCall*)> add_operators) {
   C2L_CHECK(abi_version >= 1 && abi_version <= C2L_PLUGIN_ABI_VERSION, "it has ABI version ", abi_version,
             ", but this release has version ", C2L_PLUGIN_ABI_VERSION);
-  Registration registration(std::move(source));
+  Registration registration(std::move(source), abi_version);
   add_operators(&registration);
   registration.ThrowIfFailed();
   AddCustomOperators(registration.TakeDefinitions());

@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "caffe2_lite/base/check.h"
+#include "caffe2_lite/base/element_bits.h"
 #include "caffe2_lite/base/raw_tensor.h"
 #include "caffe2_lite/base/types.h"
 #include "caffe2_lite/device/device_tensor.h"
@@ -84,15 +85,10 @@ DType ElementTypeOf(PyArrayObject* array) {
   Fail("there is no tensor of ", nb::str(nb::handle(reinterpret_cast<PyObject*>(given))).c_str());
 }
 
-// ml_dtypes keeps a 4- or 2-bit element in the low bits of a byte, and does not extend its sign.
-int UnusedBitsOf(DType dtype) {
-  if (dtype == DType::kInt2 || dtype == DType::kUInt2) return 6;
-  return dtype == DType::kInt4 || dtype == DType::kUInt4 || dtype == DType::kFloat4E2M1 ? 4 : 0;
-}
-
+// ml_dtypes keeps an element of fewer than 8 bits in the low ones of a byte, and does not extend its sign.
 void FillUnusedBits(Tensor& tensor, bool with_sign) {
-  const int unused = UnusedBitsOf(tensor.dtype());
-  if (unused == 0) return;
+  const int unused = 8 - ElementBits(tensor.dtype());
+  if (unused <= 0) return;
   for (uint8_t& byte : std::span(static_cast<uint8_t*>(tensor.mutable_raw_data()), tensor.size())) {
     const auto high = static_cast<uint8_t>(byte << unused);
     byte = with_sign ? static_cast<int8_t>(high) >> unused : high >> unused;

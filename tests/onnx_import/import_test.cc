@@ -240,17 +240,17 @@ TEST(Versions, AMissingOpsetMeansOneOnlyBeforeIrVersionThree) {
   EXPECT_THAT(RunOn(model, {0, 2}), TensorEq(Floats({2}, {0, 1})));
 }
 
-TEST(Versions, NewerOnesAreAWarning) {
+TEST(Versions, ANewerIrIsAWarningAndANewerOpsetAnError) {
   const std::string graph = "g (float[1] x) => (float[1] y) { y = ai.onnx.Neg(x) }";
   const Warnings warnings;
-  onnx::ModelProto model = ParseOnnx(27, graph);
-  model.set_ir_version(13);
+  onnx::ModelProto model = ParseOnnx(29, graph);
+  model.set_ir_version(14);
   Import(model);
   EXPECT_THAT(warnings.lines, IsEmpty());
-  model = ParseOnnx(28, graph);
-  model.set_ir_version(14);
+  model.set_ir_version(15);
   EXPECT_THAT(RunOn(model, {2}), TensorEq(Floats({1}, {-2})));
-  EXPECT_THAT(warnings.lines, ElementsAre(HasSubstr("IR version 14"), HasSubstr("opset 28")));
+  EXPECT_THAT(warnings.lines, ElementsAre(HasSubstr("IR version 15")));
+  EXPECT_THAT(ImportError(ParseOnnx(30, graph)), HasSubstr("opset 30"));
 }
 
 TEST(Functions, PassAttributesThroughCallsAndFallBackOnDefaults) {

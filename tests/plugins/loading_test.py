@@ -113,9 +113,18 @@ def test_files_that_are_no_plug_ins():
     assert "exports no c2l_plugin_abi_version" in error_of(compile_plugin(source="int other;"))
 
 
-@pytest.mark.parametrize("version", [0, 2])
+@pytest.mark.parametrize("version", [0, 3])
 def test_another_abi_version(version):
-    assert f"ABI version {version}, but this release has version 1" in error_of(compile_plugin(ABI=version))
+    assert f"ABI version {version}, but this release has version 2" in error_of(compile_plugin(ABI=version))
+
+
+def test_an_earlier_plug_in_keeps_an_operator_that_the_engine_has_gained():
+    header = '<ir_version: 14, opset_import: ["": 29]>'
+    onnx.save(onnx.parser.parse_model(header + "g (float[2] x) => (y) { y = Log1p(x) }"), "model.onnx")
+    names = {"DOMAIN": '""', "TYPE": '"Log1p"'}
+    assert fetched("model.onnx", "x=[0,0]") == {"y": [0, 0]}
+    assert fetched("model.onnx", "x=[0,0]", f"--plugin={compile_plugin(ABI=1, **names)}") == {"y": 101}
+    assert "already defined by the engine" in error_of(compile_plugin(**names))
 
 
 def test_an_operator_is_defined_once():

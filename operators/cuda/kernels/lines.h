@@ -154,11 +154,18 @@ struct Softmax {
       const int32_t start = lines.start(line);
       const auto x = [&](uint32_t i) { return LoadFloat(dtype, buffers[0], start + lines.along(i)); };
       const float top = MaxOf(team, lines.length, x);
-      const float sum = SumOf(team, lines.length, [&](uint32_t i) { return std::exp(x(i) - top); });
+      // For the logarithm, the terms that are 1 are counted apart, so that the others are not lost beside one of them.
+      const auto is_one = [&](float shifted) { return logarithm && shifted == 0; };
+      const float sum = SumOf(team, lines.length, [&](uint32_t i) {
+        const float shifted = x(i) - top;
+        return is_one(shifted) ? 0.F : std::exp(shifted);
+      });
+      const float ones =
+          logarithm ? SumOf(team, lines.length, [&](uint32_t i) { return is_one(x(i) - top) ? 1.F : 0.F; }) : 0;
       ShareOut(team, lines.length, [&](uint32_t i) {
         const float shifted = x(i) - top;
         StoreFloat(dtype, buffers[1], start + lines.along(i),
-                   logarithm ? shifted - std::log(sum) : std::exp(shifted) / sum);
+                   logarithm ? shifted - std::log1p(ones - 1 + sum) : std::exp(shifted) / sum);
       });
     });
   }

@@ -118,6 +118,7 @@ struct Map : MapProgram {
     if constexpr (kIsFloat) {
       if (opcode == Opcode::kDiv) return a / b;
       remainder = std::fmod(a, b);
+      if (opcode == Opcode::kFlooredMod && remainder == 0) return std::copysign(remainder, b);
     } else {
       if (b == 0) fault.Report(Fault::Kind::kDivision);
       if (b == 0 || b == -1) return opcode == Opcode::kDiv ? scalar::Negate(a) : 0;

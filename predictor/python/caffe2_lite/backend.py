@@ -1,7 +1,6 @@
 """The engine as an `onnx.backend`. This module needs the onnx package.
 
-Devices have ONNX's names: "CPU", "CUDA" or "CUDA:N". The options are those of Predictor: `threads`, `optimize`,
-`tf32`, `plugins` and `limits`.
+Devices have ONNX's names: "CPU", "CUDA" or "CUDA:N". The options are those of Predictor.
 """
 
 import os
@@ -91,9 +90,9 @@ def supports_device(device: str) -> bool:
     return Predictor.supports_device(device.lower())
 
 
-def onnx_graph_to_caffe2_net(model: _Model) -> tuple[NetDef, NetDef]:
+def onnx_graph_to_caffe2_net(model: _Model, **options: Any) -> tuple[NetDef, NetDef]:
     """The init net and the predict net that a model becomes."""
-    init_net, predict_net = _native.load_nets(_source(model))
+    init_net, predict_net = _native.load_nets(_source(model), **options)
     return NetDef.FromString(init_net), NetDef.FromString(predict_net)
 
 

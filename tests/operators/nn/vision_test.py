@@ -91,6 +91,11 @@ def test_affine_grid(align: int) -> None:
     Node("AffineGrid", noise(2, 2, 3), ints([3, 1, 2, 3]), align_corners=align).fails("theta has shape")
 
 
+def test_a_grid_of_one_line_lies_at_the_centre_as_in_pytorch() -> None:
+    identity = floats([[[1, 0, 0], [0, 1, 0]]])
+    Node("AffineGrid", identity, ints([1, 1, 1, 2]), align_corners=1).gives(floats([[[[-1, 0], [1, 0]]]]))
+
+
 def test_deform_conv() -> None:
     x, w, offset, mask = noise(2, 4, 6, 7), noise(6, 2, 3, 2), 2 * noise(2, 24, 3, 6), noise(2, 12, 3, 6)
     window: dict[str, Any] = {"strides": [2, 1], "pads": [1, 0, 1, 1], "dilations": [1, 2], "group": 2}

@@ -46,7 +46,7 @@ TEST(ScatterTest, ReductionsSeeEveryUpdate) {
   EXPECT_THAT(scatter("mul"), ElementsAre(-1, 40, 3));
   EXPECT_THAT(scatter("max"), ElementsAre(1, 5, 3));
   EXPECT_THAT(scatter("min"), ElementsAre(-1, 2, 3));
-  EXPECT_THAT(ErrorOf([&] { scatter("mean"); }), HasSubstr("must be one of"));
+  EXPECT_THAT(ErrorOf([&] { scatter("median"); }), HasSubstr("must be one of"));
 }
 
 TEST(ScatterTest, ByCoordinates) {

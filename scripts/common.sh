@@ -58,3 +58,18 @@ need_venv() {
   "$folder/bin/python" -m pip install --quiet --disable-pip-version-check --requirement "$requirements"
   cp "$requirements" "$stamp"
 }
+
+# need_onnx_cases
+# Puts ONNX's backend suites where scripts/onnx_cases.py says that they lie.
+need_onnx_cases() {
+  local version=1.22.0 folder=build/onnx_cases
+  need_packages libonnx-testdata
+  need_venv .venv requirements/test.txt
+  .venv/bin/python scripts/onnx_cases.py >/dev/null
+  [[ -d $folder/$version ]] && return
+  say "Unpacking the cases of onnx $version into $folder"
+  .venv/bin/python -m pip install --quiet --disable-pip-version-check --no-deps --no-compile --upgrade \
+    --target "$folder/package" "onnx==$version"
+  mv "$folder/package/onnx/backend/test/data" "$folder/$version"
+  rm -r "$folder/package"
+}

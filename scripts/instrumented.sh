@@ -12,9 +12,10 @@ build_instrumented() {
   shift
   need_packages clang-19 libclang-rt-19-dev llvm-19 lld-19 "${build_packages[@]}"
   if [[ " $* " == *" python "* ]]; then
-    need_packages python3-dev libonnx-testdata
+    need_packages python3-dev
     need_venv .venv requirements/python.txt
     need_venv .venv requirements/test.txt
+    need_onnx_cases
     options=(-DC2L_BUILD_PYTHON=ON "-DPython_EXECUTABLE=$PWD/.venv/bin/python")
   fi
   cmake --preset "$preset" --log-level=WARNING "${options[@]}"

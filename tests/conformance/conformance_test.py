@@ -1,7 +1,7 @@
 """ONNX's backend suites, run through caffe2_lite.backend and judged by the suite's own comparison.
 
-The onnx package holds the current suite. Debian's libonnx-testdata holds that of onnx 1.12, whose models have older
-opsets. known_failures.txt lists the cases that fail, and they must.
+The installed onnx package makes the current suite. The published one is that of onnx 1.22, and the old one that of
+1.12, whose models have older opsets. known_failures.txt lists the cases that fail, and they must.
 """
 
 import json
@@ -17,16 +17,16 @@ from onnx import numpy_helper
 from onnx.backend.test.runner import Runner
 
 import caffe2_lite.backend
+from onnx_cases import OLD, PUBLISHED, current_suite
 
-SUITES = {
-    "current": Path(onnx.__file__).parent / "backend" / "test" / "data",
-    "old": Path("/usr/share/libonnx-testdata/data"),
-}
-SIZES = {"current": 1905, "old": 1072}
+SUITES = {"current": current_suite(), "published": PUBLISHED, "old": OLD}
+SIZES = {"current": 2251, "published": 1905, "old": 1072}
 KINDS = ("node", "simple", "pytorch-converted", "pytorch-operator")
 DEFAULT_TOLERANCE = {"rtol": 1e-3, "atol": 1e-7}
 # A case that draws random numbers can pass by luck, but not this often.
 RUNS_OF_A_KNOWN_FAILURE = 10
+# What follows the name of a case that fails only in that way.
+WITHOUT_REWRITES = " without rewrites"
 # The cases that pass and that export refuses, with what it says.
 NOT_EXPORTED = {"test_if_opt$": "Optional.*no type", "tf_half_pixel_for_nn$": "Resize.*tf_half_pixel_for_nn"}
 
@@ -53,13 +53,35 @@ def read_known_failures() -> dict[str, str]:
 KNOWN_FAILURES = read_known_failures()
 
 
-def cases_of(suite: str) -> list[Any]:
-    def marks(name: str) -> list[pytest.MarkDecorator]:
-        if name not in KNOWN_FAILURES:
-            return []
-        return [pytest.mark.xfail(reason=KNOWN_FAILURES[name], strict=True, raises=(AssertionError, caffe2_lite.Error))]
+def is_repeated(name: str) -> bool:
+    """Whether the current suite has this published case byte for byte, and with its tolerance."""
+    suite, _, rest = name.partition("/")
+    twin = CASES.get(f"current/{rest}")
+    if suite != "published" or twin is None or tolerance_of(twin) != tolerance_of(CASES[name]):
+        return False
+    files = [CASES[name] / "model.onnx", *CASES[name].glob("*/*.pb")]
+    return all(
+        (copy := twin / file.relative_to(CASES[name])).exists() and copy.read_bytes() == file.read_bytes()
+        for file in files
+    )
 
-    return [pytest.param(name, marks=marks(name)) for name in CASES if name.startswith(suite)]
+
+def tolerance_of(case: Path) -> dict[str, float]:
+    settings = case / "data.json"
+    return DEFAULT_TOLERANCE | (json.loads(settings.read_text()) if settings.exists() else {})
+
+
+DISTINCT = [name for name in CASES if not is_repeated(name)]
+
+
+def cases_of(*prefixes: str, mode: str = "") -> list[Any]:
+    def marks(name: str) -> list[pytest.MarkDecorator]:
+        reason = KNOWN_FAILURES.get(name) or KNOWN_FAILURES.get(name + mode)
+        if reason is None:
+            return []
+        return [pytest.mark.xfail(reason=reason, strict=True, raises=(AssertionError, caffe2_lite.Error))]
+
+    return [pytest.param(name, marks=marks(name)) for name in DISTINCT if name.startswith(prefixes)]
 
 
 @pytest.fixture(autouse=True)
@@ -121,8 +143,7 @@ def exported(path: Path) -> onnx.ModelProto:
 
 def check(name: str, *, freeze: bool = False, optimize: bool = True, device: str = "CPU", export: bool = False) -> None:
     case = CASES[name]
-    settings = case / "data.json"
-    tolerance = DEFAULT_TOLERANCE | (json.loads(settings.read_text()) if settings.exists() else {})
+    tolerance = tolerance_of(case)
     data_sets = sorted(case.glob("test_data_set_*"))
     if not data_sets:
         pytest.fail("the case has no data")
@@ -144,23 +165,23 @@ def test_as_published(case: str) -> None:
     check(case)
 
 
-@pytest.mark.parametrize("case", cases_of("current"))
+@pytest.mark.parametrize("case", cases_of("current", "published/pytorch"))
 def test_with_initializers(case: str) -> None:
     """The suite feeds weights as inputs, so only this exercises folding and packing."""
     check(case, freeze=True)
 
 
-@pytest.mark.parametrize("case", cases_of("current"))
+@pytest.mark.parametrize("case", cases_of("current", "published/pytorch", mode=WITHOUT_REWRITES))
 def test_without_rewrites(case: str) -> None:
     check(case, optimize=False)
 
 
-@pytest.mark.parametrize("case", cases_of("old"))
+@pytest.mark.parametrize("case", cases_of("published", "old"))
 def test_older_opsets(case: str) -> None:
     check(case)
 
 
-@pytest.mark.parametrize("case", [name for name in CASES if name not in KNOWN_FAILURES])
+@pytest.mark.parametrize("case", [name for name in DISTINCT if name not in KNOWN_FAILURES])
 def test_after_export(case: str) -> None:
     refusals = [message for pattern, message in NOT_EXPORTED.items() if re.search(pattern, case)]
     if not refusals:
@@ -174,7 +195,7 @@ def test_after_export(case: str) -> None:
 @pytest.mark.parametrize("freeze", [False, True])
 def test_cuda_passes_what_the_cpu_passes(freeze: bool) -> None:
     failures = {}
-    for name in CASES.keys() - KNOWN_FAILURES.keys():
+    for name in DISTINCT - KNOWN_FAILURES.keys():
         try:
             check(name, freeze=freeze, device="CUDA")
         except (AssertionError, caffe2_lite.Error) as error:
@@ -184,8 +205,9 @@ def test_cuda_passes_what_the_cpu_passes(freeze: bool) -> None:
 
 @pytest.mark.parametrize("suite", SUITES)
 def test_the_suite_is_complete(suite: str) -> None:
-    assert len(cases_of(suite)) == SIZES[suite]
+    assert sum(name.startswith(suite) for name in CASES) == SIZES[suite], "scripts/test installs the suites"
 
 
 def test_every_known_failure_is_a_case_and_has_a_reason() -> None:
-    assert [name for name, reason in KNOWN_FAILURES.items() if name not in CASES or not reason] == []
+    assert {name.removesuffix(WITHOUT_REWRITES) for name in KNOWN_FAILURES} - set(DISTINCT) == set()
+    assert all(KNOWN_FAILURES.values())

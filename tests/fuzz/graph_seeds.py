@@ -16,11 +16,11 @@ import caffe2_lite
 from caffe2_lite import net_pb2
 from caffe2_lite.backend import onnx_graph_to_caffe2_net
 from case_files import read_arrays
+from onnx_cases import OLD, current_suite
 from programs import CASES, ROOT
 from single_node import Node
 
 DATA = CASES.parent
-SUITES = [Path(onnx.__file__).parent / "backend" / "test" / "data", Path("/usr/share/libonnx-testdata/data")]
 LARGEST_MODEL = 24 << 10
 RANDOM_GRAPHS = 400
 
@@ -36,7 +36,7 @@ def with_feeds(model: onnx.ModelProto, feeds: Mapping[str, Any]) -> onnx.ModelPr
 
 
 def stored_cases() -> Iterator[onnx.ModelProto]:
-    for path in sorted(path for root in (*SUITES, CASES) for path in root.rglob("model.onnx")):
+    for path in sorted(path for root in (current_suite(), OLD, CASES) for path in root.rglob("model.onnx")):
         files = sorted(path.parent.glob("test_data_set_0/input_*.pb"), key=lambda file: (len(file.name), file.name))
         if sum(file.stat().st_size for file in (path, *files)) > LARGEST_MODEL:
             continue

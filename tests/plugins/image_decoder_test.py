@@ -4,13 +4,13 @@ A plug-in serves the whole process, and the conformance tests need one without i
 """
 
 import io
-from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 from PIL import Image
 
+from onnx_cases import current_suite
 from programs import c2l, plugin_path
 from text_models import parse
 
@@ -36,7 +36,7 @@ def decode(file, pixel_format="RGB", status=0):
 
 
 def test_conformance():
-    cases = sorted(Path(onnx.__file__).parent.glob("backend/test/data/node/test_image_decoder_*"))
+    cases = sorted(current_suite().glob("node/test_image_decoder_*"))
     assert "9 of 9 cases passed" in c2l("test", PLUGIN, *cases).stdout
 
 

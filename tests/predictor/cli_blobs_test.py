@@ -8,10 +8,10 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
+from onnx_cases import current_suite
 from programs import c2l, save_model
 from text_models import assert_same, ramp
 
-SUITE = Path(onnx.__file__).parent / "backend" / "test" / "data" / "node"
 ERASE = "g (seq(float[N]) x) => (seq(float[N]) y) { y = SequenceErase(x) }"
 
 
@@ -70,7 +70,10 @@ def test_maps(key_type: str, keys: list[str] | list[int]) -> None:
 
 
 def test_the_suites_cases_pass() -> None:
-    c2l("test", *(case for word in ("sequence", "optional", "_opt", "_seq") for case in SUITE.glob(f"*{word}*")))
+    c2l(
+        "test",
+        *(case for word in ("sequence", "optional", "_opt", "_seq") for case in current_suite().glob(f"node/*{word}*")),
+    )
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """Where ONNX's backend suites lie, each as KIND/CASE in the layout that `c2l test` takes.
 
 The onnx package no longer ships its node cases, but only the code that makes them. Run as a program, this writes them
-into build/, unless they are there. The package seeds NumPy before each, so they are the same every time.
+into build/, unless they are there. The package seeds NumPy before each, so their results are the same every time.
 """
 
 import json
@@ -24,14 +24,17 @@ PUBLISHED = FOLDER / "1.22.0"
 OLD = Path("/usr/share/libonnx-testdata/data")
 
 
-def serialized(value: Any, info: onnx.ValueInfoProto) -> bytes:  # noqa: ANN401
+def to_message(
+    value: Any,  # noqa: ANN401
+    info: onnx.ValueInfoProto,
+) -> onnx.TensorProto | onnx.SequenceProto | onnx.OptionalProto:
     if isinstance(value, onnx.TensorProto):
-        return value.SerializeToString()
+        return value
     if info.type.HasField("sequence_type"):
-        return numpy_helper.from_list(value, info.name).SerializeToString()
+        return numpy_helper.from_list(value, info.name)
     if info.type.HasField("optional_type"):
-        return numpy_helper.from_optional(value, info.name).SerializeToString()
-    return numpy_helper.from_array(value, info.name).SerializeToString()
+        return numpy_helper.from_optional(value, info.name)
+    return numpy_helper.from_array(value, info.name)
 
 
 def write_case(case: TestCase, folder: Path) -> None:
@@ -46,7 +49,7 @@ def write_case(case: TestCase, folder: Path) -> None:
         data_set.mkdir()
         for role, values, infos in (("input", inputs, graph.input), ("output", outputs, graph.output)):
             for index, value in enumerate(values):
-                (data_set / f"{role}_{index}.pb").write_bytes(serialized(value, infos[index]))
+                (data_set / f"{role}_{index}.pb").write_bytes(to_message(value, infos[index]).SerializeToString())
 
 
 def current_suite() -> Path:

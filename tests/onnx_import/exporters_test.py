@@ -1,5 +1,7 @@
 """What exporters write though the specification does not allow it, and the feeds that stand in for weights."""
 
+import re
+
 import numpy as np
 import onnx
 import pytest
@@ -7,6 +9,7 @@ from onnx import TensorProto
 
 import caffe2_lite
 from caffe2_lite import backend
+from programs import c2l
 from single_node import Node, floats, ints, noise, run_in_onnxruntime
 from text_models import COUNTING, load, parse, ramp
 
@@ -99,6 +102,7 @@ def test_a_scalar_may_be_a_list_of_one(op):
 DROPOUT = """g (float[N] x) => (float[N] y, bool[N] mask) <float ratio = {0.5}, bool training = {0}> {
     y, mask = Dropout(x, ratio, training)
 }"""
+RESIZE = "g (float[8] x) => (float[N] y) <float[1] scales = {2}> { y = Resize(x, scales) }"
 
 
 def predictors(graph, opset):
@@ -117,8 +121,17 @@ def test_a_feed_turns_dropout_on():
 
 
 def test_a_feed_makes_an_old_resize_shrink():
-    graph = "g (float[8] x) => (float[N] y) <float[1] scales = {2}> { y = Resize(x, scales) }"
     expected = Node("Resize", ramp(8), floats([0.6]), opset=10).onnxruntime()[0]
-    for predictor in predictors(graph, 10):
+    for predictor in predictors(RESIZE, 10):
         assert predictor.run({"x": ramp(8)})["y"].tolist() == ramp(8).repeat(2).tolist()
         assert predictor.run({"x": ramp(8), "scales": floats([0.6])})["y"].tolist() == expected.tolist()
+
+
+def test_what_a_weight_turns_off_does_not_run():
+    def operators(graph, opset):
+        onnx.save(parse(graph, opset), "model.onnx")
+        shown = c2l("inspect", "model.onnx", "--rewritten").stdout
+        return re.findall(r" = (\w+)[(<]", shown.partition("after rewrites")[2].partition("\n\n")[0])
+
+    assert operators(DROPOUT, 17) == ["Shape", "Expand"]
+    assert operators(RESIZE, 10) == ["Resize"]

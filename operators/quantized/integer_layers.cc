@@ -3,7 +3,7 @@
 #include <memory>
 #include <utility>
 
-#include "caffe2_lite/base/deferred_tensor.h"
+#include "caffe2_lite/base/stored_weight.h"
 #include "caffe2_lite/base/thread_pool.h"
 #include "caffe2_lite/operator/constant_cache.h"
 #include "caffe2_lite/operator/registry.h"
@@ -11,6 +11,7 @@
 #include "operators/nn/matmul.h"
 #include "operators/quantized/byte_windows.h"
 #include "operators/quantized/integer_tail.h"
+#include "operators/quantized/packed_groups.h"
 #include "operators/quantized/quantizer.h"
 #include "operators/simd/integer_channelwise.h"
 
@@ -38,11 +39,6 @@ simd::IntegerWeights WeightsFrom(const PrepareContext& ctx, const Tensor& w, int
           .col_stride = col_stride};
 }
 
-struct PackedGroups {
-  Tensor memory;
-  std::vector<simd::PackedIntegers> matrices = {};
-};
-
 // W as [group, column, channel, tap], or as [channel, column] if `transposed`. The rows are packed tap by tap.
 std::shared_ptr<const PackedGroups> PackWeights(PrepareContext& ctx, int64_t groups, int64_t taps,
                                                 const simd::IntegerLayout& layout, bool transposed) {
@@ -62,6 +58,7 @@ std::shared_ptr<const PackedGroups> PackWeights(PrepareContext& ctx, int64_t gro
       if (!transposed) weights.row_offsets = rows.data();
       packed.matrices.push_back(simd::Pack(layout, weights, memory + group * layout.PackedBytes(), ctx.threads()));
     }
+    MoveToPacked(*ctx.Constant(kW), GroupsReader(packed, taps, transposed, IsSigned(ctx, kW)));
     return packed;
   });
 }

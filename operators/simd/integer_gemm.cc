@@ -242,6 +242,8 @@ void PackOnes(const IntegerLayout& layout, int32_t* to) {
 
 }  // namespace
 
+IntegerPanels CurrentIntegerPanels() { return {kPanelCols, kLanes, FactorsPerWord()}; }
+
 int64_t FactorSize() { return 4 / FactorsPerWord(); }
 
 void CopyUnsigned(const uint8_t* from, bool is_signed, int64_t count, int64_t size, uint8_t* to) {
@@ -325,10 +327,13 @@ namespace caffe2_lite::simd {
 
 bool vnni_is_off_for_tests = false;
 
+HWY_EXPORT(CurrentIntegerPanels);
 HWY_EXPORT(FactorSize);
 HWY_EXPORT(CopyUnsigned);
 HWY_EXPORT(PackIntegers);
 HWY_EXPORT(MultiplyIntegers);
+
+IntegerPanels CurrentIntegerPanels() { return HWY_DYNAMIC_DISPATCH(CurrentIntegerPanels)(); }
 
 int64_t FactorSize() { return HWY_DYNAMIC_DISPATCH(FactorSize)(); }
 

@@ -68,6 +68,14 @@ struct PackedIntegers {
   const int32_t* ones;
 };
 
+// The sizes that place an element among those words on this instruction set.
+struct IntegerPanels {
+  int64_t whole;    // The columns of a whole panel.
+  int64_t vector;   // The last panel has a multiple of these.
+  int64_t factors;  // In a word.
+};
+IntegerPanels CurrentIntegerPanels();
+
 // `to` has PackedBytes and is aligned to kAlignment.
 PackedIntegers Pack(const IntegerLayout& layout, const IntegerWeights& weights, std::byte* to, int threads);
 

@@ -116,7 +116,7 @@ int Compare(Operands operands) {
 
   const std::shared_ptr<const Model> model = PredictorAccess::ModelOf(Predictor::Load(operands[0], options));
   BlobMap feeds = ReadFeeds(*model, operands.subspan(1));
-  const bool is_npz = !is_same_model && !std::filesystem::is_directory(FLAGS_against) && IsNpz(LoadFile(FLAGS_against));
+  const bool is_npz = !is_same_model && !std::filesystem::is_directory(FLAGS_against) && IsNpz(OpenFile(FLAGS_against));
   const std::string& path = is_same_model ? operands[0] : FLAGS_against;
   std::cout << "Comparing " << Configuration(operands[0], options) << " with "
             << (is_npz ? path : Configuration(path, theirs)) << ".\n";

@@ -51,7 +51,7 @@ SharedBytes BytesOf(const std::string& source) {
     return ReadToEnd(std::cin);
   }
   if (!Exists(source) && IsLiteral(source)) return CopyBytes(source);
-  if (std::error_code ignored; !std::filesystem::is_fifo(source, ignored)) return CopyBytes(AsChars(LoadFile(source)));
+  if (std::error_code ignored; !std::filesystem::is_fifo(source, ignored)) return LoadFile(source);
   std::ifstream pipe(source, std::ios::binary);
   if (!pipe) FailOnFile("open", source);
   return ReadToEnd(pipe);

@@ -88,7 +88,7 @@ std::vector<StoredBlob> ReadTensorFile(const std::filesystem::path& path, const 
   }
 }
 
-bool IsNpz(const SharedBytes& file) {
+bool IsNpz(const ByteRange& file) {
   return IsZip(file) && std::ranges::all_of(ZipReader(file).entries(), [](const ZipReader::Entry& entry) {
            return entry.name.ends_with(kNpyExtension);
          });

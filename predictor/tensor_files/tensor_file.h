@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "caffe2_lite/base/memory.h"
+#include "caffe2_lite/base/byte_range.h"
 #include "caffe2_lite/blob.h"
 #include "caffe2_lite/value_info.h"
 
@@ -38,7 +38,7 @@ std::vector<StoredBlob> DecodeTensorFile(const SharedBytes& file, const Wanted& 
 std::vector<StoredBlob> ReadTensorFile(const std::filesystem::path& path, const ValueInfo* declared = nullptr);
 
 // Whether the file is a zip archive of nothing but .npy files.
-bool IsNpz(const SharedBytes& file);
+bool IsNpz(const ByteRange& file);
 
 // The sequence, map or optional among `candidates` whose message, with its name, is in the file. Otherwise null.
 const ValueInfo* FindDeclarationOf(const SharedBytes& file, std::span<const ValueInfo> candidates);

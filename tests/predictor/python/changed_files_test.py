@@ -122,6 +122,27 @@ def test_a_packed_weight_reads_back_bit_for_bit(operator, attributes, x, w):
     assert predictor.run({"x": floats(1, *x)}, fetch=["w"])["w"].tobytes() == weight.tobytes()
 
 
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+@pytest.mark.parametrize(
+    ("operator", "attributes", "x", "w"),
+    [
+        ("QLinearMatMul", {}, (2, 301), (301, 275)),
+        ("QLinearConv", {}, (1, 131, 4, 4), (133, 131, 2, 3)),
+        ("QLinearConv", {"dilations": [1, 2]}, (1, 131, 5, 5), (133, 131, 2, 3)),
+        ("QLinearConv", {"group": 2}, (1, 1042, 3), (140, 521, 2)),
+    ],
+)
+def test_a_packed_8_bit_weight_reads_back(operator, attributes, x, w, dtype):
+    weight = np.random.default_rng(0).integers(0, 256, w, np.uint8).view(dtype)
+    weights = {"w": weight, "s": np.array(0.1, "f"), "z": np.array(3, np.uint8), "wz": np.array(5, dtype)}
+    layer = node(operator, ["x", "s", "z", "w", "s", "wz", "s", "z"], ["q"], **attributes)
+    nodes = [layer, node("DequantizeLinear", ["q", "s", "z"], ["y"])]
+    path = save(make_model(nodes, [("x", TensorProto.UINT8, x)], weights), "onnx")
+    predictor = caffe2_lite.Predictor(path)
+    os.truncate(path, 0)
+    np.testing.assert_array_equal(predictor.run({"x": np.zeros(x, np.uint8)}, fetch=["w"])["w"], weight)
+
+
 @pytest.mark.parametrize("sides", [(4, 9, 30), (9, 30, 4), (30, 4, 9)])
 @pytest.mark.parametrize("is_scaled", [False, True])
 def test_new_shapes_pack_a_weight_in_other_ways(sides, is_scaled):

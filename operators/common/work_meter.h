@@ -14,7 +14,8 @@ class WorkMeter {
   static constexpr int64_t kPeriod = 1 << 15;
 
   void Add(int64_t elements = 1) {
-    if ((left_ -= elements) > 0) return;
+    left_ -= elements;
+    if (left_ > 0) return;
     left_ = kPeriod;
     CheckInterrupt();
   }

@@ -92,7 +92,8 @@ class Draws {
   double Normal() { return generator_.Normal(); }
 
   void CountWork(int64_t elements) {
-    if ((work_ += elements) < WorkMeter::kPeriod) return;
+    work_ += elements;
+    if (work_ < WorkMeter::kPeriod) return;
     work_ = 0;
     if (!own_) lock_.unlock();
     CheckInterrupt();

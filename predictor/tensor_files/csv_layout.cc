@@ -35,7 +35,7 @@ bool BeginsWithValue(const CsvRow& row) {
 // As numpy.savetxt writes its header, and Excel the delimiter.
 bool IsComment(const CsvRow& row) {
   const std::string& first = row.cells[0];
-  if (first == "#" || first.starts_with("# ") || first.starts_with("sep=")) return true;
+  if (row.is_remark || first.starts_with("sep=")) return true;
   return first.starts_with('#') && !IsMeantAsValue(first) && std::ranges::none_of(row.cells, IsNumber);
 }
 
@@ -52,7 +52,8 @@ bool TakesColumns(const ValueInfo& expected, size_t columns) {
   for (size_t axis = expected.shape ? expected.shape->size() : 0; axis-- > 0;) {
     const auto size = static_cast<size_t>((*expected.shape)[axis].size.value_or(0));
     if (size == 0 || rest % size != 0) return false;
-    if ((rest /= size) == 1) return true;
+    rest /= size;
+    if (rest == 1) return true;
   }
   return false;
 }

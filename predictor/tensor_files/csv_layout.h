@@ -21,7 +21,7 @@ struct CsvBlock {
 CsvBlock FindNumbers(std::vector<CsvRow> rows, const ValueInfo& expected);
 CsvBlock FindStrings(std::vector<CsvRow> rows, const ValueInfo& expected);
 // All the columns of the header at this position.
-CsvBlock FindRowsBelow(std::vector<CsvRow> rows, size_t header, bool has_only_strings);
+CsvBlock FindRowsBelow(std::vector<CsvRow> rows, size_t position, bool has_only_strings);
 
 bool HasDecimalComma(const std::string& cell);
 

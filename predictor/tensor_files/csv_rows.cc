@@ -17,6 +17,8 @@ std::string_view Trimmed(std::string_view text) {
   return text.substr(std::min(text.find_first_not_of(kBlanks), text.size()));
 }
 
+bool IsRemark(std::string_view line) { return line == "#" || line.starts_with("# "); }
+
 class Splitter {
  public:
   Splitter(std::string_view text, char delimiter) : rest_(text), delimiter_(delimiter) {}
@@ -24,7 +26,8 @@ class Splitter {
   std::vector<CsvRow> Rows() {
     std::vector<CsvRow> rows;
     while (!rest_.empty()) {
-      CsvRow row = {.line = line_, .cells = {}, .is_blank = IsBlank(rest_.substr(0, rest_.find_first_of(kLineEnds)))};
+      const std::string_view line = rest_.substr(0, rest_.find_first_of(kLineEnds));
+      CsvRow row = {.line = line_, .cells = {}, .is_blank = IsBlank(line), .is_remark = IsRemark(Trimmed(line))};
       row.cells.push_back(Cell());
       while (SkipDelimiter()) row.cells.push_back(Cell());
       rest_.remove_prefix(rest_.starts_with(kLineEnds) ? 2 : std::min<size_t>(1, rest_.size()));
@@ -108,7 +111,7 @@ char FindDelimiter(std::string_view text, char blanks) {
     const std::string_view whole = text.substr(0, text.find_first_of(kLineEnds));
     const std::string_view line = Trimmed(whole);
     text.remove_prefix(end);
-    if (line.starts_with("# ")) continue;
+    if (IsRemark(line)) continue;
     if (line.size() < whole.size() && whole.find('\t') != whole.npos) anywhere = kCsvDelimiters.find('\t');
     const size_t start = line.find_first_not_of("\t;|, \"+-.");
     const bool is_numbers = start != std::string_view::npos && line[start] >= '0' && line[start] <= '9';

@@ -14,6 +14,7 @@ struct CsvRow {
   std::vector<std::string> cells;  // Without quotes or the blanks around them. There is at least one.
   size_t used = 0;                 // The cells up to the last that is not empty.
   bool is_blank = false;           // The line has not even a delimiter or quotes.
+  bool is_remark = false;          // It begins with "#" and a space, or is just "#".
 };
 
 // In order of precedence, since a comma may also be a decimal mark.

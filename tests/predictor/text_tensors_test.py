@@ -67,6 +67,7 @@ def test_each_way_to_save_a_table_gives_the_same_tensor(text: str | bytes) -> No
         ('1,2,3\n""\n4,5,6\n', "line 2 ends at column 1 but line 1 at column 3"),
         ("1,2,3\n#4,5,6\n7,8,9\n", 'line 2, column 1: "#4" is not a number'),
         ("#1,2,3\n4,5,6\n", 'line 1, column 1: "#1" is not a number'),
+        ("#,2,3\n4,5,6\n", 'line 1, column 1: "#" is not a number'),
         ("#a,2,3\n4,5,6\n", 'line 1, column 1: "#a" is not a number'),
         ("1,2,3\n# note\n4,5,6\n", "a comment must stand above the table"),
         ("lost,NA,NA\n4,5,6\n", 'line 1, column 1: "lost" is not a number'),

@@ -44,7 +44,7 @@ SharedBytes ReadToEnd(std::istream& stream) {
   return CopyBytes(bytes.view());
 }
 
-// A file that exists is never taken for a literal. The shell may outlive a file, so the bytes are always a copy.
+// A file that exists is never taken for a literal.
 SharedBytes BytesOf(const std::string& source) {
   if (source == kStandardInput) {
     ClaimStandardInput();

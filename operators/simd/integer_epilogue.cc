@@ -87,14 +87,18 @@ HWY_INLINE void StoreSums(const IntegerEpilogue& epilogue, const SumBlock& block
 HWY_INLINE void ScaleSums(const IntegerEpilogue& epilogue, const SumBlock& block, const auto& store) {
   const int64_t stride = epilogue.stride;
   ForEachVector(block.cols, [&](int64_t j, auto lanes) HWY_ATTR {
-    const Ints offset = OffsetAt(epilogue, block, j, lanes);
+    const Ints given = epilogue.offsets != nullptr ? LoadInts(lanes, epilogue.offsets + block.col + j) : SplatInt(0);
+    const Ints vast =
+        hn::IfThenElseZero(hn::Or(given > SplatInt(kMaxWholeOffset), given < SplatInt(-kMaxWholeOffset)), given);
+    const Ints offset = OffsetAt(epilogue, block, j, lanes) - vast;
+    const Vec rest = hn::ConvertTo(Tag(), vast);
     const Vec scale = lanes.Load(epilogue.scales + block.col + j) * Splat(epilogue.scale);
     const Vec bias = epilogue.bias != nullptr ? lanes.Load(epilogue.bias + block.col + j) : Splat(0);
     const int32_t* sums = block.sums + j;
     int64_t at = block.row * stride + block.col + j;
 #pragma GCC unroll 2
     for (int64_t left = block.rows; left > 0; --left, sums += SumBlock::kStride, at += stride) {
-      store(lanes, hn::MulAdd(hn::ConvertTo(Tag(), hn::Load(IntTag(), sums) + offset), scale, bias), at);
+      store(lanes, hn::MulAdd(hn::ConvertTo(Tag(), hn::Load(IntTag(), sums) + offset) + rest, scale, bias), at);
     }
   });
 }

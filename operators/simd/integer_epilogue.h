@@ -16,6 +16,10 @@ enum class IntegerOutput : uint8_t {
   kBytes,   // v as Requantization has it
 };
 
+// An offset beyond this is added in float32 instead, for floats and bytes. Quantisers saturate the bias of a channel
+// whose weights are tiny, and its sum would wrap.
+constexpr int32_t kMaxWholeOffset = 1 << 24;
+
 // Rounds a value to a byte. Scales count the steps of the result, as the value itself does unless there is `addend`.
 struct Requantization {
   Quantization result = {};

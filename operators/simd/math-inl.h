@@ -41,9 +41,10 @@ HWY_INLINE Vec PowerOfTwo(Vec shifted) {
   return hn::BitCast(Tag(), hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Tag>(), shifted)));
 }
 
-// For x in [kMinExpArgument, 89]. The scale overflows from 88.4 on.
-HWY_INLINE ExpParts SplitExp(Vec x) {
-  const Vec magic = Splat(kRoundingMagic);
+// For x in [kMinExpArgument, 89]. The scale overflows from 88.4 on. It is multiplied by 2^boost, which moves those
+// limits.
+HWY_INLINE ExpParts SplitExp(Vec x, float boost = 0) {
+  const Vec magic = Splat(kRoundingMagic + boost);
   const Vec shifted = hn::MulAdd(x, Splat(std::numbers::log2e_v<float>), magic);
   const Vec n = shifted - magic;
   // ln 2 in two parts, the first short enough that its product with n is exact.
@@ -58,6 +59,13 @@ HWY_INLINE ExpParts SplitExp(Vec x) {
 HWY_INLINE Vec ExpFlushed(Vec x) {
   const Vec low = Splat(kMinExpArgument);
   const ExpParts e = SplitExp(AtLeast(x, low));
+  return hn::IfThenZeroElse(x < low, hn::MulAdd(e.scale, e.fraction, e.scale));
+}
+
+// 2^32 * exp(x), for x <= 0. It is normal wherever exp(x) is not rounded to zero, and is zero elsewhere.
+HWY_INLINE Vec BoostedExp(Vec x) {
+  const Vec low = Splat(-104);
+  const ExpParts e = SplitExp(AtLeast(x, low), 32);
   return hn::IfThenZeroElse(x < low, hn::MulAdd(e.scale, e.fraction, e.scale));
 }
 

@@ -42,13 +42,14 @@ constexpr int64_t kRowGroup = 4;
 
 }  // namespace
 
+// The boost cancels. It keeps the probabilities that are too small to be normal floats, whose logarithms are finite.
 void Softmax(const float* x, float* y, int64_t cols) {
   Vec top = Splat(-std::numeric_limits<float>::infinity());
   ForEachVector(cols, [&](int64_t i, auto lanes) HWY_ATTR { top = hn::Max(top, lanes.Fill(lanes.Load(x + i), top)); });
   top = hn::MaxOfLanes(Tag(), top);
   Vec sum = Splat(0);
   ForEachVector(cols, [&](int64_t i, auto lanes) HWY_ATTR {
-    const Vec e = ExpFlushed(lanes.Load(x + i) - top);
+    const Vec e = BoostedExp(lanes.Load(x + i) - top);
     sum += lanes.Fill(e, Splat(0));
     lanes.Store(e, y + i);
   });
@@ -56,26 +57,38 @@ void Softmax(const float* x, float* y, int64_t cols) {
   ForEachVector(cols, [&](int64_t i, auto lanes) HWY_ATTR { lanes.Store(lanes.Load(y + i) * factor, y + i); });
 }
 
-// The variance is taken about the mean, in a second pass, so that a large mean does not cancel it.
+// The variance is taken about the mean, in a second pass, so that a large mean does not cancel it. The
+// mean is taken about the first element, and what its rounding leaves out is kept, so equal elements come to zero.
 void LayerNorm(const float* x, const float* scale, const float* bias, float epsilon, float* y, int64_t rows,
                int64_t cols) {
   const float inverse = 1 / static_cast<float>(cols);
   for (int64_t first = 0; first < rows; first += kRowGroup) {
     const int64_t count = std::min(kRowGroup, rows - first);
     float means[kRowGroup];
+    float remainders[kRowGroup];
     float factors[kRowGroup];
     for (int64_t row = 0; row < count; ++row) {
-      const auto add = [&](int64_t i, auto lanes, Vec sum) HWY_ATTR { return sum + lanes.Load(x + row * cols + i); };
-      means[row] = SumRow(cols, add) / static_cast<float>(cols);
+      const float origin = cols > 0 ? x[row * cols] : 0;
+      const auto add = [&](int64_t i, auto lanes, Vec sum) HWY_ATTR {
+        return sum + lanes.Fill(lanes.Load(x + row * cols + i) - Splat(origin), Splat(0));
+      };
+      const float offset = SumRow(cols, add) / static_cast<float>(cols);
+      means[row] = origin + offset;
+      remainders[row] = offset - (means[row] - origin);
     }
-    for (int64_t row = 0; row < count; ++row)
-      factors[row] = 1 / std::sqrt(SumSquares(x + row * cols, cols, Splat(means[row])) * inverse + epsilon);
+    for (int64_t row = 0; row < count; ++row) {
+      const float variance =
+          SumSquares(x + row * cols, cols, Splat(means[row])) * inverse - remainders[row] * remainders[row];
+      factors[row] = 1 / std::sqrt(std::max(variance, 0.F) + epsilon);
+    }
     for (int64_t row = 0; row < count; ++row, x += cols, y += cols) {
       const Vec mean = Splat(means[row]);
       const Vec factor = Splat(factors[row]);
+      const Vec remainder = Splat(remainders[row] * factors[row]);
       ForEachVector(cols, [&](int64_t i, auto lanes) HWY_ATTR {
         const Vec shift = bias != nullptr ? lanes.Load(bias + i) : Splat(0);
-        lanes.Store(hn::MulAdd((lanes.Load(x + i) - mean) * factor, lanes.Load(scale + i), shift), y + i);
+        lanes.Store(hn::MulAdd(hn::MulSub(lanes.Load(x + i) - mean, factor, remainder), lanes.Load(scale + i), shift),
+                    y + i);
       });
     }
   }
@@ -95,6 +108,12 @@ Deviations SumDeviations(const float* x, int64_t count, float origin) {
     total.squares += Sum(squares);
   }
   return total;
+}
+
+void ScaleAbout(const float* x, float origin, float scale, float shift, float* y, int64_t count) {
+  ForEachVector(count, [&](int64_t i, auto lanes) HWY_ATTR {
+    lanes.Store(hn::MulAdd(lanes.Load(x + i) - Splat(origin), Splat(scale), Splat(shift)), y + i);
+  });
 }
 
 void RmsNorm(const float* x, const float* scale, float epsilon, float* y, int64_t rows, int64_t cols) {
@@ -125,6 +144,7 @@ HWY_EXPORT(Softmax);
 HWY_EXPORT(LayerNorm);
 HWY_EXPORT(RmsNorm);
 HWY_EXPORT(SumDeviations);
+HWY_EXPORT(ScaleAbout);
 HWY_EXPORT(ScaleAndShift);
 
 void Softmax(const float* x, float* y, int64_t rows, int64_t cols) {
@@ -146,6 +166,10 @@ Deviations SumDeviations(const float* x, int64_t count, float origin) {
 
 void ScaleAndShift(const float* x, const float* scale, const float* shift, float* y, int64_t rows, int64_t cols) {
   HWY_DYNAMIC_DISPATCH(ScaleAndShift)(x, scale, shift, y, rows, cols);
+}
+
+void ScaleAbout(const float* x, float origin, float scale, float shift, float* y, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(ScaleAbout)(x, origin, scale, shift, y, count);
 }
 
 }  // namespace caffe2_lite::simd

@@ -24,4 +24,7 @@ Deviations SumDeviations(const float* x, int64_t count, float origin);
 // y = x * scale + shift, likewise by column.
 void ScaleAndShift(const float* x, const float* scale, const float* shift, float* y, int64_t rows, int64_t cols);
 
+// y = (x - origin) * scale + shift.
+void ScaleAbout(const float* x, float origin, float scale, float shift, float* y, int64_t count);
+
 }  // namespace caffe2_lite::simd

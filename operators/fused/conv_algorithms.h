@@ -9,6 +9,7 @@ namespace caffe2_lite {
 
 // Winograd's F(4x4, 3x3), which does a quarter of the multiplications, for one group, a 3x3 kernel and no stride.
 // The second is for small images: it transforms the kernels as it goes, and so reads a quarter as much.
+// Both give nothing for weights that do not suit them: see winograd_guard.h.
 Tail::Product PrepareWinogradConv(PrepareContext& ctx, const ConvShape& shape, const Tensor& w);
 Tail::Product PrepareSmallWinogradConv(PrepareContext& ctx, const ConvShape& shape, const Tensor& w);
 

@@ -7,6 +7,7 @@
 #include "caffe2_lite/operator/constant_cache.h"
 #include "operators/fused/conv_algorithms.h"
 #include "operators/fused/pack_weights.h"
+#include "operators/fused/winograd_guard.h"
 #include "operators/fused/winograd_tiles.h"
 #include "operators/simd/winograd_product.h"
 
@@ -23,11 +24,12 @@ constexpr int64_t kTaps = 9;
 constexpr int64_t kBandFloats = 160 * 1024;
 
 // [block of outputs, input, tap, output of the block]
-std::shared_ptr<float> PackWeights(const Tensor& w, int threads) {
+std::shared_ptr<float> PackWeights(const Tensor& w, int threads, KernelSurvey& survey) {
   const WeightShape shape = {w.shape()[0], w.shape()[1], kTaps};
   const int64_t depth = shape.inputs * kTaps;
   auto packed = std::static_pointer_cast<float>(AllocatePacked(simd::PackedSize(depth, shape.outputs) * sizeof(float)));
   ForEachOutputBlock(w, shape, threads, [&](const OutputBlock& block) {
+    survey.Add(block);
     for (int64_t c = 0; c < block.count; c += kChannelBlock) {
       const int64_t count = std::min(kChannelBlock, block.count - c);
       float* to = packed.get() + (block.first + c) * depth;
@@ -40,12 +42,14 @@ std::shared_ptr<float> PackWeights(const Tensor& w, int threads) {
   return packed;
 }
 
+using Kernels = SurveyedKernels<std::shared_ptr<float>>;
+
 class SmallWinogradConv {
  public:
-  SmallWinogradConv(PrepareContext& ctx, const ConvShape& shape, const Tensor& w)
-      : weights_(ctx.cache().Get<std::shared_ptr<float>>({&w}, "small winograd",
-                                                         [&] { return PackWeights(w, ctx.threads()); })),
+  SmallWinogradConv(PrepareContext& ctx, const ConvShape& shape, std::shared_ptr<const Kernels> kernels)
+      : kernels_(std::move(kernels)),
         tiles_(shape),
+        guard_(ctx, shape, kernels_->survey),
         inputs_(shape.input.channels),
         outputs_(shape.output.channels),
         groups_(CeilDiv(tiles_.size(), kGroupTiles)),
@@ -59,6 +63,9 @@ class SmallWinogradConv {
   // costs less than fetching them from another's cache.
   void operator()(const RunContext& run, const simd::Epilogue& epilogue, float* y) const {
     const int64_t blocks = CeilDiv(outputs_, kChannelBlock);
+    ParallelForRanges(run.threads, tiles_.size(), kInspectedTiles, [&](int64_t begin, int64_t end) {
+      for (int64_t tile = begin; tile < end; ++tile) guard_.Inspect(run, tiles_.At(run.In<float>(0), tile));
+    });
     SmallBuffer<int64_t> held_bands(run.threads);
     std::ranges::fill(held_bands.span(), -1);
     ParallelFor(run.threads, CeilDiv(groups_, band_groups_) * blocks, [&](int64_t task, int worker) {
@@ -69,20 +76,24 @@ class SmallWinogradConv {
       float* const products = points + band_groups_ * group_floats_;
       if (std::exchange(held_bands[worker], band) != band) {
         for (int64_t i = 0; i < groups * kGroupTiles; ++i) {
-          tiles_.TransformInput(run.In<float>(0), first + i, points + Place(i, group_floats_),
-                                {kPointStride, kGroupFloats});
+          simd::winograd::TransformInput(tiles_.At(run.In<float>(0), first + i).pixels, inputs_,
+                                         points + Place(i, group_floats_), {kPointStride, kGroupFloats});
         }
       }
       const int64_t channel = task % blocks * kChannelBlock;
-      simd::winograd::Multiply({points, groups, inputs_, weights_->get() + channel * inputs_ * kTaps, products});
+      simd::winograd::Multiply(
+          {points, groups, inputs_, kernels_->packed->get() + channel * inputs_ * kTaps, products});
       for (int64_t i = 0; i < std::min(groups * kGroupTiles, tiles_.size() - first); ++i) {
         tiles_.TransformOutput(products + Place(i, kGroupFloats), kPointStride, first + i, channel,
-                               std::min(kChannelBlock, outputs_ - channel), epilogue, y);
+                               std::min(kChannelBlock, outputs_ - channel), guard_.Suspects(run, first + i), epilogue,
+                               y);
       }
     });
+    guard_.Mend(run, tiles_, epilogue, y);
   }
 
  private:
+  static constexpr int64_t kInspectedTiles = 32;
   static constexpr int64_t kPointStride = kGroupTiles * kChannelBlock;
 
   // Where a tile of a band has its first point.
@@ -90,8 +101,9 @@ class SmallWinogradConv {
     return tile / kGroupTiles * group_floats + tile % kGroupTiles * kChannelBlock;
   }
 
-  std::shared_ptr<const std::shared_ptr<float>> weights_;
+  std::shared_ptr<const Kernels> kernels_;
   WinogradTiles tiles_;
+  WinogradGuard guard_;
   int64_t inputs_;
   int64_t outputs_;
   int64_t groups_;
@@ -104,7 +116,11 @@ class SmallWinogradConv {
 }  // namespace
 
 Tail::Product PrepareSmallWinogradConv(PrepareContext& ctx, const ConvShape& shape, const Tensor& w) {
-  return SmallWinogradConv(ctx, shape, w);
+  std::shared_ptr<const Kernels> kernels = ctx.cache().Get<Kernels>({&w}, "small winograd", [&] {
+    return Kernels(w, [&](KernelSurvey& survey) { return PackWeights(w, ctx.threads(), survey); });
+  });
+  if (!kernels->packed) return {};
+  return SmallWinogradConv(ctx, shape, std::move(kernels));
 }
 
 }  // namespace caffe2_lite

@@ -6,6 +6,7 @@
 #include "caffe2_lite/operator/constant_cache.h"
 #include "operators/fused/conv_algorithms.h"
 #include "operators/fused/pack_weights.h"
+#include "operators/fused/winograd_guard.h"
 #include "operators/fused/winograd_tiles.h"
 
 namespace caffe2_lite {
@@ -20,12 +21,13 @@ constexpr int64_t kBlockFloats = 96 * 1024;
 constexpr int64_t kMinBlockTiles = 30;
 
 // For each point a matrix [channel, output channel].
-simd::PackedMatrices PackWeights(const Tensor& w, int threads) {
+simd::PackedMatrices PackWeights(const Tensor& w, int threads, KernelSurvey& survey) {
   constexpr int64_t kTaps = 9;
   constexpr int64_t kRows = 8;  // Of each matrix, transformed together so that they are packed in long runs.
   const WeightShape shape = {w.shape()[0], w.shape()[1], kTaps};
   simd::PackedMatrices packed(kPoints, shape.inputs, shape.outputs);
   ForEachOutputBlock(w, shape, threads, [&](const OutputBlock& block) {
+    survey.Add(block);
     const int64_t stride = kRows * block.count + kLineFloats;
     std::vector<float> points(kPoints * stride);
     for (int64_t row = 0; row < shape.inputs; row += kRows) {
@@ -42,12 +44,14 @@ simd::PackedMatrices PackWeights(const Tensor& w, int threads) {
   return packed;
 }
 
+using Kernels = SurveyedKernels<simd::PackedMatrices>;
+
 class WinogradConv {
  public:
-  WinogradConv(PrepareContext& ctx, const ConvShape& shape, const Tensor& w)
-      : weights_(
-            ctx.cache().Get<simd::PackedMatrices>({&w}, "winograd", [&] { return PackWeights(w, ctx.threads()); })),
+  WinogradConv(PrepareContext& ctx, const ConvShape& shape, std::shared_ptr<const Kernels> kernels)
+      : kernels_(std::move(kernels)),
         tiles_(shape),
+        guard_(ctx, shape, kernels_->survey),
         inputs_(shape.input.channels),
         outputs_(shape.output.channels) {
     blocks_ =
@@ -72,23 +76,30 @@ class WinogradConv {
       float* const in = run.Scratch<float>(scratch_) + worker * BlockFloats();
       float* const out = in + kPoints * input_stride_;
       ParallelFor(threads, count, [&](int64_t i, int) {
-        tiles_.TransformInput(run.In<float>(0), first + i, in + i * inputs_, {input_stride_});
+        const WinogradTiles::Tile tile = tiles_.At(run.In<float>(0), first + i);
+        simd::winograd::TransformInput(tile.pixels, inputs_, in + i * inputs_, {input_stride_});
+        guard_.Inspect(run, tile);
       });
       ParallelFor(threads, kPoints, [&](int64_t point, int) {
-        simd::Multiply(
-            {{in + point * input_stride_, count, inputs_}, (*weights_)[point], out + point * output_stride_, outputs_});
+        simd::Multiply({{in + point * input_stride_, count, inputs_},
+                        (*kernels_->packed)[point],
+                        out + point * output_stride_,
+                        outputs_});
       });
       ParallelFor(threads, count, [&](int64_t i, int) {
-        tiles_.TransformOutput(out + i * outputs_, output_stride_, first + i, 0, outputs_, epilogue, y);
+        tiles_.TransformOutput(out + i * outputs_, output_stride_, first + i, 0, outputs_,
+                               guard_.Suspects(run, first + i), epilogue, y);
       });
     });
+    guard_.Mend(run, tiles_, epilogue, y);
   }
 
  private:
   int64_t BlockFloats() const { return kPoints * (input_stride_ + output_stride_); }
 
-  std::shared_ptr<const simd::PackedMatrices> weights_;
+  std::shared_ptr<const Kernels> kernels_;
   WinogradTiles tiles_;
+  WinogradGuard guard_;
   int64_t inputs_;
   int64_t outputs_;
   int64_t blocks_;
@@ -102,7 +113,11 @@ class WinogradConv {
 }  // namespace
 
 Tail::Product PrepareWinogradConv(PrepareContext& ctx, const ConvShape& shape, const Tensor& w) {
-  return WinogradConv(ctx, shape, w);
+  std::shared_ptr<const Kernels> kernels = ctx.cache().Get<Kernels>({&w}, "winograd", [&] {
+    return Kernels(w, [&](KernelSurvey& survey) { return PackWeights(w, ctx.threads(), survey); });
+  });
+  if (!kernels->packed) return {};
+  return WinogradConv(ctx, shape, std::move(kernels));
 }
 
 }  // namespace caffe2_lite

@@ -4,8 +4,17 @@
 
 namespace caffe2_lite {
 
+namespace {
+
 using simd::winograd::kInputSide;
 using simd::winograd::kOutputSide;
+
+int Inside(const WindowAxis& axis, int64_t first) {
+  const int64_t left = axis.output - first;
+  return left > (kOutputSide - 1) * axis.dilation ? kOutputSide : static_cast<int>(CeilDiv(left, axis.dilation));
+}
+
+}  // namespace
 
 WinogradTiles::WinogradTiles(const ConvShape& shape)
     : rows_(shape.window.axes[0]),
@@ -30,9 +39,18 @@ WinogradTiles::Corner WinogradTiles::CornerOf(int64_t tile) const {
   return {line / std::ssize(down_), down_[line % std::ssize(down_)], across_[tile % std::ssize(across_)]};
 }
 
-void WinogradTiles::TransformInput(const float* x, int64_t tile, float* points, simd::winograd::Strides strides) const {
+int64_t WinogradTiles::PlaceOf(const Corner& corner) const {
+  return ((corner.image * rows_.output + corner.row) * cols_.output + corner.col) * outputs_;
+}
+
+int64_t WinogradTiles::PlaceOf(int64_t tile, int row, int col) const {
   const Corner corner = CornerOf(tile);
-  std::array<const float*, simd::winograd::kPoints> pixels;
+  return PlaceOf({corner.image, corner.row + row * rows_.dilation, corner.col + col * cols_.dilation});
+}
+
+WinogradTiles::Tile WinogradTiles::At(const float* x, int64_t number) const {
+  const Corner corner = CornerOf(number);
+  Tile tile = {number, {}, Inside(rows_, corner.row), Inside(cols_, corner.col)};
 #pragma GCC unroll 6
   for (int i = 0; i < kInputSide; ++i) {
     const int64_t row = rows_.Position(corner.row, i);
@@ -40,25 +58,23 @@ void WinogradTiles::TransformInput(const float* x, int64_t tile, float* points, 
 #pragma GCC unroll 6
     for (int j = 0; j < kInputSide; ++j) {
       const int64_t col = cols_.Position(corner.col, j);
-      pixels[i * kInputSide + j] = has_row && col >= 0 && col < cols_.input
-                                       ? x + ((corner.image * rows_.input + row) * cols_.input + col) * inputs_
-                                       : zeros_.data();
+      tile.pixels[i * kInputSide + j] = has_row && col >= 0 && col < cols_.input
+                                            ? x + ((corner.image * rows_.input + row) * cols_.input + col) * inputs_
+                                            : zeros_.data();
     }
   }
-  simd::winograd::TransformInput(pixels, inputs_, points, strides);
+  return tile;
 }
 
 void WinogradTiles::TransformOutput(const float* points, int64_t point_stride, int64_t tile, int64_t channel,
-                                    int64_t count, const simd::Epilogue& epilogue, float* y) const {
+                                    int64_t count, simd::winograd::OutputSet skipped, const simd::Epilogue& epilogue,
+                                    float* y) const {
   const Corner corner = CornerOf(tile);
-  const int64_t at = ((corner.image * rows_.output + corner.row) * cols_.output + corner.col) * outputs_ + channel;
-  const auto inside = [](const WindowAxis& axis, int64_t first) {
-    const int64_t left = axis.output - first;
-    return left > (kOutputSide - 1) * axis.dilation ? kOutputSide : static_cast<int>(CeilDiv(left, axis.dilation));
-  };
-  simd::winograd::TransformOutput(points, point_stride, count,
-                                  {y + at, rows_.dilation * cols_.output * outputs_, cols_.dilation * outputs_,
-                                   inside(rows_, corner.row), inside(cols_, corner.col), epilogue.At(channel, at)});
+  const int64_t at = PlaceOf(corner) + channel;
+  simd::winograd::TransformOutput(
+      points, point_stride, count,
+      {y + at, rows_.dilation * cols_.output * outputs_, cols_.dilation * outputs_, Inside(rows_, corner.row),
+       Inside(cols_, corner.col), skipped, epilogue.At(channel, at)});
 }
 
 }  // namespace caffe2_lite

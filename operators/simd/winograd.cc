@@ -1,5 +1,7 @@
 #include "operators/simd/winograd.h"
 
+#include <bit>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "operators/simd/winograd.cc"
 #include <hwy/foreach_target.h>
@@ -19,6 +21,7 @@ using winograd::kDivisors;
 using winograd::kInputSide;
 using winograd::kOutputSide;
 using winograd::kPoints;
+using winograd::OutputSet;
 
 // A line's transform is a function from `in(i)` to `out(i, value)`.
 struct KernelLine {
@@ -105,13 +108,18 @@ HWY_INLINE void ToPoints(const Source& source, int64_t count, float* points, win
   });
 }
 
+HWY_INLINE unsigned FirstOutputs(int rows, int cols) {
+  constexpr unsigned kFirstColumn = 0x1111;
+  return kFirstColumn * ((1U << cols) - 1) & ((1U << rows * kOutputSide) - 1);
+}
+
 }  // namespace
 
 HWY_FLATTEN void TransformKernels(const float* taps, int64_t count, float* points, int64_t point_stride) {
   ToPoints<KernelLine>([=](int row, int col) { return taps + (row * 3 + col) * count; }, count, points, {point_stride});
 }
 
-HWY_FLATTEN void TransformInput(const std::array<const float*, kPoints>& pixels, int64_t channels, float* points,
+HWY_FLATTEN void TransformInput(const winograd::Pixels& pixels, int64_t channels, float* points,
                                 winograd::Strides strides) {
   ToPoints<InputLine>([&](int row, int col) { return pixels[row * kInputSide + col]; }, channels, points, strides);
 }
@@ -122,12 +130,13 @@ HWY_FLATTEN void TransformOutput(const float* points, int64_t point_stride, int6
   const Epilogue& epilogue = tile.epilogue;
   const Vec low = Splat(epilogue.activation.bounds().low);
   const Vec high = Splat(epilogue.activation.bounds().high);
+  const unsigned stored = FirstOutputs(tile.rows, tile.cols) & ~tile.skipped;
   ForEachVector(channels, [&](int64_t c, auto lanes) HWY_ATTR {
     const Vec bias = epilogue.bias != nullptr ? lanes.Load(epilogue.bias + c) : Splat(0);
     TransformSquare<OutputLine>(
         [&](int row, int col) HWY_ATTR { return lanes.Load(points + (row * kInputSide + col) * point_stride + c); },
         [&](int row, int col, Vec v) HWY_ATTR {
-          if (row >= tile.rows || col >= tile.cols) return;
+          if ((stored >> (row * kOutputSide + col) & 1) == 0) return;
           const int64_t at = row * tile.row_stride + col * tile.pixel_stride + c;
           v += bias;
           if (epilogue.residual != nullptr) v += lanes.Load(epilogue.residual + at);
@@ -135,6 +144,14 @@ HWY_FLATTEN void TransformOutput(const float* points, int64_t point_stride, int6
         });
   });
   if (epilogue.activation.only_clips()) return;
+  if (tile.skipped != 0) {
+    for (unsigned left = stored; left != 0; left &= left - 1) {
+      const int output = std::countr_zero(left);
+      float* const y = tile.y + output / kOutputSide * tile.row_stride + output % kOutputSide * tile.pixel_stride;
+      simd::Activate(epilogue.activation, y, y, channels);
+    }
+    return;
+  }
   if (tile.pixel_stride == channels) {
     return simd::Activate(epilogue.activation, tile.y, tile.y, tile.cols * channels, tile.rows, tile.row_stride);
   }
@@ -142,6 +159,69 @@ HWY_FLATTEN void TransformOutput(const float* points, int64_t point_stride, int6
     float* const y = tile.y + row * tile.row_stride;
     simd::Activate(epilogue.activation, y, y, channels, tile.cols, tile.pixel_stride);
   }
+}
+
+// The sums of squares stay spread over the lanes for as long as they can.
+HWY_FLATTEN OutputSet FindFaint(const winograd::Pixels& pixels, std::span<const float> scales, int rows, int cols) {
+  Vec across[kInputSide][kOutputSide];  // Of three neighbouring pixels.
+  Vec whole = Splat(0);
+  for (int row = 0; row < kInputSide; ++row) {
+    Vec squares[kInputSide] = {Splat(0), Splat(0), Splat(0), Splat(0), Splat(0), Splat(0)};
+    ForEachVector(std::ssize(scales), [&](int64_t c, auto lanes) HWY_ATTR {
+      const Vec scale = lanes.Load(scales.data() + c);
+#pragma GCC unroll 6
+      for (int col = 0; col < kInputSide; ++col) {
+        const Vec v = lanes.Load(pixels[row * kInputSide + col] + c) * scale;
+        squares[col] = hn::MulAdd(v, v, squares[col]);
+      }
+    });
+#pragma GCC unroll 4
+    for (int col = 0; col < kOutputSide; ++col) across[row][col] = squares[col] + squares[col + 1] + squares[col + 2];
+    whole += across[row][0] + across[row][kOutputSide - 1];
+  }
+  const float total = Sum(whole);
+  if (!(total > 1e-30F && total < 1e30F)) return static_cast<OutputSet>(FirstOutputs(rows, cols));
+  const float least = total / (winograd::kFaintness * winograd::kFaintness);
+  const auto window = [&](int row, int col)
+                          HWY_ATTR { return across[row][col] + across[row + 1][col] + across[row + 2][col]; };
+
+  // No window has less than the least of each lane, which clears most tiles with one sum.
+  Vec faintest = whole;
+  for (int row = 0; row < rows; ++row) {
+    for (int col = 0; col < cols; ++col) faintest = hn::Min(faintest, window(row, col));
+  }
+  if (Sum(faintest) >= least) return 0;
+  OutputSet faint = 0;
+  for (int row = 0; row < rows; ++row) {
+    for (int col = 0; col < cols; ++col) faint |= (Sum(window(row, col)) < least ? 1 : 0) << (row * kOutputSide + col);
+  }
+  return faint;
+}
+
+HWY_FLATTEN uint64_t FindNonZero(const winograd::Pixels& pixels, int64_t channels) {
+  uint64_t found = 0;
+  for (int i = 0; i < kPoints; ++i) {
+    Vec bits = Splat(0);
+    ForEachVector(channels, [&](int64_t c, auto lanes) HWY_ATTR { bits = hn::Or(bits, lanes.Load(pixels[i] + c)); });
+    found |= uint64_t{!hn::AllTrue(Tag(), bits == Splat(0))} << i;
+  }
+  return found;
+}
+
+HWY_FLATTEN void FinishZeros(const Epilogue& epilogue, float* y, int64_t channels) {
+  const Vec low = Splat(epilogue.activation.bounds().low);
+  const Vec high = Splat(epilogue.activation.bounds().high);
+  ForEachVector(channels, [&](int64_t c, auto lanes) HWY_ATTR {
+    const Vec bias = epilogue.bias != nullptr ? lanes.Load(epilogue.bias + c) : Splat(0);
+    lanes.Store(Clip(epilogue.residual != nullptr ? bias + lanes.Load(epilogue.residual + c) : bias, low, high), y + c);
+  });
+  if (!epilogue.activation.only_clips()) simd::Activate(epilogue.activation, y, y, channels);
+}
+
+HWY_FLATTEN float SumMagnitudes(const float* x, int64_t count) {
+  Vec sum = Splat(0);
+  ForEachVector(count, [&](int64_t i, auto lanes) HWY_ATTR { sum += hn::Abs(lanes.Load(x + i)); });
+  return Sum(sum);
 }
 
 }  // namespace caffe2_lite::simd::HWY_NAMESPACE
@@ -153,19 +233,36 @@ namespace caffe2_lite::simd {
 HWY_EXPORT(TransformKernels);
 HWY_EXPORT(TransformInput);
 HWY_EXPORT(TransformOutput);
+HWY_EXPORT(FindFaint);
+HWY_EXPORT(FindNonZero);
+HWY_EXPORT(FinishZeros);
+HWY_EXPORT(SumMagnitudes);
 
 void winograd::TransformKernels(const float* taps, int64_t count, float* points, int64_t point_stride) {
   HWY_DYNAMIC_DISPATCH(TransformKernels)(taps, count, points, point_stride);
 }
 
-void winograd::TransformInput(const std::array<const float*, kPoints>& pixels, int64_t channels, float* points,
-                              Strides strides) {
+void winograd::TransformInput(const winograd::Pixels& pixels, int64_t channels, float* points, Strides strides) {
   HWY_DYNAMIC_DISPATCH(TransformInput)(pixels, channels, points, strides);
 }
 
 void winograd::TransformOutput(const float* points, int64_t point_stride, int64_t channels, const OutputTile& tile) {
   HWY_DYNAMIC_DISPATCH(TransformOutput)(points, point_stride, channels, tile);
 }
+
+winograd::OutputSet winograd::FindFaint(const Pixels& pixels, std::span<const float> scales, int rows, int cols) {
+  return HWY_DYNAMIC_DISPATCH(FindFaint)(pixels, scales, rows, cols);
+}
+
+uint64_t winograd::FindNonZero(const Pixels& pixels, int64_t channels) {
+  return HWY_DYNAMIC_DISPATCH(FindNonZero)(pixels, channels);
+}
+
+void winograd::FinishZeros(const Epilogue& epilogue, float* y, int64_t channels) {
+  HWY_DYNAMIC_DISPATCH(FinishZeros)(epilogue, y, channels);
+}
+
+float winograd::SumMagnitudes(const float* x, int64_t count) { return HWY_DYNAMIC_DISPATCH(SumMagnitudes)(x, count); }
 
 }  // namespace caffe2_lite::simd
 #endif

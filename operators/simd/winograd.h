@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstdint>
+#include <span>
 
 #include "operators/simd/gemm.h"
 
@@ -35,8 +36,12 @@ struct Strides {
 // Tap t of kernel i is `taps[t * count + i]`.
 void TransformKernels(const float* taps, int64_t count, float* points, int64_t point_stride);
 
-// The pixels are in row-major order. One that is padding points at zeros.
-void TransformInput(const std::array<const float*, kPoints>& pixels, int64_t channels, float* points, Strides strides);
+// In row-major order. One that is padding points at zeros.
+using Pixels = std::array<const float*, kPoints>;
+// A bit for each output of a tile, in row-major order.
+using OutputSet = uint16_t;
+
+void TransformInput(const Pixels& pixels, int64_t channels, float* points, Strides strides);
 
 // The part of a tile that lies inside the output.
 struct OutputTile {
@@ -45,8 +50,26 @@ struct OutputTile {
   int64_t pixel_stride;
   int rows;
   int cols;
+  OutputSet skipped;
   Epilogue epilogue;
 };
 void TransformOutput(const float* points, int64_t point_stride, int64_t channels, const OutputTile& tile);
+
+// The rounding error that every output of a tile gets is in proportion to the 2-norm of the whole tile, which is
+// commonly twice that of a window. A window is faint if the tile's is more than this many times its own.
+// Then an outlier costs its neighbours at most three times the usual error, and a photograph has few faint windows.
+constexpr float kFaintness = 5;
+
+// Those of the first `rows` by `cols` outputs whose windows are faint, with each channel multiplied by its scale. All
+// are, if the tile's norm is not finite or too near zero to be trusted.
+OutputSet FindFaint(const Pixels& pixels, std::span<const float> scales, int rows, int cols);
+
+// A bit for each pixel that is not all zeros.
+uint64_t FindNonZero(const Pixels& pixels, int64_t channels);
+
+// The result of a window of zeros.
+void FinishZeros(const Epilogue& epilogue, float* y, int64_t channels);
+
+float SumMagnitudes(const float* x, int64_t count);
 
 }  // namespace caffe2_lite::simd::winograd

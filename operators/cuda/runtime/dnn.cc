@@ -48,15 +48,15 @@ cudnnMathType_t MathTypeOf(DType dtype, bool tf32) {
   return tf32 ? CUDNN_DEFAULT_MATH : CUDNN_FMA_MATH;
 }
 
-// A Fourier transform spreads the rounding of large values over the whole image, and a NaN too. The unfused Winograd
-// algorithm stores its transforms, which float16 is too coarse for.
-bool IsInexact(cudnnConvolutionFwdAlgo_t id, bool is_half) {
+// A Fourier transform spreads the rounding of large values over the whole image, and a NaN too. Winograd's does so over
+// a tile, and here nothing mends that.
+bool IsInexact(cudnnConvolutionFwdAlgo_t id) {
   return id == CUDNN_CONVOLUTION_FWD_ALGO_FFT || id == CUDNN_CONVOLUTION_FWD_ALGO_FFT_TILING ||
-         (is_half && id == CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD_NONFUSED);
+         id == CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD || id == CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD_NONFUSED;
 }
-bool IsInexact(cudnnConvolutionBwdDataAlgo_t id, bool is_half) {
+bool IsInexact(cudnnConvolutionBwdDataAlgo_t id) {
   return id == CUDNN_CONVOLUTION_BWD_DATA_ALGO_FFT || id == CUDNN_CONVOLUTION_BWD_DATA_ALGO_FFT_TILING ||
-         (is_half && id == CUDNN_CONVOLUTION_BWD_DATA_ALGO_WINOGRAD_NONFUSED);
+         id == CUDNN_CONVOLUTION_BWD_DATA_ALGO_WINOGRAD || id == CUDNN_CONVOLUTION_BWD_DATA_ALGO_WINOGRAD_NONFUSED;
 }
 
 // One that gives the same bits on every run is preferred, and the `general` ones come last, since the heuristics are
@@ -64,11 +64,11 @@ bool IsInexact(cudnnConvolutionBwdDataAlgo_t id, bool is_half) {
 // under our descriptors.
 template <class Ranked, class Id, class Measure>
 std::optional<DnnConv::Algorithm> FirstSuitable(std::span<Ranked> ranking, std::initializer_list<Id> general,
-                                                bool is_half, const Measure& measure) {
+                                                const Measure& measure) {
   std::ranges::stable_partition(ranking, [](const Ranked& entry) { return entry.determinism == CUDNN_DETERMINISTIC; });
   std::vector<Id> candidates;
   for (const Ranked& entry : ranking) {
-    if (entry.status == CUDNN_STATUS_SUCCESS && !IsInexact(entry.algo, is_half)) candidates.push_back(entry.algo);
+    if (entry.status == CUDNN_STATUS_SUCCESS && !IsInexact(entry.algo)) candidates.push_back(entry.algo);
   }
   candidates.insert(candidates.end(), general);
   for (const Id id : candidates) {
@@ -96,8 +96,7 @@ bool FitsSymmetricPadding(const WindowAxis& axis) {
   return axis.pad_begin >= 0 && room >= 0 && room / axis.stride + 1 == axis.output;
 }
 
-DnnConv::DnnConv(const ConvShape& shape, bool transposed, DType dtype, bool tf32)
-    : transposed_(transposed), is_half_(dtype == DType::kFloat16) {
+DnnConv::DnnConv(const ConvShape& shape, bool transposed, DType dtype, bool tf32) : transposed_(transposed) {
   const Window window = AtLeastTwoAxes(shape.window);
   const auto axes = static_cast<int>(window.axes.size());
   rank_ = 2 + axes;
@@ -143,7 +142,7 @@ std::optional<DnnConv::Algorithm> DnnConv::Choose(cudnnHandle_t handle) const {
     C2L_CUDA(cudnnGetConvolutionBackwardDataAlgorithm_v7(handle, filter_.get(), narrow_.get(), conv_.get(), wide_.get(),
                                                          kCapacity, &count, ranking.data()));
     return FirstSuitable(std::span(ranking.data(), count),
-                         {CUDNN_CONVOLUTION_BWD_DATA_ALGO_1, CUDNN_CONVOLUTION_BWD_DATA_ALGO_0}, is_half_,
+                         {CUDNN_CONVOLUTION_BWD_DATA_ALGO_1, CUDNN_CONVOLUTION_BWD_DATA_ALGO_0},
                          [&](cudnnConvolutionBwdDataAlgo_t id, size_t* bytes) {
                            return cudnnGetConvolutionBackwardDataWorkspaceSize(handle, filter_.get(), narrow_.get(),
                                                                                conv_.get(), wide_.get(), id, bytes);
@@ -154,7 +153,7 @@ std::optional<DnnConv::Algorithm> DnnConv::Choose(cudnnHandle_t handle) const {
                                                   kCapacity, &count, ranking.data()));
   return FirstSuitable(std::span(ranking.data(), count),
                        {CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM, CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM},
-                       is_half_, [&](cudnnConvolutionFwdAlgo_t id, size_t* bytes) {
+                       [&](cudnnConvolutionFwdAlgo_t id, size_t* bytes) {
                          return cudnnGetConvolutionForwardWorkspaceSize(handle, wide_.get(), filter_.get(), conv_.get(),
                                                                         narrow_.get(), id, bytes);
                        });

@@ -47,7 +47,6 @@ class DnnConv {
 
  private:
   bool transposed_;
-  bool is_half_;
   int rank_;
   Shape key_;
   TensorDescriptor wide_;    // What the window slides over.

@@ -15,6 +15,7 @@
 #include "operators/common/number_text.h"
 #include "operators/common/scalar.h"
 #include "operators/common/strided_loop.h"
+#include "operators/common/work_meter.h"
 
 namespace caffe2_lite {
 namespace {
@@ -189,7 +190,9 @@ Converter::Converter(DType from, DType to, Float8Rounding rounding)
 
 void Converter::operator()(const void* from, void* to, int64_t count, int threads) const {
   ParallelForRanges(threads, count, kElementsPerTask, [&](int64_t begin, int64_t end) {
+    WorkMeter meter;
     for (int64_t i = begin; i < end; i += kBlock) {
+      meter.Add(kBlock);
       ConvertBlock(AddBytes(from, i * from_width_), AddBytes(to, i * to_width_), std::min(kBlock, end - i));
     }
   });

@@ -8,6 +8,7 @@
 #include "operators/common/converter.h"
 #include "operators/common/operands.h"
 #include "operators/common/type_argument.h"
+#include "operators/common/work_meter.h"
 
 namespace caffe2_lite {
 namespace {
@@ -34,7 +35,8 @@ class CosineWindow final : public Operator {
     Tensor window = Tensor::Uninitialized(DType::kFloat64, {size});
     auto* const weights = window.mutable_data<double>();
     const auto period = static_cast<double>(periodic_ ? size : size - 1);
-    for (int64_t i = 0; i < size; ++i) {
+    WorkMeter meter;
+    for (int64_t i = 0; i < size; ++i, meter.Add()) {
       const double t = period == 0 ? std::numbers::pi : 2 * std::numbers::pi * static_cast<double>(i) / period;
       weights[i] = a_[0] + a_[2] * std::cos(2 * t) - a_[1] * std::cos(t);
     }

@@ -73,3 +73,9 @@ def test_the_memory_is_bounded(optimize: bool) -> None:
     ]:
         [y] = node.run(optimize, threads=2, limits={"memory": 24 << 20})
         assert_close(y.max(), y.dtype.type(largest))
+
+
+def test_a_transposed_convolution_with_constant_weights_is_bounded_too() -> None:
+    node = Node("ConvTranspose", noise(2, 4, 214, 214), noise(4, 4, 15, 15), noise(4), opset=22)
+    [y] = node.run(constants=["x1", "x2"], threads=2, limits={"memory": 24 << 20})
+    assert_close(y, node.onnxruntime()[0], rtol=2e-4, atol=2e-4)

@@ -52,6 +52,9 @@ target_link_libraries(
   PUBLIC caffe2_lite_internals
   PRIVATE caffe2_lite_api onnx::proto hwy::hwy openblas::hidden Eigen3::Eigen glog::glog PkgConfig::libzip ZLIB::ZLIB
           nlohmann_json::nlohmann_json PkgConfig::re2 PkgConfig::utf8proc Threads::Threads ${CMAKE_DL_LIBS})
+# See caffe2_lite/base/mutex.cc.
+target_link_options(caffe2_lite_engine PRIVATE
+                    LINKER:--wrap=__cxa_guard_acquire,--wrap=__cxa_guard_release,--wrap=__cxa_guard_abort)
 set_target_properties(caffe2_lite_engine PROPERTIES SOVERSION ${PROJECT_VERSION})
 
 # Programs and plug-ins see only these headers.

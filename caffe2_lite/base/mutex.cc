@@ -24,13 +24,19 @@ class AllMutexes {
     if (mutex.next_ != nullptr) mutex.next_->previous_ = mutex.previous_;
   }
 
+  static void BeginStatic() {
+    const std::scoped_lock lock(listing);
+    ++initialisers;
+  }
+  static void EndStatic() { --initialisers; }
+
   // The holder of one mutex may be waiting for another that has been taken here, or for the list. So a round that fails
   // lets all of them go.
   static void BeforeFork() {
     const Clock::time_point deadline = Clock::now() + kPatience;
     for (;;) {
       listing.lock();
-      if (TakeAll(Clock::now() + kRound) || Clock::now() > deadline) return;
+      if (initialisers == 0 && (TakeAll(Clock::now() + kRound) || Clock::now() > deadline)) return;
       ReleaseAll();
       std::this_thread::sleep_for(kRound / 4);
     }
@@ -66,6 +72,7 @@ class AllMutexes {
 
   static constinit inline std::mutex listing;
   static constinit inline Mutex* first = nullptr;
+  static constinit inline std::atomic<int> initialisers = 0;  // Of static variables, at this moment.
 };
 
 namespace {
@@ -108,3 +115,31 @@ void Mutex::unlock() {
 }
 
 }  // namespace caffe2_lite
+
+// The compiler's lock around the initialisation of a function's static variable would leave a child waiting too. The
+// linker sends the engine's uses of it through these, so that a fork waits until none is under way.
+// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
+extern "C" {
+
+int __real___cxa_guard_acquire(void* guard);
+void __real___cxa_guard_release(void* guard);
+void __real___cxa_guard_abort(void* guard);
+
+[[gnu::visibility("hidden")]] int __wrap___cxa_guard_acquire(void* guard) {
+  caffe2_lite::AllMutexes::BeginStatic();
+  const int is_first = __real___cxa_guard_acquire(guard);
+  if (is_first == 0) caffe2_lite::AllMutexes::EndStatic();
+  return is_first;
+}
+
+[[gnu::visibility("hidden")]] void __wrap___cxa_guard_release(void* guard) {
+  __real___cxa_guard_release(guard);
+  caffe2_lite::AllMutexes::EndStatic();
+}
+
+[[gnu::visibility("hidden")]] void __wrap___cxa_guard_abort(void* guard) {
+  __real___cxa_guard_abort(guard);
+  caffe2_lite::AllMutexes::EndStatic();
+}
+}
+// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)

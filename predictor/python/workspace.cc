@@ -1,7 +1,9 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
+#include <unistd.h>
 
 #include <functional>
+#include <list>
 #include <memory>
 #include <mutex>
 #include <shared_mutex>
@@ -16,6 +18,30 @@
 namespace caffe2_lite::python {
 namespace {
 
+struct WorkspaceLock {
+  std::shared_mutex mutex;
+  // The calls that hold it or wait for it, and their process. The GIL guards these, and a fork holds the GIL.
+  int calls = 0;
+  pid_t process = 0;
+};
+
+// Counts a call in. In a forked child, the parent's calls never end, so waiting for them is an error.
+class CountedCall {
+ public:
+  explicit CountedCall(WorkspaceLock& lock) : lock_(lock) {
+    C2L_CHECK(lock.calls == 0 || lock.process == getpid(),
+              "this process was forked while another thread was using the Workspace, which is now unusable here");
+    lock.process = getpid();
+    ++lock.calls;
+  }
+  CountedCall(const CountedCall&) = delete;
+  CountedCall& operator=(const CountedCall&) = delete;
+  ~CountedCall() { --lock_.calls; }
+
+ private:
+  WorkspaceLock& lock_;
+};
+
 // A Workspace that Python threads may share, though its calls run without the GIL. A call has the workspace to itself
 // and keeps its ancestors from changing, so siblings still run side by side.
 class LockedWorkspace {
@@ -25,18 +51,21 @@ class LockedWorkspace {
   template <class Method, class... Arguments>
   auto Call(Method method, const Arguments&... arguments) {
     const DefersSignals deferred;
+    std::list<CountedCall> counted;
+    counted.emplace_back(*lock_);
+    for (const auto& ancestor : ancestors_) counted.emplace_back(*ancestor);
     const ReleasedGil released;
-    const std::scoped_lock own(*mutex_);
+    const std::scoped_lock own(lock_->mutex);
     std::vector<std::shared_lock<std::shared_mutex>> shared;
     shared.reserve(ancestors_.size());
-    for (const auto& ancestor : ancestors_) shared.emplace_back(*ancestor);
+    for (const auto& ancestor : ancestors_) shared.emplace_back(ancestor->mutex);
     return std::invoke(method, workspace_, arguments...);
   }
 
   LockedWorkspace CreateChild() {
     LockedWorkspace child(Call(&Workspace::CreateChild));
     child.ancestors_ = ancestors_;
-    child.ancestors_.insert(child.ancestors_.begin(), mutex_);
+    child.ancestors_.insert(child.ancestors_.begin(), lock_);
     return child;
   }
 
@@ -45,8 +74,8 @@ class LockedWorkspace {
 
  private:
   Workspace workspace_;
-  std::shared_ptr<std::shared_mutex> mutex_ = std::make_shared<std::shared_mutex>();
-  std::vector<std::shared_ptr<std::shared_mutex>> ancestors_;  // The nearest first, which is the order of locking.
+  std::shared_ptr<WorkspaceLock> lock_ = std::make_shared<WorkspaceLock>();
+  std::vector<std::shared_ptr<WorkspaceLock>> ancestors_;  // The nearest first, which is the order of locking.
 };
 
 template <class Method>

@@ -70,10 +70,12 @@ struct Workspace::State {
         created.program.reset();
       }
     }
-    if (created.program) return;
+    const auto type_of = [&](const std::string& name) { return HalfTypeOf(InputOf(created.net, name).blob); };
+    const auto is_as_promised = [&](const Value* feed) { return feed->dtype == type_of(feed->name); };
+    if (created.program && std::ranges::all_of(created.program->graph().feeds(), is_as_promised)) return;
     std::vector<Feed> feeds;
     feeds.reserve(created.feeds.size());
-    for (const std::string& name : created.feeds) feeds.push_back({name});
+    for (const std::string& name : created.feeds) feeds.push_back({name, {}, type_of(name)});
     const auto constants = [&](const std::string& name) { return &InputOf(created.net, name).blob; };
     std::optional<Net> lowered;
     if (HasLegacyOps(created.net)) {

@@ -150,7 +150,8 @@ Metadata DecodeMetadata(const onnx::ModelProto& model) {
                        .domain = model.domain(),
                        .model_version = model.model_version(),
                        .producer_name = model.producer_name(),
-                       .producer_version = model.producer_version()};
+                       .producer_version = model.producer_version(),
+                       .ir_version = model.ir_version()};
   for (const onnx::StringStringEntryProto& entry : model.metadata_props()) metadata.props[entry.key()] = entry.value();
   return metadata;
 }

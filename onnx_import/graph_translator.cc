@@ -87,7 +87,9 @@ void GraphTranslator::AddInput(ValueInfo input) {
   input.has_default = blobs_.Find(input.name) != nullptr;
   if (outer_ != nullptr) {
     // IR version 3 lists a subgraph's initializers among its inputs, but they are not parameters.
-    if (blobs_.Add(input.name).second) net_.inputs.push_back(input.name);
+    if (!blobs_.Add(input.name).second) return;
+    net_.inputs.push_back(input.name);
+    net_.input_info.push_back(std::move(input));
     return;
   }
   KnownBlob& known = blobs_[input.name];

@@ -58,6 +58,7 @@ class Optimizer {
   explicit Optimizer(Graph& graph) : graph_(graph), caller_(graph.runtime()) {}
 
   std::vector<RewriteRecord> Run() {
+    SettleMeaning();
     Pass({});
     if (!graph_.runtime().optimize) return {};
     RunStage(Stage::kSimplify);
@@ -72,11 +73,27 @@ class Optimizer {
   }
 
  private:
-  void RunStage(Stage stage) {
+  static std::vector<const Rewrite*> RewritesOf(Stage stage) {
     std::vector<const Rewrite*> rewrites;
     for (const Rewrite& rewrite : Registry::Global().rewrites()) {
       if (rewrite.stage == stage) rewrites.push_back(&rewrite);
     }
+    return rewrites;
+  }
+
+  void SettleMeaning() {
+    const std::vector<const Rewrite*> rewrites = RewritesOf(Stage::kMeaning);
+    const size_t records = records_.size();
+    for (Node& node : graph_.nodes()) {
+      CheckInterrupt();
+      while (!node.erased && Apply(rewrites, node)) {
+      }
+    }
+    if (records_.size() > records) graph_.Sweep();
+  }
+
+  void RunStage(Stage stage) {
+    const std::vector<const Rewrite*> rewrites = RewritesOf(stage);
     while (Pass(rewrites)) {
     }
   }

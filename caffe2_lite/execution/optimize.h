@@ -16,8 +16,8 @@ struct RewriteRecord {
   Graph::Edits edits = {};
 };
 
-// Folds constants and, unless the runtime says not to optimise, merges identical nodes, drops unused outputs and
-// applies the registered rewrites. Logs at --v=1.
+// Applies the rewrites that decide the results, folds constants and, unless the runtime says not to optimise, merges
+// identical nodes, drops unused outputs and applies the other rewrites. Logs at --v=1.
 std::vector<RewriteRecord> Optimize(Graph& graph);
 
 }  // namespace caffe2_lite

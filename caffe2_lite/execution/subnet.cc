@@ -25,7 +25,9 @@ Subnet SubnetCompiler::Compile(const Net& net) const {
   Subnet subnet;
   std::vector<Feed> feeds;
   feeds.reserve(net.inputs.size());
-  for (const std::string& name : net.inputs) feeds.push_back({name});
+  for (const std::string& name : net.inputs) {
+    feeds.push_back({name, {}, DeclaredHalfType(net.input_info, net.inputs, feeds.size())});
+  }
 
   std::unordered_map<std::string, const Blob*> constants;
   subnet.own_inputs = static_cast<int>(node_.inputs.size() - node_.captures.size());

@@ -141,6 +141,10 @@ class Builder {
 
 }  // namespace
 
+DType HalfTypeOf(const Blob& feed) {
+  return feed.is_tensor() && kHalfTypes.Contains(feed.tensor().dtype()) ? feed.tensor().dtype() : DType::kUndefined;
+}
+
 void BuildGraph(const GraphRequest& request, Graph& graph) { Builder(request, graph).Build(); }
 
 }  // namespace caffe2_lite

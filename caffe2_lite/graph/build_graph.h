@@ -18,6 +18,9 @@ struct Feed {
   DType dtype = DType::kUndefined;
 };
 
+// What to promise of a feed that nothing declares: its type if that is a half, since the rewrites must know of those.
+DType HalfTypeOf(const Blob& feed);
+
 struct GraphRequest {
   const Net& net;
   std::vector<Feed> feeds;

@@ -100,6 +100,30 @@ Value& Graph::Insert(const Node& before, NodeSpec spec) {
   return Link(before.position, std::move(node), {}).output();
 }
 
+Value& Graph::Interpose(Value& value, std::string_view type, Args args) {
+  Node& producer = *value.producer;
+  Value& before = AddValue(value.name);
+  before.rank = value.rank;
+  before.producer = &producer;
+  *std::ranges::find(producer.outputs, &value) = &before;
+  Node node;
+  node.schema = Registry::Global().Find(type);
+  node.args = std::move(args);
+  node.inputs = {&before};
+  node.outputs = {&value};
+  node.origin = producer.origin;
+  node.device = producer.device;
+  edits_.inserted.push_back(node.schema);
+  Link(std::next(producer.position), std::move(node), {});
+  return before;
+}
+
+void Graph::SetInput(Node& node, int input, Value& value) {
+  Value& old = *std::exchange(node.inputs[input], &value);
+  value.uses.splice(value.uses.end(), old.uses, node.input_uses[input]);
+  EraseIfUnused(old);
+}
+
 void Graph::Replace(Value& old, Value& replacement) {
   for (const Use& use : old.uses) use.node->inputs[use.input] = &replacement;
   replacement.uses.splice(replacement.uses.end(), old.uses);

@@ -108,6 +108,9 @@ class Graph {
   Value& AddConstant(Blob value, std::string name = {});
   // Adds a node with one output just before `before`, and returns that output.
   Value& Insert(const Node& before, NodeSpec spec);
+  // Makes `value` the result of a new node of this type, which reads what its producer computes. Returns that.
+  Value& Interpose(Value& value, std::string_view type, Args args);
+  void SetInput(Node& node, int input, Value& value);
   // Makes the readers and the fetches of `old` see `replacement`, which must not itself be computed from `old`.
   void Replace(Value& old, Value& replacement);
   // Replaces the first output of `node` with that of a new node in its place.

@@ -4,6 +4,7 @@
 
 #include "caffe2_lite/base/check.h"
 #include "caffe2_lite/base/name_table.h"
+#include "caffe2_lite/base/types.h"
 
 namespace caffe2_lite {
 
@@ -60,6 +61,16 @@ std::vector<std::string> WrittenNames(const Net& net) {
     }
   }
   return names;
+}
+
+DType DeclaredHalfType(const std::vector<ValueInfo>& declared, const std::vector<std::string>& names, size_t index) {
+  if (index >= names.size()) return DType::kUndefined;
+  // A list of declarations is mostly in the order of the names.
+  const bool is_in_place = index < declared.size() && declared[index].name == names[index];
+  const auto info = is_in_place ? declared.begin() + static_cast<ptrdiff_t>(index)
+                                : std::ranges::find(declared, names[index], &ValueInfo::name);
+  const bool is_tensor = info != declared.end() && info->kind == Blob::Kind::kTensor && !info->is_optional;
+  return is_tensor && kHalfTypes.Contains(info->dtype) ? info->dtype : DType::kUndefined;
 }
 
 size_t TensorBytes(const Net& net) {

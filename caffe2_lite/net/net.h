@@ -35,6 +35,7 @@ struct Metadata {
   int64_t model_version = 0;
   std::string producer_name = {};
   std::string producer_version = {};
+  int64_t ir_version = 0;  // Of the file that was imported.
 
   bool operator==(const Metadata&) const = default;
 };
@@ -74,6 +75,9 @@ std::vector<std::string> FreeNames(const Net& net);
 
 // The names that `net` writes, in order of first write.
 std::vector<std::string> WrittenNames(const Net& net);
+
+// The type that `declared` gives to the tensor `names[index]`, if that is float16 or bfloat16. Otherwise undefined.
+DType DeclaredHalfType(const std::vector<ValueInfo>& declared, const std::vector<std::string>& names, size_t index);
 
 // Of the tensors among the arguments, in subnets too.
 size_t TensorBytes(const Net& net);

@@ -104,7 +104,8 @@ Metadata Decode(const MetadataProto& proto) {
                        .domain = proto.domain(),
                        .model_version = proto.model_version(),
                        .producer_name = proto.producer_name(),
-                       .producer_version = proto.producer_version()};
+                       .producer_version = proto.producer_version(),
+                       .ir_version = proto.ir_version()};
   for (const MetadataProto::Entry& entry : proto.props()) metadata.props[entry.key()] = entry.value();
   return metadata;
 }
@@ -121,6 +122,7 @@ void Encode(const Metadata& metadata, MetadataProto& proto) {
   if (metadata.model_version != 0) proto.set_model_version(metadata.model_version);
   if (!metadata.producer_name.empty()) proto.set_producer_name(metadata.producer_name);
   if (!metadata.producer_version.empty()) proto.set_producer_version(metadata.producer_version);
+  if (metadata.ir_version != 0) proto.set_ir_version(metadata.ir_version);
 }
 
 void Encode(const Net& net, const EncodeOptions& options, NetDef& def);

@@ -21,6 +21,7 @@ inline RewriteResult NoMatch() { return {false, {}}; }
 
 // Each stage runs until nothing changes before the next begins.
 enum class Stage : uint8_t {
+  kMeaning,   // What decides the results, and so applies without optimisation too: in one pass, before any folding.
   kSimplify,  // Native operators to fewer native operators.
   kLayout,    // Channels-last convolution and pooling, and the transposes that this brings.
   kFuse,      // Internal operators that do the work of several.

@@ -42,11 +42,12 @@ class Schema {
   Schema& Random();
   // Made only by rewrites. A net cannot name it, so it is free to change between releases.
   Schema& Internal();
-  // See type_rule.h. An operator that widens halves needs none if its results have the type of its data.
+  // See type_rule.h. An operator that widens halves or moves data needs none if its results have its first input's
+  // type.
   Schema& Types(TypeRule rule);
   // An element-wise operator needs none. Any other that has none counts as mixing all positions of every axis.
   Schema& Axes(AxisRule rule);
-  // Takes elements of any type and never looks at their bits, so it does the same to halves that are held in float32.
+  // Passes elements on in whatever type they come, so it may be given float32 in the place of halves.
   Schema& MovesData();
 
   const std::string& type() const { return type_; }

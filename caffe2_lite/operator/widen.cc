@@ -45,9 +45,9 @@ class Widened final : public Operator {
     return inputs.empty() ? inner().Prepare(ctx) : PrepareInFloat32(ctx, std::move(inputs));
   }
 
- private:
   const Operator& inner() const { return static_cast<const Operator&>(*op_); }
 
+ private:
   Prepared PrepareInner(PrepareContext& ctx, std::vector<Conversion>& inputs) const {
     std::vector<Operand> operands(ctx.num_inputs());
     std::vector<TensorInfo> infos(ctx.num_inputs());
@@ -57,9 +57,8 @@ class Widened final : public Operator {
       infos[input.index] = {DType::kFloat32, operand.info->shape};
       operand.info = &infos[input.index];
       if (const Tensor* value = operand.value) {
-        const auto widen = [&] { return Widen(*value); };
         operand.value =
-            &input.known.emplace(operand.is_constant ? ctx.cache().GetTensor({value}, "widen", widen) : widen());
+            &input.known.emplace(operand.is_constant ? WidenedConstant(ctx.cache(), *value) : Widen(*value));
         ctx.Absorb(input.index);
       } else {
         input.scratch = ctx.ReserveScratch<float>(input.size);
@@ -112,6 +111,15 @@ class Widened final : public Operator {
 
 std::unique_ptr<OperatorBase> WidenHalves(std::unique_ptr<OperatorBase> op, int narrowed_outputs) {
   return std::make_unique<Widened>(std::move(op), narrowed_outputs);
+}
+
+Tensor WidenedConstant(ConstantCache& cache, const Tensor& halves) {
+  return cache.GetTensor({&halves}, "widen", [&] { return Widen(halves); });
+}
+
+const OperatorBase& WithoutWidening(const OperatorBase& op) {
+  const auto* const widened = dynamic_cast<const Widened*>(&op);
+  return widened != nullptr ? widened->inner() : op;
 }
 
 }  // namespace caffe2_lite

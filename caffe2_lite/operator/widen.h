@@ -9,4 +9,10 @@ namespace caffe2_lite {
 // Wraps an Operator so that it sees float16 and bfloat16 inputs as float32. See Schema::WidensHalves.
 std::unique_ptr<OperatorBase> WidenHalves(std::unique_ptr<OperatorBase> op, int narrowed_outputs);
 
+// A constant in float32. It is a deferred tensor, so packing it makes no whole copy.
+Tensor WidenedConstant(ConstantCache& cache, const Tensor& halves);
+
+// The operator that such a wrapper holds, or else `op` itself.
+const OperatorBase& WithoutWidening(const OperatorBase& op);
+
 }  // namespace caffe2_lite

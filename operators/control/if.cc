@@ -4,7 +4,9 @@
 
 #include "caffe2_lite/execution/subnet.h"
 #include "caffe2_lite/net/net.h"
+#include "caffe2_lite/operator/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
+#include "caffe2_lite/operator/type_rule.h"
 #include "operators/common/operands.h"
 
 namespace caffe2_lite {
@@ -32,6 +34,20 @@ class If final : public DynamicOperator {
     std::ranges::move(results, outputs.begin());
   }
 
+  void Axes(AxisContext& ctx) const {
+    const Track& condition = ctx.Input(0);
+    if (condition.fact.form != AxisFact::Form::kSame) return;
+    const bool is_known = !condition.values.empty();
+    std::vector<Track> results =
+        ctx.Trace(!is_known || ScalarOf<bool>("cond", condition.values[0]) ? *then_net_ : *else_net_, {});
+    const std::vector<Track> others = is_known ? results : ctx.Trace(*else_net_, {});
+    for (int i = 0; i < std::min<int64_t>(ctx.num_outputs(), std::ssize(results)); ++i) {
+      if (results[i].fact != others[i].fact || results[i].infos != others[i].infos) continue;
+      if (!is_known) results[i].values.clear();
+      ctx.SetOutput(i, std::move(results[i]));
+    }
+  }
+
  private:
   std::shared_ptr<const Net> then_net_;
   std::shared_ptr<const Net> else_net_;
@@ -41,6 +57,8 @@ class If final : public DynamicOperator {
 
 }  // namespace
 
-void RegisterIf(Registry& registry) { registry.Add<If>("If").Inputs({"cond"}).Outputs({"Y?..."}); }
+void RegisterIf(Registry& registry) {
+  registry.Add<If>("If").Inputs({"cond"}).Outputs({"Y?..."}).Axes(RuleOf<If>).Types(DeclaredBy("then_net"));
+}
 
 }  // namespace caffe2_lite

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "caffe2_lite/operator/registry.h"
+#include "caffe2_lite/operator/type_rule.h"
 #include "operators/common/operands.h"
 #include "operators/control/iterations.h"
 
@@ -74,7 +75,7 @@ class Loop final : public DynamicOperator {
 }  // namespace
 
 void RegisterLoop(Registry& registry) {
-  registry.Add<Loop>("Loop").Inputs({"M?", "cond?", "initial?..."}).Outputs({"Y?..."});
+  registry.Add<Loop>("Loop").Inputs({"M?", "cond?", "initial?..."}).Outputs({"Y?..."}).Types(DeclaredBy("body", 1));
 }
 
 }  // namespace caffe2_lite

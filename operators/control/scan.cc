@@ -3,7 +3,9 @@
 #include <memory>
 #include <utility>
 
+#include "caffe2_lite/operator/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
+#include "caffe2_lite/operator/type_rule.h"
 #include "operators/common/bytes.h"
 #include "operators/common/operands.h"
 #include "operators/common/strided_copy.h"
@@ -102,6 +104,29 @@ Tensor Arrange(const Tensor& stack, Course course, int64_t total, int threads) {
   return y;
 }
 
+// Makes the track of a scanned input that of its slices. Returns whether they are the positions.
+bool TakeSlice(Course course, Track& x) {
+  const int axis = NormalizeAxis(course.axis, x.rank());
+  const bool is_along = x.fact.IsAlong(axis);
+  for (TensorInfo& info : x.infos) info.shape = Without(info.shape, axis);
+  if (is_along) x.fact = {};
+  if (x.fact.form == AxisFact::Form::kAlong && x.fact.axis > axis) --x.fact.axis;
+  return is_along;
+}
+
+// Makes the track of a body's result that of the scanned output, which has as many entries as `x` has slices.
+void Stack(Course course, const Track& x, Course x_course, Track& y) {
+  const int axis = NormalizeAxis(course.axis, y.rank() + 1);
+  y.infos.resize(std::min(y.infos.size(), x.infos.size()));
+  for (size_t trial = 0; trial < y.infos.size(); ++trial) {
+    const Shape& scanned = x.infos[trial].shape;
+    Shape& shape = y.infos[trial].shape;
+    C2L_CHECK(axis <= std::ssize(shape), "the rank of a result depends on the positions");
+    shape.insert(shape.begin() + axis, SplitAtAxis(scanned, x_course.axis).length);
+  }
+  if (y.fact.form == AxisFact::Form::kAlong && y.fact.axis >= axis) ++y.fact.axis;
+}
+
 // The inputs are the initial state and then the scanned tensors. The body maps (state..., slices...) to (state...,
 // scanned...). With `length`, only so many slices take part, and the scanned outputs are padded with zeros.
 class Scan final : public DynamicOperator {
@@ -146,7 +171,51 @@ class Scan final : public DynamicOperator {
     }
   }
 
+  // One iteration speaks for all if it leaves the state as it found it.
+  void Axes(AxisContext& ctx) const {
+    if (ctx.HasInput(0) || ctx.num_inputs() - 1 != std::ssize(net_->inputs)) return;
+    std::vector<Track> parameters;
+    bool scans_positions = false;
+    for (int i = 0; i + 1 < ctx.num_inputs(); ++i) {
+      Track& parameter = parameters.emplace_back(Track{ctx.Input(i + 1).fact, ctx.Input(i + 1).infos});
+      if (parameter.fact.form == AxisFact::Form::kCounted) parameter.fact.form = AxisFact::Form::kMixed;
+      if (i >= num_carried_) scans_positions |= TakeSlice(input_courses_[i - num_carried_], parameter);
+    }
+    std::vector<Track> results = ctx.Trace(*net_, parameters);
+    bool is_steady = true;
+    for (int i = 0; i < num_carried_; ++i) {
+      if (results[i].infos != parameters[i].infos) return;
+      is_steady &= results[i].fact == parameters[i].fact;
+    }
+    const Track& scanned = ctx.Input(1 + static_cast<int>(num_carried_));
+    for (int i = 0; i < std::min<int64_t>(ctx.num_outputs(), std::ssize(results)); ++i) {
+      Track& result = results[i];
+      if (result.infos.empty()) continue;
+      if (i >= num_carried_) Stack(output_courses_[i - num_carried_], scanned, input_courses_[0], result);
+      ctx.SetInfos(i, result.infos);
+      const bool has_same_steps =
+          scanned.fact.form == AxisFact::Form::kSame || scanned.fact.form == AxisFact::Form::kAlong;
+      if (!scans_positions && is_steady && has_same_steps && result.fact.form != AxisFact::Form::kCounted) {
+        ctx.SetOutput(i, {result.fact, result.infos});
+      }
+    }
+    if (scans_positions) AlongSteps(ctx);
+  }
+
  private:
+  void AlongSteps(AxisContext& ctx) const {
+    if (std::ranges::any_of(output_courses_, &Course::reversed)) return;
+    for (int i = 0; const Course& course : input_courses_) {
+      const int input = 1 + static_cast<int>(num_carried_) + i++;
+      const Track& x = ctx.Input(input);
+      ctx.KeepIf(input, [&](int axis) {
+        return axis == NormalizeAxis(course.axis, x.rank()) && x.fact.outer == 1 && !course.reversed;
+      });
+    }
+    for (int i = 0; i < std::min<int64_t>(num_carried_, ctx.num_outputs()); ++i) ctx.EndWithLast(i);
+    if (num_carried_ > 0) ctx.LookBack();
+  }
+
   std::vector<Slices> SlicesOf(Inputs scanned) const {
     std::vector<Slices> slices;
     for (size_t i = 0; i < scanned.size(); ++i) {
@@ -206,7 +275,11 @@ class SequenceMap final : public DynamicOperator {
 }  // namespace
 
 void RegisterScan(Registry& registry) {
-  registry.Add<Scan>("Scan").Inputs({"length?", "X..."}).Outputs({"Y?..."});
+  registry.Add<Scan>("Scan")
+      .Inputs({"length?", "X..."})
+      .Outputs({"Y?..."})
+      .Axes(RuleOf<Scan>)
+      .Types(DeclaredBy("body"));
   registry.Add<SequenceMap>("SequenceMap").Inputs({"X..."}).Outputs({"Y?..."});
 }
 

@@ -6,6 +6,7 @@
 #include "caffe2_lite/base/memory.h"
 #include "caffe2_lite/base/persistent_sequence.h"
 #include "caffe2_lite/execution/caller.h"
+#include "caffe2_lite/graph/graph.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/operands.h"
 #include "operators/common/parts.h"
@@ -190,14 +191,23 @@ Blob GetElement(Inputs inputs) {
   return *inputs[0];
 }
 
+// A sequence has no type of its own, so this asks what it was just made from.
+DType TypeOfElements(const Node& node, size_t /*output*/) {
+  const Node* const maker = node.input(0).producer;
+  const bool is_of_tensors = maker != nullptr && (dynamic_cast<const SplitToSequence*>(maker->op.get()) != nullptr ||
+                                                  dynamic_cast<const SequenceConstruct*>(maker->op.get()) != nullptr);
+  return is_of_tensors && !maker->inputs.empty() && maker->inputs[0] != nullptr ? maker->input(0).dtype
+                                                                                : DType::kUndefined;
+}
+
 }  // namespace
 
 void RegisterSequence(Registry& registry) {
-  registry.Add<ConcatFromSequence>("ConcatFromSequence").Inputs({"sequence"});
+  registry.Add<ConcatFromSequence>("ConcatFromSequence").Inputs({"sequence"}).Types(TypeOfElements);
   registry.Add<Function>("Optional", MakeOptional).Inputs({"X?"});
   registry.Add<Function>("OptionalGetElement", GetElement);
   registry.Add<Function>("OptionalHasElement", HasElement).Inputs({"X?"});
-  registry.Add<Function>("SequenceAt", At).Inputs({"sequence", "position"});
+  registry.Add<Function>("SequenceAt", At).Inputs({"sequence", "position"}).Types(TypeOfElements);
   registry.Add<SequenceConstruct>("SequenceConstruct").Inputs({"X?..."});
   registry.Add<Function>("SequenceErase", Erase).Inputs({"sequence", "position?"});
   registry.Add<Function>("SequenceInsert", Insert).Inputs({"sequence", "X", "position?"});

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "caffe2_lite/operator/registry.h"
+#include "caffe2_lite/operator/type_rule.h"
 #include "operators/fused/conv_algorithms.h"
 #include "operators/fused/indirect_conv.h"
 #include "operators/fused/sliding_conv.h"
@@ -39,6 +40,13 @@ bool SmallWinogradPays(const ConvShape& shape) {
          simd::winograd::MultipliesWholeRows();
 }
 
+// Nothing if the shape or the weights do not suit.
+Tail::Product PrepareWinograd(PrepareContext& ctx, const ConvShape& shape, const Tensor& w) {
+  if (!SuitsWinograd(shape)) return {};
+  if (SmallWinogradPays(shape)) return PrepareSmallWinogradConv(ctx, shape, w);
+  return shape.window.Count(&WindowAxis::output) >= kMinWinogradPixels ? PrepareWinogradConv(ctx, shape, w) : nullptr;
+}
+
 // Conv or ConvTranspose with constant weights and a Tail, where X, Z and Y have their channels last.
 class ChannelsLastConv final : public Operator {
  public:
@@ -56,10 +64,7 @@ class ChannelsLastConv final : public Operator {
  private:
   Tail::Product ChooseAlgorithm(PrepareContext& ctx, const ConvShape& shape, const Tensor& w) const {
     if (transposed_) return PrepareTransposedConv(ctx, shape, w);
-    if (SuitsWinograd(shape)) {
-      if (SmallWinogradPays(shape)) return PrepareSmallWinogradConv(ctx, shape, w);
-      if (shape.window.Count(&WindowAxis::output) >= kMinWinogradPixels) return PrepareWinogradConv(ctx, shape, w);
-    }
+    if (Tail::Product winograd = PrepareWinograd(ctx, shape, w)) return winograd;
     if (shape.groups > 1 && SlidingConv::Suits(shape.group_inputs(), shape.group_outputs()))
       return SlidingConv(ctx, shape, w);
     return IndirectConv(ctx, shape, w);
@@ -77,7 +82,8 @@ void RegisterChannelsLastConv(Registry& registry) {
     registry.Add<ChannelsLastConv>(transposed ? "ChannelsLastConvTranspose" : "ChannelsLastConv", transposed)
         .Inputs({"X", "W", "B?", "Z?"})
         .WidensHalves()
-        .Internal();
+        .Internal()
+        .Types(LikeAnyInput);
   }
 }
 

@@ -6,6 +6,7 @@
 
 #include "caffe2_lite/base/thread_pool.h"
 #include "caffe2_lite/operator/registry.h"
+#include "caffe2_lite/operator/type_rule.h"
 #include "operators/fused/indirect_conv.h"
 #include "operators/fused/sliding_conv.h"
 
@@ -260,7 +261,8 @@ void RegisterConvChain(Registry& registry) {
   registry.Add<ConvChain>("ChannelsLastConvChain")
       .Inputs({"X", "W", "B?", "Z?", "previous W", "previous B?", "previous Z?", "first W?", "first B?", "first Z?"})
       .WidensHalves()
-      .Internal();
+      .Internal()
+      .Types(LikeAnyInput);
 }
 
 }  // namespace caffe2_lite

@@ -1,5 +1,6 @@
 #include "caffe2_lite/operator/constant_cache.h"
 #include "caffe2_lite/operator/registry.h"
+#include "caffe2_lite/operator/type_rule.h"
 #include "operators/fused/pack_weights.h"
 #include "operators/fused/tail.h"
 #include "operators/nn/matmul.h"
@@ -36,7 +37,7 @@ class PackedFC final : public Operator {
 }  // namespace
 
 void RegisterPackedFC(Registry& registry) {
-  registry.Add<PackedFC>("PackedFC").Inputs({"X", "W", "B?", "Z?"}).WidensHalves().Internal();
+  registry.Add<PackedFC>("PackedFC").Inputs({"X", "W", "B?", "Z?"}).WidensHalves().Internal().Types(LikeAnyInput);
 }
 
 }  // namespace caffe2_lite

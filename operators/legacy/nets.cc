@@ -20,9 +20,9 @@ void DistrustDummies(const Net& net, Facts& facts) {
   }
 }
 
-// The rules build on these ranks, so what is fed in a weight's place is checked against them.
-void DeclareRanks(Net& init, const Facts& facts) {
-  for (std::string& name : WrittenNames(init)) {
+// The rules build on these ranks, so what is fed in such a blob's place is checked against them.
+void DeclareRanks(std::vector<std::string> names, const Facts& facts, Net& init) {
+  for (std::string& name : names) {
     if (const std::optional<int> rank = facts.RankOf(name))
       init.output_info.push_back({.name = std::move(name), .shape = std::vector<Dimension>(*rank)});
   }
@@ -53,9 +53,15 @@ NetPair LowerLegacy(NetPair nets, std::vector<std::string>* problems) {
   std::vector<std::string> found = LowerOps(init, context);
   DistrustDummies(predict, context.facts);
   for (const ValueInfo& input : predict.input_info) context.facts.Declare(input);
-  DeclareRanks(init, context.facts);
+  DeclareRanks(WrittenNames(init), context.facts, init);
+  // A feed stands for the last value of its name, unless the net also reads that name as it begins.
+  NameSet read;
+  for (const std::string& name : FreeNames(predict)) read.Insert(name);
+  std::vector<std::string> computed = WrittenNames(predict);
+  std::erase_if(computed, [&](const std::string& name) { return read.Contains(name); });
   const size_t for_init = context.constants.size();
   std::ranges::move(LowerOps(predict, context), std::back_inserter(found));
+  DeclareRanks(std::move(computed), context.facts, init);
   for (const Op& constant : std::span(context.constants).subspan(for_init))
     predict.inputs.push_back(constant.outputs[0]);
   Prepend(std::move(context.constants), init);

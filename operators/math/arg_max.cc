@@ -1,7 +1,9 @@
 // ArgMax and ArgMin. As in NumPy, a NaN beats every number.
 #include <functional>
 
+#include "caffe2_lite/operator/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
+#include "caffe2_lite/operator/type_rule.h"
 #include "operators/common/operands.h"
 #include "operators/common/reduction.h"
 #include "operators/common/scalar.h"
@@ -58,8 +60,8 @@ class ArgExtreme final : public Operator {
 }  // namespace
 
 void RegisterArgMax(Registry& registry) {
-  registry.Add<ArgExtreme<std::greater<>>>("ArgMax").WidensHalves();
-  registry.Add<ArgExtreme<std::less<>>>("ArgMin").WidensHalves();
+  registry.Add<ArgExtreme<std::greater<>>>("ArgMax").WidensHalves().Axes(KeepsFirstInput).Types(Gives(DType::kInt64));
+  registry.Add<ArgExtreme<std::less<>>>("ArgMin").WidensHalves().Axes(KeepsFirstInput).Types(Gives(DType::kInt64));
 }
 
 }  // namespace caffe2_lite

@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "caffe2_lite/operator/type_rule.h"
 #include "operators/common/scalar.h"
 #include "operators/math/elementwise.h"
 
@@ -97,14 +98,19 @@ class PRelu final : public Operator {
 void RegisterArithmetic(Registry& registry) {
   using enum Arithmetic;
   for (const auto& [type, operation] : {std::pair{"Add", kAdd}, {"Sub", kSub}, {"Mul", kMul}, {"Div", kDiv}}) {
-    registry.Add<Combine>(type, operation).Inputs({"A", "B"}).Outputs({"C"}).Elementwise().WidensHalves();
+    registry.Add<Combine>(type, operation)
+        .Inputs({"A", "B"})
+        .Outputs({"C"})
+        .Elementwise()
+        .WidensHalves()
+        .Types(LikeAnyInput);
   }
   for (const auto& [type, operation] : {std::pair{"Sum", kAdd}, {"Min", kMin}, {"Max", kMax}}) {
-    registry.Add<Combine>(type, operation).Inputs({"X..."}).Elementwise().WidensHalves();
+    registry.Add<Combine>(type, operation).Inputs({"X..."}).Elementwise().WidensHalves().Types(LikeAnyInput);
   }
-  registry.Add<Mean>("Mean").Inputs({"X..."}).Elementwise().WidensHalves();
-  registry.Add<Mod>("Mod").Inputs({"A", "B"}).Outputs({"C"}).Elementwise().WidensHalves();
-  registry.Add<PRelu>("PRelu").Inputs({"X", "slope"}).Elementwise().WidensHalves();
+  registry.Add<Mean>("Mean").Inputs({"X..."}).Elementwise().WidensHalves().Types(LikeAnyInput);
+  registry.Add<Mod>("Mod").Inputs({"A", "B"}).Outputs({"C"}).Elementwise().WidensHalves().Types(LikeAnyInput);
+  registry.Add<PRelu>("PRelu").Inputs({"X", "slope"}).Elementwise().WidensHalves().Types(LikeAnyInput);
 }
 
 }  // namespace caffe2_lite

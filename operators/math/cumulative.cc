@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "caffe2_lite/base/thread_pool.h"
+#include "caffe2_lite/operator/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/operands.h"
 #include "operators/common/scalar.h"
@@ -30,6 +31,13 @@ class Cumulative final : public Operator {
         for (int64_t block = begin; block < end; ++block) (this->*accumulate)(run, split, block, meter);
       });
     };
+  }
+
+  void Axes(AxisContext& ctx) const {
+    const bool is_along = ctx.AxisOf(0) == NormalizeAxis(ctx.Preparing().Ints(1)[0], ctx.Input(0).rank());
+    if (is_along && (reverse_ || ctx.Input(0).fact.outer != 1)) return;
+    ctx.Keep(0);
+    if (is_along) ctx.LookBack();
   }
 
  private:
@@ -62,8 +70,16 @@ class Cumulative final : public Operator {
 }  // namespace
 
 void RegisterCumulative(Registry& registry) {
-  registry.Add<Cumulative<scalar::Mul, 1>>("CumProd").Inputs({"X", "axis"}).ReadsValues({1}).WidensHalves();
-  registry.Add<Cumulative<scalar::Add, 0>>("CumSum").Inputs({"X", "axis"}).ReadsValues({1}).WidensHalves();
+  registry.Add<Cumulative<scalar::Mul, 1>>("CumProd")
+      .Inputs({"X", "axis"})
+      .ReadsValues({1})
+      .WidensHalves()
+      .Axes(RuleOf<Cumulative<scalar::Mul, 1>>);
+  registry.Add<Cumulative<scalar::Add, 0>>("CumSum")
+      .Inputs({"X", "axis"})
+      .ReadsValues({1})
+      .WidensHalves()
+      .Axes(RuleOf<Cumulative<scalar::Add, 0>>);
 }
 
 }  // namespace caffe2_lite

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "caffe2_lite/base/budget.h"
+#include "caffe2_lite/operator/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/bytes.h"
 #include "operators/common/converter.h"
@@ -66,6 +67,6 @@ class Det final : public Operator {
 
 }  // namespace
 
-void RegisterDet(Registry& registry) { registry.Add<Det>("Det").WidensHalves(); }
+void RegisterDet(Registry& registry) { registry.Add<Det>("Det").WidensHalves().Axes(KeepsFirstInput); }
 
 }  // namespace caffe2_lite

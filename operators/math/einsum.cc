@@ -5,7 +5,9 @@
 #include <utility>
 
 #include "caffe2_lite/base/thread_pool.h"
+#include "caffe2_lite/operator/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
+#include "caffe2_lite/operator/type_rule.h"
 #include "operators/common/arithmetic.h"
 #include "operators/common/bytes.h"
 #include "operators/common/converter.h"
@@ -210,12 +212,23 @@ class Einsum final : public Operator {
     return Contraction(ctx, equation_.Bind(shapes)).Build();
   }
 
+  void Axes(AxisContext& ctx) const {
+    std::vector<Shape> shapes(ctx.num_inputs());
+    for (int i = 0; i < ctx.num_inputs(); ++i) shapes[i] = ctx.Input(i).shape();
+    const EinsumEquation::Binding labels = equation_.Bind(shapes);
+    for (int i = 0; i < ctx.num_inputs(); ++i) {
+      ctx.KeepIf(i, [&](int axis) { return std::ranges::count(labels.output, labels.inputs[i][axis]) > 0; });
+    }
+  }
+
  private:
   EinsumEquation equation_;
 };
 
 }  // namespace
 
-void RegisterEinsum(Registry& registry) { registry.Add<Einsum>("Einsum").Inputs({"X..."}).WidensHalves(); }
+void RegisterEinsum(Registry& registry) {
+  registry.Add<Einsum>("Einsum").Inputs({"X..."}).WidensHalves().Axes(RuleOf<Einsum>).Types(LikeAnyInput);
+}
 
 }  // namespace caffe2_lite

@@ -1,4 +1,5 @@
 #include "operators/math/elementwise.h"
+#include "caffe2_lite/operator/type_rule.h"
 
 namespace caffe2_lite {
 namespace {
@@ -27,6 +28,10 @@ DType CommonInputType(const PrepareContext& ctx, TypeSet allowed) {
 
 Schema& AddElementwise(Registry& registry, std::string type, TypeSet allowed, SelectFunction select) {
   Schema& schema = registry.Add<Elementwise>(std::move(type), allowed, select).Elementwise();
+  // A predicate gives bool for every type that it takes.
+  DType sample = DType::kFloat32;
+  while (!allowed.Contains(sample)) sample = DTypeFromNumber(static_cast<int>(sample) + 1);
+  schema.Types(select(sample).output == DType::kBool ? Gives(DType::kBool) : LikeAnyInput);
   return allowed.Contains(DType::kFloat32) ? schema.WidensHalves() : schema;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "caffe2_lite/base/thread_pool.h"
+#include "caffe2_lite/operator/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/operands.h"
 #include "operators/math/fft.h"
@@ -52,7 +53,9 @@ void Store(const RunContext& run, const Transform& t, int64_t line, const Comple
   for (int64_t i = 0; i < t.to.length; ++i, y += t.to.step * t.to.parts) {
     const Complex value = t.inverse ? std::conj(spectrum[i]) / static_cast<double>(t.length) : spectrum[i];
     y[0] = static_cast<T>(value.real());
-    if (t.to.parts == 2) y[1] = static_cast<T>(value.imag());
+    // These bins of a real signal are real. Rounding noise there would decide between the phases pi and -pi.
+    const bool is_real = t.from.parts == 1 && (i == 0 || 2 * i == t.length) && std::isfinite(value.real());
+    if (t.to.parts == 2) y[1] = is_real ? 0 : static_cast<T>(value.imag());
   }
 }
 
@@ -89,7 +92,7 @@ class Dft final : public Operator {
 
   Kernel Prepare(PrepareContext& ctx) const override {
     const TensorInfo& x = Signal(ctx);
-    const int axis = NormalizeAxis(ctx.HasInput(2) ? ScalarInt(ctx, 2) : -2, x.rank());
+    const int axis = NormalizeAxis(AxisArgument(ctx), x.rank());
     C2L_CHECK(axis < x.rank() - 1, "axis must not be the last, which holds the parts of a number");
     C2L_CHECK(!one_sided_ || x.shape.back() == (inverse_ ? 2 : 1), "onesided needs ",
               inverse_ ? "a complex input when it is inverse" : "a real input");
@@ -110,7 +113,11 @@ class Dft final : public Operator {
     return TransformKernel(ctx, {length, {split.outer, split.inner}, lines(x.shape), lines(shape), inverse_, to_real});
   }
 
+  static void Axes(AxisContext& ctx) { ctx.KeepExcept(0, AxisArgument(ctx.Preparing())); }
+
  private:
+  static int64_t AxisArgument(const PrepareContext& ctx) { return ctx.HasInput(2) ? ScalarInt(ctx, 2) : -2; }
+
   bool inverse_;
   bool one_sided_;
 };
@@ -147,6 +154,15 @@ class Stft final : public Operator {
                                  .window_input = kWindow});
   }
 
+  static void Axes(AxisContext& ctx) {
+    // Along the samples, frames must not overlap or leave any over.
+    const PrepareContext one = ctx.Preparing();
+    const Track& x = ctx.Input(0);
+    const bool tiles = x.fact.outer == 1 && ctx.Output(0).shape()[1] * ScalarInt(one, 1) == x.shape()[1] &&
+                       (one.HasInput(kWindow) || one.HasInput(3));
+    ctx.KeepIf(0, [&](int axis) { return axis == 0 || (axis == 1 && tiles); });
+  }
+
  private:
   static constexpr int kWindow = 2;
 
@@ -156,11 +172,12 @@ class Stft final : public Operator {
 }  // namespace
 
 void RegisterFourier(Registry& registry) {
-  registry.Add<Dft>("DFT").Inputs({"X", "dft_length?", "axis?"}).ReadsValues({1, 2}).WidensHalves();
+  registry.Add<Dft>("DFT").Inputs({"X", "dft_length?", "axis?"}).ReadsValues({1, 2}).WidensHalves().Axes(Dft::Axes);
   registry.Add<Stft>("STFT")
       .Inputs({"signal", "frame_step", "window?", "frame_length?"})
       .ReadsValues({1, 3})
-      .WidensHalves();
+      .WidensHalves()
+      .Axes(Stft::Axes);
 }
 
 }  // namespace caffe2_lite

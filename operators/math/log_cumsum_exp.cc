@@ -3,6 +3,7 @@
 
 #include "caffe2_lite/base/budget.h"
 #include "caffe2_lite/base/thread_pool.h"
+#include "caffe2_lite/operator/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/grain.h"
 #include "operators/common/scalar.h"
@@ -42,6 +43,13 @@ class LogCumSumExp final : public Operator {
     });
   }
 
+  void Axes(AxisContext& ctx) const {
+    const bool is_along = ctx.AxisOf(0) == NormalizeAxis(axis_, ctx.Input(0).rank());
+    if (is_along && ctx.Input(0).fact.outer != 1) return;
+    ctx.Keep(0);
+    if (is_along) ctx.LookBack();
+  }
+
  private:
   template <class T>
   static void Accumulate(const T* x, T* y, int64_t length, int64_t stride) {
@@ -58,6 +66,8 @@ class LogCumSumExp final : public Operator {
 
 }  // namespace
 
-void RegisterLogCumSumExp(Registry& registry) { registry.Add<LogCumSumExp>("LogCumSumExp").WidensHalves(); }
+void RegisterLogCumSumExp(Registry& registry) {
+  registry.Add<LogCumSumExp>("LogCumSumExp").WidensHalves().Axes(RuleOf<LogCumSumExp>);
+}
 
 }  // namespace caffe2_lite

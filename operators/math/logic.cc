@@ -3,6 +3,8 @@
 #include <string>
 #include <utility>
 
+#include "caffe2_lite/graph/graph.h"
+#include "caffe2_lite/operator/type_rule.h"
 #include "operators/common/scalar.h"
 #include "operators/math/elementwise.h"
 
@@ -71,7 +73,14 @@ void RegisterLogic(Registry& registry) {
   AddBinary<Bool>(registry, "Or", std::logical_or());
   AddBinary<Bool>(registry, "Xor", std::not_equal_to());
   AddUnary<Bool>(registry, "Not", std::logical_not());
-  registry.Add<Where>("Where").Inputs({"condition", "X", "Y"}).Outputs({"output"}).Elementwise();
+  registry.Add<Where>("Where")
+      .Inputs({"condition", "X", "Y"})
+      .Outputs({"output"})
+      .Elementwise()
+      .Types([](const Node& node, size_t /*output*/) {
+        return node.input(node.input(1).dtype != DType::kUndefined ? 1 : 2).dtype;
+      })
+      .MovesData();
 
   AddBinary<IntegerTypes>(registry, "BitwiseAnd", std::bit_and());
   AddBinary<IntegerTypes>(registry, "BitwiseOr", std::bit_or());

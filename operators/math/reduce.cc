@@ -4,6 +4,7 @@
 #include <limits>
 #include <type_traits>
 
+#include "caffe2_lite/operator/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/operands.h"
 #include "operators/common/reduction.h"
@@ -136,7 +137,7 @@ class Reduce final : public Operator {
 
 void RegisterReduce(Registry& registry) {
   const auto add = [&](const char* type, Reduce::SelectReducer select) {
-    registry.Add<Reduce>(type, select).Inputs({"X", "axes?"}).ReadsValues({1}).WidensHalves();
+    registry.Add<Reduce>(type, select).Inputs({"X", "axes?"}).ReadsValues({1}).WidensHalves().Axes(KeepsFirstInput);
   };
   add("ReduceSum", Select<SumTypes, Sum, kTotal>);
   add("ReduceMean", Select<SumTypes, Sum, kMean>);

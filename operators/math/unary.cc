@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "caffe2_lite/operator/type_rule.h"
 #include "operators/common/scalar.h"
 #include "operators/common/small_float.h"
 #include "operators/math/elementwise.h"
@@ -75,8 +76,8 @@ void RegisterUnary(Registry& registry) {
   AddUnary<FloatTypes>(registry, "Acosh", [](auto x) { return std::acosh(x); });
   AddUnary<FloatTypes>(registry, "Atanh", [](auto x) { return std::atanh(x); });
 
-  registry.Add<Classify>("IsNaN", true).Elementwise().WidensHalves();
-  registry.Add<Classify>("IsInf", false).Elementwise().WidensHalves();
+  registry.Add<Classify>("IsNaN", true).Elementwise().WidensHalves().Types(Gives(DType::kBool));
+  registry.Add<Classify>("IsInf", false).Elementwise().WidensHalves().Types(Gives(DType::kBool));
 }
 
 }  // namespace caffe2_lite

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "caffe2_lite/net/list_argument.h"
+#include "caffe2_lite/operator/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/bytes.h"
 #include "operators/common/converter.h"
@@ -134,7 +135,7 @@ class OneHotEncoder final : public Operator {
 void RegisterCategories(Registry& registry) {
   registry.Add<CategoryMapper>("CategoryMapper").Elementwise();
   registry.Add<LabelEncoder>("LabelEncoder").Elementwise();
-  registry.Add<OneHotEncoder>("OneHotEncoder");
+  registry.Add<OneHotEncoder>("OneHotEncoder").Axes(KeepsFirstInput);
 }
 
 }  // namespace caffe2_lite

@@ -5,6 +5,7 @@
 
 #include "caffe2_lite/base/thread_pool.h"
 #include "caffe2_lite/net/list_argument.h"
+#include "caffe2_lite/operator/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/converted_input.h"
 #include "operators/common/grain.h"
@@ -174,6 +175,11 @@ class FeatureVectorizer final : public Operator {
     };
   }
 
+  static void Axes(AxisContext& ctx) {
+    for (int i = 0; i < ctx.num_inputs(); ++i)
+      ctx.KeepIf(i, [&](int axis) { return axis == 0 && ctx.Input(i).rank() > 1; });
+  }
+
  private:
   struct Part {
     ConvertedInput<float> input;
@@ -193,10 +199,10 @@ class FeatureVectorizer final : public Operator {
 }  // namespace
 
 void RegisterFeatures(Registry& registry) {
-  registry.Add<FeatureVectorizer>("FeatureVectorizer").Inputs({"X..."});
-  registry.Add<Imputer>("Imputer");
-  registry.Add<Normalizer>("Normalizer");
-  registry.Add<Scaler>("Scaler");
+  registry.Add<FeatureVectorizer>("FeatureVectorizer").Inputs({"X..."}).Axes(FeatureVectorizer::Axes);
+  registry.Add<Imputer>("Imputer").Axes(ByRows);
+  registry.Add<Normalizer>("Normalizer").Axes(ByRows);
+  registry.Add<Scaler>("Scaler").Axes(ByRows);
 }
 
 }  // namespace caffe2_lite

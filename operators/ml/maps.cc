@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "caffe2_lite/net/list_argument.h"
+#include "caffe2_lite/operator/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/bytes.h"
 #include "operators/common/converter.h"
@@ -98,6 +99,13 @@ class ZipMap final : public DynamicOperator {
     outputs[0] = Blob(std::move(maps));
   }
 
+  // The sequence counts as a vector without a type.
+  static void Axes(AxisContext& ctx) {
+    if (ctx.AxisOf(0) != 0 || ctx.Input(0).rank() != 2) return;
+    ctx.Keep(0);
+    ctx.SetInfos(0, Grown({DType::kUndefined, {ctx.Input(0).shape()[0]}}, 0, ctx.counts()));
+  }
+
  private:
   Tensor labels_;
 };
@@ -107,7 +115,7 @@ class ZipMap final : public DynamicOperator {
 void RegisterMaps(Registry& registry) {
   registry.Add<CastMap>("CastMap");
   registry.Add<DictVectorizer>("DictVectorizer");
-  registry.Add<ZipMap>("ZipMap");
+  registry.Add<ZipMap>("ZipMap").Axes(ZipMap::Axes);
 }
 
 }  // namespace caffe2_lite

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "caffe2_lite/base/thread_pool.h"
+#include "caffe2_lite/operator/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/converted_input.h"
 #include "operators/common/strided_loop.h"
@@ -251,8 +252,8 @@ class SVMClassifier final : public Operator {
 }  // namespace
 
 void RegisterSVM(Registry& registry) {
-  registry.Add<SVMClassifier>("SVMClassifier").Outputs({"winner", "scores"});
-  registry.Add<SVMRegressor>("SVMRegressor");
+  registry.Add<SVMClassifier>("SVMClassifier").Outputs({"winner", "scores"}).Axes(ByRows);
+  registry.Add<SVMRegressor>("SVMRegressor").Axes(ByRows);
 }
 
 }  // namespace caffe2_lite

@@ -11,8 +11,11 @@
 #include <utility>
 
 #include "caffe2_lite/base/thread_pool.h"
+#include "caffe2_lite/graph/graph.h"
 #include "caffe2_lite/net/list_argument.h"
+#include "caffe2_lite/operator/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
+#include "caffe2_lite/operator/type_rule.h"
 #include "operators/common/converted_input.h"
 #include "operators/ml/forest.h"
 #include "operators/ml/samples.h"
@@ -180,6 +183,10 @@ class TreeEnsemble final : public Operator {
 
 }  // namespace
 
-void RegisterTreeEnsemble(Registry& registry) { registry.Add<TreeEnsemble>("TreeEnsemble").WidensHalves(); }
+void RegisterTreeEnsemble(Registry& registry) {
+  registry.Add<TreeEnsemble>("TreeEnsemble").WidensHalves().Axes(ByRows).Types([](const Node& node, size_t /*output*/) {
+    return IndexTypes::kSet.Contains(node.input(0).dtype) ? DType::kUndefined : node.input(0).dtype;
+  });
+}
 
 }  // namespace caffe2_lite

@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "caffe2_lite/base/thread_pool.h"
+#include "caffe2_lite/operator/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/converter.h"
 #include "operators/common/strided_copy.h"
@@ -330,6 +331,22 @@ class Attention final : public Operator {
     return FloatTypes::Dispatch(dtype, [&]<class T>() -> Kernel { return PlainKernel<T>(ctx, problem); });
   }
 
+  void Axes(AxisContext& ctx) const {
+    const int steps = ctx.Input(kQuery).rank() - 2;
+    if (ctx.AxisOf(kQuery) != steps)
+      return BySample({kQuery, kKey, kValue, kMask, kPastKey, kPastValue, kLengths})(ctx);
+    if (ctx.HasInput(kMask) || ctx.HasInput(kPastKey) || ctx.HasInput(kLengths) || ctx.Input(kQuery).fact.outer != 1)
+      return;
+    const auto is_along_steps = [&](int input) { return ctx.AxisOf(input) == ctx.Input(input).rank() - 2; };
+    if (options_.right_window == 0 && is_along_steps(kKey) && is_along_steps(kValue) &&
+        ctx.Input(kKey).shape().end()[-2] == ctx.Input(kQuery).shape()[steps]) {
+      KeepsEveryInput(ctx);
+      ctx.LookBack();
+    } else if (!options_.WindowFor(ctx.Preparing(), options_.HeadsOf(ctx.Preparing(), kQuery)).is_bounded()) {
+      ctx.Keep(kQuery);
+    }
+  }
+
  private:
   AttentionArgs options_;
 };
@@ -388,7 +405,7 @@ void RegisterScaledAttention(Registry& registry) {
         .Outputs({"Y", "present_key?", "present_value?", "qk_matmul_output?"})
         .WidensHalves(4);
   };
-  add("Attention", false);
+  add("Attention", false).Axes(RuleOf<Attention>);
   add("StepsFirstAttention", true).Internal();
 }
 

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "caffe2_lite/base/thread_pool.h"
+#include "caffe2_lite/operator/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/grain.h"
 #include "operators/common/strided_loop.h"
@@ -113,9 +114,9 @@ class GroupNormalization final : public Operator {
       const double bias = run.In<T>(2)[parameter];
       if constexpr (std::is_same_v<T, float>) {
         if (layout.tuned) {
-          const auto slope = static_cast<float>(factor);
-          simd::Activate({Activation::Kind::kAffine, slope, static_cast<float>(bias - moments.mean * slope)}, x, y,
-                         layout.pixels);
+          const auto origin = static_cast<float>(moments.mean);
+          simd::ScaleAbout(x, origin, static_cast<float>(factor),
+                           static_cast<float>(bias - (moments.mean - origin) * factor), y, layout.pixels);
           continue;
         }
       }
@@ -160,6 +161,8 @@ class LRN final : public Operator {
 
   Kernel Prepare(PrepareContext& ctx) const override;
 
+  static void Axes(AxisContext& ctx) { ctx.KeepExcept(0, 1); }
+
  private:
   template <class T>
   void NormalizePlane(const T* x, T* y, const AxisSplit& split, int64_t channel) const {
@@ -202,6 +205,8 @@ class LpNormalization final : public Operator {
 
   Kernel Prepare(PrepareContext& ctx) const override;
 
+  void Axes(AxisContext& ctx) const { ctx.KeepExcept(0, axis_); }
+
  private:
   template <class T>
   void NormalizeLine(const T* x, T* y, int64_t end, int64_t stride) const {
@@ -237,11 +242,17 @@ Kernel LpNormalization::Prepare(PrepareContext& ctx) const {
 }  // namespace
 
 void RegisterChannelNormalization(Registry& registry) {
-  registry.Add<GroupNormalization>("GroupNormalization", false).Inputs({"X", "scale", "bias"}).WidensHalves();
-  registry.Add<GroupNormalization>("InstanceNormalization", true).Inputs({"X", "scale", "bias"}).WidensHalves();
+  registry.Add<GroupNormalization>("GroupNormalization", false)
+      .Inputs({"X", "scale", "bias"})
+      .WidensHalves()
+      .Axes(BySample());
+  registry.Add<GroupNormalization>("InstanceNormalization", true)
+      .Inputs({"X", "scale", "bias"})
+      .WidensHalves()
+      .Axes(BySample());
   registry.Add<ChannelMoments>("ChannelMoments").Outputs({"mean", "variance"}).WidensHalves(0);
-  registry.Add<LRN>("LRN").WidensHalves();
-  registry.Add<LpNormalization>("LpNormalization").WidensHalves();
+  registry.Add<LRN>("LRN").WidensHalves().Axes(LRN::Axes);
+  registry.Add<LpNormalization>("LpNormalization").WidensHalves().Axes(RuleOf<LpNormalization>);
 }
 
 }  // namespace caffe2_lite

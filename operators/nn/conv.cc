@@ -5,12 +5,15 @@
 #include <algorithm>
 
 #include "caffe2_lite/base/thread_pool.h"
+#include "caffe2_lite/operator/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
+#include "caffe2_lite/operator/type_rule.h"
 #include "operators/common/grain.h"
 #include "operators/common/strided_loop.h"
 #include "operators/common/work_meter.h"
 #include "operators/nn/block_products.h"
 #include "operators/nn/product.h"
+#include "operators/nn/window_axes.h"
 
 namespace caffe2_lite {
 namespace {
@@ -138,6 +141,11 @@ class Conv final : public Operator {
     });
   }
 
+  void Axes(AxisContext& ctx) const {
+    SlidesOverInput(ctx, args_.Resolve(ctx.Input(0).shape(), ctx.Input(1).shape(), Layout::kChannelsFirst).window,
+                    transposed_);
+  }
+
  private:
   ConvArgs args_;
   bool transposed_;
@@ -181,8 +189,12 @@ ConvShape ConvArgs::Resolve(ShapeView x_shape, ShapeView w, Layout layout) const
 }
 
 void RegisterConv(Registry& registry) {
-  registry.Add<Conv>("Conv", false).Inputs({"X", "W", "B?"}).WidensHalves();
-  registry.Add<Conv>("ConvTranspose", true).Inputs({"X", "W", "B?"}).WidensHalves();
+  registry.Add<Conv>("Conv", false).Inputs({"X", "W", "B?"}).WidensHalves().Axes(RuleOf<Conv>).Types(LikeAnyInput);
+  registry.Add<Conv>("ConvTranspose", true)
+      .Inputs({"X", "W", "B?"})
+      .WidensHalves()
+      .Axes(RuleOf<Conv>)
+      .Types(LikeAnyInput);
 }
 
 }  // namespace caffe2_lite

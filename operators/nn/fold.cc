@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "caffe2_lite/base/thread_pool.h"
+#include "caffe2_lite/operator/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/scalar.h"
 #include "operators/common/strided_copy.h"
@@ -123,7 +124,11 @@ class MaxUnpool final : public Operator {
 }  // namespace
 
 void RegisterFold(Registry& registry) {
-  registry.Add<Col2Im>("Col2Im").Inputs({"X", "image_shape", "block_shape"}).ReadsValues({1, 2}).WidensHalves();
+  registry.Add<Col2Im>("Col2Im")
+      .Inputs({"X", "image_shape", "block_shape"})
+      .ReadsValues({1, 2})
+      .WidensHalves()
+      .Axes(BySample());
   registry.Add<MaxUnpool>("MaxUnpool").Inputs({"X", "I", "output_shape?"}).ReadsValues({2}).WidensHalves();
 }
 

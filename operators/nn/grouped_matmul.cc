@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "caffe2_lite/base/budget.h"
+#include "caffe2_lite/operator/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/nn/product.h"
 
@@ -124,7 +125,10 @@ class GroupedMatMul final : public Operator {
 }  // namespace
 
 void RegisterGroupedMatMul(Registry& registry) {
-  registry.Add<GroupedMatMul>("GroupedMatMul").Inputs({"X", "W", "group_indices", "B?"}).WidensHalves();
+  registry.Add<GroupedMatMul>("GroupedMatMul")
+      .Inputs({"X", "W", "group_indices", "B?"})
+      .WidensHalves()
+      .Axes(BySample({0, 2}));
 }
 
 }  // namespace caffe2_lite

@@ -3,7 +3,9 @@
 #include <utility>
 
 #include "caffe2_lite/base/thread_pool.h"
+#include "caffe2_lite/operator/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
+#include "caffe2_lite/operator/type_rule.h"
 #include "operators/nn/product.h"
 
 namespace caffe2_lite {
@@ -44,6 +46,10 @@ class FullyConnected final : public Operator {
     });
   }
 
+  void Axes(AxisContext& ctx) const {
+    ctx.KeepIf(0, [&](int axis) { return axis < NormalizeAxis(axis_, ctx.Input(0).rank()); });
+  }
+
  private:
   int64_t axis_;
   bool transposed_;
@@ -70,6 +76,11 @@ class BatchMatMul final : public Operator {
     }
     return PrepareBatch(ctx, product, shape.batch, BroadcastStrides(shape.a_batch, shape.batch),
                         BroadcastStrides(shape.b_batch, shape.batch));
+  }
+
+  void Axes(AxisContext& ctx) const {
+    ctx.KeepExcept(0, trans_a_ && ctx.Input(0).rank() > 1 ? -2 : -1);
+    ctx.KeepExcept(1, trans_b_ || ctx.Input(1).rank() == 1 ? -1 : -2);
   }
 
  private:
@@ -135,9 +146,21 @@ MatMulShape::MatMulShape(ShapeView a, ShapeView b) {
 }
 
 void RegisterMatMul(Registry& registry) {
-  registry.Add<FullyConnected>("FC", false).Inputs({"X", "W", "B?"}).WidensHalves();
-  registry.Add<FullyConnected>("FCTransposed", true).Inputs({"X", "W", "B?"}).WidensHalves();
-  registry.Add<BatchMatMul>("BatchMatMul").Inputs({"A", "B"}).WidensHalves();
+  registry.Add<FullyConnected>("FC", false)
+      .Inputs({"X", "W", "B?"})
+      .WidensHalves()
+      .Axes(RuleOf<FullyConnected>)
+      .Types(LikeAnyInput);
+  registry.Add<FullyConnected>("FCTransposed", true)
+      .Inputs({"X", "W", "B?"})
+      .WidensHalves()
+      .Axes(RuleOf<FullyConnected>)
+      .Types(LikeAnyInput);
+  registry.Add<BatchMatMul>("BatchMatMul")
+      .Inputs({"A", "B"})
+      .WidensHalves()
+      .Axes(RuleOf<BatchMatMul>)
+      .Types(LikeAnyInput);
 }
 
 }  // namespace caffe2_lite

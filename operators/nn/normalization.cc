@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "caffe2_lite/base/thread_pool.h"
+#include "caffe2_lite/operator/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/bytes.h"
 #include "operators/common/converter.h"
@@ -98,6 +99,13 @@ class LayerNormalization final : public Operator {
 
   Kernel Prepare(PrepareContext& ctx) const override;
 
+  void Axes(AxisContext& ctx) const {
+    const int rank = ctx.Input(0).rank();
+    for (int i = 0; i < ctx.num_inputs(); ++i) {
+      ctx.KeepIf(i, [&](int axis) { return axis + rank - ctx.Input(i).rank() < NormalizeAxis(axis_, rank); });
+    }
+  }
+
  private:
   struct Rows {
     int64_t count;
@@ -174,13 +182,17 @@ Kernel LayerNormalization::Prepare(PrepareContext& ctx) const {
 
 void RegisterNormalization(Registry& registry) {
   const std::initializer_list<std::string_view> statistics = {"X", "scale", "bias", "mean", "variance"};
-  registry.Add<SpatialBN>("SpatialBN", Layout::kChannelsFirst).Inputs(statistics).WidensHalves();
+  registry.Add<SpatialBN>("SpatialBN", Layout::kChannelsFirst).Inputs(statistics).WidensHalves().Axes(KeepsFirstInput);
   registry.Add<SpatialBN>("ChannelsLastSpatialBN", Layout::kChannelsLast).Inputs(statistics).WidensHalves().Internal();
-  registry.Add<LayerNormalization>("RMSNormalization", false).Inputs({"X", "scale"}).WidensHalves();
+  registry.Add<LayerNormalization>("RMSNormalization", false)
+      .Inputs({"X", "scale"})
+      .WidensHalves()
+      .Axes(RuleOf<LayerNormalization>);
   registry.Add<LayerNormalization>("LayerNormalization", true)
       .Inputs({"X", "Scale", "B?"})
       .Outputs({"Y", "Mean?", "InvStdDev?"})
-      .WidensHalves();
+      .WidensHalves()
+      .Axes(RuleOf<LayerNormalization>);
 }
 
 }  // namespace caffe2_lite

@@ -5,9 +5,11 @@
 #include <limits>
 
 #include "caffe2_lite/base/thread_pool.h"
+#include "caffe2_lite/operator/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/grain.h"
 #include "operators/common/work_meter.h"
+#include "operators/nn/window_axes.h"
 
 namespace caffe2_lite {
 namespace {
@@ -62,6 +64,11 @@ class Pool final : public Operator {
   Pool(const Args& args, PoolType type) : args_(args, type) {}
 
   Kernel Prepare(PrepareContext& ctx) const override;
+
+  void Axes(AxisContext& ctx) const {
+    // An index counts the elements of the samples before its own too.
+    if (!ctx.HasOutput(1)) SlidesOverInput(ctx, args_.Slide(ShapeView(ctx.Input(0).shape()).subspan(2)));
+  }
 
  private:
   // One output of the plane that begins at `x[plane]`. `index` may be null.
@@ -123,6 +130,8 @@ class LpPool final : public Operator {
     });
   }
 
+  void Axes(AxisContext& ctx) const { SlidesOverInput(ctx, args_.Slide(ShapeView(ctx.Input(0).shape()).subspan(2))); }
+
  private:
   PoolArgs args_;
   double p_;
@@ -156,11 +165,11 @@ double PoolArgs::Divisor(const Window& window, int64_t output) const {
 
 void RegisterPool(Registry& registry) {
   for (const PoolType& type : kPoolTypes) {
-    Schema& schema = registry.Add<Pool>(std::string(type.name), type).WidensHalves();
+    Schema& schema = registry.Add<Pool>(std::string(type.name), type).WidensHalves().Axes(RuleOf<Pool>);
     if (type.is_max && !type.is_global) schema.Outputs({"Y", "Indices?"});
   }
-  registry.Add<LpPool>("LpPool", false).WidensHalves();
-  registry.Add<LpPool>("GlobalLpPool", true).WidensHalves();
+  registry.Add<LpPool>("LpPool", false).WidensHalves().Axes(RuleOf<LpPool>);
+  registry.Add<LpPool>("GlobalLpPool", true).WidensHalves().Axes(RuleOf<LpPool>);
 }
 
 }  // namespace caffe2_lite

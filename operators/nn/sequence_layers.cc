@@ -5,6 +5,7 @@
 
 #include "caffe2_lite/base/budget.h"
 #include "caffe2_lite/base/thread_pool.h"
+#include "caffe2_lite/operator/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/strided_loop.h"
 #include "operators/nn/heads.h"
@@ -136,6 +137,17 @@ class LinearAttention final : public Operator {
     };
   }
 
+  static void Axes(AxisContext& ctx) {
+    constexpr int kState = 3;
+    const bool is_along_steps = ctx.AxisOf(0) == 1 && ctx.Input(0).fact.outer == 1;
+    for (int i = 0; i < ctx.num_inputs(); ++i) {
+      ctx.KeepIf(i, [&](int axis) { return is_along_steps ? axis == 1 && i != kState : axis == 0; });
+    }
+    if (!is_along_steps) return;
+    ctx.LookBack();
+    ctx.EndWithLast(1);
+  }
+
  private:
   enum Input : uint8_t { kQuery, kKey, kValue, kPast, kDecay, kBeta };
 
@@ -243,6 +255,13 @@ class CausalConvWithState final : public Operator {
     };
   }
 
+  static void Axes(AxisContext& ctx) {
+    if (ctx.AxisOf(0) != 2 || ctx.Input(0).fact.outer != 1) return BySample({0, 3})(ctx);
+    ctx.Keep(0);
+    ctx.LookBack();
+    ctx.EndWithLast(1);
+  }
+
  private:
   static constexpr int kBias = 2;
   static constexpr int kPast = 3;
@@ -269,15 +288,17 @@ class CausalConvWithState final : public Operator {
 }  // namespace
 
 void RegisterSequenceLayers(Registry& registry) {
-  registry.Add<RotaryEmbedding>("RotaryEmbedding").Inputs({"X", "cos", "sin"}).WidensHalves();
+  registry.Add<RotaryEmbedding>("RotaryEmbedding").Inputs({"X", "cos", "sin"}).WidensHalves().Axes(BySample({0, 1, 2}));
   registry.Add<LinearAttention>("LinearAttention")
       .Inputs({"query", "key", "value", "past_state?", "decay?", "beta?"})
       .Outputs({"Y", "present_state", "states?"})
-      .WidensHalves();
+      .WidensHalves()
+      .Axes(LinearAttention::Axes);
   registry.Add<CausalConvWithState>("CausalConvWithState")
       .Inputs({"X", "W", "B?", "past_state?"})
       .Outputs({"Y", "present_state?"})
-      .WidensHalves(2);
+      .WidensHalves(2)
+      .Axes(CausalConvWithState::Axes);
 }
 
 }  // namespace caffe2_lite

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "caffe2_lite/base/thread_pool.h"
+#include "caffe2_lite/operator/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/grain.h"
 #include "operators/simd/normalize.h"
@@ -42,6 +43,8 @@ class Softmax final : public Operator {
     });
   }
 
+  void Axes(AxisContext& ctx) const { ctx.KeepExcept(0, axis_); }
+
  private:
   int64_t axis_;
   bool logarithm_;
@@ -50,8 +53,8 @@ class Softmax final : public Operator {
 }  // namespace
 
 void RegisterSoftmax(Registry& registry) {
-  registry.Add<Softmax>("Softmax", false).WidensHalves();
-  registry.Add<Softmax>("LogSoftmax", true).WidensHalves();
+  registry.Add<Softmax>("Softmax", false).WidensHalves().Axes(RuleOf<Softmax>);
+  registry.Add<Softmax>("LogSoftmax", true).WidensHalves().Axes(RuleOf<Softmax>);
 }
 
 }  // namespace caffe2_lite

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "caffe2_lite/base/thread_pool.h"
+#include "caffe2_lite/operator/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/bytes.h"
 #include "operators/common/scalar.h"
@@ -131,6 +132,11 @@ class AffineGrid final : public Operator {
     });
   }
 
+  static void Axes(AxisContext& ctx) {
+    ctx.KeepIf(0, [](int axis) { return axis == 0; });
+    if (ctx.AxisOf(0)) ctx.TakeCounted(1);
+  }
+
  private:
   // A pixel's coordinates as in a grid, and then 1.
   std::array<double, 4> PointAt(int64_t pixel, const Shape& image) const {
@@ -243,9 +249,16 @@ class DeformConv final : public Operator {
 }  // namespace
 
 void RegisterWarp(Registry& registry) {
-  registry.Add<GridSample>("GridSample").Inputs({"X", "grid"}).WidensHalves();
-  registry.Add<AffineGrid>("AffineGrid").Inputs({"theta", "size"}).ReadsValues({1}).WidensHalves();
-  registry.Add<DeformConv>("DeformConv").Inputs({"X", "W", "B?", "offset", "mask?"}).WidensHalves();
+  registry.Add<GridSample>("GridSample").Inputs({"X", "grid"}).WidensHalves().Axes(BySample({0, 1}));
+  registry.Add<AffineGrid>("AffineGrid")
+      .Inputs({"theta", "size"})
+      .ReadsValues({1})
+      .WidensHalves()
+      .Axes(AffineGrid::Axes);
+  registry.Add<DeformConv>("DeformConv")
+      .Inputs({"X", "W", "B?", "offset", "mask?"})
+      .WidensHalves()
+      .Axes(BySample({0, 3, 4}));
 }
 
 }  // namespace caffe2_lite

@@ -1,6 +1,7 @@
 // The internal operators on bytes with one constant scale and zero point, other than the layers.
 #include "caffe2_lite/base/thread_pool.h"
 #include "caffe2_lite/operator/registry.h"
+#include "caffe2_lite/operator/type_rule.h"
 #include "operators/common/converted_input.h"
 #include "operators/common/strided_loop.h"
 #include "operators/nn/pool.h"
@@ -99,7 +100,7 @@ class ChannelsLastByteMaxPool final : public Operator {
 }  // namespace
 
 void RegisterByteOperators(Registry& registry) {
-  registry.Add<ChannelsLastByteMaxPool>("ChannelsLastByteMaxPool").Internal();
+  registry.Add<ChannelsLastByteMaxPool>("ChannelsLastByteMaxPool").Internal().Types(LikeInput(0));
   registry.Add<Dequantize>("Dequantize").Elementwise().Internal();
   registry.Add<LookUp>("LookUp").Inputs({"X", "table"}).Internal();
   registry.Add<Quantize>("Quantize").Elementwise().Internal();

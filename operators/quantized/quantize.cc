@@ -4,8 +4,11 @@
 
 #include "caffe2_lite/base/half.h"
 #include "caffe2_lite/base/thread_pool.h"
+#include "caffe2_lite/graph/graph.h"
+#include "caffe2_lite/operator/axis_rule.h"
 #include "caffe2_lite/operator/decompressor.h"
 #include "caffe2_lite/operator/registry.h"
+#include "caffe2_lite/operator/type_rule.h"
 #include "operators/common/bytes.h"
 #include "operators/common/converted_input.h"
 #include "operators/common/strided_loop.h"
@@ -222,9 +225,15 @@ class DynamicQuantizeLinear final : public Operator {
 }  // namespace
 
 void RegisterQuantize(Registry& registry) {
-  registry.Add<DequantizeLinear>("DequantizeLinear").Inputs({"X", "scale", "zero_point?"});
+  registry.Add<DequantizeLinear>("DequantizeLinear")
+      .Inputs({"X", "scale", "zero_point?"})
+      .Axes(KeepsFirstInput)
+      .Types([](const Node& node, size_t /*output*/) {
+        const auto declared = static_cast<DType>(node.args.Int("output_dtype", 0));
+        return declared != DType::kUndefined ? declared : node.input(1).dtype;
+      });
   registry.Add<DynamicQuantizeLinear>("DynamicQuantizeLinear").Outputs({"Y?", "scale?", "zero_point?"});
-  registry.Add<QuantizeLinear>("QuantizeLinear").Inputs({"X", "scale", "zero_point?"});
+  registry.Add<QuantizeLinear>("QuantizeLinear").Inputs({"X", "scale", "zero_point?"}).Axes(KeepsFirstInput);
 }
 
 }  // namespace caffe2_lite

@@ -1,16 +1,20 @@
 // ConvInteger and QLinearConv: the integer product of one group's filters and one image, which is unfolded a block of
 // windows at a time. With constant weights a rewrite puts IntegerConv in their place.
 #include <algorithm>
+#include <bit>
 
 #include "caffe2_lite/base/memory.h"
+#include "caffe2_lite/operator/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/converted_input.h"
 #include "operators/common/operands.h"
 #include "operators/common/scalar.h"
 #include "operators/nn/column_blocks.h"
 #include "operators/nn/conv.h"
+#include "operators/nn/window_axes.h"
 #include "operators/quantized/integer_product.h"
 #include "operators/quantized/quantizer.h"
+#include "operators/simd/integer_epilogue.h"
 
 namespace caffe2_lite {
 namespace {
@@ -143,13 +147,22 @@ class ConvInteger final : public Operator {
     return [=](const RunContext& run) { convolve(run, run.Out<int32_t>(0)); };
   }
 
+  void Axes(AxisContext& ctx) const {
+    SlidesOverInput(ctx, args_.Resolve(ctx.Input(0).shape(), ctx.Input(1).shape(), Layout::kChannelsFirst).window);
+  }
+
  private:
   ConvArgs args_;
 };
 
+// Turns the sums into floats in place, with the arithmetic of simd::IntegerEpilogue.
 void AddBias(const int32_t* bias, int32_t* sums, int64_t channels, int64_t pixels) {
-  for (int64_t channel = 0; bias != nullptr && channel < channels; ++channel, sums += pixels) {
-    std::for_each_n(sums, pixels, [shift = bias[channel]](int32_t& sum) { sum = scalar::Add()(sum, shift); });
+  for (int64_t channel = 0; channel < channels; ++channel, sums += pixels) {
+    const int32_t given = bias != nullptr ? bias[channel] : 0;
+    const int32_t vast = std::abs(int64_t{given}) > simd::kMaxWholeOffset ? given : 0;
+    for (int32_t& sum : std::span(sums, pixels)) {
+      sum = std::bit_cast<int32_t>(static_cast<float>(scalar::Add()(sum, given - vast)) + static_cast<float>(vast));
+    }
   }
 }
 
@@ -167,7 +180,7 @@ class QLinearConv final : public Operator {
 
     const bool per_channel = IsPerChannel(ctx, kWScale, channels);
     const ConvertedInput<float> y_zero_point(ctx, kYZeroPoint);
-    const Requantizer requantize(DType::kInt32, to, channels, pixels);
+    const Requantizer requantize(DType::kFloat32, to, channels, pixels);
     const size_t sums_at = ctx.ReserveScratch<int32_t>(ctx.Output(0).size());
     return [=](const RunContext& run) {
       convolve(run, run.Scratch<int32_t>(sums_at));
@@ -181,6 +194,10 @@ class QLinearConv final : public Operator {
         requantize(sums, parameters, run.Out<uint8_t>(0) + image * channels * pixels, run.threads);
       }
     };
+  }
+
+  void Axes(AxisContext& ctx) const {
+    SlidesOverInput(ctx, args_.Resolve(ctx.Input(kX).shape(), ctx.Input(kW).shape(), Layout::kChannelsFirst).window);
   }
 
  private:
@@ -200,9 +217,12 @@ class QLinearConv final : public Operator {
 }  // namespace
 
 void RegisterQuantizedConv(Registry& registry) {
-  registry.Add<ConvInteger>("ConvInteger").Inputs({"X", "W", "x_zero_point?", "w_zero_point?"});
+  registry.Add<ConvInteger>("ConvInteger")
+      .Inputs({"X", "W", "x_zero_point?", "w_zero_point?"})
+      .Axes(RuleOf<ConvInteger>);
   registry.Add<QLinearConv>("QLinearConv")
-      .Inputs({"X", "x_scale", "x_zero_point", "W", "w_scale", "w_zero_point", "y_scale", "y_zero_point", "B?"});
+      .Inputs({"X", "x_scale", "x_zero_point", "W", "w_scale", "w_zero_point", "y_scale", "y_zero_point", "B?"})
+      .Axes(RuleOf<QLinearConv>);
 }
 
 }  // namespace caffe2_lite

@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "caffe2_lite/base/thread_pool.h"
+#include "caffe2_lite/operator/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/converted_input.h"
 #include "operators/common/operands.h"
@@ -187,12 +188,23 @@ class QLinearMatMul final : public Operator {
   }
 };
 
+// The rule of a product whose right operand is the input at `b`.
+AxisRule MultipliesBy(int b) {
+  return [=](AxisContext& ctx) {
+    ctx.KeepExcept(0, -1);
+    ctx.KeepExcept(b, ctx.Input(b).rank() == 1 ? -1 : -2);
+  };
+}
+
 }  // namespace
 
 void RegisterQuantizedMatMul(Registry& registry) {
-  registry.Add<MatMulInteger>("MatMulInteger").Inputs({"A", "B", "a_zero_point?", "b_zero_point?"});
+  registry.Add<MatMulInteger>("MatMulInteger")
+      .Inputs({"A", "B", "a_zero_point?", "b_zero_point?"})
+      .Axes(MultipliesBy(1));
   registry.Add<QLinearMatMul>("QLinearMatMul")
-      .Inputs({"A", "a_scale", "a_zero_point", "B", "b_scale", "b_zero_point", "y_scale", "y_zero_point"});
+      .Inputs({"A", "a_scale", "a_zero_point", "B", "b_scale", "b_zero_point", "y_scale", "y_zero_point"})
+      .Axes(MultipliesBy(3));
 }
 
 }  // namespace caffe2_lite

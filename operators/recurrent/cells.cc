@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "caffe2_lite/operator/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/nn/activation.h"
 #include "operators/simd/cells.h"
@@ -174,9 +175,17 @@ class GRUReset final : public Cell {
 }  // namespace
 
 void RegisterCells(Registry& registry) {
-  registry.Add<LSTMUnit>("LSTMUnit").Inputs({"X", "R", "C", "P?"}).Outputs({"H", "C"}).WidensHalves(2);
-  registry.Add<GRUUnit>("GRUUnit").Inputs({"X", "R", "H", "candidate?"}).Outputs({"H"}).WidensHalves();
-  registry.Add<GRUReset>("GRUReset").Inputs({"X", "R", "H"}).WidensHalves();
+  registry.Add<LSTMUnit>("LSTMUnit")
+      .Inputs({"X", "R", "C", "P?"})
+      .Outputs({"H", "C"})
+      .WidensHalves(2)
+      .Axes(BySample({0, 1, 2}));
+  registry.Add<GRUUnit>("GRUUnit")
+      .Inputs({"X", "R", "H", "candidate?"})
+      .Outputs({"H"})
+      .WidensHalves()
+      .Axes(BySample({0, 1, 2, 3}));
+  registry.Add<GRUReset>("GRUReset").Inputs({"X", "R", "H"}).WidensHalves().Axes(BySample({0, 1, 2}));
 }
 
 }  // namespace caffe2_lite

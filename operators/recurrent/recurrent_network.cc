@@ -3,6 +3,7 @@
 #include <cstring>
 #include <utility>
 
+#include "caffe2_lite/operator/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/recurrent/fused_recurrence.h"
 #include "operators/recurrent/step_plan.h"
@@ -104,7 +105,41 @@ class RecurrentNetwork final : public Operator {
     return Recurrence(ctx, step_, states_, state, sequence);
   }
 
+  void Axes(AxisContext& ctx) const {
+    if (ctx.AxisOf(0) == 0) return AlongSteps(ctx);
+    if (ctx.AxisOf(0) != 1) return;
+    // The samples are apart if the step keeps them so.
+    const Track& x = ctx.Input(0);
+    const auto rows_of = [&](int64_t size) {
+      return Track{{AxisFact::Form::kAlong, 0, x.fact.outer},
+                   Grown({x.infos[0].dtype, {x.shape()[1], size}}, 0, ctx.counts())};
+    };
+    std::vector<Track> parameters(1 + states_, rows_of(hidden_size_));
+    parameters[0] = rows_of(x.shape()[2]);
+    const AxisFact apart = parameters[0].fact;
+    for (const Track& state : ctx.Trace(*net_, std::move(parameters))) {
+      if (state.fact != apart) return;
+    }
+    ctx.Keep(0);
+    for (int i = kLengths; i < ctx.num_inputs(); ++i) ctx.KeepIf(i, [](int axis) { return axis == 0; });
+  }
+
  private:
+  void AlongSteps(AxisContext& ctx) const {
+    if (reverse_ || ctx.Input(0).fact.outer != 1) return;
+    // Lengths that are fed belong to their call. Those that the model sets must be of all the steps.
+    for (int trial = 0; ctx.HasInput(kLengths) && trial < std::ssize(ctx.Input(kLengths).values); ++trial) {
+      const bool is_fixed = ctx.stretches() && ctx.Input(kLengths).fact.form == AxisFact::Form::kSame;
+      const int64_t steps = ctx.Input(0).infos[is_fixed ? 0 : trial].shape[0];
+      const std::vector<int64_t> lengths = ToInt64s(ctx.Input(kLengths).values[trial]);
+      if (std::ranges::count(lengths, steps) < std::ssize(lengths)) return;
+    }
+    ctx.TakeCounted(kLengths);
+    ctx.Keep(0);
+    ctx.LookBack();
+    for (int i = 1; i < ctx.num_outputs(); ++i) ctx.EndWithLast(i);
+  }
+
   std::shared_ptr<const Net> net_;
   int states_;
   int64_t hidden_size_;
@@ -119,7 +154,10 @@ const Subnet& StepNetOf(const Node& node) { return static_cast<const RecurrentNe
 void RegisterRecurrentNetwork(Registry& registry) {
   registry.Add<RecurrentNetwork>("RecurrentNetwork")
       .Inputs({"X", "lengths?", "initial_state?..."})
-      .Outputs({"Y?", "final_state?..."});
+      .Outputs({"Y?", "final_state?..."})
+      .Axes(RuleOf<RecurrentNetwork>)
+      // The step net takes float32 in the place of halves, and so the state is not rounded between steps.
+      .MovesData();
 }
 
 }  // namespace caffe2_lite

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "caffe2_lite/operator/registry.h"
+#include "caffe2_lite/operator/type_rule.h"
 #include "operators/rewrites/match.h"
 #include "operators/rewrites/match_quantized.h"
 
@@ -25,7 +26,7 @@ RewriteResult Annotate(Graph& /*graph*/, Node& node) {
     set(1, DType::kFloat32, 0);
     set(2, DType::kUInt8, 0);
   } else if (node.type() == "DequantizeLinear") {
-    set(0, declared != DType::kUndefined ? declared : node.input(1).dtype, rank);
+    set(0, ResultType(node, 0), rank);
   } else {
     set(0,
         node.inputs[2] != nullptr       ? node.input(2).dtype

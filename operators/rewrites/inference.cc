@@ -5,8 +5,8 @@
 
 #include "caffe2_lite/operator/custom.h"
 #include "caffe2_lite/operator/registry.h"
+#include "caffe2_lite/operator/type_rule.h"
 #include "operators/fused/tail.h"
-#include "operators/nn/activation.h"
 #include "operators/rewrites/list_length.h"
 #include "operators/rewrites/match.h"
 
@@ -24,7 +24,7 @@ bool IsNormalization(const Node& node) {
   return node.type().ends_with("Normalization") || IsOneOf(node, {"LRN", "SpatialBN"});
 }
 
-// The output has the rank and the type of the first input.
+// The output has the rank of the first input.
 bool KeepsForm(const Node& node) {
   return node.type().starts_with("ChannelsLast") || IsNormalization(node) ||
          IsOneOf(node, {"Attention", "DepthToSpace", "GridSample", "RotaryEmbedding", "SpaceToDepth"}) ||
@@ -84,27 +84,6 @@ std::optional<int> InferRank(const Node& node) {
   return {};
 }
 
-DType InferType(const Node& node) {
-  if (node.type() == "Cast") return static_cast<DType>(node.args.Int("to"));
-  if (IsOneOf(node, {"And", "EQ", "GE", "GT", "IsNaN", "LE", "LT", "Not", "Or", "Xor"})) return DType::kBool;
-  if (IsOneOf(node, {"ArgMax", "ArgMin", "NonZero", "Shape", "Size"})) return DType::kInt64;
-  if (node.type() == "ConstantOfShape") {
-    return node.args.Has("value") ? node.args.GetTensor("value").dtype() : DType::kFloat32;
-  }
-  if (IsOneOf(node, {"CastLike", "Where"})) return node.input(1).dtype;
-  // In these the second input has the type of the first, and is more often a constant.
-  if (IsOneOf(node, {"Add", "BatchMatMul", "ChannelsLastConv", "ChannelsLastConvChain", "Conv", "ConvTranspose", "Div",
-                     "FC", "FCTransposed", "Mul", "PRelu", "PackedFC", "Sub"})) {
-    return node.input(node.input(0).dtype != DType::kUndefined ? 0 : 1).dtype;
-  }
-  const bool keeps_type =
-      KeepsForm(node) || ActivationOf(node.type(), node.args) || node.type().starts_with("Reduce") ||
-      IsOneOf(node, {"Expand", "ExpandDims", "Flatten", "Gather", "Range", "Reshape", "Squeeze"}) ||
-      IsOneOf(node, {"Abs", "Acos",     "Asin", "Atan",       "Ceil", "Cos", "Cosh", "Floor", "Log", "Max", "Mean",
-                     "Min", "Negative", "Pow",  "Reciprocal", "Sign", "Sin", "Sinh", "Sqrt",  "Sum", "Tan"});
-  return keeps_type ? node.input(0).dtype : DType::kUndefined;
-}
-
 // Changes no node, so it never counts as applied. Nodes are visited in order, which carries the facts along.
 RewriteResult Infer(Graph& /*graph*/, Node& node) {
   Annotate(node);
@@ -114,24 +93,25 @@ RewriteResult Infer(Graph& /*graph*/, Node& node) {
 }  // namespace
 
 void Annotate(Node& node) {
+  for (size_t i = 0; i < node.outputs.size(); ++i) {
+    Value* const output = node.outputs[i];
+    if (output != nullptr && output->dtype == DType::kUndefined) output->dtype = ResultType(node, i);
+  }
   if (node.inputs.empty() || node.inputs[0] == nullptr) return;
   if (const CustomOperator* custom = CustomOperator::Of(*node.op)) {
     if (custom->promises.bias_input && node.outputs[0] != nullptr) node.output().rank = 2;
     return;
   }
   const bool has_states = node.type() == "RecurrentNetwork";
-  const bool has_indices = node.type() == "TopK";
-  const size_t count = has_states || has_indices || node.type() == "Split" ? node.outputs.size() : 1;
+  const size_t count = has_states || node.type() == "TopK" || node.type() == "Split" ? node.outputs.size() : 1;
   for (size_t i = 0; i < count; ++i) {
     Value* const output = node.outputs[i];
-    if (output == nullptr) continue;
-    if (!output->rank) output->rank = has_states && i > 0 ? 2 : InferRank(node);
-    if (output->dtype == DType::kUndefined) output->dtype = has_indices && i > 0 ? DType::kInt64 : InferType(node);
+    if (output != nullptr && !output->rank) output->rank = has_states && i > 0 ? 2 : InferRank(node);
   }
 }
 
 void RegisterInference(Registry& registry) {
-  for (const Stage stage : {Stage::kSimplify, Stage::kLayout, Stage::kFuse}) {
+  for (const Stage stage : {Stage::kMeaning, Stage::kSimplify, Stage::kLayout, Stage::kFuse}) {
     registry.Add({"infer", stage, {}, Infer});
   }
 }

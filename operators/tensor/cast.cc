@@ -1,5 +1,9 @@
 #include "caffe2_lite/base/element_bits.h"
+#include "caffe2_lite/graph/graph.h"
+#include "caffe2_lite/operator/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
+#include "caffe2_lite/operator/type_rule.h"
+#include "caffe2_lite/operator/widen.h"
 #include "operators/common/converter.h"
 
 namespace caffe2_lite {
@@ -38,16 +42,26 @@ class CastLike final : public Operator {
 
   Kernel Prepare(PrepareContext& ctx) const override { return PrepareCast(ctx, ctx.Input(1).dtype, rounding_); }
 
+  static void Axes(AxisContext& ctx) {
+    ctx.Keep(0);
+    ctx.Ignore(1);
+  }
+
  private:
   Float8Rounding rounding_;
 };
+
+DType WidenedType(DType dtype) { return kHalfTypes.Contains(dtype) ? DType::kFloat32 : dtype; }
 
 // Casts float16 and bfloat16 to float32, and leaves any other type alone.
 class Widen final : public Operator {
  public:
   Kernel Prepare(PrepareContext& ctx) const override {
     const DType dtype = ctx.Input(0).dtype;
-    return PrepareCast(ctx, kHalfTypes.Contains(dtype) ? DType::kFloat32 : dtype, {});
+    if (kHalfTypes.Contains(dtype) && ctx.Constant(0) != nullptr) {
+      return ctx.SetOutputValue(WidenedConstant(ctx.cache(), *ctx.Constant(0)));
+    }
+    return PrepareCast(ctx, WidenedType(dtype), {});
   }
 };
 
@@ -79,10 +93,14 @@ class BitCast final : public Operator {
 }  // namespace
 
 void RegisterCast(Registry& registry) {
-  registry.Add<BitCast>("BitCast").Elementwise();
-  registry.Add<Cast>("Cast").Elementwise();
-  registry.Add<CastLike>("CastLike").Inputs({"X", "like"});
-  registry.Add<Widen>("WidenHalves").Elementwise();
+  registry.Add<BitCast>("BitCast").Elementwise().Types(NamedBy("to"));
+  registry.Add<Cast>("Cast").Elementwise().Types(NamedBy("to"));
+  registry.Add<CastLike>("CastLike").Inputs({"X", "like"}).Axes(CastLike::Axes).Types(LikeInput(1));
+  registry.Add<Widen>("WidenHalves").Elementwise().Types([](const Node& node, size_t /*output*/) {
+    return WidenedType(node.input(0).dtype);
+  });
+  // What rounds a half that was kept in float32. Unlike a Cast, it is passed over by whatever can do without.
+  registry.Add<Cast>("NarrowHalves").Elementwise().Internal().Types(NamedBy("to"));
 }
 
 }  // namespace caffe2_lite

@@ -4,7 +4,9 @@
 #include <utility>
 
 #include "caffe2_lite/base/thread_pool.h"
+#include "caffe2_lite/operator/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
+#include "caffe2_lite/operator/type_rule.h"
 #include "operators/common/bytes.h"
 #include "operators/common/parts.h"
 
@@ -37,6 +39,10 @@ class Concat final : public Operator {
     return [copies = std::move(copies)](const RunContext& run) {
       for (const auto& [input, copy] : copies) copy(run.In(input), run.Out(0), run.threads);
     };
+  }
+
+  void Axes(AxisContext& ctx) const {
+    for (int i = 0; i < ctx.num_inputs(); ++i) ctx.KeepExcept(i, axis_);
   }
 
  private:
@@ -97,6 +103,8 @@ class Split final : public Operator {
     };
   }
 
+  void Axes(AxisContext& ctx) const { ctx.KeepExcept(0, axis_); }
+
  private:
   Shape GivenLengths(const PrepareContext& ctx, int64_t total) const {
     C2L_CHECK(!num_outputs_, "split and num_outputs must not both be given");
@@ -125,8 +133,13 @@ class Split final : public Operator {
 }  // namespace
 
 void RegisterConcat(Registry& registry) {
-  registry.Add<Concat>("Concat").Inputs({"X..."});
-  registry.Add<Split>("Split").Inputs({"X", "split?"}).Outputs({"Y?..."}).ReadsValues({1});
+  registry.Add<Concat>("Concat").Inputs({"X..."}).Axes(RuleOf<Concat>).Types(LikeAnyInput).MovesData();
+  registry.Add<Split>("Split")
+      .Inputs({"X", "split?"})
+      .Outputs({"Y?..."})
+      .ReadsValues({1})
+      .Axes(RuleOf<Split>)
+      .MovesData();
 }
 
 }  // namespace caffe2_lite

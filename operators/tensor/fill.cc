@@ -4,7 +4,10 @@
 #include <concepts>
 
 #include "caffe2_lite/base/memory.h"
+#include "caffe2_lite/graph/graph.h"
+#include "caffe2_lite/operator/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
+#include "caffe2_lite/operator/type_rule.h"
 #include "operators/common/operands.h"
 #include "operators/common/scalar.h"
 #include "operators/common/strided_copy.h"
@@ -94,8 +97,16 @@ class Range final : public Operator {
 }  // namespace
 
 void RegisterFill(Registry& registry) {
-  registry.Add<GivenTensorFill>("GivenTensorFill").Inputs({});
-  registry.Add<ConstantOfShape>("ConstantOfShape").Inputs({"shape"}).ReadsValues({0});
+  registry.Add<GivenTensorFill>("GivenTensorFill").Inputs({}).Types([](const Node& node, size_t /*output*/) {
+    return node.args.GetTensor("values").dtype();
+  });
+  registry.Add<ConstantOfShape>("ConstantOfShape")
+      .Inputs({"shape"})
+      .ReadsValues({0})
+      .Types([](const Node& node, size_t /*output*/) {
+        return node.args.Has("value") ? node.args.GetTensor("value").dtype() : DType::kFloat32;
+      })
+      .Axes([](AxisContext& ctx) { ctx.TakeCounted(0); });
   registry.Add<Range>("Range").Inputs({"start", "limit", "delta"}).ReadsValues({0, 1, 2}).WidensHalves();
 }
 

@@ -4,9 +4,11 @@
 
 #include "caffe2_lite/base/deferred_tensor.h"
 #include "caffe2_lite/base/thread_pool.h"
+#include "caffe2_lite/operator/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/bytes.h"
 #include "operators/common/strided_loop.h"
+#include "operators/tensor/index_axes.h"
 #include "operators/tensor/indexing.h"
 
 namespace caffe2_lite {
@@ -79,6 +81,19 @@ class Gather final : public Operator {
     return PrepareGather(ctx, SelectAlongAxis(ctx, axis), axis);
   }
 
+  void Axes(AxisContext& ctx) const {
+    const int axis = NormalizeAxis(axis_, ctx.Input(0).rank());
+    if (!ctx.Input(0).fact.IsAlong(axis)) return KeepsEveryInput(ctx);
+    if (PicksOwnPositions(ctx, /*coordinates=*/1, /*which=*/0)) {
+      ctx.TakeCounted(1);
+      ctx.Keep(0);
+    } else if (PicksLastPosition(ctx)) {
+      ctx.TakeCounted(1);
+      ctx.Keep(0);
+      ctx.EndWithLast(0);
+    }
+  }
+
  private:
   int64_t axis_;
 };
@@ -88,6 +103,8 @@ class GatherElements final : public Operator {
   explicit GatherElements(const Args& args) : axis_(args.Int("axis", 0)) {}
 
   Kernel Prepare(PrepareContext& ctx) const override { return PrepareGather(ctx, SelectElements(ctx, axis_)); }
+
+  void Axes(AxisContext& ctx) const { PairsElements(ctx, axis_); }
 
  private:
   int64_t axis_;
@@ -103,6 +120,17 @@ class GatherND final : public Operator {
     return PrepareGather(ctx, SelectByCoordinates(ctx, batch_dims_));
   }
 
+  void Axes(AxisContext& ctx) const {
+    const int64_t coordinates = ctx.Input(1).shape().back();
+    const std::optional<int> axis = ctx.AxisOf(0);
+    const bool is_indexed = axis >= batch_dims_ && axis < batch_dims_ + coordinates;
+    if (is_indexed && !PicksOwnPositions(ctx, coordinates, *axis - batch_dims_)) return;
+    if (is_indexed) ctx.TakeCounted(1);
+    ctx.Keep(0);
+    ctx.KeepIf(1,
+               [&](int along) { return along + 1 < ctx.Input(1).rank() && (along >= batch_dims_ || along == axis); });
+  }
+
  private:
   int64_t batch_dims_;
 };
@@ -110,9 +138,9 @@ class GatherND final : public Operator {
 }  // namespace
 
 void RegisterGather(Registry& registry) {
-  registry.Add<Gather>("Gather").Inputs({"data", "indices"});
-  registry.Add<GatherElements>("GatherElements").Inputs({"data", "indices"});
-  registry.Add<GatherND>("GatherND").Inputs({"data", "indices"});
+  registry.Add<Gather>("Gather").Inputs({"data", "indices"}).Axes(RuleOf<Gather>).MovesData();
+  registry.Add<GatherElements>("GatherElements").Inputs({"data", "indices"}).Axes(RuleOf<GatherElements>).MovesData();
+  registry.Add<GatherND>("GatherND").Inputs({"data", "indices"}).Axes(RuleOf<GatherND>).MovesData();
 }
 
 }  // namespace caffe2_lite

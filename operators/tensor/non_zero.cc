@@ -5,6 +5,7 @@
 
 #include "caffe2_lite/execution/caller.h"
 #include "caffe2_lite/operator/registry.h"
+#include "caffe2_lite/operator/type_rule.h"
 #include "operators/common/converter.h"
 #include "operators/common/work_meter.h"
 
@@ -55,6 +56,6 @@ class NonZero final : public DynamicOperator {
 
 }  // namespace
 
-void RegisterNonZero(Registry& registry) { registry.Add<NonZero>("NonZero"); }
+void RegisterNonZero(Registry& registry) { registry.Add<NonZero>("NonZero").Types(Gives(DType::kInt64)); }
 
 }  // namespace caffe2_lite

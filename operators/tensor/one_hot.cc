@@ -2,7 +2,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "caffe2_lite/operator/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
+#include "caffe2_lite/operator/type_rule.h"
 #include "operators/common/bytes.h"
 #include "operators/common/converter.h"
 #include "operators/common/operands.h"
@@ -76,6 +78,8 @@ class Hardmax final : public Operator {
     });
   }
 
+  void Axes(AxisContext& ctx) const { ctx.KeepExcept(0, axis_); }
+
  private:
   int64_t axis_;
 };
@@ -112,8 +116,12 @@ class EyeLike final : public Operator {
 }  // namespace
 
 void RegisterOneHot(Registry& registry) {
-  registry.Add<OneHot>("OneHot").Inputs({"indices", "depth", "values"}).ReadsValues({1});
-  registry.Add<Hardmax>("Hardmax").WidensHalves();
+  registry.Add<OneHot>("OneHot")
+      .Inputs({"indices", "depth", "values"})
+      .ReadsValues({1})
+      .Axes(KeepsFirstInput)
+      .Types(LikeInput(2));
+  registry.Add<Hardmax>("Hardmax").WidensHalves().Axes(RuleOf<Hardmax>);
   registry.Add<EyeLike>("EyeLike");
 }
 

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "caffe2_lite/base/thread_pool.h"
+#include "caffe2_lite/operator/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/bytes.h"
 #include "operators/common/operands.h"
@@ -28,6 +29,10 @@ class Pad final : public Operator {
             has_value = padding.has_value()](const RunContext& run) {
       remap(run.In(0), has_value ? run.In(2) : zero.raw_data(), run.Out(0), run.threads);
     };
+  }
+
+  void Axes(AxisContext& ctx) const {
+    ctx.KeepIf(0, [&](int axis) { return !Padding(ctx.Preparing(), mode_).padded()[axis]; });
   }
 
  private:
@@ -63,6 +68,10 @@ class Trilu final : public Operator {
     };
   }
 
+  static void Axes(AxisContext& ctx) {
+    ctx.KeepIf(0, [&](int axis) { return axis < ctx.Input(0).rank() - 2; });
+  }
+
  private:
   bool upper_;
 };
@@ -70,8 +79,12 @@ class Trilu final : public Operator {
 }  // namespace
 
 void RegisterPad(Registry& registry) {
-  registry.Add<Pad>("Pad").Inputs({"X", "pads", "constant_value?", "axes?"}).ReadsValues({1, 3});
-  registry.Add<Trilu>("Trilu").Inputs({"X", "k?"}).ReadsValues({1});
+  registry.Add<Pad>("Pad")
+      .Inputs({"X", "pads", "constant_value?", "axes?"})
+      .ReadsValues({1, 3})
+      .Axes(RuleOf<Pad>)
+      .MovesData();
+  registry.Add<Trilu>("Trilu").Inputs({"X", "k?"}).ReadsValues({1}).Axes(Trilu::Axes).MovesData();
 }
 
 }  // namespace caffe2_lite

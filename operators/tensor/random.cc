@@ -13,6 +13,8 @@
 #include "caffe2_lite/base/function_ref.h"
 #include "caffe2_lite/base/mutex.h"
 #include "caffe2_lite/execution/subnet.h"
+#include "caffe2_lite/graph/graph.h"
+#include "caffe2_lite/operator/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/bytes.h"
 #include "operators/common/converter.h"
@@ -271,6 +273,15 @@ class Dropout final : public RandomOperator {
     };
   }
 
+  // Where it is known not to train, nothing is drawn.
+  static void Axes(AxisContext& ctx) {
+    const std::vector<Tensor>& training = ctx.Input(2).values;
+    const bool copies =
+        ctx.Input(2).fact.form == AxisFact::Form::kSame && !training.empty() && !*training[0].data<bool>();
+    if (copies) ctx.SetOutput(0, ctx.Input(0));
+    ctx.Keep(0);
+  }
+
  private:
   static constexpr TypeSet kTypes =
       kRealTypes | TypeSet{DType::kFloat8E4M3FN, DType::kFloat8E4M3FNUZ, DType::kFloat8E5M2, DType::kFloat8E5M2FNUZ};
@@ -280,12 +291,18 @@ class Dropout final : public RandomOperator {
 
 void RegisterRandom(Registry& registry) {
   registry.Add<RandomFill>("RandomNormal", true, false).Inputs({}).Random();
-  registry.Add<RandomFill>("RandomNormalLike", true, true).Random();
+  registry.Add<RandomFill>("RandomNormalLike", true, true).Random().Axes(KeepsFirstInput);
   registry.Add<RandomFill>("RandomUniform", false, false).Inputs({}).Random();
-  registry.Add<RandomFill>("RandomUniformLike", false, true).Random();
-  registry.Add<Bernoulli>("Bernoulli").Random();
+  registry.Add<RandomFill>("RandomUniformLike", false, true).Random().Axes(KeepsFirstInput);
+  registry.Add<Bernoulli>("Bernoulli").Random().Axes(KeepsFirstInput);
   registry.Add<Multinomial>("Multinomial").Random();
-  registry.Add<Dropout>("Dropout").Inputs({"X", "ratio?", "training_mode"}).Outputs({"Y", "mask?"}).Random();
+  registry.Add<Dropout>("Dropout")
+      .Inputs({"X", "ratio?", "training_mode"})
+      .Outputs({"Y", "mask?"})
+      .Random()
+      .Axes(Dropout::Axes)
+      .MovesData()
+      .Types([](const Node& node, size_t output) { return output == 0 ? node.input(0).dtype : DType::kBool; });
 }
 
 }  // namespace caffe2_lite

@@ -1,6 +1,7 @@
 // Operators that move the blocks of an image or the steps of a sequence.
 #include <algorithm>
 
+#include "caffe2_lite/operator/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/bytes.h"
 #include "operators/common/operands.h"
@@ -114,6 +115,11 @@ class ReverseSequence final : public Operator {
     };
   }
 
+  void Axes(AxisContext& ctx) const {
+    ctx.KeepExcept(0, time_axis_);
+    ctx.Keep(1);
+  }
+
  private:
   int64_t time_axis_;
 };
@@ -168,11 +174,21 @@ class TensorScatter final : public Operator {
 }  // namespace
 
 void RegisterRearrange(Registry& registry) {
-  registry.Add<MoveBlocks>("DepthToSpace", true);
-  registry.Add<MoveBlocks>("SpaceToDepth", false);
-  registry.Add<CenterCropPad>("CenterCropPad").Inputs({"X", "shape"}).ReadsValues({1});
-  registry.Add<ReverseSequence>("ReverseSequence").Inputs({"X", "sequence_lens"});
-  registry.Add<TensorScatter>("TensorScatter").Inputs({"past_cache", "update", "write_indices?"});
+  registry.Add<MoveBlocks>("DepthToSpace", true).Axes(BySample()).MovesData();
+  registry.Add<MoveBlocks>("SpaceToDepth", false).Axes(BySample()).MovesData();
+  registry.Add<CenterCropPad>("CenterCropPad")
+      .Inputs({"X", "shape"})
+      .ReadsValues({1})
+      .Axes(KeepsFirstInput)
+      .MovesData();
+  registry.Add<ReverseSequence>("ReverseSequence")
+      .Inputs({"X", "sequence_lens"})
+      .Axes(RuleOf<ReverseSequence>)
+      .MovesData();
+  registry.Add<TensorScatter>("TensorScatter")
+      .Inputs({"past_cache", "update", "write_indices?"})
+      .Axes(BySample({0, 1, 2}))
+      .MovesData();
 }
 
 }  // namespace caffe2_lite

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <utility>
 
+#include "caffe2_lite/operator/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/broadcast.h"
 #include "operators/common/converter.h"
@@ -78,6 +79,19 @@ class Resize final : public Operator {
     return std::move(chain).Finish(ctx);
   }
 
+  void Axes(AxisContext& ctx) const {
+    const std::optional<int> axis = ctx.AxisOf(0);
+    if (!axis) return;
+    const std::vector<ResizeAxis> one = args_.ReadGeometry(ctx.Preparing());
+    for (int trial = 0; trial < ctx.trials(); ++trial) {
+      std::vector<ResizeAxis> geometry = args_.ReadGeometry(ctx.Preparing(trial));
+      if (!std::exchange(geometry[*axis], one[*axis]).IsIdentity() || geometry != one) return;
+    }
+    ctx.Keep(0);
+    ctx.TakeCounted(ResizeArgs::kScales);
+    ctx.TakeCounted(ResizeArgs::kSizes);
+  }
+
  private:
   void AddInterpolation(const std::vector<ResizeAxis>& geometry, PassChain& chain) const {
     const DType dtype = chain.result().dtype;
@@ -111,7 +125,11 @@ class Resize final : public Operator {
 
 void RegisterResize(Registry& registry) {
   using enum ResizeArgs::Input;
-  registry.Add<Resize>("Resize").Inputs({"X", "roi?", "scales?", "sizes?"}).ReadsValues({kRoi, kScales, kSizes});
+  registry.Add<Resize>("Resize")
+      .Inputs({"X", "roi?", "scales?", "sizes?"})
+      .ReadsValues({kRoi, kScales, kSizes})
+      .Axes(RuleOf<Resize>)
+      .WidensHalves();
 }
 
 }  // namespace caffe2_lite

@@ -35,6 +35,8 @@ struct ResizeAxis {
            crop_end == 1;
   }
 
+  bool operator==(const ResizeAxis&) const = default;
+
   // The input coordinate of an output position. Empty if it is to be extrapolated.
   std::optional<double> Source(CoordinateMode mode, int64_t position) const;
 

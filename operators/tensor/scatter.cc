@@ -7,10 +7,12 @@
 #include <optional>
 #include <utility>
 
+#include "caffe2_lite/operator/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/operator/widen.h"
 #include "operators/common/arithmetic.h"
 #include "operators/common/bytes.h"
+#include "operators/tensor/index_axes.h"
 #include "operators/tensor/indexing.h"
 
 namespace caffe2_lite {
@@ -126,6 +128,8 @@ class ScatterElements final : public Operator {
     return PrepareScatter(ctx, SelectElements(ctx, axis_), reduction_);
   }
 
+  void Axes(AxisContext& ctx) const { PairsElements(ctx, axis_); }
+
  private:
   int64_t axis_;
   Reduction reduction_;
@@ -145,18 +149,18 @@ class ScatterND final : public Operator {
 
 // Halves are widened only for a reduction: writing one row of a float16 cache should not convert all of it.
 template <class Scatter>
-void AddScatter(Registry& registry, const char* type) {
+Schema& AddScatter(Registry& registry, const char* type) {
   const auto create = [](const Args& args) {
     std::unique_ptr<OperatorBase> op = std::make_unique<Scatter>(args);
     return ReadReduction(args).operation ? WidenHalves(std::move(op), /*narrowed_outputs=*/1) : std::move(op);
   };
-  registry.Add(Schema(type, create, /*dynamic=*/false)).Inputs({"data", "indices", "updates"});
+  return registry.Add(Schema(type, create, /*dynamic=*/false)).Inputs({"data", "indices", "updates"}).MovesData();
 }
 
 }  // namespace
 
 void RegisterScatter(Registry& registry) {
-  AddScatter<ScatterElements>(registry, "ScatterElements");
+  AddScatter<ScatterElements>(registry, "ScatterElements").Axes(RuleOf<ScatterElements>);
   AddScatter<ScatterND>(registry, "ScatterND");
 }
 

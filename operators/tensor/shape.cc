@@ -2,12 +2,52 @@
 #include <algorithm>
 #include <limits>
 
+#include "caffe2_lite/operator/axis_rule.h"
 #include "caffe2_lite/operator/identity.h"
 #include "caffe2_lite/operator/registry.h"
+#include "caffe2_lite/operator/type_rule.h"
 #include "operators/common/operands.h"
 
 namespace caffe2_lite {
 namespace {
+
+// Gives the output of a Reshape whose sizes were written for one position the shapes that it would need for more.
+void Stretch(AxisContext& ctx, int64_t before) {
+  const Shape& shape = ctx.Output(0).shape();
+  const int64_t each = ctx.Input(0).shape()[*GrowingAxis(ctx.Input(0).infos, ctx.counts())];
+  int64_t passed = 1;
+  for (int axis = 0; axis < std::ssize(shape); passed *= shape[axis++]) {
+    if (passed * shape[axis] > before || (each == 1 && passed == before)) {
+      return ctx.SetInfos(0, Grown(ctx.Output(0).infos[0], axis, ctx.counts()));
+    }
+  }
+}
+
+// The `outer` with which the output's growing axis has its positions, if the axes before them span so many elements.
+std::optional<int64_t> OuterIn(const AxisContext& ctx, int64_t before) {
+  const Track& y = ctx.Output(0);
+  const std::optional<int> axis = GrowingAxis(y.infos, ctx.counts());
+  if (!axis) return {};
+  const int64_t outside = NumElements(ShapeView(y.shape()).first(*axis));
+  if (before % outside != 0 || y.shape()[*axis] % (before / outside) != 0) return {};
+  return before / outside;
+}
+
+// The elements stay in order, so the positions stay apart if the axes before them span as many as they did.
+void KeepsOrder(AxisContext& ctx) {
+  ctx.TakeCounted(1);
+  const Track& x = ctx.Input(0);
+  const std::optional<int> from = GrowingAxis(x.infos, ctx.counts());
+  if (!from || x.infos[0].size() == 0) return;
+  const int64_t before = NumElements(ShapeView(x.shape()).first(*from)) * x.fact.outer;
+  if (ctx.stretches() && (!ctx.HasInput(1) || ctx.Input(1).fact.form == AxisFact::Form::kSame)) {
+    // A -1 may have taken what belongs to a 1 beside it.
+    const Track& y = ctx.Output(0);
+    if (!OuterIn(ctx, before) || (x.shape()[*from] == 1 && y.shape()[*GrowingAxis(y.infos, ctx.counts())] > 1))
+      Stretch(ctx, before);
+  }
+  if (const std::optional<int64_t> outer = OuterIn(ctx, before)) ctx.KeepAs(0, *outer);
+}
 
 // The dimensions in [start, end), which are clamped like the bounds of a Python slice.
 class ShapeOf final : public Operator {
@@ -79,6 +119,12 @@ class Flatten final : public Operator {
     return ctx.AliasInput({NumElements(shape.first(axis)), NumElements(shape.subspan(axis))});
   }
 
+  void Axes(AxisContext& ctx) const {
+    const bool is_padded = ctx.Input(0).fact.padding.has_value();
+    if (!is_padded) return KeepsOrder(ctx);
+    if (axis_ == 1 && ctx.Input(0).rank() == 2) ctx.KeepPadded(0, /*passes_on=*/true);
+  }
+
  private:
   int64_t axis_;
 };
@@ -115,13 +161,13 @@ class ExpandDims final : public Operator {
 }  // namespace
 
 void RegisterShape(Registry& registry) {
-  registry.Add<IdentityOperator>("Copy");
-  registry.Add<ShapeOf>("Shape");
-  registry.Add<Size>("Size");
-  registry.Add<Reshape>("Reshape").Inputs({"X", "shape"}).ReadsValues({1});
-  registry.Add<Flatten>("Flatten");
-  registry.Add<Squeeze>("Squeeze").Inputs({"X", "axes?"}).ReadsValues({1});
-  registry.Add<ExpandDims>("ExpandDims").Inputs({"X", "axes"}).ReadsValues({1});
+  registry.Add<IdentityOperator>("Copy").Axes([](AxisContext& ctx) { ctx.SetOutput(0, ctx.Input(0)); }).MovesData();
+  registry.Add<ShapeOf>("Shape").Types(Gives(DType::kInt64)).MovesData();
+  registry.Add<Size>("Size").Types(Gives(DType::kInt64)).MovesData();
+  registry.Add<Reshape>("Reshape").Inputs({"X", "shape"}).ReadsValues({1}).Axes(KeepsOrder).MovesData();
+  registry.Add<Flatten>("Flatten").Axes(RuleOf<Flatten>).MovesData();
+  registry.Add<Squeeze>("Squeeze").Inputs({"X", "axes?"}).ReadsValues({1}).Axes(KeepsOrder).MovesData();
+  registry.Add<ExpandDims>("ExpandDims").Inputs({"X", "axes"}).ReadsValues({1}).Axes(KeepsOrder).MovesData();
 }
 
 }  // namespace caffe2_lite

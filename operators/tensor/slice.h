@@ -12,6 +12,8 @@ struct AxisSlice {
   int64_t first;
   int64_t count;
   int64_t step;
+
+  bool operator==(const AxisSlice&) const = default;
 };
 
 // The bounds count from the end if negative and are then clamped. Any int64 is safe for all three.

@@ -3,6 +3,7 @@
 
 #include "caffe2_lite/base/thread_pool.h"
 #include "caffe2_lite/operator/registry.h"
+#include "caffe2_lite/operator/type_rule.h"
 #include "operators/common/strided_loop.h"
 #include "operators/tensor/indexing.h"
 
@@ -75,7 +76,9 @@ class SparseLengthsSum final : public Operator {
 }  // namespace
 
 void RegisterSparseLengths(Registry& registry) {
-  registry.Add<SparseLengthsSum>("SparseLengthsSum").Inputs({"data", "indices", "lengths", "weights?"});
+  registry.Add<SparseLengthsSum>("SparseLengthsSum")
+      .Inputs({"data", "indices", "lengths", "weights?"})
+      .Types(LikeInput(0));
 }
 
 }  // namespace caffe2_lite

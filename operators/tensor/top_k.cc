@@ -5,7 +5,10 @@
 #include <functional>
 
 #include "caffe2_lite/base/thread_pool.h"
+#include "caffe2_lite/graph/graph.h"
+#include "caffe2_lite/operator/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
+#include "caffe2_lite/operator/type_rule.h"
 #include "operators/common/bytes.h"
 #include "operators/common/operands.h"
 #include "operators/common/strided_loop.h"
@@ -124,7 +127,13 @@ class TopK final : public Operator {
 }  // namespace
 
 void RegisterTopK(Registry& registry) {
-  registry.Add<TopK>("TopK").Inputs({"X", "K"}).Outputs({"values?", "indices?"}).ReadsValues({1}).WidensHalves();
+  registry.Add<TopK>("TopK")
+      .Inputs({"X", "K"})
+      .Outputs({"values?", "indices?"})
+      .ReadsValues({1})
+      .WidensHalves()
+      .Axes(KeepsFirstInput)
+      .Types([](const Node& node, size_t output) { return output == 0 ? node.input(0).dtype : DType::kInt64; });
 }
 
 }  // namespace caffe2_lite

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "caffe2_lite/operator/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/strided_copy.h"
 #include "operators/common/transposer.h"
@@ -54,6 +55,31 @@ class Slice final : public Operator {
     ctx.SetOutput(0, x.dtype, shape);
     return CopyViewKernel(x.dtype, shape, view);
   }
+
+  // Along the positions it may take the same of each, or a part of the last.
+  static void Axes(AxisContext& ctx) {
+    const std::optional<int> axis = ctx.AxisOf(0);
+    if (!axis) return;
+    const std::vector<AxisSlice> one = SliceAxes(ctx.Preparing());
+    const int64_t each = ctx.Input(0).shape()[*axis];
+    const AxisSlice first = one[*axis];
+    const bool is_whole = first.first == 0 && first.count == each;
+    bool takes_each =
+        first.step > 0 && (is_whole || (ctx.Input(0).fact.outer == 1 && first.count * first.step == each));
+    bool takes_last = first.step > 0 && ctx.Input(0).fact.outer == 1;
+    for (int trial = 1; trial < ctx.trials(); ++trial) {
+      std::vector<AxisSlice> slices = SliceAxes(ctx.Preparing(trial));
+      const AxisSlice slice = std::exchange(slices[*axis], first);
+      if (slices != one) return;
+      const int64_t count = ctx.counts()[trial];
+      takes_each &= slice == AxisSlice{first.first, first.count * count, first.step};
+      takes_last &= slice == AxisSlice{first.first + each * (count - 1), first.count, first.step};
+    }
+    if (!takes_each && !takes_last) return;
+    ctx.Keep(0);
+    for (int input = 1; input < ctx.num_inputs(); ++input) ctx.TakeCounted(input);
+    if (!takes_each) ctx.EndWithLast(0);
+  }
 };
 
 // Broadcasts X and `shape` against each other.
@@ -65,6 +91,11 @@ class Expand final : public Operator {
     if (NumElements(shape) == x.size()) return ctx.AliasInput(shape);
     ctx.SetOutput(0, x.dtype, shape);
     return CopyViewKernel(x.dtype, shape, {BroadcastStrides(x.shape, shape)});
+  }
+
+  static void Axes(AxisContext& ctx) {
+    ctx.Keep(0);
+    ctx.TakeCounted(1);
   }
 };
 
@@ -89,15 +120,25 @@ class Tile final : public Operator {
     if (ctx.Output(0).size() == 0) return {};
     return CopyViewKernel(x.dtype, tiled, {BroadcastStrides(source, tiled)});
   }
+
+  static void Axes(AxisContext& ctx) {
+    ctx.TakeCounted(1);
+    if (const std::optional<int> axis = ctx.AxisOf(0))
+      ctx.KeepAs(0, ctx.Input(0).fact.outer * ctx.Preparing().Ints(1)[*axis]);
+  }
 };
 
 }  // namespace
 
 void RegisterViews(Registry& registry) {
-  registry.Add<Transpose>("Transpose");
-  registry.Add<Slice>("Slice").Inputs({"X", "starts", "ends", "axes?", "steps?"}).ReadsValues({1, 2, 3, 4});
-  registry.Add<Expand>("Expand").Inputs({"X", "shape"}).ReadsValues({1});
-  registry.Add<Tile>("Tile").Inputs({"X", "repeats"}).ReadsValues({1});
+  registry.Add<Transpose>("Transpose").Axes(KeepsFirstInput).MovesData();
+  registry.Add<Slice>("Slice")
+      .Inputs({"X", "starts", "ends", "axes?", "steps?"})
+      .ReadsValues({1, 2, 3, 4})
+      .Axes(Slice::Axes)
+      .MovesData();
+  registry.Add<Expand>("Expand").Inputs({"X", "shape"}).ReadsValues({1}).Axes(Expand::Axes).MovesData();
+  registry.Add<Tile>("Tile").Inputs({"X", "repeats"}).ReadsValues({1}).Axes(Tile::Axes).MovesData();
 }
 
 }  // namespace caffe2_lite

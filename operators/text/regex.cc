@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "caffe2_lite/base/thread_pool.h"
+#include "caffe2_lite/operator/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/work_meter.h"
 #include "operators/text/pieces.h"
@@ -115,6 +116,17 @@ class Tokenizer final : public DynamicOperator {
     outputs[0] = PadPieces(x.shape(), elements, padding_);
   }
 
+  void Axes(AxisContext& ctx) const {
+    // The number of tokens stands as 1. Whatever does not allow for padding counts as mixing the rows.
+    Track tokens = ctx.Input(0);
+    if (ctx.AxisOf(0) != 0 || tokens.fact.padding) return;
+    tokens.fact.padding = padding_;
+    tokens.fact.mixer = ctx.location();
+    tokens.values.clear();
+    for (TensorInfo& info : tokens.infos) info.shape.push_back(1);
+    ctx.SetOutput(0, std::move(tokens));
+  }
+
  private:
   static constexpr std::string_view kStartOfText = "\x02";
   static constexpr std::string_view kEndOfText = "\x03";
@@ -141,7 +153,7 @@ class Tokenizer final : public DynamicOperator {
 
 void RegisterRegex(Registry& registry) {
   registry.Add<RegexFullMatch>("RegexFullMatch").Elementwise();
-  registry.Add<Tokenizer>("Tokenizer");
+  registry.Add<Tokenizer>("Tokenizer").Axes(RuleOf<Tokenizer>);
 }
 
 }  // namespace caffe2_lite

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "caffe2_lite/base/budget.h"
+#include "caffe2_lite/operator/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/broadcast.h"
 #include "operators/common/work_meter.h"
@@ -53,6 +54,12 @@ class StringNormalizer final : public DynamicOperator {
     Shape shape = x.shape();
     shape.back() = std::ssize(kept);
     outputs[0] = Tensor::FromValues(std::move(shape), kept);
+  }
+
+  void Axes(AxisContext& ctx) const {
+    if (!stop_words_.empty()) return;
+    ctx.KeepIf(0, [&](int axis) { return axis + 1 == ctx.Input(0).rank(); });
+    ctx.SetInfos(0, ctx.Input(0).infos);
   }
 
  private:
@@ -131,7 +138,7 @@ class StringSplit final : public DynamicOperator {
 
 void RegisterStrings(Registry& registry) {
   registry.Add<StringConcat>("StringConcat").Inputs({"A", "B"}).Elementwise();
-  registry.Add<StringNormalizer>("StringNormalizer");
+  registry.Add<StringNormalizer>("StringNormalizer").Axes(RuleOf<StringNormalizer>);
   registry.Add<StringSplit>("StringSplit").Outputs({"Y", "counts?"});
 }
 

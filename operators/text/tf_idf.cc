@@ -4,6 +4,7 @@
 
 #include "caffe2_lite/base/thread_pool.h"
 #include "caffe2_lite/net/list_argument.h"
+#include "caffe2_lite/operator/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/bytes.h"
 #include "operators/common/key_index.h"
@@ -69,6 +70,13 @@ class TfIdfVectorizer final : public Operator {
         }
       });
     };
+  }
+
+  void Axes(AxisContext& ctx) const {
+    const std::optional<std::string>& padding = ctx.Input(0).fact.padding;
+    if (ctx.AxisOf(0) != 0 || ctx.Input(0).rank() != 2) return;
+    if (!padding || vocabulary_.Find(Tensor::FromValues<std::string>({1}, {*padding}))[0] < 0)
+      ctx.KeepPadded(0, /*passes_on=*/false);
   }
 
  private:
@@ -149,6 +157,8 @@ class TfIdfVectorizer final : public Operator {
 
 }  // namespace
 
-void RegisterTfIdf(Registry& registry) { registry.Add<TfIdfVectorizer>("TfIdfVectorizer"); }
+void RegisterTfIdf(Registry& registry) {
+  registry.Add<TfIdfVectorizer>("TfIdfVectorizer").Axes(RuleOf<TfIdfVectorizer>);
+}
 
 }  // namespace caffe2_lite

@@ -27,6 +27,7 @@ DEFAULT_TOLERANCE = {"rtol": 1e-3, "atol": 1e-7}
 RUNS_OF_A_KNOWN_FAILURE = 10
 # What follows the name of a case that fails only in that way.
 WITHOUT_REWRITES = " without rewrites"
+ON_CUDA = " on CUDA"
 # The cases that pass and that export refuses, with what it says.
 NOT_EXPORTED = {"test_if_opt$": "Optional.*no type", "tf_half_pixel_for_nn$": "Resize.*tf_half_pixel_for_nn"}
 
@@ -200,7 +201,8 @@ def test_cuda_passes_what_the_cpu_passes(freeze: bool) -> None:
             check(name, freeze=freeze, device="CUDA")
         except (AssertionError, caffe2_lite.Error) as error:
             failures[name] = str(error)
-    assert failures == {}
+    expected = {name.removesuffix(ON_CUDA) for name in KNOWN_FAILURES if name.endswith(ON_CUDA)}
+    assert failures.keys() == expected, failures
 
 
 @pytest.mark.parametrize("suite", SUITES)
@@ -209,5 +211,5 @@ def test_the_suite_is_complete(suite: str) -> None:
 
 
 def test_every_known_failure_is_a_case_and_has_a_reason() -> None:
-    assert {name.removesuffix(WITHOUT_REWRITES) for name in KNOWN_FAILURES} - set(DISTINCT) == set()
+    assert {name.split()[0] for name in KNOWN_FAILURES} - set(DISTINCT) == set()
     assert all(KNOWN_FAILURES.values())

@@ -26,6 +26,15 @@ def load(graph: str, opset: int = 21, optimize: bool = True) -> caffe2_lite.Pred
     return caffe2_lite.Predictor(parse(graph, opset).SerializeToString(), optimize=optimize)
 
 
+def with_noise(graph: str, shapes: dict[str, tuple[int, ...]], opset: int = 21, seed: int = 0) -> bytes:
+    """The model, with random weights of these names."""
+    model = parse(graph, opset)
+    random = np.random.default_rng(seed)
+    for name, shape in shapes.items():
+        model.graph.initializer.append(onnx.numpy_helper.from_array(random.normal(0, 0.5, shape).astype("f4"), name))
+    return model.SerializeToString()
+
+
 def ramp(*shape: int) -> NDArray[np.float32]:
     """1, 2, 3, ... in this shape."""
     return np.arange(1, np.prod(shape, dtype=int) + 1, dtype=np.float32).reshape(shape)

@@ -6,13 +6,25 @@ import numpy as np
 import pytest
 from skl2onnx import to_onnx
 from skl2onnx.common.data_types import DictionaryType, FloatTensorType, StringTensorType
-from sklearn import ensemble, feature_extraction, impute, linear_model, preprocessing, svm, tree
+from sklearn import (
+    ensemble,
+    feature_extraction,
+    impute,
+    linear_model,
+    naive_bayes,
+    neighbors,
+    neural_network,
+    preprocessing,
+    svm,
+    tree,
+)
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import make_pipeline
 
 import caffe2_lite
+from caffe2_lite._native import why_rows_mix
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::DeprecationWarning")
 
@@ -29,6 +41,8 @@ FEW: dict[str, Any] = {"n_estimators": 10, "random_state": 0}
 def predict(model: Any, x: Any, **export: Any) -> list[Any]:
     example = None if "initial_types" in export else x[:1]
     predictor = caffe2_lite.Predictor(to_onnx(model, example, **export).SerializeToString(), threads=2)
+    if isinstance(x, np.ndarray):  # Servers must be able to batch it.
+        assert why_rows_mix(predictor, {predictor.input_names[0]: x}, None, [len(x)]) is None
     return list(predictor.run({predictor.input_names[0]: x}).values())
 
 
@@ -52,6 +66,9 @@ def assert_classifies(model: Any, x: Any, **export: Any) -> None:
         ensemble.AdaBoostClassifier(**FEW),
         make_pipeline(preprocessing.StandardScaler(), linear_model.LogisticRegression()),
         svm.SVC(probability=True, random_state=0),
+        naive_bayes.GaussianNB(),
+        neighbors.KNeighborsClassifier(),
+        neural_network.MLPClassifier(8, max_iter=20, tol=1, random_state=0),
     ],
     ids=lambda estimator: type(estimator).__name__,
 )

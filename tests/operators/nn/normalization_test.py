@@ -118,3 +118,27 @@ def test_optimizers_after_the_first_step(op: str, states: int, attributes: dict[
     node.gives(*map(floats, node.reference()))
     Node(op, *inputs[:-1], outputs=1 + states, **attributes).fails("each weight has")
     Node(op, *inputs[:-1], noise(4), outputs=1 + states, **attributes).fails("like its weight")
+
+
+@pytest.mark.parametrize("length", [1, 7, 768, 1001])
+@pytest.mark.parametrize("value", [7.3, -1e-3, 12345.678, 3e37])
+def test_equal_elements_are_normalised_to_the_bias(value: float, length: int) -> None:
+    x, bias = np.full((5, 2, length), value, np.float32), noise(length)
+    Node("LayerNormalization", x, noise(length, seed=1), bias, epsilon=1e-12).gives(np.broadcast_to(bias, x.shape))
+    if value < 1e30:
+        by_channel = np.broadcast_to(noise(2)[:, None], x.shape)
+        Node("InstanceNormalization", x, noise(2, seed=1), noise(2)).gives(by_channel)
+
+
+def test_a_large_mean_does_not_blur_a_small_spread() -> None:
+    x = (1e4 + 0.01 * noise(6, 100)).astype(np.float32)
+    deviations = x - x.mean(axis=1, keepdims=True, dtype=float)
+    expected = deviations / np.sqrt(deviations.var(axis=1, keepdims=True) + 1e-12)
+    Node("LayerNormalization", x, np.ones(100, np.float32), epsilon=1e-12).gives(expected.astype(np.float32))
+
+
+def test_softmax_keeps_the_probabilities_that_are_subnormal() -> None:
+    x = np.append(-np.arange(0, 120, 1.5, dtype=np.float32), floats([-1e4, -np.inf]))
+    expected = np.exp(x.astype(float)) / np.exp(x.astype(float)).sum()
+    [actual] = Node("Softmax", x).run()
+    np.testing.assert_allclose(actual, expected, rtol=1e-6, atol=np.finfo(np.float32).smallest_subnormal)

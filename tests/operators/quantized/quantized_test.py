@@ -216,3 +216,18 @@ def int8s(*shape: int) -> Any:
 def test_refusals(op_type: str, inputs: list[Any], attributes: dict[str, Any], message: str) -> None:
     with pytest.raises(Error, match=message):
         run(op_type, *inputs, **attributes)
+
+
+@pytest.mark.parametrize("groups", [1, 20])
+def test_a_bias_at_the_limits_of_int32_does_not_wrap(groups: int) -> None:
+    random = np.random.default_rng(0)
+    x = random.integers(100, 256, (1, 20, 5, 5), np.uint8)
+    limit = np.iinfo(np.int32)
+    bias = np.resize(np.array([limit.max, limit.min, limit.max - 1000, 1 << 30, 7], np.int32), 20)
+    w = (np.sign(bias)[:, None, None, None] * random.integers(50, 128, (20, 20 // groups, 3, 3))).astype(np.int8)
+    x_scale, w_scale, y_scale = np.float32(0.02), np.float32(1e-7), np.float32(0.05)
+    windows = np.lib.stride_tricks.sliding_window_view(x[0].astype(float), (3, 3), axis=(1, 2))
+    sums = np.einsum("gchwij,gmcij->gmhw", windows.reshape(groups, -1, 3, 3, 3, 3), w.reshape(groups, -1, *w.shape[1:]))
+    expected = np.rint((sums.reshape(1, 20, 3, 3) + bias[:, None, None]) * (x_scale * w_scale / y_scale)) + 128
+    parameters = (x_scale, np.uint8(0), w, w_scale, np.int8(0), y_scale, np.uint8(128), bias)
+    Node("QLinearConv", x, *map(np.asarray, parameters), group=groups).gives(expected.astype(np.uint8))

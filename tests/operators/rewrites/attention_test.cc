@@ -94,13 +94,14 @@ TEST(FuseAttention, ReadsThroughSplitsSlicesAndRepeatedHeads) {
               Contains("Slice"));
 }
 
-TEST(FuseAttention, ReadsHalvesThroughViews) {
+TEST(FuseAttention, FindsItAmongHalves) {
   const Tensor x = RunOp("Cast", {RandomFloats({2, 9, 12})}, {{"to", static_cast<int64_t>(DType::kFloat16)}});
   TwinCase twins = Attending({{{"Split", {"x"}, {"t", "k", "v"}, Axis(-1)}, {"Mul", {"t", "factor"}, {"q"}}},
                               {{"x", x}},
                               {{"factor", Halves({0.5})}}});
-  twins.tolerance = 2e-3;  // The plain path rounds the scores and the weights to float16 as well.
-  EXPECT_THAT(Kernels(twins), ElementsAre("Split", "Mul", "FusedAttention"));
+  twins.tolerance = 1e-3;  // The results may round to neighbouring halves.
+  EXPECT_THAT(Kernels(twins),
+              ElementsAre("Split", "WidenHalves", "WidenHalves", "WidenHalves", "FusedAttention", "NarrowHalves"));
 }
 
 TEST(FuseAttention, TakesInFactorsThatAreKnownWhenPreparing) {

@@ -1,0 +1,120 @@
+"""Halves stay in float32 between operators. The expected values are NumPy's, in float64 and rounded once."""
+
+import ml_dtypes
+import numpy as np
+import onnx
+import pytest
+from onnx import numpy_helper
+
+import caffe2_lite
+from nets import native, net
+from programs import c2l
+from single_node import assert_close, noise
+from text_models import parse
+
+X = np.array([[300, -700, 0.1, 1001]], np.float16)
+WIDE = X.astype(float)
+
+
+@pytest.fixture(params=[True, False])
+def optimize(request) -> bool:
+    return request.param
+
+
+def model(body: str, half: str = "float16", inputs: str = "", **weights) -> onnx.ModelProto:
+    result = parse(f"g ({inputs or f'{half}[N, 4] x'}) => (y) {{ {body} }}")
+    result.graph.initializer.extend(numpy_helper.from_array(np.asarray(w), name) for name, w in weights.items())
+    return result
+
+
+def run(body: str, optimize: bool, fetch=("y",), **weights):
+    predictor = caffe2_lite.Predictor(model(body, **weights).SerializeToString(), optimize=optimize)
+    return predictor.run({"x": X}, fetch)
+
+
+@pytest.mark.parametrize(
+    "between",
+    [
+        "b = Identity(a)",
+        "t = Transpose(a) \n b = Transpose(t)",
+        "l, r = Split<axis = 1, num_outputs = 2>(a) \n b = Concat<axis = 1>(l, r)",
+        "s = Shape(a) \n f = Flatten(a) \n b = Reshape(f, s)",
+        "c = Greater(a, x) \n d = Abs(x) \n e = Mul(d, d) \n b = Where(c, a, e)",
+        "b = Cast<to = 10>(a)",
+        "b = CastLike(a, x)",
+        "b = Dropout(a)",
+    ],
+)
+def test_a_square_beyond_float16_comes_back(between, optimize):
+    assert_close(run(f"a = Mul(x, x) \n {between} \n y = Sqrt(b)", optimize)["y"], np.abs(X))
+
+
+def test_bfloat16_keeps_what_it_could_not_hold(optimize):
+    x = np.array([[1, 2, 3, 4]], ml_dtypes.bfloat16)
+    data = model("a = Add(x, big) \n y = Sub(a, big)", "bfloat16", big=np.array(4096, ml_dtypes.bfloat16))
+    assert_close(caffe2_lite.Predictor(data.SerializeToString(), optimize=optimize).run({"x": x})["y"], x)
+
+
+def test_a_fetched_blob_is_rounded_and_changes_nothing_after_it(optimize):
+    results = run("a = Mul(x, x) \n y = Sqrt(a)", optimize, ["a", "y"])
+    with np.errstate(over="ignore"):
+        assert_close(results["a"], (WIDE * WIDE).astype(np.float16))
+    assert_close(results["y"], np.abs(X))
+
+
+def test_a_cast_that_narrows_rounds_and_one_that_widens_does_not(optimize):
+    body = "a = Div(x, three) \n wide = Cast<to = 1>(a) \n narrow = Cast<to = 10>(wide) \n y = Cast<to = 1>(narrow)"
+    results = run(body, optimize, ["wide", "y"], three=np.float16(3))
+    assert_close(results["wide"], (WIDE / 3).astype(np.float32))
+    assert_close(results["y"], (WIDE / 3).astype(np.float16).astype(np.float32))
+
+
+def test_what_needs_the_bits_gets_them(optimize):
+    body = "a = Div(x, three) \n y = Cast<to = 8>(a)"
+    texts = run(body, optimize, three=np.float16(3))["y"]
+    assert_close(texts.astype(np.float32), (WIDE / 3).astype(np.float16).astype(np.float32))
+
+
+def test_inside_and_after_a_subnet(optimize):
+    body = """l = Loop(once, , x) <body = b (int64 i, bool go, float16[N, 4] v) => (bool on, float16[N, 4] out) {
+            on = Identity(go) \n s = Mul(v, v) \n out = Sqrt(s)
+        }> \n a = Mul(l, l) \n y = Sqrt(a)"""
+    assert_close(run(body, optimize, once=np.int64(1))["y"], np.abs(X))
+
+
+def test_after_a_sequence(optimize):
+    body = "s = SplitToSequence(x) \n e = SequenceAt(s, first) \n a = Mul(e, e) \n y = Sqrt(a)"
+    assert_close(run(body, optimize, first=np.int64(0))["y"], np.abs(X))
+
+
+def test_where_nothing_declares_a_type(optimize):
+    squares = net("x", "y", native("Mul", "x x", "a"), native("Sqrt", "a", "y"))
+    predictor = caffe2_lite.Predictor.from_nets(net("", ""), squares, optimize=optimize)
+    workspace = caffe2_lite.Workspace(optimize=optimize)
+    workspace.FeedBlob("x", X)
+    workspace.CreateNet(squares)
+    for x in (X, WIDE, X):
+        workspace.FeedBlob("x", x)
+        workspace.RunNet("net")
+        assert_close(workspace.FetchBlob("y"), np.abs(x))
+        assert_close(predictor.run({"x": x})["y"], np.abs(x))
+
+
+def test_a_recurrent_state_is_not_rounded_between_steps(optimize):
+    steps = 3000  # In float16, 2048 + 1 is 2048.
+    body = 'all, y = RNN<hidden_size = 1, activations = ["Relu"]>(x, one, one)'
+    data = model(body, inputs="float16[T, 1, 1] x", one=np.ones((1, 1, 1), np.float16))
+    predictor = caffe2_lite.Predictor(data.SerializeToString(), optimize=optimize)
+    assert_close(predictor.run({"x": np.ones((steps, 1, 1), np.float16)})["y"], np.full((1, 1, 1), steps, np.float16))
+
+
+def test_a_float16_model_is_rewritten_as_its_float32_twin_is():
+    body = """p = MatMul(x, w) \n q = Add(p, b) \n m = ReduceMean(q, last) \n d = Sub(q, m) \n s = Pow(d, two)
+        v = ReduceMean(s, last) \n e = Add(v, eps) \n r = Sqrt(e) \n n = Div(d, r) \n y = Mul(n, b)"""
+    weights = {"w": noise(4, 8), "b": noise(8), "two": np.array(2), "eps": np.array(1e-3)}
+    kept = {}
+    for name, dtype in (("float16", np.float16), ("float", np.float32)):
+        onnx.save(model(body, name, last=[-1], **{key: w.astype(dtype) for key, w in weights.items()}), "model.onnx")
+        shown = c2l("inspect", "model.onnx", "--rewritten").stdout
+        kept[name] = {kind: shown.count(f"= {kind}(") for kind in ("PackedFC", "LayerNormalization", "Pow")}
+    assert kept["float16"] == kept["float"] == {"PackedFC": 1, "LayerNormalization": 1, "Pow": 0}

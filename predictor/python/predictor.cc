@@ -62,6 +62,15 @@ nb::object Run(const Predictor& predictor, nb::handle mapping, nb::handle fetch,
   return ToPython(WithoutGil([&] { return model->Run({inputs.blobs(), options}); }), keep_on_device);
 }
 
+nb::object WhyRowsMix(const Predictor& predictor, nb::handle mapping, nb::handle fetch, std::vector<int64_t> counts) {
+  const std::shared_ptr<const Model> model = PredictorAccess::ModelOf(predictor);
+  const Inputs inputs(*model, mapping);
+  const RunOptions options = {NamesIn(fetch)};
+  const std::optional<std::string> reason =
+      WithoutGil([&] { return model->WhyRowsMix({inputs.blobs(), options}, std::move(counts)); });
+  return reason ? ToPython(std::string_view(*reason)) : nb::none();
+}
+
 void ReplaceWeights(Predictor& predictor, nb::handle mapping) {
   TensorMap weights;
   for (const auto& [name, blob] : Inputs(*PredictorAccess::ModelOf(predictor), mapping).Copies()) {
@@ -186,6 +195,7 @@ void BindPredictor(nb::module_& module) {
       .def_prop_ro("output_names", &Predictor::output_names)
       .def("create_workspace", [](const Predictor& predictor) { return ToPython(predictor.ws()->CreateChild()); })
       .def_static("supports_device", &Predictor::SupportsDevice, arg("device"));
+  module.def("why_rows_mix", WhyRowsMix, arg("predictor"), arg("inputs"), arg("fetch").none(), arg("counts"));
   module.def("export_onnx", Export, arg("model"), arg("path"), nb::kw_only(), arg("inputs") = nb::none(),
              arg("outputs") = nb::none());
   module.def(

@@ -87,11 +87,7 @@ class DeviceTensor:
 class Predictor:
     """A loaded model, which any number of threads may run at once."""
 
-    def __init__(
-        self,
-        model: _Model,
-        device: str = "cpu",
-        **options: Unpack[_Options]) -> None:
+    def __init__(self, model: _Model, device: str = "cpu", **options: Unpack[_Options]) -> None:
         """Loads an ONNX file, a zip archive or a model folder from its path, or a file from its bytes.
 
         `threads` is the most that work on one call, where 0 means one for each CPU. `optimize=False` turns off the
@@ -212,10 +208,7 @@ class Stream:
 class Workspace:
     """Named blobs, and the nets that read and write them. The methods have Caffe2's names."""
 
-    def __init__(
-        self,
-        device: str = "cpu",
-        **options: Unpack[_Options]) -> None: ...
+    def __init__(self, device: str = "cpu", **options: Unpack[_Options]) -> None: ...
     def CreateChild(self) -> Workspace:
         """A workspace that sees this one's blobs, and keeps what it writes to itself."""
     def CreateBlob(self, name: str) -> None:
@@ -252,5 +245,12 @@ def export_onnx(
     and the rank.
     """
 
+def why_rows_mix(
+    predictor: Predictor, inputs: Mapping[str, _Blob], fetch: Iterable[str] | None, counts: Sequence[int]
+) -> str | None:
+    """None if it is proved that a row like those of `inputs` gets, among any of these numbers, what it would alone."""
+
 def load_nets(model: _Model, **options: Unpack[_Options]) -> tuple[bytes, bytes]: ...
-def run_node(node: _Message | bytes, inputs: list[_Blob], opset: int | None, device: str = "cpu", **options: Unpack[_Options]) -> list[_Blob]: ...
+def run_node(
+    node: _Message | bytes, inputs: list[_Blob], opset: int | None, device: str = "cpu", **options: Unpack[_Options]
+) -> list[_Blob]: ...

@@ -8,19 +8,23 @@ from typing import Any
 import numpy as np
 
 from caffe2_lite import Error, Predictor
+from caffe2_lite.ray._rows import RowCheck, form_of_rows
 
 Blobs = Mapping[str, Any]
 
 
 class Batcher:
-    """Joins requests along their first axis, where the model leaves that free and they agree in all else."""
+    """Joins requests along their first axis, where its rows are independent and the requests agree in all else."""
 
-    def __init__(self, predictor: Predictor, fetch: Sequence[str] | None) -> None:
+    def __init__(self, predictor: Predictor, fetch: Sequence[str] | None, independent_rows: bool | None = None) -> None:
         self._predictor = predictor
         self._fetch = fetch
-        self._joinable = {info.name for info in predictor.inputs if info.shape and not isinstance(info.shape[0], int)}
-        if fetch is None and any(info.shape and isinstance(info.shape[0], int) for info in predictor.outputs):
-            self._joinable.clear()
+        self._rows = RowCheck(predictor, fetch, independent_rows)
+        self._joinable = {
+            info.name
+            for info in predictor.inputs
+            if info.shape is None or (info.shape and not isinstance(info.shape[0], int))
+        }
 
     def run(self, requests: Sequence[Blobs]) -> list[Blobs | Exception]:
         """Each request gets its results, or an error of its own."""
@@ -38,19 +42,22 @@ class Batcher:
         """Equal for requests that can be joined. None for one that cannot."""
         if not isinstance(request, Mapping) or not self._joinable.issuperset(request):
             return None
-        if not all(isinstance(value, np.ndarray) and value.ndim > 0 for value in request.values()):
+        if not all(isinstance(value, np.ndarray) and value.ndim > 0 and len(value) > 0 for value in request.values()):
             return None
         if len({len(value) for value in request.values()}) != 1:
             return None
-        return frozenset((name, value.dtype, value.shape[1:]) for name, value in request.items())
+        return frozenset((name, value.dtype.kind) for name, value in request.items()), form_of_rows(request)
 
     def _run_joined(self, group: Sequence[Blobs]) -> list[Blobs] | None:
-        """None if some request is bad, or some result has no entry for each row."""
-        ends = [0, *accumulate(len(next(iter(request.values()))) for request in group)]
-        inputs = {name: np.concatenate([request[name] for request in group]) for name in group[0]}
+        """None if the rows may not be joined, some request is bad, or some result has no entry for each row."""
+        counts = [len(next(iter(request.values()))) for request in group]
+        ends = [0, *accumulate(counts)]
         try:
+            if not self._rows.allows(group[0], [*counts, ends[-1]]):
+                return None
+            inputs = {name: np.concatenate([request[name] for request in group]) for name in group[0]}
             results = self._predictor.run(inputs, self._fetch)
-        except Error:
+        except (Error, TypeError, ValueError):
             return None
         for value in results.values():
             is_maps = isinstance(value, list) and all(isinstance(row, dict) for row in value)

@@ -11,10 +11,14 @@ import ray.data
 from caffe2_lite import Error, ValueInfo
 from caffe2_lite.ray._columns import Array, to_array, to_column
 from caffe2_lite.ray._recipe import Model, Recipe
+from caffe2_lite.ray._rows import RowCheck
 
 __all__ = ["score"]
 
 _Columns = Mapping[str, str | Sequence[str]]
+
+# By default Ray tries for ever, also with a batch that kills each worker that gets it.
+_MOST_RETRIES = 5
 
 
 def score(
@@ -24,6 +28,7 @@ def score(
     inputs: _Columns | None = None,
     fetch: Sequence[str] | None = None,
     batch_size: int = 256,
+    independent_rows: bool | None = None,
     actors: int | None = None,
     threads: int = 1,
     **options: Any,
@@ -33,15 +38,18 @@ def score(
     An input reads the column of its own name, or else what `inputs` gives for it: a column, or several that are put
     side by side. Each actor loads the model once, with `threads` and the `options` of a Predictor. By default Ray
     chooses how many actors there are.
+
+    Rows share a call only where the engine proves them independent, unless `independent_rows` says whether they are.
     """
     recipe = Recipe(model, threads, options)
     return dataset.map_batches(
         Scorer,
-        fn_constructor_args=(recipe, inputs or {}, fetch),
+        fn_constructor_args=(recipe, inputs or {}, fetch, independent_rows),
         batch_size=batch_size,
         batch_format="pyarrow",
         compute=ray.data.ActorPoolStrategy(size=actors),
         udf_modifying_row_count=False,
+        max_task_retries=_MOST_RETRIES,
         **recipe.resources(),
     )
 
@@ -59,18 +67,18 @@ def _fit(array: Array, declared: ValueInfo | None) -> Array:
 class Scorer:
     """An actor, which Ray shows under this name."""
 
-    def __init__(self, recipe: Recipe, inputs: _Columns, fetch: Sequence[str] | None) -> None:
+    def __init__(
+        self, recipe: Recipe, inputs: _Columns, fetch: Sequence[str] | None, independent_rows: bool | None = None
+    ) -> None:
         self._predictor = recipe.load()
         self._fetch = fetch
         self._declared = {info.name: info for info in self._predictor.inputs}
         required = (info.name for info in self._predictor.inputs if not info.has_default and not info.is_optional)
         self._sources = {name: name for name in required} | dict(inputs)
-        self._takes_one_row = any(
-            info.shape and info.shape[0] == 1 for name, info in self._declared.items() if name in self._sources
-        )
+        self._rows = RowCheck(self._predictor, fetch, independent_rows)
 
     def __call__(self, batch: pa.Table) -> pa.Table:
-        feeds = None if self._takes_one_row else self._read(batch)
+        feeds = self._read(batch)
         results = self._run(feeds, len(batch)) if feeds is not None else self._run_in_groups(batch)
         for name in results.column_names:
             if name in batch.column_names:
@@ -87,7 +95,7 @@ class Scorer:
             if row is None:
                 raise Error(f"a row of {list(self._sources.values())} has lists of unequal length, so it is no tensor")
             rows.append(row)
-            groups[number if self._takes_one_row else tuple(array.shape for array in row.values())].append(number)
+            groups[tuple(array.shape for array in row.values())].append(number)
         results = [
             self._run({name: np.concatenate([rows[i][name] for i in group]) for name in self._sources}, len(group))
             for group in groups.values()
@@ -95,6 +103,9 @@ class Scorer:
         return pa.concat_tables(results).take(np.argsort(np.concatenate(list(groups.values()))))
 
     def _run(self, feeds: dict[str, Array], rows: int) -> pa.Table:
+        if rows > 1 and not self._rows.allows(feeds, [rows]):
+            alone = ({name: array[row : row + 1] for name, array in feeds.items()} for row in range(rows))
+            return pa.concat_tables([self._run(row, 1) for row in alone], promote_options="default")
         results = self._predictor.run(feeds, self._fetch)
         return pa.table({name: to_column(value, name, rows) for name, value in results.items()})
 

@@ -1,16 +1,15 @@
 """Online serving on Ray Serve."""
 
 import asyncio
-import json
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 from ray import serve
 from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
+from starlette.responses import Response
 
 from caffe2_lite import Error, Interrupted
+from caffe2_lite.ray import _json
 from caffe2_lite.ray._batching import Batcher, Blobs
 from caffe2_lite.ray._recipe import Model, Recipe
 
@@ -24,30 +23,42 @@ def application(
     replicas: int = 1,
     max_batch_size: int = 32,
     batch_wait: float = 0.002,
+    independent_rows: bool | None = None,
     threads: int = 1,
     **options: Any,
 ) -> serve.Application:
     """What `ray.serve.run` deploys. Its handle has `run(inputs)`, and over HTTP it takes and gives JSON.
 
-    Up to `max_batch_size` requests that come within `batch_wait` seconds are joined along their first axis. For a model
-    whose first axis is not a batch of independent rows, it must be 1. Each replica loads the model once, with `threads`
-    and the `options` of a Predictor.
+    Up to `max_batch_size` requests that come within `batch_wait` seconds are joined along their first axis, where the
+    engine proves its rows independent, or `independent_rows` says that they are. Each replica loads the model once,
+    with `threads` and the `options` of a Predictor, of which `only_inputs` is set by default.
     """
-    recipe = Recipe(model, threads, options)
+    recipe = Recipe(model, threads, {"only_inputs": True} | options)
     deployment = serve.deployment(
         Replica,
         num_replicas=replicas,
         max_ongoing_requests=2 * max_batch_size,  # One batch gathers while another runs.
         ray_actor_options=recipe.resources(),
     )
-    return deployment.bind(recipe, fetch, max_batch_size, batch_wait)
+    return deployment.bind(recipe, fetch, max_batch_size, batch_wait, independent_rows)
 
 
 class Replica:
     """A replica, which Ray shows under this name."""
 
-    def __init__(self, recipe: Recipe, fetch: Sequence[str] | None, max_batch_size: int, batch_wait: float) -> None:
-        batcher = Batcher(recipe.load(), fetch)
+    def __init__(
+        self,
+        recipe: Recipe,
+        fetch: Sequence[str] | None,
+        max_batch_size: int,
+        batch_wait: float,
+        independent_rows: bool | None,
+    ) -> None:
+        predictor = recipe.load()
+        batcher = Batcher(predictor, fetch, independent_rows)
+        self._text_inputs = {
+            info.name for info in predictor.inputs if info.dtype is not None and info.dtype.kind == "O"
+        }
 
         async def run_batch(requests: list[Blobs]) -> list[Blobs | Exception]:
             return await asyncio.to_thread(batcher.run, requests)
@@ -63,22 +74,7 @@ class Replica:
 
     async def __call__(self, request: Request) -> Response:
         try:
-            outputs = await self.run(_parse(await request.body()))
+            answer, status = await self.run(_json.parse(await request.body(), self._text_inputs)), 200
         except (Error, TypeError, ValueError) as error:
-            return JSONResponse({"error": str(error)}, status_code=504 if isinstance(error, Interrupted) else 400)
-        return Response(json.dumps(outputs, default=lambda array: array.tolist()), media_type="application/json")
-
-
-def _parse(body: bytes) -> Blobs:
-    try:
-        inputs = json.loads(body)
-    except (ValueError, RecursionError) as error:
-        raise Error(f"the body is not JSON: {error}") from None
-    if not isinstance(inputs, dict):
-        raise Error("the body must be a JSON object from the names of inputs to their values")
-    for name, value in inputs.items():
-        try:
-            inputs[name] = np.array(value) if isinstance(value, list) else value
-        except ValueError:
-            raise Error(f'the input "{name}" has lists of unequal length, so it is no tensor') from None
-    return inputs
+            answer, status = {"error": str(error)}, 504 if isinstance(error, Interrupted) else 400
+        return Response(_json.dump(answer), status, media_type="application/json")

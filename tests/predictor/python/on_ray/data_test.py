@@ -56,6 +56,22 @@ def test_parquet_to_parquet_loses_and_doubles_no_row_when_workers_are_killed(clu
     np.testing.assert_allclose(result["probabilities"].to_pylist(), np.tile(expected, (files, 1)), atol=1e-5)
 
 
+def test_a_batch_that_kills_every_worker_ends_the_job(cluster, monkeypatch):
+    class Doomed(Scorer):
+        def __call__(self, batch):
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    monkeypatch.setattr("caffe2_lite.ray.data.Scorer", Doomed)
+    monkeypatch.setattr("caffe2_lite.ray.data._MOST_RETRIES", 1)
+    with pytest.raises(ray.exceptions.RayActorError):
+        score(ray.data.from_numpy(ramp(2, 2)), load(SUMS), inputs={"x": "data"}, actors=1).take_all()
+
+
+def test_rows_that_mix_are_scored_alone():
+    graph = "g (float[N] x) => (float[N] y) { q, s, z = DynamicQuantizeLinear(x) \n y = DequantizeLinear(q, s, z) }"
+    np.testing.assert_allclose(scored(graph, {"x": [0.5, 1000.0]})["y"], [0.5, 1000], rtol=1e-6)
+
+
 def test_a_predictor_travels_with_its_new_weights(cluster):
     predictor = load("g (float[N, 2] x) => (float[N, 2] y) <float w = {1}> { m = Mul(x, w) \n y = Neg(m) }")
     predictor.replace_weights({"w": np.float32(10)})
@@ -116,9 +132,9 @@ def test_strings_and_narrow_floats():
         ({"x": [[1.0, None]]}, None, '"x" has a null'),
         ({"x": [[[1.0], [2.0, 3.0]]]}, None, "unequal length"),
         ({"x": [[1.0]], "y": [0]}, None, '"y" has the name of a column'),
-        ({"x": [[1.0], [2.0]]}, ["a"], r'"a" has the shape \(1,\), but must have an entry for each of 2 rows'),
+        ({"x": [[1.0], [2.0]]}, ["all"], r'"all" has the shape \(\), but must have an entry for each of 1 rows'),
     ],
 )
 def test_errors_name_the_culprit(columns, fetch, message):
     with pytest.raises(caffe2_lite.Error, match=message):
-        scored(SUMS, columns, fetch=fetch)
+        scored(SUMS.replace("y =", "all = ReduceSum<keepdims = 0>(x) \n y ="), columns, fetch=fetch)

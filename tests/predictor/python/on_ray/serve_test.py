@@ -1,4 +1,6 @@
 import contextlib
+import json
+import math
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -7,9 +9,11 @@ import numpy as np
 import psutil
 import pytest
 import requests
+from ml_dtypes import bfloat16
 from ray import serve
 
 import caffe2_lite
+from caffe2_lite.ray import _json
 from caffe2_lite.ray._batching import Batcher
 from caffe2_lite.ray.serve import application
 from programs import HANG_SECONDS
@@ -49,7 +53,7 @@ def workers(title):
 
 
 def test_requests_are_batched_and_a_bad_one_fails_alone(post):
-    app = application(load(LOOK_UP), max_batch_size=3, batch_wait=HANG_SECONDS)
+    app = application(load(LOOK_UP), max_batch_size=3, batch_wait=HANG_SECONDS, independent_rows=True)
     handle = serve.run(app, name="look_up", route_prefix=None)
     answers = [handle.run.remote({"x": np.array(x)}) for x in ([0], [2, 1], [1])]
     results = [{name: y.tolist() for name, y in answer.result().items()} for answer in answers]
@@ -94,8 +98,47 @@ def test_http_goes_on_when_a_replica_is_killed(post, digits):
         time.sleep(0.1)
 
 
-def run_together(graph, *inputs):
-    return [answer["y"].tolist() for answer in Batcher(load(graph), None).run([{"x": x} for x in inputs])]
+def test_http_answers_in_valid_json_and_takes_no_weight(post):
+    graph = "g (float[N] x) => (float[N] y) <float w = {0}> { y = Div(x, w) }"
+    serve.run(application(load(graph)), name="divide", route_prefix="/divide")
+    response = post("divide", json={"x": [0, 1, -1, "NaN", "-Infinity"]})
+    answer = json.loads(response.text, parse_constant=pytest.fail)
+    assert answer == {"y": ["NaN", "Infinity", "-Infinity", "NaN", "-Infinity"]}
+    response = post("divide", json={"x": [1], "w": 2})
+    assert (response.status_code, '"w" is a weight' in response.json()["error"]) == (400, True)
+    serve.delete("divide")
+
+
+def test_every_kind_of_result_is_valid_json():
+    answer = {
+        "maps": [{1: math.nan}],
+        "complex": np.array([complex(1, math.inf)]),
+        "half": np.array(math.inf, bfloat16),
+    }
+    assert json.loads(_json.dump(answer)) == {"maps": [{"1": "NaN"}], "complex": [[1, "Infinity"]], "half": "Infinity"}
+    assert _json.parse(b'{"s": ["NaN"]}', {"s"})["s"].tolist() == ["NaN"]
+
+
+def run_together(graph, *inputs, independent_rows=True):
+    answers = Batcher(load(graph), None, independent_rows).run([{"x": x} for x in inputs])
+    return [answer["y"].tolist() for answer in answers]
+
+
+def test_requests_are_joined_only_where_their_rows_are_independent():
+    class Counted:
+        def __init__(self, predictor):
+            self.predictor, self.calls = predictor, 0
+
+        def run(self, *arguments):
+            self.calls += 1
+            return self.predictor.run(*arguments)
+
+    graph = "g (float[N, 2] x) => (float[N, 2] y) <int64[1] a = {%d}> { m = ReduceMax(x, a) \n y = Sub(x, m) }"
+    for axis, calls, expected in [(1, 1, [[[-1, 0]], [[-10, 0]]]), (0, 2, [[[0, 0]], [[0, 0]]])]:
+        batcher = Batcher(load(graph % axis), None)
+        batcher._predictor = counted = Counted(batcher._predictor)
+        answers = batcher.run([{"x": ramp(1, 2)}, {"x": 10 * ramp(1, 2)}])
+        assert ([answer["y"].tolist() for answer in answers], counted.calls) == (expected, calls)
 
 
 def test_only_requests_of_one_form_are_joined():
@@ -103,8 +146,10 @@ def test_only_requests_of_one_form_are_joined():
     assert run_together(graph, ramp(1, 1), ramp(1, 2), ramp(2, 1)) == [[[3]], [[1, 1]], [[3], [3]]]
 
 
-@pytest.mark.parametrize("declared", ["2", "K"])
-def test_results_without_a_row_for_each_row_are_not_cut(declared):
-    graph = f"g (float[N] x) => (float[{declared}] y) {{ s = ReduceSum(x) \n y = Concat<axis = 0>(s, s) }}"
-    rows = 1 if declared == "2" else 2  # With 2 rows in all, only the declaration tells.
-    assert run_together(graph, np.ones(1, "f4"), np.full(rows, 2, "f4")) == [[1, 1], [2 * rows] * 2]
+@pytest.mark.parametrize(("rows", "independent_rows"), [(1, None), (2, None), (2, True)])
+def test_results_without_a_row_for_each_row_are_not_cut(rows, independent_rows):
+    graph = "g (float[N] x) => (float[K] y) { s = ReduceSum(x) \n y = Concat<axis = 0>(s, s) }"
+    assert run_together(graph, np.ones(1, "f4"), np.full(rows, 2, "f4"), independent_rows=independent_rows) == [
+        [1, 1],
+        [2 * rows] * 2,
+    ]

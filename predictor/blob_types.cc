@@ -1,22 +1,60 @@
 #include "predictor/blob_types.h"
 
+#include <algorithm>
 #include <array>
+#include <deque>
 
 namespace caffe2_lite {
 namespace {
 
-// The first suits models that compare a mask with a cache, and the second those that shrink an image.
-constexpr std::array<int64_t, 2> kTrialSizes = {1, 64};
+// The sizes that the free dimensions of the inputs are given.
+struct Trial {
+  int64_t first;  // Of an input's first axis.
+  int64_t other;
+  int64_t apart = 0;  // What each new name, and each dimension without one, gets more than the last.
+};
 
-ValueInfo Merged(const std::string& name, const TensorInfo* a, const TensorInfo* b) {
-  if (a == nullptr && b == nullptr) return {name};
-  const TensorInfo& one = a != nullptr ? *a : *b;
+// Alike for models that compare a mask with a cache, and apart lest a ratio of two seem fixed. Multiples of 32 suit
+// those that shrink an image, and a prime shows the padding that they add.
+constexpr std::array<Trial, 5> kTrials = {{{1, 1}, {64, 64}, {1, 96}, {3, 509}, {2, 128, 32}}};
+
+bool HasFreeDimension(const ValueInfo& input) {
+  return HasTypeAndRank(input) && std::ranges::any_of(*input.shape, [](const Dimension& dim) { return !dim.size; });
+}
+
+bool IsTried(const ValueInfo& input) { return HasTypeAndRank(input) && !input.has_default && !input.is_optional; }
+
+void AddInputs(const Signature& signature, Trial trial, ShapeInference& inference) {
+  DimensionSizes sizes;
+  for (const ValueInfo& input : signature.inputs()) {
+    if (!IsTried(input)) continue;
+    Shape shape;
+    for (const Dimension& dim : *input.shape) {
+      if (dim.size || sizes.contains(dim.symbol)) {
+        shape.push_back(dim.size ? *dim.size : sizes[dim.symbol]);
+        continue;
+      }
+      shape.push_back(shape.empty() ? trial.first : trial.other += trial.apart);
+      if (!dim.symbol.empty()) sizes[dim.symbol] = shape.back();
+    }
+    inference.AddInput(input.name, {input.dtype, shape});
+  }
+}
+
+// What all the trials that got so far agree on. One alone tells no size, unless there is no other.
+ValueInfo Merged(const std::string& name, const std::deque<ShapeInference>& trials) {
+  std::vector<const TensorInfo*> seen;
+  for (const ShapeInference& trial : trials) {
+    if (const TensorInfo* info = trial.Find(name)) seen.push_back(info);
+  }
+  if (seen.empty()) return {name};
+  const TensorInfo& one = *seen[0];
   ValueInfo info = {.name = name, .dtype = one.dtype};
-  const bool has_both = a != nullptr && b != nullptr;
-  if (has_both && a->rank() != b->rank()) return info;
+  if (std::ranges::count(seen, one.rank(), &TensorInfo::rank) < std::ssize(seen)) return info;
   info.shape.emplace(one.rank());
-  for (int axis = 0; has_both && axis < one.rank(); ++axis) {
-    if (a->shape[axis] == b->shape[axis]) (*info.shape)[axis].size = one.shape[axis];
+  for (int axis = 0; axis < one.rank() && (seen.size() > 1 || trials.size() == 1); ++axis) {
+    const auto agrees = [&](const TensorInfo* other) { return other->shape[axis] == one.shape[axis]; };
+    if (std::ranges::all_of(seen, agrees)) (*info.shape)[axis].size = one.shape[axis];
   }
   return info;
 }
@@ -47,22 +85,26 @@ void AddWeightsAndInputs(const NetPair& nets, const Signature& signature, const 
                          int64_t otherwise, ShapeInference& inference) {
   for (const Op& op : nets.init.ops) inference.Add(op);
   for (const ValueInfo& input : signature.inputs()) {
-    if (HasTypeAndRank(input) && !input.has_default && !input.is_optional) {
+    if (IsTried(input)) {
       inference.AddInput(input.name, {input.dtype, ShapeOf(input, sizes, otherwise)});
     }
   }
 }
 
 NameMap<ValueInfo> InferBlobTypes(const NetPair& nets, const Signature& signature) {
-  std::array<ShapeInference, kTrialSizes.size()> trials;
-  for (size_t i = 0; i < trials.size(); ++i) {
-    AddWeightsAndInputs(nets, signature, {}, kTrialSizes[i], trials[i]);
-    for (const Op& op : nets.predict.ops) trials[i].Add(op);
+  std::deque<ShapeInference> trials;
+  for (const Trial& trial :
+       std::span(kTrials).first(std::ranges::any_of(signature.inputs(), HasFreeDimension) ? kTrials.size() : 1)) {
+    ShapeInference& inference = trials.emplace_back();
+    for (const Op& op : nets.init.ops) inference.Add(op);
+    for (const std::string& name : signature.RequiredInputs()) inference.Forget(name);  // Caffe2's dummies.
+    AddInputs(signature, trial, inference);
+    for (const Op& op : nets.predict.ops) inference.Add(op);
   }
   NameMap<ValueInfo> infos;
   for (const std::string& name : signature.Blobs()) {
     const ValueInfo* output = signature.FindOutput(name);
-    const ValueInfo inferred = Merged(name, trials[0].Find(name), trials[1].Find(name));
+    const ValueInfo inferred = Merged(name, trials);
     infos[name] = output != nullptr && inferred.dtype == DType::kUndefined ? *output : inferred;
   }
   return infos;

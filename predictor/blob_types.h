@@ -26,8 +26,8 @@ void AddSizes(const ValueInfo& declared, const Blob& blob, DimensionSizes& sizes
 void AddWeightsAndInputs(const NetPair& nets, const Signature& signature, const DimensionSizes& sizes,
                          int64_t otherwise, ShapeInference& inference);
 
-// A declaration for every blob, as far as one follows. The shapes are guesses, fit for laying out data but not for
-// refusing it: a dimension is taken to be fixed if it is the same for two sizes of the inputs.
+// A declaration for every blob, as far as one follows. A dimension is taken to be fixed if it is the same for several
+// sizes of the inputs, from 1 to some hundreds.
 NameMap<ValueInfo> InferBlobTypes(const NetPair& nets, const Signature& signature);
 
 }  // namespace caffe2_lite

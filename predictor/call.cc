@@ -76,7 +76,8 @@ CallForm CallForm::Of(const Call& call, SortedInputs inputs, const Signature& si
   if (call.stream != nullptr) form.stream = *call.stream;
   for (const NamedBlob* input : inputs) {
     if (const ValueInfo* declared = signature.FindInput(input->name)) {
-      form.feeds.push_back({*declared});
+      form.feeds.push_back(
+          {*declared, true, declared->dtype == DType::kUndefined ? HalfTypeOf(input->blob) : DType::kUndefined});
       continue;
     }
     if (!form.stream || form.stream->FindInput(input->name) == nullptr) signature.CheckName(input->name, "feed");
@@ -93,7 +94,8 @@ CallForm CallForm::Of(const Call& call, SortedInputs inputs, const Signature& si
 bool CallForm::Fits(const Call& call, SortedInputs inputs) const {
   const auto fits = [](const NamedBlob* given, const Input& input) {
     if (given->name != input.info.name) return false;
-    if (input.is_declared || !input.info.shape) return true;
+    if (input.is_declared) return input.info.dtype != DType::kUndefined || input.half_type == HalfTypeOf(given->blob);
+    if (!input.info.shape) return true;
     return given->blob.is_tensor() && given->blob.tensor().dtype() == input.info.dtype &&
            given->blob.tensor().rank() == std::ssize(*input.info.shape);
   };

@@ -71,6 +71,7 @@ struct CallForm {
     // The model declares nothing about a blob that is not one of its inputs. So the form has the type and the rank of
     // the tensor that was fed, which lets the rewrites after it apply.
     bool is_declared = true;
+    DType half_type = DType::kUndefined;  // Of an input whose declaration has no type.
 
     bool operator==(const Input&) const = default;
   };

@@ -247,6 +247,12 @@ void ExportModel(const std::filesystem::path& from, const std::filesystem::path&
                  const Options& loading) {
   RetryWhileFilesChange([&] {
     ReadModel model = LoadModelToRead(from, loading);
+    // A cut may leave out an operator that is not supported, but a newer opset, which is listed first, concerns all.
+    if (!model.problems.empty() && !loading.newer_opsets) {
+      Options lenient = loading;
+      lenient.newer_opsets = true;
+      C2L_CHECK(LoadModelToRead(from, lenient).problems.size() == model.problems.size(), model.problems[0]);
+    }
     Net& predict = model.nets.predict;
     const auto is_open = [&](const ValueInfo& input) {
       return !IsTyped(&input) && !IsTyped(FindIn(options.inputs, input.name));

@@ -1,6 +1,7 @@
 #include "predictor/model.h"
 
 #include <algorithm>
+#include <forward_list>
 #include <numeric>
 #include <utility>
 
@@ -12,14 +13,17 @@
 #include "caffe2_lite/operator/randomness.h"
 #include "predictor/append.h"
 #include "predictor/blob_types.h"
+#include "predictor/inner_feeds.h"
 #include "predictor/output_buffers.h"
 #include "predictor/result_memory.h"
+#include "predictor/row_independence.h"
 #include "predictor/weights.h"
 
 namespace caffe2_lite {
 namespace {
 
 constexpr size_t kMaxOtherPrograms = 16;
+constexpr size_t kMaxVettedShapes = 64;
 
 Feed FeedFor(const ValueInfo& info) {
   if (info.kind != Blob::Kind::kTensor || info.is_optional) return {info.name};
@@ -172,7 +176,26 @@ void Model::CheckShapesWithoutRewrites(const Entry& entry, std::span<const Tenso
   Compile(plain, entry.form)->program.CheckShapes(feeds);
 }
 
+void Model::CheckShapes(const Entry& entry, std::span<const TensorInfo> feeds) const try {
+  entry.program.CheckShapes(feeds);
+} catch (const Error&) {
+  CheckShapesWithoutRewrites(entry, feeds);
+  throw;
+}
+
 std::shared_ptr<const Model::Entry> Model::Compile(Runtime& runtime, const CallForm& form) const {
+  if (options_.only_inputs) CheckOnlyInputs(form, nets_.predict);
+  std::shared_ptr<Entry> entry;
+  WithRequest(form, [&](const GraphRequest& request, std::vector<std::string> results) {
+    if (form.stream) form.stream->CheckNoFeedIsPassedOver(nets_.predict, request);
+    entry = std::make_shared<Entry>(form, std::move(results), runtime, request);
+  });
+  entry->feeds_inner_blob = FeedsInnerBlob(form, *this);
+  return entry;
+}
+
+void Model::WithRequest(const CallForm& form,
+                        FunctionRef<void(const GraphRequest&, std::vector<std::string>)> use) const {
   const std::optional<Net> edited = EditedNet(nets_.predict, form);
   const Net& net = edited ? *edited : nets_.predict;
   std::vector<std::string> results = form.fetch.empty()       ? net.outputs
@@ -180,19 +203,59 @@ std::shared_ptr<const Model::Entry> Model::Compile(Runtime& runtime, const CallF
                                                               : signature_->Expand(form.fetch, "fetch");
   const Blob empty;
   const auto constants = [&](const std::string& name) {
-    if (const Blob* weight = WorkspaceAccess::Find(weights_, name)) return weight;
+    // What a Caffe2 init net leaves in an input that has no default is a dummy.
     const ValueInfo* input = signature_->FindInput(name);
-    return input != nullptr && input->is_optional ? &empty : nullptr;
+    const Blob* weight = input == nullptr || input->has_default ? WorkspaceAccess::Find(weights_, name) : nullptr;
+    return weight == nullptr && input != nullptr && input->is_optional ? &empty : weight;
   };
   GraphRequest request = {net, {}, results, constants, &nets_.init};
   for (const CallForm::Input& feed : form.feeds) {
     CheckStandIn(feed.info, nets_.init);
-    request.feeds.push_back(FeedFor(feed.info));
+    Feed& promised = request.feeds.emplace_back(FeedFor(feed.info));
+    if (feed.half_type != DType::kUndefined) promised.dtype = feed.half_type;
   }
   if (form.stream) {
     for (const StreamWiring::Wire& wire : form.stream->wires) request.fetches.push_back(wire.output);
   }
-  return std::make_shared<const Entry>(form, std::move(results), runtime, request);
+  use(request, std::move(results));
+}
+
+void Model::Vet(const Entry& entry, std::span<const Blob* const> feeds) const {
+  const bool hides_state = entry.form.stream && entry.form.stream->is_inner();
+  if (!hides_state && !entry.feeds_inner_blob) return;
+  std::unique_lock lock(mutex_);
+  if (std::ranges::any_of(entry.vetted, [&](const ChunkShapes& shapes) { return shapes.Cover(feeds); })) return;
+  lock.unlock();
+  ChunkShapes shapes = ChunkShapes::Of(feeds);
+  if (hides_state) {
+    // Feeds that do not fit each other are told so, rather than that they cannot be streamed.
+    if (const auto infos = InfosOf(feeds)) CheckShapes(entry, *infos);
+    WithRequest(entry.form, [&](const GraphRequest& request, const std::vector<std::string>& /*results*/) {
+      shapes = CheckChunks(request, entry.form, feeds);
+    });
+  }
+  if (entry.feeds_inner_blob) CheckInnerFeeds(*this, entry.program.graph(), feeds, shapes);
+  lock.lock();
+  if (entry.vetted.size() == kMaxVettedShapes) entry.vetted.pop_back();
+  entry.vetted.insert(entry.vetted.begin(), std::move(shapes));
+}
+
+std::optional<std::string> Model::WhyRowsMix(const Call& call, std::vector<int64_t> counts) const {
+  std::vector<const NamedBlob*> sorted;
+  sorted.reserve(call.inputs.size());
+  for (const NamedBlob& input : call.inputs) sorted.push_back(&input);
+  std::ranges::sort(sorted, {}, &NamedBlob::name);
+  std::vector<const Blob*> feeds;
+  feeds.reserve(sorted.size());
+  for (const NamedBlob* input : sorted) feeds.push_back(&input->blob);
+  std::optional<std::string> reason;
+  WithinLimits(options_.limits, [&] {
+    WithRequest(CallForm::Of(call, sorted, *signature_),
+                [&](const GraphRequest& request, const std::vector<std::string>& /*results*/) {
+                  reason = caffe2_lite::WhyRowsMix(request, feeds, std::move(counts));
+                });
+  });
+  return reason;
 }
 
 std::shared_ptr<const Model::Entry> Model::OtherEntry(const Call& call, CallForm::SortedInputs inputs) const {
@@ -270,10 +333,14 @@ Results Model::RunWithinLimits(const Call& call) const {
   const Entry& entry = other != nullptr ? *other : *main_;
 
   SmallBuffer<const Blob*> feeds(count);
+  std::forward_list<Blob> scalars;
   for (size_t i = 0; i < count; ++i) {
-    CheckFeed(entry.form.feeds[i].info, sorted[i]->blob);
-    feeds[i] = &sorted[i]->blob;
+    const Blob& blob = sorted[i]->blob;
+    CheckFeed(entry.form.feeds[i].info, blob);
+    feeds[i] =
+        IsListedScalar(entry.form.feeds[i].info, blob) ? &scalars.emplace_front(blob.tensor().Reshaped({})) : &blob;
   }
+  Vet(entry, feeds.span());
   Device* const device = call.options.keep_on_device ? runtime().device : nullptr;
   Results results = {entry.results, {}};
   try {

@@ -12,6 +12,7 @@
 #include "caffe2_lite/execution/program.h"
 #include "predictor/call.h"
 #include "predictor/caller_pool.h"
+#include "predictor/chunking.h"
 
 namespace caffe2_lite {
 
@@ -27,6 +28,9 @@ class Model {
 
   Results Run(const Call& call) const;
   void TrimMemory() const;
+
+  // See the function of this name, for a call like this one with any of these numbers of rows.
+  std::optional<std::string> WhyRowsMix(const Call& call, std::vector<int64_t> counts) const;
 
   // What an input declares, or as much as follows for any other blob. Null if there is no such blob.
   const ValueInfo* Expected(std::string_view name) const;
@@ -50,6 +54,9 @@ class Model {
     std::shared_ptr<const std::vector<std::string>> results;
     Program program;
     mutable std::atomic<bool> has_run = false;
+    // Some checks take an analysis of the net, so the shapes that have passed are kept, under the Model's mutex.
+    bool feeds_inner_blob = false;
+    mutable std::vector<ChunkShapes> vetted;
   };
   using Entries = std::vector<std::shared_ptr<const Entry>>;
 
@@ -59,6 +66,10 @@ class Model {
   Runtime& runtime() const;
   void CompileMainProgram();
   std::shared_ptr<const Entry> Compile(Runtime& runtime, const CallForm& form) const;
+  // Shows `use` what the Program of such calls is compiled from, and the names of its results.
+  void WithRequest(const CallForm& form, FunctionRef<void(const GraphRequest&, std::vector<std::string>)> use) const;
+  void Vet(const Entry& entry, std::span<const Blob* const> feeds) const;
+  void CheckShapes(const Entry& entry, std::span<const TensorInfo> feeds) const;
   void CheckShapesWithoutRewrites(const Entry& entry, std::span<const TensorInfo> feeds) const;
   std::shared_ptr<const Entry> OtherEntry(const Call& call, CallForm::SortedInputs inputs) const;
   Results RunWithinLimits(const Call& call) const;

@@ -7,6 +7,7 @@
 #include "caffe2_lite/predictor.h"
 #include "caffe2_lite/stream.h"
 #include "predictor/model.h"
+#include "predictor/saved_workspace.h"
 
 namespace caffe2_lite {
 
@@ -24,6 +25,10 @@ struct StreamAccess {
   static const Predictor& PredictorOf(const Stream& stream);
   static const StreamOptions& OptionsOf(const Stream& stream);
   static const StreamWiring& WiringOf(const Stream& stream);
+
+  // Stream::Save and Stream::Restore without the file.
+  static SavedStream Saved(const Stream& stream);
+  static void Resume(Stream& stream, SavedStream saved);
 
   // Stream::RunBlobs without the maps.
   static Results Run(Stream& stream, std::span<const NamedBlob> inputs, const RunOptions& options);

@@ -92,6 +92,7 @@ void WriteWorkspace(const SavedWorkspace& workspace, const std::filesystem::path
       carry.set_output(output);
       carry.set_input(input);
     }
+    stream.set_architecture(workspace.stream->architecture);
     Encode(workspace.stream->state, options, *stream.mutable_state());
   }
   C2L_CHECK(proto.ByteSizeLong() <= INT_MAX, "the strings and small tensors exceed protobuf's limit of 2 GB");
@@ -112,7 +113,7 @@ SavedWorkspace ReadWorkspace(const std::filesystem::path& path, bool with_nets) 
   const ExternalReader external = FileReader(*files);
   SavedWorkspace workspace = {.fed = Decode(proto.fed(), external), .computed = Decode(proto.computed(), external)};
   if (proto.has_stream()) {
-    SavedStream stream = {{}, Decode(proto.stream().state(), external)};
+    SavedStream stream = {{}, Decode(proto.stream().state(), external), proto.stream().architecture()};
     for (const SavedStreamProto::Carry& carry : proto.stream().carry())
       stream.options.carry[carry.output()] = carry.input();
     workspace.stream = std::move(stream);

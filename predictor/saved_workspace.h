@@ -10,11 +10,12 @@
 namespace caffe2_lite {
 
 // The version that is written, and the newest that is read.
-constexpr int kWorkspaceFormatVersion = 1;
+constexpr int kWorkspaceFormatVersion = 2;
 
 struct SavedStream {
   StreamOptions options;
   BlobMap state;
+  std::string architecture = {};  // Empty in a file of version 1.
 };
 
 struct SavedWorkspace {

@@ -38,6 +38,12 @@ bool HasDeclaredShape(const ValueInfo& declared, const Blob& blob) {
   return !blob.is_tensor() || !declared.shape || std::ranges::equal(*declared.shape, blob.tensor().shape(), fits);
 }
 
+const Blob* MisfitOf(const ValueInfo& declared, const Blob& blob) {
+  if (declared.kind == Blob::Kind::kTensor && declared.dtype == DType::kUndefined && !declared.shape) return nullptr;
+  if (declared.is_optional && blob.empty()) return nullptr;
+  return blob.kind() == declared.kind && HasDeclaredShape(declared, blob) ? FindMisfit(declared, blob) : &blob;
+}
+
 std::string DescribeWithTypes(const Blob& blob) {
   if (blob.kind() != Blob::Kind::kMap) return Describe(blob);
   return StrCat("a map from ", blob.map().keys.dtype(), " to ", blob.map().values.dtype());
@@ -125,13 +131,18 @@ std::vector<std::string> NamesOf(const std::vector<ValueInfo>& infos) {
   return names;
 }
 
+bool Fits(const ValueInfo& declared, const Blob& blob) { return MisfitOf(declared, blob) == nullptr; }
+
+bool IsListedScalar(const ValueInfo& declared, const Blob& blob) {
+  return declared.shape && declared.shape->empty() && declared.kind == Blob::Kind::kTensor && blob.is_tensor() &&
+         blob.tensor().rank() == 1 && blob.tensor().size() == 1;
+}
+
 void CheckFeed(const ValueInfo& declared, const Blob& blob) {
   C2L_CHECK(!blob.is_tensor() || blob.tensor().rank() <= CurrentLimits().rank, "the input ", Quoted(declared.name),
             " has ", blob.tensor().rank(), " axes, which exceeds the limit on rank of ", CurrentLimits().rank);
-  if (declared.kind == Blob::Kind::kTensor && declared.dtype == DType::kUndefined && !declared.shape) return;
-  if (declared.is_optional && blob.empty()) return;
-  const Blob* misfit =
-      blob.kind() == declared.kind && HasDeclaredShape(declared, blob) ? FindMisfit(declared, blob) : &blob;
+  if (IsListedScalar(declared, blob) && Allows(declared.dtype, blob.tensor().dtype())) return;
+  const Blob* const misfit = MisfitOf(declared, blob);
   C2L_CHECK(misfit == nullptr, "the input ", Quoted(declared.name), misfit == &blob ? " is " : " holds ",
             DescribeWithTypes(*misfit), " but the model takes ", Describe(declared));
 }

@@ -65,8 +65,15 @@ struct NamedBlob {
   Blob blob;
 };
 
-// Throws unless the blob has the declared kind and element types and, if it is a tensor, the declared rank and fixed
+// Whether the blob has the declared kind and element types and, if it is a tensor, the declared rank and fixed
 // dimensions. Where nothing is declared, any blob will do.
+bool Fits(const ValueInfo& declared, const Blob& blob);
+
+// Whether it is a list of one element where a scalar is declared. Exporters' own programs feed those, and it stands
+// for the scalar.
+bool IsListedScalar(const ValueInfo& declared, const Blob& blob);
+
+// Throws unless it fits, or is a listed scalar.
 void CheckFeed(const ValueInfo& declared, const Blob& blob);
 
 }  // namespace caffe2_lite

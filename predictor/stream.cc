@@ -60,14 +60,15 @@ BlobMap Stream::RunBlobs(const BlobMap& inputs, const RunOptions& options) {
 }
 
 void Stream::SetState(BlobMap state) {
+  const std::shared_ptr<const Model> model = PredictorAccess::ModelOf(source_->predictor);
   std::vector<std::string> names;
   for (const StreamWiring::Wire& wire : source_->wiring.wires) names.push_back(wire.input);
   for (const auto& [name, blob] : state) {
     C2L_CHECK(std::ranges::count(names, name) > 0, "the stream carries no state ", Quoted(name),
               Suggestions(name, names));
-    if (const ValueInfo* declared = PredictorAccess::SignatureOf(source_->predictor).FindInput(name)) {
-      CheckFeed(*declared, blob);
-    }
+    if (const ValueInfo* declared = model->signature().FindInput(name)) CheckFeed(*declared, blob);
+    if (source_->wiring.is_inner())
+      StreamWiring::CheckInnerState(model->nets().predict, *source_->wiring.FindInput(name), blob);
   }
   for (const std::string& name : names)
     C2L_CHECK(state.empty() || state.contains(name), "the state lacks ", Quoted(name));
@@ -75,14 +76,28 @@ void Stream::SetState(BlobMap state) {
 }
 
 void Stream::Save(const std::filesystem::path& path) const {
-  WriteWorkspace({.stream = SavedStream{source_->options, state_}}, path);
+  WriteWorkspace({.stream = StreamAccess::Saved(*this)}, path);
 }
 
 void Stream::Restore(const std::filesystem::path& path) {
   const Limits limits = PredictorAccess::ModelOf(source_->predictor)->options().limits;
   SavedWorkspace saved = WithinLimits(limits, [&] { return ReadWorkspace(path, /*with_nets=*/false); });
   C2L_CHECK(saved.stream, Quoted(path.string()), " holds no stream");
-  SetState(std::move(saved.stream->state));
+  StreamAccess::Resume(*this, *std::move(saved.stream));
+}
+
+SavedStream StreamAccess::Saved(const Stream& stream) {
+  return {OptionsOf(stream), stream.state_,
+          WiringOf(stream).DescribeArchitecture(PredictorAccess::ModelOf(PredictorOf(stream))->nets())};
+}
+
+void StreamAccess::Resume(Stream& stream, SavedStream saved) {
+  Stream resumed = stream;
+  resumed.SetState(std::move(saved.state));
+  const std::string own = Saved(stream).architecture;
+  C2L_CHECK(saved.architecture.empty() || saved.architecture == own || resumed.state_.empty(),
+            "the state is that of another architecture, with ", saved.architecture, "; this model has ", own);
+  stream = std::move(resumed);
 }
 
 const Predictor& StreamAccess::PredictorOf(const Stream& stream) { return stream.source_->predictor; }

@@ -1,18 +1,21 @@
 #include "predictor/stream_wiring.h"
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "caffe2_lite/base/check.h"
+#include "caffe2_lite/base/describe.h"
 #include "caffe2_lite/base/name_search.h"
+#include "caffe2_lite/net/dependencies.h"
 #include "operators/recurrent/sequence_shape.h"
+#include "predictor/weights.h"
 
 namespace caffe2_lite {
 namespace {
 
 using Wire = StreamWiring::Wire;
 
-constexpr std::string_view kRecurrentType = "RecurrentNetwork";
 constexpr std::string_view kAdvice = "; name the outputs and inputs that the stream is to carry";
 
 // One pair of the options, which may have a "*" on each side.
@@ -77,6 +80,13 @@ std::string& Slot(std::vector<std::string>& operands, size_t index) {
   return operands[index];
 }
 
+// The operators that must run for `results`, when `feeds` are given.
+Net PartFor(const Net& net, std::span<const std::string> feeds, std::vector<std::string> results) {
+  Net part = {.name = net.name, .outputs = std::move(results)};
+  for (const size_t position : OpsNeededFor(net, feeds, part.outputs)) part.ops.push_back(net.ops[position]);
+  return part;
+}
+
 }  // namespace
 
 StreamWiring::StreamWiring(const Net& predict, const Signature& signature, const StreamOptions& options) {
@@ -115,6 +125,62 @@ void StreamWiring::ExposeInnerStates(Net& predict, FunctionRef<bool(const std::s
       predict.ops.insert(op + 1, {"Copy", {result}, {wire.output}});
     }
   }
+}
+
+void StreamWiring::CheckNoFeedIsPassedOver(const Net& predict, const GraphRequest& request) const {
+  std::vector<std::string> feeds;
+  feeds.reserve(request.feeds.size());
+  for (const Feed& feed : request.feeds) feeds.push_back(feed.name);
+  std::vector<std::string> first_states;
+  for (const Wire& wire : wires) {
+    if (!wire.inner || std::ranges::count(feeds, wire.input) == 0) continue;
+    const std::vector<std::string>& inputs = predict.ops[wire.inner->op].inputs;
+    if (const size_t input = SequenceShape::kFirstState + wire.inner->index; input < inputs.size())
+      first_states.push_back(inputs[input]);
+  }
+  const auto sources_of = [&](const Net& net, std::vector<std::string> results) {
+    return FreeNames(PartFor(*request.init, feeds, FreeNames(PartFor(net, feeds, std::move(results)))));
+  };
+  const std::vector<std::string> read = sources_of(request.net, request.fetches);
+  for (const std::string& name : sources_of(predict, std::move(first_states))) {
+    C2L_CHECK(std::ranges::count(feeds, name) == 0 || std::ranges::count(read, name) > 0, Quoted(name),
+              " only gives a recurrence its first state, and the stream now has a state of its own; leave it out, or "
+              "reset the stream to begin again");
+  }
+}
+
+void StreamWiring::CheckInnerState(const Net& predict, const Wire& wire, const Blob& state) {
+  const int64_t units = predict.ops[wire.inner->op].args.Int("hidden_size");
+  const bool fits = state.is_tensor() && (FloatTypes::kSet | kHalfTypes).Contains(state.tensor().dtype()) &&
+                    state.tensor().rank() == 2 && state.tensor().shape()[1] == units;
+  C2L_CHECK(fits, "the state ", Quoted(wire.input), " is ", Describe(state), ", but ", Locate(predict, wire.inner->op),
+            " keeps floats of shape [batch,", units, "]");
+}
+
+// The cells, and the sizes of the matrices that the model stores for them and for all that comes before. How an
+// importer spells the rest may change between releases.
+std::string StreamWiring::DescribeArchitecture(const NetPair& nets) const {
+  Net predict = nets.predict;
+  ExposeInnerStates(predict, [](const std::string& /*name*/) { return false; });
+  std::vector<std::string> states;
+  states.reserve(wires.size());
+  for (const Wire& wire : wires) states.push_back(wire.output);
+  const Net part = PartFor(predict, {}, std::move(states));
+  std::vector<std::string> cells;
+  for (const Op& op : part.ops) {
+    if (op.type != kRecurrentType || op.args.GetNet("step_net")->ops.empty()) continue;
+    cells.push_back(StrCat(op.args.GetNet("step_net")->ops.back().type, " of ", op.args.Int("hidden_size")));
+  }
+  std::map<int64_t, int64_t> counts;
+  for (const Op& op : PartFor(nets.init, {}, FreeNames(part)).ops) {
+    const Tensor* const weight = StoredTensor(op);
+    if (weight != nullptr && std::ranges::count_if(weight->shape(), [](int64_t size) { return size > 1; }) > 1)
+      ++counts[weight->size()];
+  }
+  std::vector<std::string> matrices;
+  matrices.reserve(counts.size());
+  for (const auto& [size, count] : counts) matrices.push_back(StrCat(count, " of ", size));
+  return StrCat("cells [", Join(cells, ", "), "] and matrices [", Join(matrices, ", "), " elements]");
 }
 
 }  // namespace caffe2_lite

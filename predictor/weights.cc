@@ -13,7 +13,9 @@ namespace caffe2_lite {
 void CheckReplacement(const std::string& name, const Tensor& value, const Workspace& weights,
                       const Signature& signature) {
   signature.CheckName(name, "replace");
-  C2L_CHECK(weights.HasBlob(name), Quoted(name), " is no weight, so it can only be fed");
+  const ValueInfo* const input = signature.FindInput(name);
+  C2L_CHECK(weights.HasBlob(name) && (input == nullptr || input->has_default), Quoted(name),
+            " is no weight, so it can only be fed");
   const Blob old = weights.FetchBlob(name);
   C2L_CHECK(old.is_tensor() && InfoOf(old.tensor()) == InfoOf(value), "the new value of ", Quoted(name), " is ",
             Describe(value), " but the weight is ", Describe(old));
@@ -23,7 +25,7 @@ void CheckStandIn(const ValueInfo& fed, const Net& init) {
   const auto weight = std::ranges::find(init.output_info, fed.name, &ValueInfo::name);
   if (weight == init.output_info.end() || !weight->shape || !fed.shape) return;
   C2L_CHECK(fed.shape->size() == weight->shape->size(), Quoted(fed.name), " is given with rank ", fed.shape->size(),
-            " but must keep the rank ", weight->shape->size(), " that it has in the init net");
+            " but must keep the rank ", weight->shape->size(), " that the nets give it");
 }
 
 std::vector<size_t> StoreWeights(const TensorMap& weights, Net& init) {

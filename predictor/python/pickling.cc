@@ -17,7 +17,7 @@ namespace caffe2_lite::python {
 namespace {
 
 // The version that is written, and the newest that is read.
-constexpr int kPickleFormatVersion = 1;
+constexpr int kPickleFormatVersion = 2;
 
 template <class T>
 T Entry(const nb::dict& state, const char* key) {

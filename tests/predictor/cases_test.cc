@@ -42,6 +42,7 @@ INSTANTIATE_TEST_SUITE_P(Caffe2, CaseTest, CasesIn("caffe2"), NameOf);
 INSTANTIATE_TEST_SUITE_P(Caffe2Arguments, CaseTest, CasesIn("caffe2_arguments"), NameOf);
 INSTANTIATE_TEST_SUITE_P(Untidy, CaseTest, CasesIn("untidy"), NameOf);
 INSTANTIATE_TEST_SUITE_P(Field, CaseTest, CasesIn("field"), NameOf);
+INSTANTIATE_TEST_SUITE_P(Reports, CaseTest, CasesIn("reports"), NameOf);
 
 }  // namespace
 }  // namespace caffe2_lite

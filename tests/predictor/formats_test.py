@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 import shutil
 
 import numpy as np
@@ -23,9 +24,10 @@ def test_converted_nets_give_the_outputs_of_their_models(name):
 
 
 def test_no_native_operator_is_gone_or_has_lost_an_operand():
-    assert set((SAMPLES / "native_operators.txt").read_text().splitlines()) <= set(
-        c2l("ops", "--native").stdout.splitlines()
-    )
+    now = {line.split()[0]: line for line in c2l("ops", "--native").stdout.splitlines()}
+    for old in (SAMPLES / "native_operators.txt").read_text().splitlines():
+        # Each list may have gained optional operands at its end.
+        assert re.fullmatch(re.escape(old).replace(r"\)", r"(, \w+\?)*\)"), now[old.split()[0]])
 
 
 def test_a_pickle():
@@ -63,3 +65,21 @@ def has_keys_of(old, new):
 def test_inspect_keeps_the_keys_of_its_json():
     old = json.loads((SAMPLES / "inspect.json").read_text())
     assert has_keys_of(old, json.loads(c2l("inspect", SAMPLES / "nets.zip", "--json").stdout))
+
+
+def test_a_pickle_with_the_options_of_version_2():
+    predictor = pickle.loads((SAMPLES.with_name("v2") / "predictor.pickle").read_bytes())
+    assert predictor.run({"x": np.array([1, 2])})["y"].tolist() == [3, 8]  # y = x * [3, 4]
+    assert predictor.metadata == {"unit": "metre"}
+    with pytest.raises(caffe2_lite.Error, match="only_inputs"):
+        predictor.run({"x": np.array([1, 2]), "w": np.array([0, 0])})
+
+
+def test_a_stream_that_names_its_architecture():
+    """It has seen the first three rows of the image. The description of the model must never change."""
+    predictor = caffe2_lite.Predictor(DIGITS)
+    image = np.eye(8, dtype="f4")[None]
+    stream = caffe2_lite.Stream(predictor)
+    stream.restore(SAMPLES.with_name("v2") / "lstm_stream.zip")
+    rest = stream.run({"/0/Div_output_0": image[:, 3:]})["probabilities"]
+    np.testing.assert_allclose(rest, predictor.run({"images": 16 * image})["probabilities"], atol=1e-5)

@@ -56,7 +56,7 @@ TEST(Predictor, AFeedStandsInForAnyBlobForOneCall) {
   const Predictor predictor = PredictorOf(Layer());
   EXPECT_THAT(predictor.Run({{"x", X()}, {"b", Floats({1}, {20})}})["y"], TensorEq(Floats({2, 1}, {17, 5})));
   EXPECT_THAT(predictor.Run({{"x", X()}, {"w", Floats({2, 1}, {0, -1})}})["y"], TensorEq(Floats({2, 1}, {11, 15})));
-  EXPECT_THAT(predictor.Run({{"product", Floats({1}, {1})}})["y"], TensorEq(Floats({1}, {11})));
+  EXPECT_THAT(predictor.Run({{"product", Floats({1, 1}, {1})}})["y"], TensorEq(Floats({1, 1}, {11})));
   EXPECT_THAT(predictor.Run({{"x", X()}})["y"], TensorEq(Floats({2, 1}, {7, 0})));
 }
 

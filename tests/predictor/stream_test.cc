@@ -132,9 +132,9 @@ TEST(SavedStream, RefusesOtherFilesAndNewerVersions) {
     return ErrorOf([&] { Sums().Restore(folder.Write("state", bytes)); });
   };
   SavedWorkspaceProto newer;
-  newer.set_format_version(2);
+  newer.set_format_version(3);
   EXPECT_THAT(error(MakeZip({{"workspace.pb", newer.SerializeAsString()}})),
-              HasSubstr("format version 2, but this release reads up to 1"));
+              HasSubstr("format version 3, but this release reads up to 2"));
   EXPECT_THAT(error(MakeZip({{"workspace.pb", "\xff"}})), HasSubstr("truncated or corrupt"));
   EXPECT_THAT(error("text"), HasSubstr("no saved workspace or stream"));
 }

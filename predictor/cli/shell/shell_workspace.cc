@@ -11,9 +11,9 @@
 namespace caffe2_lite::cli {
 namespace {
 
-Stream Resumed(const Predictor& predictor, const StreamOptions& options, BlobMap state) {
-  Stream stream(predictor, options);
-  stream.SetState(std::move(state));
+Stream Resumed(const Predictor& predictor, SavedStream saved) {
+  Stream stream(predictor, saved.options);
+  StreamAccess::Resume(stream, std::move(saved));
   return stream;
 }
 
@@ -38,7 +38,7 @@ void ShellWorkspace::Load(const std::filesystem::path& path) {
 }
 
 void ShellWorkspace::Switch(Predictor predictor) {
-  if (stream_) stream_ = Resumed(predictor, StreamAccess::OptionsOf(*stream_), stream_->state());
+  if (stream_) stream_ = Resumed(predictor, {StreamAccess::OptionsOf(*stream_), stream_->state()});
   predictor_ = std::move(predictor);
   computed_.clear();
 }
@@ -143,7 +143,7 @@ void ShellWorkspace::Reset(std::span<const std::string> patterns) {
 
 void ShellWorkspace::Save(const std::filesystem::path& path) const {
   SavedWorkspace saved = {model()->ReproducibleNets(), fed_, computed_};
-  if (stream_) saved.stream = {StreamAccess::OptionsOf(*stream_), stream_->state()};
+  if (stream_) saved.stream = StreamAccess::Saved(*stream_);
   WriteWorkspace(saved, path);
 }
 
@@ -154,8 +154,7 @@ void ShellWorkspace::Restore(const std::filesystem::path& path) {
   const bool has_nets = saved.nets.has_value();
   Predictor predictor = has_nets ? PredictorAccess::FromNets(*std::move(saved.nets), options_) : *predictor_;
   CheckFeeds(saved.fed, PredictorAccess::SignatureOf(predictor));
-  stream_ = saved.stream ? std::optional(Resumed(predictor, saved.stream->options, std::move(saved.stream->state)))
-                         : std::nullopt;
+  stream_ = saved.stream ? std::optional(Resumed(predictor, *std::move(saved.stream))) : std::nullopt;
   predictor_ = std::move(predictor);
   if (has_nets) fed_ = std::move(saved.fed);
   computed_ = std::move(saved.computed);

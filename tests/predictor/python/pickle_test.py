@@ -31,6 +31,7 @@ def test_needs_no_file_and_has_the_new_weights_and_the_head():
 def test_keeps_the_options():
     limits = {"memory": 10_000, "time": 7.5, "nesting": 3, "function_bytes": 9, "rank": 4, "inflated_bytes": 5}
     options = {"device": "cpu", "threads": 3, "optimize": False, "tf32": True, "limits": limits}
+    options |= {"map_weights": True, "newer_opsets": True, "only_inputs": True}
     copy = again(caffe2_lite.Predictor(save_model(AFFINE), plugins=[plugin_path("batch_matmul_v2")], **options))
     assert copy.__getstate__()["options"] == options | {"plugins": [str(plugin_path("batch_matmul_v2"))]}
     with pytest.raises(caffe2_lite.Error, match="memory limit"):
@@ -46,7 +47,7 @@ def test_keeps_weights_that_were_drawn_at_random():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 2}, "format version 2, but this release reads up to 1"),
+        ({"format_version": 3}, "format version 3, but this release reads up to 2"),
         ({"init_net": b"\xff"}, "not a NetDef"),
         ({"tensors": {}}, 'entry "0" is missing'),
         ({"tensors": {"0": b"12"}}, "has 2 bytes but needs 4"),

@@ -1,0 +1,96 @@
+#include "predictor/inner_feeds.h"
+
+#include <algorithm>
+
+#include "caffe2_lite/base/describe.h"
+#include "caffe2_lite/execution/shape_inference.h"
+#include "predictor/model.h"
+
+namespace caffe2_lite {
+namespace {
+
+bool IsInner(const std::string& name, const Model& model) {
+  const Signature& signature = model.signature();
+  return signature.HasBlob(name) && signature.FindInput(name) == nullptr && !model.weights().HasBlob(name);
+}
+
+// A weight of another shape, or one that may hold sizes, makes another model, whose blobs may have other shapes.
+bool ChangesShapes(const std::string& name, const Blob& feed, const Workspace& weights) {
+  if (!weights.HasBlob(name)) return false;
+  const Blob weight = weights.FetchBlob(name);
+  if (!weight.is_tensor() || !feed.is_tensor() || InfoOf(weight.tensor()) != InfoOf(feed.tensor())) return true;
+  return IndexTypes::kSet.Contains(feed.tensor().dtype());
+}
+
+ValueInfo Exactly(const std::string& name, const TensorInfo& info) {
+  ValueInfo exact = {.name = name, .dtype = info.dtype, .shape = std::vector<Dimension>()};
+  for (const int64_t size : info.shape) exact.shape->push_back({size});
+  return exact;
+}
+
+}  // namespace
+
+void CheckOnlyInputs(const CallForm& form, const Net& predict) {
+  // Before version 4 ONNX made an input of every weight.
+  const bool lists_weights = predict.metadata.ir_version > 0 && predict.metadata.ir_version < 4;
+  for (const CallForm::Input& feed : form.feeds) {
+    const ValueInfo& info = feed.info;
+    const bool is_state = form.stream && form.stream->FindInput(info.name) != nullptr;
+    C2L_CHECK(is_state || (feed.is_declared && !(lists_weights && info.has_default)), Quoted(info.name),
+              " is a weight or an inner blob, and with only_inputs a call may feed nothing but the model's inputs");
+  }
+}
+
+bool FeedsInnerBlob(const CallForm& form, const Model& model) {
+  return std::ranges::any_of(form.feeds, [&](const CallForm::Input& feed) { return IsInner(feed.info.name, model); });
+}
+
+void CheckInnerFeeds(const Model& model, const Graph& graph, std::span<const Blob* const> feeds,
+                     const ChunkShapes& chunks) {
+  NameMap<const Blob*> read;
+  NameMap<std::optional<int>> time_axes;
+  bool is_same_model = true;
+  for (size_t i = 0; i < feeds.size(); ++i) {
+    const Value& feed = *graph.feeds()[i];
+    if (!feed.uses.empty() || IsInner(feed.name, model)) read[feed.name] = feeds[i];
+    time_axes[feed.name] = chunks.shortest[i].axis;
+    is_same_model &= !ChangesShapes(feed.name, *feeds[i], model.weights());
+  }
+  ShapeInference inference;
+  const auto stand_in = [&](const std::string& name) {
+    const Blob* const* const feed = read.Find(name);
+    if (feed == nullptr) return;
+    (*feed)->is_tensor() ? inference.AddInput(name, InfoOf((*feed)->tensor())) : inference.Forget(name);
+  };
+  for (const Op& op : model.nets().init.ops) {
+    inference.Add(op);
+    std::ranges::for_each(op.outputs, stand_in);
+  }
+  for (const ValueInfo& input : model.signature().inputs()) {
+    if (!input.has_default) inference.Forget(input.name);
+    stand_in(input.name);
+  }
+  // A feed stands in for the last write of its name.
+  const std::vector<Op>& ops = model.nets().predict.ops;
+  NameMap<const Op*> last_writers;
+  for (const Op& op : ops) {
+    for (const std::string& name : op.outputs) last_writers[name] = &op;
+  }
+  for (const Op& op : ops) {
+    inference.Add(op);
+    for (const std::string& name : op.outputs) {
+      if (read.Find(name) == nullptr || !IsInner(name, model) || last_writers[name] != &op) continue;
+      const TensorInfo* const exact = inference.Find(name);
+      if (exact != nullptr || is_same_model) {
+        ValueInfo implied = exact != nullptr ? Exactly(name, *exact) : *model.Expected(name);
+        const std::optional<int> time = exact != nullptr ? std::nullopt : time_axes[name];
+        if (time && implied.shape && *time < std::ssize(*implied.shape)) (*implied.shape)[*time] = {};
+        C2L_CHECK(Fits(implied, *read[name]), Quoted(name), " is fed ", Describe(*read[name]), ", but ",
+                  exact != nullptr ? "with these inputs " : "", "the model makes it ", Describe(implied));
+      }
+      stand_in(name);
+    }
+  }
+}
+
+}  // namespace caffe2_lite

@@ -1,0 +1,224 @@
+"""A default Stream gives what the whole sequence would, or refuses. ONNX Runtime gives the whole, unoptimised."""
+
+from itertools import pairwise
+
+import numpy as np
+import onnx
+import pytest
+from numpy.testing import assert_allclose
+
+import caffe2_lite
+from caffe2_lite import Error, Stream
+from single_node import noise, run_in_onnxruntime
+from text_models import with_noise
+
+STEPS = 12
+X = noise(STEPS, 1, 3)
+CONSTANTS = """int64[1] zero = {0}, int64[1] one = {1}, int64[1] end = {9999999}, int64[1] back = {-1},
+    int64[1] hundred = {100}, int64 first = {0}, int64 step = {1}, int64 final = {-1}"""
+WEIGHTS = {
+    "w": (1, 12, 3),
+    "r": (1, 12, 3),
+    "m": (3, 3),
+    "point": (3, 3, 1),
+    "pair": (3, 3, 2),
+    "wide": (3, 3, 3),
+    "table": (100, 1, 3),
+    "start": (1, 3),
+}
+SAME = "{to} = Identity({of})"
+
+
+def model(before: str = SAME, after: str = SAME, inputs: str = "float[T, 1, 3] x") -> bytes:
+    """An LSTM between two parts, each of which makes `to` of `of`. All are [steps, 1, 3]."""
+    layers = f"""{before.replace("{of}", "x").replace("{to}", "a").replace("$", "b_")}
+        all, h = LSTM<hidden_size = 3>(a, w, r)
+        b = Squeeze(all, one)
+        {after.replace("{of}", "b").replace("{to}", "y").replace("$", "a_")}"""
+    return with_noise(f"g ({inputs}) => (y) <{CONSTANTS}> {{ {layers} }}", WEIGHTS, opset=23)
+
+
+def over_channels(node: str) -> str:
+    return f"$c = Transpose<perm = [1, 2, 0]>({{of}}) \n $d = {node} \n {{to}} = Transpose<perm = [2, 0, 1]>($d)"
+
+
+def whole(data: bytes, **feeds) -> np.ndarray:
+    return run_in_onnxruntime(onnx.load_from_string(data), feeds)[0]
+
+
+def chunks(data: bytes, ends, **feeds) -> list[np.ndarray]:
+    stream = Stream(caffe2_lite.Predictor(data))
+    return [stream.run({name: x[a:b] for name, x in feeds.items()})["y"] for a, b in pairwise(ends)]
+
+
+@pytest.mark.parametrize("place", ["before", "after"])
+@pytest.mark.parametrize(
+    "part",
+    [
+        "$p = MatMul({of}, m) \n {to} = Softmax($p)",
+        over_channels("Conv($c, point)"),
+        over_channels("Conv<strides = [2]>($c, pair)"),
+        over_channels("AveragePool<kernel_shape = [2], strides = [2]>($c)"),
+        "$s = Shape({of}) \n $f = Flatten<axis = 2>({of}) \n $p = Gemm($f, m) \n {to} = Reshape($p, $s)",
+        "$two = Add(one, one) \n {to} = Slice({of}, zero, end, zero, $two)",
+        "{to} = Scan({of}) <num_scan_inputs = 1, body = b ($row) => ($out) { $out = Neg($row) }>",
+    ],
+)
+def test_what_takes_the_steps_one_by_one_is_streamed(part, place):
+    data = model(**{place: part})
+    assert_allclose(np.concatenate(chunks(data, [0, 2, 8, 12], x=X)), whole(data, x=X), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "head",
+    [
+        "y = MatMul(h, m)",
+        "$l = Gather(b, final) \n y = MatMul($l, m)",
+        "y = Slice(b, back, end, zero)",
+        "$n = Shape<end = 1>(b) \n $i = Sub($n, one) \n y = Gather(b, $i)",
+    ],
+)
+def test_a_result_of_the_last_step_is_that_of_the_sequence_so_far(head):
+    data = model(after=head)
+    for result, end in zip(chunks(data, [0, 1, 8, 12], x=X), [1, 8, 12], strict=True):
+        assert_allclose(result, whole(data, x=X[:end]), atol=1e-5)
+
+
+@pytest.mark.parametrize("ends", [[0, 1, 2], [0, 6, 12]])
+@pytest.mark.parametrize("place", ["before", "after"])
+@pytest.mark.parametrize(
+    ("part", "culprit"),
+    [
+        (over_channels("Conv<pads = [2, 0]>($c, wide)"), "Conv.* reads earlier steps"),
+        (over_channels("Conv<pads = [1, 1]>($c, wide)"), "Conv.* one by one"),
+        (over_channels("MaxPool<kernel_shape = [2], pads = [1, 0]>($c)"), "MaxPool"),
+        ("{to} = CumSum({of}, first)", "CumSum.* reads earlier steps"),
+        ("{to} = Softmax<axis = 0>({of})", "Softmax"),
+        ("$mean = ReduceMean({of}, zero) \n {to} = Sub({of}, $mean)", "ReduceMean"),
+        ("$l = Gather({of}, final) \n {to} = Sub({of}, $l)", "Sub"),
+        ("$n = Shape<end = 1>({of}) \n $p = Slice(table, zero, $n) \n {to} = Add({of}, $p)", "Slice|Add"),
+        ("$q, $s, $z = DynamicQuantizeLinear({of}) \n {to} = DequantizeLinear($q, $s, $z)", "DynamicQuantizeLinear"),
+        ("{to} = Slice({of}, zero, hundred, zero)", "Slice"),
+        (
+            """$t = Transpose<perm = [1, 0, 2]>({of})
+            $o = Attention<is_causal = 1, q_num_heads = 1, kv_num_heads = 1>($t, $t, $t)
+            {to} = Transpose<perm = [1, 0, 2]>($o)""",
+            "Attention",
+        ),
+        (
+            """$last, {to} = Scan(start, {of}) <num_scan_inputs = 1,
+            body = b ($sum, $row) => ($next, $out) { $next = Add($sum, $row) \n $out = Identity($next) }>""",
+            "Scan.* reads earlier steps",
+        ),
+        (
+            """{to} = Loop(step, , {of}) <body = b ($i, $go, $kept) => ($on, $next) {
+            $on = Identity($go) \n $next = CumSum($kept, first) }>""",
+            "Loop",
+        ),
+    ],
+)
+def test_what_looks_across_time_is_refused_by_name(part, culprit, place, ends):
+    with pytest.raises(Error, match=culprit):
+        chunks(model(**{place: part}), ends, x=X)
+
+
+def test_a_chunk_that_cuts_a_window_is_refused_and_the_state_stays():
+    data = model(over_channels("Conv<strides = [2]>($c, pair)"))
+    stream = Stream(caffe2_lite.Predictor(data))
+    first = stream.run({"x": X[:4]})["y"]
+    with pytest.raises(Error, match="Conv"):
+        stream.run({"x": X[4:7]})
+    assert_allclose(np.concatenate([first, stream.run({"x": X[4:]})["y"]]), whole(data, x=X), atol=1e-5)
+
+
+def test_a_sequence_that_is_pooled_to_one_step_is_refused():
+    with pytest.raises(Error, match="ReduceMean"):
+        chunks(model("{to} = ReduceMean({of}, zero)"), [0, 6], x=X)
+
+
+def test_a_recurrence_across_the_steps_features_is_refused():
+    after = """$t = Transpose<perm = [1, 0, 2]>({of}) \n $all = LSTM<hidden_size = 3>($t, w, r)
+        {to} = Identity($all)"""
+    with pytest.raises(Error, match="RecurrentNetwork"):
+        chunks(model(after=after), [0, 6], x=X)
+
+
+def test_the_part_that_cannot_be_streamed_can_be_run_whole():
+    data = model(over_channels("Conv<pads = [1, 1]>($c, wide)"), "{to} = Softmax<axis = 0>({of})")
+    predictor = caffe2_lite.Predictor(data)
+    stream = Stream(predictor)
+    parts = np.split(predictor.run({"x": X}, ["a"])["a"], 3)
+    between = np.concatenate([stream.run({"a": part}, ["b"])["b"] for part in parts])
+    assert_allclose(predictor.run({"b": between})["y"], whole(data, x=X), atol=1e-5)
+
+
+@pytest.mark.parametrize("names", ["TT", "TU", "??"])
+def test_two_inputs_share_their_time(names):
+    inputs = f"float[{names[0]}, 1, 3] x, float[{names[1]}, 1, 3] z"
+    feeds = {"x": X, "z": X[::-1].copy()}
+    data = model("{to} = Add({of}, z)", inputs=inputs)
+    assert_allclose(np.concatenate(chunks(data, [0, 1, 5, 12], **feeds)), whole(data, **feeds), atol=1e-5)
+    with pytest.raises(Error, match="CumSum"):
+        chunks(model("$sums = CumSum(z, first) \n {to} = Add({of}, $sums)", inputs=inputs), [0, 1], **feeds)
+
+
+@pytest.mark.parametrize("length", [1, 4])
+def test_a_model_that_is_exported_for_one_length(length):
+    flat = f"$s = Constant<value_ints = [{length}, -1]>() \n $f = Reshape({{of}}, $s) \n"
+    part = flat + "{to} = Unsqueeze($f, one)"
+    ends = range(0, STEPS + 1, length)
+    fixed = f"float[{length}, 1, 3] x"
+    assert_allclose(np.concatenate(chunks(model(part, part, fixed), ends, x=X)), whole(model(), x=X), atol=1e-5)
+    with pytest.raises(Error, match="CumSum"):
+        chunks(model(part, "{to} = CumSum({of}, first)", fixed), ends, x=X)
+
+
+FIRST_STATE = (
+    "g (float[T, 1, 3] x, float[1, 1, 3] s) => (y) {{ h = Neg(s) \n {} \n y = LSTM<hidden_size = 3>(a, w, r, , , h) }}"
+)
+
+
+def test_a_first_state_is_refused_once_the_stream_has_its_own():
+    data = with_noise(FIRST_STATE.format("a = Relu(x)"), WEIGHTS)
+    stream, state = Stream(caffe2_lite.Predictor(data)), noise(1, 1, 3)
+    for _ in range(2):
+        first = stream.run({"x": X[:5], "s": state})["y"]
+        with pytest.raises(Error, match='"s" only gives a recurrence its first state'):
+            stream.run({"x": X[5:], "s": state})
+        rest = stream.run({"x": X[5:]})["y"]
+        assert_allclose(np.concatenate([first, rest]), whole(data, x=X, s=state), atol=1e-5)
+        stream.reset()
+
+
+def test_an_input_that_gives_the_first_state_and_more_is_fed_every_time():
+    data = with_noise(FIRST_STATE.format("a = Add(x, s)"), WEIGHTS)
+    stream, state = Stream(caffe2_lite.Predictor(data)), noise(1, 1, 3)
+    results = [stream.run({"x": part, "s": state})["y"] for part in np.split(X, 3)]
+    assert_allclose(np.concatenate(results), whole(data, x=X, s=state), atol=1e-5)
+
+
+def recurrence(kind="RNN", units=4, width=3, attributes="", shows_state=False, seed=0) -> Stream:
+    rows = {"RNN": 1, "GRU": 3}[kind] * units
+    state, feed = (f", float[1, 1, {units}] h", ", , , h") if shows_state else ("", "")
+    node = f"y, hn = {kind}<hidden_size = {units} {attributes}>(x, w, r{feed})"
+    graph = f"g (float[T, 1, {width}] x{state}) => (y, hn) {{ {node} }}"
+    data = with_noise(graph, {"w": (1, rows, width), "r": (1, rows, units)}, seed=seed)
+    return Stream(caffe2_lite.Predictor(data), {"hn": "h"} if shows_state else None)
+
+
+@pytest.mark.parametrize("shows_state", [False, True])
+@pytest.mark.parametrize(
+    "other", [{"kind": "GRU"}, {"units": 6}, {"width": 5}, {"attributes": ', activations = ["Relu"]'}]
+)
+def test_the_state_of_another_architecture_is_refused(other, shows_state):
+    source = recurrence(shows_state=shows_state)
+    source.run({"x": X})
+    source.save("state.zip")
+    target = recurrence(shows_state=shows_state, **other)
+    with pytest.raises(Error, match=r"another architecture|\[batch,6\]|float32\[1,1,6\]"):
+        target.restore("state.zip")
+    assert target.state == {}
+
+    retrained = recurrence(shows_state=shows_state, seed=1)
+    retrained.restore("state.zip")
+    assert_allclose(*(next(iter(stream.state.values())) for stream in (retrained, source)))

@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+import onnx
 import scipy.signal
+import torch
 
 from real_models.engines import Array, Engine, Inputs, OnnxRuntime
 from real_models.sources import hub_file
@@ -22,6 +24,7 @@ KOKORO = "onnx-community/Kokoro-82M-v1.0-ONNX"
 KOKORO_DURATIONS = "/encoder/Round_output_0"
 KOKORO_PITCH = "/encoder/F0_proj/Conv_output_0"
 KOKORO_ENERGY = "/encoder/N_proj/Conv_output_0"
+KOKORO_SOURCE = "/decoder/decoder/generator/Squeeze_output_0"
 KOKORO_SPECTRUM = "/decoder/decoder/generator/STFT_output_0"
 KOKORO_EXCITATION = "/decoder/decoder/generator/Concat_3_output_0"
 
@@ -62,7 +65,29 @@ def _kokoro_inputs(phonemes: str) -> Inputs:
     }
 
 
-def kokoro(_: Path) -> Iterator[Trial]:
+def _band_levels(waveform: Array) -> Array:
+    """The root mean square in each of eight bands of frequency."""
+    _, power = scipy.signal.welch(waveform.ravel(), nperseg=256)
+    return np.asarray(np.sqrt(power[1:].reshape(8, -1).sum(axis=1)), np.float32)
+
+
+def _with_pytorchs_phases(model: Path, folder: Path, inputs: Inputs) -> Array:
+    """ONNX Runtime's waveform, with the spectrum of the excitation computed as the original model computes it."""
+    [source] = OnnxRuntime(optimize=False).run(model, inputs, (KOKORO_SOURCE,))
+    spectrum = torch.stft(torch.from_numpy(source), 20, 5, window=torch.hann_window(20), return_complex=True)
+    cut = onnx.load(model)
+    cut.graph.node.remove(next(node for node in cut.graph.node if KOKORO_EXCITATION in node.output))
+    cut.graph.input.append(onnx.helper.make_tensor_value_info(KOKORO_EXCITATION, onnx.TensorProto.FLOAT, None))
+    folder.mkdir(parents=True, exist_ok=True)
+    onnx.save(cut, folder / "vocoder.onnx")
+    excitation = torch.cat([spectrum.abs(), spectrum.angle()], dim=1).numpy()
+    waveform: Array = OnnxRuntime(optimize=False).run(
+        folder / "vocoder.onnx", {**inputs, KOKORO_EXCITATION: excitation}
+    )[0]
+    return waveform
+
+
+def kokoro(folder: Path) -> Iterator[Trial]:
     """Compares the model in three stages, around the one step that rounding decides: the phases of the excitation."""
     model = hub_file(KOKORO, "onnx/model.onnx")
     inputs = _kokoro_inputs(PHONEMES[1])
@@ -80,7 +105,12 @@ def kokoro(_: Path) -> Iterator[Trial]:
         fed = inputs if isinstance(engine, OnnxRuntime) else {**inputs, KOKORO_EXCITATION: excitation}
         return Result(engine.run(model, fed))
 
+    def speak(engine: Engine) -> Result:
+        return Result([_band_levels(engine.run(model, inputs)[0])])
+
     yield Trial(f"{KOKORO}, durations, pitch and energy", prosody)
     # The excitation is made of sines of angles up to 10,000, where float32 has steps of 0.001.
     yield Trial(f"{KOKORO}, spectrum of the excitation", spectrum, tolerance=1e-2)
     yield Trial(f"{KOKORO}, waveform from the reference's excitation", vocode, Result([waveform]))
+    levels = Result([_band_levels(_with_pytorchs_phases(model, folder, inputs))])
+    yield Trial(f"{KOKORO}, levels of the whole model's speech", speak, levels, tolerance=5e-2)

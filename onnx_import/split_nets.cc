@@ -5,8 +5,22 @@
 
 #include "caffe2_lite/base/name_table.h"
 #include "caffe2_lite/operator/randomness.h"
+#include "caffe2_lite/operator/registry.h"
 
 namespace caffe2_lite {
+namespace {
+
+// Whether these are the arguments of a fill with halves, or of a cast to them.
+bool NamesHalves(const Args& args) {
+  return std::ranges::any_of(args, [](const Args::Entry& arg) {
+    if (const auto* tensor = std::get_if<Tensor>(&arg.second)) return kHalfTypes.Contains(tensor->dtype());
+    const auto* number = std::get_if<int64_t>(&arg.second);
+    return arg.first == "to" && number != nullptr && *number >= 0 && *number <= kLastDType &&
+           kHalfTypes.Contains(static_cast<DType>(*number));
+  });
+}
+
+}  // namespace
 
 NetPair SplitNets(Net model) {
   std::vector<Op> ops = std::exchange(model.ops, {});
@@ -16,12 +30,22 @@ NetPair SplitNets(Net model) {
   // In a model that quantises its activations, the rewrites want the weights as bytes and not as floats.
   const bool keeps_bytes = std::ranges::count(ops, "QuantizeLinear", &Op::type) > 0;
   NameSet weights = {""};
+  NameSet halves;
   const auto is_weight = [&](const std::string& name) { return weights.Contains(name); };
+  const auto is_half = [&](const std::string& name) { return halves.Contains(name); };
   for (Op& op : ops) {
+    // A weight is stored in its own type, so arithmetic on halves is left to be folded in float32.
+    const Schema* const schema = op.domain == kNativeDomain ? Registry::Global().Find(op.type) : nullptr;
+    const bool reads_halves = schema != nullptr && std::ranges::any_of(op.inputs, is_half);
+    const bool gives_halves = NamesHalves(op.args) || (reads_halves && schema->moves_data());
     const bool is_constant = std::ranges::all_of(op.inputs, is_weight) &&
                              std::ranges::all_of(CapturedNames(op), is_weight) && !IsRandom(op.type, op.args) &&
-                             !(keeps_bytes && op.type == "DequantizeLinear");
-    for (size_t i = 0; is_constant && i < op.outputs.size(); ++i) weights.Insert(op.outputs[i]);
+                             !(keeps_bytes && op.type == "DequantizeLinear") &&
+                             !(reads_halves && schema->widens_halves());
+    for (size_t i = 0; is_constant && i < op.outputs.size(); ++i) {
+      weights.Insert(op.outputs[i]);
+      if (gives_halves && !op.outputs[i].empty()) halves.Insert(op.outputs[i]);
+    }
     (is_constant ? nets.init : nets.predict).ops.push_back(std::move(op));
   }
 

@@ -14,18 +14,58 @@ using Form = AxisFact::Form;
 // For each feed, the axis that is taken for time, if any.
 using TimeAxes = std::vector<std::optional<int>>;
 
-// The longest trial has about this many steps, so that a bound on the length, as a table of positions has, shows.
+// A first look has trials of up to so many chunks, which is more than any stride. A second one, along time, has about
+// so many steps, so that any bound on the length shows, as that of a table of positions does.
+constexpr int64_t kManyChunks = 1031;
 constexpr int64_t kLongSequence = 1 << 20;
 
+// What comes of taking some axes for time.
 struct Verdict {
   bool is_fine() const { return looks_back.empty() && mixer.empty(); }
+  bool Overlaps(const Verdict& other) const {
+    return !std::ranges::equal(shapes.shortest, other.shapes.shortest,
+                               [](const auto& a, const auto& b) { return !a.axis || a.axis != b.axis; });
+  }
 
   ChunkShapes shapes;
-  bool is_time = false;  // Some recurrence gets more steps.
+  bool is_time = false;    // Some recurrence gets more steps.
+  bool is_pooled = false;  // One gets no more, but is made from all the positions.
+  // Those of one that cannot be followed to a longer input, since some operator has the length built in. Otherwise 0.
+  int64_t rigid_steps = 0;
   std::string looks_back = {};
   std::string mixer = {};
-  std::string pooler = {};  // What makes one input of a recurrence from all the positions.
+  // Of the axis that the reading began with.
+  int64_t length = 0;
+  bool is_free = false;
 };
+
+[[noreturn]] void Refuse(const Verdict& verdict) {
+  Fail("in chunks the model would not give what the whole sequence does: ",
+       verdict.looks_back.empty() ? verdict.mixer + " does not take the steps one by one"
+                                  : verdict.looks_back + " reads earlier steps",
+       ", and the stream carries only the state of RNN, LSTM and GRU.\n"
+       "  Run that part on the whole sequence, by feeding or fetching the blob at its edge, or name the outputs and "
+       "inputs that the stream is to carry.");
+}
+
+// A fine one of the verdicts on time, if there are any. Throws if there is none, or if another outweighs it.
+const Verdict* Weigh(std::span<const Verdict> verdicts) {
+  const Verdict* fine = nullptr;
+  const Verdict* faulty = nullptr;
+  for (const Verdict& verdict : verdicts) {
+    if (!verdict.is_time) continue;
+    const Verdict*& first = verdict.is_fine() ? fine : faulty;
+    if (first == nullptr) first = &verdict;
+    if (verdict.is_fine()) continue;
+    // A reading that only adds wrong axes to a fine one says nothing, unless one step may have hidden that they belong.
+    const bool is_explained = std::ranges::any_of(
+        verdicts, [&](const Verdict& other) { return other.is_time && other.is_fine() && other.Overlaps(verdict); });
+    const bool looks_back = !verdict.looks_back.empty();
+    if (is_explained ? looks_back && verdict.length == 1 : looks_back || verdict.is_free) Refuse(verdict);
+  }
+  if (fine == nullptr && faulty != nullptr) Refuse(*faulty);
+  return fine;
+}
 
 class Examiner {
  public:
@@ -37,18 +77,26 @@ class Examiner {
   }
 
   ChunkShapes Examine() {
-    std::optional<Verdict> found = Search(/*free=*/true);
+    const std::vector<Verdict> free = Search(/*free=*/true);
+    const Verdict* time = Weigh(free);
     // A model may be exported for chunks of one length, or for one step.
-    if (!found) found = Search(/*free=*/false);
-    if (!found && !pooler_.empty()) found = Verdict{.shapes = {}, .mixer = pooler_};
-    if (!found) return {Inputs(TimeAxes(infos_.size()), 1)};
-    if (found->is_fine()) return found->shapes;
-    Fail("in chunks the model would not give what the whole sequence does: ",
-         found->looks_back.empty() ? found->mixer + " does not take the steps one by one"
-                                   : found->looks_back + " reads earlier steps",
-         ", and the stream carries only the state of RNN, LSTM and GRU.\n  Run that part on the whole sequence, by "
-         "feeding or "
-         "fetching the blob at its edge, or name the outputs and inputs that the stream is to carry.");
+    const std::vector<Verdict> fixed = time == nullptr ? Search(/*free=*/false) : std::vector<Verdict>();
+    if (time == nullptr) time = Weigh(fixed);
+
+    // Time may be an axis that cannot grow, and a batch of one that is folded into the steps then passes for it.
+    for (const std::vector<Verdict>* verdicts : {&free, &fixed}) {
+      for (const Verdict& verdict : *verdicts) {
+        const bool could_be_time = verdict.rigid_steps == verdict.length && (time == nullptr || time->length == 1);
+        if (could_be_time && (verdict.length > 1 || (time == nullptr && !verdict.looks_back.empty()))) Refuse(verdict);
+      }
+    }
+    if (time != nullptr) return time->shapes;
+    for (const std::vector<Verdict>* verdicts : {&free, &fixed}) {
+      for (const Verdict& verdict : *verdicts) {
+        if (verdict.rigid_steps > 1 || (verdict.is_pooled && verdict.is_free)) Refuse(verdict);
+      }
+    }
+    return {Inputs(TimeAxes(infos_.size()), 1)};  // Each call is one step.
   }
 
  private:
@@ -66,34 +114,23 @@ class Examiner {
     return infos_[feed] && form_.stream->FindInput(form_.feeds[feed].info.name) == nullptr ? infos_[feed]->rank() : 0;
   }
 
-  // The verdict on the axes that are declared free, or on the others. Nothing if none of them is time. A free one may
-  // grow, so each must be fine. Of the fixed ones it is enough that one reading is.
-  std::optional<Verdict> Search(bool free) {
-    std::optional<Verdict> found;
+  // Takes each of the axes that are declared free for time, or each of the others. Which axes of the other feeds go
+  // with it is not always declared, so each reading of that has a verdict.
+  std::vector<Verdict> Search(bool free) {
+    std::vector<Verdict> verdicts;
     for (size_t feed = 0; feed < infos_.size(); ++feed) {
       for (int axis = 0; axis < RankOf(feed); ++axis) {
-        std::optional<Verdict> verdict = IsFree(feed, axis) == free ? TryAsTime(feed, axis) : std::nullopt;
-        if (!verdict) continue;
-        if (!verdict->looks_back.empty() || (free && !verdict->is_fine())) return verdict;
-        if (!found || !found->is_fine()) found = std::move(verdict);
+        if (IsFree(feed, axis) != free) continue;
+        for (const TimeAxes& axes : Readings(feed, axis)) {
+          Verdict& verdict = verdicts.emplace_back(Judge(axes, !free));
+          verdict.length = SizeOf(feed, axis);
+          verdict.is_free = free;
+          // What only ever sees one step may take the first for the last, or drop the axis.
+          if (verdict.is_time && !free && verdict.length == 1) verdict.mixer.clear();
+        }
       }
     }
-    return found;
-  }
-
-  // Which axes of the other feeds go with this one is not always declared, so each reading of that is tried.
-  std::optional<Verdict> TryAsTime(size_t feed, int axis) {
-    std::optional<Verdict> found;
-    for (const TimeAxes& axes : Readings(feed, axis)) {
-      Verdict verdict = Judge(axes, !IsFree(feed, axis));
-      if (IsFree(feed, axis) && pooler_.empty()) pooler_ = verdict.pooler;
-      if (!verdict.is_time) continue;
-      // What only ever sees one step may take the first for the last, or drop the axis.
-      if (!IsFree(feed, axis) && SizeOf(feed, axis) == 1) verdict.mixer.clear();
-      if (!verdict.looks_back.empty()) return verdict;
-      if (!found || !found->is_fine()) found = std::move(verdict);
-    }
-    return found;
+    return verdicts;
   }
 
   // The axes of the same name. With those, the axes of the same size. With those, any other free axis.
@@ -128,11 +165,11 @@ class Examiner {
     int64_t common = 0;
     for (size_t feed = 0; feed < axes.size(); ++feed)
       common = std::gcd(common, axes[feed] ? SizeOf(feed, *axes[feed]) : 0);
-    if (common > 1 && !is_fixed) {
-      Verdict by_steps = Follow(Inputs(axes, common), is_fixed);
-      if (by_steps.is_time && by_steps.is_fine()) return by_steps;
-    }
-    return Follow(Inputs(axes, 1), is_fixed);
+    if (common <= 1 || is_fixed) return Follow(Inputs(axes, 1), is_fixed);
+    Verdict by_steps = Follow(Inputs(axes, common), is_fixed);
+    if (by_steps.is_time && by_steps.is_fine()) return by_steps;
+    Verdict by_chunks = Follow(Inputs(axes, 1), is_fixed);
+    return by_steps.is_time && !by_chunks.is_time ? by_steps : by_chunks;
   }
 
   std::vector<AxisAnalysis::Input> Inputs(const TimeAxes& axes, int64_t divisor) const {
@@ -145,23 +182,31 @@ class Examiner {
     return inputs;
   }
 
-  Verdict Follow(std::vector<AxisAnalysis::Input> inputs, bool is_fixed) {
+  Verdict Follow(const std::vector<AxisAnalysis::Input>& inputs, bool is_fixed) {
     int64_t longest = 1;
     for (const auto& [info, axis] : inputs) longest = std::max(longest, axis ? info->shape[*axis] : 1);
-    const std::vector<int64_t> counts = {1, 2, 3, kLongSequence / longest + 4};
-    const AxisAnalysis::Answer answer = analysis_.Follow({inputs, {counts, is_fixed}, kRecurrentType});
-    Verdict verdict = {{std::move(inputs)}};
+    const int64_t most = kLongSequence / longest + 4;
+    Verdict verdict = Follow(inputs, {{1, 2, 3, std::min(most, kManyChunks)}, is_fixed});
+    if (!verdict.is_time || !verdict.is_fine() || most <= kManyChunks) return verdict;
+    return Follow(inputs, {{1, 2, most}, is_fixed});
+  }
+
+  Verdict Follow(const std::vector<AxisAnalysis::Input>& inputs, AxisTrials trials) {
+    const AxisAnalysis::Answer answer = analysis_.Follow({inputs, std::move(trials), kRecurrentType});
+    Verdict verdict = {{inputs}};
     const auto note = [](const std::string& culprit, std::string& first) { first = first.empty() ? culprit : first; };
     for (const Track& result : answer.fetches) {
       note(result.fact.looks_back, verdict.looks_back);
       if (result.fact.form != Form::kSame) note(result.fact.mixer, verdict.mixer);
     }
     for (const auto& [location, x] : answer.carried) {
-      verdict.is_time |= x.infos.size() > 1 && x.infos[1].shape[0] != x.infos[0].shape[0];
       // It would go on from its last call, though its steps are not those of the stream.
       if (!x.fact.IsAlong(0)) note(location, verdict.mixer);
-      const bool is_pooled = x.fact.form == Form::kMixed || x.fact.form == Form::kLast;
-      if (is_pooled && x.infos.size() != 1) note(x.fact.mixer.empty() ? location : x.fact.mixer, verdict.pooler);
+      const auto steps = [](const TensorInfo& info) { return info.shape.empty() ? 0 : info.shape[0]; };
+      verdict.is_time |= !x.infos.empty() && steps(x.infos.back()) != steps(x.infos[0]);
+      if (x.fact.form != Form::kMixed && x.fact.form != Form::kLast) continue;
+      verdict.is_pooled |= x.infos.size() != 1;
+      if (x.infos.size() == 1) verdict.rigid_steps = steps(x.infos[0]);
     }
     return verdict;
   }
@@ -169,7 +214,6 @@ class Examiner {
   AxisAnalysis analysis_;
   const CallForm& form_;
   std::vector<std::optional<TensorInfo>> infos_;
-  std::string pooler_;  // The first along any free axis.
 };
 
 }  // namespace
@@ -199,6 +243,8 @@ bool ChunkShapes::Cover(std::span<const Blob* const> feeds) const {
 }
 
 ChunkShapes CheckChunks(const GraphRequest& request, const CallForm& form, std::span<const Blob* const> feeds) {
+  const auto is_empty = [](const Blob* feed) { return feed->is_tensor() && feed->tensor().size() == 0; };
+  if (std::ranges::all_of(feeds, is_empty)) return ChunkShapes::Of(feeds);
   return Examiner(request, form, feeds).Examine();
 }
 

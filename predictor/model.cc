@@ -186,21 +186,21 @@ void Model::CheckShapes(const Entry& entry, std::span<const TensorInfo> feeds) c
 std::shared_ptr<const Model::Entry> Model::Compile(Runtime& runtime, const CallForm& form) const {
   if (options_.only_inputs) CheckOnlyInputs(form, nets_.predict);
   std::shared_ptr<Entry> entry;
-  WithRequest(form, [&](const GraphRequest& request, std::vector<std::string> results) {
+  WithRequest(form, [&](const GraphRequest& request, const std::vector<std::string>& results) {
     if (form.stream) form.stream->CheckNoFeedIsPassedOver(nets_.predict, request);
-    entry = std::make_shared<Entry>(form, std::move(results), runtime, request);
+    entry = std::make_shared<Entry>(form, results, runtime, request);
   });
   entry->feeds_inner_blob = FeedsInnerBlob(form, *this);
   return entry;
 }
 
 void Model::WithRequest(const CallForm& form,
-                        FunctionRef<void(const GraphRequest&, std::vector<std::string>)> use) const {
+                        FunctionRef<void(const GraphRequest&, const std::vector<std::string>&)> use) const {
   const std::optional<Net> edited = EditedNet(nets_.predict, form);
   const Net& net = edited ? *edited : nets_.predict;
-  std::vector<std::string> results = form.fetch.empty()       ? net.outputs
-                                     : edited && !form.stream ? ExpandUntil(nets_, net, *signature_, form.fetch)
-                                                              : signature_->Expand(form.fetch, "fetch");
+  const std::vector<std::string> results = form.fetch.empty()       ? net.outputs
+                                           : edited && !form.stream ? ExpandUntil(nets_, net, *signature_, form.fetch)
+                                                                    : signature_->Expand(form.fetch, "fetch");
   const Blob empty;
   const auto constants = [&](const std::string& name) {
     // What a Caffe2 init net leaves in an input that has no default is a dummy.
@@ -217,7 +217,7 @@ void Model::WithRequest(const CallForm& form,
   if (form.stream) {
     for (const StreamWiring::Wire& wire : form.stream->wires) request.fetches.push_back(wire.output);
   }
-  use(request, std::move(results));
+  use(request, results);
 }
 
 void Model::Vet(const Entry& entry, std::span<const Blob* const> feeds) const {

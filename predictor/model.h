@@ -67,7 +67,8 @@ class Model {
   void CompileMainProgram();
   std::shared_ptr<const Entry> Compile(Runtime& runtime, const CallForm& form) const;
   // Shows `use` what the Program of such calls is compiled from, and the names of its results.
-  void WithRequest(const CallForm& form, FunctionRef<void(const GraphRequest&, std::vector<std::string>)> use) const;
+  void WithRequest(const CallForm& form,
+                   FunctionRef<void(const GraphRequest&, const std::vector<std::string>&)> use) const;
   void Vet(const Entry& entry, std::span<const Blob* const> feeds) const;
   void CheckShapes(const Entry& entry, std::span<const TensorInfo> feeds) const;
   void CheckShapesWithoutRewrites(const Entry& entry, std::span<const TensorInfo> feeds) const;

@@ -1,6 +1,7 @@
 #include "predictor/stream_wiring.h"
 
 #include <algorithm>
+#include <iterator>
 #include <map>
 #include <utility>
 
@@ -112,18 +113,25 @@ std::vector<std::string> StreamWiring::UncarriedOf(const std::vector<std::string
 }
 
 void StreamWiring::ExposeInnerStates(Net& predict, FunctionRef<bool(const std::string&)> is_fed) const {
-  // From the last, so that an insertion moves no operator that is still to come.
-  for (size_t i = wires.size(); i-- > 0;) {
-    const Wire& wire = wires[i];
-    if (!wire.inner) continue;
-    const auto op = predict.ops.begin() + wire.inner->op;
-    if (is_fed(wire.input)) Slot(op->inputs, SequenceShape::kFirstState + wire.inner->index) = wire.input;
-    std::string& result = Slot(op->outputs, 1 + wire.inner->index);
-    if (result.empty()) {
-      result = wire.output;
-    } else {
-      predict.ops.insert(op + 1, {"Copy", {result}, {wire.output}});
+  std::vector<Op> ops = std::exchange(predict.ops, {});
+  auto wire = wires.begin();
+  for (size_t position = 0; position < ops.size(); ++position) {
+    Op& op = ops[position];
+    // The state of a model in halves passes from call to call as it does from step to step: in float32.
+    std::vector<Op> widenings;
+    for (; wire != wires.end() && wire->inner && wire->inner->op == position; ++wire) {
+      if (is_fed(wire->input)) {
+        predict.ops.push_back(
+            {"CastLike", {wire->input, op.inputs[0]}, {wire->output}, {{"may_stay_wide", int64_t{1}}}});
+        predict.ops.back().device = op.device;
+        Slot(op.inputs, SequenceShape::kFirstState + wire->inner->index) = wire->output;
+      }
+      std::string& result = Slot(op.outputs, 1 + wire->inner->index);
+      if (result.empty()) result = wire->output;
+      widenings.push_back({.type = "WidenHalves", .inputs = {result}, .outputs = {wire->output}, .device = op.device});
     }
+    predict.ops.push_back(std::move(op));
+    std::ranges::move(widenings, std::back_inserter(predict.ops));
   }
 }
 

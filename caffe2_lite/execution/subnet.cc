@@ -25,12 +25,17 @@ Subnet SubnetCompiler::Compile(const Net& net) const {
   Subnet subnet;
   std::vector<Feed> feeds;
   feeds.reserve(net.inputs.size());
+  subnet.own_inputs = static_cast<int>(node_.inputs.size() - node_.captures.size());
   for (const std::string& name : net.inputs) {
-    feeds.push_back({name, {}, DeclaredHalfType(net.input_info, net.inputs, feeds.size())});
+    DType half_type = DeclaredHalfType(net.input_info, net.inputs, feeds.size());
+    // The last parameters of a body begin as the last inputs of its operator, or as slices of them.
+    const int64_t source = subnet.own_inputs - std::ssize(net.inputs) + std::ssize(feeds);
+    const Value* const first = source >= 0 ? node_.inputs[source] : nullptr;
+    if (first != nullptr && kHalfTypes.Contains(first->dtype)) half_type = first->dtype;
+    feeds.push_back({name, {}, half_type});
   }
 
   std::unordered_map<std::string, const Blob*> constants;
-  subnet.own_inputs = static_cast<int>(node_.inputs.size() - node_.captures.size());
   int input = subnet.own_inputs;
   for (const std::string& name : node_.captures) {
     const Value& outer = node_.input(input);

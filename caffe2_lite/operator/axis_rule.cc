@@ -20,7 +20,7 @@ AxisContext::AxisContext(Runtime& runtime, const Node& node, const AxisTrials& t
 int AxisContext::num_inputs() const { return static_cast<int>(inputs_.size() - node_.captures.size()); }
 bool AxisContext::HasOutput(int index) const { return index < num_outputs() && node_.outputs[index] != nullptr; }
 const std::string& AxisContext::location() const { return node_.origin.location; }
-const OperatorBase& AxisContext::Unwrapped() const { return WithoutWidening(*node_.op); }
+const OperatorBase& AxisContext::Unwrapped() const { return *WithoutWidening(node_.op.get()); }
 
 std::optional<int> AxisContext::AxisOf(int input) const {
   if (!HasInput(input) || Input(input).fact.form != AxisFact::Form::kAlong) return {};

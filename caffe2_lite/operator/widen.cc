@@ -117,9 +117,9 @@ Tensor WidenedConstant(ConstantCache& cache, const Tensor& halves) {
   return cache.GetTensor({&halves}, "widen", [&] { return Widen(halves); });
 }
 
-const OperatorBase& WithoutWidening(const OperatorBase& op) {
-  const auto* const widened = dynamic_cast<const Widened*>(&op);
-  return widened != nullptr ? widened->inner() : op;
+const OperatorBase* WithoutWidening(const OperatorBase* op) {
+  const auto* const widened = dynamic_cast<const Widened*>(op);
+  return widened != nullptr ? &widened->inner() : op;
 }
 
 }  // namespace caffe2_lite

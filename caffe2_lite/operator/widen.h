@@ -13,6 +13,6 @@ std::unique_ptr<OperatorBase> WidenHalves(std::unique_ptr<OperatorBase> op, int 
 Tensor WidenedConstant(ConstantCache& cache, const Tensor& halves);
 
 // The operator that such a wrapper holds, or else `op` itself.
-const OperatorBase& WithoutWidening(const OperatorBase& op);
+const OperatorBase* WithoutWidening(const OperatorBase* op);
 
 }  // namespace caffe2_lite

@@ -54,23 +54,27 @@ RewriteResult ComputeInFloat32(Graph& graph, Node& node) {
 // A Cast of a half reads it unrounded, but for its text, which is to have no more digits than a half.
 RewriteResult CastUnrounded(Graph& graph, Node& cast) {
   const DType to = cast.output().dtype;
-  const bool is_like = cast.type() == "CastLike";
   if (to == DType::kUndefined || to == DType::kString || std::ranges::none_of(cast.inputs, Unrounded)) return NoMatch();
   if (to == cast.input(0).dtype) {
     graph.Replace(cast.output(), cast.input(0));
     return Applied();
   }
   Args args = cast.args;
-  if (is_like) args.Set("to", static_cast<int64_t>(to));
+  args.Erase("may_stay_wide");
+  args.Set("to", static_cast<int64_t>(to));
   Value* const unrounded = Unrounded(cast.inputs[0]);
-  graph.Replace(cast, {"Cast", {unrounded != nullptr ? unrounded : cast.inputs[0]}, std::move(args)});
+  const bool stays_wide =
+      cast.args.Bool("may_stay_wide", false) && IsHalf(cast.outputs[0]) && cast.input(0).dtype == DType::kFloat32;
+  graph.Replace(
+      cast,
+      {stays_wide ? "NarrowHalves" : "Cast", {unrounded != nullptr ? unrounded : cast.inputs[0]}, std::move(args)});
   return Applied();
 }
 
 }  // namespace
 
 void RegisterHalves(Registry& registry) {
-  registry.Add({"cast-unrounded", Stage::kMeaning, {"Cast", "CastLike"}, CastUnrounded, Target::kHost});
+  registry.Add({"cast-unrounded", Stage::kMeaning, {"Cast", "CastLike", "WidenHalves"}, CastUnrounded, Target::kHost});
   registry.Add({"compute-in-float32", Stage::kMeaning, {}, ComputeInFloat32, Target::kHost});
 }
 

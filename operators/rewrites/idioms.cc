@@ -198,7 +198,7 @@ RewriteResult FuseLayerNormBias(Graph& graph, Node& add) {
 
 void RegisterIdioms(Registry& registry) {
   registry.Add({"remove-copy", Stage::kSimplify, {"Copy"}, RemoveCopy});
-  registry.Add({"remove-cast", Stage::kSimplify, {"Cast", "CastLike"}, RemoveCast});
+  registry.Add({"remove-cast", Stage::kSimplify, {"Cast", "CastLike", "WidenHalves"}, RemoveCast});
   registry.Add({"unflatten-softmax", Stage::kSimplify, {"Reshape"}, UnflattenSoftmax});
   registry.Add({"fuse-swish", Stage::kSimplify, {"Mul"}, FuseSwish});
   registry.Add({"fuse-gelu", Stage::kSimplify, {"Mul"}, FuseGelu});

@@ -38,7 +38,9 @@ class Cast final : public Operator {
 
 class CastLike final : public Operator {
  public:
-  explicit CastLike(const Args& args) : rounding_(ReadRounding(args)) {}
+  explicit CastLike(const Args& args) : rounding_(ReadRounding(args)) {
+    args.Bool("may_stay_wide", false);  // It lets a rewrite spare the result's readers a rounding to halves.
+  }
 
   Kernel Prepare(PrepareContext& ctx) const override { return PrepareCast(ctx, ctx.Input(1).dtype, rounding_); }
 

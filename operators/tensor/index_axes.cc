@@ -36,10 +36,12 @@ bool PicksLastPosition(const AxisContext& ctx) {
     for (int64_t& index : picked) index -= index >= 0 ? each * ctx.counts()[trial] : 0;
     return picked;
   };
-  for (int trial = 1; trial < ctx.trials(); ++trial) {
+  const bool is_built_in = ctx.stretches() && indices.fact.form == AxisFact::Form::kSame;
+  for (int trial = 1; trial < ctx.trials() && !is_built_in; ++trial) {
     if (from_the_end(trial) != from_the_end(0)) return false;
   }
-  return std::ranges::all_of(from_the_end(0), [&](int64_t index) { return index >= -each && index < 0; });
+  return std::ranges::all_of(from_the_end(0),
+                             [&](int64_t index) { return index >= (is_built_in ? -1 : -each) && index < 0; });
 }
 
 void PairsElements(AxisContext& ctx, int64_t axis) {

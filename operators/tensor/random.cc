@@ -16,6 +16,7 @@
 #include "caffe2_lite/graph/graph.h"
 #include "caffe2_lite/operator/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
+#include "caffe2_lite/operator/type_rule.h"
 #include "operators/common/bytes.h"
 #include "operators/common/converter.h"
 #include "operators/common/operands.h"
@@ -287,14 +288,19 @@ class Dropout final : public RandomOperator {
       kRealTypes | TypeSet{DType::kFloat8E4M3FN, DType::kFloat8E4M3FNUZ, DType::kFloat8E5M2, DType::kFloat8E5M2FNUZ};
 };
 
+DType DrawnType(const Node& node, size_t /*output*/) {
+  if (node.args.Has("dtype")) return static_cast<DType>(node.args.Int("dtype"));
+  return node.inputs.empty() ? DType::kFloat32 : node.input(0).dtype;
+}
+
 }  // namespace
 
 void RegisterRandom(Registry& registry) {
-  registry.Add<RandomFill>("RandomNormal", true, false).Inputs({}).Random();
-  registry.Add<RandomFill>("RandomNormalLike", true, true).Random().Axes(KeepsFirstInput);
-  registry.Add<RandomFill>("RandomUniform", false, false).Inputs({}).Random();
-  registry.Add<RandomFill>("RandomUniformLike", false, true).Random().Axes(KeepsFirstInput);
-  registry.Add<Bernoulli>("Bernoulli").Random().Axes(KeepsFirstInput);
+  registry.Add<RandomFill>("RandomNormal", true, false).Inputs({}).Random().Types(DrawnType);
+  registry.Add<RandomFill>("RandomNormalLike", true, true).Random().Axes(KeepsFirstInput).Types(DrawnType);
+  registry.Add<RandomFill>("RandomUniform", false, false).Inputs({}).Random().Types(DrawnType);
+  registry.Add<RandomFill>("RandomUniformLike", false, true).Random().Axes(KeepsFirstInput).Types(DrawnType);
+  registry.Add<Bernoulli>("Bernoulli").Random().Axes(KeepsFirstInput).Types(DrawnType);
   registry.Add<Multinomial>("Multinomial").Random();
   registry.Add<Dropout>("Dropout")
       .Inputs({"X", "ratio?", "training_mode"})

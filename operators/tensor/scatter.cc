@@ -143,6 +143,22 @@ class ScatterND final : public Operator {
     return PrepareScatter(ctx, SelectByCoordinates(ctx, /*batch_dims=*/0), reduction_);
   }
 
+  void Axes(AxisContext& ctx) const {
+    const int tuples = ctx.Input(1).rank() - 1;
+    const int64_t coordinates = ctx.Input(1).shape().back();
+    const std::optional<int> axis = ctx.AxisOf(0);
+    if (!axis) return;
+    // Each position is updated from its own part, where the indices count through them or leave their axis whole.
+    const bool is_indexed = *axis < coordinates;
+    if (is_indexed && !PicksOwnPositions(ctx, coordinates, *axis)) return;
+    const std::optional<int> updated =
+        is_indexed ? GrowingAxis(ctx.Input(1).infos, ctx.counts()) : *axis - static_cast<int>(coordinates) + tuples;
+    if (ctx.AxisOf(2) != updated) return;
+    if (is_indexed) ctx.TakeCounted(1);
+    ctx.Keep(0);
+    ctx.Keep(2);
+  }
+
  private:
   Reduction reduction_;
 };
@@ -161,7 +177,7 @@ Schema& AddScatter(Registry& registry, const char* type) {
 
 void RegisterScatter(Registry& registry) {
   AddScatter<ScatterElements>(registry, "ScatterElements").Axes(RuleOf<ScatterElements>);
-  AddScatter<ScatterND>(registry, "ScatterND");
+  AddScatter<ScatterND>(registry, "ScatterND").Axes(RuleOf<ScatterND>);
 }
 
 }  // namespace caffe2_lite

@@ -122,7 +122,8 @@ class Flatten final : public Operator {
   void Axes(AxisContext& ctx) const {
     const bool is_padded = ctx.Input(0).fact.padding.has_value();
     if (!is_padded) return KeepsOrder(ctx);
-    if (axis_ == 1 && ctx.Input(0).rank() == 2) ctx.KeepPadded(0, /*passes_on=*/true);
+    if (axis_ == 1 && NumElements(ShapeView(ctx.Input(0).shape()).subspan(1)) == 1)
+      ctx.KeepPadded(0, /*passes_on=*/true);
   }
 
  private:

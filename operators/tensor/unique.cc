@@ -4,7 +4,9 @@
 #include <string>
 #include <utility>
 
+#include "caffe2_lite/graph/graph.h"
 #include "caffe2_lite/operator/registry.h"
+#include "caffe2_lite/operator/type_rule.h"
 #include "operators/common/bytes.h"
 #include "operators/common/converter.h"
 #include "operators/common/work_meter.h"
@@ -127,7 +129,9 @@ class Unique final : public DynamicOperator {
 }  // namespace
 
 void RegisterUnique(Registry& registry) {
-  registry.Add<Unique>("Unique").Outputs({"Y", "indices?", "inverse_indices?", "counts?"});
+  registry.Add<Unique>("Unique")
+      .Outputs({"Y", "indices?", "inverse_indices?", "counts?"})
+      .Types([](const Node& node, size_t output) { return output == 0 ? node.input(0).dtype : DType::kInt64; });
 }
 
 }  // namespace caffe2_lite

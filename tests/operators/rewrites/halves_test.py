@@ -108,6 +108,24 @@ def test_a_recurrent_state_is_not_rounded_between_steps(optimize):
     assert_close(predictor.run({"x": np.ones((steps, 1, 1), np.float16)})["y"], np.full((1, 1, 1), steps, np.float16))
 
 
+def test_nor_between_the_calls_of_a_stream(optimize):
+    body = 'all, y = RNN<hidden_size = 1, activations = ["Relu"]>(x, one, one)'
+    data = model(body, inputs="float16[T, 1, 1] x", one=np.ones((1, 1, 1), np.float16))
+    stream = caffe2_lite.Stream(caffe2_lite.Predictor(data.SerializeToString(), optimize=optimize))
+    results = [stream.run({"x": np.full((1, 1, 1), x, np.float16)})["y"] for x in (2048, 1, 1, 1, 1)]
+    assert_close(results[-1], np.full((1, 1, 1), 2052, np.float16))
+
+
+def test_arithmetic_on_weights(optimize):
+    body = "t = Identity(w) \n s = Mul(t, t) \n a = Mul(x, x) \n y = Div(a, s)"
+    assert_close(run(body, optimize, w=X)["y"], np.ones_like(X))
+
+
+def test_in_a_body_that_declares_no_types(optimize):
+    body = "y = Scan(x) <num_scan_inputs = 1, body = b (v) => (out) { s = Mul(v, v) \n out = Sqrt(s) }>"
+    assert_close(run(body, optimize)["y"], np.abs(X))
+
+
 def test_a_float16_model_is_rewritten_as_its_float32_twin_is():
     body = """p = MatMul(x, w) \n q = Add(p, b) \n m = ReduceMean(q, last) \n d = Sub(q, m) \n s = Pow(d, two)
         v = ReduceMean(s, last) \n e = Add(v, eps) \n r = Sqrt(e) \n n = Div(d, r) \n y = Mul(n, b)"""

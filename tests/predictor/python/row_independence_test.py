@@ -54,6 +54,7 @@ def rows_really_agree(predictor: caffe2_lite.Predictor) -> bool:
         "s = Concat<axis = 0>(n, two, two) \n y = Resize(x, , , s)",
         "own = Range(first, count, step) \n y = Gather(x, own)",
         "own = Range(first, count, step) \n i = Unsqueeze(own, one) \n y = GatherND(x, i)",
+        "own = Range(first, count, step) \n i = Unsqueeze(own, one) \n u = Neg(x) \n y = ScatterND(x, i, u)",
         "t = Transpose<perm = [1, 0, 2]>(x) \n all, h = RNN<hidden_size = 5>(t, w, r) \n y = Squeeze(h, zero)",
         """d = Shape<start = 2>(x) \n c = Equal(d, one)
            y = If(c) <then_branch = a () => (p) { p = Softmax<axis = 0>(x) },
@@ -90,6 +91,11 @@ def test_independent_rows_are_proved_so(body):
         ("c = Cast<to = 1>(n) \n y = Div(x, c)", "Div"),
         ("a = Slice(table, zero, n, zero) \n y = Add(x, a)", "Add|Slice"),
         ("own = Range(first, count, step) \n other = Sub(back, own) \n y = Gather(x, other)", "Gather"),
+        (
+            """own = Range(first, count, step) \n other = Sub(back, own) \n i = Unsqueeze(other, one)
+            y = ScatterND(x, i, x)""",
+            "ScatterND",
+        ),
         (
             """four = Add(two, two) \n c = Equal(n, four)
             y = If(c) <then_branch = a () => (p) { p = Neg(x) }, else_branch = b () => (q) { q = Relu(x) }>""",

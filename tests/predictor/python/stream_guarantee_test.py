@@ -25,6 +25,7 @@ WEIGHTS = {
     "wide": (3, 3, 3),
     "table": (100, 1, 3),
     "start": (1, 3),
+    "four": (4, 1, 3),
 }
 SAME = "{to} = Identity({of})"
 
@@ -171,6 +172,47 @@ def test_a_model_that_is_exported_for_one_length(length):
     assert_allclose(np.concatenate(chunks(model(part, part, fixed), ends, x=X)), whole(model(), x=X), atol=1e-5)
     with pytest.raises(Error, match="CumSum"):
         chunks(model(part, "{to} = CumSum({of}, first)", fixed), ends, x=X)
+
+
+@pytest.mark.parametrize("length", ["4", "T"])
+@pytest.mark.parametrize(
+    ("part", "culprit"),
+    [
+        ("$p = CumSum({of}, first) \n {to} = Add($p, four)", "CumSum"),
+        ("$p = Softmax<axis = 0>({of}) \n {to} = Add($p, four)", "Softmax"),
+        ("{to} = Add({of}, four)", "Add"),
+    ],
+)
+def test_a_length_that_is_built_into_an_operator_hides_nothing(part, culprit, length):
+    with pytest.raises(Error, match=culprit):
+        chunks(model(part, inputs=f"float[{length}, 1, 3] x"), [0, 4], x=X)
+
+
+def test_a_chunk_that_is_shorter_than_a_stride_is_refused():
+    before = """$c = Transpose<perm = [1, 2, 0]>({of}) \n $d = Conv<strides = [5]>($c, point)
+        $t = Transpose<perm = [0, 2, 1]>($d) \n $s = Constant<value_ints = [-1, 1, 3]>() \n {to} = Reshape($t, $s)"""
+    with pytest.raises(Error, match="Conv"):
+        chunks(model(before, inputs="float[T, B, 3] x"), [0, 1], x=X)
+
+
+@pytest.mark.parametrize("step", [1, 4])
+@pytest.mark.parametrize(
+    ("part", "declared", "shape"),
+    [
+        ("{to} = Add({of}, z)", "float[B, 3] z", (1, 3)),
+        ("{to} = Add({of}, z)", "float[?, ?] z", (1, 3)),
+        (
+            "$k = Transpose(z) \n $s = MatMul({of}, $k) \n $p = Softmax($s) \n {to} = MatMul($p, z)",
+            "float[S, 3] z",
+            (4, 3),
+        ),
+    ],
+)
+def test_the_free_axis_of_an_input_that_every_call_shares_is_not_time(part, declared, shape, step):
+    data, z = model(part, inputs=f"float[T, 1, 3] x, {declared}"), noise(*shape)
+    stream = Stream(caffe2_lite.Predictor(data))
+    results = [stream.run({"x": x, "z": z})["y"] for x in np.split(X, STEPS // step)]
+    assert_allclose(np.concatenate(results), whole(data, x=X, z=z), atol=1e-5)
 
 
 FIRST_STATE = (

@@ -163,6 +163,7 @@ HWY_FLATTEN void TransformOutput(const float* points, int64_t point_stride, int6
 
 // The sums of squares stay spread over the lanes for as long as they can.
 HWY_FLATTEN OutputSet FindFaint(const winograd::Pixels& pixels, std::span<const float> scales, int rows, int cols) {
+  constexpr float kLeastTrusted = 1e-30F;
   Vec across[kInputSide][kOutputSide];  // Of three neighbouring pixels.
   Vec whole = Splat(0);
   for (int row = 0; row < kInputSide; ++row) {
@@ -180,7 +181,8 @@ HWY_FLATTEN OutputSet FindFaint(const winograd::Pixels& pixels, std::span<const 
     whole += across[row][0] + across[row][kOutputSide - 1];
   }
   const float total = Sum(whole);
-  if (!(total > 1e-30F && total < 1e30F)) return static_cast<OutputSet>(FirstOutputs(rows, cols));
+  const bool is_trusted = total > kLeastTrusted && total < 1 / kLeastTrusted;
+  if (!is_trusted) return static_cast<OutputSet>(FirstOutputs(rows, cols));
   const float least = total / (winograd::kFaintness * winograd::kFaintness);
   const auto window = [&](int row, int col)
                           HWY_ATTR { return across[row][col] + across[row + 1][col] + across[row + 2][col]; };

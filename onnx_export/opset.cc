@@ -7,6 +7,7 @@
 #include "caffe2_lite/base/types.h"
 #include "operators/common/facts.h"
 #include "operators/common/small_float.h"
+#include "operators/common/type_argument.h"
 
 namespace caffe2_lite::onnx_export {
 namespace {
@@ -68,7 +69,7 @@ constexpr NewTypes kNewTypes[] = {
     {"BitShift", {DType::kInt8, DType::kInt16, DType::kInt32, DType::kInt64}},
     {"Celu", kHalfTypes | TypeSet{DType::kFloat64}},
     {"Einsum", kBFloat16},
-    {"Mod", kHalfTypes | FloatTypes::kSet},  // Without fmod.
+    {"Mod", kRealTypes},  // Without fmod.
     {"OneHot", kBFloat16, 2},
     {"Optional", kNarrowTypes},
     {"OptionalGetElement", kNarrowTypes},

@@ -9,6 +9,7 @@
 #include "caffe2_lite/base/describe.h"
 #include "caffe2_lite/base/name_search.h"
 #include "caffe2_lite/net/dependencies.h"
+#include "operators/common/type_argument.h"
 #include "operators/recurrent/sequence_shape.h"
 #include "predictor/weights.h"
 
@@ -159,8 +160,8 @@ void StreamWiring::CheckNoFeedIsPassedOver(const Net& predict, const GraphReques
 
 void StreamWiring::CheckInnerState(const Net& predict, const Wire& wire, const Blob& state) {
   const int64_t units = predict.ops[wire.inner->op].args.Int("hidden_size");
-  const bool fits = state.is_tensor() && (FloatTypes::kSet | kHalfTypes).Contains(state.tensor().dtype()) &&
-                    state.tensor().rank() == 2 && state.tensor().shape()[1] == units;
+  const bool fits = state.is_tensor() && kRealTypes.Contains(state.tensor().dtype()) && state.tensor().rank() == 2 &&
+                    state.tensor().shape()[1] == units;
   C2L_CHECK(fits, "the state ", Quoted(wire.input), " is ", Describe(state), ", but ", Locate(predict, wire.inner->op),
             " keeps floats of shape [batch,", units, "]");
 }

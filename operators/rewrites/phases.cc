@@ -14,6 +14,7 @@
 
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/converter.h"
+#include "operators/common/type_argument.h"
 #include "operators/rewrites/match.h"
 
 namespace caffe2_lite {
@@ -27,7 +28,7 @@ Value& Plain(Value& value) {
 
 bool IsNear(Value& value, double expected, double tolerance) {
   const Tensor* const tensor = Plain(value).tensor();
-  if (tensor == nullptr || tensor->size() != 1 || !(FloatTypes::kSet | kHalfTypes).Contains(tensor->dtype())) {
+  if (tensor == nullptr || tensor->size() != 1 || !kRealTypes.Contains(tensor->dtype())) {
     return false;
   }
   return std::abs(*Converted(*tensor, DType::kFloat64).data<double>() - expected) <= tolerance;

@@ -7,6 +7,7 @@
 
 #include "caffe2_lite/base/check.h"
 #include "caffe2_lite/base/types.h"
+#include "operators/common/type_argument.h"
 #include "predictor/tensor_files/csv_layout.h"
 #include "predictor/tensor_files/text.h"
 
@@ -27,7 +28,7 @@ class Block {
 
   Tensor Parse(char delimiter, const ValueInfo& expected) {
     if (expected.dtype != DType::kString) ReplaceDecimalCommas(delimiter);
-    if (expected.dtype == DType::kUndefined || (FloatTypes::kSet | kHalfTypes).Contains(expected.dtype))
+    if (expected.dtype == DType::kUndefined || kRealTypes.Contains(expected.dtype))
       std::ranges::replace(cells_, std::string(), "nan");
     return ParseCells(cells_, expected.dtype, [&](int64_t i) { return Locate(i); })
         .Reshaped(FitTable(std::ssize(rows_), static_cast<int64_t>(columns_), expected));

@@ -17,8 +17,8 @@ namespace {
 using simd::winograd::kChannelBlock;
 using simd::winograd::kGroupFloats;
 using simd::winograd::kGroupTiles;
+using simd::winograd::kTaps;
 
-constexpr int64_t kTaps = 9;
 // The points of a band of tiles stay in the L2 cache while all the kernels go by. Half as much is 7% slower on 14x14
 // pixels of 256 channels.
 constexpr int64_t kBandFloats = 160 * 1024;

@@ -22,7 +22,7 @@ constexpr int64_t kMinBlockTiles = 30;
 
 // For each point a matrix [channel, output channel].
 simd::PackedMatrices PackWeights(const Tensor& w, int threads, KernelSurvey& survey) {
-  constexpr int64_t kTaps = 9;
+  using simd::winograd::kTaps;
   constexpr int64_t kRows = 8;  // Of each matrix, transformed together so that they are packed in long runs.
   const WeightShape shape = {w.shape()[0], w.shape()[1], kTaps};
   simd::PackedMatrices packed(kPoints, shape.inputs, shape.outputs);

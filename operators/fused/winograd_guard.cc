@@ -6,6 +6,7 @@
 #include <cmath>
 #include <functional>
 #include <limits>
+#include <numeric>
 #include <utility>
 
 #include "caffe2_lite/base/thread_pool.h"
@@ -14,11 +15,11 @@ namespace caffe2_lite {
 namespace {
 
 using simd::winograd::kInputSide;
+using simd::winograd::kKernelSide;
 using simd::winograd::kOutputSide;
+using simd::winograd::kTaps;
 using simd::winograd::OutputSet;
 
-constexpr int kSide = 3;
-constexpr int64_t kTaps = kSide * kSide;
 // The tiles that one task mends, and the windows that it multiplies together.
 constexpr int64_t kMendedTiles = 32;
 constexpr int64_t kMendedWindows = 48;
@@ -45,20 +46,15 @@ class Kernels {
     return true;
   }
 
-  // Whether a tap, or half of the input channels, has no weight, as in a masked or a block-diagonal layer. What such
-  // an output reads may then be faint where its window is not.
-  bool LeaveMuchOut() const {
+  // As in a masked layer. What such an output reads may be faint where its window is not.
+  bool LeaveOutATap() const {
     for (int64_t tap = 0; tap < kTaps; ++tap) {
-      if (AreZeros(tap, inputs_, kTaps)) return true;
+      int64_t input = 0;
+      while (input < inputs_ && data_[(input * kTaps + tap) * stride_] == 0) ++input;
+      if (input == inputs_) return true;
     }
-    int64_t read = 0;
-    for (int64_t input = 0; input < inputs_ && 2 * read <= inputs_; ++input) {
-      read += AreZeros(input * kTaps, kTaps, 1) ? 0 : 1;
-    }
-    return 2 * read <= inputs_;
+    return false;
   }
-
-  bool AreAllZeros() const { return AreZeros(0, inputs_ * kTaps, 1); }
 
  private:
   static float LowestBit(float size) {
@@ -68,13 +64,6 @@ class Kernels {
     return std::ldexp(1.F, exponent - kDigits + std::countr_zero(digits));
   }
 
-  bool AreZeros(int64_t first, int64_t count, int64_t step) const {
-    for (int64_t i = 0; i < count; ++i) {
-      if (data_[(first + i * step) * stride_] != 0) return false;
-    }
-    return true;
-  }
-
   const float* data_;
   int64_t stride_;
   int64_t inputs_;
@@ -82,25 +71,46 @@ class Kernels {
 
 }  // namespace
 
-KernelSurvey::KernelSurvey(const Tensor& w) : w_(w), magnitudes_(w.shape()[1]) {}
+KernelSurvey::KernelSurvey(const Tensor& w) : w_(w), magnitudes_(w.shape()[1]), least_shares_(w.shape()[1], 1) {}
 
 void KernelSurvey::Add(const OutputBlock& block) {
   // The transformed kernels must stay finite too.
   constexpr float kLargest = 1e30F;
-  std::vector<float> magnitudes(magnitudes_.size());
+  const int64_t inputs = std::ssize(magnitudes_);
   const int64_t length = kTaps * block.count;
+  std::vector<float> magnitudes(inputs);
+  std::vector<float> sizes(inputs * block.count);  // [input, output]
+  std::vector<float> totals(block.count);
   bool suits = true;
-  for (int64_t input = 0; input < std::ssize(magnitudes); ++input) {
-    magnitudes[input] = simd::winograd::SumMagnitudes(block.data + input * length, length) / static_cast<float>(length);
+  for (int64_t input = 0; input < inputs; ++input) {
+    float* const row = sizes.data() + input * block.count;
+    magnitudes[input] =
+        simd::winograd::SumMagnitudes(block.data + input * length, block.count, row) / static_cast<float>(length);
     suits &= magnitudes[input] < kLargest;
+    std::transform(totals.begin(), totals.end(), row, totals.begin(), std::plus());
   }
+  std::vector<float> shares(inputs, 1);
   for (int64_t output = 0; output < block.count && suits; ++output) {
-    const Kernels kernels(block, output, std::ssize(magnitudes));
-    suits = kernels.AreAllZeros() || !(kernels.GiveExactSums() || kernels.LeaveMuchOut());
+    if (totals[output] == 0) continue;
+    const Kernels kernels(block, output, inputs);
+    suits = !kernels.GiveExactSums() && !kernels.LeaveOutATap();
+    for (int64_t input = 0; input < inputs; ++input)
+      shares[input] = std::min(shares[input], sizes[input * block.count + output] / totals[output]);
   }
   const std::scoped_lock lock(mutex_);
-  suits_winograd_ &= suits;
-  std::ranges::transform(magnitudes_, magnitudes, magnitudes_.begin(), [](float a, float b) { return std::max(a, b); });
+  each_suits_ &= suits;
+  std::ranges::transform(magnitudes_, magnitudes, magnitudes_.begin(), std::ranges::max);
+  std::ranges::transform(least_shares_, shares, least_shares_.begin(), std::ranges::min);
+}
+
+// A tile is judged once for all outputs. A loud channel in it would hide an outlier from an output that ignores that
+// channel. A trained output gives each channel at least a twentieth of its common share, as a rule.
+bool KernelSurvey::SuitsWinograd() const {
+  constexpr float kLeastPart = 1.F / 64;
+  const float total = std::accumulate(magnitudes_.begin(), magnitudes_.end(), 0.F);
+  return each_suits_ && std::ranges::equal(least_shares_, magnitudes_, [&](float share, float magnitude) {
+           return share * total >= kLeastPart * magnitude;
+         });
 }
 
 std::vector<float> KernelSurvey::ChannelScales() const {
@@ -176,7 +186,7 @@ void WinogradGuard::MendTiles(const RunContext& run, const WinogradTiles& tiles,
         continue;
       }
       for (int tap = 0; tap < kTaps; ++tap) {
-        std::copy_n(tile.pixels[(row + tap / kSide) * kInputSide + col + tap % kSide], inputs_,
+        std::copy_n(tile.pixels[(row + tap / kKernelSide) * kInputSide + col + tap % kKernelSide], inputs_,
                     windows + count * depth + tap * inputs_);
       }
       places[count++] = place;

@@ -23,8 +23,9 @@ class KernelSurvey {
 
   void Add(const OutputBlock& block);
 
-  // Not if a weight is not finite, or if some output's weights would give exact sums or leave much of the window out.
-  bool suits_winograd() const { return suits_winograd_; }
+  // Not if a weight is not finite, or if some output's weights would give exact sums, leave out a tap, or all but leave
+  // out a channel that others read.
+  bool SuitsWinograd() const;
   // For each input channel, in proportion to how much it counts. The largest is 1.
   std::vector<float> ChannelScales() const;
 
@@ -35,7 +36,8 @@ class KernelSurvey {
   Tensor w_;
   mutable Mutex mutex_;
   std::vector<float> magnitudes_;
-  bool suits_winograd_ = true;
+  std::vector<float> least_shares_;  // Of each channel in the weights of any one output.
+  bool each_suits_ = true;
   mutable std::optional<simd::PackedMatrices> direct_;
 };
 
@@ -45,7 +47,7 @@ struct SurveyedKernels {
   // `pack` shows each block of `w` to the survey.
   SurveyedKernels(const Tensor& w, FunctionRef<Packed(KernelSurvey&)> pack)
       : survey(std::make_shared<KernelSurvey>(w)), packed(pack(*survey)) {
-    if (!survey->suits_winograd()) packed.reset();
+    if (!survey->SuitsWinograd()) packed.reset();
   }
 
   std::shared_ptr<KernelSurvey> survey;

@@ -8,8 +8,7 @@
 
 namespace caffe2_lite {
 
-// Cuts the images of a 3x3 convolution into Winograd's tiles. The pixels of a tile lie as far
-// apart as the taps do.
+// Cuts the images of a 3x3 convolution into Winograd's tiles. The pixels of a tile lie as far apart as the taps do.
 class WinogradTiles {
  public:
   explicit WinogradTiles(const ConvShape& shape);

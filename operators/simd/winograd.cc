@@ -220,10 +220,15 @@ HWY_FLATTEN void FinishZeros(const Epilogue& epilogue, float* y, int64_t channel
   if (!epilogue.activation.only_clips()) simd::Activate(epilogue.activation, y, y, channels);
 }
 
-HWY_FLATTEN float SumMagnitudes(const float* x, int64_t count) {
-  Vec sum = Splat(0);
-  ForEachVector(count, [&](int64_t i, auto lanes) HWY_ATTR { sum += hn::Abs(lanes.Load(x + i)); });
-  return Sum(sum);
+HWY_FLATTEN float SumMagnitudes(const float* taps, int64_t count, float* sums) {
+  Vec total = Splat(0);
+  ForEachVector(count, [&](int64_t i, auto lanes) HWY_ATTR {
+    Vec sum = Splat(0);
+    for (int tap = 0; tap < winograd::kTaps; ++tap) sum += hn::Abs(lanes.Load(taps + tap * count + i));
+    lanes.Store(sum, sums + i);
+    total += sum;
+  });
+  return Sum(total);
 }
 
 }  // namespace caffe2_lite::simd::HWY_NAMESPACE
@@ -264,7 +269,9 @@ void winograd::FinishZeros(const Epilogue& epilogue, float* y, int64_t channels)
   HWY_DYNAMIC_DISPATCH(FinishZeros)(epilogue, y, channels);
 }
 
-float winograd::SumMagnitudes(const float* x, int64_t count) { return HWY_DYNAMIC_DISPATCH(SumMagnitudes)(x, count); }
+float winograd::SumMagnitudes(const float* taps, int64_t count, float* sums) {
+  return HWY_DYNAMIC_DISPATCH(SumMagnitudes)(taps, count, sums);
+}
 
 }  // namespace caffe2_lite::simd
 #endif

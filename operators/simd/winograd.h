@@ -11,6 +11,8 @@
 namespace caffe2_lite::simd::winograd {
 
 constexpr int kOutputSide = 4;
+constexpr int kKernelSide = 3;
+constexpr int64_t kTaps = kKernelSide * kKernelSide;
 constexpr int kInputSide = 6;
 constexpr int kPoints = kInputSide * kInputSide;
 
@@ -70,6 +72,7 @@ uint64_t FindNonZero(const Pixels& pixels, int64_t channels);
 // The result of a window of zeros.
 void FinishZeros(const Epilogue& epilogue, float* y, int64_t channels);
 
-float SumMagnitudes(const float* x, int64_t count);
+// Gives each of `count` kernels, as [tap, kernel], the sum of its taps' magnitudes. Returns the sum of those.
+float SumMagnitudes(const float* taps, int64_t count, float* sums);
 
 }  // namespace caffe2_lite::simd::winograd

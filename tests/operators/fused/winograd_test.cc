@@ -77,6 +77,19 @@ TEST_P(Winograd, WeighsAChannelByItsWeights) {
   ExpectAsPlain(Painted(x, -9999, [](int64_t row, int64_t col) { return row == 3 && col == 4; }, 2, 3), w);
 }
 
+TEST_P(Winograd, SeesAnOutlierBesideALoudChannelThatSomeOutputsIgnore) {
+  const int64_t inputs = GetParam().x[1];
+  const auto pixel = [](int64_t row, int64_t col) { return row == 3 && col == 4; };
+  for (const float kept : {0.F, 1e-6F, 1e-3F}) {
+    Tensor w = RandomFloats(KernelShape(), 0.01F, 0.1F);
+    for (int64_t i = 0; i < w.size(); ++i) w.mutable_data<float>()[i] *= i / 9 % (2 * inputs) == 0 ? kept : 1;
+    for (const float loud : {1e3F, 1e4F}) {
+      const Tensor x = Painted(RandomFloats(GetParam().x, 1, 2), loud, [](int64_t, int64_t) { return true; }, 0, 1);
+      ExpectAsPlain(Painted(x, 9999, pixel, 3, 4), w);  // A negative one would cancel the loud channel.
+    }
+  }
+}
+
 TEST_P(Winograd, GivesExactlyTheBiasForAWindowOfZeros) {
   const Tensor x = Painted(RandomFloats(GetParam().x), 0, [](int64_t, int64_t col) { return col > 0; });
   const Tensor bias = RandomFloats({GetParam().outputs});

@@ -20,14 +20,19 @@ class WorkMeter {
     CheckInterrupt();
   }
 
-  // Calls `body(begin, end)` on the pieces of [0, count) in order, and counts them.
+  // Calls `body(begin, end)` on the pieces of `count` items in order, and counts the `length` elements of each item.
+  template <class Body>
+  void InPieces(int64_t count, int64_t length, const Body& body) {
+    const int64_t piece = std::max<int64_t>(kPeriod / std::max<int64_t>(length, 1), 1);
+    for (int64_t begin = 0; begin < count; begin += piece) {
+      const int64_t end = std::min(count, begin + piece);
+      body(begin, end);
+      Add((end - begin) * length);
+    }
+  }
   template <class Body>
   void InPieces(int64_t count, const Body& body) {
-    for (int64_t begin = 0; begin < count; begin += kPeriod) {
-      const int64_t end = std::min(count, begin + kPeriod);
-      body(begin, end);
-      Add(end - begin);
-    }
+    InPieces(count, 1, body);
   }
 
   // A comparison for a sort, which counts each of its calls.

@@ -1,17 +1,17 @@
 #include <algorithm>
 #include <cmath>
 
-#include "caffe2_lite/base/budget.h"
 #include "caffe2_lite/base/thread_pool.h"
 #include "caffe2_lite/operator/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/grain.h"
 #include "operators/common/scalar.h"
+#include "operators/common/work_meter.h"
 
 namespace caffe2_lite {
 namespace {
 
-// The elements between two checks for an interruption, and the least that another thread takes.
+// The fewest elements that another thread takes.
 constexpr int64_t kPart = 4096;
 
 // log(exp(a) + exp(b)).
@@ -54,8 +54,9 @@ class LogCumSumExp final : public Operator {
   template <class T>
   static void Accumulate(const T* x, T* y, int64_t length, int64_t stride) {
     double total = scalar::kLowest<double>;
+    WorkMeter meter;
     for (int64_t i = 0; i < length; ++i) {
-      if (i % kPart == 0) CheckInterrupt();
+      meter.Add();
       total = LogAddExp(total, x[i * stride]);
       y[i * stride] = static_cast<T>(total);
     }

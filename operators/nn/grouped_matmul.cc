@@ -6,6 +6,7 @@
 #include "caffe2_lite/base/budget.h"
 #include "caffe2_lite/operator/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
+#include "operators/common/work_meter.h"
 #include "operators/nn/product.h"
 
 namespace caffe2_lite {
@@ -41,9 +42,10 @@ class GroupedKernel {
     auto* const ends = run.Scratch<int64_t>(ends_);
     auto* const order = run.Scratch<int64_t>(order_);
     std::fill_n(ends, groups_, 0);
-    for (int64_t i = 0; i < choices_; ++i) ++ends[GroupOf(run, i)];
+    WorkMeter meter;
+    for (int64_t i = 0; i < choices_; ++i, meter.Add()) ++ends[GroupOf(run, i)];
     std::exclusive_scan(ends, ends + groups_, ends, int64_t{0});
-    for (int64_t i = 0; i < choices_; ++i) order[ends[GroupOf(run, i)]++] = i;
+    for (int64_t i = 0; i < choices_; ++i, meter.Add()) order[ends[GroupOf(run, i)]++] = i;
     for (int64_t group = 0, first = 0; group < groups_; ++group) {
       while (first < ends[group]) {
         const int64_t count = std::min(kBlockRows, ends[group] - first);
@@ -61,7 +63,6 @@ class GroupedKernel {
   }
 
   int64_t GroupOf(const RunContext& run, int64_t choice) const {
-    if (choice % (1 << 14) == 0) CheckInterrupt();
     const int64_t group = has_wide_indices_ ? run.In<int64_t>(kIndices)[choice] : run.In<int32_t>(kIndices)[choice];
     C2L_CHECK(group >= 0 && group < groups_, "group_indices holds ", group, " but there are ", groups_, " groups");
     return group;

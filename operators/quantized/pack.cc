@@ -4,19 +4,19 @@
 #include <bit>
 #include <limits>
 
-#include "caffe2_lite/base/budget.h"
 #include "caffe2_lite/base/thread_pool.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/grain.h"
 #include "operators/common/operands.h"
 #include "operators/common/type_argument.h"
+#include "operators/common/work_meter.h"
 
 namespace caffe2_lite {
 namespace {
 
 using WordTypes = TypeList<uint8_t, uint32_t>;
 
-// The codes between two checks for an interruption, and the least that another thread takes.
+// The fewest codes that another thread takes.
 constexpr int64_t kPart = 1 << 14;
 
 struct Coding {
@@ -80,8 +80,9 @@ struct Lines {
 template <class Word>
 void PackLine(const Coding& coding, const Lines& lines, const uint8_t* codes, Word* words) {
   for (int64_t i = 0; i < lines.words; ++i) words[i * lines.stride] = 0;
+  WorkMeter meter;
   for (int64_t first = 0, index = 0; first < lines.codes; first += coding.group, ++index) {
-    if (index % kPart == 0) CheckInterrupt();
+    meter.Add(coding.group);
     uint64_t number = 0;
     for (int64_t i = std::min(first + coding.group, lines.codes) - 1; i >= first; --i) {
       const uint64_t code = codes[i * lines.stride];
@@ -96,8 +97,9 @@ void PackLine(const Coding& coding, const Lines& lines, const uint8_t* codes, Wo
 
 template <class Word>
 void UnpackLine(const Coding& coding, const Lines& lines, const Word* words, uint8_t* codes) {
+  WorkMeter meter;
   for (int64_t first = 0, index = 0; first < lines.codes; first += coding.group, ++index) {
-    if (index % kPart == 0) CheckInterrupt();
+    meter.Add(coding.group);
     uint64_t number = 0;
     ForEachPiece<Word>(index * coding.bits, coding.bits, [&](int64_t word, int shift, int done, int count) {
       number |= (uint64_t{words[word * lines.stride]} >> shift & ((uint64_t{1} << count) - 1)) << done;

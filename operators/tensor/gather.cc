@@ -8,6 +8,7 @@
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/bytes.h"
 #include "operators/common/strided_loop.h"
+#include "operators/common/work_meter.h"
 #include "operators/tensor/index_axes.h"
 #include "operators/tensor/indexing.h"
 
@@ -67,7 +68,8 @@ Kernel PrepareGather(PrepareContext& ctx, const Selection& selection, int outer_
     };
     // Scattered reads are so slow that even one range needs parts.
     ParallelForRanges(run.threads, slices, CeilDiv(kElementsPerTask, length), [&](int64_t first, int64_t last) {
-      InParts(last - first, length, [&](int64_t begin, int64_t end) { copy_slices(first + begin, first + end); });
+      WorkMeter().InPieces(last - first, length,
+                           [&](int64_t begin, int64_t end) { copy_slices(first + begin, first + end); });
     });
   };
 }

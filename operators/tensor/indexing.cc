@@ -2,9 +2,8 @@
 
 #include <algorithm>
 
-#include "caffe2_lite/base/budget.h"
-#include "operators/common/grain.h"
 #include "operators/common/strided_loop.h"
+#include "operators/common/work_meter.h"
 
 namespace caffe2_lite {
 namespace {
@@ -52,19 +51,11 @@ void GatherSlices(const void* data, const int64_t* offsets, int64_t count, int64
 
 }  // namespace
 
-void InParts(int64_t count, int64_t length, FunctionRef<void(int64_t begin, int64_t end)> body) {
-  const int64_t part = GrainFor(kElementsPerTask, length);
-  for (int64_t begin = 0; begin < count; begin += part) {
-    if (begin > 0) CheckInterrupt();
-    body(begin, std::min(count, begin + part));
-  }
-}
-
 Selection SelectAlongAxis(const PrepareContext& ctx, int axis) {
   const ShapeView slice = ShapeView(ctx.Input(0).shape).subspan(axis + 1);
   const int64_t count = ctx.Input(1).size();
   const auto locate = [count, indexer = AxisIndexer(ctx, axis)](const void* indices, int64_t* offsets) {
-    InParts(count, 1, [&](int64_t begin, int64_t end) {
+    WorkMeter().InPieces(count, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) offsets[i] = indexer.Offset(indices, i);
     });
   };
@@ -85,7 +76,7 @@ Selection SelectElements(const PrepareContext& ctx, int64_t given_axis) {
   const auto locate = [loop = StridedLoop(indices.shape, {strides}), indexer = AxisIndexer(ctx, axis)](
                           const void* values, int64_t* offsets) {
     const int64_t step = loop.steps()[0];
-    InParts(loop.size(), 1, [&](int64_t begin, int64_t end) {
+    WorkMeter().InPieces(loop.size(), [&](int64_t begin, int64_t end) {
       loop.ForEachRow(begin, end, [&](int64_t position, int64_t count, const StridedLoop::Offsets& row) {
         for (int64_t i = 0; i < count; ++i)
           offsets[position + i] = row[0] + i * step + indexer.Offset(values, position + i);
@@ -114,7 +105,7 @@ Selection SelectByCoordinates(const PrepareContext& ctx, int64_t batch_dims) {
   const int64_t count = NumElements(positions);
   const auto locate = [=, per_batch = NumElements(positions.subspan(batch_dims)),
                        batch_stride = NumElements(data.subspan(batch_dims))](const void* values, int64_t* offsets) {
-    InParts(count, depth, [&](int64_t begin, int64_t end) {
+    WorkMeter().InPieces(count, depth, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
         int64_t offset = i / per_batch * batch_stride;
         for (int64_t k = 0; k < depth; ++k) offset += indexers[k].Offset(values, i * depth + k);

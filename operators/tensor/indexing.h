@@ -5,13 +5,9 @@
 #include <cstdint>
 #include <functional>
 
-#include "caffe2_lite/base/function_ref.h"
 #include "caffe2_lite/operator/operator.h"
 
 namespace caffe2_lite {
-
-// Calls `body` on ranges of `count` slices of `length` elements, in order. The call can be interrupted between them.
-void InParts(int64_t count, int64_t length, FunctionRef<void(int64_t begin, int64_t end)> body);
 
 // The slices of input 0, the data, that input 1, the indices, selects.
 struct Selection {

@@ -12,6 +12,7 @@
 #include "caffe2_lite/operator/widen.h"
 #include "operators/common/arithmetic.h"
 #include "operators/common/bytes.h"
+#include "operators/common/work_meter.h"
 #include "operators/tensor/index_axes.h"
 #include "operators/tensor/indexing.h"
 
@@ -40,7 +41,7 @@ void ReplaceRow(const Row& row) {
 Update UpdateEach(RowFn update, const Selection& selection, DType dtype) {
   return [update, count = selection.count, length = selection.slice_length, width = WidthOf(dtype)](
              const RunContext& run, const int64_t* offsets) {
-    InParts(count, length, [&](int64_t begin, int64_t end) {
+    WorkMeter().InPieces(count, length, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
         void* const slice = AddBytes(run.Out(0), offsets[i] * width);
         update({{slice, AddBytes(run.In(2), i * length * width)}, {1, 1}, slice, length});
@@ -72,17 +73,17 @@ Update Average(PrepareContext& ctx, const Selection& selection) {
     auto* const counts = run.Scratch<int64_t>(counts_at);
     auto* const sums = run.Scratch<Total<T>>(sums_at);
     T* const y = run.Out<T>(0);
-    InParts(slices, length, [&](int64_t begin, int64_t end) {
+    WorkMeter().InPieces(slices, length, [&](int64_t begin, int64_t end) {
       std::fill(counts + begin, counts + end, 1);
       std::copy(y + begin * length, y + end * length, sums + begin * length);
     });
-    InParts(count, length, [&](int64_t begin, int64_t end) {
+    WorkMeter().InPieces(count, length, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
         ++counts[offsets[i] / length];
         for (int64_t j = 0; j < length; ++j) sums[offsets[i] + j] += run.In<T>(2)[i * length + j];
       }
     });
-    InParts(slices * length, 1, [&](int64_t begin, int64_t end) {
+    WorkMeter().InPieces(slices * length, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
         if (const int64_t terms = counts[i / length]; terms > 1) y[i] = MeanOf<T>(sums[i], terms);
       }
@@ -112,7 +113,7 @@ Kernel PrepareScatter(PrepareContext& ctx, const Selection& selection, Reduction
           scratch = ctx.ReserveScratch<int64_t>(selection.count)](const RunContext& run) {
     auto* const offsets = run.Scratch<int64_t>(scratch);
     selection.locate(run.In(1), offsets);
-    InParts(run.Out(0) != run.In(0) ? size : 0, 1, [&](int64_t begin, int64_t end) {
+    WorkMeter().InPieces(run.Out(0) != run.In(0) ? size : 0, [&](int64_t begin, int64_t end) {
       const int64_t skipped = begin * WidthOf(dtype);
       CopyElements(dtype, AddBytes(run.In(0), skipped), AddBytes(run.Out(0), skipped), end - begin);
     });

@@ -6,7 +6,6 @@
 #include <cstdint>
 
 #include "caffe2_lite/base/budget.h"
-#include "caffe2_lite/base/memory.h"
 #include "caffe2_lite/operator/operator.h"
 #include "operators/nn/column_blocks.h"
 #include "operators/nn/product.h"
@@ -53,23 +52,19 @@ class BlockProducts {
         blocks_(whole.n, CheckedMul(CheckedAdd(whole.m, CheckedMul(whole.k, needs.right_operands)), sizeof(T)),
                 needs.prefers_whole ? whole.n : WidthFor(whole)),
         blocks_per_task_(needs.is_in_order ? std::max<int64_t>(blocks_.count(), 1) : 1),
-        right_bytes_(BytesOf(whole.k * needs.right_operands)),
-        result_bytes_(BytesOf(whole.m)),
-        worker_bytes_(CheckedAdd(CheckedAdd(right_bytes_, result_bytes_), Narrowed(blocks_.width()).ScratchBytes())),
-        tasks_(CheckedMul(count, blocks_.count() / blocks_per_task_), worker_bytes_, ctx.threads()),
-        scratch_at_(ctx.ReserveScratch<std::byte>(CheckedMul(tasks_.workers(), worker_bytes_))) {}
+        tasks_(ctx, CheckedMul(count, blocks_.count() / blocks_per_task_),
+               {BytesOf(whole.k * needs.right_operands), BytesOf(whole.m), Narrowed(blocks_.width()).ScratchBytes()},
+               ctx.threads()) {}
 
   const ColumnBlocks& blocks() const { return blocks_; }
 
   void ForEach(const RunContext& run, FunctionRef<void(int64_t product, const Block& block)> visit) const {
-    tasks_.Run(run.threads, [&](int64_t task, int worker, int threads) {
-      std::byte* const own = run.Scratch<std::byte>(scratch_at_) + worker * worker_bytes_;
+    tasks_.Run(run, [&](int64_t task, const BlockTasks::Memory& own, int threads) {
       for (int64_t i = task * blocks_per_task_; i < (task + 1) * blocks_per_task_; ++i) {
         CheckInterrupt();
         const WindowAxis::Range columns = blocks_[i % blocks_.count()];
-        visit(i / blocks_.count(),
-              {columns, whole_.n, Narrowed(columns.size()), reinterpret_cast<T*>(own),
-               reinterpret_cast<T*>(own + right_bytes_), own + right_bytes_ + result_bytes_, threads});
+        visit(i / blocks_.count(), {columns, whole_.n, Narrowed(columns.size()), reinterpret_cast<T*>(own.operand),
+                                    reinterpret_cast<T*>(own.result), own.scratch, threads});
       }
     });
   }
@@ -80,7 +75,7 @@ class BlockProducts {
     return ColumnBlocks::kUsualWidth * (product.tuned && product.dtype == DType::kFloat32 ? 1 : 4);
   }
 
-  int64_t BytesOf(int64_t rows) const { return RoundUp(NumElements({{rows, blocks_.width(), sizeof(T)}}), kAlignment); }
+  int64_t BytesOf(int64_t rows) const { return NumElements({{rows, blocks_.width(), sizeof(T)}}); }
 
   Product Narrowed(int64_t columns) const {
     Product part = whole_;
@@ -91,11 +86,7 @@ class BlockProducts {
   Product whole_;
   ColumnBlocks blocks_;
   int64_t blocks_per_task_;
-  int64_t right_bytes_;
-  int64_t result_bytes_;
-  int64_t worker_bytes_;
   BlockTasks tasks_;
-  size_t scratch_at_;
 };
 
 }  // namespace caffe2_lite

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "caffe2_lite/base/memory.h"
 #include "caffe2_lite/base/thread_pool.h"
 #include "operators/simd/gemm.h"
 
@@ -30,16 +31,23 @@ WindowAxis::Range ColumnBlocks::operator[](int64_t block) const {
   return {block * width_, std::min(columns_, (block + 1) * width_)};
 }
 
-BlockTasks::BlockTasks(int64_t count, int64_t bytes_each, int threads) : count_(count) {
-  const int64_t affordable = kMaxTotalBytes / std::max<int64_t>(bytes_each, 1);
+BlockTasks::BlockTasks(PrepareContext& ctx, int64_t count, Parts<int64_t> bytes, int threads)
+    : count_(count),
+      result_at_(RoundUp(bytes.operand, kAlignment)),
+      scratch_at_(CheckedAdd(result_at_, RoundUp(bytes.result, kAlignment))),
+      worker_bytes_(CheckedAdd(scratch_at_, bytes.scratch)) {
+  const int64_t affordable = kMaxTotalBytes / std::max<int64_t>(worker_bytes_, 1);
   const int64_t workers = std::min({count, affordable, int64_t{threads}});
   // One worker can keep all the threads busy for most of a task.
   workers_ = 2 * workers > threads ? static_cast<int>(workers) : 1;
+  memory_at_ = ctx.ReserveScratch<std::byte>(CheckedMul(workers_, worker_bytes_));
 }
 
-void BlockTasks::Run(int threads, FunctionRef<void(int64_t, int, int)> body) const {
-  const int inner = workers_ > 1 ? 1 : threads;
-  ParallelFor(std::min(workers_, threads), count_, [&](int64_t task, int worker) { body(task, worker, inner); });
+void BlockTasks::Run(const RunContext& run, FunctionRef<void(int64_t, const Memory&, int)> body) const {
+  ParallelFor(std::min(workers_, run.threads), count_, [&](int64_t task, int worker) {
+    std::byte* const own = run.Scratch<std::byte>(memory_at_) + worker * worker_bytes_;
+    body(task, {own, own + result_at_, own + scratch_at_}, workers_ > 1 ? 1 : run.threads);
+  });
 }
 
 }  // namespace caffe2_lite

@@ -1,9 +1,11 @@
 // How a convolution that unfolds its input keeps within bounded memory.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 #include "caffe2_lite/base/function_ref.h"
+#include "caffe2_lite/operator/operator.h"
 #include "operators/nn/window.h"
 
 namespace caffe2_lite {
@@ -33,16 +35,29 @@ class ColumnBlocks {
 // Tasks that each need working memory. Either several workers take whole tasks, or one shares each among the threads.
 class BlockTasks {
  public:
-  BlockTasks(int64_t count, int64_t bytes_each, int threads);
+  // A task's room for the unfolded operand and for the result, and the product's own scratch.
+  template <class T>
+  struct Parts {
+    T operand;
+    T result;
+    T scratch;
+  };
+  using Memory = Parts<std::byte*>;
 
-  int workers() const { return workers_; }
+  // Reserves the memory of at most `threads` workers.
+  BlockTasks(PrepareContext& ctx, int64_t count, Parts<int64_t> bytes, int threads);
 
   // The body may use so many `threads` itself.
-  void Run(int threads, FunctionRef<void(int64_t task, int worker, int threads)> body) const;
+  void Run(const RunContext& run, FunctionRef<void(int64_t task, const Memory& own, int threads)> body) const;
 
  private:
   int64_t count_;
+  // Within a worker's memory.
+  int64_t result_at_;
+  int64_t scratch_at_;
+  int64_t worker_bytes_;
   int workers_;
+  size_t memory_at_;
 };
 
 }  // namespace caffe2_lite

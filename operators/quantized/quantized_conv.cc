@@ -53,12 +53,11 @@ class UnfoldedConv {
         blocks_(windows_, CheckedAdd(depth_, CheckedMul(shape_.group_outputs(), sizeof(int32_t))),
                 shape_.window.IsPointwise() ? windows_ : kBlockWidth),
         product_{ctx.tuned(), shape_.group_outputs(), blocks_.width(), depth_},
-        columns_bytes_(RoundUp(CheckedMul(depth_, product_.n), kAlignment)),
-        sums_bytes_(RoundUp(NumElements({{product_.m, product_.n, sizeof(int32_t)}}), kAlignment)),
-        worker_bytes_(CheckedAdd(CheckedAdd(columns_bytes_, sums_bytes_), product_.ScratchBytes())),
         count_(NumElements({{shape_.input.batch, shape_.groups, blocks_.count()}})),
-        tasks_(count_, worker_bytes_, product_.WorkersFor(count_, ctx.threads())),
-        scratch_at_(ctx.ReserveScratch<std::byte>(CheckedMul(tasks_.workers(), worker_bytes_))) {
+        tasks_(ctx, count_,
+               {CheckedMul(depth_, product_.n), NumElements({{product_.m, product_.n, sizeof(int32_t)}}),
+                product_.ScratchBytes()},
+               product_.WorkersFor(count_, ctx.threads())) {
     if (ctx.HasInput(inputs.w_zero_point)) ctx.InputLike(inputs.w_zero_point, inputs.w);
     if (ctx.HasInput(inputs.x_zero_point)) {
       CheckScalar(ctx.InputName(inputs.x_zero_point), ctx.InputLike(inputs.x_zero_point, inputs.x).shape);
@@ -70,20 +69,18 @@ class UnfoldedConv {
   void operator()(const RunContext& run, int32_t* sums) const {
     const auto* x_zero_point = run.In<uint8_t>(inputs_.x_zero_point);
     const bool is_whole = blocks_.count() == 1;
-    tasks_.Run(run.threads, [&](int64_t task, int worker, int threads) {
+    tasks_.Run(run, [&](int64_t task, const BlockTasks::Memory& own, int threads) {
       const int64_t i = task / blocks_.count();
       const WindowAxis::Range block = blocks_[task % blocks_.count()];
-      std::byte* const own = run.Scratch<std::byte>(scratch_at_) + worker * worker_bytes_;
       const uint8_t* x = run.In<uint8_t>(inputs_.x) + i * shape_.group_inputs() * plane_;
       if (!is_whole || !shape_.window.IsPointwise())
-        x = Unfold(x, block, x_zero_point != nullptr ? *x_zero_point : 0, reinterpret_cast<uint8_t*>(own));
+        x = Unfold(x, block, x_zero_point != nullptr ? *x_zero_point : 0, reinterpret_cast<uint8_t*>(own.operand));
 
       IntegerProduct product = product_;
       product.n = block.size();
       int32_t* const y = sums + i * product.m * windows_ + block.begin;
-      int32_t* const result = is_whole ? y : reinterpret_cast<int32_t*>(own + columns_bytes_);
-      product(Filters(run, i % shape_.groups), {x, x_is_signed_, x_zero_point, false}, result,
-              own + columns_bytes_ + sums_bytes_, threads);
+      int32_t* const result = is_whole ? y : reinterpret_cast<int32_t*>(own.result);
+      product(Filters(run, i % shape_.groups), {x, x_is_signed_, x_zero_point, false}, result, own.scratch, threads);
       for (int64_t row = 0; !is_whole && row < product.m; ++row)
         std::copy_n(result + row * product.n, product.n, y + row * windows_);
     });
@@ -128,13 +125,8 @@ class UnfoldedConv {
   int64_t depth_;
   ColumnBlocks blocks_;
   IntegerProduct product_;  // Of the widest block.
-  // Each worker has its columns, their sums, and the product's own memory.
-  int64_t columns_bytes_;
-  int64_t sums_bytes_;
-  int64_t worker_bytes_;
   int64_t count_;
   BlockTasks tasks_;
-  size_t scratch_at_;
 };
 
 class ConvInteger final : public Operator {

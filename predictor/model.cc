@@ -26,7 +26,8 @@ constexpr size_t kMaxOtherPrograms = 16;
 constexpr size_t kMaxVettedShapes = 64;
 
 Feed FeedFor(const ValueInfo& info) {
-  if (info.kind != Blob::Kind::kTensor || info.is_optional) return {info.name};
+  if (info.kind != Blob::Kind::kTensor || info.is_optional)
+    return {.name = info.name, .follows_halves = kHalfTypes.Contains(info.dtype)};
   return {info.name, info.shape ? std::optional<int>(info.shape->size()) : std::nullopt, info.dtype};
 }
 

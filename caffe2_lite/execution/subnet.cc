@@ -26,13 +26,14 @@ Subnet SubnetCompiler::Compile(const Net& net) const {
   std::vector<Feed> feeds;
   feeds.reserve(net.inputs.size());
   subnet.own_inputs = static_cast<int>(node_.inputs.size() - node_.captures.size());
+  const bool reads_halves = node_.MayReadHalves();
   for (const std::string& name : net.inputs) {
     DType half_type = DeclaredHalfType(net.input_info, net.inputs, feeds.size());
     // The last parameters of a body begin as the last inputs of its operator, or as slices of them.
     const int64_t source = subnet.own_inputs - std::ssize(net.inputs) + std::ssize(feeds);
     const Value* const first = source >= 0 ? node_.inputs[source] : nullptr;
     if (first != nullptr && kHalfTypes.Contains(first->dtype)) half_type = first->dtype;
-    feeds.push_back({name, {}, half_type});
+    feeds.push_back({name, {}, half_type, reads_halves});
   }
 
   std::unordered_map<std::string, const Blob*> constants;
@@ -42,7 +43,7 @@ Subnet SubnetCompiler::Compile(const Net& net) const {
     if (outer.constant) {
       constants[name] = &*outer.constant;
     } else if (std::ranges::count(net.inputs, name) == 0) {
-      feeds.push_back({name, outer.rank, outer.dtype});
+      feeds.push_back({name, outer.rank, outer.dtype, outer.follows_halves});
       subnet.captures.push_back(input);
     }
     ++input;

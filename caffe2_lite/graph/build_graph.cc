@@ -20,6 +20,7 @@ class Builder {
       Value& value = graph_.AddFeed(feed.name);
       value.rank = feed.rank;
       value.dtype = feed.dtype;
+      value.follows_halves = feed.follows_halves;
       C2L_CHECK(feeds_.emplace(feed.name, &value).second, Quoted(feed.name), " is fed twice");
       bindings_[feed.name] = &value;
     }

@@ -16,6 +16,7 @@ struct Feed {
   // Promises about every value that will be fed.
   std::optional<int> rank = {};
   DType dtype = DType::kUndefined;
+  bool follows_halves = false;  // As of a Value.
 };
 
 // What to promise of a feed that nothing declares: its type if that is a half, since the rewrites must know of those.

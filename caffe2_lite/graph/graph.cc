@@ -22,6 +22,8 @@ std::vector<bool> Present(const std::vector<Value*>& values) { return {values.be
 
 }  // namespace
 
+bool Value::MayBeHalf() const { return dtype == DType::kUndefined ? follows_halves : kHalfTypes.Contains(dtype); }
+
 Node* Value::ProducedBy(std::string_view type) const {
   return producer != nullptr && producer->type() == type && producer->outputs[0] == this ? producer : nullptr;
 }
@@ -29,6 +31,10 @@ Node* Value::ProducedBy(std::string_view type) const {
 bool Value::IsPrivateTo(const Node& node) const {
   return !fetched && (producer == nullptr || producer->device == node.device) &&
          std::ranges::all_of(uses, [&](const Use& use) { return use.node == &node; });
+}
+
+bool Node::MayReadHalves() const {
+  return std::ranges::any_of(inputs, [](const Value* input) { return input != nullptr && input->MayBeHalf(); });
 }
 
 Value& Graph::AddValue(std::string name) {
@@ -100,16 +106,17 @@ Value& Graph::Insert(const Node& before, NodeSpec spec) {
   return Link(before.position, std::move(node), {}).output();
 }
 
-Value& Graph::Interpose(Value& value, std::string_view type, Args args) {
+Value& Graph::Interpose(Value& value, NodeSpec spec) {
   Node& producer = *value.producer;
   Value& before = AddValue(value.name);
   before.rank = value.rank;
   before.producer = &producer;
   *std::ranges::find(producer.outputs, &value) = &before;
   Node node;
-  node.schema = Registry::Global().Find(type);
-  node.args = std::move(args);
-  node.inputs = {&before};
+  node.schema = Registry::Global().Find(spec.type);
+  node.args = std::move(spec.args);
+  node.inputs = std::move(spec.inputs);
+  node.inputs.insert(node.inputs.begin(), &before);
   node.outputs = {&value};
   node.origin = producer.origin;
   node.device = producer.device;

@@ -38,7 +38,10 @@ struct Value {
   // What is known without shapes, if anything.
   std::optional<int> rank;
   DType dtype = DType::kUndefined;
+  // Its type is not known, but it comes from float16 or bfloat16: through a subnet, a sequence or a custom operator.
+  bool follows_halves = false;
 
+  bool MayBeHalf() const;
   // The producer, if it is of this type and this is its first output.
   Node* ProducedBy(std::string_view type) const;
   // Whether nothing but `node` can observe this value, and it does not come from another device.
@@ -73,6 +76,7 @@ struct Node {
   const std::string& type() const { return schema->type(); }
   Value& input(int index) const { return *inputs[index]; }
   Value& output(int index = 0) const { return *outputs[index]; }
+  bool MayReadHalves() const;
 };
 
 // What makes a node. Trailing optional inputs need not be listed.
@@ -108,8 +112,9 @@ class Graph {
   Value& AddConstant(Blob value, std::string name = {});
   // Adds a node with one output just before `before`, and returns that output.
   Value& Insert(const Node& before, NodeSpec spec);
-  // Makes `value` the result of a new node of this type, which reads what its producer computes. Returns that.
-  Value& Interpose(Value& value, std::string_view type, Args args);
+  // Makes `value` the result of a new node, which reads what its producer computes and then the spec's inputs. Returns
+  // the former.
+  Value& Interpose(Value& value, NodeSpec spec);
   void SetInput(Node& node, int input, Value& value);
   // Makes the readers and the fetches of `old` see `replacement`, which must not itself be computed from `old`.
   void Replace(Value& old, Value& replacement);

@@ -14,8 +14,20 @@ bool IsHalf(const Value* value) { return value != nullptr && kHalfTypes.Contains
 
 // What a half is rounded from, if it was computed in float32. Otherwise null.
 Value* Unrounded(const Value* value) {
-  const Node* narrow = value != nullptr ? value->ProducedBy("NarrowHalves") : nullptr;
-  return narrow != nullptr ? narrow->inputs[0] : nullptr;
+  const bool is_rounded = value != nullptr && (value->ProducedBy("NarrowHalves") || value->ProducedBy("NarrowLike"));
+  return is_rounded ? value->producer->inputs[0] : nullptr;
+}
+
+// The value whose unknown type an output has, or null. It is never a rounded one, whose rounding it would keep alive.
+Value* SourceOfType(const Node& node, size_t output) {
+  for (Value* const input : node.inputs) {
+    if (input == nullptr || input->dtype != DType::kUndefined) continue;
+    input->dtype = DType::kFloat16;
+    const bool is_followed = ResultType(node, output) == DType::kFloat16;
+    input->dtype = DType::kUndefined;
+    if (is_followed) return input->ProducedBy("NarrowLike") != nullptr ? input->producer->inputs[1] : input;
+  }
+  return nullptr;
 }
 
 Value& Widened(Graph& graph, const Node& reader, Value& value) {
@@ -34,19 +46,29 @@ Value& Widened(Graph& graph, const Node& reader, Value& value) {
 RewriteResult ComputeInFloat32(Graph& graph, Node& node) {
   // Moving loses nothing, so an embedding table or a cache that is only stored stays as small as it is.
   const bool gains = node.schema->widens_halves()
-                         ? std::ranges::any_of(node.inputs, IsHalf)
+                         ? node.MayReadHalves()
                          : node.schema->moves_data() && std::ranges::any_of(node.inputs, Unrounded);
   if (!gains) return NoMatch();
-  if (ResultType(node, 0) == DType::kUndefined) return Declined("the type to round to is not known");
+  std::vector<Value*> sources(node.outputs.size());
+  for (size_t i = 0; i < sources.size(); ++i) {
+    if (ResultType(node, i) == DType::kUndefined) sources[i] = SourceOfType(node, i);
+  }
+  if (ResultType(node, 0) == DType::kUndefined && sources[0] == nullptr)
+    return Declined("the type to round to is not known");
   for (int i = 0; i < std::ssize(node.inputs); ++i) {
     Value* const input = node.inputs[i];
-    const bool may_be_half = input != nullptr && input->dtype == DType::kUndefined && !node.schema->ReadsValueOf(i);
-    if (IsHalf(input) || may_be_half) graph.SetInput(node, i, Widened(graph, node, *input));
+    if (input == nullptr) continue;
+    const bool is_unknown_data = input->dtype == DType::kUndefined && !node.schema->ReadsValueOf(i);
+    if (input->MayBeHalf() || is_unknown_data) graph.SetInput(node, i, Widened(graph, node, *input));
   }
   for (size_t i = 0; i < node.outputs.size(); ++i) {
     Value* const output = node.outputs[i];
-    if (!IsHalf(output) || ResultType(node, i) != DType::kFloat32) continue;
-    graph.Interpose(*output, "NarrowHalves", {{"to", static_cast<int64_t>(output->dtype)}}).dtype = DType::kFloat32;
+    if (output != nullptr && sources[i] != nullptr) {
+      graph.Interpose(*output, {"NarrowLike", {sources[i]}});
+    } else if (IsHalf(output) && ResultType(node, i) == DType::kFloat32) {
+      const Args args = {{"to", static_cast<int64_t>(output->dtype)}};
+      graph.Interpose(*output, {"NarrowHalves", {}, args}).dtype = DType::kFloat32;
+    }
   }
   return Applied();
 }

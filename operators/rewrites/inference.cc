@@ -93,9 +93,12 @@ RewriteResult Infer(Graph& /*graph*/, Node& node) {
 }  // namespace
 
 void Annotate(Node& node) {
+  const bool reads_halves = node.MayReadHalves();
   for (size_t i = 0; i < node.outputs.size(); ++i) {
     Value* const output = node.outputs[i];
-    if (output != nullptr && output->dtype == DType::kUndefined) output->dtype = ResultType(node, i);
+    if (output == nullptr || output->dtype != DType::kUndefined) continue;
+    output->dtype = ResultType(node, i);
+    output->follows_halves |= reads_halves;
   }
   if (node.inputs.empty() || node.inputs[0] == nullptr) return;
   if (const CustomOperator* custom = CustomOperator::Of(*node.op)) {

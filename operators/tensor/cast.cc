@@ -103,6 +103,8 @@ void RegisterCast(Registry& registry) {
   });
   // What rounds a half that was kept in float32. Unlike a Cast, it is passed over by whatever can do without.
   registry.Add<Cast>("NarrowHalves").Elementwise().Internal().Types(NamedBy("to"));
+  // The same where only preparing tells the type. It does nothing if that turns out to be no half.
+  registry.Add<CastLike>("NarrowLike").Inputs({"X", "like"}).Internal().Axes(CastLike::Axes).Types(LikeInput(1));
 }
 
 }  // namespace caffe2_lite

@@ -1,5 +1,6 @@
 // Operators that the program itself registers, through the same interface as a plug-in's.
 #include <atomic>
+#include <cstring>
 #include <numeric>
 #include <stdexcept>
 
@@ -125,12 +126,25 @@ struct AddRows {
   }
 };
 
+// Gives its input, which is float16.
+struct PassHalves {
+  static constexpr Arity kInputs = {1, 1}, kOutputs = {1, 1};
+
+  explicit PassHalves(plugin::Node& /*node*/) {}
+
+  void Run(plugin::Call& call) const {
+    const plugin::TensorView x = call.Input(0);
+    std::memcpy(call.RawOutput(0, DType::kFloat16, ShapeOf(x)), x.raw_data(), x.size() * DTypeSize(DType::kFloat16));
+  }
+};
+
 void AddOperators(plugin::Registry& registry) {
   registry.Add<AddSum>("local", "AddSum");
   registry.Add<Describe>("local", "Describe");
   registry.Add<Faulty>("local", "Faulty");
   registry.Add<Ones>("local", "Ones");
   registry.Add<AddRows>("local", "AddRows");
+  registry.Add<PassHalves>("local", "PassHalves");
 }
 
 class CustomOperators : public testing::Test {
@@ -146,6 +160,18 @@ class CustomOperators : public testing::Test {
 
 TEST_F(CustomOperators, AreRegisteredOnce) {
   EXPECT_THAT(ErrorOf(plugin::Register<AddOperators>), HasSubstr("local::AddSum of version 1 is already defined"));
+}
+
+TEST_F(CustomOperators, HalvesStayInFloat32AfterThem) {
+  const Predictor predictor = Load(R"(g (float[2] x) => (float[2] y) {
+    half = Cast<to = 10>(x)
+    passed = local.PassHalves(half)
+    square = Mul(passed, passed)
+    root = Sqrt(square)
+    y = Cast<to = 1>(root)
+  })");
+  const TensorMap results = predictor.Run({{"x", Tensor::FromValues<float>({2}, {300, -700})}});
+  EXPECT_THAT(results.at("y").values<float>(), testing::ElementsAre(300, 700));
 }
 
 TEST_F(CustomOperators, ReadEveryKindOfAttribute) {

@@ -87,6 +87,48 @@ def test_after_a_sequence(optimize):
     assert_close(run(body, optimize, first=np.int64(0))["y"], np.abs(X))
 
 
+# Each gives `u`, which is `x` under a type that only running tells.
+HIDDEN = [
+    "u = If(yes) <then_branch = t () => (l) { l = Identity(x) }, else_branch = e () => (r) { r = Neg(x) }>",
+    "u = Loop(once, , x) <body = b (i, go, v) => (on, out) { on = Identity(go) \n out = Identity(v) }>",
+    "o = Optional(x) \n u = OptionalGetElement(o)",
+    "none = SequenceEmpty<dtype = 10>() \n s = SequenceInsert(none, x) \n u = ConcatFromSequence<axis = 0>(s)",
+]
+CONTROLS = {"yes": np.True_, "once": np.int64(1)}
+
+
+@pytest.mark.parametrize("hidden", HIDDEN)
+def test_a_spelt_out_layer_norm_after_a_type_is_lost(hidden, optimize):
+    body = f"""{hidden} \n m = ReduceMean(u, last) \n d = Sub(u, m) \n sq = Pow(d, two) \n var = ReduceMean(sq, last)
+        root = Sqrt(var) \n y = Div(d, root)"""
+    results = run(body, optimize, ["y", "d"], last=[-1], two=np.float16(2), **CONTROLS)
+    assert_close(results["y"], ((WIDE - WIDE.mean()) / WIDE.std()).astype(np.float16))
+    assert_close(results["d"], (WIDE - WIDE.mean()).astype(np.float16))
+
+
+@pytest.mark.parametrize("hidden", HIDDEN)
+def test_a_subnet_that_captures_a_half_of_unknown_type(hidden, optimize):
+    body = f"""{hidden} \n y = If(yes) <then_branch = t () => (root) {{ sq = Mul(u, u) \n root = Sqrt(sq) }},
+        else_branch = e () => (same) {{ same = Identity(u) }}>"""
+    assert_close(run(body, optimize, **CONTROLS)["y"], np.abs(X))
+
+
+@pytest.mark.parametrize(("number", "dtype"), [(1, np.float32), (7, np.int64), (11, np.float64)])
+def test_another_type_that_follows_from_halves_is_not_rounded(number, dtype, optimize):
+    body = f"""u = If(yes) <then_branch = t () => (l) {{ l = Cast<to = {number}>(x) }},
+        else_branch = e () => (r) {{ r = Cast<to = {number}>(x) }}> \n a = Mul(u, u) \n y = Transpose(a)"""
+    assert_close(run(body, optimize, **CONTROLS)["y"], (X.astype(dtype) ** 2).T)
+
+
+@pytest.mark.parametrize(
+    ("declared", "take", "fed"),
+    [("seq(float16[N, 4])", "SequenceAt(x, first)", [X]), ("optional(float16[N, 4])", "OptionalGetElement(x)", X)],
+)
+def test_an_input_that_holds_halves(declared, take, fed, optimize):
+    data = model(f"u = {take} \n a = Mul(u, u) \n y = Sqrt(a)", inputs=f"{declared} x", first=np.int64(0))
+    assert_close(caffe2_lite.Predictor(data.SerializeToString(), optimize=optimize).run({"x": fed})["y"], np.abs(X))
+
+
 def test_where_nothing_declares_a_type(optimize):
     squares = net("x", "y", native("Mul", "x x", "a"), native("Sqrt", "a", "y"))
     predictor = caffe2_lite.Predictor.from_nets(net("", ""), squares, optimize=optimize)

@@ -20,6 +20,17 @@ double LogAddExp(double a, double b) {
   return std::isinf(high) ? high : high + std::log1p(std::exp(std::min(a, b) - high));
 }
 
+template <class T>
+void Accumulate(const T* x, T* y, int64_t length, int64_t stride) {
+  double total = scalar::kLowest<double>;
+  WorkMeter meter;
+  for (int64_t i = 0; i < length; ++i) {
+    meter.Add();
+    total = LogAddExp(total, x[i * stride]);
+    y[i * stride] = static_cast<T>(total);
+  }
+}
+
 // The logarithm of each running sum of exponentials along an axis.
 class LogCumSumExp final : public Operator {
  public:
@@ -51,17 +62,6 @@ class LogCumSumExp final : public Operator {
   }
 
  private:
-  template <class T>
-  static void Accumulate(const T* x, T* y, int64_t length, int64_t stride) {
-    double total = scalar::kLowest<double>;
-    WorkMeter meter;
-    for (int64_t i = 0; i < length; ++i) {
-      meter.Add();
-      total = LogAddExp(total, x[i * stride]);
-      y[i * stride] = static_cast<T>(total);
-    }
-  }
-
   int64_t axis_;
 };
 

@@ -181,7 +181,7 @@ void ParallelForRanges(int threads, int64_t count, int64_t grain, FunctionRef<vo
   if (count <= 0) return;
   grain = std::max<int64_t>(grain, 1);
   // A range cannot be interrupted, so it is no more than a few milliseconds of work.
-  constexpr int64_t kMaxGrains = 256;
+  constexpr int64_t kMaxGrains = 16;
   constexpr int64_t kRangesPerThread = 4;
   const int64_t grains = CeilDiv(count, grain);
   if (count / 2 < grain || (threads <= 1 && grains <= kMaxGrains)) return body(0, count);

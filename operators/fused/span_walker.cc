@@ -9,6 +9,8 @@ namespace caffe2_lite {
 namespace {
 
 constexpr double kGrainReads = 65536;
+// A span cannot be interrupted, so a long line is cut into several.
+constexpr double kSpanReads = 64 * kGrainReads;
 
 WindowLines AddAxis(const WindowLines& lines, const WindowAxis& axis) {
   WindowLines result;
@@ -54,9 +56,11 @@ SpanWalker::SpanWalker(const Window& window, int64_t batch, int64_t channels)
       static_cast<double>(window.Count(&WindowAxis::kernel)) * static_cast<double>(axis_.output * channels);
   grain_ = static_cast<int64_t>(kGrainReads / (reads + 1)) + 1;
 
+  const auto longest = static_cast<int64_t>(kSpanReads / (reads + 1) * static_cast<double>(axis_.output)) + 1;
   for (int64_t out = 0; out < axis_.output; ++out) {
     const Span span = {out, 0, axis_.TapsInside(out), axis_.PaddedTaps(out)};
-    if (spans_.empty() || spans_.back().taps != span.taps || spans_.back().padded_taps != span.padded_taps) {
+    if (spans_.empty() || spans_.back().count == longest || spans_.back().taps != span.taps ||
+        spans_.back().padded_taps != span.padded_taps) {
       spans_.push_back(span);
     }
     ++spans_.back().count;
@@ -68,8 +72,8 @@ void SpanWalker::operator()(const float* x, float* y, int threads,
   const int64_t height = std::ssize(lines_);
   ParallelForRanges(threads, batch_ * height, grain_, [&](int64_t begin, int64_t end) {
     for (int64_t line = begin; line < end; ++line) {
-      if (grain_ == 1) CheckInterrupt();
       for (const Span& span : spans_) {
+        if (grain_ == 1) CheckInterrupt();
         const int64_t column = span.taps.size() > 0 ? axis_.Position(span.first, span.taps.begin) : 0;
         visit({.x = x + line / height * image_size_ + column * channels_,
                .rows = lines_[line % height],

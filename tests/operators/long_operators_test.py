@@ -28,6 +28,9 @@ NODES: dict[str, Callable[[], Node]] = {
     "DFT": lambda: Node("DFT", zeros(1, 1 << 21, 1)),
     "DFT of a prime length": lambda: Node("DFT", zeros(1, 200_003, 1)),
     "GlobalLpPool": lambda: Node("GlobalLpPool", noise(1, 1, 1 << 23), p=3),
+    "AveragePool of one long line": lambda: Node("AveragePool", zeros(1, 1, 200_000), kernel_shape=[20_000]),
+    "MaxPool of one long line": lambda: Node("MaxPool", zeros(1, 1, 200_000), kernel_shape=[20_000]),
+    "Mod": lambda: Node("Mod", noise(1 << 22) * 1e30, floats(1e-30), fmod=1),
     "Conv": lambda: Node("Conv", zeros(1, 16, 512, 512), zeros(16, 16, 7, 7)),
     "ConvTranspose": lambda: Node("ConvTranspose", zeros(1, 16, 512, 512), zeros(16, 16, 7, 7)),
     "ConvInteger": lambda: Node("ConvInteger", np.ones((1, 16, 512, 512), np.uint8), np.ones((64, 16, 9, 9), np.uint8)),
@@ -79,3 +82,9 @@ def test_a_long_cumulative_sum_is_right(shape: tuple[int, int], exclusive: int) 
     x = (noise(*shape) * 9).astype(np.int64)
     Node("CumSum", x, ints(0), exclusive=exclusive).gives(x.cumsum(0) - exclusive * x)
     Node("CumSum", x, ints(0), exclusive=exclusive, reverse=1).gives(x[::-1].cumsum(0)[::-1] - exclusive * x)
+
+
+def test_a_pool_of_one_long_line_is_right() -> None:
+    x = noise(1, 3, 9001)
+    windows = np.lib.stride_tricks.sliding_window_view(x, 2000, axis=2)[:, :, ::3]
+    Node("MaxPool", x, kernel_shape=[2000], strides=[3]).gives(windows.max(-1))

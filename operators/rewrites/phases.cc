@@ -11,6 +11,8 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
+#include <span>
+#include <vector>
 
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/converter.h"
@@ -34,13 +36,28 @@ bool IsNear(Value& value, double expected, double tolerance) {
   return std::abs(*Converted(*tensor, DType::kFloat64).data<double>() - expected) <= tolerance;
 }
 
-bool IsPartOfSpectrum(const Value* value) {
-  constexpr int kMaxMoves = 16;
-  for (int moves = 0; moves < kMaxMoves && value->producer != nullptr; ++moves) {
-    const Node& node = *value->producer;
+// The inputs whose zeros are zeros of the result too, as under a normalisation or a mask.
+std::span<Value* const> InputsThatKeepZeros(const Node& node) {
+  if (node.schema->moves_data() || node.type() == "Mul") return node.inputs;
+  const bool keeps_first = node.type() == "Div" || node.type() == "Cast" || node.type() == "CastLike" ||
+                           node.type() == "WidenHalves" || node.type().starts_with("Narrow");
+  return std::span(node.inputs).first(keeps_first ? 1 : 0);
+}
+
+bool IsPartOfSpectrum(const Value& value) {
+  constexpr size_t kMaxNodes = 256;
+  std::vector<const Node*> nodes;
+  const auto add = [&](const Value* input) {
+    if (input != nullptr && input->producer != nullptr && nodes.size() < kMaxNodes &&
+        std::ranges::count(nodes, input->producer) == 0) {
+      nodes.push_back(input->producer);
+    }
+  };
+  add(&value);
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    const Node& node = *nodes[i];
     if (node.type() == "STFT" || node.type() == "DFT") return true;
-    if (!node.schema->moves_data() && node.type() != "Cast" && node.type() != "WidenHalves") break;
-    value = node.inputs[0];
+    std::ranges::for_each(InputsThatKeepZeros(node), add);
   }
   return false;
 }
@@ -61,7 +78,7 @@ RewriteResult CloseTheUpperHalfPlane(Graph& graph, Node& where) {
   Value& y = is_upper->input(0);
   Value& zero = is_upper->input(1);
   if (slope == nullptr || slope->inputs[0] != &y || !IsNear(zero, 0, 0)) return NoMatch();
-  if (!IsPartOfSpectrum(&y)) return Declined("the angle is not that of a Fourier transform");
+  if (!IsPartOfSpectrum(y)) return Declined("the angle is not that of a Fourier transform");
 
   // Where y is zero it is the slope too, whatever x is.
   Value& is_real = graph.Insert(*atan, {"EQ", {&y, &graph.AddConstant(Tensor(zero.dtype, {}))}});

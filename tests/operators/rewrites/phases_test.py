@@ -27,6 +27,15 @@ def test_real_bins_have_the_phase_pi_and_silent_ones_zero(length, optimize):
     np.testing.assert_allclose(phases, np.angle(spectrum), atol=1e-5)
 
 
+@pytest.mark.parametrize("scaling", ["Div(raw, pi)", "Mul(pi, raw)", "Mul(raw, mask)"])
+def test_a_scaled_or_masked_spectrum_keeps_them(scaling, optimize):
+    graph = f"""g (float[B, L, 1] signal, float[5, 1] mask) => (phase) <{CONSTANTS}, int64 length = {{8}}> {{
+        raw = STFT(signal, hop, , length) \n z = {scaling} \n {ATAN2} }}"""
+    signal = np.stack([-1 - noise(8, 1) ** 2, np.zeros((8, 1), "f4")])
+    phases = load(graph, optimize=optimize).run({"signal": signal, "mask": 1 + noise(5, 1) ** 2})["phase"]
+    np.testing.assert_allclose(phases, np.angle(np.fft.rfft(signal.mT.astype(float)) + 0.0), atol=1e-5)
+
+
 def test_any_other_angle_is_as_the_graph_spells_it(optimize):
     predictor = load(f"g (float[N, 2] z) => (phase) <{CONSTANTS}> {{ {ATAN2} }}", optimize=optimize)
     phases = predictor.run({"z": np.array([[-1, 0], [0, 0]], "f4")})["phase"]

@@ -2,6 +2,7 @@
 #include "predictor/chunking.h"
 
 #include <algorithm>
+#include <functional>
 #include <numeric>
 #include <optional>
 #include <string>
@@ -30,10 +31,14 @@ struct Verdict {
   ChunkShapes shapes;
   bool is_time = false;    // Some recurrence gets more steps.
   bool is_pooled = false;  // One gets no more, but is made from all the positions.
+  bool is_hidden = false;  // The number of steps that one gets cannot be told at all.
   // Those of one that cannot be followed to a longer input, since some operator has the length built in. Otherwise 0.
   int64_t rigid_steps = 0;
   std::string looks_back = {};
   std::string mixer = {};
+  bool skips_indices = false;
+  // Some result grows, and each does so along one axis at most.
+  bool lengthens_results = false;
   // Of the axis that the reading began with.
   int64_t length = 0;
   bool is_free = false;
@@ -48,6 +53,27 @@ struct Verdict {
        "inputs that the stream is to carry.");
 }
 
+// Whether the axes that a reading adds to a fine one are no time. They may be time if the results grow with them, alone
+// and together with the others, as they would with time.
+bool AddsWrongAxes(const Verdict& reading, const Verdict& fine, std::span<const Verdict> verdicts) {
+  const auto is_added = [&](const Verdict& alone) {
+    return alone.lengthens_results && alone.Overlaps(reading) && !alone.Overlaps(fine);
+  };
+  return fine.Overlaps(reading) && !(reading.lengthens_results && std::ranges::any_of(verdicts, is_added));
+}
+
+bool LengthensResults(std::span<const Track> results, size_t trials) {
+  bool grows = false;
+  for (const Track& result : results) {
+    if (result.infos.size() != trials || result.rank() != result.infos.back().rank()) return false;
+    const int growing = std::transform_reduce(result.shape().begin(), result.shape().end(),
+                                              result.infos.back().shape.begin(), 0, std::plus(), std::not_equal_to());
+    if (growing > 1) return false;
+    grows |= growing == 1;
+  }
+  return grows;
+}
+
 // A fine one of the verdicts on time, if there are any. Throws if there is none, or if another outweighs it.
 const Verdict* Weigh(std::span<const Verdict> verdicts) {
   const Verdict* fine = nullptr;
@@ -58,8 +84,9 @@ const Verdict* Weigh(std::span<const Verdict> verdicts) {
     if (first == nullptr) first = &verdict;
     if (verdict.is_fine()) continue;
     // A reading that only adds wrong axes to a fine one says nothing, unless one step may have hidden that they belong.
-    const bool is_explained = std::ranges::any_of(
-        verdicts, [&](const Verdict& other) { return other.is_time && other.is_fine() && other.Overlaps(verdict); });
+    const bool is_explained = std::ranges::any_of(verdicts, [&](const Verdict& other) {
+      return other.is_time && other.is_fine() && AddsWrongAxes(verdict, other, verdicts);
+    });
     const bool looks_back = !verdict.looks_back.empty();
     if (is_explained ? looks_back && verdict.length == 1 : looks_back || verdict.is_free) Refuse(verdict);
   }
@@ -93,7 +120,7 @@ class Examiner {
     if (time != nullptr) return time->shapes;
     for (const std::vector<Verdict>* verdicts : {&free, &fixed}) {
       for (const Verdict& verdict : *verdicts) {
-        if (verdict.rigid_steps > 1 || (verdict.is_pooled && verdict.is_free)) Refuse(verdict);
+        if (verdict.rigid_steps > 1 || verdict.is_hidden || (verdict.is_pooled && verdict.is_free)) Refuse(verdict);
       }
     }
     return {Inputs(TimeAxes(infos_.size()), 1)};  // Each call is one step.
@@ -125,12 +152,27 @@ class Examiner {
           Verdict& verdict = verdicts.emplace_back(Judge(axes, !free));
           verdict.length = SizeOf(feed, axis);
           verdict.is_free = free;
-          // What only ever sees one step may take the first for the last, or drop the axis.
-          if (verdict.is_time && !free && verdict.length == 1) verdict.mixer.clear();
+          if (verdict.is_time && !free && verdict.length == 1 && !verdict.mixer.empty())
+            verdict.mixer = MixerOfSingleSteps(verdict.shapes.shortest);
         }
       }
     }
+    // A reading that lacks an axis fails where the shapes part, so one in which they fit names the culprit better.
+    std::ranges::stable_partition(verdicts, &Verdict::lengthens_results);
     return verdicts;
+  }
+
+  // What only ever sees one step may take the first for the last, or drop the axis.
+  std::string MixerOfSingleSteps(const std::vector<AxisAnalysis::Input>& inputs) {
+    const AxisAnalysis::Answer answer =
+        analysis_.Follow({inputs, {{1, 2, 3}, /*stretches=*/true}, kRecurrentType, /*may_drop_axis=*/true});
+    for (const Track& result : answer.fetches) {
+      if (!result.fact.mixer.empty()) return result.fact.mixer;
+    }
+    for (const auto& [location, x] : answer.carried) {
+      if (x.fact.form == Form::kAlong && x.fact.axis != 0) return location;
+    }
+    return {};
   }
 
   // The axes of the same name. With those, the axes of the same size. With those, any other free axis.
@@ -186,14 +228,26 @@ class Examiner {
     int64_t longest = 1;
     for (const auto& [info, axis] : inputs) longest = std::max(longest, axis ? info->shape[*axis] : 1);
     const int64_t most = kLongSequence / longest + 4;
-    Verdict verdict = Follow(inputs, {{1, 2, 3, std::min(most, kManyChunks)}, is_fixed});
+    Verdict verdict = FollowAsFarAsKnown(inputs, {{1, 2, 3, std::min(most, kManyChunks)}, is_fixed});
     if (!verdict.is_time || !verdict.is_fine() || most <= kManyChunks) return verdict;
-    return Follow(inputs, {{1, 2, most}, is_fixed});
+    return FollowAsFarAsKnown(inputs, {{1, 2, most}, is_fixed});
   }
 
-  Verdict Follow(const std::vector<AxisAnalysis::Input>& inputs, AxisTrials trials) {
-    const AxisAnalysis::Answer answer = analysis_.Follow({inputs, std::move(trials), kRecurrentType});
+  // Shortens the last trial until the indices that the model computes from the length are known in it.
+  Verdict FollowAsFarAsKnown(const std::vector<AxisAnalysis::Input>& inputs, AxisTrials trials) {
+    constexpr int64_t kShrink = 8;
+    for (;; trials.counts.back() /= kShrink) {
+      Verdict verdict = Follow(inputs, trials);
+      if (!verdict.is_time || verdict.is_fine() || !verdict.skips_indices || trials.counts.back() < 4 * kShrink)
+        return verdict;
+    }
+  }
+
+  Verdict Follow(const std::vector<AxisAnalysis::Input>& inputs, const AxisTrials& trials) {
+    const AxisAnalysis::Answer answer = analysis_.Follow({inputs, trials, kRecurrentType});
     Verdict verdict = {{inputs}};
+    verdict.skips_indices = answer.skips_indices;
+    verdict.lengthens_results = LengthensResults(answer.fetches, trials.counts.size());
     const auto note = [](const std::string& culprit, std::string& first) { first = first.empty() ? culprit : first; };
     for (const Track& result : answer.fetches) {
       note(result.fact.looks_back, verdict.looks_back);
@@ -205,7 +259,8 @@ class Examiner {
       const auto steps = [](const TensorInfo& info) { return info.shape.empty() ? 0 : info.shape[0]; };
       verdict.is_time |= !x.infos.empty() && steps(x.infos.back()) != steps(x.infos[0]);
       if (x.fact.form != Form::kMixed && x.fact.form != Form::kLast) continue;
-      verdict.is_pooled |= x.infos.size() != 1;
+      verdict.is_pooled |= x.infos.size() > 1;
+      verdict.is_hidden |= x.infos.empty();
       if (x.infos.size() == 1) verdict.rigid_steps = steps(x.infos[0]);
     }
     return verdict;

@@ -16,7 +16,8 @@ std::optional<std::string> WhyRowsMix(const GraphRequest& request, std::span<con
     }
     rows.emplace_back(InfoOf(feeds[i]->tensor()), 0).info->shape[0] = 1;
   }
-  counts.insert(counts.end(), {1, 2});
+  // One and one other number could both broadcast against an axis that is not the rows'.
+  counts.insert(counts.end(), {1, 2, 3});
   std::ranges::sort(counts);
   counts.erase(std::ranges::unique(counts).begin(), counts.end());
   C2L_CHECK(counts[0] == 1, "a number of rows must be positive");

@@ -51,7 +51,10 @@ class Tracer {
         caller_(caller),
         trials_(question.trials),
         counts_(trials_.counts),
-        carried_type_(question.carried) {}
+        carried_type_(question.carried),
+        may_drop_axis_(question.may_drop_axis) {}
+
+  bool skips_indices() const { return skips_indices_; }
 
   Track TrackOf(const AxisAnalysis::Input& feed) const {
     if (!feed.info) return {};
@@ -116,6 +119,8 @@ class Tracer {
       outputs[i].fact = fact;
       if (fact.form == Form::kAlong && ctx.findings().is_last[i]) outputs[i].fact.form = Form::kLast;
       HoldAgainstShapes(node, outputs[i]);
+      if (may_drop_axis_ && outputs[i].fact.mixer == node.origin.location && !ActsAcross(node, inputs, outputs[i]))
+        outputs[i].fact.mixer = fact.mixer;
     }
     return outputs;
   }
@@ -137,6 +142,8 @@ class Tracer {
           outputs[0].values.push_back(*prepared.value);
         } else if (has_values && std::ranges::all_of(prepared.outputs, IsWorthComputing)) {
           Compute(node, inputs, trial, outputs);
+        } else {
+          skips_indices_ |= has_values && !is_same && IndexTypes::kSet.Contains(prepared.outputs[0].dtype);
         }
       }
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the outputs then lack this trial and the later ones.
@@ -202,6 +209,22 @@ class Tracer {
     return fact;
   }
 
+  // Of a node that mixes the positions: whether it may do more than pick the only one, or join it to another feed.
+  bool ActsAcross(const Node& node, Inputs inputs, const Track& output) const {
+    const bool is_hidden = node.schema->is_dynamic() && output.infos.empty();
+    if (output.fact.form != Form::kMixed || (output.infos.size() != counts_.size() && !is_hidden)) return false;
+    int64_t along = 0;
+    bool has_other_data = false;
+    for (const Track* input : inputs) {
+      if (input == nullptr) continue;
+      if (input->fact.form == Form::kMixed || input->fact.form == Form::kLast || input->infos.empty()) return false;
+      if (input->fact.form == Form::kAlong) along += input->infos[0].size();
+      has_other_data |= input->fact.form != Form::kAlong && input->values.empty();
+    }
+    return along > 0 &&
+           (is_hidden || !node.schema->moves_data() || (output.infos[0].size() > along && !has_other_data));
+  }
+
   void HoldAgainstShapes(const Node& node, Track& output) const {
     AxisFact& fact = output.fact;
     const std::vector<Tensor>& values = output.values;
@@ -233,6 +256,8 @@ class Tracer {
   const AxisTrials& trials_;
   std::span<const int64_t> counts_;
   std::string_view carried_type_;
+  bool may_drop_axis_;
+  bool skips_indices_ = false;
 };
 
 }  // namespace
@@ -253,6 +278,7 @@ AxisAnalysis::Answer AxisAnalysis::Follow(const Question& question) {
   for (const Input& feed : question.feeds) feeds.push_back(tracer.TrackOf(feed));
   Answer answer;
   answer.fetches = tracer.Trace(graph_, std::move(feeds), &answer.carried);
+  answer.skips_indices = tracer.skips_indices();
   return answer;
 }
 

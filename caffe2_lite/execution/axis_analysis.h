@@ -32,6 +32,9 @@ class AxisAnalysis {
     AxisTrials trials;
     // Outside subnets, operators of this type are given what came before, so they do not count as looking back.
     std::string_view carried = {};
+    // The model only ever sees one position, and so may drop the axis. An operator is then named as a mixer only if it
+    // hides its shapes, or takes more positions and computes across them or pads them.
+    bool may_drop_axis = false;
   };
 
   struct Carried {
@@ -41,6 +44,7 @@ class AxisAnalysis {
   struct Answer {
     std::vector<Track> fetches;
     std::vector<Carried> carried;
+    bool skips_indices = false;  // Some were too many to compute, so a shorter trial may prove more.
   };
 
   // It reads the net as it is written, and computes nothing from the weights but sizes and indices.

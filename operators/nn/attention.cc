@@ -333,8 +333,10 @@ class Attention final : public Operator {
 
   void Axes(AxisContext& ctx) const {
     const int steps = ctx.Input(kQuery).rank() - 2;
-    if (ctx.AxisOf(kQuery) != steps)
-      return BySample({kQuery, kKey, kValue, kMask, kPastKey, kPastValue, kLengths})(ctx);
+    if (ctx.AxisOf(kQuery) != steps) {
+      ctx.KeepIf(kMask, [&](int axis) { return axis == 0 && ctx.Input(kMask).rank() == 4; });
+      return BySample({kQuery, kKey, kValue, kPastKey, kPastValue, kLengths})(ctx);
+    }
     if (ctx.HasInput(kMask) || ctx.HasInput(kPastKey) || ctx.HasInput(kLengths) || ctx.Input(kQuery).fact.outer != 1)
       return;
     const auto is_along_steps = [&](int input) { return ctx.AxisOf(input) == ctx.Input(input).rank() - 2; };

@@ -70,6 +70,10 @@ class RotaryEmbedding final : public Operator {
     };
   }
 
+  static void Axes(AxisContext& ctx) {
+    for (int i = 0; i < 3; ++i) ctx.KeepIf(i, [&](int axis) { return axis == 0 && ctx.Input(i).rank() >= 3; });
+  }
+
  private:
   void Turn(const float* x, const float* cos, const float* sin, float* y, int64_t pairs) const {
     if (interleaved_) return TurnPairs<2>(x, x + 1, cos, sin, y, y + 1, pairs);
@@ -288,7 +292,10 @@ class CausalConvWithState final : public Operator {
 }  // namespace
 
 void RegisterSequenceLayers(Registry& registry) {
-  registry.Add<RotaryEmbedding>("RotaryEmbedding").Inputs({"X", "cos", "sin"}).WidensHalves().Axes(BySample({0, 1, 2}));
+  registry.Add<RotaryEmbedding>("RotaryEmbedding")
+      .Inputs({"X", "cos", "sin"})
+      .WidensHalves()
+      .Axes(RotaryEmbedding::Axes);
   registry.Add<LinearAttention>("LinearAttention")
       .Inputs({"query", "key", "value", "past_state?", "decay?", "beta?"})
       .Outputs({"Y", "present_state", "states?"})

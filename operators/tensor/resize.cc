@@ -6,6 +6,7 @@
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/broadcast.h"
 #include "operators/common/converter.h"
+#include "operators/common/work_meter.h"
 #include "operators/tensor/remap.h"
 #include "operators/tensor/resize_args.h"
 
@@ -82,10 +83,12 @@ class Resize final : public Operator {
   void Axes(AxisContext& ctx) const {
     const std::optional<int> axis = ctx.AxisOf(0);
     if (!axis) return;
+    const bool may_repeat = ctx.Input(0).fact.outer == 1;
     const std::vector<ResizeAxis> one = args_.ReadGeometry(ctx.Preparing());
     for (int trial = 0; trial < ctx.trials(); ++trial) {
       std::vector<ResizeAxis> geometry = args_.ReadGeometry(ctx.Preparing(trial));
-      if (!std::exchange(geometry[*axis], one[*axis]).IsIdentity() || geometry != one) return;
+      const ResizeAxis along = std::exchange(geometry[*axis], one[*axis]);
+      if (geometry != one || !(along.IsIdentity() || (may_repeat && Repeats(one[*axis], along)))) return;
     }
     ctx.Keep(0);
     ctx.TakeCounted(ResizeArgs::kScales);
@@ -93,6 +96,17 @@ class Resize final : public Operator {
   }
 
  private:
+  // Whether each part of the `whole` that is as long as `one` picks its own elements, as `one` does.
+  bool Repeats(const ResizeAxis& one, const ResizeAxis& whole) const {
+    if (args_.interpolates() || args_.crops() || one.output_length == 0) return false;
+    WorkMeter meter;
+    for (int64_t i = 0; i < whole.output_length; ++i, meter.Add()) {
+      const int64_t own = args_.Source(one, i % one.output_length) + i / one.output_length * one.input_length;
+      if (args_.Source(whole, i) != own) return false;
+    }
+    return true;
+  }
+
   void AddInterpolation(const std::vector<ResizeAxis>& geometry, PassChain& chain) const {
     const DType dtype = chain.result().dtype;
     chain.ConvertTo(dtype == DType::kFloat32 || DTypeSize(dtype) <= 2 ? DType::kFloat32 : DType::kFloat64);

@@ -121,3 +121,20 @@ def test_an_operator_without_a_rule_mixes():
         """y = Loop(step, , x) <body = b (i, go, kept) => (on, next) { on = Identity(go) \n next = Neg(kept) }>"""
     )
     assert "Loop" in why_rows_mix(predictor, {"x": noise(1, 2, 6)}, None, [ROWS])
+
+
+@pytest.mark.parametrize(
+    ("node", "x", "z"),
+    [
+        ("Add(x, z)", (2,), ()),
+        ("Attention(x, x, x, z)", (2, 4, 8), (4, 4)),
+        ("Attention(x, x, x, z)", (3, 2, 8), (2,)),
+        ("RotaryEmbedding(x, z, z)", (3, 2, 8), (4,)),
+    ],
+)
+def test_two_rows_are_not_taken_for_another_axis_of_size_two(node, x, z):
+    predictor = caffe2_lite.Predictor(with_noise(f"g (x, z) => (y) {{ y = {node} }}", {}, opset=23))
+    feeds = {"x": noise(2, *x), "z": noise(2, *z, seed=1)}
+    first = {name: rows[:1] for name, rows in feeds.items()}
+    assert not np.allclose(predictor.run(first)["y"], predictor.run(feeds)["y"][:1], atol=1e-3)
+    assert node.split("(")[0] in why_rows_mix(predictor, first, None, [2])

@@ -60,6 +60,12 @@ def chunks(data: bytes, ends, **feeds) -> list[np.ndarray]:
         over_channels("Conv($c, point)"),
         over_channels("Conv<strides = [2]>($c, pair)"),
         over_channels("AveragePool<kernel_shape = [2], strides = [2]>($c)"),
+        "$s = Constant<value_floats = [2.0, 1.0, 1.0]>() \n {to} = Resize({of}, , $s)",
+        # PyTorch's `y[..., :1] *= -1`, whose indices are too many to compute for a million steps.
+        """$s = Shape({of}) \n $n = Gather($s, first) \n $r = Range(first, $n, step)
+        $axes = Constant<value_ints = [1, 2, 3]>() \n $t = Unsqueeze($r, $axes) \n $o = Mul($t, zero)
+        $i = Concat<axis = 3>($t, $o, $o) \n $p = Slice({of}, zero, one, back) \n $u = Neg($p)
+        {to} = ScatterND({of}, $i, $u)""",
         "$s = Shape({of}) \n $f = Flatten<axis = 2>({of}) \n $p = Gemm($f, m) \n {to} = Reshape($p, $s)",
         "$two = Add(one, one) \n {to} = Slice({of}, zero, end, zero, $two)",
         "{to} = Scan({of}) <num_scan_inputs = 1, body = b ($row) => ($out) { $out = Neg($row) }>",
@@ -95,6 +101,7 @@ def test_a_result_of_the_last_step_is_that_of_the_sequence_so_far(head):
         (over_channels("MaxPool<kernel_shape = [2], pads = [1, 0]>($c)"), "MaxPool"),
         ("{to} = CumSum({of}, first)", "CumSum.* reads earlier steps"),
         ("{to} = Softmax<axis = 0>({of})", "Softmax"),
+        ('$s = Constant<value_floats = [2.0, 1.0, 1.0]>() \n {to} = Resize<mode = "linear">({of}, , $s)', "Resize"),
         ("$mean = ReduceMean({of}, zero) \n {to} = Sub({of}, $mean)", "ReduceMean"),
         ("$l = Gather({of}, final) \n {to} = Sub({of}, $l)", "Sub"),
         ("$n = Shape<end = 1>({of}) \n $p = Slice(table, zero, $n) \n {to} = Add({of}, $p)", "Slice|Add"),
@@ -161,6 +168,64 @@ def test_two_inputs_share_their_time(names):
     assert_allclose(np.concatenate(chunks(data, [0, 1, 5, 12], **feeds)), whole(data, **feeds), atol=1e-5)
     with pytest.raises(Error, match="CumSum"):
         chunks(model("$sums = CumSum(z, first) \n {to} = Add({of}, $sums)", inputs=inputs), [0, 1], **feeds)
+
+
+@pytest.mark.parametrize("names", ["TT", "TU", "??"])
+@pytest.mark.parametrize("step", [1, 4])
+@pytest.mark.parametrize("result", ["Add(b, seen)", "Identity(seen)"])
+@pytest.mark.parametrize(
+    ("part", "culprit"),
+    [
+        ("{to} = CumSum({of}, first)", "CumSum"),
+        (over_channels("Conv<pads = [1, 1]>($c, wide)"), "Conv"),
+    ],
+)
+def test_a_second_input_that_passes_the_recurrence_by_has_time_too(part, culprit, result, step, names):
+    after = part.replace("{of}", "z").replace("{to}", "seen") + f"\n y = {result}"
+    data = model(after=after, inputs=f"float[{names[0]}, 1, 3] x, float[{names[1]}, 1, 3] z")
+    with pytest.raises(Error, match=culprit):
+        chunks(data, [0, step], x=X, z=X)
+
+
+@pytest.mark.parametrize("length", [1, 4])
+@pytest.mark.parametrize("place", ["before", "after"])
+@pytest.mark.parametrize(
+    ("part", "culprit"),
+    [
+        (over_channels("Conv<pads = [1, 1]>($c, wide)"), "Conv"),
+        (
+            "$p = Constant<value_ints = [0, 0, 2, 0, 0, 0]>() \n"
+            + over_channels("Pad($c, $p) \n $e = Conv($d, wide)").replace("1]>($d)", "1]>($e)"),
+            "Pad",
+        ),
+        ("$mean = ReduceMean({of}, zero) \n {to} = Sub({of}, $mean)", "ReduceMean"),
+    ],
+)
+def test_a_fixed_length_excuses_no_window_over_time(part, culprit, place, length):
+    with pytest.raises(Error, match=culprit):
+        chunks(model(**{place: part}, inputs=f"float[{length}, 1, 3] x"), [0, length], x=X)
+
+
+@pytest.mark.parametrize("length", [1, 4])
+@pytest.mark.parametrize("place", ["before", "after"])
+def test_nor_an_operator_that_hides_its_shapes(place, length):
+    part = "$q = SequenceConstruct({of}) \n $x = SequenceAt($q, first) \n {to} = CumSum($x, first)"
+    with pytest.raises(Error, match="SequenceConstruct"):
+        chunks(model(**{place: part}, inputs=f"float[{length}, 1, 3] x"), [0, length], x=X)
+
+
+@pytest.mark.parametrize("drop", ["Squeeze({of}, zero)", "Gather({of}, first)"])
+def test_a_model_of_one_step_may_drop_the_axis(drop):
+    after = f"$l = {drop} \n $p = Softmax($l) \n y = Unsqueeze($p, zero)"
+    results = chunks(model(after=after, inputs="float[1, 1, 3] x"), range(STEPS + 1), x=X)
+    assert_allclose(np.concatenate(results), whole(model(after="y = Softmax(b)"), x=X), atol=1e-5)
+
+
+def test_a_model_of_one_step_may_be_fed_the_history_of_its_convolution():
+    before = "$j = Concat<axis = 0>(past, x) \n" + over_channels("Conv($c, wide)").replace("{of}", "$j")
+    stream = Stream(caffe2_lite.Predictor(model(before, inputs="float[1, 1, 3] x, float[2, 1, 3] past")))
+    results = [stream.run({"x": X[t : t + 1], "past": X[t - 2 : t]})["y"] for t in range(2, STEPS)]
+    assert_allclose(np.concatenate(results), whole(model(over_channels("Conv($c, wide)")), x=X), atol=1e-5)
 
 
 @pytest.mark.parametrize("length", [1, 4])

@@ -11,6 +11,7 @@
 
 #include "caffe2_lite/base/check.h"
 #include "onnx_export/opset.h"
+#include "onnx_import/metadata.h"
 #include "onnx_import/tensor_proto.h"
 #include "storage/atomic_file.h"
 #include "storage/folder_lock.h"
@@ -175,21 +176,6 @@ class Encoder {
   UniqueNames node_names_;
 };
 
-void Encode(const Metadata& metadata, onnx::ModelProto& model) {
-  for (const auto& [key, value] : metadata.props) {
-    onnx::StringStringEntryProto& entry = *model.add_metadata_props();
-    entry.set_key(key);
-    entry.set_value(value);
-  }
-  if (!metadata.doc_string.empty()) model.set_doc_string(metadata.doc_string);
-  if (!metadata.graph_doc_string.empty()) model.mutable_graph()->set_doc_string(metadata.graph_doc_string);
-  if (!metadata.domain.empty()) model.set_domain(metadata.domain);
-  if (metadata.model_version != 0) model.set_model_version(metadata.model_version);
-  const bool has_producer = !metadata.producer_name.empty() || !metadata.producer_version.empty();
-  model.set_producer_name(has_producer ? metadata.producer_name : "caffe2_lite");
-  model.set_producer_version(has_producer ? metadata.producer_version : C2L_VERSION);
-}
-
 void Write(const onnx::ModelProto& model, AtomicFile& file) {
   C2L_CHECK(model.ByteSizeLong() <= INT_MAX,
             "the graph, its strings and its small tensors exceed protobuf's limit of 2 GB");
@@ -241,8 +227,10 @@ void WriteModel(const Net& graph, int64_t opset, const fs::path& path, size_t in
   Encoder encoder(opset, TensorBytes(graph) > inline_limit ? DataPath(path) : "");
   onnx::ModelProto model;
   model.set_ir_version(IrVersionFor(opset));
-  Encode(graph.metadata, model);
+  model.set_producer_name("caffe2_lite");
+  model.set_producer_version(C2L_VERSION);
   encoder.EncodeGraph(graph, *model.mutable_graph());
+  EncodeMetadata(graph.metadata, model);
   for (const auto& [domain, version] : encoder.versions()) {
     onnx::OperatorSetIdProto& import = *model.add_opset_import();
     import.set_domain(domain);

@@ -10,6 +10,7 @@
 #include "caffe2_lite/base/check.h"
 #include "caffe2_lite/base/describe.h"
 #include "caffe2_lite/base/types.h"
+#include "onnx_import/metadata.h"
 #include "onnx_import/parse_message.h"
 #include "onnx_import/sparse_tensor.h"
 #include "onnx_import/tensor_store.h"
@@ -33,17 +34,6 @@ auto ToVector(const Field& field) {
 constexpr int kNodeOverloadField = 8;
 constexpr int kFunctionDefaultsField = 11;
 constexpr int kFunctionOverloadField = 13;
-
-std::vector<std::string> UnknownFields(const google::protobuf::UnknownFieldSet& fields, int number) {
-  std::vector<std::string> values;
-  for (int i = 0; i < fields.field_count(); ++i) {
-    const google::protobuf::UnknownField& field = fields.field(i);
-    if (field.number() == number && field.type() == google::protobuf::UnknownField::TYPE_LENGTH_DELIMITED) {
-      values.emplace_back(field.length_delimited());
-    }
-  }
-  return values;
-}
 
 template <class Proto>
 std::string OverloadOf(const Proto& proto, int number) {
@@ -142,18 +132,6 @@ Opsets DecodeVersions(const onnx::ModelProto& model) {
                 ", the newest that this release knows"));
   }
   return opsets;
-}
-
-Metadata DecodeMetadata(const onnx::ModelProto& model) {
-  Metadata metadata = {.doc_string = model.doc_string(),
-                       .graph_doc_string = model.graph().doc_string(),
-                       .domain = model.domain(),
-                       .model_version = model.model_version(),
-                       .producer_name = model.producer_name(),
-                       .producer_version = model.producer_version(),
-                       .ir_version = model.ir_version()};
-  for (const onnx::StringStringEntryProto& entry : model.metadata_props()) metadata.props[entry.key()] = entry.value();
-  return metadata;
 }
 
 // Decodes what stands under one set of opset imports: the main graph, or a function.

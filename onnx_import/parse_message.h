@@ -3,10 +3,13 @@
 #include <google/protobuf/arena.h>
 #include <google/protobuf/io/coded_stream.h>
 #include <google/protobuf/message_lite.h>
+#include <google/protobuf/unknown_field_set.h>
 
 #include <climits>
 #include <cstdint>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "caffe2_lite/base/budget.h"
 
@@ -28,6 +31,18 @@ inline bool ParseMessage(std::string_view bytes, google::protobuf::MessageLite& 
                                                 static_cast<int>(bytes.size()));
   stream.SetRecursionLimit(MaxMessageDepth());
   return message.ParseFromCodedStream(&stream) && stream.ConsumedEntireMessage();
+}
+
+// The strings or messages of a field that is newer than the library that parsed it.
+inline std::vector<std::string> UnknownFields(const google::protobuf::UnknownFieldSet& fields, int number) {
+  std::vector<std::string> values;
+  for (int i = 0; i < fields.field_count(); ++i) {
+    const google::protobuf::UnknownField& field = fields.field(i);
+    if (field.number() == number && field.type() == google::protobuf::UnknownField::TYPE_LENGTH_DELIMITED) {
+      values.emplace_back(field.length_delimited());
+    }
+  }
+  return values;
 }
 
 }  // namespace caffe2_lite

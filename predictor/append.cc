@@ -127,7 +127,8 @@ NetPair AppendNets(const NetPair& base, const NetPair& head, const Sources& inpu
     if (!connected.Contains(name)) whole.predict.inputs.push_back(name);
   }
   for (const ValueInfo& info : added.predict.input_info) {
-    if (!connected.Contains(info.name)) whole.predict.input_info.push_back(info);
+    const bool is_weight = info.has_default && head.predict.metadata.lists_weights();
+    if (!connected.Contains(info.name) && !is_weight) whole.predict.input_info.push_back(info);
   }
   AppendOps(added.init, whole.init);
   AppendOps(added.predict, whole.predict);
@@ -136,6 +137,9 @@ NetPair AppendNets(const NetPair& base, const NetPair& head, const Sources& inpu
   whole.predict.outputs = added.predict.outputs;
   whole.predict.output_info = added.predict.output_info;
   AppendProps(head.predict.metadata, whole.predict.metadata);
+  for (const auto& [name, value] : head.predict.metadata.values) {
+    if (renamed.contains(name)) whole.predict.metadata.values[renamed.at(name)] = value;
+  }
   return whole;
 }
 

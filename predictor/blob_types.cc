@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <deque>
+#include <set>
+#include <span>
 
 namespace caffe2_lite {
 namespace {
@@ -41,8 +43,24 @@ void AddInputs(const Signature& signature, Trial trial, ShapeInference& inferenc
   }
 }
 
+// The name of the inputs' free dimensions that have this axis's size in every trial, if they share one.
+std::string SymbolOf(std::span<const TensorInfo* const> seen, int axis, const Signature& signature,
+                     const std::deque<ShapeInference>& trials) {
+  std::set<std::string> symbols;
+  for (const ValueInfo& input : signature.inputs()) {
+    for (int its = 0; IsTried(input) && its < std::ssize(*input.shape); ++its) {
+      const auto agrees = [&](const TensorInfo* info, const ShapeInference& trial) {
+        const TensorInfo* const fed = trial.Find(input.name);
+        return fed != nullptr && its < fed->rank() && fed->shape[its] == info->shape[axis];
+      };
+      if (std::ranges::equal(seen, trials, agrees)) symbols.insert((*input.shape)[its].symbol);
+    }
+  }
+  return symbols.size() == 1 ? *symbols.begin() : "";
+}
+
 // What all the trials that got so far agree on. One alone tells no size, unless there is no other.
-ValueInfo Merged(const std::string& name, const std::deque<ShapeInference>& trials) {
+ValueInfo Merged(const std::string& name, const Signature& signature, const std::deque<ShapeInference>& trials) {
   std::vector<const TensorInfo*> seen;
   for (const ShapeInference& trial : trials) {
     if (const TensorInfo* info = trial.Find(name)) seen.push_back(info);
@@ -54,7 +72,12 @@ ValueInfo Merged(const std::string& name, const std::deque<ShapeInference>& tria
   info.shape.emplace(one.rank());
   for (int axis = 0; axis < one.rank() && (seen.size() > 1 || trials.size() == 1); ++axis) {
     const auto agrees = [&](const TensorInfo* other) { return other->shape[axis] == one.shape[axis]; };
-    if (std::ranges::all_of(seen, agrees)) (*info.shape)[axis].size = one.shape[axis];
+    Dimension& dimension = (*info.shape)[axis];
+    if (std::ranges::all_of(seen, agrees)) {
+      dimension.size = one.shape[axis];
+    } else if (seen.size() == trials.size()) {
+      dimension.symbol = SymbolOf(seen, axis, signature, trials);
+    }
   }
   return info;
 }
@@ -104,7 +127,7 @@ NameMap<ValueInfo> InferBlobTypes(const NetPair& nets, const Signature& signatur
   NameMap<ValueInfo> infos;
   for (const std::string& name : signature.Blobs()) {
     const ValueInfo* output = signature.FindOutput(name);
-    const ValueInfo inferred = Merged(name, trials);
+    const ValueInfo inferred = Merged(name, signature, trials);
     infos[name] = output != nullptr && inferred.dtype == DType::kUndefined ? *output : inferred;
   }
   return infos;

@@ -27,7 +27,7 @@ void AddWeightsAndInputs(const NetPair& nets, const Signature& signature, const 
                          int64_t otherwise, ShapeInference& inference);
 
 // A declaration for every blob, as far as one follows. A dimension is taken to be fixed if it is the same for several
-// sizes of the inputs, from 1 to some hundreds.
+// sizes of the inputs, from 1 to some hundreds, and has the name of an input's dimension whose size it has each time.
 NameMap<ValueInfo> InferBlobTypes(const NetPair& nets, const Signature& signature);
 
 }  // namespace caffe2_lite

@@ -160,6 +160,7 @@ class Export {
         AddWithDefault(input.name, net);
         continue;
       }
+      if (input.has_default && !is_given && nets_.predict.metadata.lists_weights()) continue;
       const bool is_kept = input.has_default && !is_given ? IsTyped(&input) && std::ranges::any_of(net.ops, is_default)
                                                           : is_read || (!IsCut() && (IsTyped(&input) || is_given));
       if (!is_kept) continue;

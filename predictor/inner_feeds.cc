@@ -1,9 +1,12 @@
 #include "predictor/inner_feeds.h"
 
 #include <algorithm>
+#include <map>
+#include <utility>
 
 #include "caffe2_lite/base/describe.h"
 #include "caffe2_lite/execution/shape_inference.h"
+#include "predictor/blob_types.h"
 #include "predictor/model.h"
 
 namespace caffe2_lite {
@@ -28,15 +31,32 @@ ValueInfo Exactly(const std::string& name, const TensorInfo& info) {
   return exact;
 }
 
+// Feeds that give a named dimension two sizes fail by themselves, unless one of those is 1 and broadcasts.
+class BroadcastCheck {
+ public:
+  void Add(const ValueInfo& implied, const Blob& feed) {
+    DimensionSizes sizes;
+    AddSizes(implied, feed, sizes);
+    for (const auto& [symbol, size] : sizes) {
+      const auto& [first_size, first_name] = first_.try_emplace(symbol, size, implied.name).first->second;
+      C2L_CHECK((size == 1) == (first_size == 1), Quoted(implied.name), " is fed ", Describe(feed),
+                ", but the model makes it ", Describe(implied), ", and ", Quoted(first_name), " is fed with ",
+                Quoted(symbol), " = ", first_size);
+    }
+  }
+
+ private:
+  std::map<std::string, std::pair<int64_t, std::string>> first_;
+};
+
 }  // namespace
 
 void CheckOnlyInputs(const CallForm& form, const Net& predict) {
-  // Before version 4 ONNX made an input of every weight.
-  const bool lists_weights = predict.metadata.ir_version > 0 && predict.metadata.ir_version < 4;
   for (const CallForm::Input& feed : form.feeds) {
     const ValueInfo& info = feed.info;
     const bool is_state = form.stream && form.stream->FindInput(info.name) != nullptr;
-    C2L_CHECK(is_state || (feed.is_declared && !(lists_weights && info.has_default)), Quoted(info.name),
+    C2L_CHECK(is_state || (feed.is_declared && !(predict.metadata.lists_weights() && info.has_default)),
+              Quoted(info.name),
               " is a weight or an inner blob, and with only_inputs a call may feed nothing but the model's inputs");
   }
 }
@@ -70,6 +90,7 @@ void CheckInnerFeeds(const Model& model, const Graph& graph, std::span<const Blo
     if (!input.has_default) inference.Forget(input.name);
     stand_in(input.name);
   }
+  BroadcastCheck broadcasts;
   // A feed stands in for the last write of its name.
   const std::vector<Op>& ops = model.nets().predict.ops;
   NameMap<const Op*> last_writers;
@@ -87,6 +108,7 @@ void CheckInnerFeeds(const Model& model, const Graph& graph, std::span<const Blo
         if (time && implied.shape && *time < std::ssize(*implied.shape)) (*implied.shape)[*time] = {};
         C2L_CHECK(Fits(implied, *read[name]), Quoted(name), " is fed ", Describe(*read[name]), ", but ",
                   exact != nullptr ? "with these inputs " : "", "the model makes it ", Describe(implied));
+        broadcasts.Add(implied, *read[name]);
       }
       stand_in(name);
     }

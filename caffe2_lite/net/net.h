@@ -26,6 +26,16 @@ struct Op {
   int64_t version = 0;      // Of a custom operator's domain, or 0.
 };
 
+// What ONNX says about an input or an output besides its type.
+struct ValueMetadata {
+  std::map<std::string, std::string> props = {};
+  std::string doc_string = {};
+  std::string denotation = {};                          // Such as "IMAGE".
+  std::vector<std::string> dimension_denotations = {};  // For each axis, or none.
+
+  bool operator==(const ValueMetadata&) const = default;
+};
+
 // What ONNX says about a model besides its graph, under ONNX's names.
 struct Metadata {
   std::map<std::string, std::string> props = {};
@@ -36,6 +46,12 @@ struct Metadata {
   std::string producer_name = {};
   std::string producer_version = {};
   int64_t ir_version = 0;  // Of the file that was imported.
+  std::string graph_name = {};
+  std::map<std::string, std::string> graph_props = {};
+  std::map<std::string, ValueMetadata> values = {};  // Only those that have any.
+
+  // Before IR version 4, ONNX made an input of every weight. So an input's default marks a weight.
+  bool lists_weights() const { return ir_version > 0 && ir_version < 4; }
 
   bool operator==(const Metadata&) const = default;
 };

@@ -98,24 +98,44 @@ ValueInfo Decode(const ValueInfoProto& proto) {
   return info;
 }
 
+using Entries = google::protobuf::RepeatedPtrField<MetadataProto::Entry>;
+
+std::map<std::string, std::string> Decode(const Entries& entries) {
+  std::map<std::string, std::string> props;
+  for (const MetadataProto::Entry& entry : entries) props[entry.key()] = entry.value();
+  return props;
+}
+
 Metadata Decode(const MetadataProto& proto) {
-  Metadata metadata = {.doc_string = proto.doc_string(),
+  Metadata metadata = {.props = Decode(proto.props()),
+                       .doc_string = proto.doc_string(),
                        .graph_doc_string = proto.graph_doc_string(),
                        .domain = proto.domain(),
                        .model_version = proto.model_version(),
                        .producer_name = proto.producer_name(),
                        .producer_version = proto.producer_version(),
-                       .ir_version = proto.ir_version()};
-  for (const MetadataProto::Entry& entry : proto.props()) metadata.props[entry.key()] = entry.value();
+                       .ir_version = proto.ir_version(),
+                       .graph_name = proto.graph_name(),
+                       .graph_props = Decode(proto.graph_props())};
+  for (const MetadataProto::Value& value : proto.values()) {
+    metadata.values[value.name()] = {Decode(value.props()),
+                                     value.doc_string(),
+                                     value.denotation(),
+                                     {value.dimension_denotations().begin(), value.dimension_denotations().end()}};
+  }
   return metadata;
 }
 
-void Encode(const Metadata& metadata, MetadataProto& proto) {
-  for (const auto& [key, value] : metadata.props) {
-    MetadataProto::Entry& entry = *proto.add_props();
+void Encode(const std::map<std::string, std::string>& props, Entries& entries) {
+  for (const auto& [key, value] : props) {
+    MetadataProto::Entry& entry = *entries.Add();
     entry.set_key(key);
     entry.set_value(value);
   }
+}
+
+void Encode(const Metadata& metadata, MetadataProto& proto) {
+  Encode(metadata.props, *proto.mutable_props());
   if (!metadata.doc_string.empty()) proto.set_doc_string(metadata.doc_string);
   if (!metadata.graph_doc_string.empty()) proto.set_graph_doc_string(metadata.graph_doc_string);
   if (!metadata.domain.empty()) proto.set_domain(metadata.domain);
@@ -123,6 +143,16 @@ void Encode(const Metadata& metadata, MetadataProto& proto) {
   if (!metadata.producer_name.empty()) proto.set_producer_name(metadata.producer_name);
   if (!metadata.producer_version.empty()) proto.set_producer_version(metadata.producer_version);
   if (metadata.ir_version != 0) proto.set_ir_version(metadata.ir_version);
+  if (!metadata.graph_name.empty()) proto.set_graph_name(metadata.graph_name);
+  Encode(metadata.graph_props, *proto.mutable_graph_props());
+  for (const auto& [name, value] : metadata.values) {
+    MetadataProto::Value& stored = *proto.add_values();
+    stored.set_name(name);
+    Encode(value.props, *stored.mutable_props());
+    if (!value.doc_string.empty()) stored.set_doc_string(value.doc_string);
+    if (!value.denotation.empty()) stored.set_denotation(value.denotation);
+    stored.mutable_dimension_denotations()->Add(value.dimension_denotations.begin(), value.dimension_denotations.end());
+  }
 }
 
 void Encode(const Net& net, const EncodeOptions& options, NetDef& def);

@@ -19,7 +19,7 @@ LAYER = """g (float[N, 2] x) => (float[N, 3] y) <float[2, 3] w = {1, 0, 0, 0, 1,
 
 @pytest.mark.parametrize("shape", [(4, 1), (1, 2, 3), (3,)])
 def test_an_inner_blob_must_have_a_shape_that_the_model_could_give_it(shape):
-    with pytest.raises(Error, match=r'"h" is fed .*, but the model makes it float32\[\?,3\]'):
+    with pytest.raises(Error, match=r'"h" is fed .*, but the model makes it float32\[N,3\]'):
         load(LAYER).run({"h": ramp(*shape)})
 
 
@@ -27,6 +27,14 @@ def test_an_inner_blob_may_have_any_size_that_is_free():
     predictor = load(LAYER)
     for rows in (1, 700):
         assert_same(predictor.run({"h": ramp(rows, 3), "x": ramp(2, 2)})["y"], ramp(rows, 3) + ramp(3))
+
+
+def test_inner_blobs_must_agree_on_a_size_that_they_share():
+    body = "a = Relu(x) \n b = Neg(x) \n c = Neg(z) \n s = Add(a, b) \n y = Add(s, c)"
+    predictor = load(f"g (float[2, N] x, float[2, M] z) => (y) {{ {body} }}")
+    assert predictor.run({"a": ramp(2, 3), "b": ramp(2, 3), "c": ramp(2, 1)})["y"].shape == (2, 3)
+    with pytest.raises(Error, match=r'"b" is fed float32\[2,3\].* "a" is fed with "N" = 1'):
+        predictor.run({"a": ramp(2, 1), "b": ramp(2, 3), "c": ramp(2, 1)})
 
 
 def test_an_inner_blob_must_fit_the_inputs_that_are_still_read():
@@ -88,11 +96,21 @@ def test_only_inputs_refuses_weights_and_inner_blobs(name):
 
 
 @pytest.mark.parametrize("ir_version", [3, 4])
-def test_only_inputs_takes_an_input_with_a_default_unless_every_weight_had_to_be_one(ir_version):
+@pytest.mark.parametrize("form", ["pickle", "export", "head"])
+def test_only_inputs_takes_an_input_with_a_default_unless_every_weight_had_to_be_one(ir_version, form):
     model = parse("g (float[2] x, float[2] b) => (float[2] y) { y = Add(x, b) }", opset=8)
     model.graph.initializer.append(numpy_helper.from_array(ramp(2), "b"))
     model = helper.make_model(model.graph, ir_version=ir_version, opset_imports=model.opset_import)
-    predictor = pickle.loads(pickle.dumps(caffe2_lite.Predictor(model.SerializeToString(), only_inputs=True)))
+    predictor = caffe2_lite.Predictor(model.SerializeToString(), only_inputs=True)
+    if form == "pickle":
+        predictor = pickle.loads(pickle.dumps(predictor))
+    elif form == "export":
+        caffe2_lite.export_onnx(predictor, "model.onnx")
+        predictor = caffe2_lite.Predictor("model.onnx", only_inputs=True)
+    else:
+        base = parse("g (float[2] x) => (float[2] h) { h = Relu(x) }").SerializeToString()
+        predictor = caffe2_lite.Predictor(base, only_inputs=True).append(predictor, {"x": "h"})
+    assert predictor.run({"x": ramp(2)})["y"].tolist() == [2, 4]
     feeds = {"x": ramp(2), "b": -ramp(2)}
     if ir_version == 4:
         assert predictor.run(feeds)["y"].tolist() == [0, 0]

@@ -10,6 +10,7 @@ import pickle
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 from typing import NamedTuple
@@ -38,13 +39,20 @@ def answer_once() -> None:
     pickle.dump((time.perf_counter() - start, peak_resident_bytes(), outputs), sys.stdout.buffer)
 
 
-def measure(engine: Engine, case: Path, feeds: Feeds, expected: list[Array], options: argparse.Namespace) -> Cost:
+def with_external_data(model: Path, folder: Path) -> Path:
+    import onnx  # The fresh processes must not hold it.
+
+    onnx.save(onnx.load(model), folder / model.name, save_as_external_data=True, location="weights")
+    return folder / model.name
+
+
+def measure(engine: Engine, model: Path, feeds: Feeds, expected: list[Array], options: argparse.Namespace) -> Cost:
     time.sleep(options.pause)
-    task = pickle.dumps((engine, case / "model.onnx", feeds, options.threads))
+    task = pickle.dumps((engine, model, feeds, options.threads))
     seconds, peak, outputs = pickle.loads(subprocess.check_output([sys.executable, __file__, "--child"], input=task))
     for actual, wanted in zip(outputs, expected, strict=True):
         if not (error := relative_error(actual, wanted)) < MAX_ERROR:
-            raise ValueError(f"{engine.name} on {case.name}: the relative error is {error:.1e}")
+            raise ValueError(f"{engine.name} on {model}: the relative error is {error:.1e}")
     return Cost(seconds, peak)
 
 
@@ -52,11 +60,15 @@ def row(case: Path, options: argparse.Namespace) -> list[str]:
     from case_files import read_arrays  # It imports onnx, which the fresh processes must not hold.
 
     feeds, expected = read_arrays(case, 0, "input"), list(read_arrays(case, 0, "output").values())
-    (case / "model.onnx").read_bytes()
-    rounds = [
-        [measure(engine, case, feeds, expected, options) for engine in (OURS, ONNX_RUNTIME)]
-        for _ in range(options.rounds)
-    ]
+    model = case / "model.onnx"
+    model.read_bytes()
+    with tempfile.TemporaryDirectory() as folder:
+        if options.external:
+            model = with_external_data(model, Path(folder))
+        rounds = [
+            [measure(engine, model, feeds, expected, options) for engine in (OURS, ONNX_RUNTIME)]
+            for _ in range(options.rounds)
+        ]
     seconds = [[cost.seconds for cost in costs] for costs in zip(*rounds, strict=True)]
     peaks = [[cost.peak_bytes for cost in costs] for costs in zip(*rounds, strict=True)]
     return [
@@ -74,6 +86,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--pause", type=float, default=PAUSE_SECONDS, help="seconds before each process")
+    parser.add_argument("--external", action="store_true", help="save the weights as external data first")
     options = parser.parse_args()
     peer = f"{ONNX_RUNTIME.name} {ONNX_RUNTIME.version()}"
     header = ["model", "our time", peer, "ratio", "our peak memory", peer, "ratio"]

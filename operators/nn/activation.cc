@@ -106,6 +106,18 @@ class Activate final : public Operator {
   Activation activation_;
 };
 
+constexpr int64_t kGatesAtOnce = 512;
+
+template <class T>
+void MultiplyByGates(const Activation& activation, const T* a, const T* b, T* y, int64_t count, bool tuned) {
+  std::array<T, kGatesAtOnce> gates;
+  if constexpr (std::is_same_v<T, float>) {
+    if (tuned) simd::Activate(activation, a, gates.data(), count);
+  }
+  if (!tuned || !std::is_same_v<T, float>) std::transform(a, a + count, gates.data(), activation);
+  std::transform(gates.data(), gates.data() + count, b, y, std::multiplies());
+}
+
 // GeGLU and SwiGLU: an activation of A, times B.
 class Gate final : public Operator {
  public:
@@ -118,8 +130,9 @@ class Gate final : public Operator {
     return FloatTypes::Dispatch(ctx.Input(0).dtype, [&]<class T>() -> Kernel {
       return [this, size, tuned = ctx.tuned()](const RunContext& run) {
         ParallelForRanges(run.threads, size, kGrain, [&](int64_t begin, int64_t end) {
-          for (int64_t at = begin; at < end; at += kPart) {
-            Apply(run.In<T>(0) + at, run.In<T>(1) + at, run.Out<T>(0) + at, std::min(kPart, end - at), tuned);
+          for (int64_t at = begin; at < end; at += kGatesAtOnce) {
+            MultiplyByGates(activation_, run.In<T>(0) + at, run.In<T>(1) + at, run.Out<T>(0) + at,
+                            std::min(kGatesAtOnce, end - at), tuned);
           }
         });
       };
@@ -127,18 +140,6 @@ class Gate final : public Operator {
   }
 
  private:
-  static constexpr int64_t kPart = 512;
-
-  template <class T>
-  void Apply(const T* a, const T* b, T* y, int64_t count, bool tuned) const {
-    std::array<T, kPart> gates;
-    if constexpr (std::is_same_v<T, float>) {
-      if (tuned) simd::Activate(activation_, a, gates.data(), count);
-    }
-    if (!tuned || !std::is_same_v<T, float>) std::transform(a, a + count, gates.data(), activation_);
-    std::transform(gates.data(), gates.data() + count, b, y, std::multiplies());
-  }
-
   Activation activation_;
 };
 

@@ -2,17 +2,20 @@
 
 import json
 import math
-from collections.abc import Container
+from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from caffe2_lite import Error
+from caffe2_lite import Error, ValueInfo
+
+DType = np.dtype[Any]
 
 _NOT_FINITE = ("NaN", "Infinity", "-Infinity")
 
 
-def parse(body: bytes, text_inputs: Container[str]) -> dict[str, Any]:
+def parse(body: bytes, declared: Mapping[str, ValueInfo]) -> dict[str, Any]:
     try:
         inputs = json.loads(body)
     except (ValueError, RecursionError) as error:
@@ -21,19 +24,51 @@ def parse(body: bytes, text_inputs: Container[str]) -> dict[str, Any]:
         raise Error("the body must be a JSON object from the names of inputs to their values")
     for name, value in inputs.items():
         try:
-            inputs[name] = _to_blob(value, holds_text=name in text_inputs)
-        except ValueError:
-            raise Error(f'the input "{name}" has lists of unequal length, so it is no tensor') from None
+            inputs[name] = _to_blob(value, declared[name]) if name in declared else _to_tensor(value, None)
+        except ValueError as error:
+            raise Error(f'the input "{name}" {error}') from None
     return inputs
 
 
-def _to_blob(value: Any, *, holds_text: bool) -> Any:
+def _to_blob(value: Any, info: ValueInfo) -> Any:
+    convert = partial(_to_tensor, dtype=info.dtype) if info.key_dtype is None else partial(_to_map, info=info)
+    return [convert(item) for item in value] if info.kind == "sequence" and isinstance(value, list) else convert(value)
+
+
+def _to_map(value: Any, info: ValueInfo) -> Any:
+    if not isinstance(value, dict):
+        return value
+    try:
+        keys = list(value) if _is_text(info.key_dtype) else [int(key) for key in value]
+    except ValueError:
+        raise ValueError("has a key that is no integer") from None
+    return {key: _to_tensor(item, info.dtype) for key, item in zip(keys, value.values(), strict=True)}
+
+
+def _is_text(dtype: DType | None) -> bool:
+    return dtype is not None and dtype.kind == "O"
+
+
+def _to_tensor(value: Any, dtype: DType | None) -> Any:
+    """Whatever does not fit `dtype` keeps its own type, for the Predictor to refuse."""
     if not isinstance(value, list):
-        return float(value) if not holds_text and value in _NOT_FINITE else value
-    array = np.array(value)
-    if holds_text or array.dtype.kind != "U":
+        return float(value) if not _is_text(dtype) and value in _NOT_FINITE else value
+    try:
+        array = np.array(value)
+    except ValueError:
+        raise ValueError("has lists of unequal length, so it is no tensor") from None
+    if _is_text(dtype):
+        texts = np.array(value, object)  # NumPy's own strings would lose a final NUL, and take in numbers.
+        if not all(isinstance(item, str) for item in texts.flat):
+            raise ValueError("must hold only strings")
+        return texts
+    if array.dtype.kind == "U":
+        array = np.array([_to_tensor(item, None) for item in value])
+    if dtype is None or not (array.size == 0 or ("float" in dtype.name and array.dtype.kind in "iuf")):
         return array
-    return np.array([_to_blob(item, holds_text=False) for item in value])
+    with np.errstate(over="ignore"):
+        rounded = array.astype(dtype)
+    return rounded if array.size == 0 or np.array_equal(np.isfinite(rounded), np.isfinite(array)) else array
 
 
 def dump(value: Any) -> str:

@@ -56,9 +56,7 @@ class Replica:
     ) -> None:
         predictor = recipe.load()
         batcher = Batcher(predictor, fetch, independent_rows)
-        self._text_inputs = {
-            info.name for info in predictor.inputs if info.dtype is not None and info.dtype.kind == "O"
-        }
+        self._inputs = {info.name: info for info in predictor.inputs}
 
         async def run_batch(requests: list[Blobs]) -> list[Blobs | Exception]:
             return await asyncio.to_thread(batcher.run, requests)
@@ -74,7 +72,7 @@ class Replica:
 
     async def __call__(self, request: Request) -> Response:
         try:
-            answer, status = await self.run(_json.parse(await request.body(), self._text_inputs)), 200
+            answer, status = await self.run(_json.parse(await request.body(), self._inputs)), 200
         except (Error, TypeError, ValueError) as error:
             answer, status = {"error": str(error)}, 504 if isinstance(error, Interrupted) else 400
         return Response(_json.dump(answer), status, media_type="application/json")

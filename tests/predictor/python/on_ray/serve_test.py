@@ -116,7 +116,43 @@ def test_every_kind_of_result_is_valid_json():
         "half": np.array(math.inf, bfloat16),
     }
     assert json.loads(_json.dump(answer)) == {"maps": [{"1": "NaN"}], "complex": [[1, "Infinity"]], "half": "Infinity"}
-    assert _json.parse(b'{"s": ["NaN"]}', {"s"})["s"].tolist() == ["NaN"]
+
+
+def echo(declared, text):
+    predictor = load(f"g ({declared} x) => (y) {{ y = Identity(x) }}")
+    inputs = _json.parse(f'{{"x": {text}}}'.encode(), {info.name: info for info in predictor.inputs})
+    return json.loads(_json.dump(predictor.run(inputs)["y"]))
+
+
+@pytest.mark.parametrize(
+    ("declared", "text", "expected"),
+    [
+        ("string[N]", '["NaN", "a\\u0000"]', ["NaN", "a\0"]),
+        ("float16[N]", '[0.1, "NaN"]', [819 / 8192, "NaN"]),
+        ("bfloat16[N]", "[0.1]", [205 / 2048]),
+        ("float[N]", "[16777217]", [16777216]),
+        ("int32[N, M]", "[[]]", [[]]),
+        ("string[N]", "[]", []),
+        ("seq(float[N])", "[[1.5, 2], [3]]", [[1.5, 2], [3]]),
+        ("map(int64, float)", '{"1": "NaN", "2": 3}', {"1": "NaN", "2": 3}),
+    ],
+)
+def test_a_request_is_read_as_the_model_declares_it(declared, text, expected):
+    assert echo(declared, text) == expected
+
+
+@pytest.mark.parametrize(
+    ("declared", "text", "message"),
+    [
+        ("string[N]", '["a", 2.50]', '"x" must hold only strings'),
+        ("float16[N]", "[1e6]", "cannot hold"),
+        ("int32[N]", "[1.5]", "int32"),
+        ("map(int64, float)", '{"a": 1}', "no integer"),
+    ],
+)
+def test_a_request_that_would_be_changed_is_refused(declared, text, message):
+    with pytest.raises(caffe2_lite.Error, match=message):
+        echo(declared, text)
 
 
 def run_together(graph, *inputs, independent_rows=True):

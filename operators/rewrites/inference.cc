@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <initializer_list>
 
+#include "caffe2_lite/net/net.h"
 #include "caffe2_lite/operator/custom.h"
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/operator/type_rule.h"
@@ -84,6 +85,22 @@ std::optional<int> InferRank(const Node& node) {
   return {};
 }
 
+// Whether an operator, or a subnet of it, names float16 or bfloat16 as a type or holds a constant of one.
+bool NamesHalves(const Args& args) {
+  const auto is_half = [](const ValueInfo& info) { return kHalfTypes.Contains(info.dtype); };
+  return std::ranges::any_of(args, [&](const Args::Entry& entry) {
+    const auto& [name, value] = entry;
+    if (const auto* tensor = std::get_if<Tensor>(&value)) return kHalfTypes.Contains(tensor->dtype());
+    if (const auto* net = std::get_if<std::shared_ptr<const Net>>(&value)) {
+      return std::ranges::any_of((*net)->output_info, is_half) ||
+             std::ranges::any_of((*net)->ops, [](const Op& op) { return NamesHalves(op.args); });
+    }
+    const auto* const number = std::get_if<int64_t>(&value);
+    return number != nullptr && (name == "to" || name.ends_with("dtype")) &&
+           (*number == static_cast<int64_t>(DType::kFloat16) || *number == static_cast<int64_t>(DType::kBFloat16));
+  });
+}
+
 // Changes no node, so it never counts as applied. Nodes are visited in order, which carries the facts along.
 RewriteResult Infer(Graph& /*graph*/, Node& node) {
   Annotate(node);
@@ -93,12 +110,14 @@ RewriteResult Infer(Graph& /*graph*/, Node& node) {
 }  // namespace
 
 void Annotate(Node& node) {
-  const bool reads_halves = node.MayReadHalves();
+  std::optional<bool> follows_halves;
   for (size_t i = 0; i < node.outputs.size(); ++i) {
     Value* const output = node.outputs[i];
     if (output == nullptr || output->dtype != DType::kUndefined) continue;
     output->dtype = ResultType(node, i);
-    output->follows_halves |= reads_halves;
+    if (output->dtype != DType::kUndefined || output->follows_halves) continue;
+    if (!follows_halves) follows_halves = node.MayReadHalves() || NamesHalves(node.args);
+    output->follows_halves = *follows_halves;
   }
   if (node.inputs.empty() || node.inputs[0] == nullptr) return;
   if (const CustomOperator* custom = CustomOperator::Of(*node.op)) {

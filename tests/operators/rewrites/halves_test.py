@@ -113,6 +113,22 @@ def test_a_subnet_that_captures_a_half_of_unknown_type(hidden, optimize):
     assert_close(run(body, optimize, **CONTROLS)["y"], np.abs(X))
 
 
+@pytest.mark.parametrize(
+    "made",
+    [
+        """u = If(yes) <then_branch = t () => (l) { l = Cast<to = 10>(x) },
+            else_branch = e () => (r) { r = Cast<to = 10>(x) }>""",
+        """none = SequenceEmpty<dtype = 10>()
+        all = Loop(once, , none) <body = b (i, go, some) => (on, more) {
+            on = Identity(go) \n half = Cast<to = 10>(x) \n more = SequenceInsert(some, half) }>
+        u = ConcatFromSequence<axis = 0>(all)""",
+    ],
+)
+def test_halves_that_a_subnet_makes(made, optimize):
+    data = model(f"{made} \n a = Mul(u, u) \n y = Sqrt(a)", "float", **CONTROLS).SerializeToString()
+    assert_close(caffe2_lite.Predictor(data, optimize=optimize).run({"x": X.astype(np.float32)})["y"], np.abs(X))
+
+
 @pytest.mark.parametrize(("number", "dtype"), [(1, np.float32), (7, np.int64), (11, np.float64)])
 def test_another_type_that_follows_from_halves_is_not_rounded(number, dtype, optimize):
     body = f"""u = If(yes) <then_branch = t () => (l) {{ l = Cast<to = {number}>(x) }},

@@ -20,9 +20,31 @@ using TimeAxes = std::vector<std::optional<int>>;
 constexpr int64_t kManyChunks = 1031;
 constexpr int64_t kLongSequence = 1 << 20;
 
+int64_t StepsOf(const TensorInfo& sequence) { return sequence.shape.empty() ? 0 : sequence.shape[0]; }
+
+// What becomes of one result.
+struct Outcome {
+  Outcome(const Track& result, size_t trials)
+      : is_spoilt(!result.fact.looks_back.empty() || (result.fact.form != Form::kSame && !result.fact.mixer.empty())) {
+    if (result.infos.size() != trials || result.rank() != result.infos.back().rank()) return;
+    const int growing_axes =
+        std::transform_reduce(result.shape().begin(), result.shape().end(), result.infos.back().shape.begin(), 0,
+                              std::plus(), std::not_equal_to());
+    is_regular = growing_axes <= 1;
+    grows = growing_axes == 1;
+  }
+
+  bool is_spoilt;
+  bool is_regular = false;  // It has a shape in every trial, which grows along one axis at most.
+  bool grows = false;
+};
+
 // What comes of taking some axes for time.
 struct Verdict {
   bool is_fine() const { return looks_back.empty() && mixer.empty(); }
+  bool is_regular() const { return std::ranges::all_of(results, &Outcome::is_regular); }
+  // A reading that lacks an axis fails where the shapes part, or at a recurrence that it gives no steps.
+  bool names_a_culprit() const { return is_regular() && std::ranges::any_of(results, &Outcome::is_spoilt); }
   bool Overlaps(const Verdict& other) const {
     return !std::ranges::equal(shapes.shortest, other.shapes.shortest,
                                [](const auto& a, const auto& b) { return !a.axis || a.axis != b.axis; });
@@ -37,8 +59,7 @@ struct Verdict {
   std::string looks_back = {};
   std::string mixer = {};
   bool skips_indices = false;
-  // Some result grows, and each does so along one axis at most.
-  bool lengthens_results = false;
+  std::vector<Outcome> results = {};
   // Of the axis that the reading began with.
   int64_t length = 0;
   bool is_free = false;
@@ -53,25 +74,17 @@ struct Verdict {
        "inputs that the stream is to carry.");
 }
 
-// Whether the axes that a reading adds to a fine one are no time. They may be time if the results grow with them, alone
-// and together with the others, as they would with time.
+// Whether the axes that a reading adds to a fine one are no time. They may be time if a result that it spoils grows
+// with them, both alone and together with the others.
 bool AddsWrongAxes(const Verdict& reading, const Verdict& fine, std::span<const Verdict> verdicts) {
-  const auto is_added = [&](const Verdict& alone) {
-    return alone.lengthens_results && alone.Overlaps(reading) && !alone.Overlaps(fine);
+  const auto may_be_time = [&](const Verdict& alone) {
+    const auto is_spared = [](const Outcome& with_others, const Outcome& by_itself) {
+      return !(with_others.is_spoilt && with_others.grows && by_itself.grows);
+    };
+    return alone.Overlaps(reading) && !alone.Overlaps(fine) &&
+           !std::ranges::equal(reading.results, alone.results, is_spared);
   };
-  return fine.Overlaps(reading) && !(reading.lengthens_results && std::ranges::any_of(verdicts, is_added));
-}
-
-bool LengthensResults(std::span<const Track> results, size_t trials) {
-  bool grows = false;
-  for (const Track& result : results) {
-    if (result.infos.size() != trials || result.rank() != result.infos.back().rank()) return false;
-    const int growing = std::transform_reduce(result.shape().begin(), result.shape().end(),
-                                              result.infos.back().shape.begin(), 0, std::plus(), std::not_equal_to());
-    if (growing > 1) return false;
-    grows |= growing == 1;
-  }
-  return grows;
+  return fine.Overlaps(reading) && (!reading.is_regular() || std::ranges::none_of(verdicts, may_be_time));
 }
 
 // A fine one of the verdicts on time, if there are any. Throws if there is none, or if another outweighs it.
@@ -157,8 +170,8 @@ class Examiner {
         }
       }
     }
-    // A reading that lacks an axis fails where the shapes part, so one in which they fit names the culprit better.
-    std::ranges::stable_partition(verdicts, &Verdict::lengthens_results);
+    std::ranges::stable_partition(
+        verdicts, [](const Verdict& verdict) { return verdict.is_fine() || verdict.names_a_culprit(); });
     return verdicts;
   }
 
@@ -170,12 +183,14 @@ class Examiner {
       if (!result.fact.mixer.empty()) return result.fact.mixer;
     }
     for (const auto& [location, x] : answer.carried) {
-      if (x.fact.form == Form::kAlong && x.fact.axis != 0) return location;
+      const bool takes_one_step = x.fact.form != Form::kAlong && !x.infos.empty() && StepsOf(x.infos[0]) == 1;
+      if (!x.fact.IsAlong(0) && !takes_one_step) return location;
     }
     return {};
   }
 
-  // The axes of the same name. With those, the axes of the same size. With those, any other free axis.
+  // The axes of the same name. With those, the axes of the same size. With those, any other free axis, or
+  // any fixed one in the same place.
   std::vector<TimeAxes> Readings(size_t feed, int axis) const {
     const std::string symbol = SymbolOf(feed, axis);
     TimeAxes axes(infos_.size());
@@ -198,7 +213,7 @@ class Examiner {
     };
     extend([&](size_t other, int its) { return !symbol.empty() && SymbolOf(other, its) == symbol; });
     extend([&](size_t other, int its) { return is_open(other, its) && SizeOf(other, its) == SizeOf(feed, axis); });
-    extend([&](size_t other, int its) { return is_open(other, its) && IsFree(other, its); });
+    extend([&](size_t other, int its) { return is_open(other, its) && (IsFree(other, its) || its == axis); });
     return readings;
   }
 
@@ -247,21 +262,20 @@ class Examiner {
     const AxisAnalysis::Answer answer = analysis_.Follow({inputs, trials, kRecurrentType});
     Verdict verdict = {{inputs}};
     verdict.skips_indices = answer.skips_indices;
-    verdict.lengthens_results = LengthensResults(answer.fetches, trials.counts.size());
     const auto note = [](const std::string& culprit, std::string& first) { first = first.empty() ? culprit : first; };
     for (const Track& result : answer.fetches) {
+      verdict.results.emplace_back(result, trials.counts.size());
       note(result.fact.looks_back, verdict.looks_back);
       if (result.fact.form != Form::kSame) note(result.fact.mixer, verdict.mixer);
     }
     for (const auto& [location, x] : answer.carried) {
       // It would go on from its last call, though its steps are not those of the stream.
       if (!x.fact.IsAlong(0)) note(location, verdict.mixer);
-      const auto steps = [](const TensorInfo& info) { return info.shape.empty() ? 0 : info.shape[0]; };
-      verdict.is_time |= !x.infos.empty() && steps(x.infos.back()) != steps(x.infos[0]);
+      verdict.is_time |= !x.infos.empty() && StepsOf(x.infos.back()) != StepsOf(x.infos[0]);
       if (x.fact.form != Form::kMixed && x.fact.form != Form::kLast) continue;
       verdict.is_pooled |= x.infos.size() > 1;
       verdict.is_hidden |= x.infos.empty();
-      if (x.infos.size() == 1) verdict.rigid_steps = steps(x.infos[0]);
+      if (x.infos.size() == 1) verdict.rigid_steps = StepsOf(x.infos[0]);
     }
     return verdict;
   }

@@ -214,6 +214,28 @@ def test_nor_an_operator_that_hides_its_shapes(place, length):
         chunks(model(**{place: part}, inputs=f"float[{length}, 1, 3] x"), [0, length], x=X)
 
 
+def test_an_input_of_one_step_excuses_nothing_of_a_longer_one():
+    def two_rates(before, lengths=(4, 1)):
+        inputs = "float[{}, 1, 3] x, float[{}, 1, 3] v".format(*lengths)
+        layers = f"a = {before} \n y = LSTM<hidden_size = 3>(a, w, r) \n slow = LSTM<hidden_size = 3>(v, w, r)"
+        return with_noise(f"g ({inputs}) => (y, slow) {{ {layers} }}", WEIGHTS)
+
+    stream = Stream(caffe2_lite.Predictor(two_rates("Relu(x)")))
+    results = [stream.run({"x": X[4 * t : 4 * t + 4], "v": X[t : t + 1]})["y"] for t in range(3)]
+    assert_allclose(np.concatenate(results), whole(two_rates("Relu(x)", "TU"), x=X, v=X[:3]), atol=1e-5)
+    with pytest.raises(Error, match="Softmax"):
+        Stream(caffe2_lite.Predictor(two_rates("Softmax<axis = 0>(x)"))).run({"x": X[:4], "v": X[:1]})
+
+
+def test_a_blob_of_an_input_that_every_call_shares_can_be_fetched():
+    after = "keys = Tanh(z) \n $k = Transpose(keys) \n $s = MatMul(b, $k) \n $p = Softmax($s) \n y = MatMul($p, keys)"
+    data, z = model(after=after, inputs="float[T, 1, 3] x, float[S, 3] z"), noise(5, 3)
+    stream = Stream(caffe2_lite.Predictor(data))
+    results = [stream.run({"x": x, "z": z}, ["y", "keys"]) for x in np.split(X, 3)]
+    assert_allclose(np.concatenate([each["y"] for each in results]), whole(data, x=X, z=z), atol=1e-5)
+    assert_allclose(results[-1]["keys"], np.tanh(z), atol=1e-5)
+
+
 @pytest.mark.parametrize("drop", ["Squeeze({of}, zero)", "Gather({of}, first)"])
 def test_a_model_of_one_step_may_drop_the_axis(drop):
     after = f"$l = {drop} \n $p = Softmax($l) \n y = Unsqueeze($p, zero)"

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <iterator>
 #include <numeric>
 #include <optional>
 #include <string>
@@ -158,20 +159,21 @@ class Examiner {
   // with it is not always declared, so each reading of that has a verdict.
   std::vector<Verdict> Search(bool free) {
     std::vector<Verdict> verdicts;
+    std::vector<Verdict> vague;  // They come last, so that a refusal names the best culprit.
     for (size_t feed = 0; feed < infos_.size(); ++feed) {
       for (int axis = 0; axis < RankOf(feed); ++axis) {
         if (IsFree(feed, axis) != free) continue;
         for (const TimeAxes& axes : Readings(feed, axis)) {
-          Verdict& verdict = verdicts.emplace_back(Judge(axes, !free));
+          Verdict verdict = Judge(axes, !free);
           verdict.length = SizeOf(feed, axis);
           verdict.is_free = free;
           if (verdict.is_time && !free && verdict.length == 1 && !verdict.mixer.empty())
             verdict.mixer = MixerOfSingleSteps(verdict.shapes.shortest);
+          (verdict.is_fine() || verdict.names_a_culprit() ? verdicts : vague).push_back(std::move(verdict));
         }
       }
     }
-    std::ranges::stable_partition(
-        verdicts, [](const Verdict& verdict) { return verdict.is_fine() || verdict.names_a_culprit(); });
+    std::ranges::move(vague, std::back_inserter(verdicts));
     return verdicts;
   }
 

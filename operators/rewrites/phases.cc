@@ -54,8 +54,8 @@ bool IsPartOfSpectrum(const Value& value) {
     }
   };
   add(&value);
-  for (size_t i = 0; i < nodes.size(); ++i) {
-    const Node& node = *nodes[i];
+  for (size_t visited = 0; visited < nodes.size();) {
+    const Node& node = *nodes[visited++];
     if (node.type() == "STFT" || node.type() == "DFT") return true;
     std::ranges::for_each(InputsThatKeepZeros(node), add);
   }

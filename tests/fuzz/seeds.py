@@ -10,7 +10,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from graph_seeds import DATA, SUITES, net_seeds, onnx_models
+from graph_seeds import DATA, net_seeds, onnx_models
+
+from onnx_cases import current_suite
 
 LARGEST_SEED = 24 << 10
 
@@ -56,7 +58,7 @@ def npz_seeds() -> Iterator[bytes]:
 def pb_seeds() -> Iterator[bytes]:
     forms = {"cast_FLOAT_to_*": 0, "string_concat*": 0, "sequence_insert*": 32, "identity_opt": 96, "optional_get*": 64}
     for cases, form in forms.items():
-        for path in (SUITES[0] / "node").glob(f"test_{cases}/*/*put_0.pb"):
+        for path in (current_suite() / "node").glob(f"test_{cases}/*/*put_0.pb"):
             yield from declared(path.read_bytes(), form)
     # A MapProto from 1 to 0.5.
     yield from declared(b"\x10\x07\x18\x01\x2a\x0e\x10\x01\x1a\x0a\x10\x01\x4a\x04\x00\x00\x00\x3f" + b"\x42\x00", 8)

@@ -5,6 +5,7 @@
 
 #include "caffe2_lite/base/function_ref.h"
 #include "caffe2_lite/base/types.h"
+#include "caffe2_lite/net/named_type.h"
 #include "operators/common/facts.h"
 #include "operators/common/small_float.h"
 #include "operators/common/type_argument.h"
@@ -130,11 +131,8 @@ int64_t OpsetFor(const Op& op) {
   if (op.type == "QuantizeLinear" && op.args.Int("precision", 0) != static_cast<int64_t>(DType::kFloat32)) need(23);
   // Before, a last window could begin in the padding.
   if (op.type.ends_with("Pool") && op.args.Bool("ceil_mode", false)) need(22);
-  for (const auto& [name, value] : op.args) {
-    if (const auto* tensor = std::get_if<Tensor>(&value)) need(OpsetFor(tensor->dtype()));
-    const auto* const number = std::get_if<int64_t>(&value);
-    if (number != nullptr && *number > 0 && (name == "to" || name.ends_with("dtype")))
-      need(OpsetFor(DTypeFromNumber(*number)));
+  for (const Args::Entry& argument : op.args) {
+    if (const int64_t number = NamedTypeNumber(argument); number > 0) need(OpsetFor(DTypeFromNumber(number)));
   }
   for (const Net* subnet : SubnetsOf(op)) need(OpsetForOps(*subnet));
   return opset;

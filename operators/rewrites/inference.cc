@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <initializer_list>
 
+#include "caffe2_lite/net/named_type.h"
 #include "caffe2_lite/net/net.h"
 #include "caffe2_lite/operator/custom.h"
 #include "caffe2_lite/operator/registry.h"
@@ -89,15 +90,10 @@ std::optional<int> InferRank(const Node& node) {
 bool NamesHalves(const Args& args) {
   const auto is_half = [](const ValueInfo& info) { return kHalfTypes.Contains(info.dtype); };
   return std::ranges::any_of(args, [&](const Args::Entry& entry) {
-    const auto& [name, value] = entry;
-    if (const auto* tensor = std::get_if<Tensor>(&value)) return kHalfTypes.Contains(tensor->dtype());
-    if (const auto* net = std::get_if<std::shared_ptr<const Net>>(&value)) {
-      return std::ranges::any_of((*net)->output_info, is_half) ||
-             std::ranges::any_of((*net)->ops, [](const Op& op) { return NamesHalves(op.args); });
-    }
-    const auto* const number = std::get_if<int64_t>(&value);
-    return number != nullptr && (name == "to" || name.ends_with("dtype")) &&
-           (*number == static_cast<int64_t>(DType::kFloat16) || *number == static_cast<int64_t>(DType::kBFloat16));
+    const auto* const net = std::get_if<std::shared_ptr<const Net>>(&entry.second);
+    if (net == nullptr) return NamesHalfType(entry);
+    return std::ranges::any_of((*net)->output_info, is_half) ||
+           std::ranges::any_of((*net)->ops, [](const Op& op) { return NamesHalves(op.args); });
   });
 }
 

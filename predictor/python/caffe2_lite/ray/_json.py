@@ -13,6 +13,7 @@ from caffe2_lite import Error, ValueInfo
 DType = np.dtype[Any]
 
 _NOT_FINITE = ("NaN", "Infinity", "-Infinity")
+_RAGGED = "has lists of unequal length, so it is no tensor"
 
 
 def parse(body: bytes, declared: Mapping[str, ValueInfo]) -> dict[str, Any]:
@@ -54,14 +55,14 @@ def _to_tensor(value: Any, dtype: DType | None) -> Any:
     if not isinstance(value, list):
         return float(value) if not _is_text(dtype) and value in _NOT_FINITE else value
     try:
-        array = np.array(value)
+        # NumPy's own strings would lose a final NUL, and take in numbers.
+        array = np.array(value, object if _is_text(dtype) else None)
     except ValueError:
-        raise ValueError("has lists of unequal length, so it is no tensor") from None
+        raise ValueError(_RAGGED) from None
     if _is_text(dtype):
-        texts = np.array(value, object)  # NumPy's own strings would lose a final NUL, and take in numbers.
-        if not all(isinstance(item, str) for item in texts.flat):
-            raise ValueError("must hold only strings")
-        return texts
+        if others := {type(item) for item in array.flat} - {str}:
+            raise ValueError(_RAGGED if list in others else "must hold only strings")
+        return array
     if array.dtype.kind == "U":
         array = np.array([_to_tensor(item, None) for item in value])
     if dtype is None or not (array.size == 0 or ("float" in dtype.name and array.dtype.kind in "iuf")):

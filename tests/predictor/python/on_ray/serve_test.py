@@ -145,6 +145,7 @@ def test_a_request_is_read_as_the_model_declares_it(declared, text, expected):
     ("declared", "text", "message"),
     [
         ("string[N]", '["a", 2.50]', '"x" must hold only strings'),
+        ("string[N, M]", '[["a"], ["b", "c"]]', '"x" has lists of unequal length'),
         ("float16[N]", "[1e6]", "cannot hold"),
         ("int32[N]", "[1.5]", "int32"),
         ("map(int64, float)", '{"a": 1}', "no integer"),

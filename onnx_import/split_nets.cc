@@ -4,23 +4,11 @@
 #include <utility>
 
 #include "caffe2_lite/base/name_table.h"
+#include "caffe2_lite/net/named_type.h"
 #include "caffe2_lite/operator/randomness.h"
 #include "caffe2_lite/operator/registry.h"
 
 namespace caffe2_lite {
-namespace {
-
-// Whether these are the arguments of a fill with halves, or of a cast to them.
-bool NamesHalves(const Args& args) {
-  return std::ranges::any_of(args, [](const Args::Entry& arg) {
-    if (const auto* tensor = std::get_if<Tensor>(&arg.second)) return kHalfTypes.Contains(tensor->dtype());
-    const auto* number = std::get_if<int64_t>(&arg.second);
-    return arg.first == "to" && number != nullptr && *number >= 0 && *number <= kLastDType &&
-           kHalfTypes.Contains(static_cast<DType>(*number));
-  });
-}
-
-}  // namespace
 
 NetPair SplitNets(Net model) {
   std::vector<Op> ops = std::exchange(model.ops, {});
@@ -37,7 +25,7 @@ NetPair SplitNets(Net model) {
     // A weight is stored in its own type, so arithmetic on halves is left to be folded in float32.
     const Schema* const schema = op.domain == kNativeDomain ? Registry::Global().Find(op.type) : nullptr;
     const bool reads_halves = schema != nullptr && std::ranges::any_of(op.inputs, is_half);
-    const bool gives_halves = NamesHalves(op.args) || (reads_halves && schema->moves_data());
+    const bool gives_halves = std::ranges::any_of(op.args, NamesHalfType) || (reads_halves && schema->moves_data());
     const bool is_constant = std::ranges::all_of(op.inputs, is_weight) &&
                              std::ranges::all_of(CapturedNames(op), is_weight) && !IsRandom(op.type, op.args) &&
                              !(keeps_bytes && op.type == "DequantizeLinear") &&

@@ -179,6 +179,14 @@ def test_arithmetic_on_weights(optimize):
     assert_close(run(body, optimize, w=X)["y"], np.ones_like(X))
 
 
+def test_arithmetic_on_weights_that_an_argument_makes_halves(optimize):
+    body = "t = DequantizeLinear<output_dtype = 10>(q, scale) \n s = Mul(t, t) \n a = Mul(x, x) \n y = Div(a, s)"
+    data = model(body, q=np.full(4, 100, np.int8), scale=np.float32(4))
+    data.opset_import[0].version = 23
+    y = caffe2_lite.Predictor(data.SerializeToString(), optimize=optimize).run({"x": X})["y"]
+    assert_close(y, (WIDE**2 / 400**2).astype(np.float16))
+
+
 def test_in_a_body_that_declares_no_types(optimize):
     body = "y = Scan(x) <num_scan_inputs = 1, body = b (v) => (out) { s = Mul(v, v) \n out = Sqrt(s) }>"
     assert_close(run(body, optimize)["y"], np.abs(X))

@@ -54,6 +54,7 @@ struct Verdict {
   ChunkShapes shapes;
   bool is_time = false;    // Some recurrence gets more steps.
   bool is_pooled = false;  // One gets no more, but is made from all the positions.
+  bool is_batch = false;   // One gets more sequences.
   bool is_hidden = false;  // The number of steps that one gets cannot be told at all.
   // Those of one that cannot be followed to a longer input, since some operator has the length built in. Otherwise 0.
   int64_t rigid_steps = 0;
@@ -62,6 +63,8 @@ struct Verdict {
   bool skips_indices = false;
   std::vector<Outcome> results = {};
   // Of the axis that the reading began with.
+  size_t feed = 0;
+  int axis = 0;
   int64_t length = 0;
   bool is_free = false;
 };
@@ -120,6 +123,7 @@ class Examiner {
   ChunkShapes Examine() {
     const std::vector<Verdict> free = Search(/*free=*/true);
     const Verdict* time = Weigh(free);
+    if (time == nullptr) CheckOneBatchAxis(free);
     // A model may be exported for chunks of one length, or for one step.
     const std::vector<Verdict> fixed = time == nullptr ? Search(/*free=*/false) : std::vector<Verdict>();
     if (time == nullptr) time = Weigh(fixed);
@@ -141,6 +145,18 @@ class Examiner {
   }
 
  private:
+  // Of two free axes that both give a recurrence more sequences, one may be time, as where it runs over frequency.
+  void CheckOneBatchAxis(std::span<const Verdict> free) const {
+    for (const Verdict& first : free) {
+      for (const Verdict& second : free) {
+        C2L_CHECK(!(first.is_batch && second.is_batch && first.feed == second.feed && first.axis < second.axis),
+                  "the stream cannot tell which axis of ", Quoted(form_.feeds[first.feed].info.name),
+                  " is time: no recurrence runs along a free one, and the free axes ", first.axis, " and ", second.axis,
+                  " both add sequences.\n  Name the outputs and inputs that the stream is to carry, or use no stream.");
+      }
+    }
+  }
+
   const Dimension* Declared(size_t feed, int axis) const {
     const ValueInfo& info = form_.feeds[feed].info;
     return info.shape && axis < std::ssize(*info.shape) ? &(*info.shape)[axis] : nullptr;
@@ -165,6 +181,8 @@ class Examiner {
         if (IsFree(feed, axis) != free) continue;
         for (const TimeAxes& axes : Readings(feed, axis)) {
           Verdict verdict = Judge(axes, !free);
+          verdict.feed = feed;
+          verdict.axis = axis;
           verdict.length = SizeOf(feed, axis);
           verdict.is_free = free;
           if (verdict.is_time && !free && verdict.length == 1 && !verdict.mixer.empty())
@@ -273,6 +291,7 @@ class Examiner {
     for (const auto& [location, x] : answer.carried) {
       // It would go on from its last call, though its steps are not those of the stream.
       if (!x.fact.IsAlong(0)) note(location, verdict.mixer);
+      verdict.is_batch |= x.fact.IsAlong(1);
       verdict.is_time |= !x.infos.empty() && StepsOf(x.infos.back()) != StepsOf(x.infos[0]);
       if (x.fact.form != Form::kMixed && x.fact.form != Form::kLast) continue;
       verdict.is_pooled |= x.infos.size() > 1;

@@ -215,14 +215,19 @@ class Tracer {
     if (output.fact.form != Form::kMixed || (output.infos.size() != counts_.size() && !is_hidden)) return false;
     int64_t along = 0;
     bool has_other_data = false;
+    bool reorders = false;
     for (const Track* input : inputs) {
       if (input == nullptr) continue;
-      if (input->fact.form == Form::kMixed || input->fact.form == Form::kLast || input->infos.empty()) return false;
-      if (input->fact.form == Form::kAlong) along += input->infos[0].size();
-      has_other_data |= input->fact.form != Form::kAlong && input->values.empty();
+      if (input->infos.empty()) return false;
+      const bool is_along = input->fact.form == Form::kAlong;
+      along += is_along ? input->infos[0].size() : 0;
+      reorders |= is_along && input->infos == output.infos;
+      has_other_data |= !is_along && input->values.empty();
     }
-    return along > 0 &&
-           (is_hidden || !node.schema->moves_data() || (output.infos[0].size() > along && !has_other_data));
+    if (along == 0) return false;
+    if (is_hidden || !node.schema->moves_data() || reorders) return true;
+    const int64_t size = output.infos[0].size();
+    return size == 0 || (size > along && !has_other_data);
   }
 
   void HoldAgainstShapes(const Node& node, Track& output) const {

@@ -33,7 +33,7 @@ class AxisAnalysis {
     // Outside subnets, operators of this type are given what came before, so they do not count as looking back.
     std::string_view carried = {};
     // The model only ever sees one position, and so may drop the axis. An operator is then named as a mixer only if it
-    // hides its shapes, or takes more positions and computes across them or pads them.
+    // hides its shapes, or takes more positions and computes across them, shifts, reorders or pads them.
     bool may_drop_axis = false;
   };
 

@@ -151,6 +151,13 @@ def test_a_recurrence_across_the_steps_features_is_refused():
         chunks(model(after=after), [0, 6], x=X)
 
 
+def test_so_is_one_that_runs_over_a_fixed_axis_beside_two_free_ones():
+    graph = """g (float[5, B, T, 3] x) => (y) <int64[3] folded = {5, -1, 3}> {
+        a = Reshape(x, folded) \n y = LSTM<hidden_size = 3>(a, w, r) }"""
+    with pytest.raises(Error, match='cannot tell which axis of "x" is time'):
+        Stream(caffe2_lite.Predictor(with_noise(graph, WEIGHTS))).run({"x": noise(5, 1, 4, 3)})
+
+
 def test_the_part_that_cannot_be_streamed_can_be_run_whole():
     data = model(over_channels("Conv<pads = [1, 1]>($c, wide)"), "{to} = Softmax<axis = 0>({of})")
     predictor = caffe2_lite.Predictor(data)
@@ -199,6 +206,13 @@ def test_a_second_input_that_passes_the_recurrence_by_has_time_too(part, culprit
             "Pad",
         ),
         ("$mean = ReduceMean({of}, zero) \n {to} = Sub({of}, $mean)", "ReduceMean"),
+        ("$head = Slice({of}, zero, one, zero) \n {to} = Sub({of}, $head)", "Slice|Sub"),
+        ("$low = Neg(end) \n {to} = Slice({of}, back, $low, zero, back)", "Slice"),
+        (
+            """$l = Slice({of}, back, end, zero) \n $rest = Slice({of}, zero, back, zero)
+            {to} = Concat<axis = 0>($l, $rest)""",
+            "Slice",
+        ),
     ],
 )
 def test_a_fixed_length_excuses_no_window_over_time(part, culprit, place, length):

@@ -3,11 +3,11 @@
 #include <cstring>
 
 #include "caffe2_lite/base/check.h"
-#include "caffe2_lite/base/deferred_tensor.h"
-#include "caffe2_lite/base/memory.h"
 #include "caffe2_lite/base/shape.h"
 #include "caffe2_lite/base/types.h"
 #include "caffe2_lite/device/device_tensor.h"
+#include "caffe2_lite/memory/deferred_tensor.h"
+#include "caffe2_lite/memory/memory.h"
 
 namespace caffe2_lite {
 namespace {

@@ -12,7 +12,7 @@
 #include "caffe2_lite/device/device_tensor.h"
 #include "caffe2_lite/execution/program.h"
 #include "caffe2_lite/execution/workspace_access.h"
-#include "caffe2_lite/net/legacy.h"
+#include "caffe2_lite/net/caffe2_dialect.h"
 #include "caffe2_lite/net/net_proto.h"
 
 namespace caffe2_lite {

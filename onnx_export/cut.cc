@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "caffe2_lite/net/dependencies.h"
-#include "translation/unique_names.h"
+#include "caffe2_lite/translation/unique_names.h"
 
 namespace caffe2_lite {
 namespace {

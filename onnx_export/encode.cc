@@ -10,13 +10,13 @@
 #include <vector>
 
 #include "caffe2_lite/base/check.h"
+#include "caffe2_lite/files/atomic_file.h"
+#include "caffe2_lite/files/folder_lock.h"
+#include "caffe2_lite/files/mapped_file.h"
+#include "caffe2_lite/translation/unique_names.h"
 #include "onnx_export/opset.h"
 #include "onnx_import/metadata.h"
 #include "onnx_import/tensor_proto.h"
-#include "storage/atomic_file.h"
-#include "storage/folder_lock.h"
-#include "storage/mapped_file.h"
-#include "translation/unique_names.h"
 
 namespace caffe2_lite::onnx_export {
 namespace {

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "operators/common/facts.h"
-#include "translation/translator.h"
+#include "caffe2_lite/translation/translator.h"
+#include "operators/rewrites/facts.h"
 
 namespace caffe2_lite::onnx_export {
 

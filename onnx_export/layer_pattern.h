@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "operators/common/facts.h"
+#include "operators/rewrites/facts.h"
 
 namespace caffe2_lite::onnx_export {
 

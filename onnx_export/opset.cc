@@ -6,9 +6,9 @@
 #include "caffe2_lite/base/function_ref.h"
 #include "caffe2_lite/base/types.h"
 #include "caffe2_lite/net/named_type.h"
-#include "operators/common/facts.h"
 #include "operators/common/small_float.h"
 #include "operators/common/type_argument.h"
+#include "operators/rewrites/facts.h"
 
 namespace caffe2_lite::onnx_export {
 namespace {

@@ -5,11 +5,11 @@
 #include <algorithm>
 
 #include "caffe2_lite/base/check.h"
+#include "caffe2_lite/files/mapped_file.h"
+#include "caffe2_lite/files/zip_writer.h"
 #include "onnx_import/parse_message.h"
 #include "onnx_import/tensor_store.h"
 #include "onnx_import/wire.h"
-#include "storage/mapped_file.h"
-#include "storage/zip_writer.h"
 
 namespace caffe2_lite {
 namespace {

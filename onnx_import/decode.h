@@ -1,6 +1,6 @@
 #pragma once
 
-#include "caffe2_lite/base/byte_range.h"
+#include "caffe2_lite/memory/byte_range.h"
 #include "onnx_import/onnx_model.h"
 
 namespace caffe2_lite {

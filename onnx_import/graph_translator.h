@@ -6,8 +6,8 @@
 
 #include "caffe2_lite/base/name_table.h"
 #include "caffe2_lite/net/net.h"
+#include "caffe2_lite/translation/unique_names.h"
 #include "onnx_import/onnx_model.h"
-#include "translation/unique_names.h"
 
 namespace caffe2_lite {
 

@@ -4,13 +4,13 @@
 #include <utility>
 
 #include "caffe2_lite/base/check.h"
-#include "caffe2_lite/base/mapping.h"
+#include "caffe2_lite/memory/mapping.h"
+#include "caffe2_lite/translation/unique_names.h"
 #include "onnx_import/decode.h"
 #include "onnx_import/graph_translator.h"
 #include "onnx_import/inline_functions.h"
 #include "onnx_import/opsets.h"
 #include "onnx_import/split_nets.h"
-#include "translation/unique_names.h"
 
 namespace caffe2_lite {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "caffe2_lite/base/byte_range.h"
+#include "caffe2_lite/memory/byte_range.h"
 #include "caffe2_lite/net/net.h"
 
 namespace caffe2_lite {

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "caffe2_lite/translation/unique_names.h"
 #include "onnx_import/onnx_model.h"
-#include "translation/unique_names.h"
 
 namespace caffe2_lite {
 

@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "caffe2_lite/base/types.h"
+#include "caffe2_lite/translation/idioms.h"
 #include "onnx_import/rules.h"
-#include "translation/idioms.h"
 
 namespace caffe2_lite {
 namespace {

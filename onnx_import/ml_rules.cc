@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "caffe2_lite/net/list_argument.h"
-#include "onnx_import/legacy_trees.h"
 #include "onnx_import/rules.h"
+#include "onnx_import/trees_by_id.h"
 
 namespace caffe2_lite {
 namespace {

@@ -3,8 +3,8 @@
 #include <array>
 #include <utility>
 
+#include "caffe2_lite/translation/idioms.h"
 #include "onnx_import/rules.h"
-#include "translation/idioms.h"
 
 namespace caffe2_lite {
 namespace {

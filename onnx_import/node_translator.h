@@ -9,8 +9,8 @@
 #include <string_view>
 #include <vector>
 
+#include "caffe2_lite/translation/translator.h"
 #include "onnx_import/graph_translator.h"
-#include "translation/translator.h"
 
 namespace caffe2_lite {
 

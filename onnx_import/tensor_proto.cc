@@ -9,9 +9,9 @@
 #include "caffe2_lite/base/check.h"
 #include "caffe2_lite/base/element_bits.h"
 #include "caffe2_lite/base/shape.h"
-#include "caffe2_lite/base/stored_weight.h"
 #include "caffe2_lite/base/types.h"
-#include "storage/mapped_file.h"
+#include "caffe2_lite/files/mapped_file.h"
+#include "caffe2_lite/memory/stored_weight.h"
 
 namespace caffe2_lite {
 namespace {

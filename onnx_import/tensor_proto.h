@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <string>
 
-#include "caffe2_lite/base/byte_range.h"
+#include "caffe2_lite/memory/byte_range.h"
 #include "caffe2_lite/tensor.h"
 
 namespace onnx {

@@ -2,8 +2,8 @@
 #include <utility>
 
 #include "caffe2_lite/net/list_argument.h"
+#include "caffe2_lite/translation/idioms.h"
 #include "onnx_import/rules.h"
-#include "translation/idioms.h"
 
 namespace caffe2_lite {
 namespace {

@@ -4,8 +4,8 @@
 #include <string_view>
 #include <utility>
 
+#include "caffe2_lite/files/file_set.h"
 #include "onnx_import/tensor_proto.h"
-#include "storage/file_set.h"
 
 namespace caffe2_lite {
 

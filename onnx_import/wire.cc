@@ -5,8 +5,8 @@
 #include <cstdint>
 
 #include "caffe2_lite/base/check.h"
+#include "caffe2_lite/files/mapped_file.h"
 #include "onnx_import/onnx_model.h"
-#include "storage/mapped_file.h"
 
 namespace caffe2_lite {
 namespace {

@@ -4,8 +4,8 @@
 #include <string>
 #include <string_view>
 
-#include "caffe2_lite/base/byte_range.h"
 #include "caffe2_lite/base/function_ref.h"
+#include "caffe2_lite/memory/byte_range.h"
 
 namespace caffe2_lite {
 

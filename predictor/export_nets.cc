@@ -4,17 +4,17 @@
 
 #include "caffe2_lite/base/describe.h"
 #include "caffe2_lite/execution/workspace_access.h"
+#include "caffe2_lite/files/file_watch.h"
 #include "caffe2_lite/net/dependencies.h"
 #include "onnx_export/cut.h"
 #include "onnx_export/export.h"
-#include "operators/common/facts.h"
-#include "predictor/blob_types.h"
-#include "predictor/declarations.h"
+#include "operators/rewrites/facts.h"
+#include "predictor/calls/blob_types.h"
+#include "predictor/editing/weights.h"
 #include "predictor/export_nets.h"
-#include "predictor/model_io.h"
+#include "predictor/model_files/declarations.h"
+#include "predictor/model_files/model_io.h"
 #include "predictor/predictor_access.h"
-#include "predictor/weights.h"
-#include "storage/file_watch.h"
 
 namespace caffe2_lite {
 namespace {

@@ -3,7 +3,7 @@
 #include <exception>
 #include <string>
 
-#include "predictor/plugins/registration.h"
+#include "predictor/plugin_host/registration.h"
 
 const char* c2l_register_operators(uint32_t abi_version, void (*add_operators)(void*, C2lCall*), void* user) {
   thread_local std::string message;

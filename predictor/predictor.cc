@@ -4,16 +4,16 @@
 #include <utility>
 
 #include "caffe2_lite/base/budget.h"
-#include "caffe2_lite/base/mutex.h"
 #include "caffe2_lite/device/device.h"
+#include "caffe2_lite/files/file_watch.h"
 #include "caffe2_lite/net.pb.h"
-#include "caffe2_lite/net/legacy.h"
+#include "caffe2_lite/net/caffe2_dialect.h"
 #include "caffe2_lite/net/net_proto.h"
 #include "caffe2_lite/operator/custom.h"
-#include "predictor/model_io.h"
+#include "caffe2_lite/threads/mutex.h"
+#include "predictor/editing/weights.h"
+#include "predictor/model_files/model_io.h"
 #include "predictor/predictor_access.h"
-#include "predictor/weights.h"
-#include "storage/file_watch.h"
 
 namespace caffe2_lite {
 

@@ -6,8 +6,8 @@
 
 #include "caffe2_lite/predictor.h"
 #include "caffe2_lite/stream.h"
-#include "predictor/model.h"
-#include "predictor/saved_workspace.h"
+#include "predictor/calls/model.h"
+#include "predictor/model_files/saved_workspace.h"
 
 namespace caffe2_lite {
 

@@ -6,9 +6,9 @@
 #include "caffe2_lite/base/budget.h"
 #include "caffe2_lite/base/describe.h"
 #include "caffe2_lite/base/name_search.h"
-#include "predictor/blob_types.h"
+#include "predictor/calls/blob_types.h"
+#include "predictor/model_files/saved_workspace.h"
 #include "predictor/predictor_access.h"
-#include "predictor/saved_workspace.h"
 
 namespace caffe2_lite {
 namespace {

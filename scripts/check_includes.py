@@ -1,21 +1,11 @@
-"""Checks that includes point down the architecture, and that the public headers need only the standard library."""
+"""Checks that includes point down scripts/layers.txt, and that the public headers need only the standard library."""
 
 import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-# The other folders that each folder may include.
-LAYERS = {
-    "caffe2_lite": set(),
-    "storage": {"caffe2_lite"},
-    "translation": {"caffe2_lite"},
-    "operators": {"caffe2_lite", "translation"},
-    "onnx_import": {"caffe2_lite", "storage", "translation"},
-    "onnx_export": {"caffe2_lite", "storage", "translation", "operators", "onnx_import"},
-    "predictor": {"caffe2_lite", "storage", "translation", "operators", "onnx_import", "onnx_export"},
-    "plugins": {"caffe2_lite"},
-}
+LAYERS_FILE = Path(__file__).with_name("layers.txt")
 PUBLIC_FOLDER = Path("predictor/include")
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 STANDARD_HEADER = re.compile(r"[a-z_]+|std(def|int)\.h")
@@ -40,19 +30,46 @@ def resolve(root: Path, source: Path, name: str) -> Path | None:
     return None
 
 
+def read_layers(text: str) -> dict[Path, set[Path]]:
+    """For each listed folder, all that it may include."""
+    layers: dict[Path, set[Path]] = {}
+    for line in text.splitlines():
+        if line and not line.startswith("#"):
+            folder, below = line.split(":")
+            layers[Path(folder)] = {Path(folder)}.union(*(layers[Path(name)] for name in below.split()))
+    return layers
+
+
+def public_headers(root: Path) -> list[Path]:
+    return sorted([*(root / "caffe2_lite").glob("*.h"), *(root / PUBLIC_FOLDER).rglob("*.h")])
+
+
 def direction_problems(root: Path) -> Iterator[str]:
-    for layer, below in LAYERS.items():
-        for source in sources(root, layer):
+    layers = read_layers(LAYERS_FILE.read_text(encoding="utf-8"))
+
+    def layer_of(path: Path) -> Path | None:
+        return next((folder for folder in path.parents if folder in layers), None)
+
+    public = {header.relative_to(root) for header in public_headers(root)}
+    for top in sorted({folder.parts[0] for folder in layers}):
+        for source in sources(root, top):
+            layer = layer_of(source.relative_to(root))
+            if layer is None:
+                yield f"{source}: its folder is not in {LAYERS_FILE.name}"
+                continue
             for place, name in includes(source):
                 target = resolve(root, source, name)
-                if target and target.parts[0] not in below | {layer}:
+                if target is None or layer_of(target) in layers[layer]:
+                    continue
+                # The Predictor's public headers are for its own folders, and for its users.
+                if target not in public or (target.parts[0] == "predictor" and top not in {"predictor", "examples"}):
                     yield f"{place}: {layer}/ may not include {target}"
 
 
 def public_surface_problems(root: Path) -> Iterator[str]:
     """Public headers and examples may include only public headers and standard ones. Examples may also use NetDef."""
-    public = [*(root / "caffe2_lite").glob("*.h"), *(root / PUBLIC_FOLDER).rglob("*.h")]
-    for source in sorted(public) + sources(root, "examples"):
+    public = public_headers(root)
+    for source in public + sources(root, "examples"):
         for place, name in includes(source):
             target = resolve(root, source, name)
             if name == "caffe2_lite/net.pb.h" and source not in public:

@@ -5,7 +5,7 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 # The Debian packages that the library, its programs and their tests are built with.
-mapfile -t build_packages <requirements/debian.txt
+mapfile -t build_packages <scripts/requirements/debian.txt
 build_packages+=(libgtest-dev libgmock-dev)
 # Only the ImageDecoder plug-in needs these, and is left out without them.
 # shellcheck disable=SC2034
@@ -59,13 +59,21 @@ need_venv() {
   cp "$requirements" "$stamp"
 }
 
+# use_build_in FOLDER
+# Lets that virtual environment import the package that is built in build/.
+use_build_in() {
+  local site_packages
+  site_packages=$("$1/bin/python" -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
+  echo "$PWD/build/python" >"$site_packages/caffe2_lite_build.pth"
+}
+
 # need_onnx_cases
-# Puts ONNX's backend suites where scripts/onnx_cases.py says that they lie.
+# Puts ONNX's backend suites where scripts/models/onnx_cases.py says that they lie.
 need_onnx_cases() {
   local version=1.22.0 folder=build/onnx_cases
   need_packages libonnx-testdata
-  need_venv .venv requirements/test.txt
-  .venv/bin/python scripts/onnx_cases.py >/dev/null
+  need_venv .venv scripts/requirements/test.txt
+  .venv/bin/python -m scripts.models.onnx_cases >/dev/null
   [[ -d $folder/$version ]] && return
   say "Unpacking the cases of onnx $version into $folder"
   .venv/bin/python -m pip install --quiet --disable-pip-version-check --no-deps --no-compile --upgrade \

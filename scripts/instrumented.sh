@@ -13,8 +13,8 @@ build_instrumented() {
   need_packages clang-19 libclang-rt-19-dev llvm-19 lld-19 "${build_packages[@]}"
   if [[ " $* " == *" python "* ]]; then
     need_packages python3-dev
-    need_venv .venv requirements/python.txt
-    need_venv .venv requirements/test.txt
+    need_venv .venv scripts/requirements/python.txt
+    need_venv .venv scripts/requirements/test.txt
     need_onnx_cases
     options=(-DC2L_BUILD_PYTHON=ON "-DPython_EXECUTABLE=$PWD/.venv/bin/python")
   fi

@@ -18,9 +18,9 @@ target_link_libraries(test_support PUBLIC caffe2_lite_engine GTest::gmock "${ONN
                                           PkgConfig::libzip)
 
 # One program for each source folder.
-foreach(folder caffe2_lite operators onnx_import onnx_export predictor)
+foreach(folder IN LISTS engine_folders)
   c2l_sources(sources ${folder})
-  list(FILTER sources EXCLUDE REGEX "/predictor/allocation/")
+  list(FILTER sources EXCLUDE REGEX "/predictor/allocation/|/operators/cuda/")
   add_executable(${folder}_test ${sources})
   target_link_libraries(${folder}_test PRIVATE test_support GTest::gmock_main)
   gtest_discover_tests(${folder}_test DISCOVERY_MODE PRE_TEST)
@@ -35,5 +35,5 @@ if(NOT CMAKE_CXX_FLAGS_RELEASE MATCHES "-fsanitize")
 endif()
 
 if(C2L_HAS_CUDA)
-  add_subdirectory(cuda)
+  add_subdirectory(operators/cuda)
 endif()

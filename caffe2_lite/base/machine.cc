@@ -8,8 +8,6 @@
 #include <string>
 #include <thread>
 
-#include "caffe2_lite/base/thread_pool.h"
-
 namespace caffe2_lite {
 namespace {
 

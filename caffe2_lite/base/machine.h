@@ -7,6 +7,11 @@
 
 namespace caffe2_lite {
 
+// A cache line, and the widest vector.
+constexpr size_t kAlignment = 64;
+
+constexpr int kMaxThreads = 256;
+
 // The CPUs of the affinity mask, or the cgroup's quota if that is less.
 int AvailableCpus();
 

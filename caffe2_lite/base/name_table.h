@@ -1,5 +1,6 @@
 // Tables of a model's names. They lie in a few arrays, where std::unordered_map has a heap block for each name: on a
-// large graph those miss the cache, and leave the heap in pieces once they are freed (benchmarks/graph_size.py).
+// large graph those miss the cache, and leave the heap in pieces once they are freed
+// (scripts/benchmarks/graph_size.py).
 #pragma once
 
 #include <cstdint>

@@ -4,8 +4,8 @@
 #include <utility>
 #include <vector>
 
+#include "caffe2_lite/base/budget.h"
 #include "caffe2_lite/base/check.h"
-#include "caffe2_lite/base/memory.h"
 
 namespace caffe2_lite {
 

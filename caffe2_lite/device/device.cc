@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "caffe2_lite/base/check.h"
-#include "caffe2_lite/base/mutex.h"
+#include "caffe2_lite/threads/mutex.h"
 
 namespace caffe2_lite {
 namespace {

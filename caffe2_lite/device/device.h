@@ -10,8 +10,8 @@
 #include <string_view>
 
 #include "caffe2_lite/base/function_ref.h"
+#include "caffe2_lite/device/kernel.h"
 #include "caffe2_lite/error.h"
-#include "caffe2_lite/operator/kernel.h"
 
 namespace caffe2_lite {
 

@@ -5,8 +5,8 @@
 #include <cstddef>
 #include <memory>
 
-#include "caffe2_lite/base/deferred_tensor.h"
 #include "caffe2_lite/device/device.h"
+#include "caffe2_lite/memory/deferred_tensor.h"
 
 namespace caffe2_lite {
 

@@ -8,7 +8,7 @@
 #include <tuple>
 #include <utility>
 
-#include "caffe2_lite/base/memory.h"
+#include "caffe2_lite/memory/memory.h"
 
 namespace caffe2_lite {
 namespace {

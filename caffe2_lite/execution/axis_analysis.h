@@ -14,8 +14,8 @@
 #include <vector>
 
 #include "caffe2_lite/execution/caller.h"
+#include "caffe2_lite/graph/axis_rule.h"
 #include "caffe2_lite/graph/build_graph.h"
-#include "caffe2_lite/operator/axis_rule.h"
 
 namespace caffe2_lite {
 

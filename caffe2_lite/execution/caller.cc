@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "caffe2_lite/base/memory.h"
+#include "caffe2_lite/memory/memory.h"
 
 namespace caffe2_lite {
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "caffe2_lite/base/memory.h"
 #include "caffe2_lite/device/device_tensor.h"
 #include "caffe2_lite/execution/profile.h"
+#include "caffe2_lite/memory/memory.h"
 
 namespace caffe2_lite {
 namespace {

@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "caffe2_lite/base/budget.h"
-#include "caffe2_lite/base/deferred_tensor.h"
 #include "caffe2_lite/base/describe.h"
+#include "caffe2_lite/memory/deferred_tensor.h"
 #include "caffe2_lite/operator/identity.h"
 
 namespace caffe2_lite {

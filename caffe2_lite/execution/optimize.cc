@@ -10,9 +10,9 @@
 
 #include "caffe2_lite/base/budget.h"
 #include "caffe2_lite/base/name_table.h"
-#include "caffe2_lite/base/stored_weight.h"
 #include "caffe2_lite/execution/evaluate.h"
 #include "caffe2_lite/execution/subnet.h"
+#include "caffe2_lite/memory/stored_weight.h"
 #include "caffe2_lite/operator/decompressor.h"
 #include "caffe2_lite/operator/randomness.h"
 #include "caffe2_lite/operator/registry.h"

@@ -4,10 +4,10 @@
 #include <cstring>
 
 #include "caffe2_lite/base/budget.h"
-#include "caffe2_lite/base/deferred_tensor.h"
 #include "caffe2_lite/base/small_buffer.h"
 #include "caffe2_lite/execution/evaluate.h"
 #include "caffe2_lite/execution/profile.h"
+#include "caffe2_lite/memory/deferred_tensor.h"
 
 namespace caffe2_lite {
 

@@ -5,13 +5,13 @@
 #include <utility>
 
 #include "caffe2_lite/base/budget.h"
-#include "caffe2_lite/base/deferred_tensor.h"
-#include "caffe2_lite/base/memory.h"
 #include "caffe2_lite/base/small_buffer.h"
 #include "caffe2_lite/execution/device_run.h"
 #include "caffe2_lite/execution/evaluate.h"
 #include "caffe2_lite/execution/profile.h"
 #include "caffe2_lite/execution/subnet.h"
+#include "caffe2_lite/memory/deferred_tensor.h"
+#include "caffe2_lite/memory/memory.h"
 #include "caffe2_lite/operator/identity.h"
 
 namespace caffe2_lite {

@@ -7,11 +7,11 @@
 #include <vector>
 
 #include "caffe2_lite/base/function_ref.h"
-#include "caffe2_lite/base/mutex.h"
 #include "caffe2_lite/execution/caller.h"
 #include "caffe2_lite/execution/optimize.h"
 #include "caffe2_lite/execution/planner.h"
 #include "caffe2_lite/graph/build_graph.h"
+#include "caffe2_lite/threads/mutex.h"
 
 namespace caffe2_lite {
 

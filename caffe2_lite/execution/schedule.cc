@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <variant>
 
-#include "caffe2_lite/base/deferred_tensor.h"
+#include "caffe2_lite/memory/deferred_tensor.h"
 #include "caffe2_lite/operator/identity.h"
 #include "caffe2_lite/operator/randomness.h"
 

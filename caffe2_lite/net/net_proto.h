@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-#include "caffe2_lite/base/byte_range.h"
+#include "caffe2_lite/memory/byte_range.h"
 #include "caffe2_lite/net/net.h"
 
 namespace caffe2_lite {

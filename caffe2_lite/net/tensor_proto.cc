@@ -6,10 +6,10 @@
 #include <utility>
 
 #include "caffe2_lite/base/check.h"
-#include "caffe2_lite/base/raw_tensor.h"
 #include "caffe2_lite/base/shape.h"
-#include "caffe2_lite/base/stored_weight.h"
 #include "caffe2_lite/base/types.h"
+#include "caffe2_lite/memory/raw_tensor.h"
+#include "caffe2_lite/memory/stored_weight.h"
 
 namespace caffe2_lite {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "caffe2_lite/base/deferred_tensor.h"
+#include "caffe2_lite/memory/deferred_tensor.h"
 
 namespace caffe2_lite {
 namespace {

@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "caffe2_lite/base/function_ref.h"
-#include "caffe2_lite/base/mutex.h"
 #include "caffe2_lite/tensor.h"
+#include "caffe2_lite/threads/mutex.h"
 
 namespace caffe2_lite {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <list>
 #include <mutex>
-#include "caffe2_lite/base/mutex.h"
+#include "caffe2_lite/threads/mutex.h"
 
 namespace caffe2_lite {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "caffe2_lite/base/memory.h"
+#include "caffe2_lite/memory/memory.h"
 #include "caffe2_lite/operator/runtime.h"
 #include "caffe2_lite/operator/schema.h"
 

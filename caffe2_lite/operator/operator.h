@@ -13,8 +13,8 @@
 #include "caffe2_lite/base/shape.h"
 #include "caffe2_lite/base/types.h"
 #include "caffe2_lite/blob.h"
+#include "caffe2_lite/device/kernel.h"
 #include "caffe2_lite/net/args.h"
-#include "caffe2_lite/operator/kernel.h"
 
 namespace caffe2_lite {
 

@@ -2,8 +2,8 @@
 
 #include "caffe2_lite/base/check.h"
 #include "caffe2_lite/base/machine.h"
-#include "caffe2_lite/base/thread_pool.h"
 #include "caffe2_lite/operator/custom.h"
+#include "caffe2_lite/threads/thread_pool.h"
 
 namespace caffe2_lite {
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "caffe2_lite/base/deferred_tensor.h"
 #include "caffe2_lite/base/half.h"
 #include "caffe2_lite/base/small_buffer.h"
+#include "caffe2_lite/memory/deferred_tensor.h"
 #include "caffe2_lite/operator/constant_cache.h"
 
 namespace caffe2_lite {

@@ -2,7 +2,7 @@
 
 The model is an LSTM that reads an 8 x 8 image one row at a time. The images are the "Optical Recognition of Handwritten
 Digits" of E. Alpaydin and C. Kaynak (UCI Machine Learning Repository, CC BY 4.0), as scikit-learn ships them.
-Needs requirements/models.txt, and takes a few seconds.
+Needs scripts/requirements/models.txt, and takes a few seconds.
 """
 
 from pathlib import Path

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "operators/common/broadcast.h"
-#include "operators/simd/arithmetic.h"
+#include "operators/cpu/simd/arithmetic.h"
 
 namespace caffe2_lite {
 

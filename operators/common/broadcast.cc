@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "caffe2_lite/base/thread_pool.h"
+#include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/bytes.h"
 
 namespace caffe2_lite {

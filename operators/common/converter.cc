@@ -9,8 +9,8 @@
 #include <optional>
 
 #include "caffe2_lite/base/half.h"
-#include "caffe2_lite/base/thread_pool.h"
 #include "caffe2_lite/base/types.h"
+#include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/bytes.h"
 #include "operators/common/number_text.h"
 #include "operators/common/scalar.h"

@@ -1,6 +1,6 @@
 #include "operators/common/reduction.h"
 
-#include "caffe2_lite/base/thread_pool.h"
+#include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/bytes.h"
 
 namespace caffe2_lite {

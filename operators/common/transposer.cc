@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <optional>
 
-#include "caffe2_lite/base/thread_pool.h"
+#include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/strided_copy.h"
-#include "operators/simd/transpose.h"
+#include "operators/cpu/simd/transpose.h"
 
 namespace caffe2_lite {
 namespace {

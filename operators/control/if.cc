@@ -3,10 +3,10 @@
 #include <utility>
 
 #include "caffe2_lite/execution/subnet.h"
+#include "caffe2_lite/graph/axis_rule.h"
+#include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/net/net.h"
-#include "caffe2_lite/operator/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
-#include "caffe2_lite/operator/type_rule.h"
 #include "operators/common/operands.h"
 
 namespace caffe2_lite {

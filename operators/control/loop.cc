@@ -3,8 +3,8 @@
 #include <memory>
 #include <utility>
 
+#include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/operator/registry.h"
-#include "caffe2_lite/operator/type_rule.h"
 #include "operators/common/operands.h"
 #include "operators/control/iterations.h"
 

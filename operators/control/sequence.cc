@@ -3,10 +3,10 @@
 #include <utility>
 
 #include "caffe2_lite/base/describe.h"
-#include "caffe2_lite/base/memory.h"
 #include "caffe2_lite/base/persistent_sequence.h"
 #include "caffe2_lite/execution/caller.h"
 #include "caffe2_lite/graph/graph.h"
+#include "caffe2_lite/memory/memory.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/operands.h"
 #include "operators/common/parts.h"

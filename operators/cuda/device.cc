@@ -6,7 +6,7 @@
 #include "caffe2_lite/operator/custom.h"
 #include "operators/cuda/request.h"
 #include "operators/cuda/runtime/gpu.h"
-#include "operators/cuda/runtime/stream.h"
+#include "operators/cuda/runtime/queue.h"
 
 namespace caffe2_lite::cuda {
 

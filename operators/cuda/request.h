@@ -10,7 +10,7 @@
 #include "caffe2_lite/graph/graph.h"
 #include "operators/common/strided_layout.h"
 #include "operators/cuda/kernels/elements.h"
-#include "operators/cuda/runtime/stream.h"
+#include "operators/cuda/runtime/queue.h"
 
 namespace caffe2_lite::cuda {
 

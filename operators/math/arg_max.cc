@@ -1,9 +1,9 @@
 // ArgMax and ArgMin. As in NumPy, a NaN beats every number.
 #include <functional>
 
-#include "caffe2_lite/operator/axis_rule.h"
+#include "caffe2_lite/graph/axis_rule.h"
+#include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/operator/registry.h"
-#include "caffe2_lite/operator/type_rule.h"
 #include "operators/common/operands.h"
 #include "operators/common/reduction.h"
 #include "operators/common/scalar.h"

@@ -1,9 +1,9 @@
 // CumSum and CumProd.
 #include <algorithm>
 
-#include "caffe2_lite/base/thread_pool.h"
-#include "caffe2_lite/operator/axis_rule.h"
+#include "caffe2_lite/graph/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
+#include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/operands.h"
 #include "operators/common/scalar.h"
 #include "operators/common/strided_loop.h"

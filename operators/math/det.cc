@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "caffe2_lite/base/budget.h"
-#include "caffe2_lite/operator/axis_rule.h"
+#include "caffe2_lite/graph/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/bytes.h"
 #include "operators/common/converter.h"

@@ -1,5 +1,5 @@
 #include "operators/math/elementwise.h"
-#include "caffe2_lite/operator/type_rule.h"
+#include "caffe2_lite/graph/type_rule.h"
 
 namespace caffe2_lite {
 namespace {

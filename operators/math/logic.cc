@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "caffe2_lite/graph/graph.h"
-#include "caffe2_lite/operator/type_rule.h"
+#include "caffe2_lite/graph/type_rule.h"
 #include "operators/common/scalar.h"
 #include "operators/math/elementwise.h"
 

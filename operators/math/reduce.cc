@@ -4,7 +4,7 @@
 #include <limits>
 #include <type_traits>
 
-#include "caffe2_lite/operator/axis_rule.h"
+#include "caffe2_lite/graph/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/operands.h"
 #include "operators/common/reduction.h"

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "caffe2_lite/operator/type_rule.h"
+#include "caffe2_lite/graph/type_rule.h"
 #include "operators/common/scalar.h"
 #include "operators/common/small_float.h"
 #include "operators/math/elementwise.h"

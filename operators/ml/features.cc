@@ -3,10 +3,10 @@
 #include <cmath>
 #include <utility>
 
-#include "caffe2_lite/base/thread_pool.h"
+#include "caffe2_lite/graph/axis_rule.h"
 #include "caffe2_lite/net/list_argument.h"
-#include "caffe2_lite/operator/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
+#include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/converted_input.h"
 #include "operators/common/grain.h"
 #include "operators/common/strided_loop.h"

@@ -4,8 +4,8 @@
 #include <functional>
 #include <utility>
 
+#include "caffe2_lite/graph/axis_rule.h"
 #include "caffe2_lite/net/list_argument.h"
-#include "caffe2_lite/operator/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/bytes.h"
 #include "operators/common/converter.h"

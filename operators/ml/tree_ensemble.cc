@@ -10,12 +10,12 @@
 #include <numeric>
 #include <utility>
 
-#include "caffe2_lite/base/thread_pool.h"
+#include "caffe2_lite/graph/axis_rule.h"
 #include "caffe2_lite/graph/graph.h"
+#include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/net/list_argument.h"
-#include "caffe2_lite/operator/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
-#include "caffe2_lite/operator/type_rule.h"
+#include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/converted_input.h"
 #include "operators/ml/forest.h"
 #include "operators/ml/samples.h"

@@ -5,8 +5,8 @@
 #include <functional>
 #include <limits>
 
-#include "caffe2_lite/base/thread_pool.h"
 #include "caffe2_lite/operator/registry.h"
+#include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/scalar.h"
 
 namespace caffe2_lite {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "caffe2_lite/net/args.h"
-#include "operators/simd/activation.h"
+#include "operators/cpu/simd/activation.h"
 
 namespace caffe2_lite {
 

@@ -7,9 +7,9 @@
 #include <limits>
 #include <optional>
 
-#include "caffe2_lite/base/thread_pool.h"
-#include "caffe2_lite/operator/axis_rule.h"
+#include "caffe2_lite/graph/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
+#include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/converter.h"
 #include "operators/common/strided_copy.h"
 #include "operators/common/type_argument.h"

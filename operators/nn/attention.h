@@ -4,9 +4,9 @@
 #include <cstdint>
 #include <optional>
 
+#include "operators/cpu/simd/attention.h"
+#include "operators/cpu/simd/key_window.h"
 #include "operators/nn/heads.h"
-#include "operators/nn/key_window.h"
-#include "operators/simd/attention.h"
 
 namespace caffe2_lite {
 

@@ -2,15 +2,15 @@
 #include <algorithm>
 #include <cmath>
 
-#include "caffe2_lite/base/thread_pool.h"
-#include "caffe2_lite/operator/axis_rule.h"
+#include "caffe2_lite/graph/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
+#include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/grain.h"
 #include "operators/common/strided_loop.h"
 #include "operators/common/type_argument.h"
+#include "operators/cpu/simd/activation.h"
+#include "operators/cpu/simd/normalize.h"
 #include "operators/nn/normalization.h"
-#include "operators/simd/activation.h"
-#include "operators/simd/normalize.h"
 
 namespace caffe2_lite {
 namespace {

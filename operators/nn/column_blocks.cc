@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "caffe2_lite/base/memory.h"
-#include "caffe2_lite/base/thread_pool.h"
-#include "operators/simd/gemm.h"
+#include "caffe2_lite/memory/memory.h"
+#include "caffe2_lite/threads/thread_pool.h"
+#include "operators/cpu/simd/gemm.h"
 
 namespace caffe2_lite {
 namespace {

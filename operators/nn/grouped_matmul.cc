@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "caffe2_lite/base/budget.h"
-#include "caffe2_lite/operator/axis_rule.h"
+#include "caffe2_lite/graph/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/work_meter.h"
 #include "operators/nn/product.h"

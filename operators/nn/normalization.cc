@@ -3,17 +3,17 @@
 #include <cmath>
 #include <numeric>
 
-#include "caffe2_lite/base/thread_pool.h"
-#include "caffe2_lite/operator/axis_rule.h"
+#include "caffe2_lite/graph/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
+#include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/bytes.h"
 #include "operators/common/converter.h"
 #include "operators/common/grain.h"
 #include "operators/common/type_argument.h"
+#include "operators/cpu/simd/activation.h"
+#include "operators/cpu/simd/normalize.h"
 #include "operators/nn/normalization.h"
 #include "operators/nn/window.h"
-#include "operators/simd/activation.h"
-#include "operators/simd/normalize.h"
 
 namespace caffe2_lite {
 namespace {

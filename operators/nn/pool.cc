@@ -4,9 +4,9 @@
 #include <functional>
 #include <limits>
 
-#include "caffe2_lite/base/thread_pool.h"
-#include "caffe2_lite/operator/axis_rule.h"
+#include "caffe2_lite/graph/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
+#include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/grain.h"
 #include "operators/common/work_meter.h"
 #include "operators/nn/window_axes.h"

@@ -7,12 +7,12 @@
 #include <mutex>
 
 #include "caffe2_lite/base/budget.h"
-#include "caffe2_lite/base/mutex.h"
 #include "caffe2_lite/base/shape.h"
-#include "caffe2_lite/base/thread_pool.h"
+#include "caffe2_lite/threads/mutex.h"
+#include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/strided_loop.h"
-#include "operators/simd/gemm.h"
-#include "operators/simd/thin_product.h"
+#include "operators/cpu/simd/gemm.h"
+#include "operators/cpu/simd/thin_product.h"
 
 namespace caffe2_lite {
 namespace {

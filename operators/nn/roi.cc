@@ -4,8 +4,8 @@
 #include <limits>
 
 #include "caffe2_lite/base/budget.h"
-#include "caffe2_lite/base/thread_pool.h"
 #include "caffe2_lite/operator/registry.h"
+#include "caffe2_lite/threads/thread_pool.h"
 #include "operators/nn/sampler.h"
 #include "operators/nn/window.h"
 

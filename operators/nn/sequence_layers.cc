@@ -4,12 +4,12 @@
 #include <cmath>
 
 #include "caffe2_lite/base/budget.h"
-#include "caffe2_lite/base/thread_pool.h"
-#include "caffe2_lite/operator/axis_rule.h"
+#include "caffe2_lite/graph/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
+#include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/strided_loop.h"
+#include "operators/cpu/simd/activation.h"
 #include "operators/nn/heads.h"
-#include "operators/simd/activation.h"
 
 namespace caffe2_lite {
 namespace {

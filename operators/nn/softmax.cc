@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "caffe2_lite/base/thread_pool.h"
-#include "caffe2_lite/operator/axis_rule.h"
+#include "caffe2_lite/graph/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
+#include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/grain.h"
-#include "operators/simd/normalize.h"
+#include "operators/cpu/simd/normalize.h"
 
 namespace caffe2_lite {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "caffe2_lite/operator/operator.h"
 #include "operators/common/strided_layout.h"
-#include "operators/simd/attention.h"
+#include "operators/cpu/simd/attention.h"
 
 namespace caffe2_lite {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "caffe2_lite/operator/axis_rule.h"
+#include "caffe2_lite/graph/axis_rule.h"
 #include "operators/nn/window.h"
 
 namespace caffe2_lite {

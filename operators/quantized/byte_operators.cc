@@ -1,14 +1,14 @@
 // The internal operators on bytes with one constant scale and zero point, other than the layers.
-#include "caffe2_lite/base/thread_pool.h"
+#include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/operator/registry.h"
-#include "caffe2_lite/operator/type_rule.h"
+#include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/converted_input.h"
 #include "operators/common/strided_loop.h"
+#include "operators/cpu/simd/integer_channelwise.h"
 #include "operators/nn/pool.h"
 #include "operators/quantized/byte_windows.h"
 #include "operators/quantized/quantization_args.h"
 #include "operators/quantized/quantizer.h"
-#include "operators/simd/integer_channelwise.h"
 
 namespace caffe2_lite {
 namespace {

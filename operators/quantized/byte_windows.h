@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "caffe2_lite/operator/operator.h"
+#include "operators/cpu/simd/integer_gemm.h"
 #include "operators/nn/window.h"
-#include "operators/simd/integer_gemm.h"
 
 namespace caffe2_lite {
 

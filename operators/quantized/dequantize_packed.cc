@@ -1,7 +1,7 @@
 #include <array>
 
-#include "caffe2_lite/base/thread_pool.h"
 #include "caffe2_lite/operator/registry.h"
+#include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/bytes.h"
 #include "operators/common/converter.h"
 #include "operators/common/strided_loop.h"

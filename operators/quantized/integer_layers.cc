@@ -3,17 +3,17 @@
 #include <memory>
 #include <utility>
 
-#include "caffe2_lite/base/stored_weight.h"
-#include "caffe2_lite/base/thread_pool.h"
+#include "caffe2_lite/memory/stored_weight.h"
 #include "caffe2_lite/operator/constant_cache.h"
 #include "caffe2_lite/operator/registry.h"
+#include "caffe2_lite/threads/thread_pool.h"
+#include "operators/cpu/simd/integer_channelwise.h"
 #include "operators/nn/conv.h"
 #include "operators/nn/matmul.h"
 #include "operators/quantized/byte_windows.h"
 #include "operators/quantized/integer_tail.h"
 #include "operators/quantized/packed_groups.h"
 #include "operators/quantized/quantizer.h"
-#include "operators/simd/integer_channelwise.h"
 
 namespace caffe2_lite {
 namespace {

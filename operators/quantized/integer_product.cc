@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "caffe2_lite/base/memory.h"
 #include "caffe2_lite/base/shape.h"
-#include "caffe2_lite/base/thread_pool.h"
+#include "caffe2_lite/memory/memory.h"
+#include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/work_meter.h"
-#include "operators/simd/integer_gemm.h"
+#include "operators/cpu/simd/integer_gemm.h"
 
 namespace caffe2_lite {
 namespace {

@@ -4,8 +4,8 @@
 #include <optional>
 
 #include "caffe2_lite/operator/operator.h"
-#include "operators/fused/tail.h"
-#include "operators/simd/integer_epilogue.h"
+#include "operators/cpu/simd/integer_epilogue.h"
+#include "operators/cpu/tuned/tail.h"
 
 namespace caffe2_lite {
 

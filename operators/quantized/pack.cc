@@ -4,8 +4,8 @@
 #include <bit>
 #include <limits>
 
-#include "caffe2_lite/base/thread_pool.h"
 #include "caffe2_lite/operator/registry.h"
+#include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/grain.h"
 #include "operators/common/operands.h"
 #include "operators/common/type_argument.h"

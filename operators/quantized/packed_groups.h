@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "caffe2_lite/base/deferred_tensor.h"
-#include "operators/simd/integer_gemm.h"
+#include "caffe2_lite/memory/deferred_tensor.h"
+#include "operators/cpu/simd/integer_gemm.h"
 
 namespace caffe2_lite {
 

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "caffe2_lite/net/args.h"
-#include "operators/simd/quantize.h"
+#include "operators/cpu/simd/quantize.h"
 
 namespace caffe2_lite {
 

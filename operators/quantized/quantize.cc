@@ -3,18 +3,18 @@
 #include <mutex>
 
 #include "caffe2_lite/base/half.h"
-#include "caffe2_lite/base/thread_pool.h"
+#include "caffe2_lite/graph/axis_rule.h"
 #include "caffe2_lite/graph/graph.h"
-#include "caffe2_lite/operator/axis_rule.h"
+#include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/operator/decompressor.h"
 #include "caffe2_lite/operator/registry.h"
-#include "caffe2_lite/operator/type_rule.h"
+#include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/bytes.h"
 #include "operators/common/converted_input.h"
 #include "operators/common/strided_loop.h"
 #include "operators/common/type_argument.h"
+#include "operators/cpu/simd/quantize.h"
 #include "operators/quantized/quantizer.h"
-#include "operators/simd/quantize.h"
 
 namespace caffe2_lite {
 namespace {

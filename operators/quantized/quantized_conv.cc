@@ -3,18 +3,18 @@
 #include <algorithm>
 #include <bit>
 
-#include "caffe2_lite/base/memory.h"
-#include "caffe2_lite/operator/axis_rule.h"
+#include "caffe2_lite/graph/axis_rule.h"
+#include "caffe2_lite/memory/memory.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/converted_input.h"
 #include "operators/common/operands.h"
 #include "operators/common/scalar.h"
+#include "operators/cpu/simd/integer_epilogue.h"
 #include "operators/nn/column_blocks.h"
 #include "operators/nn/conv.h"
 #include "operators/nn/window_axes.h"
 #include "operators/quantized/integer_product.h"
 #include "operators/quantized/quantizer.h"
-#include "operators/simd/integer_epilogue.h"
 
 namespace caffe2_lite {
 namespace {

@@ -1,9 +1,9 @@
 // MatMulInteger and QLinearMatMul. With a constant matrix B a rewrite puts IntegerFC in their place.
 #include <utility>
 
-#include "caffe2_lite/base/thread_pool.h"
-#include "caffe2_lite/operator/axis_rule.h"
+#include "caffe2_lite/graph/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
+#include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/converted_input.h"
 #include "operators/common/operands.h"
 #include "operators/nn/matmul.h"

@@ -2,7 +2,7 @@
 
 #include <limits>
 
-#include "caffe2_lite/base/thread_pool.h"
+#include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/bytes.h"
 #include "operators/common/strided_loop.h"
 

@@ -4,10 +4,10 @@
 #include <algorithm>
 #include <limits>
 
-#include "caffe2_lite/operator/axis_rule.h"
+#include "caffe2_lite/graph/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
+#include "operators/cpu/simd/cells.h"
 #include "operators/nn/activation.h"
-#include "operators/simd/cells.h"
 
 namespace caffe2_lite {
 namespace {

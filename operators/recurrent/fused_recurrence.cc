@@ -4,12 +4,12 @@
 #include <array>
 #include <optional>
 
-#include "caffe2_lite/base/lockstep.h"
-#include "caffe2_lite/base/thread_pool.h"
 #include "caffe2_lite/operator/constant_cache.h"
-#include "operators/fused/pack_weights.h"
+#include "caffe2_lite/threads/lockstep.h"
+#include "caffe2_lite/threads/thread_pool.h"
+#include "operators/cpu/simd/cells.h"
+#include "operators/cpu/tuned/pack_weights.h"
 #include "operators/recurrent/usual_step.h"
-#include "operators/simd/cells.h"
 
 namespace caffe2_lite {
 namespace {

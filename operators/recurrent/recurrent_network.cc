@@ -3,7 +3,7 @@
 #include <cstring>
 #include <utility>
 
-#include "caffe2_lite/operator/axis_rule.h"
+#include "caffe2_lite/graph/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/recurrent/fused_recurrence.h"
 #include "operators/recurrent/step_plan.h"

@@ -5,9 +5,9 @@
 #include <utility>
 
 #include "caffe2_lite/operator/registry.h"
+#include "operators/cpu/simd/attention.h"
 #include "operators/rewrites/match.h"
 #include "operators/rewrites/view_chain.h"
-#include "operators/simd/attention.h"
 
 namespace caffe2_lite {
 namespace {

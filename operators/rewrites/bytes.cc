@@ -4,8 +4,8 @@
 #include <unordered_map>
 #include <utility>
 
+#include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/operator/registry.h"
-#include "caffe2_lite/operator/type_rule.h"
 #include "operators/rewrites/match.h"
 #include "operators/rewrites/match_quantized.h"
 

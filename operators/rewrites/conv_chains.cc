@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "caffe2_lite/operator/registry.h"
-#include "operators/fused/conv_chain.h"
-#include "operators/fused/tail.h"
+#include "operators/cpu/tuned/conv_chain.h"
+#include "operators/cpu/tuned/tail.h"
 #include "operators/rewrites/match.h"
 
 namespace caffe2_lite {

@@ -5,7 +5,7 @@
 
 #include "caffe2_lite/graph/graph.h"
 #include "caffe2_lite/operator/registry.h"
-#include "operators/fused/elementwise_chain.h"
+#include "operators/cpu/tuned/elementwise_chain.h"
 #include "operators/nn/activation.h"
 
 namespace caffe2_lite {

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <functional>
 
-#include "caffe2_lite/base/deferred_tensor.h"
+#include "caffe2_lite/memory/deferred_tensor.h"
 #include "caffe2_lite/operator/custom.h"
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/operator/runtime.h"

@@ -4,8 +4,8 @@
 #include <algorithm>
 
 #include "caffe2_lite/graph/graph.h"
+#include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/operator/registry.h"
-#include "caffe2_lite/operator/type_rule.h"
 
 namespace caffe2_lite {
 namespace {

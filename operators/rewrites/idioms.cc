@@ -5,9 +5,9 @@
 #include <numbers>
 
 #include "caffe2_lite/operator/registry.h"
+#include "operators/cpu/simd/activation.h"
 #include "operators/nn/activation.h"
 #include "operators/rewrites/match.h"
-#include "operators/simd/activation.h"
 
 namespace caffe2_lite {
 namespace {

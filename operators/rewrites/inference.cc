@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <initializer_list>
 
+#include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/net/named_type.h"
 #include "caffe2_lite/net/net.h"
 #include "caffe2_lite/operator/custom.h"
 #include "caffe2_lite/operator/registry.h"
-#include "caffe2_lite/operator/type_rule.h"
-#include "operators/fused/tail.h"
+#include "operators/cpu/tuned/tail.h"
 #include "operators/rewrites/list_length.h"
 #include "operators/rewrites/match.h"
 

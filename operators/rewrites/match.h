@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "caffe2_lite/graph/graph.h"
-#include "operators/simd/activation.h"
+#include "operators/cpu/simd/activation.h"
 
 namespace caffe2_lite {
 

@@ -1,8 +1,8 @@
 // Puts products with constant weights on the packed kernel, and what follows them into its epilogue.
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/operator/runtime.h"
-#include "operators/fused/pack_weights.h"
-#include "operators/fused/tail.h"
+#include "operators/cpu/tuned/pack_weights.h"
+#include "operators/cpu/tuned/tail.h"
 #include "operators/rewrites/match.h"
 
 namespace caffe2_lite {

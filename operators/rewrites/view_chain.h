@@ -1,11 +1,11 @@
-// The views that lead to a value, and the nodes that let a kernel read through them. See operators/fused/views.h.
+// The views that lead to a value, and the nodes that let a kernel read through them. See operators/cpu/tuned/views.h.
 #pragma once
 
 #include <optional>
 #include <vector>
 
 #include "caffe2_lite/graph/graph.h"
-#include "operators/fused/views.h"
+#include "operators/cpu/tuned/views.h"
 
 namespace caffe2_lite {
 

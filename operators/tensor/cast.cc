@@ -1,8 +1,8 @@
 #include "caffe2_lite/base/element_bits.h"
+#include "caffe2_lite/graph/axis_rule.h"
 #include "caffe2_lite/graph/graph.h"
-#include "caffe2_lite/operator/axis_rule.h"
+#include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/operator/registry.h"
-#include "caffe2_lite/operator/type_rule.h"
 #include "caffe2_lite/operator/widen.h"
 #include "operators/common/converter.h"
 

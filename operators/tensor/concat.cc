@@ -3,10 +3,10 @@
 #include <optional>
 #include <utility>
 
-#include "caffe2_lite/base/thread_pool.h"
-#include "caffe2_lite/operator/axis_rule.h"
+#include "caffe2_lite/graph/axis_rule.h"
+#include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/operator/registry.h"
-#include "caffe2_lite/operator/type_rule.h"
+#include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/bytes.h"
 #include "operators/common/parts.h"
 

@@ -3,11 +3,11 @@
 #include <cmath>
 #include <concepts>
 
-#include "caffe2_lite/base/memory.h"
+#include "caffe2_lite/graph/axis_rule.h"
 #include "caffe2_lite/graph/graph.h"
-#include "caffe2_lite/operator/axis_rule.h"
+#include "caffe2_lite/graph/type_rule.h"
+#include "caffe2_lite/memory/memory.h"
 #include "caffe2_lite/operator/registry.h"
-#include "caffe2_lite/operator/type_rule.h"
 #include "operators/common/operands.h"
 #include "operators/common/scalar.h"
 #include "operators/common/strided_copy.h"

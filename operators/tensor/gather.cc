@@ -2,10 +2,10 @@
 #include <algorithm>
 #include <cstring>
 
-#include "caffe2_lite/base/deferred_tensor.h"
-#include "caffe2_lite/base/thread_pool.h"
-#include "caffe2_lite/operator/axis_rule.h"
+#include "caffe2_lite/graph/axis_rule.h"
+#include "caffe2_lite/memory/deferred_tensor.h"
 #include "caffe2_lite/operator/registry.h"
+#include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/bytes.h"
 #include "operators/common/strided_loop.h"
 #include "operators/common/work_meter.h"

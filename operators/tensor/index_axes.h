@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "caffe2_lite/operator/axis_rule.h"
+#include "caffe2_lite/graph/axis_rule.h"
 
 namespace caffe2_lite {
 

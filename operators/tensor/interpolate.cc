@@ -5,8 +5,8 @@
 #include <cmath>
 #include <vector>
 
-#include "caffe2_lite/base/thread_pool.h"
 #include "caffe2_lite/base/types.h"
+#include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/strided_loop.h"
 #include "operators/common/work_meter.h"
 

@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "caffe2_lite/execution/caller.h"
+#include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/operator/registry.h"
-#include "caffe2_lite/operator/type_rule.h"
 #include "operators/common/converter.h"
 #include "operators/common/work_meter.h"
 

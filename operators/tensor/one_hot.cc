@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "caffe2_lite/operator/axis_rule.h"
+#include "caffe2_lite/graph/axis_rule.h"
+#include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/operator/registry.h"
-#include "caffe2_lite/operator/type_rule.h"
 #include "operators/common/bytes.h"
 #include "operators/common/converter.h"
 #include "operators/common/operands.h"

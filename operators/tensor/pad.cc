@@ -1,9 +1,9 @@
 // Operators that surround part of their input with other values: Pad and Trilu.
 #include <algorithm>
 
-#include "caffe2_lite/base/thread_pool.h"
-#include "caffe2_lite/operator/axis_rule.h"
+#include "caffe2_lite/graph/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
+#include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/bytes.h"
 #include "operators/common/operands.h"
 #include "operators/common/strided_copy.h"

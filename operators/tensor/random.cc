@@ -11,12 +11,12 @@
 #include <utility>
 
 #include "caffe2_lite/base/function_ref.h"
-#include "caffe2_lite/base/mutex.h"
 #include "caffe2_lite/execution/subnet.h"
+#include "caffe2_lite/graph/axis_rule.h"
 #include "caffe2_lite/graph/graph.h"
-#include "caffe2_lite/operator/axis_rule.h"
+#include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/operator/registry.h"
-#include "caffe2_lite/operator/type_rule.h"
+#include "caffe2_lite/threads/mutex.h"
 #include "operators/common/bytes.h"
 #include "operators/common/converter.h"
 #include "operators/common/operands.h"

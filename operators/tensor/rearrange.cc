@@ -1,7 +1,7 @@
 // Operators that move the blocks of an image or the steps of a sequence.
 #include <algorithm>
 
-#include "caffe2_lite/operator/axis_rule.h"
+#include "caffe2_lite/graph/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/bytes.h"
 #include "operators/common/operands.h"

@@ -1,6 +1,6 @@
 #include "operators/tensor/remap.h"
 
-#include "caffe2_lite/base/thread_pool.h"
+#include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/bytes.h"
 #include "operators/common/strided_copy.h"
 #include "operators/common/work_meter.h"

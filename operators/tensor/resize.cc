@@ -2,7 +2,7 @@
 #include <cmath>
 #include <utility>
 
-#include "caffe2_lite/operator/axis_rule.h"
+#include "caffe2_lite/graph/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/broadcast.h"
 #include "operators/common/converter.h"

@@ -7,7 +7,7 @@
 #include <optional>
 #include <utility>
 
-#include "caffe2_lite/operator/axis_rule.h"
+#include "caffe2_lite/graph/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/operator/widen.h"
 #include "operators/common/arithmetic.h"

@@ -1,9 +1,9 @@
 // Bags of embeddings.
 #include <algorithm>
 
-#include "caffe2_lite/base/thread_pool.h"
+#include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/operator/registry.h"
-#include "caffe2_lite/operator/type_rule.h"
+#include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/strided_loop.h"
 #include "operators/tensor/indexing.h"
 

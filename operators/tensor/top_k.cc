@@ -4,11 +4,11 @@
 #include <concepts>
 #include <functional>
 
-#include "caffe2_lite/base/thread_pool.h"
+#include "caffe2_lite/graph/axis_rule.h"
 #include "caffe2_lite/graph/graph.h"
-#include "caffe2_lite/operator/axis_rule.h"
+#include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/operator/registry.h"
-#include "caffe2_lite/operator/type_rule.h"
+#include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/bytes.h"
 #include "operators/common/operands.h"
 #include "operators/common/strided_loop.h"

@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "caffe2_lite/graph/graph.h"
+#include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/operator/registry.h"
-#include "caffe2_lite/operator/type_rule.h"
 #include "operators/common/bytes.h"
 #include "operators/common/converter.h"
 #include "operators/common/work_meter.h"

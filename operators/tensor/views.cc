@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "caffe2_lite/operator/axis_rule.h"
+#include "caffe2_lite/graph/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/strided_copy.h"
 #include "operators/common/transposer.h"

@@ -6,9 +6,9 @@
 #include <optional>
 #include <utility>
 
-#include "caffe2_lite/base/thread_pool.h"
-#include "caffe2_lite/operator/axis_rule.h"
+#include "caffe2_lite/graph/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
+#include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/work_meter.h"
 #include "operators/text/pieces.h"
 #include "operators/text/unicode.h"

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "caffe2_lite/base/budget.h"
-#include "caffe2_lite/operator/axis_rule.h"
+#include "caffe2_lite/graph/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/broadcast.h"
 #include "operators/common/work_meter.h"

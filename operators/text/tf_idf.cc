@@ -2,10 +2,10 @@
 #include <unordered_map>
 #include <utility>
 
-#include "caffe2_lite/base/thread_pool.h"
+#include "caffe2_lite/graph/axis_rule.h"
 #include "caffe2_lite/net/list_argument.h"
-#include "caffe2_lite/operator/axis_rule.h"
 #include "caffe2_lite/operator/registry.h"
+#include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/bytes.h"
 #include "operators/common/key_index.h"
 #include "operators/common/work_meter.h"

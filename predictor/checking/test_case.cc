@@ -1,5 +1,5 @@
 #include "predictor/checking/test_case.h"
-#include "storage/mapped_file.h"
+#include "caffe2_lite/files/mapped_file.h"
 
 #include <algorithm>
 #include <charconv>

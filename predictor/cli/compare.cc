@@ -5,6 +5,7 @@
 #include <iostream>
 #include <utility>
 
+#include "caffe2_lite/files/mapped_file.h"
 #include "caffe2_lite/net/dependencies.h"
 #include "predictor/cli/command.h"
 #include "predictor/cli/comparison.h"
@@ -13,9 +14,8 @@
 #include "predictor/cli/flags.h"
 #include "predictor/cli/results.h"
 #include "predictor/cli/text.h"
-#include "predictor/conversion.h"
 #include "predictor/predictor_access.h"
-#include "storage/mapped_file.h"
+#include "predictor/tensor_files/conversion.h"
 
 DEFINE_string(against, "plain", "plain (the default), a device, another MODEL, or a .npz file of tensors by name");
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "predictor/model.h"
+#include "predictor/calls/model.h"
 
 namespace caffe2_lite::cli {
 

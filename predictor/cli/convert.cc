@@ -5,9 +5,9 @@
 #include "caffe2_lite/base/budget.h"
 #include "predictor/cli/command.h"
 #include "predictor/cli/flags.h"
-#include "predictor/declarations.h"
 #include "predictor/export_nets.h"
-#include "predictor/model_io.h"
+#include "predictor/model_files/declarations.h"
+#include "predictor/model_files/model_io.h"
 
 DEFINE_string(to, "", "nets, text, zip or onnx");
 DEFINE_string(feed, "", "for onnx: the blobs to make inputs of, or to declare, as NAME or NAME:TYPE[SIZE,...]");

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "predictor/blob_types.h"
+#include "predictor/calls/blob_types.h"
 
 namespace caffe2_lite::cli {
 

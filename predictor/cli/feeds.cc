@@ -10,12 +10,12 @@
 #include <sstream>
 #include <utility>
 
+#include "caffe2_lite/files/mapped_file.h"
 #include "predictor/cli/dimensions.h"
 #include "predictor/cli/made_up_input.h"
-#include "predictor/conversion.h"
+#include "predictor/tensor_files/conversion.h"
 #include "predictor/tensor_files/tensor_file.h"
 #include "predictor/tensor_files/text.h"
-#include "storage/mapped_file.h"
 
 DEFINE_uint32(seed, 0, "the seed of random inputs (default: 0)");
 

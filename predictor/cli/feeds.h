@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "predictor/calls/model.h"
 #include "predictor/cli/command.h"
-#include "predictor/model.h"
 
 namespace caffe2_lite::cli {
 

@@ -8,7 +8,7 @@
 
 #include "caffe2_lite/base/budget.h"
 #include "caffe2_lite/device/device.h"
-#include "operators/simd/target.h"
+#include "operators/cpu/simd/target.h"
 #include "predictor/cli/command.h"
 #include "predictor/cli/flags.h"
 #include "predictor/cli/safe_output.h"

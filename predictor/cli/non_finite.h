@@ -1,6 +1,6 @@
 #pragma once
 
-#include "predictor/model.h"
+#include "predictor/calls/model.h"
 
 namespace caffe2_lite::cli {
 

@@ -5,7 +5,7 @@
 #include "caffe2_lite/operator/custom.h"
 #include "caffe2_lite/operator/registry.h"
 #include "onnx_import/rules.h"
-#include "operators/legacy/rules.h"
+#include "operators/caffe2/rules.h"
 #include "predictor/cli/flags.h"
 
 DEFINE_bool(native, false, "list the operators of nets, with their inputs and outputs");

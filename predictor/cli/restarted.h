@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "predictor/model.h"
+#include "predictor/calls/model.h"
 
 namespace caffe2_lite::cli {
 

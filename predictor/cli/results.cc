@@ -10,10 +10,10 @@
 #include <utility>
 
 #include "caffe2_lite/base/describe.h"
+#include "caffe2_lite/files/atomic_file.h"
 #include "predictor/cli/flags.h"
 #include "predictor/cli/text.h"
 #include "predictor/tensor_files/elements.h"
-#include "storage/atomic_file.h"
 
 DEFINE_string(fetch, "", "the blobs to compute, by name or glob (default: the model's outputs)");
 DEFINE_string(until, "", "stop after the operator of this name or number, where -1 is the last");

@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "predictor/calls/model.h"
 #include "predictor/cli/command.h"
-#include "predictor/model.h"
 #include "predictor/tensor_files/tensor_file.h"
 
 namespace caffe2_lite::cli {

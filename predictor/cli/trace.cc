@@ -1,7 +1,7 @@
 #include "predictor/cli/trace.h"
 
+#include "caffe2_lite/files/atomic_file.h"
 #include "predictor/cli/json_text.h"
-#include "storage/atomic_file.h"
 
 namespace caffe2_lite::cli {
 

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "predictor/conversion.h"
+#include "predictor/tensor_files/conversion.h"
 
 namespace caffe2_lite::python {
 namespace {

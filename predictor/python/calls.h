@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "predictor/model.h"
+#include "predictor/calls/model.h"
 #include "predictor/python/values.h"
 
 namespace caffe2_lite::python {

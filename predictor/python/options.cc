@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "caffe2_lite/base/check.h"
-#include "predictor/named_limits.h"
+#include "predictor/calls/named_limits.h"
 
 namespace caffe2_lite::python {
 namespace {

@@ -7,11 +7,11 @@
 #include <utility>
 
 #include "caffe2_lite/base/budget.h"
-#include "caffe2_lite/base/deferred_tensor.h"
+#include "caffe2_lite/files/mapped_file.h"
+#include "caffe2_lite/memory/deferred_tensor.h"
 #include "caffe2_lite/net.pb.h"
 #include "predictor/predictor_access.h"
 #include "predictor/python/bindings.h"
-#include "storage/mapped_file.h"
 
 namespace caffe2_lite::python {
 namespace {

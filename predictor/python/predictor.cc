@@ -15,15 +15,15 @@
 #include "caffe2_lite/base/describe.h"
 #include "caffe2_lite/net.pb.h"
 #include "caffe2_lite/net/net_proto.h"
-#include "predictor/declarations.h"
+#include "predictor/editing/weights.h"
 #include "predictor/export_nets.h"
-#include "predictor/model_io.h"
+#include "predictor/model_files/declarations.h"
+#include "predictor/model_files/model_io.h"
 #include "predictor/predictor_access.h"
 #include "predictor/python/bindings.h"
 #include "predictor/python/calls.h"
 #include "predictor/python/interrupts.h"
 #include "predictor/python/pickling.h"
-#include "predictor/weights.h"
 
 namespace caffe2_lite::python {
 namespace {

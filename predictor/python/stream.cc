@@ -9,7 +9,7 @@
 #include <mutex>
 #include <utility>
 
-#include "caffe2_lite/base/mutex.h"
+#include "caffe2_lite/threads/mutex.h"
 #include "predictor/predictor_access.h"
 #include "predictor/python/bindings.h"
 #include "predictor/python/calls.h"

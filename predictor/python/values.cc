@@ -12,9 +12,9 @@
 
 #include "caffe2_lite/base/check.h"
 #include "caffe2_lite/base/element_bits.h"
-#include "caffe2_lite/base/raw_tensor.h"
 #include "caffe2_lite/base/types.h"
 #include "caffe2_lite/device/device_tensor.h"
+#include "caffe2_lite/memory/raw_tensor.h"
 #include "predictor/python/device_tensor.h"
 #include "predictor/python/dlpack.h"
 

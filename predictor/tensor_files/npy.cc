@@ -9,9 +9,9 @@
 #include <vector>
 
 #include "caffe2_lite/base/check.h"
-#include "caffe2_lite/base/raw_tensor.h"
 #include "caffe2_lite/base/shape.h"
 #include "caffe2_lite/base/types.h"
+#include "caffe2_lite/memory/raw_tensor.h"
 #include "predictor/tensor_files/npy_header.h"
 #include "predictor/tensor_files/utf8.h"
 

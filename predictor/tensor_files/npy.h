@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "caffe2_lite/base/memory.h"
+#include "caffe2_lite/memory/memory.h"
 #include "caffe2_lite/tensor.h"
 
 namespace caffe2_lite {

@@ -7,8 +7,8 @@
 #include <optional>
 
 #include "caffe2_lite/base/check.h"
-#include "caffe2_lite/base/memory.h"
 #include "caffe2_lite/base/shape.h"
+#include "caffe2_lite/memory/memory.h"
 
 namespace caffe2_lite {
 namespace {

@@ -8,6 +8,8 @@
 
 #include "caffe2_lite/base/check.h"
 #include "caffe2_lite/base/describe.h"
+#include "caffe2_lite/files/mapped_file.h"
+#include "caffe2_lite/files/zip_reader.h"
 #include "onnx_import/tensor_proto.h"
 #include "predictor/tensor_files/blob_proto.h"
 #include "predictor/tensor_files/csv.h"
@@ -17,8 +19,6 @@
 #include "predictor/tensor_files/npy_header.h"
 #include "predictor/tensor_files/text.h"
 #include "predictor/tensor_files/utf8.h"
-#include "storage/mapped_file.h"
-#include "storage/zip_reader.h"
 
 namespace caffe2_lite {
 namespace {

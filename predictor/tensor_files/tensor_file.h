@@ -9,8 +9,8 @@
 #include <string>
 #include <vector>
 
-#include "caffe2_lite/base/byte_range.h"
 #include "caffe2_lite/blob.h"
+#include "caffe2_lite/memory/byte_range.h"
 #include "caffe2_lite/value_info.h"
 
 namespace caffe2_lite {

@@ -9,7 +9,7 @@ from onnx import helper, numpy_helper
 
 import caffe2_lite
 from caffe2_lite._native import why_rows_mix
-from onnx_cases import current_suite
+from scripts.models.onnx_cases import current_suite
 
 # Their results are random, so parts cannot be compared.
 RANDOM = {"Bernoulli", "Dropout", "RandomUniformLike", "RandomNormalLike"}

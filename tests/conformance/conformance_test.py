@@ -17,7 +17,7 @@ from onnx import numpy_helper
 from onnx.backend.test.runner import Runner
 
 import caffe2_lite.backend
-from onnx_cases import OLD, PUBLISHED, current_suite
+from scripts.models.onnx_cases import OLD, PUBLISHED, current_suite
 
 SUITES = {"current": current_suite(), "published": PUBLISHED, "old": OLD}
 SIZES = {"current": 2251, "published": 1905, "old": 1072}

@@ -15,9 +15,9 @@ from onnx import numpy_helper
 import caffe2_lite
 from caffe2_lite import net_pb2
 from caffe2_lite.backend import onnx_graph_to_caffe2_net
-from case_files import read_arrays
-from onnx_cases import OLD, current_suite
 from programs import CASES, ROOT
+from scripts.models.case_files import read_arrays
+from scripts.models.onnx_cases import OLD, current_suite
 from single_node import Node
 
 DATA = CASES.parent

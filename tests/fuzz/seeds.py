@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 from graph_seeds import DATA, net_seeds, onnx_models
 
-from onnx_cases import current_suite
+from scripts.models.onnx_cases import current_suite
 
 LARGEST_SEED = 24 << 10
 

@@ -4,8 +4,8 @@
 #include <fstream>
 
 #include "caffe2_lite/base/check.h"
+#include "predictor/model_files/saved_workspace.h"
 #include "predictor/predictor_access.h"
-#include "predictor/saved_workspace.h"
 #include "tests/fuzz/harness/attempt.h"
 #include "tests/fuzz/harness/run_model.h"
 #include "tests/fuzz/mutation/archive.h"

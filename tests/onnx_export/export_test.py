@@ -12,9 +12,9 @@ from numpy.testing import assert_allclose
 
 import caffe2_lite
 from caffe2_lite import Predictor, export_onnx
-from case_files import read_arrays
 from nets import fills, native, net, op
 from programs import CASES, ROOT, c2l, save_model
+from scripts.models.case_files import read_arrays
 
 OUT = "out.onnx"
 MODELS = sorted(

@@ -5,8 +5,8 @@
 
 #include "caffe2_lite/base/check.h"
 #include "caffe2_lite/base/describe.h"
+#include "caffe2_lite/files/mapped_file.h"
 #include "onnx_import/tensor_proto.h"
-#include "storage/mapped_file.h"
 #include "tests/support/onnx_models.h"
 
 namespace caffe2_lite {

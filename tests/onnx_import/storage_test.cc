@@ -2,13 +2,13 @@
 #include <sys/stat.h>
 
 #include "caffe2_lite/base/types.h"
+#include "caffe2_lite/files/file_set.h"
+#include "caffe2_lite/files/mapped_file.h"
+#include "caffe2_lite/files/zip_reader.h"
+#include "caffe2_lite/files/zip_writer.h"
 #include "onnx_import/import.h"
 #include "onnx_import/sparse_tensor.h"
 #include "onnx_import/tensor_proto.h"
-#include "storage/file_set.h"
-#include "storage/mapped_file.h"
-#include "storage/zip_reader.h"
-#include "storage/zip_writer.h"
 #include "tests/support/onnx_files.h"
 #include "tests/support/onnx_models.h"
 

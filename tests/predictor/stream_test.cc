@@ -2,7 +2,7 @@
 #include "caffe2_lite/stream.h"
 
 #include "caffe2_lite/workspace.pb.h"
-#include "predictor/saved_workspace.h"
+#include "predictor/model_files/saved_workspace.h"
 #include "tests/support/onnx_files.h"
 #include "tests/support/onnx_models.h"
 

@@ -4,12 +4,15 @@ from pathlib import Path
 
 import pytest
 
-from check_includes import direction_problems, public_surface_problems
+from scripts.check_includes import direction_problems, public_surface_problems
 
 HEADERS = [
     "caffe2_lite/tensor.h",
     "caffe2_lite/base/check.h",
+    "caffe2_lite/graph/graph.h",
     "operators/gemm.h",
+    "operators/common/parts.h",
+    "operators/rewrites/match.h",
     "predictor/include/caffe2_lite/api.h",
 ]
 
@@ -20,6 +23,10 @@ HEADERS = [
         ("operators/conv.cc", '"caffe2_lite/base/check.h"', True),
         ("operators/conv.cc", "<hwy/highway.h>", True),
         ("predictor/run.cc", '"operators/gemm.h"', True),
+        ("operators/rewrites/fold.cc", '"operators/common/parts.h"', True),
+        ("operators/common/parts.cc", '"operators/rewrites/match.h"', False),
+        ("operators/plugins/mine/mine.cc", '"caffe2_lite/base/check.h"', False),
+        ("caffe2_lite/net/net.cc", '"caffe2_lite/graph/graph.h"', False),
         ("onnx_import/graph.cc", '"operators/gemm.h"', False),
         ("caffe2_lite/blob.cc", '"../operators/gemm.h"', False),
         ("caffe2_lite/blob.cc", '"caffe2_lite/api.h"', False),

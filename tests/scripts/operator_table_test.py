@@ -1,5 +1,5 @@
-from operator_table import PAGE, make_page
 from programs import BIN, c2l
+from scripts.operator_table import PAGE, make_page
 
 
 def test_the_page_is_current() -> None:

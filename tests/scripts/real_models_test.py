@@ -6,8 +6,8 @@ import numpy as np
 import onnx
 import pytest
 
-from real_models.engines import Engine
-from real_models.trial import Result, Trial, judge
+from scripts.models.real.engines import Engine
+from scripts.models.real.trial import Result, Trial, judge
 from text_models import parse, ramp
 
 SQUARES = np.array([1, 4, 9], np.float32)

@@ -5,9 +5,9 @@
 #include <stdexcept>
 
 #include "caffe2_lite/base/check.h"
+#include "caffe2_lite/files/mapped_file.h"
 #include "onnx_import/import.h"
 #include "predictor/predictor_access.h"
-#include "storage/mapped_file.h"
 
 namespace caffe2_lite {
 

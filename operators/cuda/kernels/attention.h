@@ -5,9 +5,9 @@
 #include <cmath>
 #include <cstdint>
 
+#include "operators/cpu/simd/attention.h"
 #include "operators/cuda/kernels/block.h"
 #include "operators/cuda/kernels/elements.h"
-#include "operators/simd/attention.h"
 
 namespace caffe2_lite::cuda {
 

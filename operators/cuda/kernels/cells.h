@@ -3,9 +3,9 @@
 
 #include <cstdint>
 
+#include "operators/cpu/simd/activation.h"
 #include "operators/cuda/kernels/block.h"
 #include "operators/cuda/kernels/elements.h"
-#include "operators/simd/activation.h"
 
 namespace caffe2_lite::cuda {
 

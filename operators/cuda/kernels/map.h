@@ -5,9 +5,9 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "operators/cpu/simd/activation.h"
 #include "operators/cuda/kernels/block.h"
 #include "operators/cuda/kernels/elements.h"
-#include "operators/simd/activation.h"
 
 namespace caffe2_lite::cuda {
 

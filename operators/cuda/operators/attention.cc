@@ -5,8 +5,8 @@
 #include <cmath>
 #include <optional>
 
+#include "operators/cpu/tuned/attention.h"
 #include "operators/cuda/operators/views.h"
-#include "operators/fused/attention.h"
 #include "operators/nn/attention.h"
 
 namespace caffe2_lite::cuda {

@@ -7,7 +7,7 @@
 #include <span>
 
 #include "operators/common/converter.h"
-#include "operators/fused/elementwise_chain.h"
+#include "operators/cpu/tuned/elementwise_chain.h"
 #include "operators/nn/activation.h"
 
 namespace caffe2_lite::cuda {

@@ -7,7 +7,7 @@
 
 #include "operators/common/operands.h"
 #include "operators/common/parts.h"
-#include "operators/fused/views.h"
+#include "operators/cpu/tuned/views.h"
 #include "operators/tensor/slice.h"
 
 namespace caffe2_lite::cuda {

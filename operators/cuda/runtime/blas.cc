@@ -1,6 +1,6 @@
 #include "operators/cuda/runtime/blas.h"
 
-#include "operators/cuda/runtime/stream.h"
+#include "operators/cuda/runtime/queue.h"
 
 namespace caffe2_lite::cuda {
 

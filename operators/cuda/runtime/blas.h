@@ -2,8 +2,8 @@
 
 #include <cstdint>
 
+#include "caffe2_lite/device/kernel.h"
 #include "caffe2_lite/dtype.h"
-#include "caffe2_lite/operator/kernel.h"
 
 namespace caffe2_lite::cuda {
 

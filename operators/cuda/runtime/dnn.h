@@ -7,7 +7,7 @@
 #include <mutex>
 #include <optional>
 
-#include "operators/cuda/runtime/stream.h"
+#include "operators/cuda/runtime/queue.h"
 #include "operators/nn/conv.h"
 
 namespace caffe2_lite::cuda {

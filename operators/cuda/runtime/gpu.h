@@ -5,7 +5,7 @@
 #include <mutex>
 
 #include "operators/cuda/runtime/dnn.h"
-#include "operators/cuda/runtime/stream.h"
+#include "operators/cuda/runtime/queue.h"
 
 namespace caffe2_lite::cuda {
 

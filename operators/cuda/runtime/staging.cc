@@ -4,8 +4,8 @@
 #include <cstring>
 #include <utility>
 
-#include "caffe2_lite/base/memory.h"
 #include "caffe2_lite/base/shape.h"
+#include "caffe2_lite/memory/memory.h"
 
 namespace caffe2_lite::cuda {
 namespace {

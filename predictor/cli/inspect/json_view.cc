@@ -5,7 +5,7 @@
 #include "operators/common/number_text.h"
 #include "predictor/cli/inspect/views.h"
 #include "predictor/cli/json_text.h"
-#include "predictor/weights.h"
+#include "predictor/editing/weights.h"
 
 namespace caffe2_lite::cli {
 namespace {

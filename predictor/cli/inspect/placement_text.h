@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "predictor/blob_types.h"
-#include "predictor/model.h"
+#include "predictor/calls/blob_types.h"
+#include "predictor/calls/model.h"
 
 namespace caffe2_lite::cli {
 

@@ -4,11 +4,11 @@
 #include <iterator>
 #include <utility>
 
+#include "caffe2_lite/files/mapped_file.h"
 #include "predictor/cli/dimensions.h"
 #include "predictor/cli/inspect/flops.h"
 #include "predictor/cli/inspect/sha256.h"
-#include "predictor/weights.h"
-#include "storage/mapped_file.h"
+#include "predictor/editing/weights.h"
 
 namespace caffe2_lite::cli {
 namespace {

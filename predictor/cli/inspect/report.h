@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
+#include "predictor/calls/model.h"
 #include "predictor/cli/inspect/placement_text.h"
-#include "predictor/model.h"
-#include "predictor/model_io.h"
+#include "predictor/model_files/model_io.h"
 
 namespace caffe2_lite::cli {
 

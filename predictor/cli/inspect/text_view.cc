@@ -4,7 +4,7 @@
 #include "predictor/cli/inspect/views.h"
 #include "predictor/cli/net_text.h"
 #include "predictor/cli/text.h"
-#include "predictor/weights.h"
+#include "predictor/editing/weights.h"
 
 namespace caffe2_lite::cli {
 namespace {

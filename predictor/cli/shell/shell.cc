@@ -6,13 +6,13 @@
 #include <iostream>
 #include <sstream>
 
+#include "caffe2_lite/files/mapped_file.h"
 #include "predictor/cli/feeds.h"
 #include "predictor/cli/flags.h"
 #include "predictor/cli/shell/ctrl_c.h"
 #include "predictor/cli/shell/line_editor.h"
 #include "predictor/cli/shell/verbs.h"
 #include "predictor/cli/shell/words.h"
-#include "storage/mapped_file.h"
 
 DEFINE_string(script, "", "read the commands from this file");
 DEFINE_string(commands, "", "run these commands, with \";\" between them");

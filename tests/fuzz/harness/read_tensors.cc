@@ -4,8 +4,8 @@
 #include <cstdint>
 
 #include "caffe2_lite/base/types.h"
+#include "caffe2_lite/files/mapped_file.h"
 #include "predictor/tensor_files/tensor_file.h"
-#include "storage/mapped_file.h"
 #include "tests/fuzz/harness/attempt.h"
 
 namespace caffe2_lite::fuzz {

@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "caffe2_lite/error.h"
+#include "caffe2_lite/files/mapped_file.h"
+#include "caffe2_lite/files/zip_reader.h"
 #include "caffe2_lite/workspace.pb.h"
-#include "storage/mapped_file.h"
-#include "storage/zip_reader.h"
 #include "tests/fuzz/mutation/bytes.h"
 #include "tests/fuzz/mutation/fields.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "operators/simd/integer_gemm.h"
+#include "operators/cpu/simd/integer_gemm.h"
 #include "tests/operators/literals.h"
 #include "tests/operators/twins.h"
 

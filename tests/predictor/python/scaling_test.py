@@ -1,4 +1,4 @@
-"""Very large graphs load and give the right answer. benchmarks/graph_size.py times them."""
+"""Very large graphs load and give the right answer. scripts/benchmarks/graph_size.py times them."""
 
 import itertools
 from collections.abc import Callable

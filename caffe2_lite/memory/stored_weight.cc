@@ -1,0 +1,149 @@
+#include "caffe2_lite/memory/stored_weight.h"
+
+#include <algorithm>
+#include <mutex>
+#include <utility>
+
+#include "caffe2_lite/base/budget.h"
+#include "caffe2_lite/memory/mapping.h"
+#include "caffe2_lite/memory/packed_memory.h"
+#include "caffe2_lite/memory/raw_tensor.h"
+#include "caffe2_lite/threads/mutex.h"
+
+namespace caffe2_lite {
+namespace {
+
+// A smaller weight costs less as a copy than deferred.
+constexpr size_t kSmallestDeferredWeight = size_t{16} << 10;
+
+// Between two looks at the deadline.
+constexpr int64_t kElementsPerRead = int64_t{1} << 22;
+
+// Thread-safe. No lock is held while elements are copied, and a reader keeps the home that it began with.
+class Weight {
+ public:
+  Weight(ByteRange bytes, size_t width) : width_(width), size_(bytes.size()), home_{std::move(bytes)} {}
+
+  void Read(int64_t first, int64_t count, void* to) const {
+    const Home home = CurrentHome();
+    if (home.unpack != nullptr) return (*home.unpack)(first, count, to);
+    home.bytes.Slice(first * width_, count * width_).CopyTo(to);
+  }
+
+  bool IsInItsFile() const { return CurrentHome().IsFile(); }
+  std::shared_ptr<const ElementReader> unpacker() const { return CurrentHome().unpack; }
+
+  void Detach() {
+    if (IsInItsFile()) Move({ToArray()}, /*is_final=*/false);
+  }
+
+  void MoveToPacked(ElementReader unpack) {
+    Move({{}, std::make_shared<const ElementReader>(std::move(unpack))}, /*is_final=*/true);
+  }
+
+  // For one who wants the elements' address.
+  std::shared_ptr<const void> Pin() {
+    const SharedBytes array = ToArray();
+    Move({array}, /*is_final=*/true);
+    return array.data;
+  }
+
+ private:
+  // One or the other.
+  struct Home {
+    bool IsFile() const { return bytes.in_memory() == nullptr; }
+
+    ByteRange bytes;
+    std::shared_ptr<const ElementReader> unpack = {};
+  };
+
+  Home CurrentHome() const {
+    const std::scoped_lock lock(mutex_);
+    return home_;
+  }
+
+  void Move(Home home, bool is_final) {
+    const std::scoped_lock lock(mutex_);
+    if (is_final_) return;
+    std::swap(home_, home);
+    is_final_ = is_final;
+  }
+
+  // The array is no part of the heap, which would keep its pages when the weight moves on.
+  SharedBytes ToArray() const {
+    if (const Home home = CurrentHome(); !home.IsFile() && home.unpack == nullptr) return home.bytes.Load();
+    const auto array = std::static_pointer_cast<std::byte>(AllocatePacked(size_));
+    const auto count = static_cast<int64_t>(size_ / width_);
+    for (int64_t first = 0; first < count; first += kElementsPerRead) {
+      if (first > 0) CheckInterrupt();
+      Read(first, std::min(kElementsPerRead, count - first), array.get() + first * width_);
+    }
+    return {array, size_};
+  }
+
+  size_t width_;
+  size_t size_;
+  mutable Mutex mutex_;
+  Home home_;
+  bool is_final_ = false;
+};
+
+struct WeightReader {
+  void operator()(int64_t first, int64_t count, void* to) const { weight->Read(first, count, to); }
+
+  std::shared_ptr<Weight> weight;
+};
+
+Weight* WeightOf(const Tensor& tensor) {
+  const ElementReader* const reader = ReaderOf(tensor);
+  const WeightReader* const ours = reader != nullptr ? reader->target<WeightReader>() : nullptr;
+  return ours != nullptr ? ours->weight.get() : nullptr;
+}
+
+Tensor MovableTensor(DType dtype, Shape shape, const ByteRange& bytes) {
+  const auto weight = std::make_shared<Weight>(bytes, DTypeSize(dtype));
+  return DeferredTensor(dtype, std::move(shape), WeightReader{weight}, [weight] { return weight->Pin(); });
+}
+
+}  // namespace
+
+Tensor WeightFromBytes(DType dtype, Shape shape, const ByteRange& bytes) {
+  CheckByteCount(dtype, shape, bytes.size());
+  if (dtype == DType::kBool || bytes.size() < kSmallestDeferredWeight) {
+    const SharedBytes loaded = bytes.Load();
+    const Tensor tensor = TensorFromBytes(dtype, std::move(shape), loaded);
+    return tensor.raw_data() == loaded.data.get() && IsMapped(loaded) ? tensor.Clone() : tensor;
+  }
+  const SharedBytes* const stored = bytes.in_memory();
+  if (stored == nullptr) return MovableTensor(dtype, std::move(shape), bytes);
+  const auto read = [whole = *stored, width = DTypeSize(dtype)](int64_t first, int64_t count, void* to) {
+    CopyAndRelease(whole.Slice(first * width, count * width), to);
+  };
+  return DeferredTensor(dtype, std::move(shape), read, stored->data.get());
+}
+
+Tensor DerivedWeight(const Tensor& result) {
+  if (result.dtype() != DType::kFloat32 || result.nbytes() < kSmallestDeferredWeight || ReaderOf(result) != nullptr)
+    return result;
+  const auto array = std::static_pointer_cast<std::byte>(AllocatePacked(result.nbytes()));
+  ReadElements(result, 0, result.size(), array.get());
+  return MovableTensor(result.dtype(), result.shape(), SharedBytes{array, result.nbytes()});
+}
+
+bool CanMove(const Tensor& tensor) { return WeightOf(tensor) != nullptr; }
+
+bool IsInItsFile(const Tensor& tensor) { return CanMove(tensor) && WeightOf(tensor)->IsInItsFile(); }
+
+void DetachFromFile(const Tensor& tensor) {
+  if (Weight* const weight = WeightOf(tensor)) weight->Detach();
+}
+
+void MoveToPacked(const Tensor& tensor, ElementReader unpack) {
+  if (Weight* const weight = WeightOf(tensor)) weight->MoveToPacked(std::move(unpack));
+}
+
+std::shared_ptr<const ElementReader> UnpackerOf(const Tensor& tensor) {
+  return CanMove(tensor) ? WeightOf(tensor)->unpacker() : nullptr;
+}
+
+}  // namespace caffe2_lite

@@ -1,0 +1,45 @@
+#include <array>
+#include <optional>
+
+#include "caffe2_lite/operator/registry.h"
+#include "operators/common/parts.h"
+#include "operators/common/strided_copy.h"
+#include "operators/cpu/tuned/views.h"
+
+namespace caffe2_lite {
+namespace {
+
+// Concat of A and B, of which A is seen through its layout.
+class AppendViews final : public Operator {
+ public:
+  explicit AppendViews(const Args& args) : axis_(args.Int("axis")) {}
+
+  Kernel Prepare(PrepareContext& ctx) const override {
+    const DType dtype = ctx.InputLike(1, 0).dtype;
+    const StridedLayout a = ResolvedView::Of(ctx, 2, 0).layout;
+    const StridedLayout b(ctx.Input(1).shape);
+    const int axis = NormalizeAxis(axis_, static_cast<int>(a.shape().size()));
+    Shape shape = a.shape();
+    JoinPart(ctx.InputName(1), b.shape(), axis, shape);
+    ctx.SetOutput(0, dtype, shape);
+    const auto copier = [&](const StridedLayout& part, int64_t position) {
+      const std::optional<Shape> strides = part.LastStrides(shape.size());
+      C2L_CHECK(strides, "the axes of a part are not evenly spaced");
+      return StridedCopy(dtype, part.shape(), {*strides, part.offset()}, PartOf(shape, axis, position));
+    };
+    return [copies = std::array{copier(a, 0), copier(b, a.shape()[axis])}](const RunContext& run) {
+      for (const int i : {0, 1}) copies[i](run.In(i), run.Out(0), run.threads);
+    };
+  }
+
+ private:
+  int64_t axis_;
+};
+
+}  // namespace
+
+void RegisterAppendViews(Registry& registry) {
+  registry.Add<AppendViews>("AppendViews").Inputs({"A", "B", "layout"}).ReadsValues({2}).Internal();
+}
+
+}  // namespace caffe2_lite

@@ -1,0 +1,90 @@
+#include <algorithm>
+
+#include "caffe2_lite/graph/type_rule.h"
+#include "caffe2_lite/operator/registry.h"
+#include "operators/cpu/simd/winograd_product.h"
+#include "operators/cpu/tuned/conv_algorithms.h"
+#include "operators/cpu/tuned/indirect_conv.h"
+#include "operators/cpu/tuned/sliding_conv.h"
+#include "operators/cpu/tuned/winograd_tiles.h"
+
+namespace caffe2_lite {
+namespace {
+
+// In none of these rules does the batch play a part, so an image's result does not depend on how many come with it.
+
+// A smaller image cannot pay for reading transformed weights.
+constexpr int64_t kMinWinogradPixels = 100;
+
+// Fewer channels cannot pay for the transforms, nor can tiles that lie mostly outside the image.
+bool SuitsWinograd(const ConvShape& shape) {
+  constexpr int64_t kMinChannels = 16;
+  constexpr int64_t kMinPixelsInATile = 6;
+  const auto suits = [](const WindowAxis& axis) { return axis.kernel == 3 && axis.stride == 1; };
+  return shape.groups == 1 && shape.window.axes.size() == 2 && std::ranges::all_of(shape.window.axes, suits) &&
+         shape.input.channels >= kMinChannels &&
+         shape.window.Count(&WindowAxis::output) >= kMinPixelsInATile * WinogradTiles(shape).per_image();
+}
+
+// In stacks of layers on one thread it is 1.8 times as fast as the direct product on 7x7 pixels of 512 channels.
+// Against transformed weights it is 1.2 times as fast on 10x10 of 256, level on 14x14 in a quarter of the memory, and
+// slower beyond.
+bool SmallWinogradPays(const ConvShape& shape) {
+  constexpr int64_t kMaxGroups = 4;
+  constexpr int64_t kPixelsThatCostAGroup = 27;
+  constexpr int64_t kMinKernels = 256 * 256;
+  const int64_t pixels = shape.window.Count(&WindowAxis::output);
+  const int64_t groups = CeilDiv(WinogradTiles(shape).per_image(), simd::winograd::kGroupTiles);
+  if (pixels < kMinWinogradPixels) return pixels >= kPixelsThatCostAGroup * groups;
+  return groups <= kMaxGroups && shape.input.channels * shape.output.channels >= kMinKernels &&
+         simd::winograd::MultipliesWholeRows();
+}
+
+// Nothing if the shape or the weights do not suit.
+Tail::Product PrepareWinograd(PrepareContext& ctx, const ConvShape& shape, const Tensor& w) {
+  if (!SuitsWinograd(shape)) return {};
+  if (SmallWinogradPays(shape)) return PrepareSmallWinogradConv(ctx, shape, w);
+  return shape.window.Count(&WindowAxis::output) >= kMinWinogradPixels ? PrepareWinogradConv(ctx, shape, w) : nullptr;
+}
+
+// Conv or ConvTranspose with constant weights and a Tail, where X, Z and Y have their channels last.
+class ChannelsLastConv final : public Operator {
+ public:
+  ChannelsLastConv(const Args& args, bool transposed) : args_(args, transposed), tail_(args), transposed_(transposed) {}
+
+  Kernel Prepare(PrepareContext& ctx) const override {
+    const ConvShape shape = args_.Resolve(ctx, Layout::kChannelsLast);
+    const Tensor& w = ConstantWeights(ctx);
+    const Shape output = shape.output.ToShape(Layout::kChannelsLast);
+    if (ByteSize(DType::kFloat32, output) == 0) return tail_.Prepare(ctx, output, {});
+
+    return tail_.Prepare(ctx, output, ChooseAlgorithm(ctx, shape, w));
+  }
+
+ private:
+  Tail::Product ChooseAlgorithm(PrepareContext& ctx, const ConvShape& shape, const Tensor& w) const {
+    if (transposed_) return PrepareTransposedConv(ctx, shape, w);
+    if (Tail::Product winograd = PrepareWinograd(ctx, shape, w)) return winograd;
+    if (shape.groups > 1 && SlidingConv::Suits(shape.group_inputs(), shape.group_outputs()))
+      return SlidingConv(ctx, shape, w);
+    return IndirectConv(ctx, shape, w);
+  }
+
+  ConvArgs args_;
+  Tail tail_;
+  bool transposed_;
+};
+
+}  // namespace
+
+void RegisterChannelsLastConv(Registry& registry) {
+  for (const bool transposed : {false, true}) {
+    registry.Add<ChannelsLastConv>(transposed ? "ChannelsLastConvTranspose" : "ChannelsLastConv", transposed)
+        .Inputs({"X", "W", "B?", "Z?"})
+        .WidensHalves()
+        .Internal()
+        .Types(LikeAnyInput);
+  }
+}
+
+}  // namespace caffe2_lite

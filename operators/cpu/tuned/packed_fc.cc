@@ -1,0 +1,43 @@
+#include "caffe2_lite/graph/type_rule.h"
+#include "caffe2_lite/operator/constant_cache.h"
+#include "caffe2_lite/operator/registry.h"
+#include "operators/cpu/tuned/pack_weights.h"
+#include "operators/cpu/tuned/tail.h"
+#include "operators/nn/matmul.h"
+
+namespace caffe2_lite {
+namespace {
+
+// FC or FCTransposed with constant weights, which are packed once, and a Tail.
+class PackedFC final : public Operator {
+ public:
+  explicit PackedFC(const Args& args)
+      : axis_(args.Int("axis", 1)), transposed_(args.Bool("transposed", false)), tail_(args) {}
+
+  Kernel Prepare(PrepareContext& ctx) const override {
+    const FcShape shape(ctx, axis_, transposed_);
+    const Tensor& w = ConstantWeights(ctx);
+    const auto packed = ctx.cache().Get<simd::PackedMatrices>({&w}, StrCat("fc", transposed_), [&] {
+      return (transposed_ ? PackInputsFirst : PackOutputsFirst)(w, {shape.n, shape.k}, ctx.threads());
+    });
+    return tail_.Prepare(
+        ctx, shape.output,
+        [packed, b = (*packed)[0], m = shape.m](const RunContext& run, const auto& epilogue, float* y) {
+          const bool backwards = run.iteration % 2 != 0;
+          simd::Multiply({{run.In<float>(0), m, b.rows}, b, y, b.cols, epilogue, backwards}, run.threads);
+        });
+  }
+
+ private:
+  int64_t axis_;
+  bool transposed_;
+  Tail tail_;
+};
+
+}  // namespace
+
+void RegisterPackedFC(Registry& registry) {
+  registry.Add<PackedFC>("PackedFC").Inputs({"X", "W", "B?", "Z?"}).WidensHalves().Internal().Types(LikeAnyInput);
+}
+
+}  // namespace caffe2_lite

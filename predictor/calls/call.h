@@ -1,0 +1,91 @@
+// One call of a model, and what of it decides which Program runs.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "caffe2_lite/execution/profile.h"
+#include "caffe2_lite/predictor.h"
+#include "predictor/calls/stream_wiring.h"
+#include "predictor/editing/until.h"
+#include "predictor/model_files/signature.h"
+
+namespace caffe2_lite {
+
+struct Call {
+  std::span<const NamedBlob> inputs;
+  const RunOptions& options;
+  const StreamWiring* stream = nullptr;  // If set, the output of each wire follows the results, where it was computed.
+  Profile* profile = nullptr;            // If set, the time of each operator is added to it.
+  std::optional<std::span<OutputBuffer>> buffers = {};  // If set, the results go there and are not returned.
+};
+
+// What a call returns, in the order in which it was asked for.
+struct Results {
+  std::shared_ptr<const std::vector<std::string>> names;
+  std::vector<Blob> blobs;
+
+  BlobMap ToBlobMap() &&;
+  // Throws if one is no tensor.
+  TensorMap ToTensorMap() &&;
+};
+
+// The names are views of the map's keys.
+template <class Map>
+std::vector<NamedBlob> ToNamedBlobs(const Map& map) {
+  std::vector<NamedBlob> blobs;
+  blobs.reserve(map.size());
+  for (const auto& [name, value] : map) blobs.push_back({name, value});
+  return blobs;
+}
+
+// ToNamedBlobs in the memory that the thread's last call has used, so that it allocates nothing.
+class RecycledInputs {
+ public:
+  explicit RecycledInputs(const TensorMap& inputs);
+  RecycledInputs(const RecycledInputs&) = delete;
+  RecycledInputs& operator=(const RecycledInputs&) = delete;
+  ~RecycledInputs();
+
+  std::span<const NamedBlob> blobs() const { return std::span(blobs_).first(count_); }
+
+ private:
+  std::vector<NamedBlob> blobs_;
+  size_t count_ = 0;
+};
+
+// The names to which a list of so many inputs binds.
+std::vector<std::string> ListedInputs(const Net& predict, size_t count);
+
+std::vector<std::string> KeysOf(const BlobMap& blobs);
+
+// All calls of one form are served by one Program.
+struct CallForm {
+  using SortedInputs = std::span<const NamedBlob* const>;
+
+  struct Input {
+    ValueInfo info;
+    // The model declares nothing about a blob that is not one of its inputs. So the form has the type and the rank of
+    // the tensor that was fed, which lets the rewrites after it apply.
+    bool is_declared = true;
+    DType half_type = DType::kUndefined;  // Of an input whose declaration has no type.
+
+    bool operator==(const Input&) const = default;
+  };
+
+  // Throws if the call feeds a blob that does not exist.
+  static CallForm Of(const Call& call, SortedInputs inputs, const Signature& signature);
+
+  bool Fits(const Call& call, SortedInputs inputs) const;
+  bool operator==(const CallForm&) const = default;
+
+  std::vector<Input> feeds;  // Sorted by name.
+  std::vector<std::string> fetch = {};
+  Until until = {};
+  std::optional<StreamWiring> stream = {};
+};
+
+}  // namespace caffe2_lite

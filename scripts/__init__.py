@@ -1,0 +1,1 @@
+"""What builds, checks and measures the project. Run a module from the root, with `python -m`."""

@@ -1,0 +1,41 @@
+"""The error of a result, the time of a call, and the memory of this process."""
+
+import re
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from scripts.benchmarks.engines import Array
+
+
+def relative_error(actual: Array, expected: Array) -> float:
+    """max |actual - expected| / max |expected|. Another shape or type, or any wrong integer, makes it infinite."""
+    if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
+        return np.inf
+    if np.array_equal(actual, expected):
+        return 0
+    if expected.dtype.kind != "f":
+        return np.inf
+    return float(np.nan_to_num(np.abs(actual - expected).max() / np.abs(expected).max(), nan=np.inf))
+
+
+def seconds_for(call: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start
+
+
+def _status_bytes(field: str) -> int:
+    [kilobytes] = re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())
+    return int(kilobytes) * 1024
+
+
+def resident_bytes() -> int:
+    return _status_bytes("VmRSS")
+
+
+def peak_resident_bytes() -> int:
+    """Unlike getrusage's figure, this one does not begin at the parent's."""
+    return _status_bytes("VmHWM")

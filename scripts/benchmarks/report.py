@@ -1,0 +1,114 @@
+"""The results of a race as Markdown tables and a chart."""
+
+import platform
+import re
+import statistics
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+
+from scripts.benchmarks.engines import OURS, Engine
+from scripts.benchmarks.turns import median_ratio
+
+
+@dataclass(frozen=True)
+class Result:
+    """One model's seconds in each round, and the FMA peak in each, in operations a second."""
+
+    model: str
+    ours: list[float]
+    peers: list[list[float]]
+    peak: list[float]
+    flops: int
+
+    def ratio(self) -> float:
+        """The faster peer's time over ours."""
+        return min(median_ratio(peer, self.ours) for peer in self.peers)
+
+    def share_of_peak(self) -> float:
+        return median_ratio([self.flops / seconds for seconds in self.ours], self.peak)
+
+
+@dataclass(frozen=True)
+class Race:
+    threads: int
+    peers: list[Engine]
+    results: list[Result]
+
+    def mean_ratio(self) -> float:
+        return statistics.geometric_mean(result.ratio() for result in self.results)
+
+    def title(self) -> str:
+        return f"{self.threads} thread{'s' if self.threads > 1 else ''}"
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds * 1e3:.4g} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.3g} µs"
+
+
+def processor() -> str:
+    facts = dict(re.findall(r"^(.+?)\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
+    if "model name" not in facts:
+        return platform.machine()
+    return f"{facts['model name']} (family {facts['cpu family']}, model {facts['model']})"
+
+
+def markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    return "".join(f"| {' | '.join(row)} |\n" for row in (header, ["---"] * len(header), *rows))
+
+
+def table(race: Race) -> str:
+    def row(result: Result) -> list[str]:
+        times = [duration(statistics.median(seconds)) for seconds in (result.ours, *result.peers)]
+        return [result.model, *times, f"{result.ratio():.2f}", f"{result.share_of_peak():.0%}"]
+
+    peak = statistics.median(figure for result in race.results for figure in result.peak)
+    engines = [OURS.name, *(f"{peer.name} {peer.version()}" for peer in race.peers)]
+    mean = ["geometric mean", *[""] * len(engines), f"**{race.mean_ratio():.2f}**", ""]
+    return f"**{race.title()}** of {processor()}, with an FMA peak of {peak / 1e9:.0f} GFLOP/s\n\n" + markdown(
+        ["model", *engines, "ratio", "share of the peak"], [*map(row, race.results), mean]
+    )
+
+
+def brief_table(races: Sequence[Race]) -> str:
+    """Only our time and the ratio, at each thread count."""
+
+    def row(results: Sequence[Result]) -> list[str]:
+        pairs = [(duration(statistics.median(result.ours)), f"{result.ratio():.2f}") for result in results]
+        return [results[0].model, *chain.from_iterable(pairs)]
+
+    header = ["model", *chain.from_iterable((f"ours, {race.title()}", "ratio") for race in races)]
+    return markdown(header, map(row, zip(*(race.results for race in races), strict=True)))
+
+
+def replace_section(page: Path, name: str, text: str) -> None:
+    """Replaces what lies between the lines <!-- begin NAME --> and <!-- end NAME -->."""
+    begin, end = f"<!-- begin {name} -->\n", f"<!-- end {name} -->\n"
+    before, _, rest = page.read_text().partition(begin)
+    _, found, after = rest.partition(end)
+    if not found:
+        raise ValueError(f"{page} has no section marked {name}")
+    page.write_text(f"{before}{begin}{text}{end}{after}")
+
+
+def draw_chart(races: Sequence[Race], path: Path) -> None:
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "", "font.family": "sans-serif"})
+    names = [*(result.model for result in races[0].results), "geometric mean"]
+    figure = Figure(figsize=(7, 1.2 + 0.2 * len(names) * len(races)), layout="constrained")
+    axes = figure.subplots()
+    height = 0.8 / len(races)
+    for index, race in enumerate(races):
+        places = [place - 0.4 + (index + 0.5) * height for place in range(len(names))]
+        ratios = [*(result.ratio() for result in race.results), race.mean_ratio()]
+        axes.bar_label(axes.barh(places, ratios, height, label=race.title()), fmt="%.2f", padding=2, fontsize=8)
+    axes.axvline(1, color="black", linewidth=1)
+    axes.set_yticks(range(len(names)), names)
+    axes.invert_yaxis()
+    axes.set_xlabel(f"Speed relative to the faster of {' and '.join(peer.name for peer in races[0].peers)}")
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(frameon=False)
+    figure.savefig(path, metadata={"Date": None, "Creator": None})

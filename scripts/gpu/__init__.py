@@ -1,0 +1,1 @@
+"""The checks of the CUDA device that scripts/gpu_bundle packs."""

@@ -1,0 +1,61 @@
+"""A trial puts a model to its real use, and compares what caffe2_lite makes of it with a reference."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+import caffe2_lite
+from scripts.models.real.engines import Array, Caffe2Lite, Engine, OnnxRuntime
+
+
+@dataclass(frozen=True)
+class Result:
+    tensors: Sequence[Array]  # These must be close to the reference's.
+    answer: str = ""  # What a user would read, such as a transcript. It must equal the reference's.
+
+
+@dataclass(frozen=True)
+class Trial:
+    name: str
+    task: Callable[[Engine], Result]
+    expected: Result | None = None  # By default, the task's result in ONNX Runtime with its optimisations off.
+    tolerance: float = 1e-4
+
+
+def relative_error(actual: Sequence[Array], expected: Sequence[Array]) -> float:
+    """The largest max |actual - expected| / max |expected| of any tensor. It is infinite if a shape or type differs."""
+    if [(x.shape, x.dtype) for x in actual] != [(x.shape, x.dtype) for x in expected]:
+        return np.inf
+    return float(np.max([np.abs(a - e).max() / np.abs(e).max() for a, e in zip(actual, expected, strict=True)]))
+
+
+def judge(trial: Trial) -> tuple[bool, list[str]]:
+    """Returns whether the trial passes with rewrites on and off, and lines that say what was found."""
+    expected = trial.expected or trial.task(OnnxRuntime(optimize=False))
+    passed = True
+    lines = [f"expected: {expected.answer}"] if expected.answer else []
+    for mode, optimize in (("rewrites on", True), ("rewrites off", False)):
+        try:
+            actual = trial.task(Caffe2Lite(optimize=optimize))
+        except caffe2_lite.Error as refusal:
+            passed = False
+            lines.append(f"{mode}: {refusal}")
+            continue
+        error = relative_error(actual.tensors, expected.tensors)
+        same_answer = actual.answer == expected.answer
+        passed &= same_answer and error < trial.tolerance
+        lines.append(f"{mode}: relative error {error:.1e}" + ("" if same_answer else f", but answers {actual.answer}"))
+    return passed, lines
+
+
+def time_against_onnxruntime(trial: Trial) -> list[str]:
+    """Does the task twice in each engine at its defaults. The second time, every shape has been seen before."""
+    lines = []
+    for engine in (Caffe2Lite(optimize=True), OnnxRuntime(optimize=True)):
+        trial.task(engine)
+        first = engine.run_seconds
+        trial.task(engine)
+        times = {"load": engine.load_seconds, "first": first, "again": engine.run_seconds - first}
+        lines.append(f"{type(engine).__name__}: " + ", ".join(f"{key} {1e3 * s:.1f} ms" for key, s in times.items()))
+    return lines

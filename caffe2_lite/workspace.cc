@@ -53,10 +53,10 @@ struct Workspace::State {
     blobs[name] = {std::move(blob), NextSerialNumber(), computed};
   }
 
-  // The blobs that the lowering of legacy operators adds are not kept.
+  // The blobs that the lowering of Caffe2 operators adds are not kept.
   CreatedNet Create(Net net) const {
     std::vector<std::string> writes = WrittenNames(net);
-    std::vector<std::string> reads = FreeNames(HasLegacyOps(net) ? LowerLegacy(net, {}) : net);
+    std::vector<std::string> reads = FreeNames(HasCaffe2Ops(net) ? LowerCaffe2(net, {}) : net);
     for (const std::string& name : reads) InputOf(net, name);
     return {std::move(net), std::move(reads), std::move(writes)};
   }
@@ -78,13 +78,13 @@ struct Workspace::State {
     for (const std::string& name : created.feeds) feeds.push_back({name, {}, type_of(name)});
     const auto constants = [&](const std::string& name) { return &InputOf(created.net, name).blob; };
     std::optional<Net> lowered;
-    if (HasLegacyOps(created.net)) {
+    if (HasCaffe2Ops(created.net)) {
       TensorMap weights;
       for (const std::string& name : created.reads) {
         const Blob& blob = *constants(name);
         if (!created.feeds.contains(name) && blob.is_tensor()) weights.emplace(name, blob.tensor());
       }
-      lowered = LowerLegacy(created.net, weights);
+      lowered = LowerCaffe2(created.net, weights);
     }
     const GraphRequest request = {lowered ? *lowered : created.net, feeds, created.writes, constants};
     created.program = std::make_unique<Program>(*runtime, request);
@@ -162,8 +162,8 @@ void Workspace::CreateNet(const NetDef& net, bool overwrite) {
     const std::string name = created.net.name;
     C2L_CHECK(!name.empty(), "a net needs a name to be created");
     C2L_CHECK(overwrite || !state_->nets.contains(name), "the net ", Quoted(name), " already exists");
-    // The input of a legacy net may still hold the init net's dummy.
-    if (!HasLegacyOps(created.net)) state_->Compile(created);
+    // The input of a Caffe2 net may still hold the init net's dummy.
+    if (!HasCaffe2Ops(created.net)) state_->Compile(created);
     state_->nets.insert_or_assign(name, std::move(created));
   });
 }

@@ -90,7 +90,7 @@ std::string TreeScores(NodeTranslator& node, Args trees) {
 }
 
 // The second class's score, from trees that all vote for one class, whichever that is.
-std::string BinaryTreeScores(NodeTranslator& node, LegacyTrees trees) {
+std::string BinaryTreeScores(NodeTranslator& node, TreesById trees) {
   const int64_t voted = trees.targets[0];
   std::ranges::fill(trees.targets, 0);
   if (trees.base_values.size() == 2) trees.base_values = {trees.base_values[voted]};
@@ -195,7 +195,7 @@ void TranslateTreeEnsemble(NodeTranslator& node) {
 
 void TranslateTreeEnsembleClassifier(NodeTranslator& node) {
   const Tensor labels = Labels(node, "classlabels_int64s");
-  LegacyTrees trees = ReadLegacyTrees(node.attributes(), "class");
+  TreesById trees = ReadTreesById(node.attributes(), "class");
   const auto all_vote_for = [&](int64_t target) {
     return !trees.targets.empty() && std::ranges::count(trees.targets, target) == std::ssize(trees.targets);
   };
@@ -205,7 +205,7 @@ void TranslateTreeEnsembleClassifier(NodeTranslator& node) {
 
 void TranslateTreeEnsembleRegressor(NodeTranslator& node) {
   const Args& attributes = node.attributes();
-  Args trees = ReadLegacyTrees(attributes, "target").ToArgs(attributes.Int("n_targets"));
+  Args trees = ReadTreesById(attributes, "target").ToArgs(attributes.Int("n_targets"));
   if (attributes.Has("aggregate_function")) {
     trees.Set("aggregate_function", int64_t{attributes.Choice("aggregate_function", {"AVERAGE", "SUM", "MIN", "MAX"})});
   }

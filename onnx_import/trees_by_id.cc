@@ -151,7 +151,7 @@ Args ReadStructure(const Nodes& nodes, const Args& attributes) {
 }
 
 // Groups the votes by leaf. Old converters also gave weights to inner nodes, where no walk ends.
-void ReadVotes(const Nodes& nodes, const Args& attributes, const std::string& prefix, LegacyTrees& trees) {
+void ReadVotes(const Nodes& nodes, const Args& attributes, const std::string& prefix, TreesById& trees) {
   const std::vector<int64_t> targets = attributes.Ints(prefix + "_ids");
   const std::vector<int64_t> tree_ids = IntsOfLength(attributes, prefix + "_treeids", targets.size());
   const std::vector<int64_t> node_ids = IntsOfLength(attributes, prefix + "_nodeids", targets.size());
@@ -176,7 +176,7 @@ void ReadVotes(const Nodes& nodes, const Args& attributes, const std::string& pr
 
 }  // namespace
 
-Args LegacyTrees::ToArgs(int64_t target_count) const {
+Args TreesById::ToArgs(int64_t target_count) const {
   Args args = structure;
   args.Set("n_targets", target_count);
   args.Set("leaf_targetids", targets);
@@ -185,10 +185,10 @@ Args LegacyTrees::ToArgs(int64_t target_count) const {
   return args;
 }
 
-LegacyTrees ReadLegacyTrees(const Args& attributes, const std::string& prefix) {
+TreesById ReadTreesById(const Args& attributes, const std::string& prefix) {
   Reals(attributes, "nodes_hitrates");  // A hint for speed, of no use to a walk without branches.
   const Nodes nodes(attributes);
-  LegacyTrees trees = {ReadStructure(nodes, attributes), {}, {}, Reals(attributes, "base_values")};
+  TreesById trees = {ReadStructure(nodes, attributes), {}, {}, Reals(attributes, "base_values")};
   ReadVotes(nodes, attributes, prefix, trees);
   return trees;
 }

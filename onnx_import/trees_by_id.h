@@ -10,7 +10,7 @@
 
 namespace caffe2_lite {
 
-struct LegacyTrees {
+struct TreesById {
   Args ToArgs(int64_t target_count) const;
 
   Args structure;
@@ -21,6 +21,6 @@ struct LegacyTrees {
 
 // The attributes that list the votes begin with `prefix`, which is "class" or "target". Throws on an id that is unknown
 // or used twice.
-LegacyTrees ReadLegacyTrees(const Args& attributes, const std::string& prefix);
+TreesById ReadTreesById(const Args& attributes, const std::string& prefix);
 
 }  // namespace caffe2_lite

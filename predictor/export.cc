@@ -13,7 +13,7 @@ void ExportOnnx(const Predictor& predictor, const std::filesystem::path& path, c
 
 void ExportOnnx(const NetDef& init_net, const NetDef& predict_net, const std::filesystem::path& path,
                 const ExportOptions& options) {
-  ExportNets(LowerLegacy({FromProto(init_net), FromProto(predict_net)}), path, options);
+  ExportNets(LowerCaffe2({FromProto(init_net), FromProto(predict_net)}), path, options);
 }
 
 }  // namespace caffe2_lite

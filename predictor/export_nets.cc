@@ -129,7 +129,7 @@ class Export {
     });
   }
 
-  // An input of a legacy net that is not declared anywhere, and that the init net fills.
+  // An input of a Caffe2 net that is not declared anywhere, and that the init net fills.
   bool HasOnlyADefault(const ValueInfo& input) const {
     return input.has_default && !IsTyped(&input) && FindIn(options_.inputs, input.name) == nullptr;
   }

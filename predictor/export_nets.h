@@ -5,7 +5,7 @@
 
 namespace caffe2_lite {
 
-// ExportOnnx, for nets whose legacy operators have been lowered.
+// ExportOnnx, for nets whose Caffe2 operators have been lowered.
 void ExportNets(const NetPair& nets, const std::filesystem::path& path, const ExportOptions& options);
 
 // The same for the model at `from`, whose inputs may also be declared by the files beside it.

@@ -145,7 +145,7 @@ Predictor PredictorAccess::Load(FunctionRef<NetPair()> read, const Options& opti
     LoadPlugins(options.plugins);
     std::shared_ptr<const Model> loaded;
     RetryWhileFilesChange([&] {
-      auto model = std::make_shared<const Model>(LowerLegacy(read()), options, use);
+      auto model = std::make_shared<const Model>(LowerCaffe2(read()), options, use);
       DetachFromFiles(model->nets().init);
       DetachFromFiles(model->nets().predict);
       loaded = std::move(model);

@@ -24,24 +24,24 @@ class NoKernel : public Error {
   using Error::Error;
 };
 
-// Bad data that some kernel met since its stream was last synchronised, such as an index out of range.
+// Bad data that some kernel met since its queue was last synchronised, such as an index out of range.
 class DataFault : public Error {
  public:
   using Error::Error;
 };
 
 // A queue of work on a device, for one thread at a time.
-class DeviceStream {
+class DeviceQueue {
  public:
   enum class Direction : uint8_t { kToDevice, kToHost, kWithinDevice };
 
-  virtual ~DeviceStream() = default;
+  virtual ~DeviceQueue() = default;
 
   // Queues a copy. Host memory is read before this returns, but is written as late as the next Synchronize.
   virtual void Copy(Direction direction, const void* from, void* to, size_t bytes) = 0;
 
   // Calls `launch`, which runs kernels of this device and does nothing else. Equal keys promise equal work on equal
-  // addresses, so the stream may instead replay what it has recorded. An empty key promises nothing.
+  // addresses, so the queue may instead replay what it has recorded. An empty key promises nothing.
   virtual void Enqueue(std::span<const uintptr_t> key, FunctionRef<void()> launch) = 0;
 
   // Returns when all queued work is done. May throw DataFault.
@@ -67,10 +67,10 @@ class Device {
   // Throws unless `data` is in this device's memory. Waits for what others may have queued to write it.
   virtual void Adopt(const void* data) = 0;
 
-  // Copies at once, outside any caller's stream.
-  virtual void Copy(DeviceStream::Direction direction, const void* from, void* to, size_t bytes) = 0;
+  // Copies at once, outside any caller's queue.
+  virtual void Copy(DeviceQueue::Direction direction, const void* from, void* to, size_t bytes) = 0;
 
-  virtual std::unique_ptr<DeviceStream> CreateStream() = 0;
+  virtual std::unique_ptr<DeviceQueue> CreateQueue() = 0;
 
   // Whether there is a kernel for some operands of this operator type.
   virtual bool HasKernels(std::string_view type) const = 0;

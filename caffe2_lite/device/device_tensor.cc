@@ -10,7 +10,7 @@
 namespace caffe2_lite {
 namespace {
 
-using Direction = DeviceStream::Direction;
+using Direction = DeviceQueue::Direction;
 
 // Enough for the pads of a tensor of rank 4.
 constexpr int64_t kMaxShapeElements = 8;

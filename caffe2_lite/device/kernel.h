@@ -6,7 +6,7 @@
 
 namespace caffe2_lite {
 
-class DeviceStream;
+class DeviceQueue;
 
 // What a kernel runs on. An input or output that was left out is null.
 struct RunContext {
@@ -14,7 +14,7 @@ struct RunContext {
   void* const* outputs;
   std::byte* scratch;
   int threads;
-  DeviceStream* stream;  // For a device's kernel, whose operands and scratch memory are all on that device.
+  DeviceQueue* queue;  // For a device's kernel, whose operands and scratch memory are all on that device.
   // The step of the loop that the kernel runs in. It may order its work by this, so that it begins with what the last
   // step left in the cache, but its result must not depend on it.
   int64_t iteration = 0;

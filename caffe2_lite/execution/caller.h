@@ -40,10 +40,10 @@ class Arena {
 class Caller {
  public:
   struct OnDevice {
-    explicit OnDevice(Device& device) : arena(&device), stream(device.CreateStream()) {}
+    explicit OnDevice(Device& device) : arena(&device), queue(device.CreateQueue()) {}
 
     Arena arena;
-    std::unique_ptr<DeviceStream> stream;
+    std::unique_ptr<DeviceQueue> queue;
   };
 
   explicit Caller(Runtime& runtime) : runtime_(runtime) {}

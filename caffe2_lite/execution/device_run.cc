@@ -18,7 +18,7 @@ size_t Aligned(size_t bytes) { return RoundUp(static_cast<int64_t>(bytes), kAlig
 class DeviceRun {
  public:
   DeviceRun(const Plan& plan, std::span<void*> bases, Caller& caller, bool to_host)
-      : plan_(plan), bases_(bases), caller_(caller), stream_(*caller.On(*plan.device).stream), to_host_(to_host) {
+      : plan_(plan), bases_(bases), caller_(caller), queue_(*caller.On(*plan.device).queue), to_host_(to_host) {
     PlaceBuffers();
   }
 
@@ -26,13 +26,13 @@ class DeviceRun {
     try {
       caller_.profile != nullptr ? RunOneByOne() : RunTogether();
       DownloadBuffers();
-      stream_.Synchronize();
+      queue_.Synchronize();
     } catch (const DataFault&) {
-      stream_.Abandon();
+      queue_.Abandon();
       NameTheCulprit();
       throw;
     } catch (...) {
-      stream_.Abandon();
+      queue_.Abandon();
       throw;
     }
     return std::move(buffers_);
@@ -67,8 +67,8 @@ class DeviceRun {
   void DownloadBuffers() {
     for (size_t i = 0; i < buffers_.size(); ++i) {
       if (!IsDownloaded(plan_.buffers[i])) continue;
-      stream_.Copy(DeviceStream::Direction::kToHost, bases_[plan_.BufferBase(i)], buffers_[i].mutable_raw_data(),
-                   buffers_[i].nbytes());
+      queue_.Copy(DeviceQueue::Direction::kToHost, bases_[plan_.BufferBase(i)], buffers_[i].mutable_raw_data(),
+                  buffers_[i].nbytes());
     }
   }
 
@@ -89,8 +89,8 @@ class DeviceRun {
 
   // The steps must all be of one kind.
   void RunSteps(std::span<const Step> steps, std::span<const uintptr_t> key) {
-    const auto run = [&] { plan_.Run(steps, bases_, caller_.threads(), &stream_); };
-    steps.front().kind == Step::Kind::kDevice ? stream_.Enqueue(key, run) : run();
+    const auto run = [&] { plan_.Run(steps, bases_, caller_.threads(), &queue_); };
+    steps.front().kind == Step::Kind::kDevice ? queue_.Enqueue(key, run) : run();
   }
 
   void RunTogether() {
@@ -109,7 +109,7 @@ class DeviceRun {
       const auto start = Profile::Clock::now();
       RunSteps({&step, 1}, {});
       try {
-        stream_.Synchronize();
+        queue_.Synchronize();
       } catch (const Error& error) {
         plan_.Blame(step, error);
       }
@@ -119,14 +119,14 @@ class DeviceRun {
 
   // No step has changed an input, so the fault comes again.
   void NameTheCulprit() try { RunOneByOne(); } catch (...) {
-    stream_.Abandon();
+    queue_.Abandon();
     throw;
   }
 
   const Plan& plan_;
   std::span<void*> bases_;
   Caller& caller_;
-  DeviceStream& stream_;
+  DeviceQueue& queue_;
   bool to_host_;
   std::vector<Tensor> buffers_;
 };

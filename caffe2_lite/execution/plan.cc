@@ -23,7 +23,7 @@ bool Plan::Input::Accepts(const Blob& blob) const {
   return std::memcmp(tensor.raw_data(), contents->raw_data(), tensor.nbytes()) == 0;
 }
 
-void Plan::Run(std::span<const Step> some, std::span<void* const> bases, int threads, DeviceStream* stream,
+void Plan::Run(std::span<const Step> some, std::span<void* const> bases, int threads, DeviceQueue* queue,
                Profile* profile, int64_t iteration) const {
   if (some.empty()) CheckInterrupt();
   for (const Step& step : some) {
@@ -36,7 +36,7 @@ void Plan::Run(std::span<const Step> some, std::span<void* const> bases, int thr
     const auto start = profile != nullptr ? Profile::Clock::now() : Profile::Clock::time_point();
     try {
       step.kernel(
-          {pointers.data(), pointers.data() + step.num_inputs, arena + step.scratch, threads, stream, iteration});
+          {pointers.data(), pointers.data() + step.num_inputs, arena + step.scratch, threads, queue, iteration});
     } catch (const DataFault&) {
       throw;  // It is an earlier step's.
     } catch (const Error& error) {

@@ -86,7 +86,7 @@ struct Plan {
   bool IsOnDevice(const Input& input) const { return device != nullptr && input.device == device; }
 
   // Runs some of its steps. Those on the device are only queued.
-  void Run(std::span<const Step> some, std::span<void* const> bases, int threads, DeviceStream* stream,
+  void Run(std::span<const Step> some, std::span<void* const> bases, int threads, DeviceQueue* queue,
            Profile* profile = nullptr, int64_t iteration = 0) const;
 
   // Throws the error with the step's node and inputs.

@@ -27,9 +27,9 @@ using Kind = Plan::Step::Kind;
 // The host may read what it has downloaded as soon as the step has run.
 Kernel CopyKernel(bool to_device, size_t bytes) {
   return [=](const RunContext& run) {
-    run.stream->Copy(to_device ? DeviceStream::Direction::kToDevice : DeviceStream::Direction::kToHost, run.In(0),
-                     run.Out(0), bytes);
-    if (!to_device) run.stream->Synchronize();
+    run.queue->Copy(to_device ? DeviceQueue::Direction::kToDevice : DeviceQueue::Direction::kToHost, run.In(0),
+                    run.Out(0), bytes);
+    if (!to_device) run.queue->Synchronize();
   };
 }
 

@@ -97,7 +97,7 @@ class Widened final : public Operator {
         in[c.index] = c.known ? c.known->raw_data() : run.Scratch<float>(c.scratch);
       }
       for (const Conversion& c : outputs) out[c.index] = run.Scratch<float>(c.scratch);
-      kernel({in.data(), out.data(), run.Scratch<std::byte>(scratch), run.threads, run.stream, run.iteration});
+      kernel({in.data(), out.data(), run.Scratch<std::byte>(scratch), run.threads, run.queue, run.iteration});
       for (const Conversion& c : outputs)
         FloatsToHalves(c.dtype, run.Scratch<float>(c.scratch), run.Out(c.index), c.size);
     };

@@ -6,7 +6,7 @@
 
 #include "caffe2_lite/net/caffe2_dialect.h"
 
-namespace caffe2_lite::legacy {
+namespace caffe2_lite::caffe2 {
 namespace {
 
 // One version of a blob of the step net.
@@ -17,7 +17,7 @@ struct Term {
   std::vector<const Term*> inputs = {};
 
   bool Is(std::string_view type, size_t count) const {
-    return op != nullptr && IsLegacy(*op) && op->type == type && inputs.size() == count;
+    return op != nullptr && IsCaffe2(*op) && op->type == type && inputs.size() == count;
   }
   bool IsOnLastAxis() const { return op->args.Int("axis", 1) == 2 && !op->args.Bool("add_axis", false); }
 };
@@ -159,4 +159,4 @@ std::optional<CellPattern> CellPattern::Match(const Links& links) {
   return Matcher(links).Match();
 }
 
-}  // namespace caffe2_lite::legacy
+}  // namespace caffe2_lite::caffe2

@@ -7,7 +7,7 @@
 
 #include "operators/caffe2/links.h"
 
-namespace caffe2_lite::legacy {
+namespace caffe2_lite::caffe2 {
 
 // A step net that Caffe2's own helpers would write for one layer. Its operators may come in any order, and in place.
 struct CellPattern {
@@ -26,4 +26,4 @@ struct CellPattern {
   bool drops_states = false;
 };
 
-}  // namespace caffe2_lite::legacy
+}  // namespace caffe2_lite::caffe2

@@ -8,7 +8,7 @@
 #include "operators/caffe2/rules.h"
 #include "operators/common/converter.h"
 
-namespace caffe2_lite::legacy {
+namespace caffe2_lite::caffe2 {
 namespace {
 
 // The shape of a fill's result, as a list.
@@ -119,4 +119,4 @@ void LowerRange(Lowering& op) {
                       op.OptionalInput(2).empty() ? op.ScalarLike(1, first, "step") : scalar(2)});
 }
 
-}  // namespace caffe2_lite::legacy
+}  // namespace caffe2_lite::caffe2

@@ -7,14 +7,14 @@
 #include "caffe2_lite/net/caffe2_dialect.h"
 #include "operators/caffe2/links.h"
 
-namespace caffe2_lite::legacy {
+namespace caffe2_lite::caffe2 {
 namespace {
 
 // What the init net leaves in a blob. A dummy is one zero or no element, written so that the blob would exist.
 enum class Filling : uint8_t { kNone, kDummy, kZeros, kValues };
 
 Filling FillingBy(const Op& fill) try {
-  if (!IsLegacy(fill) || !fill.inputs.empty() || !fill.type.ends_with("Fill")) return Filling::kValues;
+  if (!IsCaffe2(fill) || !fill.inputs.empty() || !fill.type.ends_with("Fill")) return Filling::kValues;
   const Args& args = fill.args;
   const Shape shape = args.Ints("shape");
   if (NumElements(shape) == 0) return Filling::kDummy;
@@ -58,7 +58,7 @@ struct Uses {
       if (i > 0 && IsLayer(op)) as_parameter.Insert(op.inputs[i]);
       if (!Broadcasts(op, i)) in_full.Insert(op.inputs[i]);
     }
-    if (IsLegacy(op) && op.type == "RecurrentNetwork") AddParameters(StepNet(op.args));
+    if (IsCaffe2(op) && op.type == "RecurrentNetwork") AddParameters(StepNet(op.args));
   } catch (const Error&) {
     return;  // Its rule reports that.
   }
@@ -130,4 +130,4 @@ std::vector<ValueInfo> FindInputs(const NetPair& nets) {
   return inputs;
 }
 
-}  // namespace caffe2_lite::legacy
+}  // namespace caffe2_lite::caffe2

@@ -5,7 +5,7 @@
 #include "caffe2_lite/translation/idioms.h"
 #include "operators/caffe2/rules.h"
 
-namespace caffe2_lite::legacy {
+namespace caffe2_lite::caffe2 {
 namespace {
 
 void CheckIsTest(const Lowering& op) {
@@ -160,4 +160,4 @@ void LowerSpatialBN(Lowering& op) {
                 {{"epsilon", op.attributes().Float("epsilon", 1e-5F)}});
 }
 
-}  // namespace caffe2_lite::legacy
+}  // namespace caffe2_lite::caffe2

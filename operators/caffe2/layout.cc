@@ -1,4 +1,4 @@
-// Legacy nets declare no ranks. Where none follows from the operators before, these work it out from shapes, which
+// Caffe2 nets declare no ranks. Where none follows from the operators before, these work it out from shapes, which
 // costs nothing at run time but hides the operators from some rewrites.
 #include <algorithm>
 #include <numeric>
@@ -6,7 +6,7 @@
 
 #include "operators/caffe2/rules.h"
 
-namespace caffe2_lite::legacy {
+namespace caffe2_lite::caffe2 {
 namespace {
 
 // Swaps the axes from 1 up to `split` with those from there on, where `split` is 2 or -1.
@@ -77,4 +77,4 @@ std::string Aligned(Lowering& op, const std::string& b, const std::string& a, in
   return op.Compute("Reshape", {b, AlignedShape(op, b, a, axis)}, {{"allowzero", 1}});
 }
 
-}  // namespace caffe2_lite::legacy
+}  // namespace caffe2_lite::caffe2

@@ -8,7 +8,7 @@
 #include "caffe2_lite/net.pb.h"
 #include "caffe2_lite/net/net_proto.h"
 
-namespace caffe2_lite::legacy {
+namespace caffe2_lite::caffe2 {
 namespace {
 
 void CheckLengths(std::string_view names, size_t first, size_t second, size_t third) {
@@ -85,4 +85,4 @@ Links::Links(Lowering& op) : step(StepNet(op.attributes())), timestep(op.attribu
   }
 }
 
-}  // namespace caffe2_lite::legacy
+}  // namespace caffe2_lite::caffe2

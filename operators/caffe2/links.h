@@ -5,12 +5,12 @@
 
 #include "operators/caffe2/lowering.h"
 
-namespace caffe2_lite::legacy {
+namespace caffe2_lite::caffe2 {
 
-// That of a legacy RecurrentNetwork.
+// That of a Caffe2 RecurrentNetwork.
 Net StepNet(const Args& args);
 
-// How a legacy RecurrentNetwork's step net is wired to what is around it. In the step net each linked blob is one row,
+// How a Caffe2 RecurrentNetwork's step net is wired to what is around it. In the step net each linked blob is one row,
 // [1, N, D], of a sequence.
 struct Links {
   struct State {
@@ -45,4 +45,4 @@ struct History {
   std::string last;
 };
 
-}  // namespace caffe2_lite::legacy
+}  // namespace caffe2_lite::caffe2

@@ -7,7 +7,7 @@
 #include "caffe2_lite/operator/registry.h"
 #include "operators/caffe2/rules.h"
 
-namespace caffe2_lite::legacy {
+namespace caffe2_lite::caffe2 {
 
 Lowering::Lowering(const Net& net, size_t position, Context& context, std::vector<Op>& out)
     : Translator(net.ops[position].type, net.ops[position].inputs, net.ops[position].outputs, context.names),
@@ -62,7 +62,7 @@ std::vector<std::string> LowerOps(Net& net, Context& context) {
     Op& op = net.ops[position];
     const size_t first = lowered.size();
     try {
-      if (IsLegacy(op)) {
+      if (IsCaffe2(op)) {
         Lowering(net, position, context, lowered).Run();
         op.args = {};  // They may be a weight.
         continue;
@@ -79,4 +79,4 @@ std::vector<std::string> LowerOps(Net& net, Context& context) {
   return problems;
 }
 
-}  // namespace caffe2_lite::legacy
+}  // namespace caffe2_lite::caffe2

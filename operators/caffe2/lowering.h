@@ -1,4 +1,4 @@
-// What the lowering of one legacy operator works with.
+// What the lowering of one Caffe2 operator works with.
 #pragma once
 
 #include <functional>
@@ -9,7 +9,7 @@
 #include "caffe2_lite/translation/translator.h"
 #include "operators/rewrites/facts.h"
 
-namespace caffe2_lite::legacy {
+namespace caffe2_lite::caffe2 {
 
 // What the nets of one model share while they are lowered.
 struct Context {
@@ -52,4 +52,4 @@ using Rule = std::function<void(Lowering& op)>;
 // Lowers the net's operators in place, and returns what is wrong with those that it leaves as they are.
 std::vector<std::string> LowerOps(Net& net, Context& context);
 
-}  // namespace caffe2_lite::legacy
+}  // namespace caffe2_lite::caffe2

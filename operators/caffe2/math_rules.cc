@@ -3,7 +3,7 @@
 
 #include "operators/caffe2/rules.h"
 
-namespace caffe2_lite::legacy {
+namespace caffe2_lite::caffe2 {
 namespace {
 
 // `b` without the axes that it has more than `a`, which only a single element may have.
@@ -113,4 +113,4 @@ void LowerWhere(Lowering& op) {
   op.Finish("Where", {by_rows ? Aligned(op, op.Input(0), op.Input(1), 0) : op.Input(0), op.Input(1), op.Input(2)});
 }
 
-}  // namespace caffe2_lite::legacy
+}  // namespace caffe2_lite::caffe2

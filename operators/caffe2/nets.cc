@@ -10,7 +10,7 @@
 namespace caffe2_lite {
 namespace {
 
-using legacy::Context;
+using caffe2::Context;
 
 // Any blob of one element might be a dummy, and then what is fed has another rank.
 void DistrustDummies(const Net& net, Facts& facts) {
@@ -39,10 +39,10 @@ void Report(const std::vector<std::string>& problems) {
 
 }  // namespace
 
-NetPair LowerLegacy(NetPair nets, std::vector<std::string>* problems) {
+NetPair LowerCaffe2(NetPair nets, std::vector<std::string>* problems) {
   auto& [init, predict] = nets;
-  if (!HasLegacyOps(init) && !HasLegacyOps(predict)) return nets;
-  if (predict.input_info.empty()) predict.input_info = legacy::FindInputs(nets);
+  if (!HasCaffe2Ops(init) && !HasCaffe2Ops(predict)) return nets;
+  if (predict.input_info.empty()) predict.input_info = caffe2::FindInputs(nets);
   if (predict.outputs.empty() && !predict.ops.empty() && !predict.ops.back().outputs.empty()) {
     predict.outputs = {predict.ops.back().outputs[0]};
   }
@@ -71,7 +71,7 @@ NetPair LowerLegacy(NetPair nets, std::vector<std::string>* problems) {
   return nets;
 }
 
-Net LowerLegacy(Net net, const TensorMap& weights) {
+Net LowerCaffe2(Net net, const TensorMap& weights) {
   Context context;
   context.names.Reserve(net);
   for (const auto& [name, tensor] : weights) context.facts.Add({"GivenTensorFill", {}, {name}, {{"values", tensor}}});

@@ -7,7 +7,7 @@
 #include "operators/caffe2/rules.h"
 #include "operators/caffe2/usual_cells.h"
 
-namespace caffe2_lite::legacy {
+namespace caffe2_lite::caffe2 {
 namespace {
 
 using Names = std::vector<std::string>;
@@ -120,4 +120,4 @@ void LowerRecurrentNetwork(Lowering& op) {
     op.EmitEmpty(op.Outputs().back());
 }
 
-}  // namespace caffe2_lite::legacy
+}  // namespace caffe2_lite::caffe2

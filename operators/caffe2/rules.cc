@@ -3,7 +3,7 @@
 #include <map>
 #include <utility>
 
-namespace caffe2_lite::legacy {
+namespace caffe2_lite::caffe2 {
 namespace {
 
 // The native operator has Caffe2's meaning, if it gets no arguments but these.
@@ -210,4 +210,4 @@ std::vector<std::string_view> Types() {
   return types;
 }
 
-}  // namespace caffe2_lite::legacy
+}  // namespace caffe2_lite::caffe2

@@ -7,7 +7,7 @@
 
 #include "operators/caffe2/lowering.h"
 
-namespace caffe2_lite::legacy {
+namespace caffe2_lite::caffe2 {
 
 // Throws if the type is not known.
 const Rule& FindRule(const std::string& type);
@@ -97,4 +97,4 @@ void LowerPadImage(Lowering& op);
 void LowerPool(Lowering& op, const std::string& type);
 void LowerResizeNearest(Lowering& op);
 
-}  // namespace caffe2_lite::legacy
+}  // namespace caffe2_lite::caffe2

@@ -3,7 +3,7 @@
 
 #include "operators/caffe2/rules.h"
 
-namespace caffe2_lite::legacy {
+namespace caffe2_lite::caffe2 {
 namespace {
 
 template <size_t kCount>
@@ -90,4 +90,4 @@ void LowerSparseLengthsWeightedSum(Lowering& op) {
   op.Finish("SparseLengthsSum", {Table(op), op.Input(2), op.Input(3), op.Input(1)});
 }
 
-}  // namespace caffe2_lite::legacy
+}  // namespace caffe2_lite::caffe2

@@ -6,7 +6,7 @@
 #include "caffe2_lite/translation/idioms.h"
 #include "operators/caffe2/rules.h"
 
-namespace caffe2_lite::legacy {
+namespace caffe2_lite::caffe2 {
 namespace {
 
 constexpr int64_t kEnd = std::numeric_limits<int64_t>::max();
@@ -159,4 +159,4 @@ void LowerTranspose(Lowering& op) {
   op.Finish("Transpose", {op.Input(0)}, axes.empty() ? Args() : Args{{"perm", axes}});
 }
 
-}  // namespace caffe2_lite::legacy
+}  // namespace caffe2_lite::caffe2

@@ -8,7 +8,7 @@
 #include "operators/caffe2/cell_pattern.h"
 #include "operators/caffe2/rules.h"
 
-namespace caffe2_lite::legacy {
+namespace caffe2_lite::caffe2 {
 namespace {
 
 using Kind = CellPattern::Kind;
@@ -131,4 +131,4 @@ std::vector<History> LowerUsualCell(Lowering& op, const Links& links, const std:
   return Layer(op, *cell, *hidden).Emit(op.Input(0), initial);
 }
 
-}  // namespace caffe2_lite::legacy
+}  // namespace caffe2_lite::caffe2

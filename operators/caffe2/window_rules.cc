@@ -6,7 +6,7 @@
 #include "caffe2_lite/net/list_argument.h"
 #include "operators/caffe2/rules.h"
 
-namespace caffe2_lite::legacy {
+namespace caffe2_lite::caffe2 {
 namespace {
 
 // The values of `legacy_pad`.
@@ -221,4 +221,4 @@ void LowerResizeNearest(Lowering& op) {
                 {{"mode", "nearest"}, {"coordinate_transformation_mode", "asymmetric"}, {"nearest_mode", "floor"}}, 4);
 }
 
-}  // namespace caffe2_lite::legacy
+}  // namespace caffe2_lite::caffe2

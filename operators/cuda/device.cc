@@ -39,16 +39,16 @@ class CudaDevice final : public Device {
   std::shared_ptr<void> Allocate(size_t bytes) override { return gpu().Allocate(bytes); }
   void Adopt(const void* data) override { gpu().Adopt(data); }
 
-  void Copy(DeviceStream::Direction direction, const void* from, void* to, size_t bytes) override {
+  void Copy(DeviceQueue::Direction direction, const void* from, void* to, size_t bytes) override {
     gpu().Copy(direction, from, to, bytes);
   }
 
-  std::unique_ptr<DeviceStream> CreateStream() override { return gpu().CreateStream(); }
+  std::unique_ptr<DeviceQueue> CreateQueue() override { return gpu().CreateQueue(); }
   bool HasKernels(std::string_view type) const override { return kernels_.contains(type); }
 
   Kernel PrepareKernel(const Node& node, PrepareContext& ctx) override {
     if (const CustomOperator* custom = CustomOperator::Of(*node.op)) {
-      Kernel kernel = custom->CudaKernel(ctx, [](const RunContext& run) -> void* { return GpuStream::Of(run).Raw(); });
+      Kernel kernel = custom->CudaKernel(ctx, [](const RunContext& run) -> void* { return GpuQueue::Of(run).Raw(); });
       Require(kernel != nullptr, "its plug-in has no CUDA kernel");
       return kernel;
     }

@@ -53,7 +53,7 @@ void StepPlan::Run(const RunContext& run, int64_t iteration, int64_t t, const st
   for (size_t i = 0; i < plan_->inputs.size(); ++i) {
     bases[Plan::InputBase(i)] = const_cast<void*>(Feed(run, plan_->inputs[i].value, t, states));
   }
-  plan_->Run(plan_->steps, bases.span(), run.threads, run.stream, nullptr, iteration);
+  plan_->Run(plan_->steps, bases.span(), run.threads, run.queue, nullptr, iteration);
   for (int i = 0; i < std::ssize(results_); ++i) take(i, results_[i].Resolve(bases.span()));
 }
 

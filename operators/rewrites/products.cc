@@ -17,7 +17,7 @@ RewriteResult MatMulToFC(Graph& graph, Node& product) {
   return Applied();
 }
 
-// Picking columns of a layer's result is picking rows of its weights. It is how legacy nets' gates are put in order.
+// Picking columns of a layer's result is picking rows of its weights. It is how Caffe2 nets' gates are put in order.
 RewriteResult GatherIntoFC(Graph& graph, Node& gather) {
   const Node* fc = gather.input(0).ProducedBy("FC");
   const Tensor* columns = gather.input(1).tensor();

@@ -9,7 +9,7 @@
 #include "predictor/cli/flags.h"
 
 DEFINE_bool(native, false, "list the operators of nets, with their inputs and outputs");
-DEFINE_bool(caffe2, false, "list the operators of legacy Caffe2 nets");
+DEFINE_bool(caffe2, false, "list the operators of Caffe2 nets");
 
 namespace caffe2_lite::cli {
 namespace {
@@ -28,15 +28,15 @@ void PrintNativeOperators() {
   }
 }
 
-void PrintLegacyOperators() {
-  for (const std::string_view type : legacy::Types()) std::cout << type << '\n';
+void PrintCaffe2Operators() {
+  for (const std::string_view type : caffe2::Types()) std::cout << type << '\n';
 }
 
 int Ops(Operands operands) {
   if (!operands.empty()) throw UsageError("it takes no argument");
   if (FLAGS_native && FLAGS_caffe2) throw UsageError("--native and --caffe2 do not go together");
   LoadGivenPlugins();
-  FLAGS_native ? PrintNativeOperators() : FLAGS_caffe2 ? PrintLegacyOperators() : PrintOnnxOperators();
+  FLAGS_native ? PrintNativeOperators() : FLAGS_caffe2 ? PrintCaffe2Operators() : PrintOnnxOperators();
   return kExitSuccess;
 }
 

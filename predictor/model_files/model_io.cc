@@ -90,7 +90,7 @@ void DetachFromFiles(const Net& net) {
 ReadModel LoadModelToRead(const fs::path& path, const Options& options) {
   ReadModel read;
   auto [source, nets] = Load(path, options, &read.problems);
-  read.nets = LowerLegacy(std::move(nets), &read.problems);
+  read.nets = LowerCaffe2(std::move(nets), &read.problems);
   read.files = {source.path.empty() ? path : source.path};
   if (source.nets == nullptr) return read;
   if (!source.path.empty()) {
@@ -99,7 +99,7 @@ ReadModel LoadModelToRead(const fs::path& path, const Options& options) {
   for (const Net* net : {&read.nets.init, &read.nets.predict}) {
     for (size_t position = 0; position < net->ops.size(); ++position) {
       try {
-        if (!IsLegacy(net->ops[position])) Registry::Global().Validate(net->ops[position]);
+        if (!IsCaffe2(net->ops[position])) Registry::Global().Validate(net->ops[position]);
       } catch (const Error& error) {
         read.problems.push_back(StrCat(Locate(*net, position), ": ", error.what()));
       }

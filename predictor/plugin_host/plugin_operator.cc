@@ -213,7 +213,7 @@ class PlannedOperator final : public Operator, public Instance {
       return run_.Out(index);
     }
     void* MemoryForUnwanted(const TensorInfo& info) override {
-      C2L_CHECK(run_.stream == nullptr, "on a GPU the plug-in must not ask for an output that is not wanted");
+      C2L_CHECK(run_.queue == nullptr, "on a GPU the plug-in must not ask for an output that is not wanted");
       return Run::MemoryForUnwanted(info);
     }
 

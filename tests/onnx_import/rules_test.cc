@@ -62,7 +62,7 @@ TEST(Rules, TheBoundsOfAnOldClipAfterALayerAreWeights) {
   EXPECT_THAT(OpTypes(nets.predict), ElementsAre("GlobalAveragePool", "Conv", "SpatialBN", "Clip"));
 }
 
-TEST(Rules, LegacyBroadcastLinesUpAtItsAxis) {
+TEST(Rules, OldBroadcastLinesUpAtItsAxis) {
   const TensorMap feeds = {{"a", Floats({2, 2}, {1, 2, 3, 4})}, {"b", Floats({2}, {10, 20})}};
   const auto add = [&](const std::string& attributes) {
     return RunNodes(6, "y = Add " + attributes + " (a, b)", feeds);

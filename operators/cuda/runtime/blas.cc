@@ -17,7 +17,7 @@ void Gemm::operator()(const RunContext& run, const void* a, const void* b, void*
   const auto depth = static_cast<int>(k);
   const int lda = trans_a ? rows : depth;
   const int ldb = trans_b ? depth : cols;
-  cublasHandle_t handle = GpuStream::Of(run).Blas();
+  cublasHandle_t handle = GpuQueue::Of(run).Blas();
   if (batch.count == 1) {
     C2L_CUDA(cublasGemmEx(handle, op_b, op_a, cols, rows, depth, &alpha, b, type, ldb, a, type, lda, &beta, c, type,
                           cols, compute, CUBLAS_GEMM_DEFAULT));

@@ -164,7 +164,7 @@ void DnnConv::Run(const RunContext& run, const Algorithm& algorithm, const void*
   CheckAligned({x, w, y});
   constexpr uintptr_t kSlack = Algorithm::kWorkspaceSlack;
   workspace = static_cast<std::byte*>(workspace) + (kSlack - reinterpret_cast<uintptr_t>(workspace) % kSlack) % kSlack;
-  cudnnHandle_t handle = GpuStream::Of(run).Dnn();
+  cudnnHandle_t handle = GpuQueue::Of(run).Dnn();
   if (transposed_) {
     C2L_CUDA(cudnnConvolutionBackwardData(handle, &kOne, filter_.get(), w, narrow_.get(), x, conv_.get(),
                                           static_cast<cudnnConvolutionBwdDataAlgo_t>(algorithm.id), workspace,
@@ -223,8 +223,7 @@ Shape DnnPool::OutputShape() const {
 
 void DnnPool::Run(const RunContext& run, const void* x, void* y) const {
   CheckAligned({x, y});
-  C2L_CUDA(
-      cudnnPoolingForward(GpuStream::Of(run).Dnn(), pool_.get(), &kOne, input_.get(), x, &kZero, output_.get(), y));
+  C2L_CUDA(cudnnPoolingForward(GpuQueue::Of(run).Dnn(), pool_.get(), &kOne, input_.get(), x, &kZero, output_.get(), y));
 }
 
 }  // namespace caffe2_lite::cuda

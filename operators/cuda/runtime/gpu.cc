@@ -44,9 +44,9 @@ int Checked(int number) {
 }  // namespace
 
 Gpu::Gpu(Device& device, int number)
-    : device_(device), number_(Checked(number)), copies_(device, number, idle_streams_), conv_algorithms_(number) {
+    : device_(device), number_(Checked(number)), copies_(device, number, idle_queues_), conv_algorithms_(number) {
   const CurrentGpu current(number_);
-  allocations_ = CreateRawStream();
+  allocations_ = CreateCudaStream();
   cudaMemPoolProps properties = {};
   properties.allocType = cudaMemAllocationTypePinned;
   properties.location.type = cudaMemLocationTypeDevice;
@@ -86,7 +86,7 @@ void Gpu::Adopt(const void* data) const {
   C2L_CUDA(cudaStreamSynchronize(cudaStreamLegacy));
 }
 
-void Gpu::Copy(DeviceStream::Direction direction, const void* from, void* to, size_t bytes) {
+void Gpu::Copy(DeviceQueue::Direction direction, const void* from, void* to, size_t bytes) {
   const std::scoped_lock lock(copying_);
   try {
     copies_.Copy(direction, from, to, bytes);

@@ -18,9 +18,9 @@ class Gpu {
   // From a pool that keeps freed memory for the next allocation.
   std::shared_ptr<void> Allocate(size_t bytes);
   void Adopt(const void* data) const;
-  void Copy(DeviceStream::Direction direction, const void* from, void* to, size_t bytes);
+  void Copy(DeviceQueue::Direction direction, const void* from, void* to, size_t bytes);
 
-  std::unique_ptr<DeviceStream> CreateStream() { return std::make_unique<GpuStream>(device_, number_, idle_streams_); }
+  std::unique_ptr<DeviceQueue> CreateQueue() { return std::make_unique<GpuQueue>(device_, number_, idle_queues_); }
 
   ConvAlgorithms& conv_algorithms() { return conv_algorithms_; }
 
@@ -28,10 +28,10 @@ class Gpu {
   Device& device_;
   int number_;
   cudaMemPool_t pool_ = nullptr;
-  OwnedStream allocations_;  // It has no other work.
-  IdleStreams idle_streams_;
+  OwnedCudaStream allocations_;  // It has no other work.
+  IdleQueues idle_queues_;
   std::mutex copying_;
-  GpuStream copies_;
+  GpuQueue copies_;
   ConvAlgorithms conv_algorithms_;
 };
 

@@ -24,10 +24,10 @@ std::string Describe(const Fault& fault) {
 
 }  // namespace
 
-OwnedStream CreateRawStream() {
+OwnedCudaStream CreateCudaStream() {
   cudaStream_t stream = nullptr;
   C2L_CUDA(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
-  return OwnedStream(stream);
+  return OwnedCudaStream(stream);
 }
 
 DnnHandle CreateDnnHandle() {
@@ -36,7 +36,7 @@ DnnHandle CreateDnnHandle() {
   return DnnHandle(handle);
 }
 
-StreamResources::StreamResources() {
+QueueResources::QueueResources() {
   void* memory = nullptr;
   C2L_CUDA(cudaHostAlloc(&memory, sizeof(Fault), cudaHostAllocMapped));
   fault.reset(std::construct_at(static_cast<Fault*>(memory)));
@@ -44,23 +44,23 @@ StreamResources::StreamResources() {
   fault_on_gpu = static_cast<Fault*>(memory);
 }
 
-GpuStream::GpuStream(Device& device, int gpu, IdleStreams& idle) : device_(device), gpu_(gpu), idle_(idle) {
+GpuQueue::GpuQueue(Device& device, int gpu, IdleQueues& idle) : device_(device), gpu_(gpu), idle_(idle) {
   if (const std::scoped_lock lock(idle_.mutex); !idle_.resources.empty()) {
     own_ = std::move(idle_.resources.back());
     idle_.resources.pop_back();
     return;
   }
   const CurrentGpu current(gpu_);
-  own_ = std::make_unique<StreamResources>();
+  own_ = std::make_unique<QueueResources>();
 }
 
-GpuStream::~GpuStream() {
+GpuQueue::~GpuQueue() {
   ReleaseOn(gpu_, [&] { own_->graphs.Clear(); });
   const std::scoped_lock lock(idle_.mutex);
   idle_.resources.push_back(std::move(own_));
 }
 
-void GpuStream::Copy(Direction direction, const void* from, void* to, size_t bytes) {
+void GpuQueue::Copy(Direction direction, const void* from, void* to, size_t bytes) {
   if (bytes == 0) return;
   const CurrentGpu current(gpu_);
   switch (direction) {
@@ -71,7 +71,7 @@ void GpuStream::Copy(Direction direction, const void* from, void* to, size_t byt
   }
 }
 
-void GpuStream::Enqueue(std::span<const uintptr_t> key, FunctionRef<void()> launch) {
+void GpuQueue::Enqueue(std::span<const uintptr_t> key, FunctionRef<void()> launch) {
   const CurrentGpu current(gpu_);
   if (key.empty()) return launch();
   own_->graphs.Run(key, [&] {
@@ -81,21 +81,21 @@ void GpuStream::Enqueue(std::span<const uintptr_t> key, FunctionRef<void()> laun
   });
 }
 
-void GpuStream::Synchronize() {
+void GpuQueue::Synchronize() {
   const CurrentGpu current(gpu_);
   own_->staging.Finish();
   const Fault fault = std::exchange(*own_->fault, {});
   if (fault.kind != Fault::Kind::kNone) throw DataFault(Describe(fault));
 }
 
-void GpuStream::Abandon() noexcept {
+void GpuQueue::Abandon() noexcept {
   own_->staging.Forget();
   ReleaseOn(gpu_, [&] { own_->staging.Finish(); });
   *own_->fault = {};
 }
 
-void GpuStream::Launch(const void* entry, const Geometry& geometry, const void* kernel,
-                       std::initializer_list<const void*> buffers) {
+void GpuQueue::Launch(const void* entry, const Geometry& geometry, const void* kernel,
+                      std::initializer_list<const void*> buffers) {
   if (geometry.blocks == 0) return;
   Buffers all = {.at = {}, .fault = own_->fault_on_gpu};
   C2L_CHECK(buffers.size() <= Buffers::kCapacity, "a kernel cannot have ", buffers.size(), " buffers");
@@ -108,12 +108,12 @@ void GpuStream::Launch(const void* entry, const Geometry& geometry, const void* 
 
 // With a workspace of its own cuBLAS allocates nothing in a graph. Setting the stream resets the workspace, so that
 // comes first.
-cudaStream_t GpuStream::Raw() {
+cudaStream_t GpuQueue::Raw() {
   ++launches_;
   return own_->stream.get();
 }
 
-cublasHandle_t GpuStream::Blas() {
+cublasHandle_t GpuQueue::Blas() {
   if (own_->blas == nullptr) {
     own_->blas_workspace = device_.Allocate(kBlasWorkspaceBytes);
     cublasHandle_t handle = nullptr;
@@ -128,7 +128,7 @@ cublasHandle_t GpuStream::Blas() {
   return own_->blas.get();
 }
 
-cudnnHandle_t GpuStream::Dnn() {
+cudnnHandle_t GpuQueue::Dnn() {
   if (own_->dnn == nullptr) {
     DnnHandle dnn = CreateDnnHandle();
     C2L_CUDA(cudnnSetStream(dnn.get(), own_->stream.get()));

@@ -16,18 +16,18 @@
 
 namespace caffe2_lite::cuda {
 
-using OwnedStream = Owned<cudaStream_t, cudaStreamDestroy>;
+using OwnedCudaStream = Owned<cudaStream_t, cudaStreamDestroy>;
 using DnnHandle = Owned<cudnnHandle_t, cudnnDestroy>;
 
 // On the current GPU. The stream does not wait for the default one.
-OwnedStream CreateRawStream();
+OwnedCudaStream CreateCudaStream();
 DnnHandle CreateDnnHandle();
 
 // A CUDA stream, with the library handles, the pinned memory and the graphs that go with it.
-struct StreamResources {
-  StreamResources();  // On the current GPU.
+struct QueueResources {
+  QueueResources();  // On the current GPU.
 
-  OwnedStream stream = CreateRawStream();
+  OwnedCudaStream stream = CreateCudaStream();
   Staging staging{stream.get()};
   GraphCache graphs{stream.get()};
   Owned<Fault*, cudaFreeHost> fault;
@@ -39,18 +39,18 @@ struct StreamResources {
 
 // One GPU's resources that no caller has now. They are kept, because destroying a handle synchronises the whole GPU,
 // which spoils other threads' captures, and because cuDNN may be gone before a static Predictor is.
-struct IdleStreams {
+struct IdleQueues {
   std::mutex mutex;
-  std::vector<std::unique_ptr<StreamResources>> resources;
+  std::vector<std::unique_ptr<QueueResources>> resources;
 };
 
-// One caller's stream.
-class GpuStream final : public DeviceStream {
+// One caller's queue.
+class GpuQueue final : public DeviceQueue {
  public:
-  GpuStream(Device& device, int gpu, IdleStreams& idle);
-  ~GpuStream() override;
+  GpuQueue(Device& device, int gpu, IdleQueues& idle);
+  ~GpuQueue() override;
 
-  static GpuStream& Of(const RunContext& run) { return static_cast<GpuStream&>(*run.stream); }
+  static GpuQueue& Of(const RunContext& run) { return static_cast<GpuQueue&>(*run.queue); }
 
   void Copy(Direction direction, const void* from, void* to, size_t bytes) override;
   void Enqueue(std::span<const uintptr_t> key, FunctionRef<void()> launch) override;
@@ -67,8 +67,8 @@ class GpuStream final : public DeviceStream {
  private:
   Device& device_;
   int gpu_;
-  IdleStreams& idle_;
-  std::unique_ptr<StreamResources> own_;
+  IdleQueues& idle_;
+  std::unique_ptr<QueueResources> own_;
   int64_t launches_ = 0;
 };
 
@@ -76,7 +76,7 @@ class GpuStream final : public DeviceStream {
 template <class K>
 void Launch(const RunContext& run, const K& kernel, std::initializer_list<const void*> buffers) {
   static_assert(std::is_trivially_copyable_v<K>);
-  GpuStream::Of(run).Launch(EntryOf<K>(), kernel.geometry(), &kernel, buffers);
+  GpuQueue::Of(run).Launch(EntryOf<K>(), kernel.geometry(), &kernel, buffers);
 }
 
 }  // namespace caffe2_lite::cuda

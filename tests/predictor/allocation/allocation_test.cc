@@ -138,7 +138,7 @@ TEST_P(FailedAllocation, IsAnErrorThatLeaksNothingAndLeavesThePredictorWorking) 
 INSTANTIATE_TEST_SUITE_P(Models, FailedAllocation,
                          testing::Values(Convolutional(), Attention(), Recurrent(), WithControlFlow(),
                                          FromCase("Archive", "zip/cnn_compressed", "model.zip"),
-                                         FromCase("Legacy", "caffe2/resnet_block", "")),
+                                         FromCase("Caffe2", "caffe2/resnet_block", "")),
                          NameOf);
 
 class WarmRunInto : public testing::TestWithParam<Example> {};

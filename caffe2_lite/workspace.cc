@@ -14,6 +14,7 @@
 #include "caffe2_lite/execution/workspace_access.h"
 #include "caffe2_lite/net/caffe2_dialect.h"
 #include "caffe2_lite/net/net_proto.h"
+#include "caffe2_lite/operator/registry.h"
 
 namespace caffe2_lite {
 
@@ -56,7 +57,7 @@ struct Workspace::State {
   // The blobs that the lowering of Caffe2 operators adds are not kept.
   CreatedNet Create(Net net) const {
     std::vector<std::string> writes = WrittenNames(net);
-    std::vector<std::string> reads = FreeNames(HasCaffe2Ops(net) ? LowerCaffe2(net, {}) : net);
+    std::vector<std::string> reads = FreeNames(HasCaffe2Ops(net) ? Registry::Global().LowerCaffe2(net, {}) : net);
     for (const std::string& name : reads) InputOf(net, name);
     return {std::move(net), std::move(reads), std::move(writes)};
   }
@@ -84,7 +85,7 @@ struct Workspace::State {
         const Blob& blob = *constants(name);
         if (!created.feeds.contains(name) && blob.is_tensor()) weights.emplace(name, blob.tensor());
       }
-      lowered = LowerCaffe2(created.net, weights);
+      lowered = Registry::Global().LowerCaffe2(created.net, weights);
     }
     const GraphRequest request = {lowered ? *lowered : created.net, feeds, created.writes, constants};
     created.program = std::make_unique<Program>(*runtime, request);

@@ -6,10 +6,15 @@ namespace caffe2_lite {
 #include "operators/families.def"
 #undef C2L_FAMILY
 
-void RegisterBuiltins([[maybe_unused]] Registry& registry) {
+namespace {
+
+void RegisterBuiltins(Registry& registry) {
 #define C2L_FAMILY(Name) Register##Name(registry);
 #include "operators/families.def"
 #undef C2L_FAMILY
 }
 
+const Registry::Provider kBuiltins(RegisterBuiltins);
+
+}  // namespace
 }  // namespace caffe2_lite

@@ -1,7 +1,7 @@
 #include "caffe2_lite/export.h"
 
-#include "caffe2_lite/net/caffe2_dialect.h"
 #include "caffe2_lite/net/net_proto.h"
+#include "operators/caffe2/nets.h"
 #include "predictor/export_nets.h"
 #include "predictor/predictor_access.h"
 

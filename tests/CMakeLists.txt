@@ -37,3 +37,10 @@ endif()
 if(C2L_HAS_CUDA)
   add_subdirectory(operators/cuda)
 endif()
+
+# The core links without the layers above it: they reach it only through what they register.
+add_library(core_alone MODULE "$<FILTER:$<TARGET_OBJECTS:caffe2_lite_engine>,INCLUDE,\\.dir/(\\./)?caffe2_lite/>"
+                              "$<FILTER:$<TARGET_OBJECTS:caffe2_lite_api>,INCLUDE,\\.dir/(\\./)?caffe2_lite/>")
+set_target_properties(core_alone PROPERTIES LINKER_LANGUAGE CXX)
+target_link_options(core_alone PRIVATE ${C2L_NO_UNDEFINED} "$<TARGET_PROPERTY:caffe2_lite_engine,LINK_OPTIONS>")
+target_link_libraries(core_alone PRIVATE caffe2_lite_proto glog::glog PkgConfig::libzip ZLIB::ZLIB)

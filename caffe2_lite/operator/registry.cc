@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "caffe2_lite/net/net.h"
 #include "caffe2_lite/operator/custom.h"
 
 namespace caffe2_lite {
@@ -14,13 +13,20 @@ std::vector<bool> Present(const std::vector<std::string>& names) {
   return present;
 }
 
+std::vector<void (*)(Registry&)>& Providers() {
+  static auto* const providers = new std::vector<void (*)(Registry&)>;
+  return *providers;
+}
+
 }  // namespace
+
+Registry::Provider::Provider(void (*add)(Registry&)) { Providers().push_back(add); }
 
 const Registry& Registry::Global() {
   // Never destroyed, so that a Predictor may outlive main().
   static const Registry* const registry = [] {
     auto* filled = new Registry;
-    RegisterBuiltins(*filled);
+    for (const auto add : Providers()) add(*filled);
     return filled;
   }();
   return *registry;
@@ -51,6 +57,11 @@ const Schema& Registry::SchemaOf(const Op& op) const {
   C2L_CHECK(schema != nullptr && !schema->is_internal(), "there is no operator ", op.type, " in the domain ",
             Quoted(op.domain));
   return *schema;
+}
+
+Net Registry::LowerCaffe2(Net net, const TensorMap& weights) const {
+  C2L_CHECK(caffe2_lowering_ != nullptr, "this build has no lowering of Caffe2's operators");
+  return caffe2_lowering_(std::move(net), weights);
 }
 
 void Registry::Validate(const Op& op) const {

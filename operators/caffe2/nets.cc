@@ -1,9 +1,11 @@
-// Lowering whole nets.
+#include "operators/caffe2/nets.h"
+
 #include <algorithm>
 #include <iterator>
 #include <utility>
 
 #include "caffe2_lite/net/caffe2_dialect.h"
+#include "caffe2_lite/operator/registry.h"
 #include "operators/caffe2/inputs.h"
 #include "operators/caffe2/lowering.h"
 
@@ -35,6 +37,15 @@ void Prepend(std::vector<Op> ops, Net& net) {
 void Report(const std::vector<std::string>& problems) {
   C2L_CHECK(problems.size() != 1, problems[0]);
   C2L_CHECK(problems.empty(), "the nets have ", problems.size(), " problems:\n  ", Join(problems, "\n  "));
+}
+
+Net LowerNet(Net net, const TensorMap& weights) {
+  Context context;
+  context.names.Reserve(net);
+  for (const auto& [name, tensor] : weights) context.facts.Add({"GivenTensorFill", {}, {name}, {{"values", tensor}}});
+  Report(LowerOps(net, context));
+  Prepend(std::move(context.constants), net);
+  return net;
 }
 
 }  // namespace
@@ -71,13 +82,6 @@ NetPair LowerCaffe2(NetPair nets, std::vector<std::string>* problems) {
   return nets;
 }
 
-Net LowerCaffe2(Net net, const TensorMap& weights) {
-  Context context;
-  context.names.Reserve(net);
-  for (const auto& [name, tensor] : weights) context.facts.Add({"GivenTensorFill", {}, {name}, {{"values", tensor}}});
-  Report(LowerOps(net, context));
-  Prepend(std::move(context.constants), net);
-  return net;
-}
+void RegisterCaffe2Lowering(Registry& registry) { registry.SetCaffe2Lowering(LowerNet); }
 
 }  // namespace caffe2_lite

@@ -11,6 +11,7 @@
 #include "caffe2_lite/net/caffe2_dialect.h"
 #include "caffe2_lite/operator/registry.h"
 #include "onnx_import/archive.h"
+#include "operators/caffe2/nets.h"
 #include "predictor/model_files/model_source.h"
 #include "predictor/model_files/net_files.h"
 

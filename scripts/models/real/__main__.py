@@ -5,10 +5,10 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-import real_models
 import torch
 import transformers
 
+from scripts.models import real
 from scripts.models.real import (
     benchmarks,
     embeddings,
@@ -41,7 +41,7 @@ CHECKS: dict[str, Callable[[Path], Iterator[Trial]]] = {
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="scripts/check_models", description=real_models.__doc__)
+    parser = argparse.ArgumentParser(prog="scripts/check_models", description=real.__doc__)
     parser.add_argument("checks", nargs="*", metavar="CHECK", help=f"by default all of {', '.join(CHECKS)}")
     parser.add_argument("--models", type=Path, default="build/models", metavar="DIR", help="where exports are kept")
     parser.add_argument("--times", action="store_true", help="also show rough CPU times, beside ONNX Runtime's")

@@ -19,7 +19,16 @@ Table& TheTable() {
   return *table;
 }
 
+void (*load_plugin)(const std::filesystem::path&) = nullptr;
+
 }  // namespace
+
+PluginLoader::PluginLoader(void (*load)(const std::filesystem::path&)) { load_plugin = load; }
+
+void LoadPlugins(std::span<const std::filesystem::path> paths) {
+  C2L_CHECK(paths.empty() || load_plugin != nullptr, "this build cannot load plug-ins");
+  for (const std::filesystem::path& path : paths) load_plugin(path);
+}
 
 void AddCustomOperators(std::vector<CustomDefinition> definitions) {
   const std::scoped_lock lock(TheTable().mutex);

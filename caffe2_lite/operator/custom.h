@@ -52,7 +52,12 @@ std::vector<const CustomDefinition*> CustomOperators();
 // What to say of an operator that is not known.
 std::string HowToSupply(std::string_view domain, std::string_view type);
 
-// Loads those that the process does not have yet. It is defined beside the Predictor.
+// The host of plug-ins makes one of these at namespace scope.
+struct PluginLoader {
+  explicit PluginLoader(void (*load)(const std::filesystem::path&));
+};
+
+// Loads those that the process does not have yet.
 void LoadPlugins(std::span<const std::filesystem::path> paths);
 
 }  // namespace caffe2_lite

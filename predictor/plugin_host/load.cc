@@ -1,7 +1,6 @@
 // Loading plug-ins. Only a caller's options ever name one: nothing in a model does.
 #include <dlfcn.h>
 
-#include <algorithm>
 #include <mutex>
 #include <set>
 
@@ -38,8 +37,7 @@ void Load(const fs::path& path) try {
   Fail("cannot load the plug-in ", Quoted(path.string()), ": ", error.what());
 }
 
+const PluginLoader kLoader(Load);
+
 }  // namespace
-
-void LoadPlugins(std::span<const fs::path> paths) { std::ranges::for_each(paths, Load); }
-
 }  // namespace caffe2_lite

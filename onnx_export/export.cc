@@ -7,18 +7,10 @@
 namespace caffe2_lite {
 
 void WriteOnnx(const Net& net, const std::filesystem::path& path, size_t inline_limit) {
-  onnx_export::Context context = {.opset = onnx_export::OpsetFor(net)};
+  onnx_export::Context context;
+  context.opset = onnx_export::Analyse(net, context.facts);
   context.names.Reserve(net);
-  NameSet inputs;
-  for (const ValueInfo& input : net.input_info) {
-    context.names.Reserve(input.name);
-    context.facts.Declare(input);
-    inputs.Insert(input.name);
-  }
-  // A default says nothing of what is fed in its place.
-  for (const Op& op : net.ops) {
-    if (op.outputs.size() != 1 || !inputs.Contains(op.outputs[0])) context.facts.Add(op);
-  }
+  for (const ValueInfo& input : net.input_info) context.names.Reserve(input.name);
   Net graph = ExportOps(net, context);
   graph.metadata = net.metadata;
   const std::vector<std::string>& problems = context.problems;

@@ -6,16 +6,16 @@
 #include <string>
 #include <vector>
 
+#include "caffe2_lite/execution/fact_analysis.h"
 #include "caffe2_lite/translation/translator.h"
-#include "operators/rewrites/facts.h"
 
 namespace caffe2_lite::onnx_export {
 
 // What all scopes of one model share. No name is written twice in them.
 struct Context {
-  int64_t opset;
+  int64_t opset = 0;
   UniqueNames names = {};
-  Facts facts = {};
+  FactAnalysis facts;
   NameMap<Op> producers = {};  // The native operators that have been exported so far, by their results.
   std::vector<std::string> problems = {};
 };
@@ -29,7 +29,7 @@ class Exporter final : public Translator {
   void Run();
 
   int64_t opset() const { return context_.opset; }
-  const Facts& facts() const { return context_.facts; }
+  const FactAnalysis& facts() const { return context_.facts; }
   // Null unless it is a native operator of this type.
   const Op* ProducerOf(const std::string& blob, std::string_view type) const;
 

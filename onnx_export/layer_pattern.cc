@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "operators/common/converter.h"
+#include "operators/nn/matmul.h"
+#include "operators/recurrent/args.h"
 
 namespace caffe2_lite::onnx_export {
 namespace {
@@ -18,7 +20,8 @@ std::string InputOf(const Op& op, size_t index) { return index < op.inputs.size(
 
 class Matcher {
  public:
-  Matcher(const Net& step, const Facts& facts) : step_(step), facts_(facts), x_(step.inputs[0]), h_(step.inputs[1]) {}
+  Matcher(const Net& step, const FactAnalysis& facts)
+      : step_(step), facts_(facts), x_(step.inputs[0]), h_(step.inputs[1]) {}
 
   std::optional<LayerPattern> Match() {
     const Op* const last = WriterOf(step_.outputs[0]);
@@ -54,18 +57,18 @@ class Matcher {
   // Takes note of its weights.
   bool IsProductOf(const std::string& name, const std::string& operand) {
     const Op* const fc = WriterOf(name, "FC");
-    if (fc == nullptr || InputOf(*fc, 0) != operand || std::abs(fc->args.Int("axis", 1)) != 1) return false;
+    if (fc == nullptr || InputOf(*fc, 0) != operand || std::abs(FcArgs(fc->args, false).axis) != 1) return false;
     return IsOuter(layer_.weights.emplace_back(InputOf(*fc, 1))) &&
            IsOuter(layer_.biases.emplace_back(InputOf(*fc, 2)));
   }
 
   // ONNX hands out its lists of parameters in order, so none may follow one that is left to its default.
-  bool AddActivation(const std::string& type, const Args& args, const std::string& prefix) {
+  bool AddActivation(const std::string& type, const Args& args) {
     const auto* const known = std::ranges::find(kActivations, type, &std::pair<std::string_view, int>::first);
     if (known == std::end(kActivations)) return false;
     activations_.push_back(type);
     for (int i = 0; i < known->second; ++i) {
-      const std::string name = prefix + (i == 0 ? "alpha" : "beta");
+      const char* const name = i == 0 ? "alpha" : "beta";
       if (args.Has(name) && has_default_[i]) return false;
       if (args.Has(name)) parameters_[i].push_back(args.Float(name));
       has_default_[i] = !args.Has(name);
@@ -73,27 +76,26 @@ class Matcher {
     return true;
   }
 
-  bool IsCell(const Op& cell, std::string_view roles) {
-    if (cell.args.Has("clip")) layer_.attributes.Set("clip", cell.args.Float("clip"));
+  bool IsCell(const Op& cell, int activations) {
+    const CellArgs args(cell.args, activations);
+    if (args.clip != CellArgs::kNoClip) layer_.attributes.Set("clip", args.clip);
+    if (args.input_forget) layer_.attributes.Set("input_forget", 1);
+    const auto add = [&](const NamedActivation& activation) { return AddActivation(activation.type, activation.args); };
     return InputOf(cell, 0) == x_ && IsProductOf(InputOf(cell, 1), h_) && InputOf(cell, 2) == step_.inputs.back() &&
-           std::ranges::all_of(roles, [&](char role) {
-             const std::string name(1, role);
-             return AddActivation(cell.args.String(name, role == 'f' ? "Sigmoid" : "Tanh"), cell.args, name + '_');
-           });
+           add(args.f) && add(args.g) && (activations < 3 || add(args.h));
   }
 
   bool IsLstm(const Op& cell) {
     layer_.type = "LSTM";
     layer_.gates = 4;
     layer_.peepholes = InputOf(cell, 3);
-    if (cell.args.Bool("input_forget", false)) layer_.attributes.Set("input_forget", 1);
-    return IsCell(cell, "fgh") && IsOuter(layer_.peepholes);
+    return IsCell(cell, 3) && IsOuter(layer_.peepholes);
   }
 
   bool IsGru(const Op& cell) {
     layer_.type = "GRU";
     layer_.gates = 3;
-    if (!IsCell(cell, "fg")) return false;
+    if (!IsCell(cell, 2)) return false;
     if (InputOf(cell, 3).empty()) {
       layer_.attributes.Set("linear_before_reset", 1);
       return true;
@@ -101,11 +103,10 @@ class Matcher {
     const Op* const product = WriterOf(cell.inputs[3], "FC");
     const Op* const reset = product != nullptr ? WriterOf(InputOf(*product, 0), "GRUReset") : nullptr;
     if (reset == nullptr || reset->inputs != Names(cell.inputs.begin(), cell.inputs.begin() + 3)) return false;
-    const auto agree = [&](const char* name) {
-      return reset->args.Has(name) == cell.args.Has(name) && reset->args.Float(name, 0) == cell.args.Float(name, 0);
-    };
-    return reset->args.String("f", "Sigmoid") == activations_[0] && agree("f_alpha") && agree("f_beta") &&
-           agree("clip") && IsProductOf(cell.inputs[3], reset->outputs[0]);
+    const CellArgs of_reset(reset->args, 1);
+    const CellArgs of_cell(cell.args, 2);
+    return of_reset.f.function == of_cell.f.function && of_reset.clip == of_cell.clip &&
+           IsProductOf(cell.inputs[3], reset->outputs[0]);
   }
 
   std::optional<float> Scalar(const std::string& name) const {
@@ -116,7 +117,7 @@ class Matcher {
 
   bool IsRnn(const Op& activation) {
     layer_.type = "RNN";
-    if (step_.outputs.size() != 1 || !AddActivation(activation.type, activation.args, "")) return false;
+    if (step_.outputs.size() != 1 || !AddActivation(activation.type, activation.args)) return false;
     std::string sum = InputOf(activation, 0);
     if (const Op* clip = WriterOf(sum, "Clip")) {
       const std::optional<float> bound = Scalar(InputOf(*clip, 2));
@@ -129,7 +130,7 @@ class Matcher {
   }
 
   const Net& step_;
-  const Facts& facts_;
+  const FactAnalysis& facts_;
   std::string x_;
   std::string h_;
   LayerPattern layer_;
@@ -140,7 +141,7 @@ class Matcher {
 
 }  // namespace
 
-std::optional<LayerPattern> LayerPattern::Match(const Net& step, const Facts& facts) {
+std::optional<LayerPattern> LayerPattern::Match(const Net& step, const FactAnalysis& facts) {
   return Matcher(step, facts).Match();
 }
 

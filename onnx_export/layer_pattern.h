@@ -4,14 +4,14 @@
 #include <string>
 #include <vector>
 
-#include "operators/rewrites/facts.h"
+#include "caffe2_lite/execution/fact_analysis.h"
 
 namespace caffe2_lite::onnx_export {
 
 // A step net that is one direction of ONNX's RNN, LSTM or GRU, in the form that the importer gives it.
 struct LayerPattern {
   // No name may be written twice in the step net, or hide an outer one.
-  static std::optional<LayerPattern> Match(const Net& step, const Facts& facts);
+  static std::optional<LayerPattern> Match(const Net& step, const FactAnalysis& facts);
 
   std::string type;
   int64_t gates = 1;

@@ -5,6 +5,9 @@
 
 #include "caffe2_lite/base/types.h"
 #include "onnx_export/rules.h"
+#include "operators/nn/activation.h"
+#include "operators/nn/matmul.h"
+#include "operators/nn/normalization.h"
 
 namespace caffe2_lite::onnx_export {
 namespace {
@@ -12,6 +15,8 @@ namespace {
 std::string Scaled(Exporter& op, const std::string& x, float factor) {
   return factor == 1 ? x : op.Compute("Mul", {x, op.ScalarLike(factor, x)});
 }
+
+Activation ActivationIn(Exporter& op) { return *ActivationOf(op.type(), op.attributes()); }
 
 // With its last two axes swapped.
 std::string Transposed(Exporter& op, const std::string& x) {
@@ -28,17 +33,18 @@ std::string Transposed(Exporter& op, const std::string& x) {
 
 void ExportAffine(Exporter& op) {
   const std::string x = op.Input(0);
-  const float factor = op.attributes().Float(op.type() == "Scale" ? "scale" : "alpha", 1);
-  const float term = op.attributes().Float("beta", 0);
+  const float factor = ActivationIn(op).alpha;
+  const float term = ActivationIn(op).beta;
   if (term == 0) return op.Finish("Mul", {x, op.ScalarLike(factor, x)});
   op.Finish("Add", {Scaled(op, x, factor), op.ScalarLike(term, x)});
 }
 
 void ExportBatchMatMul(Exporter& op) {
-  const auto operand = [&](size_t index, std::string_view flag) {
-    return op.attributes().Bool(flag, false) ? Transposed(op, op.Input(index)) : op.Input(index);
+  const MatMulArgs args(op.attributes());
+  const auto operand = [&](size_t index, bool transposed) {
+    return transposed ? Transposed(op, op.Input(index)) : op.Input(index);
   };
-  op.Finish("MatMul", {operand(0, "trans_a"), operand(1, "trans_b")});
+  op.Finish("MatMul", {operand(0, args.trans_a), operand(1, args.trans_b)});
 }
 
 void ExportChannelMoments(Exporter& op) {
@@ -55,13 +61,13 @@ void ExportFullyConnected(Exporter& op) {
   const std::string x = op.Input(0);
   const std::string w = op.Input(1);
   const std::string bias = op.OptionalInput(2);
-  const int64_t axis = op.attributes().Int("axis", 1);
+  const auto [axis, transposed] = FcArgs(op.attributes(), op.type() == "FCTransposed");
   const std::optional<int> rank = op.facts().RankOf(x);
-  const Args gemm = {{"transB", op.type() == "FC" ? 1 : 0}};
+  const Args gemm = {{"transB", transposed ? 0 : 1}};
   const bool is_last_axis = axis == -1 || axis + 1 == rank;
   if (is_last_axis && rank == 2) return op.Finish("Gemm", {x, w, bias}, gemm);
   if (is_last_axis) {
-    const std::vector<std::string> operands = {x, op.type() == "FC" ? op.Compute("Transpose", {w}) : w};
+    const std::vector<std::string> operands = {x, transposed ? w : op.Compute("Transpose", {w})};
     return bias.empty() ? op.Finish("MatMul", operands) : op.Finish("Add", {op.Compute("MatMul", operands), bias});
   }
   const std::vector<std::string> operands = {op.Compute("Flatten", {x}, {{"axis", axis}}), w, bias};
@@ -77,7 +83,7 @@ void ExportGroupNormalization(Exporter& op) {
   const Args args = op.TakeAttributes();
   std::vector<std::string> inputs = op.Inputs();
   const Shape* const shape = op.facts().ShapeOf(inputs[1]);
-  if (shape == nullptr || *shape == Shape{args.Int("num_groups")}) {
+  if (shape == nullptr || *shape == Shape{GroupNormArgs(args, /*per_channel=*/false).groups}) {
     const std::string channels = op.Compute("Shape", {inputs[0]}, {{"start", 1}, {"end", 2}});
     const std::string repeats = op.Compute("Div", {channels, op.Compute("Shape", {inputs[1]})});
     for (std::string& list : std::span(inputs).subspan(1)) {
@@ -90,8 +96,8 @@ void ExportGroupNormalization(Exporter& op) {
 
 void ExportScaledTanh(Exporter& op) {
   const std::string x = op.Input(0);
-  const std::string tanh = op.Compute("Tanh", {Scaled(op, x, op.attributes().Float("beta", 1))});
-  op.Finish("Mul", {tanh, op.ScalarLike(op.attributes().Float("alpha", 1), x)});
+  const std::string tanh = op.Compute("Tanh", {Scaled(op, x, ActivationIn(op).beta)});
+  op.Finish("Mul", {tanh, op.ScalarLike(ActivationIn(op).alpha, x)});
 }
 
 // The bag of an index is the number of bags that end at it or before. With their axes reversed, rows broadcast against
@@ -132,7 +138,7 @@ void ExportSum(Exporter& op) {
 
 // ONNX's own would need opset 24.
 void ExportSwish(Exporter& op) {
-  op.Finish("Mul", {op.Input(0), op.Compute("Sigmoid", {Scaled(op, op.Input(0), op.attributes().Float("alpha", 1))})});
+  op.Finish("Mul", {op.Input(0), op.Compute("Sigmoid", {Scaled(op, op.Input(0), ActivationIn(op).alpha)})});
 }
 
 void ExportWidenHalves(Exporter& op) {

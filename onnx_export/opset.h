@@ -2,12 +2,13 @@
 
 #include <cstdint>
 
+#include "caffe2_lite/execution/fact_analysis.h"
 #include "caffe2_lite/net/net.h"
 
 namespace caffe2_lite::onnx_export {
 
-// The oldest version of ONNX's default domain that has all that the net needs, in the meaning of the native operators.
-int64_t OpsetFor(const Net& net);
+// Adds the net to `facts`, and returns the oldest opset that can express it, from 21 on.
+int64_t Analyse(const Net& net, FactAnalysis& facts);
 
 // The oldest that goes with that opset.
 int64_t IrVersionFor(int64_t opset);

@@ -4,7 +4,10 @@
 
 #include "onnx_export/layer_pattern.h"
 #include "onnx_export/rules.h"
+#include "operators/nn/matmul.h"
+#include "operators/recurrent/args.h"
 #include "operators/recurrent/sequence_shape.h"
+#include "operators/tensor/args.h"
 
 namespace caffe2_lite::onnx_export {
 namespace {
@@ -25,7 +28,7 @@ std::string WithDirectionAxis(Exporter& op, const std::string& blob) {
 std::string Joined(Exporter& op, const Names& parts) {
   if (parts.size() == 1) return parts[0];
   const Op* const split = op.ProducerOf(parts[0], "Split");
-  if (split != nullptr && split->outputs == parts && split->args.Int("axis", 0) == 0) return split->inputs[0];
+  if (split != nullptr && split->outputs == parts && SplitArgs(split->args).axis == 0) return split->inputs[0];
   return op.Compute("Concat", parts, {{"axis", 0}});
 }
 
@@ -40,9 +43,9 @@ Projection FindProjection(Exporter& op, int64_t columns) {
   const std::string gates = op.Input(0);
   const Op* const gather = op.ProducerOf(gates, "Gather");
   const bool is_reordered =
-      gather != nullptr && gather->args.Int("axis", 0) == 2 && op.facts().RankOf(gather->inputs[1]) == 1;
+      gather != nullptr && GatherArgs(gather->args).axis == 2 && op.facts().RankOf(gather->inputs[1]) == 1;
   const Op* const fc = op.ProducerOf(is_reordered ? gather->inputs[0] : gates, "FC");
-  if (fc == nullptr || fc->args.Int("axis", 1) != 2) {
+  if (fc == nullptr || FcArgs(fc->args, false).axis != 2) {
     const std::string square = op.Compute("ConstantOfShape", {op.Ints({columns, columns}, "square")});
     return {gates, op.Compute("CastLike", {op.Compute("EyeLike", {square}), gates})};
   }
@@ -130,9 +133,8 @@ void EmitScan(Exporter& op, const Net& step, int64_t hidden, bool reverse) {
 }  // namespace
 
 void ExportRecurrentNetwork(Exporter& op) {
-  const Net& step = *op.attributes().GetNet("step_net");
-  const int64_t hidden = op.attributes().Int("hidden_size");
-  const bool reverse = op.attributes().Bool("reverse", false);
+  const auto [step_net, hidden, reverse] = RecurrenceArgs(op.attributes());
+  const Net& step = *step_net;
   const std::optional<LayerPattern> layer = LayerPattern::Match(step, op.facts());
   layer ? EmitLayer(op, *layer, hidden, reverse) : EmitScan(op, step, hidden, reverse);
 }

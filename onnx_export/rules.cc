@@ -6,6 +6,9 @@
 
 #include "caffe2_lite/base/types.h"
 #include "onnx_import/rules.h"
+#include "operators/math/args.h"
+#include "operators/tensor/args.h"
+#include "operators/tensor/resize_args.h"
 
 namespace caffe2_lite::onnx_export {
 namespace {
@@ -54,8 +57,8 @@ void ExportDft(Exporter& op) {
 // Opset 29 has other defaults than the native operator.
 void ExportHammingWindow(Exporter& op) {
   Args args = op.TakeAttributes();
-  if (op.opset() >= 29 && !args.Has("alpha")) args.Set("alpha", 25.F / 46);
-  if (op.opset() >= 29 && !args.Has("beta")) args.Set("beta", 21.F / 46);
+  if (op.opset() >= 29 && !args.Has("alpha")) args.Set("alpha", static_cast<float>(kHammingAlpha));
+  if (op.opset() >= 29 && !args.Has("beta")) args.Set("beta", static_cast<float>(kHammingBeta));
   op.Finish(op.type(), op.Inputs(), std::move(args));
 }
 
@@ -78,12 +81,13 @@ void ExportLogReduction(Exporter& op) {
 // An index that must not wrap is moved to the depth, where it selects nothing.
 void ExportOneHot(Exporter& op) {
   std::vector<std::string> inputs = op.Inputs();
-  if (!op.attributes().Bool("wrap_indices", true)) {
+  const OneHotArgs args(op.attributes());
+  if (!args.wraps) {
     const std::string indices = op.CastTo(inputs[0], DType::kInt64);
     const std::string depth = op.Compute("Reshape", {op.CastTo(inputs[1], DType::kInt64), op.Ints({}, "scalar")});
     inputs[0] = op.Compute("Where", {op.Compute("Less", {indices, op.Int(0)}), depth, indices});
   }
-  op.Finish(op.type(), std::move(inputs), op.TakeAttributes());
+  op.Finish(op.type(), std::move(inputs), {{"axis", args.axis}});
 }
 
 // Before opset 23 the precision is always float32.
@@ -102,7 +106,7 @@ void ExportRange(Exporter& op) {
 
 void ExportResize(Exporter& op) {
   const Args args = op.TakeAttributes();
-  C2L_CHECK(args.String("coordinate_transformation_mode", "") != "tf_half_pixel_for_nn",
+  C2L_CHECK(ResizeArgs(args).coordinates() != CoordinateMode::kHalfPixelForNearest,
             "ONNX has dropped tf_half_pixel_for_nn");
   op.Finish(op.type(), op.Inputs(), args);
 }

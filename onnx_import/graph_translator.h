@@ -4,23 +4,12 @@
 #include <string>
 #include <vector>
 
-#include "caffe2_lite/base/name_table.h"
+#include "caffe2_lite/execution/fact_analysis.h"
 #include "caffe2_lite/net/net.h"
 #include "caffe2_lite/translation/unique_names.h"
 #include "onnx_import/onnx_model.h"
 
 namespace caffe2_lite {
-
-// What is certain about a blob before anything runs. Exporters' annotations of inner blobs are often stale, and nothing
-// enforces them, so this follows only from constants and from the model's inputs. No value is certain, since a feed can
-// stand in for any weight.
-struct KnownBlob {
-  DType dtype = DType::kUndefined;
-  std::optional<std::vector<Dimension>> shape = {};
-
-  // The size along an axis, if the blob has this rank and the size is fixed.
-  std::optional<int64_t> SizeAlong(size_t axis, size_t rank) const;
-};
 
 // Turns one graph into one net, node by node. Each subgraph has a translator of its own.
 class GraphTranslator {
@@ -31,24 +20,27 @@ class GraphTranslator {
   // The rest is for NodeTranslator.
   Net TranslateSubgraph(const OnnxGraph& graph);
   UniqueNames& names() const { return names_; }
-  // Null if no blob of this name is in scope.
-  const KnownBlob* Find(const std::string& name) const;
+  // Exporters' annotations of inner blobs are often stale, and nothing enforces them, so these follow only from the
+  // weights' shapes and the model's inputs.
+  const FactAnalysis& facts() const { return facts_; }
   // Throws unless the operator is valid.
   void Append(Op op);
 
  private:
   GraphTranslator(UniqueNames& names, std::vector<std::string>& problems, const GraphTranslator* outer)
-      : names_(names), problems_(problems), outer_(outer) {}
+      : names_(names),
+        problems_(problems),
+        is_subgraph_(outer != nullptr),
+        facts_(is_subgraph_ ? FactAnalysis(&outer->facts_) : FactAnalysis(FactAnalysis::Reach::kShapes)) {}
 
   Net Run(const OnnxGraph& graph);
-  KnownBlob KnownResult(const Op& op) const;
   void AddInput(ValueInfo input);
   void AddNode(const OnnxNode& node);
 
   UniqueNames& names_;
   std::vector<std::string>& problems_;
-  const GraphTranslator* outer_;
-  NameMap<KnownBlob> blobs_;
+  bool is_subgraph_;
+  FactAnalysis facts_;
   Net net_;
 };
 

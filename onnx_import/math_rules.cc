@@ -11,7 +11,7 @@ namespace caffe2_lite {
 namespace {
 
 // Whether a valid C has exactly one element for each column of the product.
-bool IsBiasRow(const KnownBlob& c, const KnownBlob& b, bool trans_b) {
+bool IsBiasRow(const Fact& c, const Fact& b, bool trans_b) {
   const std::optional<int64_t> length = c.SizeAlong(0, /*rank=*/1);
   return length && (*length != 1 || b.SizeAlong(trans_b ? 0 : 1, /*rank=*/2) == 1);
 }
@@ -108,8 +108,8 @@ void TranslatePRelu(NodeTranslator& node) {
   const std::string x = node.Input(0);
   std::string slope = node.Input(1);
   // Before opset 7, a list of slopes had one for each channel.
-  const KnownBlob& known = node.Known(slope);
-  const bool may_be_list = !known.shape || (known.shape->size() == 1 && known.SizeAlong(0, /*rank=*/1) != 1);
+  const Fact& known = node.Known(slope);
+  const bool may_be_list = !known.rank || (known.rank == 1 && known.SizeAlong(0, /*rank=*/1) != 1);
   if (node.opset() < 7 && may_be_list) slope = AlignAtAxis(node, slope, x, 1);
   node.Emit("PRelu", {x, slope}, node.Outputs());
 }

@@ -25,8 +25,7 @@ std::string Floats(NodeTranslator& node, const std::vector<float>& values, std::
 
 // A vector as a matrix of one row.
 std::string AtLeast2D(NodeTranslator& node, const std::string& blob) {
-  const auto& shape = node.Known(blob).shape;
-  return shape && shape->size() >= 2 ? blob : node.Compute("Expand", {blob, node.Ints({1, 1}, "row")});
+  return node.Known(blob).rank >= 2 ? blob : node.Compute("Expand", {blob, node.Ints({1, 1}, "row")});
 }
 
 // A softmax in which the scores that are zero take no part, and stay zero.

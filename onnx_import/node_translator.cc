@@ -38,11 +38,7 @@ std::shared_ptr<const Net> NodeTranslator::Subgraph(std::string_view name) {
   return subnet;
 }
 
-const KnownBlob& NodeTranslator::Known(const std::string& blob) const {
-  static const KnownBlob nothing;
-  const KnownBlob* known = graph_.Find(blob);
-  return known != nullptr ? *known : nothing;
-}
+const Fact& NodeTranslator::Known(const std::string& blob) const { return graph_.facts().Of(blob); }
 
 void NodeTranslator::EmitAsCustom() {
   is_custom_ = true;
@@ -60,7 +56,7 @@ void NodeTranslator::Append(Op op) {
 
 void NodeTranslator::Translate(const Rule& rule) {
   for (const std::string& name : node_.inputs) {
-    C2L_CHECK(name.empty() || graph_.Find(name) != nullptr, "it reads ", Quoted(name),
+    C2L_CHECK(name.empty() || graph_.facts().Has(name), "it reads ", Quoted(name),
               ", which is no input, initializer or output of a node");
   }
   ReadAttributes();

@@ -35,7 +35,7 @@ class NodeTranslator final : public Translator {
   std::shared_ptr<const Net> Subgraph(std::string_view name);
 
   // What is certain about a blob, which may be nothing.
-  const KnownBlob& Known(const std::string& blob) const;
+  const Fact& Known(const std::string& blob) const;
 
   // The rule for an operator that a plug-in supplies. It keeps its domain and version.
   void EmitAsCustom();

@@ -3,12 +3,15 @@
 #include <utility>
 
 #include "caffe2_lite/base/describe.h"
+#include "caffe2_lite/execution/fact_analysis.h"
 #include "caffe2_lite/execution/workspace_access.h"
 #include "caffe2_lite/files/file_watch.h"
+#include "caffe2_lite/graph/node_args.h"
 #include "caffe2_lite/net/dependencies.h"
+#include "caffe2_lite/operator/registry.h"
 #include "onnx_export/cut.h"
 #include "onnx_export/export.h"
-#include "operators/rewrites/facts.h"
+#include "operators/nn/conv.h"
 #include "predictor/calls/blob_types.h"
 #include "predictor/editing/weights.h"
 #include "predictor/export_nets.h"
@@ -26,19 +29,16 @@ const ValueInfo* FindIn(const std::vector<ValueInfo>& infos, const std::string& 
 
 bool IsTyped(const ValueInfo* info) { return info != nullptr && info->dtype != DType::kUndefined; }
 
-ValueInfo Declaration(const std::string& name, const Facts& facts) {
-  ValueInfo info = {.name = name, .dtype = facts.TypeOf(name)};
-  if (const std::optional<int> rank = facts.RankOf(name)) info.shape.emplace(*rank);
-  if (const Shape* shape = facts.ShapeOf(name))
-    std::ranges::transform(*shape, info.shape->begin(), [](int64_t size) { return Dimension{size}; });
-  return info;
+bool IsConvolution(const Op& op) try {
+  return FindArgs<ConvArgs>(*Registry::Global().SchemaOf(op).Create(op.args)) != nullptr;
+} catch (const Error&) {
+  return false;  // Its export reports that.
 }
 
 // What a convolution reads has the type and the rank of its weights.
-ValueInfo ImpliedByReaders(const std::string& name, const Net& net, const Facts& facts) {
+ValueInfo ImpliedByReaders(const std::string& name, const Net& net, const FactAnalysis& facts) {
   for (const Op& op : net.ops) {
-    if (op.domain == kNativeDomain && (op.type == "Conv" || op.type == "ConvTranspose") && op.inputs.size() > 1 &&
-        op.inputs[0] == name) {
+    if (op.inputs.size() > 1 && op.inputs[0] == name && IsConvolution(op)) {
       ValueInfo info = {.name = name, .dtype = facts.TypeOf(op.inputs[1])};
       if (const std::optional<int> rank = facts.RankOf(op.inputs[1])) info.shape.emplace(*rank);
       return info;
@@ -113,10 +113,10 @@ class Export {
     Net net = CutModel(nets_, feeds, fetches_);
     DeclareInputs(net);
     for (const ValueInfo& input : net.input_info) CheckStandIn(input, nets_.init);
-    Facts facts;
-    AddFacts(net, facts);
+    FactAnalysis facts;
+    facts.AddNet(net);
     for (size_t i = 0; i < fetches_.size(); ++i) {
-      net.output_info.push_back(Output(fetches_[i], Declaration(net.outputs[i], facts)));
+      net.output_info.push_back(Output(fetches_[i], facts.Declaration(net.outputs[i])));
       net.output_info.back().name = net.outputs[i];
     }
     return net;
@@ -169,17 +169,10 @@ class Export {
     }
   }
 
-  static void AddFacts(const Net& net, Facts& facts) {
-    for (const ValueInfo& input : net.input_info) facts.Declare(input);
-    for (const Op& op : net.ops) {
-      if (op.outputs.size() != 1 || FindIn(net.input_info, op.outputs[0]) == nullptr) facts.Add(op);
-    }
-  }
-
   // Of the whole model, with what is given about its own inputs.
-  const Facts& WholeFacts() {
+  const FactAnalysis& WholeFacts() {
     if (whole_) return *whole_;
-    Facts& facts = whole_.emplace();
+    FactAnalysis& facts = whole_.emplace();
     for (const Op& op : nets_.init.ops) facts.Add(op);
     for (const ValueInfo& input : signature_.inputs()) {
       if (HasOnlyADefault(input)) continue;
@@ -192,21 +185,12 @@ class Export {
     return facts;
   }
 
-  // A type and a rank from trying sizes for the free dimensions.
-  ValueInfo Tried(const std::string& name) {
-    if (!tried_) tried_ = InferBlobTypes(nets_, signature_);
-    ValueInfo info = (*tried_)[name];
-    if (info.shape) info.shape.emplace(info.shape->size());
-    return info;
-  }
-
   ValueInfo Input(const std::string& name) {
     for (const ValueInfo* declared : {FindIn(options_.inputs, name), signature_.FindInput(name)}) {
       if (IsTyped(declared)) return *declared;
     }
     const bool is_own = signature_.FindInput(name) != nullptr;
-    ValueInfo info = is_own ? ValueInfo() : Declaration(name, WholeFacts());
-    if (!HasTypeAndRank(info)) info = is_own ? ImpliedByReaders(name, nets_.predict, WholeFacts()) : Tried(name);
+    ValueInfo info = is_own ? ImpliedByReaders(name, nets_.predict, WholeFacts()) : WholeFacts().Declaration(name);
     C2L_CHECK(HasTypeAndRank(info), "the type and the rank of the input ", Quoted(name),
               " are not known; declare them, as in ", name, ":float32[N,3]");
     return info;
@@ -224,7 +208,11 @@ class Export {
     });
     if (const ValueInfo* declared = signature_.FindOutput(name); IsTyped(declared) && !has_new_inputs) return *declared;
     if (HasTypeAndRank(implied)) return implied;
-    ValueInfo info = Tried(name);
+    // A cut hides what a subnet or a shape before it tells.
+    ValueInfo info = WholeFacts().Declaration(name);
+    if (const ValueInfo* declared = signature_.FindOutput(name); declared != nullptr && !IsTyped(&info))
+      info = *declared;
+    if (info.shape) info.shape.emplace(info.shape->size());
     C2L_CHECK(HasTypeAndRank(info) || info.kind != Blob::Kind::kTensor, "the type and the rank of the output ",
               Quoted(name), " are not known; declare them, as in ", name, ":float32[N,3], or leave it out");
     return info;
@@ -234,8 +222,7 @@ class Export {
   Signature signature_;
   const ExportOptions& options_;
   std::vector<std::string> fetches_;
-  std::optional<Facts> whole_;
-  std::optional<NameMap<ValueInfo>> tried_;
+  std::optional<FactAnalysis> whole_;
 };
 
 }  // namespace

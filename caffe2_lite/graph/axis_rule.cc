@@ -17,7 +17,7 @@ AxisContext::AxisContext(Runtime& runtime, const Node& node, const AxisTrials& t
   findings_.is_given.resize(outputs.size());
 }
 
-int AxisContext::num_inputs() const { return static_cast<int>(inputs_.size() - node_.captures.size()); }
+int AxisContext::num_inputs() const { return node_.num_own_inputs(); }
 bool AxisContext::HasOutput(int index) const { return index < num_outputs() && node_.outputs[index] != nullptr; }
 const std::string& AxisContext::location() const { return node_.origin.location; }
 const OperatorBase& AxisContext::Unwrapped() const { return *WithoutWidening(node_.op.get()); }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "caffe2_lite/graph/size_rule.h"
 #include "caffe2_lite/operator/registry.h"
 
 namespace caffe2_lite {
@@ -37,6 +38,12 @@ bool Node::MayReadHalves() const {
   return std::ranges::any_of(inputs, [](const Value* input) { return input != nullptr && input->MayBeHalf(); });
 }
 
+void Node::CreateOperator() {
+  inputs.resize(schema->CheckInputs(Present(inputs)));
+  outputs.resize(schema->CheckOutputs(Present(outputs)));
+  op = schema->Create(args);
+}
+
 Value& Graph::AddValue(std::string name) {
   Value& value = values_.emplace_back();
   value.id = static_cast<int>(values_.size()) - 1;
@@ -59,19 +66,14 @@ void Graph::AddFetch(Value& value) {
 
 Value& Graph::AddConstant(Blob value, std::string name) {
   Value& constant = AddValue(std::move(name));
-  if (value.is_tensor()) {
-    constant.rank = value.tensor().rank();
-    constant.dtype = value.tensor().dtype();
-  }
+  if (value.is_tensor()) static_cast<Fact&>(constant) = Fact::Of(value.tensor().dtype(), value.tensor().shape());
   constant.constant = std::move(value);
   return constant;
 }
 
 Node& Graph::Link(std::list<Node>::const_iterator before, Node node, const std::vector<Value*>& captured) {
   try {
-    node.inputs.resize(node.schema->CheckInputs(Present(node.inputs)));
-    node.outputs.resize(node.schema->CheckOutputs(Present(node.outputs)));
-    node.op = node.schema->Create(node.args);
+    node.CreateOperator();
   } catch (const Error& error) {
     Fail(node.origin.location, ": ", error.what());
   }
@@ -98,12 +100,14 @@ Value& Graph::Insert(const Node& before, NodeSpec spec) {
   C2L_CHECK(node.schema != nullptr, "a rewrite asks for the unknown operator ", spec.type);
   node.args = std::move(spec.args);
   node.inputs = std::move(spec.inputs);
-  node.outputs = {&AddValue({})};
+  while (node.outputs.size() < spec.outputs) node.outputs.push_back(&AddValue({}));
   const Node& origin = spec.origin != nullptr ? *spec.origin : before;
   node.origin = origin.origin;
   node.device = origin.device;
   edits_.inserted.push_back(node.schema);
-  return Link(before.position, std::move(node), {}).output();
+  Node& inserted = Link(before.position, std::move(node), {});
+  InferFacts(inserted);
+  return inserted.output();
 }
 
 Value& Graph::Interpose(Value& value, NodeSpec spec) {
@@ -146,9 +150,15 @@ void Graph::Replace(Value& old, Value& replacement) {
 }
 
 Value& Graph::Replace(Node& node, NodeSpec spec) {
-  Value& replacement = Insert(node, std::move(spec));
-  Replace(node.output(), replacement);
-  return replacement;
+  const size_t count = std::min(spec.outputs, node.outputs.size());
+  const Node& replacement = *Insert(node, std::move(spec)).producer;
+  for (size_t i = 0; i < count; ++i) {
+    Value* const old = node.outputs[i];
+    if (old == nullptr) continue;
+    if (old->dtype != DType::kUndefined) replacement.outputs[i]->dtype = old->dtype;
+    Replace(*old, *replacement.outputs[i]);
+  }
+  return replacement.output();
 }
 
 void Graph::EraseIfUnused(Value& value) {

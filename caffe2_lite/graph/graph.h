@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "caffe2_lite/blob.h"
+#include "caffe2_lite/graph/fact.h"
 #include "caffe2_lite/net/args.h"
 #include "caffe2_lite/operator/schema.h"
 
@@ -26,8 +27,8 @@ struct Use {
   size_t input;
 };
 
-// One version of a blob. It is fed, constant, or produced by a node.
-struct Value {
+// One version of a blob. It is fed, constant, or produced by a node. Its facts hold for any sizes of the feeds.
+struct Value : Fact {
   int id = 0;
   std::string name;  // For messages only.
   Node* producer = nullptr;
@@ -35,9 +36,6 @@ struct Value {
   std::optional<Blob> constant;
   bool fed = false;
   bool fetched = false;
-  // What is known without shapes, if anything.
-  std::optional<int> rank;
-  DType dtype = DType::kUndefined;
   // Its type is not known, but it comes from float16 or bfloat16: through a subnet, a sequence or a custom operator.
   bool follows_halves = false;
 
@@ -76,7 +74,11 @@ struct Node {
   const std::string& type() const { return schema->type(); }
   Value& input(int index) const { return *inputs[index]; }
   Value& output(int index = 0) const { return *outputs[index]; }
+  int num_own_inputs() const { return static_cast<int>(inputs.size() - captures.size()); }
   bool MayReadHalves() const;
+
+  // Checks the operands, lists the optional ones that are not, and builds `op` from the arguments.
+  void CreateOperator();
 };
 
 // What makes a node. Trailing optional inputs need not be listed.
@@ -85,6 +87,7 @@ struct NodeSpec {
   std::vector<Value*> inputs;
   Args args = {};
   const Node* origin = nullptr;  // By default, the node that it is put before.
+  size_t outputs = 1;
 };
 
 class Graph {
@@ -110,7 +113,7 @@ class Graph {
 
   // Editing. Whatever an edit leaves unused is erased at once, so `uses` is always exact.
   Value& AddConstant(Blob value, std::string name = {});
-  // Adds a node with one output just before `before`, and returns that output.
+  // Adds a node just before `before`, infers its facts, and returns its first output.
   Value& Insert(const Node& before, NodeSpec spec);
   // Makes `value` the result of a new node, which reads what its producer computes and then the spec's inputs. Returns
   // the former.
@@ -118,7 +121,7 @@ class Graph {
   void SetInput(Node& node, int input, Value& value);
   // Makes the readers and the fetches of `old` see `replacement`, which must not itself be computed from `old`.
   void Replace(Value& old, Value& replacement);
-  // Replaces the first output of `node` with that of a new node in its place.
+  // Replaces the first outputs of `node` with those of a new node in its place, and returns the first.
   Value& Replace(Node& node, NodeSpec spec);
 
   // Erases what no fetch needs, and drops erased nodes from the list.

@@ -4,12 +4,20 @@
 #include <cstddef>
 #include <string>
 
-#include "caffe2_lite/operator/schema.h"
+#include "caffe2_lite/graph/node_args.h"
 
 namespace caffe2_lite {
 
 // By the schema's rule. Without one, an operator that moves data or widens halves gives the type of its first input.
 DType ResultType(const Node& node, size_t output);
+
+// The rule that is the member `DType Type(const Node&, size_t output) const` of the operator's class.
+template <class T>
+DType TypeRuleOf(const Node& node, size_t output) {
+  return OperatorOf<T>(node).Type(node, output);
+}
+
+inline DType WidenedType(DType dtype) { return kHalfTypes.Contains(dtype) ? DType::kFloat32 : dtype; }
 
 TypeRule Gives(DType dtype);
 TypeRule LikeInput(int input);

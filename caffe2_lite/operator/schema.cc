@@ -86,6 +86,68 @@ Schema& Schema::MovesData() {
   return *this;
 }
 
+Schema& Schema::Custom() {
+  custom_ = true;
+  return *this;
+}
+
+Schema& Schema::Sizes(SizeRule rule) {
+  size_rule_ = std::move(rule);
+  return *this;
+}
+
+Schema& Schema::Cost(CostRule rule) {
+  cost_rule_ = std::move(rule);
+  return *this;
+}
+
+Schema& Schema::NeedsOpset(int64_t opset, NodeTest applies) {
+  opset_needs_.push_back({opset, std::move(applies)});
+  return *this;
+}
+
+Schema& Schema::Selects(NodeTest when) {
+  selects_ = std::move(when);
+  return *this;
+}
+
+Schema& Schema::Reshapes(NodeTest when) {
+  reshapes_ = std::move(when);
+  return *this;
+}
+
+Schema& Schema::KeepsZerosOf(std::initializer_list<int> inputs) {
+  zero_inputs_ = inputs;
+  return *this;
+}
+
+Schema& Schema::WorksAlong(NamedAxesRule rule) {
+  works_along_ = std::move(rule);
+  return *this;
+}
+
+Schema& Schema::WorksByRows(RowRule rule) {
+  row_rule_ = std::move(rule);
+  return *this;
+}
+
+Schema& Schema::ChannelsLast(std::string type) {
+  channels_last_type_ = std::move(type);
+  return *this;
+}
+
+Schema& Schema::HasEpilogue(NodeTest when) {
+  has_epilogue_ = std::move(when);
+  return *this;
+}
+
+Schema& Schema::JoinsChains() {
+  joins_chains_ = true;
+  return *this;
+}
+
+bool Schema::keeps_zeros_of(int input) const { return moves_data_ || std::ranges::count(zero_inputs_, input) > 0; }
+
 bool Schema::ReadsValueOf(int input) const { return std::ranges::count(value_inputs_, input) > 0; }
 
 bool Schema::IsOptionalOutput(size_t output) const {

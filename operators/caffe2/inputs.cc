@@ -6,6 +6,7 @@
 #include "caffe2_lite/base/shape.h"
 #include "caffe2_lite/net/caffe2_dialect.h"
 #include "operators/caffe2/links.h"
+#include "operators/caffe2/rules.h"
 
 namespace caffe2_lite::caffe2 {
 namespace {
@@ -14,7 +15,7 @@ namespace {
 enum class Filling : uint8_t { kNone, kDummy, kZeros, kValues };
 
 Filling FillingBy(const Op& fill) try {
-  if (!IsCaffe2(fill) || !fill.inputs.empty() || !fill.type.ends_with("Fill")) return Filling::kValues;
+  if (!IsCaffe2(fill) || !fill.inputs.empty()) return Filling::kValues;
   const Args& args = fill.args;
   const Shape shape = args.Ints("shape");
   if (NumElements(shape) == 0) return Filling::kDummy;
@@ -29,16 +30,11 @@ Filling FillingBy(const Op& fill) try {
   return Filling::kValues;  // If it is malformed, its rule reports that.
 }
 
-bool IsLayer(const Op& op) {
-  constexpr std::string_view kOthers[] = {"AffineChannel", "ElementwiseLinear", "InstanceNorm", "LayerNorm",
-                                          "PRelu",         "SpatialBN"};
-  return op.type.starts_with("Conv") || op.type.starts_with("FC") || std::ranges::count(kOthers, op.type) > 0;
-}
+bool IsLayer(const Op& op) { return RoleOf(op.type) == Role::kLayer; }
 
 // Whether one element can stand for many there.
 bool Broadcasts(const Op& op, size_t input) {
-  constexpr std::string_view kBinary[] = {"Add", "Div", "EQ", "GE", "GT", "LE", "LT", "Mul", "NE", "Pow", "Sub"};
-  if (op.type != "RecurrentNetwork") return std::ranges::count(kBinary, op.type) > 0;
+  if (op.type != "RecurrentNetwork") return RoleOf(op.type) == Role::kBroadcasts;
   return std::ranges::count(op.args.Ints("initial_recurrent_state_ids"), static_cast<int64_t>(input)) > 0;
 }
 

@@ -6,15 +6,15 @@
 #include <string>
 #include <vector>
 
+#include "caffe2_lite/execution/fact_analysis.h"
 #include "caffe2_lite/translation/translator.h"
-#include "operators/rewrites/facts.h"
 
 namespace caffe2_lite::caffe2 {
 
 // What the nets of one model share while they are lowered.
 struct Context {
   UniqueNames names;
-  Facts facts;
+  FactAnalysis facts;
   std::vector<Op> constants;  // Those that rules have made, which must run before the net that is being lowered.
 };
 
@@ -27,7 +27,7 @@ class Lowering final : public Translator {
   // Runs the operator's rule. Throws if there is none, or with the reason why it cannot.
   void Run();
 
-  const Facts& facts() const { return context_.facts; }
+  const FactAnalysis& facts() const { return context_.facts; }
   Context& context() const { return context_; }
   bool IsChannelsLast() const { return attributes().Choice("order", {"NCHW", "NHWC"}) == 1; }
   // The blobs that the rest of the net reads or returns as this operator leaves them, but for its own outputs.

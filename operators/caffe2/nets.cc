@@ -15,15 +15,15 @@ namespace {
 using caffe2::Context;
 
 // Any blob of one element might be a dummy, and then what is fed has another rank.
-void DistrustDummies(const Net& net, Facts& facts) {
+void DistrustDummies(const Net& net, FactAnalysis& facts) {
   for (const std::string& name : FreeNames(net)) {
     const Shape* const shape = facts.ShapeOf(name);
-    if (shape != nullptr && NumElements(*shape) <= 1) facts.Declare({name});
+    if (shape != nullptr && NumElements(*shape) <= 1) facts.Forget(name);
   }
 }
 
 // The rules build on these ranks, so what is fed in such a blob's place is checked against them.
-void DeclareRanks(std::vector<std::string> names, const Facts& facts, Net& init) {
+void DeclareRanks(std::vector<std::string> names, const FactAnalysis& facts, Net& init) {
   for (std::string& name : names) {
     if (const std::optional<int> rank = facts.RankOf(name))
       init.output_info.push_back({.name = std::move(name), .shape = std::vector<Dimension>(*rank)});

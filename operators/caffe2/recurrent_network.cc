@@ -46,9 +46,9 @@ Net LowerBody(const Links& links, const Names& operands, Context& context) {
 }
 
 // The step net's blobs are its own, so what is known of them says nothing of outer ones with the same names.
-void ForgetLocals(const Net& body, Facts& facts) {
-  for (const std::string& name : body.inputs) facts.Declare({name});
-  for (const std::string& name : WrittenNames(body)) facts.Declare({name});
+void ForgetLocals(const Net& body, FactAnalysis& facts) {
+  for (const std::string& name : body.inputs) facts.Forget(name);
+  for (const std::string& name : WrittenNames(body)) facts.Forget(name);
 }
 
 // What the Scan takes after the states.

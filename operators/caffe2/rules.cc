@@ -36,15 +36,24 @@ void LowerScatter(Lowering& op) {
   op.Finish("ScatterElements", op.Inputs(), {{"axis", op.attributes().Int("axis", 1)}});
 }
 
-using RuleTable = std::map<std::string_view, Rule>;
+struct Row {
+  template <class Function>
+  Row(Function function, Role its_role = Role::kOther)  // NOLINT(google-explicit-constructor): most rows are a rule.
+      : rule(std::move(function)), role(its_role) {}
+
+  Rule rule;
+  Role role;
+};
+
+using RuleTable = std::map<std::string_view, Row>;
 
 RuleTable MakeRules() {
   return {
       {"ATen", LowerATen},
       {"Abs", Same()},
       {"Acos", Same()},
-      {"Add", LowerBinary},
-      {"AffineChannel", LowerAffineChannel},
+      {"Add", {LowerBinary, Role::kBroadcasts}},
+      {"AffineChannel", {LowerAffineChannel, Role::kLayer}},
       {"Alias", As("Copy")},
       {"And", LowerBinary},
       {"ArgMax", LowerArgMax},
@@ -64,11 +73,11 @@ RuleTable MakeRules() {
       {"Concat", LowerConcat},
       {"Conditional", LowerWhere},
       {"ConstantFill", LowerConstantFill},
-      {"Conv", LowerConv},
-      {"Conv1D", LowerConv},
-      {"Conv2D", LowerConv},
-      {"Conv3D", LowerConv},
-      {"ConvTranspose", LowerConvTranspose},
+      {"Conv", {LowerConv, Role::kLayer}},
+      {"Conv1D", {LowerConv, Role::kLayer}},
+      {"Conv2D", {LowerConv, Role::kLayer}},
+      {"Conv3D", {LowerConv, Role::kLayer}},
+      {"ConvTranspose", {LowerConvTranspose, Role::kLayer}},
       {"Copy", Same()},
       {"CopyCPUToGPU", As("Copy")},
       {"CopyFromCPUInput", As("Copy")},
@@ -77,24 +86,24 @@ RuleTable MakeRules() {
       {"Cosh", Same()},
       {"DepthConcat", LowerConcat},
       {"DepthSplit", LowerSplit},
-      {"Div", LowerBinary},
+      {"Div", {LowerBinary, Role::kBroadcasts}},
       {"Dropout", LowerDropout},
-      {"EQ", LowerBinary},
-      {"ElementwiseLinear", LowerElementwiseLinear},
+      {"EQ", {LowerBinary, Role::kBroadcasts}},
+      {"ElementwiseLinear", {LowerElementwiseLinear, Role::kLayer}},
       {"Elu", Same({"alpha"})},
       {"EnsureCPUOutput", As("Copy")},
       {"Erf", Same()},
       {"Exp", Same()},
       {"Expand", LowerExpand},
       {"ExpandDims", LowerDims},
-      {"FC", LowerFullyConnected},
-      {"FCTransposed", LowerFullyConnected},
+      {"FC", {LowerFullyConnected, Role::kLayer}},
+      {"FCTransposed", {LowerFullyConnected, Role::kLayer}},
       {"Flatten", Same({"axis"})},
       {"FlattenToVec", [](Lowering& op) { op.Finish("Reshape", {op.Input(0), op.Ints({-1}, "flat")}); }},
       {"Floor", Same()},
-      {"GE", LowerBinary},
+      {"GE", {LowerBinary, Role::kBroadcasts}},
       {"GRUUnit", LowerGruUnit},
-      {"GT", LowerBinary},
+      {"GT", {LowerBinary, Role::kBroadcasts}},
       {"Gather", [](Lowering& op) { LowerGather(op, op.attributes().Int("axis", 0)); }},
       {"GaussianFill", LowerGaussianFill},
       {"GivenTensorBoolFill", Fill(DType::kBool)},
@@ -106,16 +115,16 @@ RuleTable MakeRules() {
       {"GivenTensorIntFill", Fill(DType::kInt32)},
       {"GivenTensorStringFill", Fill(DType::kString)},
       {"HardSigmoid", Same({"alpha", "beta"})},
-      {"InstanceNorm", LowerInstanceNorm},
+      {"InstanceNorm", {LowerInstanceNorm, Role::kLayer}},
       {"IsNaN",
        [](Lowering& op) {
          op.Finish("Cast", {op.Compute("IsNaN", op.Inputs())}, {{"to", static_cast<int64_t>(DType::kUInt8)}});
        }},
-      {"LE", LowerBinary},
+      {"LE", {LowerBinary, Role::kBroadcasts}},
       {"LRN", LowerLrn},
       {"LSTMUnit", LowerLstmUnit},
-      {"LT", LowerBinary},
-      {"LayerNorm", LowerLayerNorm},
+      {"LT", {LowerBinary, Role::kBroadcasts}},
+      {"LayerNorm", {LowerLayerNorm, Role::kLayer}},
       {"LeakyRelu", Same({"alpha"})},
       {"Log", Same()},
       {"LpPool", Pool("LpPool")},
@@ -127,17 +136,17 @@ RuleTable MakeRules() {
       {"MaxPool3D", Pool("MaxPool")},
       {"Mean", Same()},
       {"Min", Same()},
-      {"Mul", LowerBinary},
+      {"Mul", {LowerBinary, Role::kBroadcasts}},
       {"NCHW2NHWC", [](Lowering& op) { op.Finish("Copy", {ToChannelsLast(op, op.Input(0))}); }},
-      {"NE", LowerBinary},
+      {"NE", {LowerBinary, Role::kBroadcasts}},
       {"NHWC2NCHW", [](Lowering& op) { op.Finish("Copy", {ToChannelsFirst(op, op.Input(0))}); }},
       {"Negative", Same()},
       {"Not", Same()},
       {"NumpyTile", [](Lowering& op) { op.Finish("Tile", {op.Input(0), op.CastTo(op.Input(1), DType::kInt64)}); }},
       {"Or", LowerBinary},
-      {"PRelu", LowerPRelu},
+      {"PRelu", {LowerPRelu, Role::kLayer}},
       {"PadImage", LowerPadImage},
-      {"Pow", LowerPow},
+      {"Pow", {LowerPow, Role::kBroadcasts}},
       {"Range", LowerRange},
       {"Reciprocal", Same()},
       {"RecurrentNetwork", LowerRecurrentNetwork},
@@ -168,13 +177,13 @@ RuleTable MakeRules() {
       {"SparseLengthsMean", LowerSparseLengthsMean},
       {"SparseLengthsSum", LowerSparseLengthsSum},
       {"SparseLengthsWeightedSum", LowerSparseLengthsWeightedSum},
-      {"SpatialBN", LowerSpatialBN},
+      {"SpatialBN", {LowerSpatialBN, Role::kLayer}},
       {"Split", LowerSplit},
       {"Sqr", [](Lowering& op) { op.Finish("Mul", {op.Input(0), op.Input(0)}); }},
       {"Sqrt", Same()},
       {"Squeeze", LowerDims},
       {"StopGradient", As("Copy")},
-      {"Sub", LowerBinary},
+      {"Sub", {LowerBinary, Role::kBroadcasts}},
       {"Sum", Same()},
       {"Swish", Same()},
       {"Tan", Same()},
@@ -201,7 +210,12 @@ const Rule& FindRule(const std::string& type) {
   const auto found = Rules().find(type);
   C2L_CHECK(found != Rules().end(), "the operator is not supported; a native one needs the domain ",
             Quoted(kNativeDomain));
-  return found->second;
+  return found->second.rule;
+}
+
+Role RoleOf(std::string_view type) {
+  const auto found = Rules().find(type);
+  return found != Rules().end() ? found->second.role : Role::kOther;
 }
 
 std::vector<std::string_view> Types() {

@@ -12,6 +12,14 @@ namespace caffe2_lite::caffe2 {
 // Throws if the type is not known.
 const Rule& FindRule(const std::string& type);
 
+// What an operator's use of a blob says about whether that is an input of the model.
+enum class Role : uint8_t {
+  kOther,
+  kLayer,       // The inputs after its first are parameters.
+  kBroadcasts,  // One element can stand for many in each input.
+};
+Role RoleOf(std::string_view type);
+
 // Sorted.
 std::vector<std::string_view> Types();
 

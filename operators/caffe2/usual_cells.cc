@@ -20,7 +20,7 @@ Shape GateOrder(Kind kind) {
 }
 
 // Nothing unless the weights are known, and fit each other.
-std::optional<int64_t> HiddenSize(const CellPattern& cell, const Facts& facts) {
+std::optional<int64_t> HiddenSize(const CellPattern& cell, const FactAnalysis& facts) {
   const Shape* const first = facts.ShapeOf(cell.weights[0]);
   if (first == nullptr || first->size() != 2 || first->back() == 0) return {};
   const Shape needed = {first->back() * (cell.kind == Kind::kLstm ? 4 : 1), first->back()};

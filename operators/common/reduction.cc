@@ -1,5 +1,6 @@
 #include "operators/common/reduction.h"
 
+#include "caffe2_lite/graph/size_rule.h"
 #include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/bytes.h"
 
@@ -81,6 +82,14 @@ Kernel PrepareReduction(PrepareContext& ctx, const std::vector<bool>& reduced, b
   }
   ctx.SetOutput(0, reducer.output, shape);
   return Reduction(x, reduced, reducer);
+}
+
+void SetReducedShape(SizeContext& ctx, const std::vector<bool>& reduced, bool keep_dims) {
+  Dims shape;
+  for (int axis = 0; axis < std::ssize(reduced); ++axis) {
+    if (!reduced[axis] || keep_dims) shape.push_back(reduced[axis] ? 1 : ctx.Input(0).dim(axis));
+  }
+  ctx.SetShape(0, std::move(shape));
 }
 
 }  // namespace caffe2_lite

@@ -12,6 +12,8 @@
 
 namespace caffe2_lite {
 
+class SizeContext;
+
 // The typed loops of a reduction. Each output element has a state, into which its inputs are folded in order.
 struct Reducer {
   static constexpr size_t kMaxStateBytes = 24;
@@ -88,6 +90,9 @@ Reducer MakeReducer() {
   return {DTypeOf<Output>(), sizeof(typename Fold::State), Loops::Start,
           Loops::FoldRow,    Loops::FoldColumns,           Loops::template Finish<Output, kFinish>};
 }
+
+// The size rule of a reduction over the axes for which `reduced` is true.
+void SetReducedShape(SizeContext& ctx, const std::vector<bool>& reduced, bool keep_dims);
 
 // Sets output 0 and returns the kernel that reduces input 0 over the axes for which `reduced` is true. One thread
 // computes each output element, so the result does not depend on their number.

@@ -4,6 +4,7 @@
 
 #include "caffe2_lite/execution/subnet.h"
 #include "caffe2_lite/graph/axis_rule.h"
+#include "caffe2_lite/graph/size_rule.h"
 #include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/net/net.h"
 #include "caffe2_lite/operator/registry.h"
@@ -48,6 +49,17 @@ class If final : public DynamicOperator {
     }
   }
 
+  void Sizes(SizeContext& ctx) const {
+    const std::vector<Fact> then_results = ctx.Trace(*then_net_, {});
+    const std::vector<Fact> else_results = ctx.Trace(*else_net_, {});
+    const Dim cond = ctx.Scalar(0);
+    for (int i = 0; i < std::ssize(then_results); ++i) {
+      ctx.Set(i, cond.Is(1)   ? then_results[i]
+                 : cond.Is(0) ? else_results[i]
+                              : Fact::Common(then_results[i], else_results[i]));
+    }
+  }
+
  private:
   std::shared_ptr<const Net> then_net_;
   std::shared_ptr<const Net> else_net_;
@@ -58,7 +70,12 @@ class If final : public DynamicOperator {
 }  // namespace
 
 void RegisterIf(Registry& registry) {
-  registry.Add<If>("If").Inputs({"cond"}).Outputs({"Y?..."}).Axes(RuleOf<If>).Types(DeclaredBy("then_net"));
+  registry.Add<If>("If")
+      .Inputs({"cond"})
+      .Outputs({"Y?..."})
+      .Axes(RuleOf<If>)
+      .Types(DeclaredBy("then_net"))
+      .Sizes(SizeRuleOf<If>);
 }
 
 }  // namespace caffe2_lite

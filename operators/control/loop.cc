@@ -3,6 +3,7 @@
 #include <memory>
 #include <utility>
 
+#include "caffe2_lite/graph/size_rule.h"
 #include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/operands.h"
@@ -46,6 +47,16 @@ class Loop final : public DynamicOperator {
     std::move(results.begin() + 1, results.begin() + 1 + std::ssize(outputs), outputs.begin());
   }
 
+  // What is carried keeps its type, but may change its shape and even its rank.
+  void Sizes(SizeContext& ctx) const {
+    std::vector<Fact> parameters = {{DType::kInt64, 0}, {DType::kBool}};
+    for (int i = 0; i < num_carried_; ++i) parameters.push_back({ctx.Input(2 + i).dtype});
+    const std::vector<Fact> results = ctx.Trace(*net_, parameters);
+    for (int i = 0; i + 1 < std::ssize(results); ++i) {
+      ctx.Set(i, i < num_carried_ ? Fact::Common(parameters[2 + i], results[1 + i]) : Fact{results[1 + i].dtype});
+    }
+  }
+
  private:
   bool MayBreak() const {
     const Graph& graph = body_.program->graph();
@@ -75,7 +86,11 @@ class Loop final : public DynamicOperator {
 }  // namespace
 
 void RegisterLoop(Registry& registry) {
-  registry.Add<Loop>("Loop").Inputs({"M?", "cond?", "initial?..."}).Outputs({"Y?..."}).Types(DeclaredBy("body", 1));
+  registry.Add<Loop>("Loop")
+      .Inputs({"M?", "cond?", "initial?..."})
+      .Outputs({"Y?..."})
+      .Types(DeclaredBy("body", 1))
+      .Sizes(SizeRuleOf<Loop>);
 }
 
 }  // namespace caffe2_lite

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "caffe2_lite/graph/axis_rule.h"
+#include "caffe2_lite/graph/size_rule.h"
 #include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/bytes.h"
@@ -48,7 +49,8 @@ std::vector<Course> ReadCourses(const Args& args, std::string_view prefix, int64
   return courses;
 }
 
-Shape Without(Shape shape, int axis) {
+template <class List>
+List Without(List shape, int axis) {
   shape.erase(shape.begin() + axis);
   return shape;
 }
@@ -202,6 +204,29 @@ class Scan final : public DynamicOperator {
     if (scans_positions) AlongSteps(ctx);
   }
 
+  // As in ONNX, what is carried keeps its type and its rank.
+  void Sizes(SizeContext& ctx) const {
+    std::vector<Fact> parameters;
+    Dim steps;
+    for (int i = 0; i < std::ssize(net_->inputs); ++i) {
+      const Fact& x = ctx.Input(1 + i);
+      Fact& parameter = parameters.emplace_back(Fact{x.dtype, x.rank});
+      if (i < num_carried_ || !x.rank) continue;
+      const int axis = NormalizeAxis(input_courses_[i - num_carried_].axis, *x.rank);
+      steps = Either(steps, x.dim(axis));
+      parameter.SetShape(Without(*x.shape(), axis));
+    }
+    const std::vector<Fact> results = ctx.Trace(*net_, parameters);
+    for (int i = 0; i < std::ssize(results); ++i) {
+      ctx.Set(i, i < num_carried_ ? Fact::Common(parameters[i], results[i]) : Fact{results[i].dtype});
+      if (i < num_carried_ || !results[i].rank) continue;
+      Dims stacked = *results[i].shape();
+      stacked.insert(stacked.begin() + NormalizeAxis(output_courses_[i - num_carried_].axis, *results[i].rank + 1),
+                     steps);
+      ctx.SetShape(i, std::move(stacked));
+    }
+  }
+
  private:
   void AlongSteps(AxisContext& ctx) const {
     if (std::ranges::any_of(output_courses_, &Course::reversed)) return;
@@ -279,8 +304,9 @@ void RegisterScan(Registry& registry) {
       .Inputs({"length?", "X..."})
       .Outputs({"Y?..."})
       .Axes(RuleOf<Scan>)
-      .Types(DeclaredBy("body"));
-  registry.Add<SequenceMap>("SequenceMap").Inputs({"X..."}).Outputs({"Y?..."});
+      .Types(DeclaredBy("body"))
+      .Sizes(SizeRuleOf<Scan>);
+  registry.Add<SequenceMap>("SequenceMap").Inputs({"X..."}).Outputs({"Y?..."}).Sizes(NoSizes);
 }
 
 }  // namespace caffe2_lite

@@ -6,10 +6,13 @@
 #include "caffe2_lite/base/persistent_sequence.h"
 #include "caffe2_lite/execution/caller.h"
 #include "caffe2_lite/graph/graph.h"
+#include "caffe2_lite/graph/size_rule.h"
+#include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/memory/memory.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/operands.h"
 #include "operators/common/parts.h"
+#include "operators/common/small_float.h"
 
 namespace caffe2_lite {
 namespace {
@@ -191,28 +194,40 @@ Blob GetElement(Inputs inputs) {
   return *inputs[0];
 }
 
-// A sequence has no type of its own, so this asks what it was just made from.
-DType TypeOfElements(const Node& node, size_t /*output*/) {
-  const Node* const maker = node.input(0).producer;
-  const bool is_of_tensors = maker != nullptr && (dynamic_cast<const SplitToSequence*>(maker->op.get()) != nullptr ||
-                                                  dynamic_cast<const SequenceConstruct*>(maker->op.get()) != nullptr);
-  return is_of_tensors && !maker->inputs.empty() && maker->inputs[0] != nullptr ? maker->input(0).dtype
-                                                                                : DType::kUndefined;
+DType TypeOfElements(const Node& node, size_t /*output*/) { return node.input(0).held_dtype; }
+
+void HoldsFirstInput(SizeContext& ctx) { ctx.SetHeldType(ctx.Input(0).dtype); }
+void HoldsTheSame(SizeContext& ctx) { ctx.SetHeldType(ctx.Input(0).held_dtype); }
+// An empty sequence takes a tensor of any type.
+void HoldsBoth(SizeContext& ctx) {
+  if (ctx.Input(0).held_dtype == ctx.Input(1).dtype) HoldsTheSame(ctx);
 }
+
+// The types that an optional may hold only since opset 28.
+constexpr TypeSet kNarrowTypes = kFloat8Types | TypeSet{DType::kBFloat16,   DType::kFloat8E8M0, DType::kFloat6E2M3,
+                                                        DType::kFloat6E3M2, DType::kFloat4E2M1, DType::kInt4,
+                                                        DType::kUInt4,      DType::kInt2,       DType::kUInt2};
 
 }  // namespace
 
 void RegisterSequence(Registry& registry) {
-  registry.Add<ConcatFromSequence>("ConcatFromSequence").Inputs({"sequence"}).Types(TypeOfElements);
-  registry.Add<Function>("Optional", MakeOptional).Inputs({"X?"});
-  registry.Add<Function>("OptionalGetElement", GetElement);
-  registry.Add<Function>("OptionalHasElement", HasElement).Inputs({"X?"});
-  registry.Add<Function>("SequenceAt", At).Inputs({"sequence", "position"}).Types(TypeOfElements);
-  registry.Add<SequenceConstruct>("SequenceConstruct").Inputs({"X?..."});
-  registry.Add<Function>("SequenceErase", Erase).Inputs({"sequence", "position?"});
-  registry.Add<Function>("SequenceInsert", Insert).Inputs({"sequence", "X", "position?"});
-  registry.Add<Function>("SequenceLength", Length).Inputs({"sequence"});
-  registry.Add<SplitToSequence>("SplitToSequence").Inputs({"X", "split?"});
+  registry.Add<ConcatFromSequence>("ConcatFromSequence").Inputs({"sequence"}).Types(TypeOfElements).Sizes(NoSizes);
+  registry.Add<Function>("Optional", MakeOptional)
+      .Inputs({"X?"})
+      .Sizes(NoSizes)
+      .NeedsOpset(28, WithInputOf(kNarrowTypes));
+  registry.Add<Function>("OptionalGetElement", GetElement).Sizes(NoSizes).NeedsOpset(28, WithInputOf(kNarrowTypes));
+  registry.Add<Function>("OptionalHasElement", HasElement)
+      .Inputs({"X?"})
+      .Types(Gives(DType::kBool))
+      .Sizes(OfShape({}))
+      .NeedsOpset(28, WithInputOf(kNarrowTypes));
+  registry.Add<Function>("SequenceAt", At).Inputs({"sequence", "position"}).Types(TypeOfElements).Sizes(NoSizes);
+  registry.Add<SequenceConstruct>("SequenceConstruct").Inputs({"X?..."}).Sizes(HoldsFirstInput);
+  registry.Add<Function>("SequenceErase", Erase).Inputs({"sequence", "position?"}).Sizes(HoldsTheSame);
+  registry.Add<Function>("SequenceInsert", Insert).Inputs({"sequence", "X", "position?"}).Sizes(HoldsBoth);
+  registry.Add<Function>("SequenceLength", Length).Inputs({"sequence"}).Types(Gives(DType::kInt64)).Sizes(OfShape({}));
+  registry.Add<SplitToSequence>("SplitToSequence").Inputs({"X", "split?"}).Sizes(HoldsFirstInput);
 }
 
 }  // namespace caffe2_lite

@@ -56,7 +56,7 @@ class CudaDevice final : public Device {
     Require(found != kernels_.end(), "no CUDA kernel");
     for (int i = 0; i < ctx.num_inputs(); ++i) CountOf(ctx.HasInput(i) ? ctx.Input(i).size() : 0);
     for (int i = 0; i < ctx.num_outputs(); ++i) CountOf(ctx.Output(i).size());
-    return found->second({node, node.args, ctx, gpu_ ? &*gpu_ : nullptr});
+    return found->second({node, ctx, gpu_ ? &*gpu_ : nullptr});
   }
 
  private:

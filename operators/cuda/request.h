@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "caffe2_lite/graph/graph.h"
+#include "caffe2_lite/graph/node_args.h"
 #include "operators/common/strided_layout.h"
 #include "operators/cuda/kernels/elements.h"
 #include "operators/cuda/runtime/queue.h"
@@ -24,8 +25,12 @@ struct Request {
   // The same for a constant, of which the model's Plans share one copy.
   Tensor UploadShared(const Tensor& constant) const;
 
+  template <class A>
+  const A& args() const {
+    return ArgsOf<A>(node);
+  }
+
   const Node& node;
-  const Args& args;
   PrepareContext& ctx;
   Gpu* gpu;  // Null if the device is open only for planning.
 };

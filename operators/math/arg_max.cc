@@ -2,11 +2,14 @@
 #include <functional>
 
 #include "caffe2_lite/graph/axis_rule.h"
+#include "caffe2_lite/graph/node_args.h"
+#include "caffe2_lite/graph/size_rule.h"
 #include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/operands.h"
 #include "operators/common/reduction.h"
 #include "operators/common/scalar.h"
+#include "operators/math/args.h"
 
 namespace caffe2_lite {
 namespace {
@@ -32,36 +35,42 @@ struct ArgFold {
 };
 
 template <class Better>
-class ArgExtreme final : public Operator {
+class ArgExtreme final : public OperatorWith<ArgExtremeArgs> {
  public:
-  explicit ArgExtreme(const Args& args)
-      : axis_(args.Int("axis", 0)),
-        keep_dims_(args.Bool("keepdims", true)),
-        last_of_equals_(args.Bool("select_last_index", false)) {}
+  using OperatorWith::OperatorWith;
 
   Kernel Prepare(PrepareContext& ctx) const override {
     const TensorInfo& x = ctx.Input(0, NumericTypes::kSet);
-    const int axis = NormalizeAxis(axis_, x.rank());
+    const int axis = NormalizeAxis(args_.axis, x.rank());
     C2L_CHECK(x.shape[axis] > 0, "axis ", axis, " is empty, so it has no index to return");
     const Reducer reducer = NumericTypes::Dispatch(x.dtype, [&]<class T>() {
       using First = ArgFold<T, Better, false>;
       using Last = ArgFold<T, Better, true>;
-      return last_of_equals_ ? MakeReducer<Last, Last::Index>() : MakeReducer<First, First::Index>();
+      return args_.last_of_equals ? MakeReducer<Last, Last::Index>() : MakeReducer<First, First::Index>();
     });
-    return PrepareReduction(ctx, AxisMask({&axis, 1}, x.rank()), keep_dims_, reducer);
+    return PrepareReduction(ctx, AxisMask({&axis, 1}, x.rank()), args_.keep_dims, reducer);
   }
-
- private:
-  int64_t axis_;
-  bool keep_dims_;
-  bool last_of_equals_;
 };
+
+void Sizes(SizeContext& ctx) {
+  const auto& args = ArgsOf<ArgExtremeArgs>(ctx.node());
+  const std::optional<int> rank = ctx.Input(0).rank;
+  if (rank) SetReducedShape(ctx, AxisMask(NormalizeAxes({&args.axis, 1}, *rank), *rank), args.keep_dims);
+}
 
 }  // namespace
 
 void RegisterArgMax(Registry& registry) {
-  registry.Add<ArgExtreme<std::greater<>>>("ArgMax").WidensHalves().Axes(KeepsFirstInput).Types(Gives(DType::kInt64));
-  registry.Add<ArgExtreme<std::less<>>>("ArgMin").WidensHalves().Axes(KeepsFirstInput).Types(Gives(DType::kInt64));
+  registry.Add<ArgExtreme<std::greater<>>>("ArgMax")
+      .WidensHalves()
+      .Axes(KeepsFirstInput)
+      .Types(Gives(DType::kInt64))
+      .Sizes(Sizes);
+  registry.Add<ArgExtreme<std::less<>>>("ArgMin")
+      .WidensHalves()
+      .Axes(KeepsFirstInput)
+      .Types(Gives(DType::kInt64))
+      .Sizes(Sizes);
 }
 
 }  // namespace caffe2_lite

@@ -4,8 +4,11 @@
 #include <utility>
 #include <vector>
 
+#include "caffe2_lite/graph/size_rule.h"
 #include "caffe2_lite/graph/type_rule.h"
 #include "operators/common/scalar.h"
+#include "operators/common/type_argument.h"
+#include "operators/math/args.h"
 #include "operators/math/elementwise.h"
 
 namespace caffe2_lite {
@@ -59,16 +62,15 @@ class Mean final : public Operator {
   }
 };
 
-// The remainder has the sign of B, or with fmod=1 that of A.
-class Mod final : public Operator {
+class Mod final : public OperatorWith<ModArgs> {
  public:
-  explicit Mod(const Args& args)
-      : select_(args.Bool("fmod", false) ? SelectFrom<NumericTypes, scalar::TruncatedMod, 2>
-                                         : SelectFrom<NumericTypes, Floored, 2>) {}
+  using OperatorWith::OperatorWith;
 
   Kernel Prepare(PrepareContext& ctx) const override {
     const DType dtype = CommonInputType(ctx, NumericTypes::kSet);
-    return PrepareBroadcast(ctx, dtype, select_(dtype).row);
+    const SelectFunction select =
+        args_.truncates ? SelectFrom<NumericTypes, scalar::TruncatedMod, 2> : SelectFrom<NumericTypes, Floored, 2>;
+    return PrepareBroadcast(ctx, dtype, select(dtype).row);
   }
 
  private:
@@ -80,8 +82,6 @@ class Mod final : public Operator {
       return remainder;
     }
   };
-
-  SelectFunction select_;
 };
 
 class PRelu final : public Operator {
@@ -97,20 +97,40 @@ class PRelu final : public Operator {
 
 void RegisterArithmetic(Registry& registry) {
   using enum Arithmetic;
-  for (const auto& [type, operation] : {std::pair{"Add", kAdd}, {"Sub", kSub}, {"Mul", kMul}, {"Div", kDiv}}) {
-    registry.Add<Combine>(type, operation)
+  using Operands = std::span<const Dim>;
+  const auto add_binary = [&](const char* type, Arithmetic operation, Dim (*on_sizes)(Operands)) -> Schema& {
+    return registry.Add<Combine>(type, operation)
         .Inputs({"A", "B"})
         .Outputs({"C"})
         .Elementwise()
         .WidensHalves()
-        .Types(LikeAnyInput);
-  }
+        .Types(LikeAnyInput)
+        .Sizes(OnSizes(on_sizes))
+        .JoinsChains();
+  };
+  add_binary("Add", kAdd, [](Operands x) { return x[0] + x[1]; });
+  add_binary("Sub", kSub, [](Operands x) { return x[0] - x[1]; });
+  add_binary("Mul", kMul, [](Operands x) { return x[0] * x[1]; }).KeepsZerosOf({0, 1});
+  add_binary("Div", kDiv, [](Operands x) { return x[0] / x[1]; }).KeepsZerosOf({0});
   for (const auto& [type, operation] : {std::pair{"Sum", kAdd}, {"Min", kMin}, {"Max", kMax}}) {
-    registry.Add<Combine>(type, operation).Inputs({"X..."}).Elementwise().WidensHalves().Types(LikeAnyInput);
+    registry.Add<Combine>(type, operation)
+        .Inputs({"X..."})
+        .Elementwise()
+        .WidensHalves()
+        .Types(LikeAnyInput)
+        .JoinsChains();
   }
   registry.Add<Mean>("Mean").Inputs({"X..."}).Elementwise().WidensHalves().Types(LikeAnyInput);
-  registry.Add<Mod>("Mod").Inputs({"A", "B"}).Outputs({"C"}).Elementwise().WidensHalves().Types(LikeAnyInput);
-  registry.Add<PRelu>("PRelu").Inputs({"X", "slope"}).Elementwise().WidensHalves().Types(LikeAnyInput);
+  registry.Add<Mod>("Mod")
+      .Inputs({"A", "B"})
+      .Outputs({"C"})
+      .Elementwise()
+      .WidensHalves()
+      .Types(LikeAnyInput)
+      .NeedsOpset(28, [](const Node& node) {
+        return !ArgsOf<ModArgs>(node).truncates && kRealTypes.Contains(node.input(0).dtype);
+      });
+  registry.Add<PRelu>("PRelu").Inputs({"X", "slope"}).Elementwise().WidensHalves().Types(LikeAnyInput).JoinsChains();
 }
 
 }  // namespace caffe2_lite

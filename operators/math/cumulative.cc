@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "caffe2_lite/graph/axis_rule.h"
+#include "caffe2_lite/graph/size_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/operands.h"
@@ -74,12 +75,15 @@ void RegisterCumulative(Registry& registry) {
       .Inputs({"X", "axis"})
       .ReadsValues({1})
       .WidensHalves()
-      .Axes(RuleOf<Cumulative<scalar::Mul, 1>>);
+      .Axes(RuleOf<Cumulative<scalar::Mul, 1>>)
+      .Sizes(ShapedLike(0))
+      .NeedsOpset(26);
   registry.Add<Cumulative<scalar::Add, 0>>("CumSum")
       .Inputs({"X", "axis"})
       .ReadsValues({1})
       .WidensHalves()
-      .Axes(RuleOf<Cumulative<scalar::Add, 0>>);
+      .Axes(RuleOf<Cumulative<scalar::Add, 0>>)
+      .Sizes(ShapedLike(0));
 }
 
 }  // namespace caffe2_lite

@@ -3,6 +3,7 @@
 
 #include "caffe2_lite/base/budget.h"
 #include "caffe2_lite/graph/axis_rule.h"
+#include "caffe2_lite/graph/size_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/bytes.h"
 #include "operators/common/converter.h"
@@ -63,10 +64,17 @@ class Det final : public Operator {
           }
         };
   }
+
+  static void Sizes(SizeContext& ctx) {
+    const std::optional<Dims> x = ctx.ShapeOf(0);
+    if (x && x->size() >= 2) ctx.SetShape(0, Dims(x->begin(), x->end() - 2));
+  }
 };
 
 }  // namespace
 
-void RegisterDet(Registry& registry) { registry.Add<Det>("Det").WidensHalves().Axes(KeepsFirstInput); }
+void RegisterDet(Registry& registry) {
+  registry.Add<Det>("Det").WidensHalves().Axes(KeepsFirstInput).Sizes(Det::Sizes);
+}
 
 }  // namespace caffe2_lite

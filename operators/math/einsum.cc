@@ -2,9 +2,11 @@
 // already lie as a product needs them.
 #include <algorithm>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "caffe2_lite/graph/axis_rule.h"
+#include "caffe2_lite/graph/size_rule.h"
 #include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/threads/thread_pool.h"
@@ -221,6 +223,35 @@ class Einsum final : public Operator {
     }
   }
 
+  void Sizes(SizeContext& ctx) const {
+    std::vector<Shape> ones;
+    for (int i = 0; i < ctx.num_inputs(); ++i) {
+      if (!ctx.Input(i).rank) return;
+      ones.emplace_back(*ctx.Input(i).rank, 1);
+    }
+    const EinsumEquation::Binding labels = equation_.Bind(ones);
+    Dims sizes(labels.sizes.size(), 1);
+    for (int i = 0; i < ctx.num_inputs(); ++i) {
+      for (int axis = 0; const int label : labels.inputs[i])
+        sizes[label] = BroadcastDim(sizes[label], ctx.Input(i).dim(axis++));
+    }
+    Dims shape;
+    for (const int label : labels.output) shape.push_back(sizes[label]);
+    ctx.SetShape(0, std::move(shape));
+  }
+
+  // Each element of the result is a sum over the labels that the result lacks.
+  double Cost(const CostContext& ctx) const {
+    std::vector<Shape> shapes(ctx.node.inputs.size());
+    for (int i = 0; i < std::ssize(shapes); ++i) shapes[i] = ctx.Input(i);
+    const EinsumEquation::Binding labels = equation_.Bind(shapes);
+    std::set<int> used;
+    for (const EinsumEquation::Labels& input : labels.inputs) used.insert(input.begin(), input.end());
+    auto count = static_cast<double>(shapes.size() - 1);
+    for (const int label : used) count *= static_cast<double>(labels.sizes[label]);
+    return count;
+  }
+
  private:
   EinsumEquation equation_;
 };
@@ -228,7 +259,14 @@ class Einsum final : public Operator {
 }  // namespace
 
 void RegisterEinsum(Registry& registry) {
-  registry.Add<Einsum>("Einsum").Inputs({"X..."}).WidensHalves().Axes(RuleOf<Einsum>).Types(LikeAnyInput);
+  registry.Add<Einsum>("Einsum")
+      .Inputs({"X..."})
+      .WidensHalves()
+      .Axes(RuleOf<Einsum>)
+      .Types(LikeAnyInput)
+      .Sizes(SizeRuleOf<Einsum>)
+      .Cost(CostRuleOf<Einsum>)
+      .NeedsOpset(28, WithInputOf({DType::kBFloat16}));
 }
 
 }  // namespace caffe2_lite

@@ -5,6 +5,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "caffe2_lite/graph/fact.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/broadcast.h"
 
@@ -19,6 +20,10 @@ using SelectFunction = ElementFunction (*)(DType input);
 
 // Throws unless all inputs have one type, which is among `allowed`. Returns it.
 DType CommonInputType(const PrepareContext& ctx, TypeSet allowed);
+
+// The size rule of an operator that shape arithmetic uses. It broadcasts, and applies `function` to the elements of
+// lists of sizes.
+SizeRule OnSizes(Dim (*function)(std::span<const Dim> operands));
 
 // Registers an operator that has no arguments and whose inputs share a type. It takes the halves if it takes float32.
 Schema& AddElementwise(Registry& registry, std::string type, TypeSet allowed, SelectFunction select);
@@ -40,13 +45,13 @@ ElementFunction SelectFrom(DType input) {
 }
 
 template <class Types, class Fn>
-void AddUnary(Registry& registry, const char* type, Fn /*stateless*/) {
-  AddElementwise(registry, type, Types::kSet, SelectFrom<Types, Fn, 1>);
+Schema& AddUnary(Registry& registry, const char* type, Fn /*stateless*/) {
+  return AddElementwise(registry, type, Types::kSet, SelectFrom<Types, Fn, 1>);
 }
 
 template <class Types, class Fn>
-void AddBinary(Registry& registry, const char* type, Fn /*stateless*/) {
-  AddElementwise(registry, type, Types::kSet, SelectFrom<Types, Fn, 2>).Inputs({"A", "B"}).Outputs({"C"});
+Schema& AddBinary(Registry& registry, const char* type, Fn /*stateless*/) {
+  return AddElementwise(registry, type, Types::kSet, SelectFrom<Types, Fn, 2>).Inputs({"A", "B"}).Outputs({"C"});
 }
 
 }  // namespace caffe2_lite

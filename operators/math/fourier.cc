@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "caffe2_lite/graph/axis_rule.h"
+#include "caffe2_lite/graph/size_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/operands.h"
@@ -115,8 +116,21 @@ class Dft final : public Operator {
 
   static void Axes(AxisContext& ctx) { ctx.KeepExcept(0, AxisArgument(ctx.Preparing())); }
 
+  void Sizes(SizeContext& ctx) const {
+    ctx.SetRank(0, ctx.Input(0).rank);
+    const std::optional<int64_t> axis = ctx.HasInput(2) ? ctx.Scalar(2).size() : kDefaultAxis;
+    std::optional<Dims> shape = axis ? ctx.ShapeWith(0, *axis, {}) : std::nullopt;
+    if (!shape) return;
+    const Dim length = ctx.HasInput(1) ? ctx.Scalar(1) : one_sided_ && inverse_ ? Dim() : ctx.Input(0).dim(*axis);
+    (*shape)[NormalizeAxis(*axis, *ctx.Input(0).rank)] = one_sided_ && !inverse_ ? length / 2 + 1 : length;
+    shape->back() = one_sided_ && inverse_ ? 1 : 2;
+    ctx.SetShape(0, std::move(shape));
+  }
+
  private:
-  static int64_t AxisArgument(const PrepareContext& ctx) { return ctx.HasInput(2) ? ScalarInt(ctx, 2) : -2; }
+  static constexpr int64_t kDefaultAxis = -2;
+
+  static int64_t AxisArgument(const PrepareContext& ctx) { return ctx.HasInput(2) ? ScalarInt(ctx, 2) : kDefaultAxis; }
 
   bool inverse_;
   bool one_sided_;
@@ -163,6 +177,13 @@ class Stft final : public Operator {
     ctx.KeepIf(0, [&](int axis) { return axis == 0 || (axis == 1 && tiles); });
   }
 
+  void Sizes(SizeContext& ctx) const {
+    const Dim samples = ctx.Input(0).dim(1);
+    const Dim length = ctx.HasInput(3) ? ctx.Scalar(3) : ctx.HasInput(kWindow) ? ctx.Input(kWindow).count() : samples;
+    const Dim frames = (samples - length) / ctx.Scalar(1) + 1;
+    ctx.SetShape(0, Dims{ctx.Input(0).dim(0), frames, one_sided_ ? length / 2 + 1 : length, 2});
+  }
+
  private:
   static constexpr int kWindow = 2;
 
@@ -172,12 +193,18 @@ class Stft final : public Operator {
 }  // namespace
 
 void RegisterFourier(Registry& registry) {
-  registry.Add<Dft>("DFT").Inputs({"X", "dft_length?", "axis?"}).ReadsValues({1, 2}).WidensHalves().Axes(Dft::Axes);
+  registry.Add<Dft>("DFT")
+      .Inputs({"X", "dft_length?", "axis?"})
+      .ReadsValues({1, 2})
+      .WidensHalves()
+      .Axes(Dft::Axes)
+      .Sizes(SizeRuleOf<Dft>);
   registry.Add<Stft>("STFT")
       .Inputs({"signal", "frame_step", "window?", "frame_length?"})
       .ReadsValues({1, 3})
       .WidensHalves()
-      .Axes(Stft::Axes);
+      .Axes(Stft::Axes)
+      .Sizes(SizeRuleOf<Stft>);
 }
 
 }  // namespace caffe2_lite

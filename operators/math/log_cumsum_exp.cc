@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "caffe2_lite/graph/axis_rule.h"
+#include "caffe2_lite/graph/size_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/grain.h"
@@ -68,7 +69,11 @@ class LogCumSumExp final : public Operator {
 }  // namespace
 
 void RegisterLogCumSumExp(Registry& registry) {
-  registry.Add<LogCumSumExp>("LogCumSumExp").WidensHalves().Axes(RuleOf<LogCumSumExp>);
+  registry.Add<LogCumSumExp>("LogCumSumExp")
+      .WidensHalves()
+      .Axes(RuleOf<LogCumSumExp>)
+      .Sizes(ShapedLike(0))
+      .NeedsOpset(29);
 }
 
 }  // namespace caffe2_lite

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "caffe2_lite/graph/graph.h"
+#include "caffe2_lite/graph/size_rule.h"
 #include "caffe2_lite/graph/type_rule.h"
 #include "operators/common/scalar.h"
 #include "operators/math/elementwise.h"
@@ -59,10 +60,21 @@ class BitShift final : public Operator {
   SelectFunction select_;
 };
 
+// PyTorch spells `expand` with Where(Equal(sizes, -1), 1, sizes).
+Dim AreEqual(std::span<const Dim> x) {
+  if (x[0].Is(x[1])) return 1;
+  const auto differ = [](const Dim& a, const Dim& b) {
+    return a.size() && (b.size() || (a.size() < 0 && b.is_symbolic()));
+  };
+  return differ(x[0], x[1]) || differ(x[1], x[0]) ? 0 : Dim();
+}
+
+Dim Chosen(std::span<const Dim> x) { return x[0].size() ? x[x[0].Is(1) ? 1 : 2] : Dim(); }
+
 }  // namespace
 
 void RegisterLogic(Registry& registry) {
-  AddBinary<NumericTypes::With<bool, std::string>>(registry, "EQ", std::equal_to());
+  AddBinary<NumericTypes::With<bool, std::string>>(registry, "EQ", std::equal_to()).Sizes(OnSizes(AreEqual));
   AddBinary<NumericTypes::With<bool>>(registry, "LT", std::less());
   AddBinary<NumericTypes::With<bool>>(registry, "LE", std::less_equal());
   AddBinary<NumericTypes::With<bool>>(registry, "GT", std::greater());
@@ -80,13 +92,19 @@ void RegisterLogic(Registry& registry) {
       .Types([](const Node& node, size_t /*output*/) {
         return node.input(node.input(1).dtype != DType::kUndefined ? 1 : 2).dtype;
       })
-      .MovesData();
+      .MovesData()
+      .Sizes(OnSizes(Chosen));
 
   AddBinary<IntegerTypes>(registry, "BitwiseAnd", std::bit_and());
   AddBinary<IntegerTypes>(registry, "BitwiseOr", std::bit_or());
   AddBinary<IntegerTypes>(registry, "BitwiseXor", std::bit_xor());
   AddUnary<IntegerTypes>(registry, "BitwiseNot", std::bit_not());
-  registry.Add<BitShift>("BitShift").Inputs({"X", "Y"}).Outputs({"Z"}).Elementwise();
+  registry.Add<BitShift>("BitShift")
+      .Inputs({"X", "Y"})
+      .Outputs({"Z"})
+      .Elementwise()
+      .Types(LikeAnyInput)
+      .NeedsOpset(28, WithInputOf({DType::kInt8, DType::kInt16, DType::kInt32, DType::kInt64}));
 }
 
 }  // namespace caffe2_lite

@@ -55,7 +55,7 @@ class Pow final : public Operator {
 }  // namespace
 
 void RegisterPow(Registry& registry) {
-  registry.Add<Pow>("Pow").Inputs({"X", "exponent"}).Elementwise().WidensHalves();
+  registry.Add<Pow>("Pow").Inputs({"X", "exponent"}).Elementwise().WidensHalves().JoinsChains();
 }
 
 }  // namespace caffe2_lite

@@ -5,10 +5,13 @@
 #include <type_traits>
 
 #include "caffe2_lite/graph/axis_rule.h"
+#include "caffe2_lite/graph/node_args.h"
+#include "caffe2_lite/graph/size_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/operands.h"
 #include "operators/common/reduction.h"
 #include "operators/common/scalar.h"
+#include "operators/math/args.h"
 
 namespace caffe2_lite {
 namespace {
@@ -112,24 +115,30 @@ Reducer Select(const PrepareContext& ctx) {
                          []<class T>() { return MakeReducer<Fold<T>, FinishAsInput<Fold<T>, kResult>>(); });
 }
 
-class Reduce final : public Operator {
+class Reduce final : public OperatorWith<ReduceArgs> {
  public:
   using SelectReducer = Reducer (*)(const PrepareContext&);
 
-  Reduce(const Args& args, SelectReducer select)
-      : keep_dims_(args.Bool("keepdims", true)),
-        no_axes_mean_none_(args.Bool("noop_with_empty_axes", false)),
-        select_(select) {}
+  Reduce(const Args& args, SelectReducer select) : OperatorWith(args), select_(select) {}
 
   Kernel Prepare(PrepareContext& ctx) const override {
-    const int rank = ctx.Input(0).rank();
-    const std::vector<int> axes = (no_axes_mean_none_ ? NormalizeAxes : NormalizeAxesOrAll)(ctx.Ints(1), rank);
-    return PrepareReduction(ctx, AxisMask(axes, rank), keep_dims_, select_(ctx));
+    return PrepareReduction(ctx, args_.Reduced(ctx.Ints(1), ctx.Input(0).rank()), args_.keep_dims, select_(ctx));
+  }
+
+  void Sizes(SizeContext& ctx) const {
+    const std::optional<int> rank = ctx.Input(0).rank;
+    if (!rank) return;
+    if (const std::optional<Shape> axes = ctx.Ints(1))
+      return SetReducedShape(ctx, args_.Reduced(*axes, *rank), args_.keep_dims);
+    const std::optional<Dims> unknown = ctx.Elements(1);
+    if (args_.keep_dims || unknown) ctx.SetRank(0, *rank - (args_.keep_dims ? 0 : std::ssize(*unknown)));
+  }
+
+  static std::optional<NamedAxes> Along(const Node& node) {
+    return ArgsOf<ReduceArgs>(node).keep_dims ? AxesInInput(node, 1) : std::nullopt;
   }
 
  private:
-  bool keep_dims_;
-  bool no_axes_mean_none_;
   SelectReducer select_;
 };
 
@@ -137,7 +146,13 @@ class Reduce final : public Operator {
 
 void RegisterReduce(Registry& registry) {
   const auto add = [&](const char* type, Reduce::SelectReducer select) {
-    registry.Add<Reduce>(type, select).Inputs({"X", "axes?"}).ReadsValues({1}).WidensHalves().Axes(KeepsFirstInput);
+    registry.Add<Reduce>(type, select)
+        .Inputs({"X", "axes?"})
+        .ReadsValues({1})
+        .WidensHalves()
+        .Sizes(SizeRuleOf<Reduce>)
+        .Axes(KeepsFirstInput)
+        .WorksAlong(Reduce::Along);
   };
   add("ReduceSum", Select<SumTypes, Sum, kTotal>);
   add("ReduceMean", Select<SumTypes, Sum, kMean>);

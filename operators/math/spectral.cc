@@ -4,11 +4,14 @@
 #include <cmath>
 #include <numbers>
 
+#include "caffe2_lite/graph/size_rule.h"
+#include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/converter.h"
 #include "operators/common/operands.h"
 #include "operators/common/type_argument.h"
 #include "operators/common/work_meter.h"
+#include "operators/math/args.h"
 
 namespace caffe2_lite {
 namespace {
@@ -96,18 +99,28 @@ class MelWeightMatrix final : public Operator {
   DType dtype_;
 };
 
+DType TypeOfResult(const Node& node, size_t /*output*/) { return OutputType(node.args); }
+
 }  // namespace
 
 void RegisterSpectral(Registry& registry) {
-  const auto add_window = [&](const char* type, CosineWindow::Coefficients a, bool adjustable = false) {
-    registry.Add<CosineWindow>(type, a, adjustable).Inputs({"size"}).ReadsValues({0});
+  const auto add_window = [&](const char* type, CosineWindow::Coefficients a, bool adjustable = false) -> Schema& {
+    return registry.Add<CosineWindow>(type, a, adjustable)
+        .Inputs({"size"})
+        .ReadsValues({0})
+        .Types(TypeOfResult)
+        .Sizes([](SizeContext& ctx) { ctx.SetShape(0, Dims{ctx.Scalar(0)}); });
   };
   add_window("BlackmanWindow", {0.42, 0.5, 0.08});
-  add_window("HammingWindow", {25.0 / 46, 21.0 / 46, 0}, /*adjustable=*/true);
+  add_window("HammingWindow", {kHammingAlpha, kHammingBeta, 0}, /*adjustable=*/true)
+      .NeedsOpset(29, WithArgument("alpha"))
+      .NeedsOpset(29, WithArgument("beta"));
   add_window("HannWindow", {0.5, 0.5, 0});
   registry.Add<MelWeightMatrix>("MelWeightMatrix")
       .Inputs({"num_mel_bins", "dft_length", "sample_rate", "lower_edge_hertz", "upper_edge_hertz"})
-      .ReadsValues({0, 1, 2, 3, 4});
+      .ReadsValues({0, 1, 2, 3, 4})
+      .Types(TypeOfResult)
+      .Sizes([](SizeContext& ctx) { ctx.SetShape(0, Dims{ctx.Scalar(1) / 2 + 1, ctx.Scalar(0)}); });
 }
 
 }  // namespace caffe2_lite

@@ -5,6 +5,7 @@
 #include "caffe2_lite/graph/type_rule.h"
 #include "operators/common/scalar.h"
 #include "operators/common/small_float.h"
+#include "operators/math/args.h"
 #include "operators/math/elementwise.h"
 
 namespace caffe2_lite {
@@ -24,8 +25,14 @@ struct Sought {
 // IsNaN, or IsInf.
 class Classify final : public Operator {
  public:
-  Classify(const Args& args, bool nan)
-      : sought_{nan, !nan && args.Bool("detect_negative", true), !nan && args.Bool("detect_positive", true)} {}
+  Classify(const Args& args, bool nan) {
+    if (nan) {
+      sought_.nan = true;
+    } else {
+      const IsInfArgs signs(args);
+      sought_ = {false, signs.negative, signs.positive};
+    }
+  }
 
   Kernel Prepare(PrepareContext& ctx) const override {
     const TensorInfo& x = ctx.Input(0, FloatTypes::kSet | kFloat8Types);
@@ -51,19 +58,19 @@ class Classify final : public Operator {
 
 void RegisterUnary(Registry& registry) {
   using SignedTypes = FloatTypes::With<int8_t, int16_t, int32_t, int64_t>;
-  AddUnary<NumericTypes>(registry, "Abs", [](auto x) { return scalar::Abs(x); });
-  AddUnary<SignedTypes>(registry, "Negative", [](auto x) { return scalar::Negate(x); });
+  AddUnary<NumericTypes>(registry, "Abs", [](auto x) { return scalar::Abs(x); }).JoinsChains();
+  AddUnary<SignedTypes>(registry, "Negative", [](auto x) { return scalar::Negate(x); }).JoinsChains();
   AddUnary<NumericTypes>(registry, "Sign", [](auto x) { return x > 0 ? 1 : scalar::IsNegative(x) ? -1 : x; });
 
   AddUnary<FloatTypes>(registry, "Floor", [](auto x) { return std::floor(x); });
   AddUnary<FloatTypes>(registry, "Ceil", [](auto x) { return std::ceil(x); });
   AddUnary<FloatTypes>(registry, "Round", [](auto x) { return std::rint(x); });  // Ties go to even.
 
-  AddUnary<FloatTypes>(registry, "Reciprocal", [](auto x) { return 1 / x; });
-  AddUnary<FloatTypes>(registry, "Sqrt", [](auto x) { return std::sqrt(x); });
+  AddUnary<FloatTypes>(registry, "Reciprocal", [](auto x) { return 1 / x; }).JoinsChains();
+  AddUnary<FloatTypes>(registry, "Sqrt", [](auto x) { return std::sqrt(x); }).JoinsChains();
   AddUnary<FloatTypes>(registry, "Log", [](auto x) { return std::log(x); });
-  AddUnary<FloatTypes>(registry, "Log1p", [](auto x) { return std::log1p(x); });
-  AddUnary<FloatTypes>(registry, "Expm1", [](auto x) { return std::expm1(x); });
+  AddUnary<FloatTypes>(registry, "Log1p", [](auto x) { return std::log1p(x); }).NeedsOpset(29);
+  AddUnary<FloatTypes>(registry, "Expm1", [](auto x) { return std::expm1(x); }).NeedsOpset(29);
   AddUnary<FloatTypes>(registry, "Sin", [](auto x) { return std::sin(x); });
   AddUnary<FloatTypes>(registry, "Cos", [](auto x) { return std::cos(x); });
   AddUnary<FloatTypes>(registry, "Tan", [](auto x) { return std::tan(x); });

@@ -3,6 +3,8 @@
 #include <utility>
 
 #include "caffe2_lite/graph/axis_rule.h"
+#include "caffe2_lite/graph/size_rule.h"
+#include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/net/list_argument.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/bytes.h"
@@ -41,6 +43,8 @@ class Table {
     };
   }
 
+  DType dtype() const { return values_.dtype(); }
+
  private:
   KeyIndex keys_;
   Tensor values_;
@@ -69,6 +73,8 @@ class LabelEncoder final : public Operator {
 
   Kernel Prepare(PrepareContext& ctx) const override { return table_.Prepare(ctx); }
 
+  DType Type(const Node& /*node*/, size_t /*output*/) const { return table_.dtype(); }
+
  private:
   Table table_;
 };
@@ -81,6 +87,11 @@ class CategoryMapper final : public Operator {
 
   Kernel Prepare(PrepareContext& ctx) const override {
     return (ctx.Input(0).dtype == DType::kString ? to_integers_ : to_strings_).Prepare(ctx);
+  }
+
+  static DType Type(const Node& node, size_t /*output*/) {
+    const DType from = node.input(0).dtype;
+    return from == DType::kUndefined ? from : from == DType::kString ? DType::kInt64 : DType::kString;
   }
 
  private:
@@ -119,6 +130,8 @@ class OneHotEncoder final : public Operator {
     };
   }
 
+  void Sizes(SizeContext& ctx) const { ctx.SetShape(0, ctx.ShapeThen(0, categories_.size())); }
+
  private:
   [[noreturn]] static void FailOnUnknown(DType dtype, const void* element) {
     Tensor unknown(dtype, {});
@@ -133,9 +146,12 @@ class OneHotEncoder final : public Operator {
 }  // namespace
 
 void RegisterCategories(Registry& registry) {
-  registry.Add<CategoryMapper>("CategoryMapper").Elementwise();
-  registry.Add<LabelEncoder>("LabelEncoder").Elementwise();
-  registry.Add<OneHotEncoder>("OneHotEncoder").Axes(KeepsFirstInput);
+  registry.Add<CategoryMapper>("CategoryMapper").Elementwise().Types(CategoryMapper::Type);
+  registry.Add<LabelEncoder>("LabelEncoder").Elementwise().Types(TypeRuleOf<LabelEncoder>);
+  registry.Add<OneHotEncoder>("OneHotEncoder")
+      .Axes(KeepsFirstInput)
+      .Types(Gives(DType::kFloat32))
+      .Sizes(SizeRuleOf<OneHotEncoder>);
 }
 
 }  // namespace caffe2_lite

@@ -4,6 +4,8 @@
 #include <utility>
 
 #include "caffe2_lite/graph/axis_rule.h"
+#include "caffe2_lite/graph/size_rule.h"
+#include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/net/list_argument.h"
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/threads/thread_pool.h"
@@ -180,6 +182,11 @@ class FeatureVectorizer final : public Operator {
       ctx.KeepIf(i, [&](int axis) { return axis == 0 && ctx.Input(i).rank() > 1; });
   }
 
+  void Sizes(SizeContext& ctx) const {
+    const Fact& x = ctx.Input(0);
+    ctx.SetShape(0, Dims{x.rank >= 2 ? x.dim(0) : Dim(), total_});
+  }
+
  private:
   struct Part {
     ConvertedInput<float> input;
@@ -199,10 +206,14 @@ class FeatureVectorizer final : public Operator {
 }  // namespace
 
 void RegisterFeatures(Registry& registry) {
-  registry.Add<FeatureVectorizer>("FeatureVectorizer").Inputs({"X..."}).Axes(FeatureVectorizer::Axes);
-  registry.Add<Imputer>("Imputer").Axes(ByRows);
-  registry.Add<Normalizer>("Normalizer").Axes(ByRows);
-  registry.Add<Scaler>("Scaler").Axes(ByRows);
+  registry.Add<FeatureVectorizer>("FeatureVectorizer")
+      .Inputs({"X..."})
+      .Axes(FeatureVectorizer::Axes)
+      .Types(Gives(DType::kFloat32))
+      .Sizes(SizeRuleOf<FeatureVectorizer>);
+  registry.Add<Imputer>("Imputer").Axes(ByRows).Types(LikeInput(0)).Sizes(ShapedLike(0));
+  registry.Add<Normalizer>("Normalizer").Axes(ByRows).Types(Gives(DType::kFloat32)).Sizes(ShapedLike(0));
+  registry.Add<Scaler>("Scaler").Axes(ByRows).Types(Gives(DType::kFloat32)).Sizes(ShapedLike(0));
 }
 
 }  // namespace caffe2_lite

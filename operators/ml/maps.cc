@@ -5,6 +5,8 @@
 #include <utility>
 
 #include "caffe2_lite/graph/axis_rule.h"
+#include "caffe2_lite/graph/size_rule.h"
+#include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/net/list_argument.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/bytes.h"
@@ -39,6 +41,8 @@ class DictVectorizer final : public DynamicOperator {
     outputs[0] = Scattered(values, keys.size() > 0 ? vocabulary_.Find(keys) : Shape(), vocabulary_.size());
   }
 
+  void Sizes(SizeContext& ctx) const { ctx.SetShape(0, Dims{1, vocabulary_.size()}); }
+
  private:
   KeyIndex vocabulary_;
 };
@@ -69,6 +73,9 @@ class CastMap final : public DynamicOperator {
     }
     outputs[0] = Scattered(Converted(values, to_), columns, sparse_ ? width_ : keys.size());
   }
+
+  DType Type(const Node& /*node*/, size_t /*output*/) const { return to_; }
+  void Sizes(SizeContext& ctx) const { ctx.SetShape(0, Dims{1, sparse_ ? width_ : Dim()}); }
 
  private:
   static constexpr std::array kTargets = {DType::kFloat32, DType::kString, DType::kInt64};
@@ -113,9 +120,9 @@ class ZipMap final : public DynamicOperator {
 }  // namespace
 
 void RegisterMaps(Registry& registry) {
-  registry.Add<CastMap>("CastMap");
-  registry.Add<DictVectorizer>("DictVectorizer");
-  registry.Add<ZipMap>("ZipMap").Axes(ZipMap::Axes);
+  registry.Add<CastMap>("CastMap").Types(TypeRuleOf<CastMap>).Sizes(SizeRuleOf<CastMap>);
+  registry.Add<DictVectorizer>("DictVectorizer").Sizes(SizeRuleOf<DictVectorizer>);
+  registry.Add<ZipMap>("ZipMap").Axes(ZipMap::Axes).Sizes(NoSizes);
 }
 
 }  // namespace caffe2_lite

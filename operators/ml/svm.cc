@@ -5,6 +5,8 @@
 #include <numeric>
 
 #include "caffe2_lite/graph/axis_rule.h"
+#include "caffe2_lite/graph/size_rule.h"
+#include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/converted_input.h"
@@ -133,6 +135,8 @@ class SVMRegressor final : public Operator {
     });
   }
 
+  static void Sizes(SizeContext& ctx) { ctx.SetShape(0, Dims{Samples::CountOf(ctx.Input(0)), 1}); }
+
  private:
   SupportVectors vectors_;
   std::vector<float> coefficients_;
@@ -188,6 +192,14 @@ class SVMClassifier final : public Operator {
       const std::vector<double> scores = prob_a_.empty() ? margins : Probabilities(margins);
       std::ranges::copy(scores, run.Out<float>(1) + sample * scores.size());
     });
+  }
+
+  static DType Type(const Node& /*node*/, size_t output) { return output == 0 ? DType::kInt64 : DType::kFloat32; }
+
+  void Sizes(SizeContext& ctx) const {
+    const Dim count = Samples::CountOf(ctx.Input(0));
+    ctx.SetShape(0, Dims{count});
+    ctx.SetShape(1, Dims{count, prob_a_.empty() ? duels_ : classes_});
   }
 
  private:
@@ -252,8 +264,12 @@ class SVMClassifier final : public Operator {
 }  // namespace
 
 void RegisterSVM(Registry& registry) {
-  registry.Add<SVMClassifier>("SVMClassifier").Outputs({"winner", "scores"}).Axes(ByRows);
-  registry.Add<SVMRegressor>("SVMRegressor").Axes(ByRows);
+  registry.Add<SVMClassifier>("SVMClassifier")
+      .Outputs({"winner", "scores"})
+      .Axes(ByRows)
+      .Types(SVMClassifier::Type)
+      .Sizes(SizeRuleOf<SVMClassifier>);
+  registry.Add<SVMRegressor>("SVMRegressor").Axes(ByRows).Types(Gives(DType::kFloat32)).Sizes(SVMRegressor::Sizes);
 }
 
 }  // namespace caffe2_lite

@@ -12,6 +12,7 @@
 
 #include "caffe2_lite/graph/axis_rule.h"
 #include "caffe2_lite/graph/graph.h"
+#include "caffe2_lite/graph/size_rule.h"
 #include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/net/list_argument.h"
 #include "caffe2_lite/operator/registry.h"
@@ -155,6 +156,8 @@ class TreeEnsemble final : public Operator {
     return x.dtype == DType::kFloat64 ? PrepareAs<double>(ctx, samples) : PrepareAs<float>(ctx, samples);
   }
 
+  void Sizes(SizeContext& ctx) const { ctx.SetShape(0, Dims{Samples::CountOf(ctx.Input(0)), forest_.targets()}); }
+
  private:
   template <class T>
   Kernel PrepareAs(PrepareContext& ctx, Samples samples) const {
@@ -184,9 +187,13 @@ class TreeEnsemble final : public Operator {
 }  // namespace
 
 void RegisterTreeEnsemble(Registry& registry) {
-  registry.Add<TreeEnsemble>("TreeEnsemble").WidensHalves().Axes(ByRows).Types([](const Node& node, size_t /*output*/) {
-    return IndexTypes::kSet.Contains(node.input(0).dtype) ? DType::kUndefined : node.input(0).dtype;
-  });
+  registry.Add<TreeEnsemble>("TreeEnsemble")
+      .WidensHalves()
+      .Axes(ByRows)
+      .Types([](const Node& node, size_t /*output*/) {
+        return IndexTypes::kSet.Contains(node.input(0).dtype) ? DType::kFloat32 : node.input(0).dtype;
+      })
+      .Sizes(SizeRuleOf<TreeEnsemble>);
 }
 
 }  // namespace caffe2_lite

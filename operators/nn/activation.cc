@@ -5,6 +5,7 @@
 #include <functional>
 #include <limits>
 
+#include "caffe2_lite/graph/size_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/scalar.h"
@@ -200,21 +201,30 @@ std::optional<Activation> ActivationOf(std::string_view type, const Args& args) 
   return definition != nullptr ? std::optional(Read(*definition, args)) : std::nullopt;
 }
 
-Activation ActivationArgument(const Args& args, const std::string& role, std::string_view fallback) {
-  const std::string type = args.String(role, fallback);
+NamedActivation::NamedActivation(const Args& of, const std::string& role, std::string_view fallback)
+    : type(of.String(role, fallback)) {
   const Definition* definition = FindDefinition(type);
   C2L_CHECK(definition != nullptr, "the activation ", Quoted(type), " is unknown");
-  return Read(*definition, args, role + "_");
+  const std::string prefix = role + "_";
+  function = Read(*definition, of, prefix);
+  for (const auto& [name, value] : of) {
+    if (name.starts_with(prefix)) args.Set(name.substr(prefix.size()), value);
+  }
 }
 
 void RegisterActivation(Registry& registry) {
   for (const Definition& definition : kDefinitions) {
-    registry.Add<Activate>(std::string(definition.type), &definition).Elementwise().WidensHalves();
+    registry.Add<Activate>(std::string(definition.type), &definition).Elementwise().WidensHalves().JoinsChains();
   }
-  registry.Add<Gate>("GeGLU", FindDefinition("Gelu")).Inputs({"A", "B"}).Elementwise().WidensHalves();
-  registry.Add<Gate>("SwiGLU", FindDefinition("Swish")).Inputs({"A", "B"}).Elementwise().WidensHalves();
+  registry.Add<Gate>("GeGLU", FindDefinition("Gelu")).Inputs({"A", "B"}).Elementwise().WidensHalves().NeedsOpset(29);
+  registry.Add<Gate>("SwiGLU", FindDefinition("Swish")).Inputs({"A", "B"}).Elementwise().WidensHalves().NeedsOpset(28);
   registry.Add<Shrink>("Shrink").Elementwise().WidensHalves();
-  registry.Add<Clip>("Clip").Inputs({"X", "min?", "max?"}).Elementwise().WidensHalves();
+  registry.Add<Clip>("Clip")
+      .Inputs({"X", "min?", "max?"})
+      .Elementwise()
+      .WidensHalves()
+      .Sizes(ShapedLike(0))
+      .JoinsChains();
 }
 
 }  // namespace caffe2_lite

@@ -3,6 +3,9 @@
 #include <cmath>
 
 #include "caffe2_lite/graph/axis_rule.h"
+#include "caffe2_lite/graph/node_args.h"
+#include "caffe2_lite/graph/size_rule.h"
+#include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/grain.h"
@@ -59,21 +62,16 @@ Moments MomentsOf(const T* x, int64_t rows, int64_t cols, int64_t stride, bool t
 
 // Normalises each group of channels of each sample. In InstanceNormalization every channel is a group. The scale and
 // the bias have one element for each channel, or one for each group.
-class GroupNormalization final : public Operator {
+class GroupNormalization final : public OperatorWith<GroupNormArgs> {
  public:
-  GroupNormalization(const Args& args, bool per_channel)
-      : epsilon_(EpsilonArgument(args)), groups_(per_channel ? 0 : args.Int("num_groups")) {
-    if (per_channel) return;
-    C2L_CHECK(groups_ > 0, "num_groups is ", groups_, " but must be positive");
-    TypeArgument(args, "stash_type", kRealTypes);  // The statistics are float64, which is enough for any.
-  }
+  using OperatorWith::OperatorWith;
 
   Kernel Prepare(PrepareContext& ctx) const override {
     const TensorInfo& x = ctx.Input(0, FloatTypes::kSet);
     const AxisSplit split = SplitAtChannels(x);
-    const int64_t groups = groups_ > 0 ? groups_ : split.length;
-    C2L_CHECK(groups_ == 0 || split.length % groups == 0, "X's ", split.length, " channels do not divide into ", groups,
-              " groups");
+    const int64_t groups = args_.GroupsOf(split.length);
+    C2L_CHECK(args_.groups == 0 || split.length % groups == 0, "X's ", split.length, " channels do not divide into ",
+              groups, " groups");
     const Shape& scale = ctx.InputLike(1, 0).shape;
     C2L_CHECK(scale == Shape{split.length} || scale == Shape{groups}, "X has ", split.length,
               " channels but scale has shape ", scale);
@@ -110,7 +108,7 @@ class GroupNormalization final : public Operator {
     const int64_t group = index % layout.per_sample;
     for (int64_t c = 0; c < layout.channels; ++c, x += layout.pixels, y += layout.pixels) {
       const int64_t parameter = layout.scale_per_channel ? group * layout.channels + c : group;
-      const double factor = run.In<T>(1)[parameter] / std::sqrt(moments.variance + epsilon_);
+      const double factor = run.In<T>(1)[parameter] / std::sqrt(moments.variance + args_.epsilon);
       const double bias = run.In<T>(2)[parameter];
       if constexpr (std::is_same_v<T, float>) {
         if (layout.tuned) {
@@ -123,9 +121,6 @@ class GroupNormalization final : public Operator {
       std::transform(x, x + layout.pixels, y, [&](T value) { return (value - moments.mean) * factor + bias; });
     }
   }
-
-  float epsilon_;
-  int64_t groups_;  // 0 for as many as there are channels.
 };
 
 // The mean and the population variance of each channel, over the batch and all positions. A vector has one channel.
@@ -245,14 +240,20 @@ void RegisterChannelNormalization(Registry& registry) {
   registry.Add<GroupNormalization>("GroupNormalization", false)
       .Inputs({"X", "scale", "bias"})
       .WidensHalves()
-      .Axes(BySample());
+      .Axes(BySample())
+      .Sizes(ShapedLike(0));
   registry.Add<GroupNormalization>("InstanceNormalization", true)
       .Inputs({"X", "scale", "bias"})
       .WidensHalves()
-      .Axes(BySample());
-  registry.Add<ChannelMoments>("ChannelMoments").Outputs({"mean", "variance"}).WidensHalves(0);
-  registry.Add<LRN>("LRN").WidensHalves().Axes(LRN::Axes);
-  registry.Add<LpNormalization>("LpNormalization").WidensHalves().Axes(RuleOf<LpNormalization>);
+      .Axes(BySample())
+      .Sizes(ShapedLike(0));
+  registry.Add<ChannelMoments>("ChannelMoments")
+      .Outputs({"mean", "variance"})
+      .WidensHalves(0)
+      .Types([](const Node& node, size_t /*output*/) { return WidenedType(node.input(0).dtype); })
+      .Sizes([](SizeContext& ctx) { ctx.SetShapes(Dims{ctx.Input(0).rank == 1 ? 1 : ctx.Input(0).dim(1)}); });
+  registry.Add<LRN>("LRN").WidensHalves().Axes(LRN::Axes).Sizes(ShapedLike(0));
+  registry.Add<LpNormalization>("LpNormalization").WidensHalves().Axes(RuleOf<LpNormalization>).Sizes(ShapedLike(0));
 }
 
 }  // namespace caffe2_lite

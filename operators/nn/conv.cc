@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "caffe2_lite/graph/axis_rule.h"
+#include "caffe2_lite/graph/node_args.h"
 #include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/threads/thread_pool.h"
@@ -127,9 +128,9 @@ Kernel PrepareConvTranspose(PrepareContext& ctx, const ConvShape& shape) {
   };
 }
 
-class Conv final : public Operator {
+class Conv final : public OperatorWith<ConvArgs> {
  public:
-  Conv(const Args& args, bool transposed) : args_(args, transposed), transposed_(transposed) {}
+  using OperatorWith::OperatorWith;
 
   Kernel Prepare(PrepareContext& ctx) const override {
     const DType dtype = ctx.Input(0, FloatTypes::kSet).dtype;
@@ -137,18 +138,17 @@ class Conv final : public Operator {
     ctx.SetOutput(0, dtype, shape.output.ToShape(Layout::kChannelsFirst));
     if (ctx.Output(0).size() == 0) return {};
     return FloatTypes::Dispatch(dtype, [&]<class T>() {
-      return transposed_ ? PrepareConvTranspose<T>(ctx, shape) : PrepareConv<T>(ctx, shape);
+      return args_.is_transposed() ? PrepareConvTranspose<T>(ctx, shape) : PrepareConv<T>(ctx, shape);
     });
   }
 
   void Axes(AxisContext& ctx) const {
     SlidesOverInput(ctx, args_.Resolve(ctx.Input(0).shape(), ctx.Input(1).shape(), Layout::kChannelsFirst).window,
-                    transposed_);
+                    args_.is_transposed());
   }
 
- private:
-  ConvArgs args_;
-  bool transposed_;
+  void Sizes(SizeContext& ctx) const { args_.Sizes(ctx, 1, Layout::kChannelsFirst); }
+  double Cost(const CostContext& ctx) const { return args_.Cost(ctx, 1); }
 };
 
 }  // namespace
@@ -188,13 +188,37 @@ ConvShape ConvArgs::Resolve(ShapeView x_shape, ShapeView w, Layout layout) const
   return {x, {x.batch, channels, window.Dims(&WindowAxis::input)}, groups_, window};
 }
 
+void ConvArgs::Sizes(SizeContext& ctx, int w, Layout layout) const {
+  const Fact& weights = ctx.Input(w);
+  const std::optional<int> rank = weights.rank ? weights.rank : ctx.Input(0).rank;
+  if (!rank) return;
+  ctx.SetRank(0, rank);
+  const std::optional<Shape> fixed = SizesIn(weights.shape().value_or(Dims(1)));
+  const Dim channels = transposed_ ? weights.dim(1) * groups_ : weights.dim(0);
+  SetSlidShapes(ctx, ctx.ShapeOf(0).value_or(Dims(*rank)), layout, channels, [&](ShapeView spatial) {
+    if (!fixed) return Shape();
+    const Image x = {1, transposed_ ? (*fixed)[0] : CheckedMul((*fixed)[1], groups_), {spatial.begin(), spatial.end()}};
+    return Resolve(x.ToShape(layout), *fixed, layout).output.spatial;
+  });
+}
+
+double ConvArgs::Cost(const CostContext& ctx, int w) const {
+  return CostContext::Count(transposed_ ? ctx.Input(0) : ctx.Output()) *
+         CostContext::Count(ShapeView(ctx.Input(w)).subspan(1));
+}
+
 void RegisterConv(Registry& registry) {
-  registry.Add<Conv>("Conv", false).Inputs({"X", "W", "B?"}).WidensHalves().Axes(RuleOf<Conv>).Types(LikeAnyInput);
-  registry.Add<Conv>("ConvTranspose", true)
-      .Inputs({"X", "W", "B?"})
-      .WidensHalves()
-      .Axes(RuleOf<Conv>)
-      .Types(LikeAnyInput);
+  const auto add = [&](const char* type, bool transposed) -> Schema& {
+    return registry.Add<Conv>(type, transposed)
+        .Inputs({"X", "W", "B?"})
+        .WidensHalves()
+        .Types(LikeAnyInput)
+        .Sizes(SizeRuleOf<Conv>)
+        .Axes(RuleOf<Conv>)
+        .Cost(CostRuleOf<Conv>);
+  };
+  add("Conv", false).ChannelsLast("ChannelsLastConv");
+  add("ConvTranspose", true).ChannelsLast("ChannelsLastConvTranspose");
 }
 
 }  // namespace caffe2_lite

@@ -19,9 +19,19 @@ struct ConvShape {
   int64_t group_outputs() const { return output.channels / groups; }
 };
 
+class SizeContext;
+struct CostContext;
+
 class ConvArgs {
  public:
   ConvArgs(const Args& args, bool transposed);
+
+  int64_t groups() const { return groups_; }
+  bool is_transposed() const { return transposed_; }
+
+  // The size rule and the cost of a convolution of input 0 with the weights in input `w`.
+  void Sizes(SizeContext& ctx, int w, Layout layout) const;
+  double Cost(const CostContext& ctx, int w) const;
 
   // Checks the inputs X, W and B. Whatever X's layout, W is [M, C / group, kernel...], or [C, M / group, kernel...] for
   // a transposed convolution.

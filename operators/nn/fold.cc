@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "caffe2_lite/graph/axis_rule.h"
+#include "caffe2_lite/graph/size_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/scalar.h"
@@ -42,6 +43,14 @@ class Col2Im final : public Operator {
         });
       });
     };
+  }
+
+  static void Sizes(SizeContext& ctx) {
+    std::optional<Dims> shape = ctx.Elements(1);
+    if (!shape) return;
+    const Dim channels = ctx.Input(0).dim(1) / ProductOf(ctx.Elements(2).value_or(Dims(1)));
+    shape->insert(shape->begin(), {ctx.Input(0).dim(0), channels});
+    ctx.SetShape(0, std::move(shape));
   }
 
  private:
@@ -128,8 +137,13 @@ void RegisterFold(Registry& registry) {
       .Inputs({"X", "image_shape", "block_shape"})
       .ReadsValues({1, 2})
       .WidensHalves()
-      .Axes(BySample());
-  registry.Add<MaxUnpool>("MaxUnpool").Inputs({"X", "I", "output_shape?"}).ReadsValues({2}).WidensHalves();
+      .Axes(BySample())
+      .Sizes(Col2Im::Sizes);
+  registry.Add<MaxUnpool>("MaxUnpool")
+      .Inputs({"X", "I", "output_shape?"})
+      .ReadsValues({2})
+      .WidensHalves()
+      .Sizes(RankedLike(0));
 }
 
 }  // namespace caffe2_lite

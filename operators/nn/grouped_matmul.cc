@@ -5,6 +5,7 @@
 
 #include "caffe2_lite/base/budget.h"
 #include "caffe2_lite/graph/axis_rule.h"
+#include "caffe2_lite/graph/size_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/work_meter.h"
 #include "operators/nn/product.h"
@@ -119,6 +120,10 @@ class GroupedMatMul final : public Operator {
     return FloatTypes::Dispatch(x.dtype, [&]<class T>() -> Kernel { return GroupedKernel<T>(ctx, product); });
   }
 
+  void Sizes(SizeContext& ctx) const {
+    ctx.SetShape(0, Dims{ctx.Input(2).dim(0), ctx.Input(2).dim(1), ctx.Input(1).dim(transposed_ ? 1 : 2)});
+  }
+
  private:
   bool transposed_;
 };
@@ -129,7 +134,9 @@ void RegisterGroupedMatMul(Registry& registry) {
   registry.Add<GroupedMatMul>("GroupedMatMul")
       .Inputs({"X", "W", "group_indices", "B?"})
       .WidensHalves()
-      .Axes(BySample({0, 2}));
+      .Axes(BySample({0, 2}))
+      .Sizes(SizeRuleOf<GroupedMatMul>)
+      .NeedsOpset(29);
 }
 
 }  // namespace caffe2_lite

@@ -3,6 +3,8 @@
 #include <utility>
 
 #include "caffe2_lite/graph/axis_rule.h"
+#include "caffe2_lite/graph/node_args.h"
+#include "caffe2_lite/graph/size_rule.h"
 #include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/threads/thread_pool.h"
@@ -28,15 +30,15 @@ void AddToRows(const T* bias, T* y, int64_t rows, int64_t cols) {
 }
 
 // Y = X * transpose(W) + B, or X * W + B for FCTransposed.
-class FullyConnected final : public Operator {
+class FullyConnected final : public OperatorWith<FcArgs> {
  public:
-  FullyConnected(const Args& args, bool transposed) : axis_(args.Int("axis", 1)), transposed_(transposed) {}
+  using OperatorWith::OperatorWith;
 
   Kernel Prepare(PrepareContext& ctx) const override {
     const DType dtype = ctx.Input(0, ProductTypes::kSet).dtype;
-    const FcShape shape(ctx, axis_, transposed_);
+    const FcShape shape(ctx, args_.axis, args_.transposed);
     ctx.SetOutput(0, dtype, shape.output);
-    const Product product = {dtype, ctx.tuned(), shape.m, shape.n, shape.k, false, !transposed_};
+    const Product product = {dtype, ctx.tuned(), shape.m, shape.n, shape.k, false, !args_.transposed};
     const size_t scratch = ctx.ReserveScratch<std::byte>(product.ScratchBytes());
     return ProductTypes::Dispatch(dtype, [&]<class T>() -> Kernel {
       return [=](const RunContext& run) {
@@ -47,25 +49,30 @@ class FullyConnected final : public Operator {
   }
 
   void Axes(AxisContext& ctx) const {
-    ctx.KeepIf(0, [&](int axis) { return axis < NormalizeAxis(axis_, ctx.Input(0).rank()); });
+    ctx.KeepIf(0, [&](int axis) { return axis < NormalizeAxis(args_.axis, ctx.Input(0).rank()); });
   }
 
- private:
-  int64_t axis_;
-  bool transposed_;
+  void Sizes(SizeContext& ctx) const { ctx.SetShape(0, args_.ResultDims(ctx, 1)); }
+
+  double Cost(const CostContext& ctx) const {
+    return CostContext::Count(ctx.Output()) * static_cast<double>(ctx.Input(1)[args_.transposed ? 0 : 1]);
+  }
+
+  static std::optional<Args> RowArgs(const Node& node) {
+    return ArgsOf<FcArgs>(node).axis == -1 ? std::optional(node.args) : std::nullopt;
+  }
 };
 
-// NumPy's matmul. `trans_a` and `trans_b` swap an operand's last two axes first, and do nothing to a vector.
-class BatchMatMul final : public Operator {
+// NumPy's matmul.
+class BatchMatMul final : public OperatorWith<MatMulArgs> {
  public:
-  explicit BatchMatMul(const Args& args)
-      : trans_a_(args.Bool("trans_a", false)), trans_b_(args.Bool("trans_b", false)) {}
+  using OperatorWith::OperatorWith;
 
   Kernel Prepare(PrepareContext& ctx) const override {
     const TensorInfo& a_info = ctx.Input(0, ProductTypes::kSet);
     const TensorInfo& b_info = ctx.InputLike(1, 0);
-    const bool trans_a = trans_a_ && a_info.rank() > 1;
-    const bool trans_b = trans_b_ && b_info.rank() > 1;
+    const bool trans_a = args_.trans_a && a_info.rank() > 1;
+    const bool trans_b = args_.trans_b && b_info.rank() > 1;
     const MatMulShape shape(Upright(a_info.shape, trans_a), Upright(b_info.shape, trans_b));
     ctx.SetOutput(0, a_info.dtype, shape.output);
 
@@ -79,16 +86,14 @@ class BatchMatMul final : public Operator {
   }
 
   void Axes(AxisContext& ctx) const {
-    ctx.KeepExcept(0, trans_a_ && ctx.Input(0).rank() > 1 ? -2 : -1);
-    ctx.KeepExcept(1, trans_b_ || ctx.Input(1).rank() == 1 ? -1 : -2);
+    ctx.KeepExcept(0, args_.trans_a && ctx.Input(0).rank() > 1 ? -2 : -1);
+    ctx.KeepExcept(1, args_.trans_b || ctx.Input(1).rank() == 1 ? -1 : -2);
   }
+
+  void Sizes(SizeContext& ctx) const { args_.Sizes(ctx, 1); }
+  double Cost(const CostContext& ctx) const { return args_.Cost(ctx); }
 
  private:
-  static Shape Upright(Shape shape, bool transposed) {
-    if (transposed) std::swap(shape.end()[-1], shape.end()[-2]);
-    return shape;
-  }
-
   // Threads take whole matrices if there are enough, and otherwise share each one.
   static Kernel PrepareBatch(PrepareContext& ctx, const Product& product, const Shape& batch, const Shape& a_strides,
                              const Shape& b_strides) {
@@ -106,9 +111,6 @@ class BatchMatMul final : public Operator {
       });
     };
   }
-
-  bool trans_a_;
-  bool trans_b_;
 };
 
 }  // namespace
@@ -145,22 +147,48 @@ MatMulShape::MatMulShape(ShapeView a, ShapeView b) {
   if (b.size() > 1) output.push_back(n);
 }
 
+std::optional<Dims> FcArgs::ResultDims(const SizeContext& ctx, int w) const {
+  const Fact& x = ctx.Input(0);
+  if (!x.rank && (axis < 0 || axis >= kMaxInferredLength)) return {};
+  Dims shape = x.shape().value_or(Dims());
+  shape.resize(x.rank ? NormalizeAxis(axis, *x.rank) : axis);
+  shape.push_back(ctx.Input(w).dim(transposed ? 1 : 0));
+  return shape;
+}
+
+void MatMulArgs::Sizes(SizeContext& ctx, int b) const {
+  if (ctx.Input(0).rank.value_or(0) == 0 || ctx.Input(b).rank.value_or(0) == 0) return;
+  const Dims left = Upright(*ctx.ShapeOf(0), trans_a);
+  const Dims right = Upright(*ctx.ShapeOf(b), trans_b);
+  const auto batch_of = [](const Dims& x) { return Dims(x.begin(), x.end() - std::min<int64_t>(2, std::ssize(x))); };
+  Dims shape = BroadcastDims(batch_of(left), batch_of(right));
+  if (left.size() > 1) shape.push_back(left.end()[-2]);
+  if (right.size() > 1) shape.push_back(right.back());
+  ctx.SetShape(0, std::move(shape));
+}
+
+double MatMulArgs::Cost(const CostContext& ctx) const {
+  return CostContext::Count(ctx.Output()) * static_cast<double>(Upright(ctx.Input(0), trans_a).back());
+}
+
 void RegisterMatMul(Registry& registry) {
-  registry.Add<FullyConnected>("FC", false)
-      .Inputs({"X", "W", "B?"})
-      .WidensHalves()
-      .Axes(RuleOf<FullyConnected>)
-      .Types(LikeAnyInput);
-  registry.Add<FullyConnected>("FCTransposed", true)
-      .Inputs({"X", "W", "B?"})
-      .WidensHalves()
-      .Axes(RuleOf<FullyConnected>)
-      .Types(LikeAnyInput);
+  for (const bool transposed : {false, true}) {
+    registry.Add<FullyConnected>(transposed ? "FCTransposed" : "FC", transposed)
+        .Inputs({"X", "W", "B?"})
+        .WidensHalves()
+        .Types(LikeAnyInput)
+        .Sizes(SizeRuleOf<FullyConnected>)
+        .Axes(RuleOf<FullyConnected>)
+        .Cost(CostRuleOf<FullyConnected>)
+        .WorksByRows(FullyConnected::RowArgs);
+  }
   registry.Add<BatchMatMul>("BatchMatMul")
       .Inputs({"A", "B"})
       .WidensHalves()
+      .Types(LikeAnyInput)
+      .Sizes(SizeRuleOf<BatchMatMul>)
       .Axes(RuleOf<BatchMatMul>)
-      .Types(LikeAnyInput);
+      .Cost(CostRuleOf<BatchMatMul>);
 }
 
 }  // namespace caffe2_lite

@@ -2,10 +2,47 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <utility>
 
+#include "caffe2_lite/graph/fact.h"
 #include "caffe2_lite/operator/operator.h"
 
 namespace caffe2_lite {
+
+class SizeContext;
+struct CostContext;
+
+// Of FC, and of FCTransposed.
+struct FcArgs {
+  FcArgs(const Args& args, bool is_transposed) : axis(args.Int("axis", 1)), transposed(is_transposed) {}
+
+  // The shape of the product of input 0 with the weights in input `w`.
+  std::optional<Dims> ResultDims(const SizeContext& ctx, int w) const;
+
+  int64_t axis;     // X's rows span the axes from this one on.
+  bool transposed;  // W is [k, n], and otherwise [n, k].
+};
+
+// Each flag swaps an operand's last two axes first, and does nothing to a vector.
+struct MatMulArgs {
+  MatMulArgs() = default;
+  explicit MatMulArgs(const Args& args) : trans_a(args.Bool("trans_a", false)), trans_b(args.Bool("trans_b", false)) {}
+
+  // The size rule and the cost of the product of input 0 with input `b`.
+  void Sizes(SizeContext& ctx, int b) const;
+  double Cost(const CostContext& ctx) const;
+
+  bool trans_a = false;
+  bool trans_b = false;
+};
+
+// An operand as it is multiplied.
+template <class List>
+List Upright(List shape, bool transposed) {
+  if (transposed && shape.size() > 1) std::swap(shape.end()[-1], shape.end()[-2]);
+  return shape;
+}
 
 // FC reads X as [m, k], split at `axis`, and gives [m, n] under the shape `output`.
 struct FcShape {

@@ -4,6 +4,9 @@
 #include <numeric>
 
 #include "caffe2_lite/graph/axis_rule.h"
+#include "caffe2_lite/graph/node_args.h"
+#include "caffe2_lite/graph/size_rule.h"
+#include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/bytes.h"
@@ -49,9 +52,9 @@ void ScaleChannels(const RunContext& run, const AxisSplit& split, const T* scale
 
 // Batch normalisation with fixed statistics. The four parameters have one element for each channel, and need not have
 // X's type. A vector X has one channel.
-class SpatialBN final : public Operator {
+class SpatialBN final : public OperatorWith<SpatialBnArgs> {
  public:
-  SpatialBN(const Args& args, Layout layout) : epsilon_(EpsilonArgument(args)), layout_(layout) {}
+  SpatialBN(const Args& args, Layout layout) : OperatorWith(args), layout_(layout) {}
 
   Kernel Prepare(PrepareContext& ctx) const override {
     const TensorInfo& x = ctx.Input(0, FloatTypes::kSet);
@@ -72,7 +75,7 @@ class SpatialBN final : public Operator {
         T* const shift = scale + split.length;
         for (int64_t c = 0; c < split.length; ++c) {
           const auto get = [&](int i) { return is_double[i] ? run.In<double>(i)[c] : run.In<float>(i)[c]; };
-          const double factor = get(1) / std::sqrt(get(4) + epsilon_);
+          const double factor = get(1) / std::sqrt(get(4) + args_.epsilon);
           scale[c] = static_cast<T>(factor);
           shift[c] = static_cast<T>(get(2) - get(3) * factor);
         }
@@ -82,28 +85,43 @@ class SpatialBN final : public Operator {
   }
 
  private:
-  float epsilon_;
   Layout layout_;
 };
 
 // Normalises over the axes from `axis` on. Scale and B broadcast to X. RMSNormalization takes the mean as 0.
 // Whatever `stash_type` says, the arithmetic is at least as precise as X and as float32.
-class LayerNormalization final : public Operator {
+class LayerNormalization final : public OperatorWith<LayerNormArgs> {
  public:
   LayerNormalization(const Args& args, bool centres)
-      : axis_(args.Int("axis", -1)),
-        epsilon_(EpsilonArgument(args)),
-        stash_type_(TypeArgument(args, "stash_type", kRealTypes).value_or(DType::kFloat32)),
-        to_stash_type_(DType::kFloat64, stash_type_),
-        centres_(centres) {}
+      : OperatorWith(args, centres), to_stash_type_(DType::kFloat64, args_.stash_type) {}
 
   Kernel Prepare(PrepareContext& ctx) const override;
 
   void Axes(AxisContext& ctx) const {
     const int rank = ctx.Input(0).rank();
     for (int i = 0; i < ctx.num_inputs(); ++i) {
-      ctx.KeepIf(i, [&](int axis) { return axis + rank - ctx.Input(i).rank() < NormalizeAxis(axis_, rank); });
+      ctx.KeepIf(i, [&](int axis) { return axis + rank - ctx.Input(i).rank() < NormalizeAxis(args_.axis, rank); });
     }
+  }
+
+  DType Type(const Node& node, size_t output) const { return output == 0 ? node.input(0).dtype : args_.stash_type; }
+
+  void Sizes(SizeContext& ctx) const {
+    std::optional<Dims> shape = ctx.ShapeOf(0);
+    ctx.SetShape(0, shape);
+    if (!shape) return;
+    std::fill(shape->begin() + NormalizeAxis(args_.axis, *ctx.Input(0).rank), shape->end(), 1);
+    for (const int statistic : {1, 2}) ctx.SetShape(statistic, shape);
+  }
+
+  static std::optional<Args> RowArgs(const Node& node) {
+    const auto is_row = [](const Value* input) { return input == nullptr || input->rank.value_or(2) <= 1; };
+    if (!node.input(0).IsLastAxis(ArgsOf<LayerNormArgs>(node).axis) ||
+        !std::all_of(node.inputs.begin() + 1, node.inputs.end(), is_row))
+      return {};
+    Args args = node.args;
+    args.Set("axis", int64_t{-1});
+    return args;
   }
 
  private:
@@ -118,35 +136,32 @@ class LayerNormalization final : public Operator {
   void NormalizeRow(const RunContext& run, const Rows& rows, int64_t row) const {
     const int64_t begin = row * rows.length;
     const std::span x(run.In<T>(0) + begin, rows.length);
-    const double mean = centres_ ? std::accumulate(x.begin(), x.end(), 0.0) / static_cast<double>(rows.length) : 0;
+    const double mean = args_.centres ? std::accumulate(x.begin(), x.end(), 0.0) / static_cast<double>(rows.length) : 0;
     double squares = 0;
     for (const T value : x) squares += (value - mean) * (value - mean);
-    const double factor = 1 / std::sqrt(squares / static_cast<double>(rows.length) + epsilon_);
+    const double factor = 1 / std::sqrt(squares / static_cast<double>(rows.length) + args_.epsilon);
     for (int64_t i = begin; i < begin + rows.length; ++i) {
       const T scale = run.In<T>(1)[StridedOffset(i, rows.shape, rows.strides[0])];
-      const T bias = centres_ && run.In(2) != nullptr ? run.In<T>(2)[StridedOffset(i, rows.shape, rows.strides[1])] : 0;
+      const T bias =
+          args_.centres && run.In(2) != nullptr ? run.In<T>(2)[StridedOffset(i, rows.shape, rows.strides[1])] : 0;
       run.Out<T>(0)[i] = static_cast<T>((x[i - begin] - mean) * factor * scale + bias);
     }
-    if (!centres_) return;
-    if (run.Out(1) != nullptr) to_stash_type_(&mean, AddBytes(run.Out(1), row * WidthOf(stash_type_)), 1, 1);
-    if (run.Out(2) != nullptr) to_stash_type_(&factor, AddBytes(run.Out(2), row * WidthOf(stash_type_)), 1, 1);
+    if (!args_.centres) return;
+    if (run.Out(1) != nullptr) to_stash_type_(&mean, AddBytes(run.Out(1), row * WidthOf(args_.stash_type)), 1, 1);
+    if (run.Out(2) != nullptr) to_stash_type_(&factor, AddBytes(run.Out(2), row * WidthOf(args_.stash_type)), 1, 1);
   }
 
-  int64_t axis_;
-  float epsilon_;
-  DType stash_type_;
   Converter to_stash_type_;
-  bool centres_;
 };
 
 Kernel LayerNormalization::Prepare(PrepareContext& ctx) const {
   const TensorInfo& x = ctx.Input(0, FloatTypes::kSet);
-  const int axis = NormalizeAxis(axis_, x.rank());
+  const int axis = NormalizeAxis(args_.axis, x.rank());
   Shape reduced = x.shape;
   std::fill(reduced.begin() + axis, reduced.end(), 1);
   ctx.SetOutput(0, x.dtype, x.shape);
-  ctx.SetOutput(1, stash_type_, reduced);
-  ctx.SetOutput(2, stash_type_, reduced);
+  ctx.SetOutput(1, args_.stash_type, reduced);
+  ctx.SetOutput(2, args_.stash_type, reduced);
   ctx.AllowInPlace(0);
 
   Rows rows = {NumElements(reduced), NumElements(ShapeView(x.shape).subspan(axis)), x.shape};
@@ -163,8 +178,8 @@ Kernel LayerNormalization::Prepare(PrepareContext& ctx) const {
       ParallelForRanges(run.threads, count, GrainFor(kGrainElements, length), [&](int64_t begin, int64_t end) {
         const float* const from = run.In<float>(0) + begin * length;
         float* const to = run.Out<float>(0) + begin * length;
-        if (!centres_) return simd::RmsNorm(from, run.In<float>(1), epsilon_, to, end - begin, length);
-        simd::LayerNorm(from, run.In<float>(1), run.In<float>(2), epsilon_, to, end - begin, length);
+        if (!args_.centres) return simd::RmsNorm(from, run.In<float>(1), args_.epsilon, to, end - begin, length);
+        simd::LayerNorm(from, run.In<float>(1), run.In<float>(2), args_.epsilon, to, end - begin, length);
       });
     };
   }
@@ -182,17 +197,32 @@ Kernel LayerNormalization::Prepare(PrepareContext& ctx) const {
 
 void RegisterNormalization(Registry& registry) {
   const std::initializer_list<std::string_view> statistics = {"X", "scale", "bias", "mean", "variance"};
-  registry.Add<SpatialBN>("SpatialBN", Layout::kChannelsFirst).Inputs(statistics).WidensHalves().Axes(KeepsFirstInput);
-  registry.Add<SpatialBN>("ChannelsLastSpatialBN", Layout::kChannelsLast).Inputs(statistics).WidensHalves().Internal();
+  registry.Add<SpatialBN>("SpatialBN", Layout::kChannelsFirst)
+      .Inputs(statistics)
+      .WidensHalves()
+      .Axes(KeepsFirstInput)
+      .Sizes(ShapedLike(0))
+      .ChannelsLast("ChannelsLastSpatialBN");
+  registry.Add<SpatialBN>("ChannelsLastSpatialBN", Layout::kChannelsLast)
+      .Inputs(statistics)
+      .WidensHalves()
+      .Internal()
+      .Sizes(ShapedLike(0));
   registry.Add<LayerNormalization>("RMSNormalization", false)
       .Inputs({"X", "scale"})
       .WidensHalves()
-      .Axes(RuleOf<LayerNormalization>);
+      .Axes(RuleOf<LayerNormalization>)
+      .Sizes(SizeRuleOf<LayerNormalization>)
+      .WorksByRows(LayerNormalization::RowArgs)
+      .NeedsOpset(23);
   registry.Add<LayerNormalization>("LayerNormalization", true)
       .Inputs({"X", "Scale", "B?"})
       .Outputs({"Y", "Mean?", "InvStdDev?"})
       .WidensHalves()
-      .Axes(RuleOf<LayerNormalization>);
+      .Axes(RuleOf<LayerNormalization>)
+      .Types(TypeRuleOf<LayerNormalization>)
+      .Sizes(SizeRuleOf<LayerNormalization>)
+      .WorksByRows(LayerNormalization::RowArgs);
 }
 
 }  // namespace caffe2_lite

@@ -5,6 +5,8 @@
 #include <limits>
 
 #include "caffe2_lite/graph/axis_rule.h"
+#include "caffe2_lite/graph/node_args.h"
+#include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/grain.h"
@@ -59,9 +61,9 @@ Window SlideOverInput(PrepareContext& ctx, const PoolArgs& args) {
   return window;
 }
 
-class Pool final : public Operator {
+class Pool final : public OperatorWith<PoolArgs> {
  public:
-  Pool(const Args& args, PoolType type) : args_(args, type) {}
+  using OperatorWith::OperatorWith;
 
   Kernel Prepare(PrepareContext& ctx) const override;
 
@@ -82,8 +84,6 @@ class Pool final : public Operator {
     using Limits = std::numeric_limits<T>;
     return best >= 0 ? x[plane + best] : Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
   }
-
-  PoolArgs args_;
 };
 
 Kernel Pool::Prepare(PrepareContext& ctx) const {
@@ -106,9 +106,10 @@ Kernel Pool::Prepare(PrepareContext& ctx) const {
 }
 
 // The p-norm of each window.
-class LpPool final : public Operator {
+class LpPool final : public OperatorWith<PoolArgs> {
  public:
-  LpPool(const Args& args, bool is_global) : args_(args, {"", /*is_max=*/false, is_global}), p_(args.Float("p", 2)) {
+  LpPool(const Args& args, bool is_global)
+      : OperatorWith(args, PoolType{"", /*is_max=*/false, is_global}), p_(args.Float("p", 2)) {
     C2L_CHECK(p_ > 0, "p is ", p_, " but must be positive");
   }
 
@@ -133,7 +134,6 @@ class LpPool final : public Operator {
   void Axes(AxisContext& ctx) const { SlidesOverInput(ctx, args_.Slide(ShapeView(ctx.Input(0).shape()).subspan(2))); }
 
  private:
-  PoolArgs args_;
   double p_;
 };
 
@@ -163,13 +163,33 @@ double PoolArgs::Divisor(const Window& window, int64_t output) const {
   return cells;
 }
 
+void PoolArgs::Sizes(SizeContext& ctx, Layout layout) const {
+  std::optional<Dims> x = ctx.ShapeOf(0);
+  if (!x || x->size() < 3) return;
+  const bool is_first = layout == Layout::kChannelsFirst;
+  if (is_global()) std::fill_n(x->begin() + (is_first ? 2 : 1), x->size() - 2, 1);
+  SetSlidShapes(ctx, *x, layout, is_first ? (*x)[1] : x->back(),
+                [&](ShapeView spatial) { return Slide(spatial).Dims(&WindowAxis::output); });
+}
+
 void RegisterPool(Registry& registry) {
+  const auto finish = [](Schema& schema) -> Schema& {
+    return schema.WidensHalves()
+        .Types([](const Node& node, size_t output) { return output == 0 ? node.input(0).dtype : DType::kInt64; })
+        .Sizes([](SizeContext& ctx) { ArgsOf<PoolArgs>(ctx.node()).Sizes(ctx, Layout::kChannelsFirst); })
+        // Before, a last window could begin in the padding.
+        .NeedsOpset(22, [](const Node& node) { return ArgsOf<PoolArgs>(node).ceil_mode(); });
+  };
   for (const PoolType& type : kPoolTypes) {
-    Schema& schema = registry.Add<Pool>(std::string(type.name), type).WidensHalves().Axes(RuleOf<Pool>);
-    if (type.is_max && !type.is_global) schema.Outputs({"Y", "Indices?"});
+    Schema& schema = finish(registry.Add<Pool>(std::string(type.name), type))
+                         .Axes(RuleOf<Pool>)
+                         .ChannelsLast(StrCat("ChannelsLast", type.name));
+    if (type.is_max && !type.is_global) {
+      schema.Outputs({"Y", "Indices?"}).Selects([](const Node& node) { return node.outputs[1] == nullptr; });
+    }
   }
-  registry.Add<LpPool>("LpPool", false).WidensHalves().Axes(RuleOf<LpPool>);
-  registry.Add<LpPool>("GlobalLpPool", true).WidensHalves().Axes(RuleOf<LpPool>);
+  finish(registry.Add<LpPool>("LpPool", false)).Axes(RuleOf<LpPool>);
+  finish(registry.Add<LpPool>("GlobalLpPool", true)).Axes(RuleOf<LpPool>);
 }
 
 }  // namespace caffe2_lite

@@ -20,6 +20,8 @@ constexpr PoolType kPoolTypes[] = {{"MaxPool", true, false},
                                    {"GlobalMaxPool", true, true},
                                    {"GlobalAveragePool", false, true}};
 
+class SizeContext;
+
 class PoolArgs {
  public:
   PoolArgs(const Args& args, PoolType type);
@@ -29,6 +31,10 @@ class PoolArgs {
   // Whether MaxPool's indices count the first spatial axis fastest.
   bool column_major() const { return column_major_; }
 
+  bool is_global() const { return !window_; }
+  bool ceil_mode() const { return ceil_mode_; }
+
+  void Sizes(SizeContext& ctx, Layout layout) const;
   Window Slide(ShapeView input) const;
 
   // What an average divides the sum at one row-major output position by.

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "caffe2_lite/base/budget.h"
+#include "caffe2_lite/graph/size_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/threads/thread_pool.h"
 #include "operators/nn/sampler.h"
@@ -57,6 +58,10 @@ class RoiAlign final : public Operator {
   }
 
   Kernel Prepare(PrepareContext& ctx) const override;
+
+  void Sizes(SizeContext& ctx) const {
+    ctx.SetShape(0, Dims{ctx.Input(1).dim(0), ctx.Input(0).dim(1), pooled_[0], pooled_[1]});
+  }
 
  private:
   static constexpr int64_t kMaxSamplingRatio = 1 << 10;
@@ -163,6 +168,10 @@ class MaxRoiPool final : public Operator {
 
   Kernel Prepare(PrepareContext& ctx) const override;
 
+  void Sizes(SizeContext& ctx) const {
+    ctx.SetShape(0, Dims{ctx.Input(1).dim(0), ctx.Input(0).dim(1), pooled_[0], pooled_[1]});
+  }
+
  private:
   // The pixels of each cell along one axis.
   template <class T>
@@ -218,8 +227,8 @@ Kernel MaxRoiPool::Prepare(PrepareContext& ctx) const {
 }  // namespace
 
 void RegisterRoi(Registry& registry) {
-  registry.Add<RoiAlign>("RoiAlign").Inputs({"X", "rois", "batch_indices"}).WidensHalves();
-  registry.Add<MaxRoiPool>("MaxRoiPool").Inputs({"X", "rois"}).WidensHalves();
+  registry.Add<RoiAlign>("RoiAlign").Inputs({"X", "rois", "batch_indices"}).WidensHalves().Sizes(SizeRuleOf<RoiAlign>);
+  registry.Add<MaxRoiPool>("MaxRoiPool").Inputs({"X", "rois"}).WidensHalves().Sizes(SizeRuleOf<MaxRoiPool>);
 }
 
 }  // namespace caffe2_lite

@@ -5,6 +5,8 @@
 
 #include "caffe2_lite/base/budget.h"
 #include "caffe2_lite/graph/axis_rule.h"
+#include "caffe2_lite/graph/size_rule.h"
+#include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/strided_loop.h"
@@ -152,6 +154,17 @@ class LinearAttention final : public Operator {
     ctx.EndWithLast(1);
   }
 
+  static DType Type(const Node& node, size_t output) {
+    const DType query = node.input(0).dtype;
+    return output == 0 ? query : WidenedType(query);
+  }
+
+  static void Sizes(SizeContext& ctx) {
+    ctx.SetShape(0, ctx.ShapeWith(0, -1, {}));
+    ctx.SetRank(1, 4);
+    ctx.SetRank(2, 5);
+  }
+
  private:
   enum Input : uint8_t { kQuery, kKey, kValue, kPast, kDecay, kBeta };
 
@@ -266,6 +279,15 @@ class CausalConvWithState final : public Operator {
     ctx.EndWithLast(1);
   }
 
+  static void Sizes(SizeContext& ctx) {
+    ctx.SetShape(0, ctx.ShapeOf(0));
+    ctx.SetShape(1, ctx.ShapeWith(0, -1, {}));
+  }
+
+  static double Cost(const CostContext& ctx) {
+    return CostContext::Count(ctx.Output()) * static_cast<double>(ctx.Input(1).back());
+  }
+
  private:
   static constexpr int kBias = 2;
   static constexpr int kPast = 3;
@@ -295,17 +317,27 @@ void RegisterSequenceLayers(Registry& registry) {
   registry.Add<RotaryEmbedding>("RotaryEmbedding")
       .Inputs({"X", "cos", "sin"})
       .WidensHalves()
-      .Axes(RotaryEmbedding::Axes);
+      .Axes(RotaryEmbedding::Axes)
+      .Sizes(ShapedLike(0))
+      .NeedsOpset(23);
   registry.Add<LinearAttention>("LinearAttention")
       .Inputs({"query", "key", "value", "past_state?", "decay?", "beta?"})
       .Outputs({"Y", "present_state", "states?"})
       .WidensHalves()
-      .Axes(LinearAttention::Axes);
+      .Axes(LinearAttention::Axes)
+      .Types(LinearAttention::Type)
+      .Sizes(LinearAttention::Sizes)
+      .NeedsOpset(27)
+      .NeedsOpset(29, [](const Node& node) { return node.args.Has("v_num_heads") || node.outputs[2] != nullptr; });
   registry.Add<CausalConvWithState>("CausalConvWithState")
       .Inputs({"X", "W", "B?", "past_state?"})
       .Outputs({"Y", "present_state?"})
       .WidensHalves(2)
-      .Axes(CausalConvWithState::Axes);
+      .Axes(CausalConvWithState::Axes)
+      .Sizes(CausalConvWithState::Sizes)
+      .Cost(CausalConvWithState::Cost)
+      .NeedsOpset(27)
+      .NeedsOpset(29, WithArgument("dilation"));
 }
 
 }  // namespace caffe2_lite

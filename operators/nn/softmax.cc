@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "caffe2_lite/graph/axis_rule.h"
+#include "caffe2_lite/graph/node_args.h"
+#include "caffe2_lite/graph/size_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/grain.h"
@@ -14,17 +16,17 @@ namespace {
 constexpr int64_t kGrainElements = 8192;
 
 // Normalises along one axis.
-class Softmax final : public Operator {
+class Softmax final : public OperatorWith<SoftmaxArgs> {
  public:
-  Softmax(const Args& args, bool logarithm) : axis_(args.Int("axis", -1)), logarithm_(logarithm) {}
+  using OperatorWith::OperatorWith;
 
   Kernel Prepare(PrepareContext& ctx) const override {
     const TensorInfo& x = ctx.Input(0, FloatTypes::kSet);
-    const AxisSplit split = SplitAtAxis(x.shape, axis_);
+    const AxisSplit split = SplitAtAxis(x.shape, args_.axis);
     ctx.SetOutput(0, x.dtype, x.shape);
     ctx.AllowInPlace(0);
     const int64_t grain = GrainFor(kGrainElements, split.length);
-    if (ctx.tuned() && x.dtype == DType::kFloat32 && split.inner == 1 && !logarithm_) {
+    if (ctx.tuned() && x.dtype == DType::kFloat32 && split.inner == 1 && !args_.logarithm) {
       return [rows = split.outer, cols = split.length, grain](const RunContext& run) {
         ParallelForRanges(run.threads, rows, grain, [&](int64_t begin, int64_t end) {
           simd::Softmax(run.In<float>(0) + begin * cols, run.Out<float>(0) + begin * cols, end - begin, cols);
@@ -36,25 +38,21 @@ class Softmax final : public Operator {
         ParallelForRanges(run.threads, split.outer * split.inner, grain, [&](int64_t begin, int64_t end) {
           for (int64_t line = begin; line < end; ++line) {
             const int64_t at = line / split.inner * split.length * split.inner + line % split.inner;
-            SoftmaxLine(run.In<T>(0) + at, run.Out<T>(0) + at, split.length, split.inner, logarithm_);
+            SoftmaxLine(run.In<T>(0) + at, run.Out<T>(0) + at, split.length, split.inner, args_.logarithm);
           }
         });
       };
     });
   }
 
-  void Axes(AxisContext& ctx) const { ctx.KeepExcept(0, axis_); }
-
- private:
-  int64_t axis_;
-  bool logarithm_;
+  void Axes(AxisContext& ctx) const { ctx.KeepExcept(0, args_.axis); }
 };
 
 }  // namespace
 
 void RegisterSoftmax(Registry& registry) {
-  registry.Add<Softmax>("Softmax", false).WidensHalves().Axes(RuleOf<Softmax>);
-  registry.Add<Softmax>("LogSoftmax", true).WidensHalves().Axes(RuleOf<Softmax>);
+  registry.Add<Softmax>("Softmax", false).WidensHalves().Axes(RuleOf<Softmax>).Sizes(ShapedLike(0));
+  registry.Add<Softmax>("LogSoftmax", true).WidensHalves().Axes(RuleOf<Softmax>).Sizes(ShapedLike(0));
 }
 
 }  // namespace caffe2_lite

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include "caffe2_lite/net/args.h"
 
 namespace caffe2_lite {
 
@@ -22,5 +23,12 @@ void SoftmaxLine(const T* x, T* y, int64_t length, int64_t stride, bool logarith
     y[i] = static_cast<T>(logarithm ? x[i] - top - log_sum : std::exp(x[i] - top) / sum);
   }
 }
+
+struct SoftmaxArgs {
+  SoftmaxArgs(const Args& args, bool is_logarithm) : axis(args.Int("axis", -1)), logarithm(is_logarithm) {}
+
+  int64_t axis;
+  bool logarithm;
+};
 
 }  // namespace caffe2_lite

@@ -3,6 +3,8 @@
 #include <cmath>
 #include <optional>
 
+#include "caffe2_lite/graph/size_rule.h"
+#include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/operands.h"
 
@@ -32,6 +34,8 @@ class NegativeLogLikelihoodLoss final : public Operator {
     return [this, compute, split = SplitAtAxis(x.shape, 1), is_int64 = target.dtype == DType::kInt64](
                const RunContext& run) { (this->*compute)(run, split, is_int64); };
   }
+
+  void Sizes(SizeContext& ctx) const { ctx.SetShape(0, reduction_ == Reduction::kNone ? ctx.ShapeOf(1) : Dims()); }
 
  private:
   enum class Reduction : uint8_t { kMean, kSum, kNone };
@@ -90,6 +94,12 @@ class Optimizer : public Operator {
     };
   }
 
+  DType Type(const Node& node, size_t output) const { return WeightOf(node, output).dtype; }
+
+  void Sizes(SizeContext& ctx) const {
+    for (int i = 0; i < ctx.num_outputs(); ++i) ctx.SetShape(i, WeightOf(ctx.node(), i).shape());
+  }
+
  protected:
   struct Progress {
     double rate;
@@ -104,6 +114,12 @@ class Optimizer : public Operator {
   virtual double Update(Progress progress, double x, double gradient, State& state) const = 0;
 
  private:
+  // The weight that an output is, or is a state of.
+  const Value& WeightOf(const Node& node, size_t output) const {
+    const int count = std::max(1, (node.num_own_inputs() - 2) / (2 + states_));
+    return node.input(2 + static_cast<int>(output) % count);
+  }
+
   template <class T>
   void UpdateAll(const RunContext& run, Progress progress, int index, int count, int64_t size) const {
     const auto in = [&](int kind) { return run.In<T>(2 + kind * count + index); };
@@ -188,10 +204,23 @@ class Momentum final : public Optimizer {
 void RegisterTraining(Registry& registry) {
   registry.Add<NegativeLogLikelihoodLoss>("NegativeLogLikelihoodLoss")
       .Inputs({"X", "target", "weight?"})
-      .WidensHalves();
-  registry.Add<Adagrad>("Adagrad").Inputs({"R", "T", "X..."}).Outputs({"Y..."});
-  registry.Add<Adam>("Adam").Inputs({"R", "T", "X..."}).Outputs({"Y..."});
-  registry.Add<Momentum>("Momentum").Inputs({"R", "T", "X..."}).Outputs({"Y..."});
+      .WidensHalves()
+      .Sizes(SizeRuleOf<NegativeLogLikelihoodLoss>);
+  registry.Add<Adagrad>("Adagrad")
+      .Inputs({"R", "T", "X..."})
+      .Outputs({"Y..."})
+      .Types(TypeRuleOf<Optimizer>)
+      .Sizes(SizeRuleOf<Optimizer>);
+  registry.Add<Adam>("Adam")
+      .Inputs({"R", "T", "X..."})
+      .Outputs({"Y..."})
+      .Types(TypeRuleOf<Optimizer>)
+      .Sizes(SizeRuleOf<Optimizer>);
+  registry.Add<Momentum>("Momentum")
+      .Inputs({"R", "T", "X..."})
+      .Outputs({"Y..."})
+      .Types(TypeRuleOf<Optimizer>)
+      .Sizes(SizeRuleOf<Optimizer>);
 }
 
 }  // namespace caffe2_lite

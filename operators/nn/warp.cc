@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "caffe2_lite/graph/axis_rule.h"
+#include "caffe2_lite/graph/size_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/bytes.h"
@@ -63,6 +64,15 @@ class GridSample final : public Operator {
         }
       });
     };
+  }
+
+  static void Sizes(SizeContext& ctx) {
+    ctx.SetRank(0, ctx.Input(0).rank);
+    std::optional<Dims> shape = ctx.ShapeOf(1);
+    if (!shape || shape->size() < 2) return;
+    shape->pop_back();
+    shape->insert(shape->begin() + 1, ctx.Input(0).dim(1));
+    ctx.SetShape(0, std::move(shape));
   }
 
  private:
@@ -137,6 +147,14 @@ class AffineGrid final : public Operator {
     if (ctx.AxisOf(0)) ctx.TakeCounted(1);
   }
 
+  static void Sizes(SizeContext& ctx) {
+    std::optional<Dims> shape = ctx.Elements(1);
+    if (!shape || shape->size() < 2) return;
+    shape->erase(shape->begin() + 1);
+    shape->emplace_back(std::ssize(*shape) - 1);
+    ctx.SetShape(0, std::move(shape));
+  }
+
  private:
   // A pixel's coordinates as in a grid, and then 1.
   std::array<double, 4> PointAt(int64_t pixel, const Shape& image) const {
@@ -178,6 +196,9 @@ class DeformConv final : public Operator {
                              shape.group_inputs() * taps};
     return FloatTypes::Dispatch(dtype, [&]<class T>() { return PrepareAs<T>(ctx, shape, product); });
   }
+
+  void Sizes(SizeContext& ctx) const { conv_.Sizes(ctx, 1, Layout::kChannelsFirst); }
+  double Cost(const CostContext& ctx) const { return conv_.Cost(ctx, 1); }
 
  private:
   static constexpr int kBias = 2;
@@ -249,16 +270,23 @@ class DeformConv final : public Operator {
 }  // namespace
 
 void RegisterWarp(Registry& registry) {
-  registry.Add<GridSample>("GridSample").Inputs({"X", "grid"}).WidensHalves().Axes(BySample({0, 1}));
+  registry.Add<GridSample>("GridSample")
+      .Inputs({"X", "grid"})
+      .WidensHalves()
+      .Axes(BySample({0, 1}))
+      .Sizes(GridSample::Sizes);
   registry.Add<AffineGrid>("AffineGrid")
       .Inputs({"theta", "size"})
       .ReadsValues({1})
       .WidensHalves()
-      .Axes(AffineGrid::Axes);
+      .Axes(AffineGrid::Axes)
+      .Sizes(AffineGrid::Sizes);
   registry.Add<DeformConv>("DeformConv")
       .Inputs({"X", "W", "B?", "offset", "mask?"})
       .WidensHalves()
-      .Axes(BySample({0, 3, 4}));
+      .Axes(BySample({0, 3, 4}))
+      .Sizes(SizeRuleOf<DeformConv>)
+      .Cost(CostRuleOf<DeformConv>);
 }
 
 }  // namespace caffe2_lite

@@ -14,4 +14,25 @@ void SlidesOverInput(AxisContext& ctx, const Window& window, bool transposed) {
   if (axis.pad_begin != 0) ctx.LookBack();
 }
 
+void SetSlidShapes(SizeContext& ctx, const Dims& x, Layout layout, const Dim& channels,
+                   FunctionRef<Shape(ShapeView spatial)> slide) {
+  // It stands in for a free size. Only a window that keeps every size gives it back.
+  constexpr int64_t kProbe = int64_t{1} << 20;
+  if (x.size() < 3) return;
+  const int first = layout == Layout::kChannelsFirst ? 2 : 1;
+  Dims y(x.size());
+  y[0] = x[0];
+  y[layout == Layout::kChannelsFirst ? 1 : y.size() - 1] = channels;
+  ctx.SetShapes(y);
+
+  Shape spatial(x.size() - 2);
+  for (size_t i = 0; i < spatial.size(); ++i) spatial[i] = x[first + i].size().value_or(kProbe);
+  const Shape slid = slide(spatial);
+  for (size_t i = 0; i < slid.size(); ++i) {
+    const Dim& size = x[first + i];
+    y[first + i] = size.size() ? slid[i] : slid[i] == kProbe ? size : Dim();
+  }
+  ctx.SetShapes(y);
+}
+
 }  // namespace caffe2_lite

@@ -5,18 +5,18 @@
 #include <limits>
 
 #include "caffe2_lite/graph/axis_rule.h"
+#include "caffe2_lite/graph/size_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/cpu/simd/cells.h"
 #include "operators/nn/activation.h"
+#include "operators/recurrent/args.h"
 
 namespace caffe2_lite {
 namespace {
 
-class Cell : public Operator {
+class Cell : public OperatorWith<CellArgs> {
  protected:
-  explicit Cell(const Args& args) : clip_(args.Float("clip", kNoClip)), f_(ActivationArgument(args, "f", "Sigmoid")) {
-    C2L_CHECK(clip_ >= 0, "clip is ", clip_, " but must not be negative");
-  }
+  using OperatorWith::OperatorWith;
 
   // Checks X and R for their numbers of gates, and gives every output the shape of the state, which it returns.
   static TensorInfo ShapeOutputs(PrepareContext& ctx, int x_gates, int r_gates) {
@@ -42,41 +42,28 @@ class Cell : public Operator {
   }
 
   bool SuitsVectorKernel(const PrepareContext& ctx) const {
-    return ctx.tuned() && ctx.Input(2).dtype == DType::kFloat32 && clip_ == kNoClip &&
-           f_.kind == Activation::Kind::kSigmoid;
+    return ctx.tuned() && ctx.Input(2).dtype == DType::kFloat32 && args_.AreUsual();
   }
 
   template <class T>
   T Clipped(T value) const {
-    return std::clamp<T>(value, -clip_, clip_);
+    return std::clamp<T>(value, -args_.clip, args_.clip);
   }
   template <class T>
   T Gate(T value) const {
-    return f_(Clipped(value));
+    return args_.f.function(Clipped(value));
   }
-
- private:
-  static constexpr float kNoClip = std::numeric_limits<float>::infinity();
-
-  float clip_;
-  Activation f_;
 };
 
-// The gates are i, o, f and c, and the peepholes P those of i, o and f. `clip` bounds the gates but not the cell state.
-// With `input_forget` the forget gate is 1 - i.
+// The gates are i, o, f and c, and the peepholes P those of i, o and f.
 class LSTMUnit final : public Cell {
  public:
-  explicit LSTMUnit(const Args& args)
-      : Cell(args),
-        g_(ActivationArgument(args, "g", "Tanh")),
-        h_(ActivationArgument(args, "h", "Tanh")),
-        input_forget_(args.Bool("input_forget", false)) {}
+  explicit LSTMUnit(const Args& args) : Cell(args, 3) {}
 
   Kernel Prepare(PrepareContext& ctx) const override {
     const TensorInfo state = ShapeOutputs(ctx, 4, 4);
     if (ctx.HasInput(3)) CheckShape(ctx, 3, {3 * state.shape[1]});
-    if (SuitsVectorKernel(ctx) && g_.kind == Activation::Kind::kTanh && h_ == g_ && !input_forget_ &&
-        !ctx.HasInput(3)) {
+    if (SuitsVectorKernel(ctx) && !ctx.HasInput(3)) {
       return ForEachSample(state, [](const RunContext& run, int64_t sample, int64_t size) {
         const int64_t at = sample * size;
         simd::LstmCell({run.In<float>(0) + 4 * at, run.In<float>(1) + 4 * at, size}, run.In<float>(2) + at,
@@ -98,28 +85,25 @@ class LSTMUnit final : public Cell {
       const auto gate = [&](int g, T cell) { return Gate(sum(g) + (peepholes ? peepholes[g * size + j] * cell : 0)); };
       const T before = run.In<T>(2)[at + j];
       const T input = gate(0, before);
-      const T cell = (input_forget_ ? 1 - input : gate(2, before)) * before + input * g_(Clipped(sum(3)));
-      run.Out<T>(0)[at + j] = gate(1, cell) * h_(cell);
+      const T cell =
+          (args_.input_forget ? 1 - input : gate(2, before)) * before + input * args_.g.function(Clipped(sum(3)));
+      run.Out<T>(0)[at + j] = gate(1, cell) * args_.h.function(cell);
       run.Out<T>(1)[at + j] = cell;
     }
   }
-
-  Activation g_;
-  Activation h_;
-  bool input_forget_;
 };
 
 // The gates are z, r and n. Without `candidate`, the reset gate scales R's part of n: ONNX's linear_before_reset. With
 // it, R has only z and r, and `candidate` is that part, computed from the result of GRUReset.
 class GRUUnit final : public Cell {
  public:
-  explicit GRUUnit(const Args& args) : Cell(args), g_(ActivationArgument(args, "g", "Tanh")) {}
+  explicit GRUUnit(const Args& args) : Cell(args, 2) {}
 
   Kernel Prepare(PrepareContext& ctx) const override {
     const int r_gates = ctx.HasInput(3) ? 2 : 3;
     const TensorInfo state = ShapeOutputs(ctx, 3, r_gates);
     if (ctx.HasInput(3)) CheckShape(ctx, 3, state.shape);
-    if (SuitsVectorKernel(ctx) && g_.kind == Activation::Kind::kTanh) {
+    if (SuitsVectorKernel(ctx)) {
       return ForEachSample(state, [r_gates](const RunContext& run, int64_t sample, int64_t size) {
         const int64_t at = sample * size;
         simd::GruCell({run.In<float>(0) + 3 * at, run.In<float>(1) + r_gates * at, size},
@@ -136,20 +120,18 @@ class GRUUnit final : public Cell {
           const T z = Gate(x[j] + r[j]);
           const T recurrent =
               run.In(3) != nullptr ? run.In<T>(3)[at + j] : Gate(x[size + j] + r[size + j]) * r[2 * size + j];
-          run.Out<T>(0)[at + j] = z * run.In<T>(2)[at + j] + (1 - z) * g_(Clipped(x[2 * size + j] + recurrent));
+          run.Out<T>(0)[at + j] =
+              z * run.In<T>(2)[at + j] + (1 - z) * args_.g.function(Clipped(x[2 * size + j] + recurrent));
         }
       });
     });
   }
-
- private:
-  Activation g_;
 };
 
 // The previous state of a GRU times its reset gate. R has only z and r.
 class GRUReset final : public Cell {
  public:
-  explicit GRUReset(const Args& args) : Cell(args) {}
+  explicit GRUReset(const Args& args) : Cell(args, 1) {}
 
   Kernel Prepare(PrepareContext& ctx) const override {
     const TensorInfo state = ShapeOutputs(ctx, 3, 2);
@@ -179,13 +161,19 @@ void RegisterCells(Registry& registry) {
       .Inputs({"X", "R", "C", "P?"})
       .Outputs({"H", "C"})
       .WidensHalves(2)
-      .Axes(BySample({0, 1, 2}));
+      .Axes(BySample({0, 1, 2}))
+      .Sizes(ShapedLike(2));
   registry.Add<GRUUnit>("GRUUnit")
       .Inputs({"X", "R", "H", "candidate?"})
       .Outputs({"H"})
       .WidensHalves()
-      .Axes(BySample({0, 1, 2, 3}));
-  registry.Add<GRUReset>("GRUReset").Inputs({"X", "R", "H"}).WidensHalves().Axes(BySample({0, 1, 2}));
+      .Axes(BySample({0, 1, 2, 3}))
+      .Sizes(ShapedLike(2));
+  registry.Add<GRUReset>("GRUReset")
+      .Inputs({"X", "R", "H"})
+      .WidensHalves()
+      .Axes(BySample({0, 1, 2}))
+      .Sizes(ShapedLike(2));
 }
 
 }  // namespace caffe2_lite

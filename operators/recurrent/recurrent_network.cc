@@ -4,7 +4,9 @@
 #include <utility>
 
 #include "caffe2_lite/graph/axis_rule.h"
+#include "caffe2_lite/graph/size_rule.h"
 #include "caffe2_lite/operator/registry.h"
+#include "operators/recurrent/args.h"
 #include "operators/recurrent/fused_recurrence.h"
 #include "operators/recurrent/step_plan.h"
 
@@ -71,26 +73,23 @@ class Recurrence {
 //
 // At a step beyond a sample's length its states stand still and Y is zero. So in reverse it starts at its own last
 // step.
-class RecurrentNetwork final : public Operator {
+class RecurrentNetwork final : public OperatorWith<RecurrenceArgs> {
  public:
   explicit RecurrentNetwork(const Args& args)
-      : net_(args.GetNet("step_net")),
-        states_(static_cast<int>(net_->outputs.size())),
-        hidden_size_(args.Int("hidden_size")),
-        reverse_(args.Bool("reverse", false)) {
-    C2L_CHECK(hidden_size_ > 0, "hidden_size is ", hidden_size_, " but must be positive");
-    C2L_CHECK(states_ > 0 && net_->inputs.size() == net_->outputs.size() + 1, "step_net has ", net_->inputs.size(),
-              " parameters and ", states_,
+      : OperatorWith(args), states_(static_cast<int>(args_.step_net->outputs.size())) {
+    C2L_CHECK(args_.hidden_size > 0, "hidden_size is ", args_.hidden_size, " but must be positive");
+    C2L_CHECK(states_ > 0 && args_.step_net->inputs.size() == args_.step_net->outputs.size() + 1, "step_net has ",
+              args_.step_net->inputs.size(), " parameters and ", states_,
               " results, but must take a step and at least one state, and give the states");
   }
 
-  void CompileSubnets(SubnetCompiler& compiler) override { step_ = compiler.Compile(*net_); }
+  void CompileSubnets(SubnetCompiler& compiler) override { step_ = compiler.Compile(*args_.step_net); }
   const Subnet& step() const { return step_; }
 
   Kernel Prepare(PrepareContext& ctx) const override {
     const TensorInfo& x = ctx.Input(0, FloatTypes::kSet | kHalfTypes);
     C2L_CHECK(x.rank() == 3, "X has shape ", x.shape, " but must be [steps, batch, size]");
-    const TensorInfo state = {x.dtype, {x.shape[1], hidden_size_}};
+    const TensorInfo state = {x.dtype, {x.shape[1], args_.hidden_size}};
     C2L_CHECK(!ctx.HasInput(kLengths) || ctx.Input(kLengths, IndexTypes::kSet).shape == Shape{x.shape[1]},
               "the sequence lengths must have shape ", Shape{x.shape[1]});
     C2L_CHECK(std::max(step_.own_inputs - kFirstState, ctx.num_outputs() - 1) <= states_, "step_net has only ", states_,
@@ -98,10 +97,10 @@ class RecurrentNetwork final : public Operator {
     for (int i = kFirstState; i < step_.own_inputs; ++i) {
       C2L_CHECK(!ctx.HasInput(i) || ctx.InputLike(i, 0) == state, ctx.InputName(i), " must have shape ", state.shape);
     }
-    ctx.SetOutput(0, x.dtype, {x.shape[0], x.shape[1], hidden_size_});
+    ctx.SetOutput(0, x.dtype, {x.shape[0], x.shape[1], args_.hidden_size});
     for (int i = 1; i < ctx.num_outputs(); ++i) ctx.SetOutput(i, x.dtype, state.shape);
-    const SequenceShape sequence(ctx, step_.own_inputs, reverse_);
-    if (Kernel fused = PrepareFusedRecurrence(ctx, step_.program->graph(), sequence, hidden_size_)) return fused;
+    const SequenceShape sequence(ctx, step_.own_inputs, args_.reverse);
+    if (Kernel fused = PrepareFusedRecurrence(ctx, step_.program->graph(), sequence, args_.hidden_size)) return fused;
     return Recurrence(ctx, step_, states_, state, sequence);
   }
 
@@ -114,19 +113,30 @@ class RecurrentNetwork final : public Operator {
       return Track{{AxisFact::Form::kAlong, 0, x.fact.outer},
                    Grown({x.infos[0].dtype, {x.shape()[1], size}}, 0, ctx.counts())};
     };
-    std::vector<Track> parameters(1 + states_, rows_of(hidden_size_));
+    std::vector<Track> parameters(1 + states_, rows_of(args_.hidden_size));
     parameters[0] = rows_of(x.shape()[2]);
     const AxisFact apart = parameters[0].fact;
-    for (const Track& state : ctx.Trace(*net_, std::move(parameters))) {
+    for (const Track& state : ctx.Trace(*args_.step_net, std::move(parameters))) {
       if (state.fact != apart) return;
     }
     ctx.Keep(0);
     for (int i = kLengths; i < ctx.num_inputs(); ++i) ctx.KeepIf(i, [](int axis) { return axis == 0; });
   }
 
+  void Sizes(SizeContext& ctx) const {
+    const Fact& x = ctx.Input(0);
+    ctx.SetShapes(Dims{x.dim(1), args_.hidden_size});
+    ctx.SetShape(0, Dims{x.dim(0), x.dim(1), args_.hidden_size});
+    std::vector<Fact> parameters(1 + states_, {x.dtype, 2, {x.dim(1), args_.hidden_size}});
+    parameters[0].dims[1] = x.dim(2);
+    ctx.Trace(*args_.step_net, std::move(parameters));
+  }
+
+  static double Cost(const CostContext& ctx) { return ctx.subnets * static_cast<double>(ctx.Input(0)[0]); }
+
  private:
   void AlongSteps(AxisContext& ctx) const {
-    if (reverse_ || ctx.Input(0).fact.outer != 1) return;
+    if (args_.reverse || ctx.Input(0).fact.outer != 1) return;
     // Lengths that are fed belong to their call. Those that the model sets must be of all the steps.
     for (int trial = 0; ctx.HasInput(kLengths) && trial < std::ssize(ctx.Input(kLengths).values); ++trial) {
       const bool is_fixed = ctx.stretches() && ctx.Input(kLengths).fact.form == AxisFact::Form::kSame;
@@ -140,10 +150,7 @@ class RecurrentNetwork final : public Operator {
     for (int i = 1; i < ctx.num_outputs(); ++i) ctx.EndWithLast(i);
   }
 
-  std::shared_ptr<const Net> net_;
   int states_;
-  int64_t hidden_size_;
-  bool reverse_;
   Subnet step_;
 };
 
@@ -155,7 +162,9 @@ void RegisterRecurrentNetwork(Registry& registry) {
   registry.Add<RecurrentNetwork>("RecurrentNetwork")
       .Inputs({"X", "lengths?", "initial_state?..."})
       .Outputs({"Y?", "final_state?..."})
+      .Sizes(SizeRuleOf<RecurrentNetwork>)
       .Axes(RuleOf<RecurrentNetwork>)
+      .Cost(RecurrentNetwork::Cost)
       // The step net takes float32 in the place of halves, and so the state is not rounded between steps.
       .MovesData();
 }

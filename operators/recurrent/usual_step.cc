@@ -1,4 +1,6 @@
 #include "operators/recurrent/usual_step.h"
+#include "caffe2_lite/graph/node_args.h"
+#include "operators/recurrent/args.h"
 
 #include <algorithm>
 
@@ -6,13 +8,6 @@ namespace caffe2_lite {
 namespace {
 
 constexpr int kBias = 2;
-
-bool HasUsualArguments(const Node& cell) {
-  return std::ranges::all_of(cell.args, [](const Args::Entry& entry) {
-    const auto* const activation = std::get_if<std::string>(&entry.second);
-    return activation != nullptr && *activation == (entry.first == "f" ? "Sigmoid" : "Tanh");
-  });
-}
 
 bool IsPlainProduct(const Node& fc) {
   return fc.args.empty() && std::all_of(fc.inputs.begin() + kBias + 1, fc.inputs.end(), std::logical_not());
@@ -31,7 +26,7 @@ std::optional<UsualStep> UsualStep::Match(const Graph& step, std::string_view fc
       cell.inputs != std::vector<Value*>{feeds[0], product.outputs[0], feeds.back(), nullptr}) {
     return {};
   }
-  if (product.device != cell.device || !IsPlainProduct(product) || !HasUsualArguments(cell)) return {};
+  if (product.device != cell.device || !IsPlainProduct(product) || !ArgsOf<CellArgs>(cell).AreUsual()) return {};
 
   const Value* const bias = product.inputs[kBias];
   const UsualStep match = {cell.type() == "LSTMUnit" ? 4 : 3, product.input(1).tensor(),

@@ -4,38 +4,12 @@
 #include <unordered_map>
 #include <utility>
 
-#include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/rewrites/match.h"
 #include "operators/rewrites/match_quantized.h"
 
 namespace caffe2_lite {
 namespace {
-
-// As in inference.cc, but also for further outputs.
-RewriteResult Annotate(Graph& /*graph*/, Node& node) {
-  const auto set = [&](int index, DType dtype, std::optional<int> rank) {
-    Value* output = node.outputs[index];
-    if (output != nullptr && output->dtype == DType::kUndefined) output->dtype = dtype;
-    if (output != nullptr && !output->rank) output->rank = rank;
-  };
-  const std::optional<int> rank = node.input(0).rank;
-  const auto declared = static_cast<DType>(node.args.Int("output_dtype", 0));
-  if (node.type() == "DynamicQuantizeLinear") {
-    set(0, DType::kUInt8, rank);
-    set(1, DType::kFloat32, 0);
-    set(2, DType::kUInt8, 0);
-  } else if (node.type() == "DequantizeLinear") {
-    set(0, ResultType(node, 0), rank);
-  } else {
-    set(0,
-        node.inputs[2] != nullptr       ? node.input(2).dtype
-        : declared != DType::kUndefined ? declared
-                                        : DType::kUInt8,
-        rank);
-  }
-  return NoMatch();
-}
 
 // QuantizeLinear and DequantizeLinear become the element-wise Quantize and Dequantize, which the other rewrites match.
 RewriteResult ToPerTensor(Graph& graph, Node& node) {
@@ -87,25 +61,12 @@ RewriteResult CancelRoundTrip(Graph& graph, Node& quantize) {
   return Applied();
 }
 
-// Whether each element of the result is one of the first input's, or for Concat of any input's.
-bool OnlySelects(const Node& node) {
-  constexpr std::string_view kTypes[] = {"Concat",       "DepthToSpace", "Expand",  "ExpandDims",
-                                         "Flatten",      "Gather",       "Reshape", "Slice",
-                                         "SpaceToDepth", "Squeeze",      "Tile",    "Transpose"};
-  if (node.type() == "MaxPool") return node.outputs[1] == nullptr;
-  if (node.type() == "Resize") {
-    return node.args.String("mode", "nearest") == "nearest" &&
-           node.args.String("coordinate_transformation_mode", "") != "tf_crop_and_resize";
-  }
-  return std::ranges::count(kTypes, node.type()) > 0;
-}
-
 // Quantize(Select(Dequantize(x))) becomes Select(Quantize(Dequantize(x))), in which the two usually cancel.
 RewriteResult HoistQuantize(Graph& graph, Node& quantize) {
   const Node* select = quantize.input(0).producer;
-  if (select == nullptr || !OnlySelects(*select)) return NoMatch();
+  if (select == nullptr || !select->schema->selects(*select)) return NoMatch();
   const Quantization to = QuantizationOf(quantize.args);
-  const bool joins = select->type() == "Concat";
+  const bool joins = select->schema->is_variadic();
   NodeSpec spec = {select->type(), select->inputs, select->args, select};
   const std::span<Value*> data = std::span(spec.inputs).first(joins ? spec.inputs.size() : 1);
   const auto is_ready = [&](const Value* x) {
@@ -113,10 +74,7 @@ RewriteResult HoistQuantize(Graph& graph, Node& quantize) {
   };
   if (!std::ranges::all_of(data, is_ready)) return NoMatch();
   if (!quantize.input(0).IsPrivateTo(quantize)) return Declined("the floats are kept or shared");
-  for (Value*& x : data) {
-    x = &graph.Insert(quantize, {"Quantize", {x}, quantize.args});
-    x->dtype = TypeOf(to);
-  }
+  for (Value*& x : data) x = &graph.Insert(quantize, {"Quantize", {x}, quantize.args});
   graph.Replace(quantize, std::move(spec));
   return Applied();
 }
@@ -197,7 +155,6 @@ RewriteResult TabulateFunction(Graph& graph, Node& quantize) {
 }  // namespace
 
 void RegisterByteRewrites(Registry& registry) {
-  registry.Add({"infer", Stage::kSimplify, {"DequantizeLinear", "DynamicQuantizeLinear", "QuantizeLinear"}, Annotate});
   registry.Add({"per-tensor-quantization",
                 Stage::kSimplify,
                 {"DequantizeLinear", "QuantizeLinear"},

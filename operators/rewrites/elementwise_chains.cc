@@ -6,7 +6,7 @@
 #include "caffe2_lite/graph/graph.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/cpu/tuned/elementwise_chain.h"
-#include "operators/nn/activation.h"
+#include "operators/rewrites/match.h"
 
 namespace caffe2_lite {
 namespace {
@@ -15,14 +15,10 @@ constexpr TypeSet kChainTypes = {DType::kFloat32, DType::kFloat16};
 
 bool IsChain(const Node& node) { return node.type() == "ElementwiseChain"; }
 
-// Each of these gives floats of its first input's type, and can take the carried value first or, if binary, second.
+// A link takes the carried value first or, if it is binary, second.
 bool CanBeLink(const Node& node) {
-  constexpr std::string_view kBinary[] = {"Add", "Div", "Max", "Min", "Mul", "PRelu", "Pow", "Sub", "Sum"};
-  constexpr std::string_view kUnary[] = {"Abs", "Clip", "Negative", "Reciprocal", "Sqrt"};
-  if (node.device == nullptr || !node.schema->is_elementwise() || !kChainTypes.Contains(node.output().dtype))
-    return false;
-  if (std::ranges::count(kBinary, node.type()) > 0) return node.inputs.size() == 2;
-  return std::ranges::count(kUnary, node.type()) > 0 || ActivationOf(node.type(), node.args);
+  return node.device != nullptr && node.schema->joins_chains() && kChainTypes.Contains(node.output().dtype) &&
+         (!node.schema->is_variadic() || node.inputs.size() == 2);
 }
 
 // Appends the node, which reads `carried` as the result of the link before.
@@ -66,21 +62,16 @@ RewriteResult ChainElementwise(Graph& graph, Node& node) {
   return result;
 }
 
-// The number of channels that a layer with these weights gives, or -1 if they cannot be its weights.
-int64_t OutputChannels(const Node& layer, const Tensor& w) {
-  if (w.rank() < 2) return -1;
-  if (layer.type() == "ConvTranspose") return CheckedMul(w.shape()[1], layer.args.Int("group", 1));
-  return w.shape()[layer.type() == "FCTransposed" ? 1 : 0];
-}
-
 RewriteResult DetachBias(Graph& graph, Node& layer) {
+  const std::optional<LayerForm> form = LayerForm::Of(layer);
+  if (!form) return NoMatch();
   const Tensor* w = layer.input(1).tensor();
   const Tensor* bias = layer.inputs[2] != nullptr ? layer.input(2).tensor() : nullptr;
   const Value& y = layer.output();
   if (w == nullptr || bias == nullptr || y.uses.size() != 1 || !CanBeLink(*y.uses.front().node)) return NoMatch();
-  if (bias->dtype() != w->dtype() || bias->shape() != Shape{OutputChannels(layer, *w)}) return NoMatch();
+  if (w->rank() < 2 || InfoOf(*bias) != TensorInfo{w->dtype(), {form->OutputChannels(w->shape())}}) return NoMatch();
   if (!y.IsPrivateTo(*y.uses.front().node)) return Declined("the result is kept");
-  if (layer.type().starts_with("FC") && w->dtype() == DType::kFloat16) return Declined("the product would be rounded");
+  if (form->is_fc && w->dtype() == DType::kFloat16) return Declined("the product would be rounded");
 
   Shape shape(w->rank() - 1, 1);
   shape[0] = bias->size();
@@ -93,8 +84,7 @@ RewriteResult DetachBias(Graph& graph, Node& layer) {
 }  // namespace
 
 void RegisterElementwiseChains(Registry& registry) {
-  registry.Add(
-      {"detach-bias", Stage::kChain, {"Conv", "ConvTranspose", "FC", "FCTransposed"}, DetachBias, Target::kDevice});
+  registry.Add({"detach-bias", Stage::kChain, {}, DetachBias, Target::kDevice});
   registry.Add({"chain-elementwise", Stage::kChain, {}, ChainElementwise, Target::kDevice});
 }
 

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <functional>
 
+#include "caffe2_lite/graph/node_args.h"
 #include "caffe2_lite/memory/deferred_tensor.h"
 #include "caffe2_lite/operator/custom.h"
 #include "caffe2_lite/operator/registry.h"
@@ -65,15 +66,16 @@ class Layer {
     const CustomOperator* const custom = CustomOperator::Of(*node->op);
     const bool is_custom =
         custom != nullptr && custom->promises.bias_input && node->inputs.size() > 1 && node->inputs[1] != nullptr;
-    const bool is_fc = is_custom || node->type() == "FC" || node->type() == "FCTransposed";
-    if (!is_fc && node->type() != "Conv" && node->type() != "ConvTranspose") return {};
+    const std::optional<LayerForm> form = is_custom ? LayerForm{true, false, 1} : LayerForm::Of(*node);
+    if (!form) return {};
+    const bool is_fc = form->is_fc;
     const Tensor* w = node->input(1).tensor();
     if (w == nullptr || w->size() == 0 || (is_custom ? w->rank() < 1 : is_fc ? w->rank() != 2 : w->rank() < 3))
       return {};
 
     // W is [groups, inputs, outputs, rest]. For FC and Conv, `groups` and `inputs` are 1.
-    const bool transposed = node->type() == "FCTransposed" || node->type() == "ConvTranspose";
-    const int64_t groups = transposed ? node->args.Int("group", 1) : 1;
+    const bool transposed = form->transposed;
+    const int64_t groups = transposed ? form->groups : 1;
     if (w->shape()[0] % groups != 0) return {};
     const Layer layer(*node, is_fc, groups, transposed ? w->shape()[0] / groups : 1, w->shape()[transposed ? 1 : 0]);
     const Value* bias = layer.bias();
@@ -160,7 +162,7 @@ RewriteResult FoldBatchNorm(Graph& graph, Node& norm) {
   std::vector<double> shift = FloatsOf(norm.input(2));
   const std::vector<double> mean = FloatsOf(norm.input(3));
   const std::vector<double> variance = FloatsOf(norm.input(4));
-  const double epsilon = EpsilonArgument(norm.args);
+  const double epsilon = ArgsOf<SpatialBnArgs>(norm).epsilon;
   for (int64_t c = 0; c < layer->channels(); ++c) {
     scale[c] /= std::sqrt(variance[c] + epsilon);
     shift[c] -= mean[c] * scale[c];

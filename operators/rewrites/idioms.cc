@@ -4,10 +4,14 @@
 #include <cmath>
 #include <numbers>
 
+#include "caffe2_lite/graph/node_args.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/cpu/simd/activation.h"
+#include "operators/math/args.h"
 #include "operators/nn/activation.h"
+#include "operators/nn/softmax.h"
 #include "operators/rewrites/match.h"
+#include "operators/tensor/args.h"
 
 namespace caffe2_lite {
 namespace {
@@ -28,10 +32,10 @@ RewriteResult UnflattenSoftmax(Graph& graph, Node& reshape) {
   const Node* flatten = softmax != nullptr ? softmax->input(0).ProducedBy("Flatten") : nullptr;
   const Node* shape = reshape.input(1).ProducedBy("Shape");
   if (flatten == nullptr || shape == nullptr || !shape->args.empty() || shape->inputs[0] != flatten->inputs[0] ||
-      !IsLastAxis(softmax->args.Int("axis", -1), softmax->input(0))) {
+      !softmax->input(0).IsLastAxis(ArgsOf<SoftmaxArgs>(*softmax).axis)) {
     return NoMatch();
   }
-  if (!IsLastAxis(flatten->args.Int("axis", 1), flatten->input(0))) return Declined("it may span several axes");
+  if (!flatten->input(0).IsLastAxis(ArgsOf<FlattenArgs>(*flatten).axis)) return Declined("it may span several axes");
   graph.Replace(reshape, {"Softmax", {flatten->inputs[0]}, {}, softmax});
   return Applied();
 }
@@ -125,7 +129,7 @@ RewriteResult FuseGelu(Graph& graph, Node& mul) {
 // What `value` is the mean of, along the last axis and keeping it. Otherwise null.
 Value* MeanOperand(const Value& value) {
   const Node* mean = value.ProducedBy("ReduceMean");
-  if (mean == nullptr || !mean->args.Bool("keepdims", true) || mean->inputs[1] == nullptr) return nullptr;
+  if (mean == nullptr || !ArgsOf<ReduceArgs>(*mean).keep_dims || mean->inputs[1] == nullptr) return nullptr;
   const Tensor* axes = mean->input(1).tensor();
   const bool is_last = axes != nullptr && axes->dtype() == DType::kInt64 && axes->size() == 1 &&
                        IsLastAxis(*axes->data<int64_t>(), mean->input(0));

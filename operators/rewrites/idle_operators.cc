@@ -2,8 +2,10 @@
 // weight.
 #include <algorithm>
 
+#include "caffe2_lite/graph/node_args.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/rewrites/match.h"
+#include "operators/tensor/resize_args.h"
 
 namespace caffe2_lite {
 namespace {
@@ -31,7 +33,8 @@ RewriteResult DropResize(Graph& graph, Node& node) {
       !std::ranges::all_of(scales->values<float>(), [](float scale) { return scale == 1; })) {
     return NoMatch();
   }
-  if (node.args.String("coordinate_transformation_mode", "") != "asymmetric" || node.args.Has("axes")) return NoMatch();
+  const auto& args = ArgsOf<ResizeArgs>(node);
+  if (args.coordinates() != CoordinateMode::kAsymmetric || !args.axes().empty()) return NoMatch();
   if (node.input(0).rank.value_or(scales->size()) != scales->size()) return Declined("the scales do not fit the rank");
   graph.Replace(node.output(), node.input(0));
   return Applied();

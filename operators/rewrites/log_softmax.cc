@@ -1,6 +1,8 @@
 // LogSoftmax where it is spelt out, as in ONNX's function for it. As written, a sum just above 1 rounds to 1, and the
 // likeliest class gets a log-probability of exactly 0.
+#include "caffe2_lite/graph/node_args.h"
 #include "caffe2_lite/operator/registry.h"
+#include "operators/math/args.h"
 #include "operators/rewrites/match.h"
 
 namespace caffe2_lite {
@@ -10,7 +12,7 @@ namespace {
 std::optional<int64_t> KeptAxis(const Node& reduction) {
   const Tensor* const axes = reduction.inputs[1] != nullptr ? reduction.input(1).tensor() : nullptr;
   if (axes == nullptr || axes->dtype() != DType::kInt64 || axes->shape() != Shape{1}) return {};
-  return reduction.args.Bool("keepdims", true) ? std::optional(*axes->data<int64_t>()) : std::nullopt;
+  return ArgsOf<ReduceArgs>(reduction).keep_dims ? std::optional(*axes->data<int64_t>()) : std::nullopt;
 }
 
 // d - Log(ReduceSum(Exp(d))), where d = x - ReduceMax(x).

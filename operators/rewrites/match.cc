@@ -6,7 +6,11 @@
 #include <numeric>
 #include <utility>
 
+#include "caffe2_lite/graph/node_args.h"
 #include "operators/nn/activation.h"
+#include "operators/nn/conv.h"
+#include "operators/nn/matmul.h"
+#include "operators/tensor/args.h"
 
 namespace caffe2_lite {
 
@@ -33,7 +37,7 @@ std::optional<WithScalar> SplitScalar(const Node& node) {
 }
 
 std::optional<WithScalar> AsScaling(const Node& node) {
-  if (node.type() == "Scale") return {{node.inputs[0], node.args.Float("scale", 1)}};
+  if (node.type() == "Scale") return {{node.inputs[0], ActivationOf(node.type(), node.args)->alpha}};
   if (node.type() == "Mul") return SplitScalar(node);
   const std::optional<WithScalar> quotient = node.type() == "Div" ? SplitScalar(node) : std::nullopt;
   if (!quotient || !std::isnormal(1 / quotient->scalar)) return {};
@@ -52,12 +56,7 @@ std::optional<Activation> ConstantActivation(const Node& node) {
 }
 
 Shape PermOf(const Node& transpose) {
-  Shape perm = transpose.args.Ints("perm");
-  if (perm.empty()) {
-    perm.resize(transpose.input(0).rank.value_or(0));
-    std::iota(perm.rbegin(), perm.rend(), 0);
-  }
-  return perm;
+  return ArgsOf<TransposeArgs>(transpose).PermFor(transpose.input(0).rank.value_or(0));
 }
 
 Shape ToChannelsFirst(int rank) {
@@ -67,7 +66,7 @@ Shape ToChannelsFirst(int rank) {
   return perm;
 }
 
-bool IsLastAxis(int64_t axis, const Value& value) { return axis == -1 || (value.rank && axis == *value.rank - 1); }
+bool IsLastAxis(int64_t axis, const Value& value) { return value.IsLastAxis(axis); }
 
 bool ComputesInFloat32(DType dtype) { return dtype == DType::kFloat32 || kHalfTypes.Contains(dtype); }
 
@@ -77,12 +76,21 @@ Value& InsertTranspose(Graph& graph, const Node& before, Value& value, Shape per
   return transposed;
 }
 
-void ReplaceWithTransposed(Graph& graph, Node& node, NodeSpec spec, Shape perm, const Node* origin) {
-  Value& result = graph.Insert(node, std::move(spec));
-  result.name = node.output().name;
-  result.rank = perm.size();
-  result.dtype = node.output().dtype;
-  graph.Replace(node, {"Transpose", {&result}, {{"perm", std::move(perm)}}, origin});
+void ReplaceWithTransposed(Graph& graph, Node& node, NodeSpec spec, const Shape& perm, const Node* origin) {
+  const size_t count = spec.outputs;
+  const Node& results = *graph.Insert(node, std::move(spec)).producer;
+  // All are inserted first, since the first replacement may erase `node`.
+  std::vector<std::pair<Value*, Value*>> replacements;
+  for (size_t i = 0; i < count; ++i) {
+    Value* const old = node.outputs[i];
+    if (old == nullptr) continue;
+    Value& result = *results.outputs[i];
+    result.name = old->name;
+    result.rank = perm.size();
+    if (old->dtype != DType::kUndefined) result.dtype = old->dtype;
+    replacements.emplace_back(old, &graph.Insert(node, {"Transpose", {&result}, {{"perm", perm}}, origin}));
+  }
+  for (const auto& [old, transposed] : replacements) graph.Replace(*old, *transposed);
 }
 
 void WrapInTransposes(Graph& graph, Node& node, std::string_view type, int rank) {
@@ -93,6 +101,12 @@ void WrapInTransposes(Graph& graph, Node& node, std::string_view type, int rank)
 
 Value& AddInts(Graph& graph, const Shape& values) {
   return graph.AddConstant(Tensor::FromValues({std::ssize(values)}, values));
+}
+
+std::optional<LayerForm> LayerForm::Of(const Node& node) {
+  if (const auto* fc = FindArgs<FcArgs>(node)) return LayerForm{true, fc->transposed, 1};
+  const auto* const conv = FindArgs<ConvArgs>(node);
+  return conv != nullptr ? std::optional(LayerForm{false, conv->is_transposed(), conv->groups()}) : std::nullopt;
 }
 
 }  // namespace caffe2_lite

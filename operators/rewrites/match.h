@@ -45,10 +45,22 @@ bool ComputesInFloat32(DType dtype);
 
 // Adds a Transpose of `value` before `before`.
 Value& InsertTranspose(Graph& graph, const Node& before, Value& value, Shape perm);
-// Replaces `node` with a Transpose of the result of `spec`. The Transpose has the origin of `origin`, if that is given.
-void ReplaceWithTransposed(Graph& graph, Node& node, NodeSpec spec, Shape perm, const Node* origin = nullptr);
+// Replaces `node` with a Transpose of each result of `spec`. Those have the origin of `origin`, if that is given.
+void ReplaceWithTransposed(Graph& graph, Node& node, NodeSpec spec, const Shape& perm, const Node* origin = nullptr);
 // Replaces `node` with one of `type` whose first input and output have their channels last.
 void WrapInTransposes(Graph& graph, Node& node, std::string_view type, int rank);
 Value& AddInts(Graph& graph, const Shape& values);
+
+// How an FC or a convolution, transposed or not, has its weights.
+struct LayerForm {
+  static std::optional<LayerForm> Of(const Node& node);
+
+  // `w` must have two axes at least.
+  int64_t OutputChannels(const Shape& w) const { return transposed ? CheckedMul(w[1], groups) : w[0]; }
+
+  bool is_fc;
+  bool transposed;  // The input channels come first.
+  int64_t groups;
+};
 
 }  // namespace caffe2_lite

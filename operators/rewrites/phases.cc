@@ -36,14 +36,7 @@ bool IsNear(Value& value, double expected, double tolerance) {
   return std::abs(*Converted(*tensor, DType::kFloat64).data<double>() - expected) <= tolerance;
 }
 
-// The inputs whose zeros are zeros of the result too, as under a normalisation or a mask.
-std::span<Value* const> InputsThatKeepZeros(const Node& node) {
-  if (node.schema->moves_data() || node.type() == "Mul") return node.inputs;
-  const bool keeps_first = node.type() == "Div" || node.type() == "Cast" || node.type() == "CastLike" ||
-                           node.type() == "WidenHalves" || node.type().starts_with("Narrow");
-  return std::span(node.inputs).first(keeps_first ? 1 : 0);
-}
-
+// Through what keeps its zeros, as a normalisation or a mask does.
 bool IsPartOfSpectrum(const Value& value) {
   constexpr size_t kMaxNodes = 256;
   std::vector<const Node*> nodes;
@@ -57,7 +50,9 @@ bool IsPartOfSpectrum(const Value& value) {
   for (size_t visited = 0; visited < nodes.size();) {
     const Node& node = *nodes[visited++];
     if (node.type() == "STFT" || node.type() == "DFT") return true;
-    std::ranges::for_each(InputsThatKeepZeros(node), add);
+    for (int i = 0; i < std::ssize(node.inputs); ++i) {
+      if (node.schema->keeps_zeros_of(i)) add(node.inputs[i]);
+    }
   }
   return false;
 }

@@ -4,8 +4,10 @@
 #include <map>
 #include <ranges>
 
+#include "caffe2_lite/graph/node_args.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/rewrites/match.h"
+#include "operators/tensor/args.h"
 
 namespace caffe2_lite {
 namespace {
@@ -22,26 +24,22 @@ bool SelectsRows(const Node& node) {
   if (std::ranges::any_of(node.inputs | std::views::drop(1), IsVariable)) return false;
   const Value* list = node.inputs[node.type() == "Gather" ? 1 : 3];
   if (list == nullptr || list->tensor() == nullptr || list->tensor()->size() != 1) return false;
-  if (node.type() == "Gather") return is_outer(node.args.Int("axis", 0));
+  if (node.type() == "Gather") return is_outer(ArgsOf<GatherArgs>(node).axis);
   return list->dtype == DType::kInt64 && is_outer(*list->tensor()->data<int64_t>());
 }
 
-bool IsNormalization(const Node& node) {
-  return node.type() == "LayerNormalization" || node.type() == "RMSNormalization";
-}
-
-// Whether each row of the output, along the last axis, follows from the same row of the inputs that are not constant.
-bool WorksByRows(const Node& node) {
-  if (!HasOneOutput(node)) return false;
-  const auto is_row = [](const Value* input) { return input == nullptr || (input->tensor() && input->rank <= 1); };
-  const auto parameters = node.inputs | std::views::drop(1);
-  if (node.type() == "FC" || node.type() == "FCTransposed")
-    return node.args.Int("axis", 1) == -1 && std::ranges::none_of(parameters, IsVariable);
-  if (IsNormalization(node))
-    return IsLastAxis(node.args.Int("axis", -1), node.input(0)) && std::ranges::all_of(parameters, is_row);
-  if (node.type() == "Expand") return node.input(1).tensor() != nullptr && node.input(1).tensor()->size() == 1;
-  return node.schema->is_elementwise() && !node.schema->is_random() &&
-         std::ranges::all_of(node.inputs, [&](const Value* input) { return IsVariable(input) || is_row(input); });
+// If each row of the output, along the last axis, follows from the same row of the inputs that are not constant: the
+// arguments with which it does so for fewer rows.
+std::optional<Args> RowArgs(const Node& node) {
+  if (!HasOneOutput(node) || node.schema->is_random()) return {};
+  if (!node.schema->is_elementwise()) {
+    return std::ranges::any_of(node.inputs | std::views::drop(1), IsVariable) ? std::nullopt
+                                                                              : node.schema->row_args(node);
+  }
+  const auto fits = [](const Value* input) {
+    return input == nullptr || IsVariable(input) || input->rank.value_or(2) <= 1;
+  };
+  return std::ranges::all_of(node.inputs, fits) ? std::optional(node.args) : std::nullopt;
 }
 
 // Nodes that work by rows, which only `select` observes, and which all start from one value. So every value among them
@@ -59,7 +57,7 @@ std::optional<Block> SmallestBlockBefore(const Block& next) {
   };
   const auto can_join = [&](const Value* value) {
     return value->producer != nullptr && !value->fetched && std::ranges::all_of(value->uses, is_inside) &&
-           WorksByRows(*value->producer);
+           RowArgs(*value->producer);
   };
   for (std::vector<Value*> starts = {next.start}; nodes.size() < kMaxBlockNodes;) {
     const auto joining = std::ranges::find_if(starts, can_join);
@@ -97,9 +95,8 @@ RewriteResult SelectEarly(Graph& graph, Node& select) {
   early.inputs[0] = block.start;
   std::map<const Value*, Value*> selected = {{block.start, &graph.Insert(select, std::move(early))}};
   for (const Node* node : std::views::reverse(block.nodes)) {
-    NodeSpec spec = {node->type(), node->inputs, node->args, node};
+    NodeSpec spec = {node->type(), node->inputs, *RowArgs(*node), node};
     for (Value*& input : spec.inputs) input = IsVariable(input) ? selected.at(input) : input;
-    if (IsNormalization(*node)) spec.args.Set("axis", int64_t{-1});
     selected[node->outputs[0]] = &graph.Insert(select, std::move(spec));
   }
   graph.Replace(select.output(), *selected.at(select.inputs[0]));

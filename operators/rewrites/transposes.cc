@@ -2,7 +2,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "caffe2_lite/graph/node_args.h"
 #include "caffe2_lite/operator/registry.h"
+#include "operators/nn/matmul.h"
 #include "operators/rewrites/match.h"
 
 namespace caffe2_lite {
@@ -36,16 +38,16 @@ Value* BeforeSwap(const Value& value) {
 }
 
 RewriteResult TransposeIntoGemm(Graph& graph, Node& product) {
-  const bool is_fc = product.type() != "BatchMatMul";
-  for (int side = is_fc ? 1 : 0; side < 2; ++side) {
+  const auto* const fc = FindArgs<FcArgs>(product);
+  for (int side = fc != nullptr ? 1 : 0; side < 2; ++side) {
     NodeSpec spec = {product.type(), product.inputs, product.args};
     spec.inputs[side] = BeforeSwap(product.input(side));
     if (spec.inputs[side] == nullptr) continue;
-    if (is_fc) {
-      spec.type = product.type() == "FC" ? "FCTransposed" : "FC";
+    if (fc != nullptr) {
+      spec.type = fc->transposed ? "FC" : "FCTransposed";
     } else {
-      const char* const flag = side == 0 ? "trans_a" : "trans_b";
-      spec.args.Set(flag, int64_t{!product.args.Bool(flag, false)});
+      const auto& flags = ArgsOf<MatMulArgs>(product);
+      spec.args.Set(side == 0 ? "trans_a" : "trans_b", int64_t{!(side == 0 ? flags.trans_a : flags.trans_b)});
     }
     graph.Replace(product, std::move(spec));
     return Applied();

@@ -1,6 +1,7 @@
 #include "caffe2_lite/base/element_bits.h"
 #include "caffe2_lite/graph/axis_rule.h"
 #include "caffe2_lite/graph/graph.h"
+#include "caffe2_lite/graph/size_rule.h"
 #include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/operator/widen.h"
@@ -53,8 +54,6 @@ class CastLike final : public Operator {
   Float8Rounding rounding_;
 };
 
-DType WidenedType(DType dtype) { return kHalfTypes.Contains(dtype) ? DType::kFloat32 : dtype; }
-
 // Casts float16 and bfloat16 to float32, and leaves any other type alone.
 class Widen final : public Operator {
  public:
@@ -92,19 +91,42 @@ class BitCast final : public Operator {
   int bits_;
 };
 
+void Converts(SizeContext& ctx) {
+  ctx.SetShape(0, ctx.ShapeOf(0));
+  ctx.SetElements(ctx.Elements(0));
+}
+
 }  // namespace
 
 void RegisterCast(Registry& registry) {
-  registry.Add<BitCast>("BitCast").Elementwise().Types(NamedBy("to"));
-  registry.Add<Cast>("Cast").Elementwise().Types(NamedBy("to"));
-  registry.Add<CastLike>("CastLike").Inputs({"X", "like"}).Axes(CastLike::Axes).Types(LikeInput(1));
-  registry.Add<Widen>("WidenHalves").Elementwise().Types([](const Node& node, size_t /*output*/) {
-    return WidenedType(node.input(0).dtype);
-  });
+  registry.Add<BitCast>("BitCast").Elementwise().Types(NamedBy("to")).NeedsOpset(26);
+  registry.Add<Cast>("Cast")
+      .Elementwise()
+      .Types(NamedBy("to"))
+      .Sizes(Converts)
+      .KeepsZerosOf({0})
+      .NeedsOpset(24, WithArgument("round_mode"));
+  registry.Add<CastLike>("CastLike")
+      .Inputs({"X", "like"})
+      .Axes(CastLike::Axes)
+      .Types(LikeInput(1))
+      .Sizes(Converts)
+      .KeepsZerosOf({0})
+      .NeedsOpset(24, WithArgument("round_mode"));
+  registry.Add<Widen>("WidenHalves")
+      .Elementwise()
+      .Types([](const Node& node, size_t /*output*/) { return WidenedType(node.input(0).dtype); })
+      .KeepsZerosOf({0});
   // What rounds a half that was kept in float32. Unlike a Cast, it is passed over by whatever can do without.
-  registry.Add<Cast>("NarrowHalves").Elementwise().Internal().Types(NamedBy("to"));
+  registry.Add<Cast>("NarrowHalves").Elementwise().Internal().Types(NamedBy("to")).KeepsZerosOf({0});
   // The same where only preparing tells the type. It does nothing if that turns out to be no half.
-  registry.Add<CastLike>("NarrowLike").Inputs({"X", "like"}).Internal().Axes(CastLike::Axes).Types(LikeInput(1));
+  registry.Add<CastLike>("NarrowLike")
+      .Inputs({"X", "like"})
+      .Internal()
+      .Axes(CastLike::Axes)
+      .Types(LikeInput(1))
+      .Sizes(ShapedLike(0))
+      .KeepsZerosOf({0});
 }
 
 }  // namespace caffe2_lite

@@ -1,25 +1,29 @@
 // Concat, and its inverse Split.
 #include <algorithm>
+#include <iterator>
 #include <optional>
 #include <utility>
 
 #include "caffe2_lite/graph/axis_rule.h"
+#include "caffe2_lite/graph/node_args.h"
+#include "caffe2_lite/graph/size_rule.h"
 #include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/bytes.h"
 #include "operators/common/parts.h"
+#include "operators/tensor/args.h"
 
 namespace caffe2_lite {
 namespace {
 
-class Concat final : public Operator {
+class Concat final : public OperatorWith<ConcatArgs> {
  public:
-  explicit Concat(const Args& args) : axis_(args.Int("axis")) {}
+  using OperatorWith::OperatorWith;
 
   Kernel Prepare(PrepareContext& ctx) const override {
     const DType dtype = ctx.Input(0).dtype;
-    const int axis = NormalizeAxis(axis_, ctx.Input(0).rank());
+    const int axis = NormalizeAxis(args_.axis, ctx.Input(0).rank());
     const Shape shape = JoinedShape(ctx, axis);
     if (shape == ctx.Input(0).shape) return ctx.AliasInput(shape);
     ctx.SetOutput(0, dtype, shape);
@@ -42,7 +46,36 @@ class Concat final : public Operator {
   }
 
   void Axes(AxisContext& ctx) const {
-    for (int i = 0; i < ctx.num_inputs(); ++i) ctx.KeepExcept(i, axis_);
+    for (int i = 0; i < ctx.num_inputs(); ++i) ctx.KeepExcept(i, args_.axis);
+  }
+
+  // A part that is empty along the axis may have any other sizes. So those count only if all agree, or it is not empty.
+  void Sizes(SizeContext& ctx) const {
+    std::optional<int> rank;
+    for (int i = 0; i < ctx.num_inputs() && !rank; ++i) rank = ctx.Input(i).rank;
+    if (!rank) return;
+    ctx.SetRank(0, rank);
+    const int axis = NormalizeAxis(args_.axis, *rank);
+    Dims agreed = ctx.ShapeOf(0).value_or(Dims(*rank));
+    Dims certain(*rank);
+    Dim length = 0;
+    for (int i = 0; i < ctx.num_inputs(); ++i) {
+      const Fact& part = ctx.Input(i);
+      length = length + part.dim(axis);
+      for (int other = 0; other < *rank; ++other) {
+        if (!agreed[other].Is(part.dim(other))) agreed[other] = {};
+        if (part.dim(axis).size() > 0) certain[other] = Either(certain[other], part.dim(other));
+      }
+    }
+    std::ranges::transform(certain, agreed, certain.begin(), Either);
+    certain[axis] = length;
+    ctx.SetShape(0, std::move(certain));
+
+    if (rank != 1 || !length.size() || length.size() > kMaxInferredLength) return;
+    Dims elements;
+    for (int i = 0; i < ctx.num_inputs(); ++i)
+      std::ranges::copy(ctx.Elements(i).value_or(Dims()), std::back_inserter(elements));
+    ctx.SetElements(std::move(elements));
   }
 
  private:
@@ -72,21 +105,18 @@ class Concat final : public Operator {
     for (int i = 1; i < ctx.num_inputs(); ++i) JoinPart(ctx.InputName(i), ctx.InputLike(i, 0).shape, axis, shape);
     return shape;
   }
-
-  int64_t axis_;
 };
 
 // Without the split input the parts are equal. With num_outputs the last may be smaller.
-class Split final : public Operator {
+class Split final : public OperatorWith<SplitArgs> {
  public:
-  explicit Split(const Args& args) : axis_(args.Int("axis", 0)) {
-    if (args.Has("num_outputs")) num_outputs_ = args.Int("num_outputs");
-  }
+  using OperatorWith::OperatorWith;
 
   Kernel Prepare(PrepareContext& ctx) const override {
     const TensorInfo& x = ctx.Input(0);
-    const int axis = NormalizeAxis(axis_, x.rank());
-    const Shape lengths = ctx.HasInput(1) ? GivenLengths(ctx, x.shape[axis]) : EqualLengths(ctx, x.shape[axis]);
+    const int axis = NormalizeAxis(args_.axis, x.rank());
+    const Shape lengths =
+        ctx.HasInput(1) ? GivenLengths(ctx, x.shape[axis]) : EqualLengths(ctx.num_outputs(), x.shape[axis]);
     if (lengths.size() == 1) return ctx.AliasInput(x.shape);
 
     std::vector<std::pair<int, StridedCopy>> copies;
@@ -103,11 +133,26 @@ class Split final : public Operator {
     };
   }
 
-  void Axes(AxisContext& ctx) const { ctx.KeepExcept(0, axis_); }
+  void Axes(AxisContext& ctx) const { ctx.KeepExcept(0, args_.axis); }
+
+  void Sizes(SizeContext& ctx) const {
+    std::optional<Dims> part = ctx.ShapeOf(0);
+    if (!part) return;
+    const int parts = ctx.num_outputs();
+    Dim& length = (*part)[NormalizeAxis(args_.axis, *ctx.Input(0).rank)];
+    Dims lengths = ctx.HasInput(1) ? ctx.Elements(1).value_or(Dims())
+                   : length.size() ? DimsOf(EqualLengths(parts, *length.size()))
+                                   : Dims(parts, length / parts);
+    lengths.resize(parts);
+    for (int i = 0; i < parts; ++i) {
+      length = lengths[i];
+      ctx.SetShape(i, part);
+    }
+  }
 
  private:
   Shape GivenLengths(const PrepareContext& ctx, int64_t total) const {
-    C2L_CHECK(!num_outputs_, "split and num_outputs must not both be given");
+    C2L_CHECK(!args_.num_outputs, "split and num_outputs must not both be given");
     Shape lengths = ctx.Ints(1);
     C2L_CHECK(std::ssize(lengths) == ctx.num_outputs(), "split is ", lengths, " but there are ", ctx.num_outputs(),
               " outputs");
@@ -115,31 +160,37 @@ class Split final : public Operator {
     return lengths;
   }
 
-  Shape EqualLengths(const PrepareContext& ctx, int64_t total) const {
-    const int parts = ctx.num_outputs();
-    C2L_CHECK(num_outputs_.value_or(parts) == parts, "num_outputs is ", *num_outputs_, " but there are ", parts,
-              " outputs");
+  Shape EqualLengths(int parts, int64_t total) const {
+    C2L_CHECK(args_.num_outputs.value_or(parts) == parts, "num_outputs is ", *args_.num_outputs, " but there are ",
+              parts, " outputs");
     Shape lengths(parts, CeilDiv(total, parts));
     lengths.back() = total - CheckedMul(lengths[0], parts - 1);
-    C2L_CHECK(num_outputs_ ? lengths.back() >= 0 : total % parts == 0, "an axis of size ", total,
+    C2L_CHECK(args_.num_outputs ? lengths.back() >= 0 : total % parts == 0, "an axis of size ", total,
               " does not split into ", parts, " equal parts");
     return lengths;
   }
-
-  int64_t axis_;
-  std::optional<int64_t> num_outputs_;
 };
 
 }  // namespace
 
 void RegisterConcat(Registry& registry) {
-  registry.Add<Concat>("Concat").Inputs({"X..."}).Axes(RuleOf<Concat>).Types(LikeAnyInput).MovesData();
+  registry.Add<Concat>("Concat")
+      .Inputs({"X..."})
+      .Axes(RuleOf<Concat>)
+      .Types(LikeAnyInput)
+      .MovesData()
+      .Sizes(SizeRuleOf<Concat>)
+      .Selects()
+      .Reshapes([](const Node& node) { return node.inputs.size() == 1; })
+      .WorksAlong(AlongAxis<ConcatArgs>);
   registry.Add<Split>("Split")
       .Inputs({"X", "split?"})
       .Outputs({"Y?..."})
       .ReadsValues({1})
       .Axes(RuleOf<Split>)
-      .MovesData();
+      .MovesData()
+      .Sizes(SizeRuleOf<Split>)
+      .WorksAlong(AlongAxis<SplitArgs>);
 }
 
 }  // namespace caffe2_lite

@@ -5,12 +5,15 @@
 
 #include "caffe2_lite/graph/axis_rule.h"
 #include "caffe2_lite/graph/graph.h"
+#include "caffe2_lite/graph/node_args.h"
+#include "caffe2_lite/graph/size_rule.h"
 #include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/memory/memory.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/operands.h"
 #include "operators/common/scalar.h"
 #include "operators/common/strided_copy.h"
+#include "operators/tensor/args.h"
 
 namespace caffe2_lite {
 namespace {
@@ -21,27 +24,24 @@ class GivenTensorFill final : public Operator {
 
   Kernel Prepare(PrepareContext& ctx) const override { return ctx.SetOutputValue(values_); }
 
+  DType Type(const Node& /*node*/, size_t /*output*/) const { return values_.dtype(); }
+  void Sizes(SizeContext& ctx) const { ctx.SetShape(0, DimsOf(values_.shape())); }
+
  private:
   Tensor values_;
 };
 
-class ConstantOfShape final : public Operator {
+class ConstantOfShape final : public OperatorWith<ConstantOfShapeArgs> {
  public:
-  explicit ConstantOfShape(const Args& args)
-      : value_(args.Has("value") ? args.GetTensor("value") : Tensor(DType::kFloat32, {})) {
-    CheckScalar("value", value_.shape());
-  }
+  explicit ConstantOfShape(const Args& args) : OperatorWith(args) { CheckScalar("value", args_.value.shape()); }
 
   Kernel Prepare(PrepareContext& ctx) const override {
     const Shape shape = ctx.Ints(0);
-    ctx.SetOutput(0, value_.dtype(), shape);
-    return [this, fill = StridedCopy(value_.dtype(), shape, {Shape(shape.size(), 0)})](const RunContext& run) {
-      fill(value_.raw_data(), run.Out(0), run.threads);
+    ctx.SetOutput(0, args_.value.dtype(), shape);
+    return [this, fill = StridedCopy(args_.value.dtype(), shape, {Shape(shape.size(), 0)})](const RunContext& run) {
+      fill(args_.value.raw_data(), run.Out(0), run.threads);
     };
   }
-
- private:
-  Tensor value_;
 };
 
 // ceil((limit - start) / delta), or 0. A double holds it exactly whenever that many elements fit in memory.
@@ -74,6 +74,10 @@ class Range final : public Operator {
     });
   }
 
+  static void Sizes(SizeContext& ctx) {
+    ctx.SetShape(0, Dims{ctx.Scalar(0).Is(0) && ctx.Scalar(2).Is(1) ? ctx.Scalar(1) : Dim()});
+  }
+
  private:
   template <class T>
   static Kernel PrepareAs(PrepareContext& ctx, T start, T limit, T delta) {
@@ -97,17 +101,22 @@ class Range final : public Operator {
 }  // namespace
 
 void RegisterFill(Registry& registry) {
-  registry.Add<GivenTensorFill>("GivenTensorFill").Inputs({}).Types([](const Node& node, size_t /*output*/) {
-    return node.args.GetTensor("values").dtype();
-  });
+  registry.Add<GivenTensorFill>("GivenTensorFill")
+      .Inputs({})
+      .Types(TypeRuleOf<GivenTensorFill>)
+      .Sizes(SizeRuleOf<GivenTensorFill>);
   registry.Add<ConstantOfShape>("ConstantOfShape")
       .Inputs({"shape"})
       .ReadsValues({0})
-      .Types([](const Node& node, size_t /*output*/) {
-        return node.args.Has("value") ? node.args.GetTensor("value").dtype() : DType::kFloat32;
-      })
-      .Axes([](AxisContext& ctx) { ctx.TakeCounted(0); });
-  registry.Add<Range>("Range").Inputs({"start", "limit", "delta"}).ReadsValues({0, 1, 2}).WidensHalves();
+      .Types([](const Node& node, size_t /*output*/) { return ArgsOf<ConstantOfShapeArgs>(node).value.dtype(); })
+      .Axes([](AxisContext& ctx) { ctx.TakeCounted(0); })
+      .Sizes([](SizeContext& ctx) { ctx.SetShape(0, ctx.Elements(0)); });
+  registry.Add<Range>("Range")
+      .Inputs({"start", "limit", "delta"})
+      .ReadsValues({0, 1, 2})
+      .WidensHalves()
+      .Sizes(Range::Sizes)
+      .NeedsOpset(27, WithArgument("stash_type"));
 }
 
 }  // namespace caffe2_lite

@@ -3,12 +3,15 @@
 #include <cstring>
 
 #include "caffe2_lite/graph/axis_rule.h"
+#include "caffe2_lite/graph/node_args.h"
+#include "caffe2_lite/graph/size_rule.h"
 #include "caffe2_lite/memory/deferred_tensor.h"
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/bytes.h"
 #include "operators/common/strided_loop.h"
 #include "operators/common/work_meter.h"
+#include "operators/tensor/args.h"
 #include "operators/tensor/index_axes.h"
 #include "operators/tensor/indexing.h"
 
@@ -74,17 +77,17 @@ Kernel PrepareGather(PrepareContext& ctx, const Selection& selection, int outer_
   };
 }
 
-class Gather final : public Operator {
+class Gather final : public OperatorWith<GatherArgs> {
  public:
-  explicit Gather(const Args& args) : axis_(args.Int("axis", 0)) {}
+  using OperatorWith::OperatorWith;
 
   Kernel Prepare(PrepareContext& ctx) const override {
-    const int axis = NormalizeAxis(axis_, ctx.Input(0).rank());
+    const int axis = NormalizeAxis(args_.axis, ctx.Input(0).rank());
     return PrepareGather(ctx, SelectAlongAxis(ctx, axis), axis);
   }
 
   void Axes(AxisContext& ctx) const {
-    const int axis = NormalizeAxis(axis_, ctx.Input(0).rank());
+    const int axis = NormalizeAxis(args_.axis, ctx.Input(0).rank());
     if (!ctx.Input(0).fact.IsAlong(axis)) return KeepsEveryInput(ctx);
     if (PicksOwnPositions(ctx, /*coordinates=*/1, /*which=*/0)) {
       ctx.TakeCounted(1);
@@ -96,53 +99,81 @@ class Gather final : public Operator {
     }
   }
 
- private:
-  int64_t axis_;
-};
+  void Sizes(SizeContext& ctx) const {
+    std::optional<Dims> shape = ctx.ShapeOf(0);
+    const std::optional<Dims> indices = ctx.ShapeOf(1);
+    if (!shape || !indices) return;
+    const int axis = NormalizeAxis(args_.axis, *ctx.Input(0).rank);
+    shape->insert(shape->erase(shape->begin() + axis), indices->begin(), indices->end());
+    ctx.SetShape(0, std::move(shape));
 
-class GatherElements final : public Operator {
- public:
-  explicit GatherElements(const Args& args) : axis_(args.Int("axis", 0)) {}
-
-  Kernel Prepare(PrepareContext& ctx) const override { return PrepareGather(ctx, SelectElements(ctx, axis_)); }
-
-  void Axes(AxisContext& ctx) const { PairsElements(ctx, axis_); }
-
- private:
-  int64_t axis_;
-};
-
-class GatherND final : public Operator {
- public:
-  explicit GatherND(const Args& args) : batch_dims_(args.Int("batch_dims", 0)) {
-    C2L_CHECK(batch_dims_ >= 0, "batch_dims is ", batch_dims_, " but must not be negative");
+    const std::optional<Dims> list = ctx.Input(0).rank == 1 ? ctx.Elements(0) : std::nullopt;
+    const std::optional<Shape> positions = list ? ctx.Ints(1) : std::nullopt;
+    if (!positions) return;
+    Dims picked;
+    for (const int64_t at : *positions) picked.push_back((*list)[NormalizeAxis(at, static_cast<int>(list->size()))]);
+    ctx.SetElements(std::move(picked));
   }
+};
+
+class GatherElements final : public OperatorWith<GatherArgs> {
+ public:
+  using OperatorWith::OperatorWith;
+
+  Kernel Prepare(PrepareContext& ctx) const override { return PrepareGather(ctx, SelectElements(ctx, args_.axis)); }
+
+  void Axes(AxisContext& ctx) const { PairsElements(ctx, args_.axis); }
+};
+
+class GatherND final : public OperatorWith<GatherNdArgs> {
+ public:
+  using OperatorWith::OperatorWith;
 
   Kernel Prepare(PrepareContext& ctx) const override {
-    return PrepareGather(ctx, SelectByCoordinates(ctx, batch_dims_));
+    return PrepareGather(ctx, SelectByCoordinates(ctx, args_.batch_dims));
   }
 
   void Axes(AxisContext& ctx) const {
     const int64_t coordinates = ctx.Input(1).shape().back();
     const std::optional<int> axis = ctx.AxisOf(0);
-    const bool is_indexed = axis >= batch_dims_ && axis < batch_dims_ + coordinates;
-    if (is_indexed && !PicksOwnPositions(ctx, coordinates, *axis - batch_dims_)) return;
+    const bool is_indexed = axis >= args_.batch_dims && axis < args_.batch_dims + coordinates;
+    if (is_indexed && !PicksOwnPositions(ctx, coordinates, *axis - args_.batch_dims)) return;
     if (is_indexed) ctx.TakeCounted(1);
     ctx.Keep(0);
-    ctx.KeepIf(1,
-               [&](int along) { return along + 1 < ctx.Input(1).rank() && (along >= batch_dims_ || along == axis); });
+    ctx.KeepIf(
+        1, [&](int along) { return along + 1 < ctx.Input(1).rank() && (along >= args_.batch_dims || along == axis); });
   }
 
- private:
-  int64_t batch_dims_;
+  void Sizes(SizeContext& ctx) const {
+    const std::optional<Dims> data = ctx.ShapeOf(0);
+    const std::optional<int64_t> coordinates = ctx.Input(1).dim(-1).size();
+    if (!data || !coordinates || *coordinates > std::ssize(*data) - args_.batch_dims) return;
+    Dims shape = *ctx.ShapeOf(1);
+    shape.pop_back();
+    shape.insert(shape.end(), data->begin() + args_.batch_dims + *coordinates, data->end());
+    ctx.SetShape(0, std::move(shape));
+  }
 };
 
 }  // namespace
 
 void RegisterGather(Registry& registry) {
-  registry.Add<Gather>("Gather").Inputs({"data", "indices"}).Axes(RuleOf<Gather>).MovesData();
-  registry.Add<GatherElements>("GatherElements").Inputs({"data", "indices"}).Axes(RuleOf<GatherElements>).MovesData();
-  registry.Add<GatherND>("GatherND").Inputs({"data", "indices"}).Axes(RuleOf<GatherND>).MovesData();
+  registry.Add<Gather>("Gather")
+      .Inputs({"data", "indices"})
+      .Axes(RuleOf<Gather>)
+      .MovesData()
+      .Sizes(SizeRuleOf<Gather>)
+      .Selects();
+  registry.Add<GatherElements>("GatherElements")
+      .Inputs({"data", "indices"})
+      .Axes(RuleOf<GatherElements>)
+      .MovesData()
+      .Sizes(ShapedLike(1));
+  registry.Add<GatherND>("GatherND")
+      .Inputs({"data", "indices"})
+      .Axes(RuleOf<GatherND>)
+      .MovesData()
+      .Sizes(SizeRuleOf<GatherND>);
 }
 
 }  // namespace caffe2_lite

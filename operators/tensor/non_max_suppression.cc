@@ -4,6 +4,8 @@
 #include <vector>
 
 #include "caffe2_lite/base/budget.h"
+#include "caffe2_lite/graph/size_rule.h"
+#include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/operands.h"
 #include "operators/common/work_meter.h"
@@ -124,7 +126,9 @@ class NonMaxSuppression final : public DynamicOperator {
 void RegisterNonMaxSuppression(Registry& registry) {
   registry.Add<NonMaxSuppression>("NonMaxSuppression")
       .Inputs({"boxes", "scores", "max_output_boxes_per_class?", "iou_threshold?", "score_threshold?"})
-      .Outputs({"selected_indices"});
+      .Outputs({"selected_indices"})
+      .Types(Gives(DType::kInt64))
+      .Sizes(OfShape({Dim(), 3}));
 }
 
 }  // namespace caffe2_lite

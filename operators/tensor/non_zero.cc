@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "caffe2_lite/execution/caller.h"
+#include "caffe2_lite/graph/size_rule.h"
 #include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/converter.h"
@@ -56,6 +57,11 @@ class NonZero final : public DynamicOperator {
 
 }  // namespace
 
-void RegisterNonZero(Registry& registry) { registry.Add<NonZero>("NonZero").Types(Gives(DType::kInt64)); }
+void RegisterNonZero(Registry& registry) {
+  registry.Add<NonZero>("NonZero").Types(Gives(DType::kInt64)).Sizes([](SizeContext& ctx) {
+    const std::optional<int> rank = ctx.Input(0).rank;
+    ctx.SetShape(0, Dims{rank > 0 ? Dim(*rank) : Dim(), Dim()});
+  });
+}
 
 }  // namespace caffe2_lite

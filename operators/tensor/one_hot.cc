@@ -3,6 +3,8 @@
 #include <cmath>
 
 #include "caffe2_lite/graph/axis_rule.h"
+#include "caffe2_lite/graph/node_args.h"
+#include "caffe2_lite/graph/size_rule.h"
 #include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/bytes.h"
@@ -10,14 +12,15 @@
 #include "operators/common/operands.h"
 #include "operators/common/strided_copy.h"
 #include "operators/common/type_argument.h"
+#include "operators/tensor/args.h"
 
 namespace caffe2_lite {
 namespace {
 
 // An index out of range marks nothing. With `wrap_indices` a negative one counts from the end.
-class OneHot final : public Operator {
+class OneHot final : public OperatorWith<OneHotArgs> {
  public:
-  explicit OneHot(const Args& args) : axis_(args.Int("axis", -1)), wraps_(args.Bool("wrap_indices", true)) {}
+  using OperatorWith::OperatorWith;
 
   Kernel Prepare(PrepareContext& ctx) const override {
     const TensorInfo& indices = ctx.Input(0, kNumberTypes);
@@ -26,7 +29,7 @@ class OneHot final : public Operator {
     C2L_CHECK(depth >= 0, "depth is ", depth, " but must not be negative");
     const TensorInfo& values = ctx.Input(2);
     C2L_CHECK(values.size() == 2, "values has shape ", values.shape, " but must hold the off and the on value");
-    const int axis = NormalizeAxis(axis_, indices.rank() + 1);
+    const int axis = NormalizeAxis(args_.axis, indices.rank() + 1);
     Shape shape = indices.shape;
     shape.insert(shape.begin() + axis, depth);
     ctx.SetOutput(0, values.dtype, shape);
@@ -39,7 +42,7 @@ class OneHot final : public Operator {
       FillElements(dtype, run.In(2), run.Out(0), count * depth);
       const int64_t width = WidthOf(dtype);
       for (int64_t i = 0; i < count; ++i) {
-        const int64_t position = positions[i] < 0 && wraps_ ? positions[i] + depth : positions[i];
+        const int64_t position = positions[i] < 0 && args_.wraps ? positions[i] + depth : positions[i];
         if (position < 0 || position >= depth) continue;
         const int64_t at = (i / inner * depth + position) * inner + i % inner;
         CopyElements(dtype, AddBytes(run.In(2), width), AddBytes(run.Out(0), at * width), 1);
@@ -47,9 +50,12 @@ class OneHot final : public Operator {
     };
   }
 
- private:
-  int64_t axis_;
-  bool wraps_;
+  void Sizes(SizeContext& ctx) const {
+    std::optional<Dims> shape = ctx.ShapeOf(0);
+    if (!shape) return;
+    shape->insert(shape->begin() + NormalizeAxis(args_.axis, *ctx.Input(0).rank + 1), ctx.Scalar(1));
+    ctx.SetShape(0, std::move(shape));
+  }
 };
 
 // Marks the position that ArgMax gives.
@@ -106,6 +112,8 @@ class EyeLike final : public Operator {
     };
   }
 
+  DType Type(const Node& node, size_t /*output*/) const { return dtype_.value_or(node.input(0).dtype); }
+
  private:
   static constexpr TypeSet kTypes = kNumberTypes | TypeSet{DType::kBool};
 
@@ -120,9 +128,11 @@ void RegisterOneHot(Registry& registry) {
       .Inputs({"indices", "depth", "values"})
       .ReadsValues({1})
       .Axes(KeepsFirstInput)
-      .Types(LikeInput(2));
-  registry.Add<Hardmax>("Hardmax").WidensHalves().Axes(RuleOf<Hardmax>);
-  registry.Add<EyeLike>("EyeLike");
+      .Types(LikeInput(2))
+      .Sizes(SizeRuleOf<OneHot>)
+      .NeedsOpset(28, WithInputOf({DType::kBFloat16}, 2));
+  registry.Add<Hardmax>("Hardmax").WidensHalves().Axes(RuleOf<Hardmax>).Sizes(ShapedLike(0));
+  registry.Add<EyeLike>("EyeLike").Types(TypeRuleOf<EyeLike>).Sizes(ShapedLike(0));
 }
 
 }  // namespace caffe2_lite

@@ -2,11 +2,14 @@
 #include <algorithm>
 
 #include "caffe2_lite/graph/axis_rule.h"
+#include "caffe2_lite/graph/node_args.h"
+#include "caffe2_lite/graph/size_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/bytes.h"
 #include "operators/common/operands.h"
 #include "operators/common/strided_copy.h"
+#include "operators/tensor/args.h"
 #include "operators/tensor/padding.h"
 #include "operators/tensor/remap.h"
 
@@ -35,14 +38,31 @@ class Pad final : public Operator {
     ctx.KeepIf(0, [&](int axis) { return !Padding(ctx.Preparing(), mode_).padded()[axis]; });
   }
 
+  static void Sizes(SizeContext& ctx) {
+    ctx.SetRank(0, ctx.Input(0).rank);
+    std::optional<Dims> shape = ctx.ShapeOf(0);
+    const std::optional<Dims> pads = ctx.Elements(1);
+    if (!shape || !pads || !ctx.Ints(3)) return;
+    const std::vector<int> axes =
+        (ctx.HasInput(3) ? NormalizeAxes : NormalizeAxesOrAll)(*ctx.Ints(3), *ctx.Input(0).rank);
+    if (pads->size() != 2 * axes.size()) return;
+    for (size_t i = 0; i < axes.size(); ++i)
+      (*shape)[axes[i]] = (*shape)[axes[i]] + ((*pads)[i] + (*pads)[i + axes.size()]);
+    ctx.SetShape(0, std::move(shape));
+  }
+
+  static std::optional<NamedAxes> Along(const Node& node) {
+    return node.inputs[3] != nullptr ? AxesInInput(node, 3) : NamedAxes{Shape(), 3};
+  }
+
  private:
   Padding::Mode mode_;
 };
 
 // Keeps the triangle of each matrix that lies above or below diagonal k, the diagonal included, and zeroes the rest.
-class Trilu final : public Operator {
+class Trilu final : public OperatorWith<TriluArgs> {
  public:
-  explicit Trilu(const Args& args) : upper_(args.Bool("upper", true)) {}
+  using OperatorWith::OperatorWith;
 
   Kernel Prepare(PrepareContext& ctx) const override {
     const TensorInfo& x = ctx.Input(0);
@@ -53,7 +73,7 @@ class Trilu final : public Operator {
     const int64_t k = std::clamp<int64_t>(ctx.HasInput(1) ? ScalarInt(ctx, 1) : 0, -rows, cols);
     ctx.SetOutput(0, x.dtype, x.shape);
 
-    return [=, upper = upper_, dtype = x.dtype, zero = Tensor(x.dtype, {})](const RunContext& run) {
+    return [=, upper = args_.upper, dtype = x.dtype, zero = Tensor(x.dtype, {})](const RunContext& run) {
       const int64_t width = WidthOf(dtype);
       const int64_t grain = CeilDiv(kElementsPerTask, cols);
       ParallelForRanges(run.threads, matrices.outer * rows, grain, [&](int64_t begin, int64_t end) {
@@ -71,9 +91,6 @@ class Trilu final : public Operator {
   static void Axes(AxisContext& ctx) {
     ctx.KeepIf(0, [&](int axis) { return axis < ctx.Input(0).rank() - 2; });
   }
-
- private:
-  bool upper_;
 };
 
 }  // namespace
@@ -83,8 +100,10 @@ void RegisterPad(Registry& registry) {
       .Inputs({"X", "pads", "constant_value?", "axes?"})
       .ReadsValues({1, 3})
       .Axes(RuleOf<Pad>)
-      .MovesData();
-  registry.Add<Trilu>("Trilu").Inputs({"X", "k?"}).ReadsValues({1}).Axes(Trilu::Axes).MovesData();
+      .MovesData()
+      .Sizes(Pad::Sizes)
+      .WorksAlong(Pad::Along);
+  registry.Add<Trilu>("Trilu").Inputs({"X", "k?"}).ReadsValues({1}).Axes(Trilu::Axes).MovesData().Sizes(ShapedLike(0));
 }
 
 }  // namespace caffe2_lite

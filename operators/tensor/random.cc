@@ -14,6 +14,7 @@
 #include "caffe2_lite/execution/subnet.h"
 #include "caffe2_lite/graph/axis_rule.h"
 #include "caffe2_lite/graph/graph.h"
+#include "caffe2_lite/graph/size_rule.h"
 #include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/threads/mutex.h"
@@ -171,6 +172,8 @@ class RandomFill final : public RandomOperator {
     };
   }
 
+  void Sizes(SizeContext& ctx) const { ctx.SetShape(0, ctx.HasInput(0) ? ctx.ShapeOf(0) : DimsOf(shape_)); }
+
  private:
   std::optional<DType> dtype_;
   Shape shape_;
@@ -228,6 +231,9 @@ class Multinomial final : public RandomOperator {
       }
     };
   }
+
+  DType Type(const Node& /*node*/, size_t /*output*/) const { return dtype_; }
+  void Sizes(SizeContext& ctx) const { ctx.SetShape(0, Dims{ctx.Input(0).dim(0), samples_}); }
 
  private:
   // Turns log-probabilities into running sums of probabilities.
@@ -296,19 +302,36 @@ DType DrawnType(const Node& node, size_t /*output*/) {
 }  // namespace
 
 void RegisterRandom(Registry& registry) {
-  registry.Add<RandomFill>("RandomNormal", true, false).Inputs({}).Random().Types(DrawnType);
-  registry.Add<RandomFill>("RandomNormalLike", true, true).Random().Axes(KeepsFirstInput).Types(DrawnType);
-  registry.Add<RandomFill>("RandomUniform", false, false).Inputs({}).Random().Types(DrawnType);
-  registry.Add<RandomFill>("RandomUniformLike", false, true).Random().Axes(KeepsFirstInput).Types(DrawnType);
-  registry.Add<Bernoulli>("Bernoulli").Random().Axes(KeepsFirstInput).Types(DrawnType);
-  registry.Add<Multinomial>("Multinomial").Random();
+  registry.Add<RandomFill>("RandomNormal", true, false)
+      .Inputs({})
+      .Random()
+      .Types(DrawnType)
+      .Sizes(SizeRuleOf<RandomFill>);
+  registry.Add<RandomFill>("RandomNormalLike", true, true)
+      .Random()
+      .Axes(KeepsFirstInput)
+      .Types(DrawnType)
+      .Sizes(SizeRuleOf<RandomFill>);
+  registry.Add<RandomFill>("RandomUniform", false, false)
+      .Inputs({})
+      .Random()
+      .Types(DrawnType)
+      .Sizes(SizeRuleOf<RandomFill>);
+  registry.Add<RandomFill>("RandomUniformLike", false, true)
+      .Random()
+      .Axes(KeepsFirstInput)
+      .Types(DrawnType)
+      .Sizes(SizeRuleOf<RandomFill>);
+  registry.Add<Bernoulli>("Bernoulli").Random().Axes(KeepsFirstInput).Types(DrawnType).Sizes(ShapedLike(0));
+  registry.Add<Multinomial>("Multinomial").Random().Types(TypeRuleOf<Multinomial>).Sizes(SizeRuleOf<Multinomial>);
   registry.Add<Dropout>("Dropout")
       .Inputs({"X", "ratio?", "training_mode"})
       .Outputs({"Y", "mask?"})
       .Random()
       .Axes(Dropout::Axes)
       .MovesData()
-      .Types([](const Node& node, size_t output) { return output == 0 ? node.input(0).dtype : DType::kBool; });
+      .Types([](const Node& node, size_t output) { return output == 0 ? node.input(0).dtype : DType::kBool; })
+      .Sizes(ShapedLike(0));
 }
 
 }  // namespace caffe2_lite

@@ -3,6 +3,8 @@
 #include <utility>
 
 #include "caffe2_lite/graph/axis_rule.h"
+#include "caffe2_lite/graph/node_args.h"
+#include "caffe2_lite/graph/size_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/broadcast.h"
 #include "operators/common/converter.h"
@@ -61,9 +63,9 @@ class PassChain {
   std::array<size_t, 2> buffer_bytes_ = {};  // Intermediate results alternate between two buffers.
 };
 
-class Resize final : public Operator {
+class Resize final : public OperatorWith<ResizeArgs> {
  public:
-  explicit Resize(const Args& args) : args_(args) {}
+  using OperatorWith::OperatorWith;
 
   Kernel Prepare(PrepareContext& ctx) const override {
     const TensorInfo& x = args_.interpolates() ? ctx.Input(0, NumericTypes::kSet | kHalfTypes) : ctx.Input(0);
@@ -131,8 +133,6 @@ class Resize final : public Operator {
                   const void* from, void* to, int threads) { remap(from, fill.raw_data(), to, threads); },
               {dtype, shape});
   }
-
-  ResizeArgs args_;
 };
 
 }  // namespace
@@ -143,7 +143,12 @@ void RegisterResize(Registry& registry) {
       .Inputs({"X", "roi?", "scales?", "sizes?"})
       .ReadsValues({kRoi, kScales, kSizes})
       .Axes(RuleOf<Resize>)
-      .WidensHalves();
+      .WidensHalves()
+      .Sizes([](SizeContext& ctx) { ArgsOf<ResizeArgs>(ctx.node()).Sizes(ctx); })
+      .Selects([](const Node& node) {
+        return !ArgsOf<ResizeArgs>(node).interpolates() && !ArgsOf<ResizeArgs>(node).crops();
+      })
+      .WorksAlong([](const Node& node) { return NamedAxes{ArgsOf<ResizeArgs>(node).axes(), "axes"}; });
 }
 
 }  // namespace caffe2_lite

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "caffe2_lite/graph/size_rule.h"
 #include "operators/common/converter.h"
 #include "operators/common/operands.h"
 #include "operators/tensor/remap.h"
@@ -56,6 +57,24 @@ ResizeArgs::ResizeArgs(const Args& args)
               .exclude_outside = args.Bool("exclude_outside", false)},
       extrapolation_(args.Float("extrapolation_value", 0)),
       axes_(args.Ints("axes")) {}
+
+void ResizeArgs::Sizes(SizeContext& ctx) const {
+  std::optional<Dims> shape = ctx.ShapeOf(0);
+  if (!shape) return;
+  const std::vector<int> axes = NormalizeAxesOrAll(axes_, *ctx.Input(0).rank);
+  const Dims sizes = aspect_ == Aspect::kStretch ? ctx.Elements(kSizes).value_or(Dims()) : Dims();
+  const Tensor* const scales = ctx.HasInput(kScales) && !crops() ? ctx.node().input(kScales).tensor() : nullptr;
+  const bool has_scales = scales != nullptr && scales->dtype() == DType::kFloat32 && scales->size() == std::ssize(axes);
+  for (size_t i = 0; i < axes.size(); ++i) {
+    Dim& length = (*shape)[axes[i]];
+    if (!has_scales) {
+      length = sizes.size() == axes.size() ? sizes[i] : Dim();
+    } else if (const float scale = scales->data<float>()[i]; scale != 1) {
+      length = length.size() ? ResizeAxis::ByScale(*length.size(), scale).output_length : Dim();
+    }
+  }
+  ctx.SetShape(0, std::move(shape));
+}
 
 std::vector<ResizeAxis> ResizeArgs::ReadGeometry(const PrepareContext& ctx) const {
   const TensorInfo& x = ctx.Input(0);

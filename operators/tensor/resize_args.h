@@ -10,6 +10,8 @@
 
 namespace caffe2_lite {
 
+class SizeContext;
+
 class ResizeArgs {
  public:
   enum Input : uint8_t { kRoi = 1, kScales, kSizes };
@@ -21,6 +23,10 @@ class ResizeArgs {
   CoordinateMode coordinates() const { return coordinates_; }
   const ResizeFilter& filter() const { return filter_; }
 
+  // Empty for all.
+  const Shape& axes() const { return axes_; }
+
+  void Sizes(SizeContext& ctx) const;
   // One entry for each axis of X.
   std::vector<ResizeAxis> ReadGeometry(const PrepareContext& ctx) const;
 

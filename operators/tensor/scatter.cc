@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "caffe2_lite/graph/axis_rule.h"
+#include "caffe2_lite/graph/size_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/operator/widen.h"
 #include "operators/common/arithmetic.h"
@@ -171,7 +172,11 @@ Schema& AddScatter(Registry& registry, const char* type) {
     std::unique_ptr<OperatorBase> op = std::make_unique<Scatter>(args);
     return ReadReduction(args).operation ? WidenHalves(std::move(op), /*narrowed_outputs=*/1) : std::move(op);
   };
-  return registry.Add(Schema(type, create, /*dynamic=*/false)).Inputs({"data", "indices", "updates"}).MovesData();
+  return registry.Add(Schema(type, create, /*dynamic=*/false))
+      .Inputs({"data", "indices", "updates"})
+      .Sizes(ShapedLike(0))
+      .MovesData()
+      .NeedsOpset(29, [](const Node& node) { return node.args.String("reduction", "") == "mean"; });
 }
 
 }  // namespace

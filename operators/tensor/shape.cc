@@ -3,10 +3,13 @@
 #include <limits>
 
 #include "caffe2_lite/graph/axis_rule.h"
+#include "caffe2_lite/graph/node_args.h"
+#include "caffe2_lite/graph/size_rule.h"
 #include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/operator/identity.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/operands.h"
+#include "operators/tensor/args.h"
 
 namespace caffe2_lite {
 namespace {
@@ -49,6 +52,11 @@ void KeepsOrder(AxisContext& ctx) {
   if (const std::optional<int64_t> outer = OuterIn(ctx, before)) ctx.KeepAs(0, *outer);
 }
 
+void SetReshaped(SizeContext& ctx, Dims shape) {
+  ctx.SetShape(0, std::move(shape));
+  ctx.SetElements(ctx.Elements(0));
+}
+
 // The dimensions in [start, end), which are clamped like the bounds of a Python slice.
 class ShapeOf final : public Operator {
  public:
@@ -56,16 +64,28 @@ class ShapeOf final : public Operator {
       : start_(args.Int("start", 0)), end_(args.Int("end", std::numeric_limits<int64_t>::max())) {}
 
   Kernel Prepare(PrepareContext& ctx) const override {
-    const Shape& shape = ctx.Input(0).shape;
+    const Shape dims = PartOf(ctx.Input(0).shape);
+    return ctx.SetOutputValue(Tensor::FromValues({std::ssize(dims)}, dims));
+  }
+
+  void Sizes(SizeContext& ctx) const {
+    ctx.SetRank(0, 1);
+    if (!ctx.Input(0).rank) return;
+    const Dims dims = PartOf(*ctx.ShapeOf(0));
+    ctx.SetShape(0, Dims{std::ssize(dims)});
+    ctx.SetElements(dims);
+  }
+
+ private:
+  template <class List>
+  List PartOf(const List& shape) const {
     const int64_t rank = std::ssize(shape);
     const auto at = [&](int64_t axis) {
       return shape.begin() + std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank);
     };
-    const Shape dims(at(start_), std::max(at(start_), at(end_)));
-    return ctx.SetOutputValue(Tensor::FromValues({std::ssize(dims)}, dims));
+    return List(at(start_), std::max(at(start_), at(end_)));
   }
 
- private:
   int64_t start_;
   int64_t end_;
 };
@@ -74,6 +94,11 @@ class Size final : public Operator {
  public:
   Kernel Prepare(PrepareContext& ctx) const override {
     return ctx.SetOutputValue(Tensor::FromValues<int64_t>({}, {ctx.Input(0).size()}));
+  }
+
+  static void Sizes(SizeContext& ctx) {
+    ctx.SetRank(0, 0);
+    ctx.SetElements(Dims{ctx.Input(0).count()});
   }
 };
 
@@ -103,18 +128,32 @@ class Reshape final : public Operator {
     return ctx.AliasInput(shape);
   }
 
+  // A symbol is taken at its word, though where it is 0 it copies a dimension too.
+  void Sizes(SizeContext& ctx) const {
+    std::optional<Dims> shape = ctx.Elements(1);
+    if (!shape) return;
+    for (int i = 0; i < std::ssize(*shape); ++i) {
+      if ((*shape)[i].Is(0) && !allow_zero_) (*shape)[i] = ctx.Input(0).dim(i);
+    }
+    const auto is_open = [](const Dim& dim) { return !dim.is_known() || dim.Is(-1); };
+    if (std::ranges::count_if(*shape, is_open) == 1) {
+      Dim& open = *std::ranges::find_if(*shape, is_open) = 1;
+      open = ctx.Input(0).count() / ProductOf(*shape);
+    }
+    SetReshaped(ctx, std::move(*shape));
+  }
+
  private:
   bool allow_zero_;
 };
 
 // A matrix whose rows span the axes from `axis` on.
-class Flatten final : public Operator {
+class Flatten final : public OperatorWith<FlattenArgs> {
  public:
-  explicit Flatten(const Args& args) : axis_(args.Int("axis", 1)) {}
+  using OperatorWith::OperatorWith;
 
   Kernel Prepare(PrepareContext& ctx) const override {
-    const int rank = ctx.Input(0).rank();
-    const int axis = axis_ == rank ? rank : NormalizeAxis(axis_, rank);
+    const int axis = AxisIn(ctx.Input(0).rank());
     const ShapeView shape = ctx.Input(0).shape;
     return ctx.AliasInput({NumElements(shape.first(axis)), NumElements(shape.subspan(axis))});
   }
@@ -122,12 +161,20 @@ class Flatten final : public Operator {
   void Axes(AxisContext& ctx) const {
     const bool is_padded = ctx.Input(0).fact.padding.has_value();
     if (!is_padded) return KeepsOrder(ctx);
-    if (axis_ == 1 && NumElements(ShapeView(ctx.Input(0).shape()).subspan(1)) == 1)
+    if (args_.axis == 1 && NumElements(ShapeView(ctx.Input(0).shape()).subspan(1)) == 1)
       ctx.KeepPadded(0, /*passes_on=*/true);
   }
 
+  void Sizes(SizeContext& ctx) const {
+    ctx.SetRank(0, 2);
+    const std::optional<Dims> x = ctx.ShapeOf(0);
+    if (!x) return;
+    const int axis = AxisIn(*ctx.Input(0).rank);
+    ctx.SetShape(0, Dims{ProductOf(std::span(*x).first(axis)), ProductOf(std::span(*x).subspan(axis))});
+  }
+
  private:
-  int64_t axis_;
+  int AxisIn(int rank) const { return args_.axis == rank ? rank : NormalizeAxis(args_.axis, rank); }
 };
 
 // Without the axes input, removes every axis of size 1.
@@ -144,31 +191,82 @@ class Squeeze final : public Operator {
     }
     return ctx.AliasInput(shape);
   }
+
+  static void Sizes(SizeContext& ctx) {
+    const std::optional<Dims> x = ctx.ShapeOf(0);
+    if (!x) return;
+    const int rank = static_cast<int>(x->size());
+    if (const std::optional<Dims> axes = ctx.Elements(1)) ctx.SetRank(0, rank - std::ssize(*axes));
+    if (!ctx.Ints(1) || (!ctx.HasInput(1) && !SizesIn(*x))) return;
+    const std::vector<bool> listed = AxisMask(NormalizeAxes(*ctx.Ints(1), rank), rank);
+    Dims shape;
+    for (int i = 0; i < rank; ++i) {
+      if (!(ctx.HasInput(1) ? listed[i] : (*x)[i].Is(1))) shape.push_back((*x)[i]);
+    }
+    SetReshaped(ctx, std::move(shape));
+  }
 };
 
 // The axes are positions in the output.
 class ExpandDims final : public Operator {
  public:
   Kernel Prepare(PrepareContext& ctx) const override {
-    const std::vector<int64_t> axes = ctx.Ints(1);
-    const int rank = ctx.Input(0).rank() + static_cast<int>(axes.size());
-    auto next = ctx.Input(0).shape.begin();
-    Shape shape;
+    return ctx.AliasInput(Expanded(ctx.Input(0).shape, ctx.Ints(1)));
+  }
+
+  static void Sizes(SizeContext& ctx) {
+    const std::optional<Dims> x = ctx.ShapeOf(0);
+    const std::optional<Dims> axes = ctx.Elements(1);
+    if (!x || !axes) return;
+    ctx.SetRank(0, std::ssize(*x) + std::ssize(*axes));
+    if (SizesIn(*axes)) SetReshaped(ctx, Expanded(*x, *SizesIn(*axes)));
+  }
+
+ private:
+  template <class List>
+  static List Expanded(const List& x, const Shape& axes) {
+    const int rank = static_cast<int>(x.size() + axes.size());
+    auto next = x.begin();
+    List shape;
     for (const bool is_new : AxisMask(NormalizeAxes(axes, rank), rank)) shape.push_back(is_new ? 1 : *next++);
-    return ctx.AliasInput(shape);
+    return shape;
   }
 };
 
 }  // namespace
 
 void RegisterShape(Registry& registry) {
-  registry.Add<IdentityOperator>("Copy").Axes([](AxisContext& ctx) { ctx.SetOutput(0, ctx.Input(0)); }).MovesData();
-  registry.Add<ShapeOf>("Shape").Types(Gives(DType::kInt64)).MovesData();
-  registry.Add<Size>("Size").Types(Gives(DType::kInt64)).MovesData();
-  registry.Add<Reshape>("Reshape").Inputs({"X", "shape"}).ReadsValues({1}).Axes(KeepsOrder).MovesData();
-  registry.Add<Flatten>("Flatten").Axes(RuleOf<Flatten>).MovesData();
-  registry.Add<Squeeze>("Squeeze").Inputs({"X", "axes?"}).ReadsValues({1}).Axes(KeepsOrder).MovesData();
-  registry.Add<ExpandDims>("ExpandDims").Inputs({"X", "axes"}).ReadsValues({1}).Axes(KeepsOrder).MovesData();
+  registry.Add<IdentityOperator>("Copy")
+      .Axes([](AxisContext& ctx) { ctx.SetOutput(0, ctx.Input(0)); })
+      .MovesData()
+      .Sizes([](SizeContext& ctx) { ctx.Set(0, ctx.Input(0)); });
+  registry.Add<ShapeOf>("Shape").Types(Gives(DType::kInt64)).MovesData().Sizes(SizeRuleOf<ShapeOf>);
+  registry.Add<Size>("Size").Types(Gives(DType::kInt64)).MovesData().Sizes(Size::Sizes);
+  registry.Add<Reshape>("Reshape")
+      .Inputs({"X", "shape"})
+      .ReadsValues({1})
+      .Axes(KeepsOrder)
+      .MovesData()
+      .Sizes(SizeRuleOf<Reshape>)
+      .Selects()
+      .Reshapes();
+  registry.Add<Flatten>("Flatten").Axes(RuleOf<Flatten>).MovesData().Sizes(SizeRuleOf<Flatten>).Selects().Reshapes();
+  registry.Add<Squeeze>("Squeeze")
+      .Inputs({"X", "axes?"})
+      .ReadsValues({1})
+      .Axes(KeepsOrder)
+      .MovesData()
+      .Sizes(Squeeze::Sizes)
+      .Selects()
+      .Reshapes();
+  registry.Add<ExpandDims>("ExpandDims")
+      .Inputs({"X", "axes"})
+      .ReadsValues({1})
+      .Axes(KeepsOrder)
+      .MovesData()
+      .Sizes(ExpandDims::Sizes)
+      .Selects()
+      .Reshapes();
 }
 
 }  // namespace caffe2_lite

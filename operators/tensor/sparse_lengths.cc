@@ -1,6 +1,7 @@
 // Bags of embeddings.
 #include <algorithm>
 
+#include "caffe2_lite/graph/size_rule.h"
 #include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/threads/thread_pool.h"
@@ -71,6 +72,8 @@ class SparseLengthsSum final : public Operator {
       };
     });
   }
+
+  static void Sizes(SizeContext& ctx) { ctx.SetShape(0, ctx.ShapeWith(kData, 0, ctx.Input(kLengths).count())); }
 };
 
 }  // namespace
@@ -78,7 +81,8 @@ class SparseLengthsSum final : public Operator {
 void RegisterSparseLengths(Registry& registry) {
   registry.Add<SparseLengthsSum>("SparseLengthsSum")
       .Inputs({"data", "indices", "lengths", "weights?"})
-      .Types(LikeInput(0));
+      .Types(LikeInput(0))
+      .Sizes(SparseLengthsSum::Sizes);
 }
 
 }  // namespace caffe2_lite

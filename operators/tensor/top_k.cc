@@ -6,6 +6,7 @@
 
 #include "caffe2_lite/graph/axis_rule.h"
 #include "caffe2_lite/graph/graph.h"
+#include "caffe2_lite/graph/size_rule.h"
 #include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/threads/thread_pool.h"
@@ -119,6 +120,8 @@ class TopK final : public Operator {
     return SortLines{x.dtype, lines, k, largest_, load, static_cast<int>(workers), scratch};
   }
 
+  void Sizes(SizeContext& ctx) const { ctx.SetShapes(ctx.ShapeWith(0, axis_, ctx.Scalar(1))); }
+
  private:
   int64_t axis_;
   bool largest_;
@@ -133,7 +136,8 @@ void RegisterTopK(Registry& registry) {
       .ReadsValues({1})
       .WidensHalves()
       .Axes(KeepsFirstInput)
-      .Types([](const Node& node, size_t output) { return output == 0 ? node.input(0).dtype : DType::kInt64; });
+      .Types([](const Node& node, size_t output) { return output == 0 ? node.input(0).dtype : DType::kInt64; })
+      .Sizes(SizeRuleOf<TopK>);
 }
 
 }  // namespace caffe2_lite

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "caffe2_lite/graph/graph.h"
+#include "caffe2_lite/graph/size_rule.h"
 #include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/bytes.h"
@@ -105,6 +106,11 @@ class Unique final : public DynamicOperator {
     outputs[3] = Tensor::FromValues({count}, counts);
   }
 
+  void Sizes(SizeContext& ctx) const {
+    for (int i = 1; i < ctx.num_outputs(); ++i) ctx.SetRank(i, 1);
+    ctx.SetShape(0, flattens_ ? Dims(1) : ctx.ShapeWith(0, axis_, {}));
+  }
+
  private:
   static Tensor TakeSlices(const Tensor& x, const AxisSplit& split, const std::vector<int64_t>& positions) {
     Tensor y = Tensor::Uninitialized(x.dtype(), {split.outer, std::ssize(positions), split.inner});
@@ -131,7 +137,9 @@ class Unique final : public DynamicOperator {
 void RegisterUnique(Registry& registry) {
   registry.Add<Unique>("Unique")
       .Outputs({"Y", "indices?", "inverse_indices?", "counts?"})
-      .Types([](const Node& node, size_t output) { return output == 0 ? node.input(0).dtype : DType::kInt64; });
+      .Types([](const Node& node, size_t output) { return output == 0 ? node.input(0).dtype : DType::kInt64; })
+      .Sizes(SizeRuleOf<Unique>)
+      .NeedsOpset(28, WithInputOf({DType::kBFloat16}));
 }
 
 }  // namespace caffe2_lite

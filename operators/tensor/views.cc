@@ -1,30 +1,29 @@
 // Operators whose output is a strided view of their input: Transpose, Slice, Expand and Tile.
 #include <algorithm>
-#include <numeric>
 
 #include "caffe2_lite/graph/axis_rule.h"
+#include "caffe2_lite/graph/node_args.h"
+#include "caffe2_lite/graph/size_rule.h"
 #include "caffe2_lite/operator/registry.h"
+#include "operators/common/operands.h"
 #include "operators/common/strided_copy.h"
 #include "operators/common/transposer.h"
+#include "operators/tensor/args.h"
 #include "operators/tensor/slice.h"
 
 namespace caffe2_lite {
 namespace {
 
 // Without `perm`, reverses the axes.
-class Transpose final : public Operator {
+class Transpose final : public OperatorWith<TransposeArgs> {
  public:
-  explicit Transpose(const Args& args) : perm_(args.Ints("perm")) {
-    C2L_CHECK(IsPermutation(perm_), "perm ", perm_, " must name each axis once");
+  explicit Transpose(const Args& args) : OperatorWith(args) {
+    C2L_CHECK(IsPermutation(args_.perm), "perm ", args_.perm, " must name each axis once");
   }
 
   Kernel Prepare(PrepareContext& ctx) const override {
     const TensorInfo& x = ctx.Input(0);
-    Shape perm = perm_;
-    if (perm.empty()) {
-      perm.resize(x.rank());
-      std::iota(perm.rbegin(), perm.rend(), 0);
-    }
+    const Shape perm = args_.PermFor(x.rank());
     const Shape shape = Permute(x.shape, perm);
     if (TransposeIsReshape(x.shape, perm)) return ctx.AliasInput(shape);
     ctx.SetOutput(0, x.dtype, shape);
@@ -33,9 +32,25 @@ class Transpose final : public Operator {
     };
   }
 
- private:
-  Shape perm_;
+  void Sizes(SizeContext& ctx) const {
+    const Fact& x = ctx.Input(0);
+    if (!x.rank && args_.perm.empty()) return;
+    Dims shape;
+    for (const int64_t axis : args_.PermFor(x.rank.value_or(0))) shape.push_back(x.dim(axis));
+    ctx.SetShape(0, std::move(shape));
+  }
 };
+
+Dim SlicedDim(const Dim& length, const Dim& start, const Dim& end, const Dim& step) {
+  constexpr int64_t kBeyondAnySize = int64_t{1} << 62;
+  if (const std::optional<Shape> n = SizesIn(Dims{length, start, end, step})) {
+    return SliceAxis((*n)[0], (*n)[1], (*n)[2], (*n)[3]).count;
+  }
+  if (!start.Is(0) || !step.Is(1)) return {};
+  if (end.Is(length) || end.size() >= kBeyondAnySize) return length;
+  if (end.size() >= 0) return length.AtMost(*end.size());
+  return end.is_symbolic() && length.size() ? end.AtMost(*length.size()) : Dim();
+}
 
 class Slice final : public Operator {
  public:
@@ -80,6 +95,32 @@ class Slice final : public Operator {
     for (int input = 1; input < ctx.num_inputs(); ++input) ctx.TakeCounted(input);
     if (!takes_each) ctx.EndWithLast(0);
   }
+
+  static void Sizes(SizeContext& ctx) {
+    ctx.SetRank(0, ctx.Input(0).rank);
+    std::optional<Dims> shape = ctx.ShapeOf(0);
+    const std::optional<Dims> starts = ctx.Elements(1);
+    const std::optional<Dims> ends = ctx.Elements(2);
+    std::optional<Shape> axes = ctx.Ints(3);
+    if (!shape || !starts || !ends || !axes) return;
+    const std::optional<Dims> steps = ctx.HasInput(4) ? ctx.Elements(4) : Dims(starts->size(), 1);
+    while (!ctx.HasInput(3) && axes->size() < starts->size()) axes->push_back(std::ssize(*axes));
+    if (!steps || starts->size() != axes->size() || ends->size() != axes->size() || steps->size() != axes->size())
+      return;
+    for (size_t i = 0; const int axis : NormalizeAxes(*axes, *ctx.Input(0).rank)) {
+      (*shape)[axis] = SlicedDim((*shape)[axis], (*starts)[i], (*ends)[i], (*steps)[i]);
+      ++i;
+    }
+    ctx.SetShape(0, shape);
+
+    const std::optional<Dims> list = shape->size() == 1 && axes->size() == 1 ? ctx.Elements(0) : std::nullopt;
+    const std::optional<Shape> n = list ? SizesIn(Dims{(*starts)[0], (*ends)[0], (*steps)[0]}) : std::nullopt;
+    if (!n) return;
+    const AxisSlice slice = SliceAxis(std::ssize(*list), (*n)[0], (*n)[1], (*n)[2]);
+    Dims part(slice.count);
+    for (int64_t i = 0; i < slice.count; ++i) part[i] = (*list)[slice.first + i * slice.step];
+    ctx.SetElements(std::move(part));
+  }
 };
 
 // Broadcasts X and `shape` against each other.
@@ -96,6 +137,15 @@ class Expand final : public Operator {
   static void Axes(AxisContext& ctx) {
     ctx.Keep(0);
     ctx.TakeCounted(1);
+  }
+
+  static void Sizes(SizeContext& ctx) {
+    const std::optional<Dims> target = ctx.Elements(1);
+    if (target && ctx.Input(0).rank) ctx.SetShape(0, BroadcastDims(*ctx.ShapeOf(0), *target));
+  }
+
+  static std::optional<Args> RowArgs(const Node& node) {
+    return node.input(1).count().Is(1) ? std::optional(node.args) : std::nullopt;
   }
 };
 
@@ -126,19 +176,42 @@ class Tile final : public Operator {
     if (const std::optional<int> axis = ctx.AxisOf(0))
       ctx.KeepAs(0, ctx.Input(0).fact.outer * ctx.Preparing().Ints(1)[*axis]);
   }
+
+  static void Sizes(SizeContext& ctx) {
+    ctx.SetRank(0, ctx.Input(0).rank);
+    std::optional<Dims> shape = ctx.Elements(1);
+    for (int i = 0; shape && i < std::ssize(*shape); ++i) (*shape)[i] = (*shape)[i] * ctx.Input(0).dim(i);
+    ctx.SetShape(0, std::move(shape));
+  }
 };
 
 }  // namespace
 
 void RegisterViews(Registry& registry) {
-  registry.Add<Transpose>("Transpose").Axes(KeepsFirstInput).MovesData();
+  registry.Add<Transpose>("Transpose").Axes(KeepsFirstInput).MovesData().Sizes(SizeRuleOf<Transpose>).Selects();
   registry.Add<Slice>("Slice")
       .Inputs({"X", "starts", "ends", "axes?", "steps?"})
       .ReadsValues({1, 2, 3, 4})
       .Axes(Slice::Axes)
-      .MovesData();
-  registry.Add<Expand>("Expand").Inputs({"X", "shape"}).ReadsValues({1}).Axes(Expand::Axes).MovesData();
-  registry.Add<Tile>("Tile").Inputs({"X", "repeats"}).ReadsValues({1}).Axes(Tile::Axes).MovesData();
+      .MovesData()
+      .Sizes(Slice::Sizes)
+      .Selects()
+      .WorksAlong([](const Node& node) { return AxesInInput(node, 3); });
+  registry.Add<Expand>("Expand")
+      .Inputs({"X", "shape"})
+      .ReadsValues({1})
+      .Axes(Expand::Axes)
+      .MovesData()
+      .Sizes(Expand::Sizes)
+      .Selects()
+      .WorksByRows(Expand::RowArgs);
+  registry.Add<Tile>("Tile")
+      .Inputs({"X", "repeats"})
+      .ReadsValues({1})
+      .Axes(Tile::Axes)
+      .MovesData()
+      .Sizes(Tile::Sizes)
+      .Selects();
 }
 
 }  // namespace caffe2_lite

@@ -7,6 +7,8 @@
 #include <utility>
 
 #include "caffe2_lite/graph/axis_rule.h"
+#include "caffe2_lite/graph/size_rule.h"
+#include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/work_meter.h"
@@ -152,8 +154,10 @@ class Tokenizer final : public DynamicOperator {
 }  // namespace
 
 void RegisterRegex(Registry& registry) {
-  registry.Add<RegexFullMatch>("RegexFullMatch").Elementwise();
-  registry.Add<Tokenizer>("Tokenizer").Axes(RuleOf<Tokenizer>);
+  registry.Add<RegexFullMatch>("RegexFullMatch").Elementwise().Types(Gives(DType::kBool));
+  registry.Add<Tokenizer>("Tokenizer").Axes(RuleOf<Tokenizer>).Types(Gives(DType::kString)).Sizes([](SizeContext& ctx) {
+    ctx.SetShape(0, ctx.ShapeThen(0, {}));
+  });
 }
 
 }  // namespace caffe2_lite

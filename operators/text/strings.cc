@@ -6,6 +6,8 @@
 
 #include "caffe2_lite/base/budget.h"
 #include "caffe2_lite/graph/axis_rule.h"
+#include "caffe2_lite/graph/size_rule.h"
+#include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/broadcast.h"
 #include "operators/common/work_meter.h"
@@ -99,6 +101,13 @@ class StringSplit final : public DynamicOperator {
     outputs[1] = Tensor::FromValues(x.shape(), counts);
   }
 
+  static DType Type(const Node& /*node*/, size_t output) { return output == 0 ? DType::kString : DType::kInt64; }
+
+  static void Sizes(SizeContext& ctx) {
+    ctx.SetShape(0, ctx.ShapeThen(0, {}));
+    ctx.SetShape(1, ctx.ShapeOf(0));
+  }
+
  private:
   Pieces SplitAtDelimiter(std::string_view text, WorkMeter& meter) const {
     Pieces pieces;
@@ -137,9 +146,12 @@ class StringSplit final : public DynamicOperator {
 }  // namespace
 
 void RegisterStrings(Registry& registry) {
-  registry.Add<StringConcat>("StringConcat").Inputs({"A", "B"}).Elementwise();
-  registry.Add<StringNormalizer>("StringNormalizer").Axes(RuleOf<StringNormalizer>);
-  registry.Add<StringSplit>("StringSplit").Outputs({"Y", "counts?"});
+  registry.Add<StringConcat>("StringConcat").Inputs({"A", "B"}).Elementwise().Types(Gives(DType::kString));
+  registry.Add<StringNormalizer>("StringNormalizer")
+      .Axes(RuleOf<StringNormalizer>)
+      .Types(Gives(DType::kString))
+      .Sizes([](SizeContext& ctx) { ctx.SetShape(0, ctx.ShapeWith(0, -1, {})); });
+  registry.Add<StringSplit>("StringSplit").Outputs({"Y", "counts?"}).Types(StringSplit::Type).Sizes(StringSplit::Sizes);
 }
 
 }  // namespace caffe2_lite

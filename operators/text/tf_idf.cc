@@ -3,6 +3,8 @@
 #include <utility>
 
 #include "caffe2_lite/graph/axis_rule.h"
+#include "caffe2_lite/graph/size_rule.h"
+#include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/net/list_argument.h"
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/threads/thread_pool.h"
@@ -77,6 +79,10 @@ class TfIdfVectorizer final : public Operator {
     if (ctx.AxisOf(0) != 0 || ctx.Input(0).rank() != 2) return;
     if (!padding || vocabulary_.Find(Tensor::FromValues<std::string>({1}, {*padding}))[0] < 0)
       ctx.KeepPadded(0, /*passes_on=*/false);
+  }
+
+  void Sizes(SizeContext& ctx) const {
+    ctx.SetShape(0, ctx.Input(0).rank == 0 ? Dims{width_} : ctx.ShapeWith(0, -1, width_));
   }
 
  private:
@@ -158,7 +164,10 @@ class TfIdfVectorizer final : public Operator {
 }  // namespace
 
 void RegisterTfIdf(Registry& registry) {
-  registry.Add<TfIdfVectorizer>("TfIdfVectorizer").Axes(RuleOf<TfIdfVectorizer>);
+  registry.Add<TfIdfVectorizer>("TfIdfVectorizer")
+      .Axes(RuleOf<TfIdfVectorizer>)
+      .Types(Gives(DType::kFloat32))
+      .Sizes(SizeRuleOf<TfIdfVectorizer>);
 }
 
 }  // namespace caffe2_lite

@@ -5,7 +5,7 @@
 #include <map>
 #include <string>
 
-#include "caffe2_lite/execution/shape_inference.h"
+#include "caffe2_lite/execution/fact_analysis.h"
 #include "predictor/model_files/signature.h"
 
 namespace caffe2_lite {
@@ -22,12 +22,11 @@ Shape ShapeOf(const ValueInfo& info, const DimensionSizes& sizes, int64_t otherw
 // Adds the sizes that a blob gives to the named dimensions of its declaration, unless they have one.
 void AddSizes(const ValueInfo& declared, const Blob& blob, DimensionSizes& sizes);
 
-// Tells `inference` all that exists before the predict net runs.
+// Tells `facts` all that exists before the predict net runs.
 void AddWeightsAndInputs(const NetPair& nets, const Signature& signature, const DimensionSizes& sizes,
-                         int64_t otherwise, ShapeInference& inference);
+                         int64_t otherwise, FactAnalysis& facts);
 
-// A declaration for every blob, as far as one follows. A dimension is taken to be fixed if it is the same for several
-// sizes of the inputs, from 1 to some hundreds, and has the name of an input's dimension whose size it has each time.
+// A declaration for every blob, as far as one follows for any sizes of the inputs.
 NameMap<ValueInfo> InferBlobTypes(const NetPair& nets, const Signature& signature);
 
 }  // namespace caffe2_lite

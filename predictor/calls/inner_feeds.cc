@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "caffe2_lite/base/describe.h"
-#include "caffe2_lite/execution/shape_inference.h"
+#include "caffe2_lite/execution/fact_analysis.h"
 #include "predictor/calls/blob_types.h"
 #include "predictor/calls/model.h"
 
@@ -76,18 +76,18 @@ void CheckInnerFeeds(const Model& model, const Graph& graph, std::span<const Blo
     time_axes[feed.name] = chunks.shortest[i].axis;
     is_same_model &= !ChangesShapes(feed.name, *feeds[i], model.weights());
   }
-  ShapeInference inference;
+  FactAnalysis facts;
   const auto stand_in = [&](const std::string& name) {
     const Blob* const* const feed = read.Find(name);
     if (feed == nullptr) return;
-    (*feed)->is_tensor() ? inference.AddInput(name, InfoOf((*feed)->tensor())) : inference.Forget(name);
+    (*feed)->is_tensor() ? facts.Declare(name, InfoOf((*feed)->tensor())) : facts.Forget(name);
   };
   for (const Op& op : model.nets().init.ops) {
-    inference.Add(op);
+    facts.Add(op);
     std::ranges::for_each(op.outputs, stand_in);
   }
   for (const ValueInfo& input : model.signature().inputs()) {
-    if (!input.has_default) inference.Forget(input.name);
+    if (!input.has_default) facts.Forget(input.name);
     stand_in(input.name);
   }
   BroadcastCheck broadcasts;
@@ -98,10 +98,10 @@ void CheckInnerFeeds(const Model& model, const Graph& graph, std::span<const Blo
     for (const std::string& name : op.outputs) last_writers[name] = &op;
   }
   for (const Op& op : ops) {
-    inference.Add(op);
+    facts.Add(op);
     for (const std::string& name : op.outputs) {
       if (read.Find(name) == nullptr || !IsInner(name, model) || last_writers[name] != &op) continue;
-      const TensorInfo* const exact = inference.Find(name);
+      const TensorInfo* const exact = facts.InfoOf(name);
       if (exact != nullptr || is_same_model) {
         ValueInfo implied = exact != nullptr ? Exactly(name, *exact) : *model.Expected(name);
         const std::optional<int> time = exact != nullptr ? std::nullopt : time_axes[name];

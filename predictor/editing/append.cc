@@ -78,11 +78,8 @@ Sources Connect(Sources sources, const Signature& base, const Signature& head) {
   return sources;
 }
 
-// A size of 1 may be only a guess: see InferBlobTypes.
 void CheckConnection(const ValueInfo& blob, const ValueInfo& input) {
-  const auto may_fit = [](const Dimension& a, const Dimension& b) {
-    return !a.size || !b.size || a.size == b.size || a.size == 1;
-  };
+  const auto may_fit = [](const Dimension& a, const Dimension& b) { return !a.size || !b.size || a.size == b.size; };
   const bool has_types = blob.dtype != DType::kUndefined && input.dtype != DType::kUndefined;
   const bool has_shapes = blob.shape && input.shape && input.kind == Blob::Kind::kTensor;
   C2L_CHECK((!has_types || (blob.dtype == input.dtype && blob.kind == input.kind)) &&

@@ -6,6 +6,7 @@
 
 #include "caffe2_lite/execution/caller.h"
 #include "caffe2_lite/execution/subnet.h"
+#include "caffe2_lite/graph/size_rule.h"
 #include "caffe2_lite/memory/memory.h"
 #include "caffe2_lite/threads/mutex.h"
 #include "predictor/plugin_host/callback.h"
@@ -282,7 +283,9 @@ Schema SchemaFor(const C2lOperator& definition, const std::string& type) {
     if (is_dynamic) return std::make_unique<SizingOperator>(definition, type, args);
     return std::make_unique<PlannedOperator>(definition, type, args);
   };
-  return Schema(type, factory, is_dynamic).Inputs({"X?..."}).Outputs({"Y?..."});
+  return Schema(type, factory, is_dynamic).Inputs({"X?..."}).Outputs({"Y?..."}).Custom().Sizes([](SizeContext& ctx) {
+    if (CustomOperator::Of(*ctx.node().op)->promises.bias_input) ctx.SetRank(0, 2);
+  });
 }
 
 }  // namespace caffe2_lite::plugins

@@ -56,7 +56,7 @@ DnnConv::Algorithm ChooseAlgorithm(const Request& request, const DnnConv& conv) 
 Kernel PrepareConv(const Request& request, bool transposed) {
   PrepareContext& ctx = request.ctx;
   const DType dtype = RequireSameFloats(ctx);
-  ConvShape shape = ConvArgs(request.args, transposed).Resolve(ctx, Layout::kChannelsFirst);
+  ConvShape shape = request.args<ConvArgs>().Resolve(ctx, Layout::kChannelsFirst);
   Require(shape.window.axes.size() <= kMaxSpatialAxes, "more than ", kMaxSpatialAxes, " spatial axes");
   std::optional<PaddedSide> padded;
   if (!std::ranges::all_of(shape.window.axes, FitsSymmetricPadding)) padded.emplace(request, dtype, transposed, shape);

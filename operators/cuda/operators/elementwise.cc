@@ -8,6 +8,7 @@
 
 #include "operators/common/converter.h"
 #include "operators/cpu/tuned/elementwise_chain.h"
+#include "operators/math/args.h"
 #include "operators/nn/activation.h"
 
 namespace caffe2_lite::cuda {
@@ -70,7 +71,7 @@ class Compiler {
     if (inputs[0] != ChainLink::kCarried && !carries_second) Emit(kLoad, inputs[0]);
 
     if (const Spelling* combining = Find(kCombining, link.type)) {
-      const Opcode opcode = link.args.Bool("fmod", false) ? kTruncatedMod : combining->opcode;
+      const Opcode opcode = link.type == "Mod" && ModArgs(link.args).truncates ? kTruncatedMod : combining->opcode;
       for (size_t i = 1; i < inputs.size(); ++i) {
         Emit(opcode, inputs[carries_second ? 0 : i], combining->swapped != carries_second);
       }
@@ -85,8 +86,8 @@ class Compiler {
       Declare(inputs[2]);
       Emit(kSelect, inputs[1]);
     } else if (link.type == "IsInf") {
-      const auto flag = [&](std::string_view name) { return link.args.Bool(name, true) ? 1.F : 0.F; };
-      Emit({.opcode = kIsInf, .activation = {.alpha = flag("detect_negative"), .beta = flag("detect_positive")}});
+      const IsInfArgs signs(link.args);
+      Emit({.opcode = kIsInf, .activation = {.alpha = signs.negative ? 1.F : 0.F, .beta = signs.positive ? 1.F : 0.F}});
     } else {
       Emit({.opcode = kActivate, .activation = ActivationOf(link.type, link.args).value()});
     }
@@ -137,7 +138,7 @@ static_assert(kMaxChainInputs <= MapProgram::kMaxOperands &&
 Kernel PrepareOne(const Request& request) {
   PrepareContext& ctx = request.ctx;
   if (request.node.type() == "Pow") RequireType(ctx.Input(0).dtype, kFloats);
-  ChainLink link = {request.node.type(), request.args, {}};
+  ChainLink link = {request.node.type(), request.node.args, {}};
   for (int i = 0; i < ctx.num_inputs(); ++i) link.inputs.push_back(ctx.HasInput(i) ? i : ChainLink::kLeftOut);
   Compiler compiler(ctx);
   compiler.Add(link);
@@ -147,7 +148,7 @@ Kernel PrepareOne(const Request& request) {
 Kernel PrepareChain(const Request& request) {
   RequireType(request.ctx.Output(0).dtype, kFloats);
   Compiler compiler(request.ctx);
-  for (const ChainLink& link : LinksOf(request.args)) compiler.Add(link);
+  for (const ChainLink& link : LinksOf(request.node.args)) compiler.Add(link);
   return compiler.Finish();
 }
 
@@ -164,10 +165,11 @@ Kernel PrepareQuantization(const Request& request, bool quantizes) {
   const TensorInfo& scale = ctx.Input(kScale);
   RequireType(scale.dtype, {DType::kFloat32});
   RequireType((quantizes ? ctx.Output(0) : ctx.Input(kX)).dtype, kIntegers);
-  Require(request.args.Int("block_size", 0) == 0 && request.args.Int("precision", 0) == 0, "blocks or a precision");
+  Require(request.node.args.Int("block_size", 0) == 0 && request.node.args.Int("precision", 0) == 0,
+          "blocks or a precision");
   Shape shape;
   if (scale.size() != 1) {
-    shape.assign(ctx.Input(kX).rank() - NormalizeAxis(request.args.Int("axis", 1), ctx.Input(kX).rank()), 1);
+    shape.assign(ctx.Input(kX).rank() - NormalizeAxis(request.node.args.Int("axis", 1), ctx.Input(kX).rank()), 1);
     shape[0] = scale.size();
   }
   Compiler compiler(ctx);

@@ -1,6 +1,7 @@
 // Gather, GatherElements and GatherND.
 #include "operators/cuda/kernels/movement.h"
 #include "operators/cuda/request.h"
+#include "operators/tensor/args.h"
 
 namespace caffe2_lite::cuda {
 namespace {
@@ -28,7 +29,7 @@ Kernel PrepareGathering(const PrepareContext& ctx, const Shape& shape, const Sha
 
 Kernel PrepareGather(const Request& request) {
   const TensorInfo& data = request.ctx.Input(0);
-  const int axis = NormalizeAxis(request.args.Int("axis", 0), data.rank());
+  const int axis = NormalizeAxis(request.args<GatherArgs>().axis, data.rank());
   const auto [outer, length, inner] = SplitAtAxis(data.shape, axis);
   return PrepareGathering(request.ctx, {outer, request.ctx.Input(1).size(), inner}, {length * inner, 0, 1}, {0, 1, 0},
                           axis, 1);
@@ -36,7 +37,7 @@ Kernel PrepareGather(const Request& request) {
 
 Kernel PrepareGatherElements(const Request& request) {
   const Shape& shape = request.ctx.Output(0).shape;
-  const int axis = NormalizeAxis(request.args.Int("axis", 0), request.ctx.Input(0).rank());
+  const int axis = NormalizeAxis(request.args<GatherArgs>().axis, request.ctx.Input(0).rank());
   Shape strides = StridesOf(request.ctx.Input(0).shape);
   strides[axis] = 0;
   return PrepareGathering(request.ctx, shape, strides, StridesOf(shape), axis, 1);
@@ -45,7 +46,7 @@ Kernel PrepareGatherElements(const Request& request) {
 Kernel PrepareGatherND(const Request& request) {
   const ShapeView data = request.ctx.Input(0).shape;
   const ShapeView indices = request.ctx.Input(1).shape;
-  const int64_t batch_dims = request.args.Int("batch_dims", 0);
+  const int64_t batch_dims = request.args<GatherNdArgs>().batch_dims;
   const int64_t depth = indices.back();
   const int64_t per_batch = NumElements(indices.first(indices.size() - 1).subspan(batch_dims));
   const Shape shape = {NumElements(data.first(batch_dims)), per_batch, NumElements(data.subspan(batch_dims + depth))};

@@ -13,10 +13,11 @@
 namespace caffe2_lite::cuda {
 namespace {
 
-Kernel PrepareFC(const Request& request, bool transposed) {
+Kernel PrepareFC(const Request& request) {
+  const auto& [axis, transposed] = request.args<FcArgs>();
   const PrepareContext& ctx = request.ctx;
   const DType dtype = RequireSameFloats(ctx);
-  const FcShape shape(ctx, request.args.Int("axis", 1), transposed);
+  const FcShape shape(ctx, axis, transposed);
   Gemm gemm = {dtype, ctx.runtime().tf32, shape.m, shape.n, shape.k, false, !transposed};
   // In float16 the bias comes first, so that the sum is rounded once.
   if (dtype == DType::kFloat16 && ctx.HasInput(2)) {
@@ -36,16 +37,9 @@ Kernel PrepareFC(const Request& request, bool transposed) {
 Kernel PrepareBatchMatMul(const Request& request) {
   const PrepareContext& ctx = request.ctx;
   const DType dtype = RequireSameFloats(ctx);
-  Shape a = ctx.Input(0).shape;
-  Shape b = ctx.Input(1).shape;
-  const auto stand_up = [&](Shape& shape, std::string_view flag) {
-    if (shape.size() < 2 || !request.args.Bool(flag, false)) return false;
-    std::swap(shape.end()[-1], shape.end()[-2]);
-    return true;
-  };
-  const bool trans_a = stand_up(a, "trans_a");
-  const bool trans_b = stand_up(b, "trans_b");
-  const MatMulShape shape(a, b);
+  const bool trans_a = request.args<MatMulArgs>().trans_a && ctx.Input(0).rank() > 1;
+  const bool trans_b = request.args<MatMulArgs>().trans_b && ctx.Input(1).rank() > 1;
+  const MatMulShape shape(Upright(ctx.Input(0).shape, trans_a), Upright(ctx.Input(1).shape, trans_b));
   Gemm gemm = {dtype, ctx.runtime().tf32, shape.m, shape.n, shape.k, trans_a, trans_b};
   if (NumElements(shape.b_batch) == 1 && !trans_a) {  // A's matrices are then the rows of one.
     gemm.m *= NumElements(shape.batch);
@@ -69,8 +63,7 @@ Kernel PrepareBatchMatMul(const Request& request) {
 
 void AddMatMul(KernelTable& table) {
   table["BatchMatMul"] = PrepareBatchMatMul;
-  table["FC"] = [](const Request& request) { return PrepareFC(request, false); };
-  table["FCTransposed"] = [](const Request& request) { return PrepareFC(request, true); };
+  table["FC"] = table["FCTransposed"] = PrepareFC;
 }
 
 }  // namespace caffe2_lite::cuda

@@ -21,7 +21,7 @@ Kernel PreparePool(const Request& request, const PoolType& type) {
   }
   Require(!ctx.HasOutput(1), "the indices are wanted");
   Require(x.size() > 0, "an input is empty");
-  const PoolArgs args(request.args, type);
+  const auto& args = request.args<PoolArgs>();
   const Image image = Image::Of(x.shape, Layout::kChannelsFirst);
   const Window window = args.Slide(image.spatial);
   Require(window.axes.size() <= kMaxSpatialAxes, "more than ", kMaxSpatialAxes, " spatial axes");

@@ -9,7 +9,7 @@
 #include "operators/cuda/kernels/cells.h"
 #include "operators/cuda/operators/reduce.h"
 #include "operators/cuda/operators/views.h"
-#include "operators/nn/activation.h"
+#include "operators/recurrent/args.h"
 #include "operators/recurrent/sequence_shape.h"
 #include "operators/recurrent/step_plan.h"
 #include "operators/recurrent/usual_step.h"
@@ -22,12 +22,10 @@ constexpr int64_t kMaxWholeStepBatch = 8;
 
 Kernel PrepareCell(const Request& request, Cell::Kind kind) {
   const PrepareContext& ctx = request.ctx;
-  const Args& args = request.args;
+  const auto& args = request.args<CellArgs>();
   const DType dtype = RequireSameFloats(ctx);
   const int64_t hidden = ctx.Input(2).shape[1];
-  const CellRule rule = {ActivationArgument(args, "f", "Sigmoid"), ActivationArgument(args, "g", "Tanh"),
-                         ActivationArgument(args, "h", "Tanh"), args.Float("clip", CellRule().clip),
-                         args.Bool("input_forget", false)};
+  const CellRule rule = {args.f.function, args.g.function, args.h.function, args.clip, args.input_forget};
   const Cell kernel = {CountOf(ctx.Input(2).size()),
                        CountOf(hidden),
                        dtype,
@@ -44,7 +42,7 @@ Kernel PrepareCell(const Request& request, Cell::Kind kind) {
 class Recurrence {
  public:
   Recurrence(const Request& request, const Subnet& step, const TensorInfo& state)
-      : sequence_(request.ctx, step.own_inputs, request.args.Bool("reverse", false)),
+      : sequence_(request.ctx, step.own_inputs, request.args<RecurrenceArgs>().reverse),
         states_(static_cast<int>(step.program->graph().fetches().size())),
         x_bytes_(ByteSize(state.dtype, ShapeView(request.ctx.Input(0).shape).subspan(1))),
         state_bytes_(ByteSize(state.dtype, state.shape)),
@@ -119,7 +117,8 @@ Kernel PrepareRecurrence(const Request& request) {
   for (int i = step.own_inputs; i < request.ctx.num_inputs(); ++i) {
     if (std::ranges::count(step.captures, i) == 0) request.ctx.Absorb(i);
   }
-  return Recurrence(request, step, {RequireType(x.dtype, kFloats), {x.shape[1], request.args.Int("hidden_size")}});
+  return Recurrence(request, step,
+                    {RequireType(x.dtype, kFloats), {x.shape[1], request.args<RecurrenceArgs>().hidden_size}});
 }
 
 }  // namespace

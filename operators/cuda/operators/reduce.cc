@@ -5,6 +5,8 @@
 #include <utility>
 
 #include "operators/common/operands.h"
+#include "operators/math/args.h"
+#include "operators/nn/softmax.h"
 
 namespace caffe2_lite::cuda {
 namespace {
@@ -15,24 +17,24 @@ Lines LinesAlong(const TensorInfo& x, int64_t axis) {
 }
 
 Kernel PrepareReduce(const Request& request, Reduction kind) {
-  const int rank = request.ctx.Input(0).rank();
-  const auto normalize = request.args.Bool("noop_with_empty_axes", false) ? NormalizeAxes : NormalizeAxesOrAll;
-  return PrepareReduction(request.ctx, AxisMask(normalize(request.ctx.Ints(1), rank), rank), kind);
+  return PrepareReduction(request.ctx,
+                          request.args<ReduceArgs>().Reduced(request.ctx.Ints(1), request.ctx.Input(0).rank()), kind);
 }
 
 Kernel PrepareArgExtreme(const Request& request, bool is_max) {
   const TensorInfo& x = request.ctx.Input(0);
-  const Lines lines = LinesAlong(x, request.args.Int("axis", 0));
-  const bool last = request.args.Bool("select_last_index", false);
+  const Lines lines = LinesAlong(x, request.args<ArgExtremeArgs>().axis);
+  const bool last = request.args<ArgExtremeArgs>().last_of_equals;
   return kFloats.Contains(RequireType(x.dtype, kFloats | kIntegers))
              ? OneLaunch<1>(ArgExtreme<float>{lines, x.dtype, is_max, last})
              : OneLaunch<1>(ArgExtreme<int64_t>{lines, x.dtype, is_max, last});
 }
 
-Kernel PrepareSoftmax(const Request& request, bool logarithm) {
+Kernel PrepareSoftmax(const Request& request) {
+  const auto& args = request.args<SoftmaxArgs>();
   const DType dtype = RequireFloats(request.ctx);
   request.ctx.AllowInPlace(0);
-  return OneLaunch<1>(Softmax{LinesAlong(request.ctx.Input(0), request.args.Int("axis", -1)), dtype, logarithm});
+  return OneLaunch<1>(Softmax{LinesAlong(request.ctx.Input(0), args.axis), dtype, args.logarithm});
 }
 
 }  // namespace
@@ -78,8 +80,7 @@ void AddReduce(KernelTable& table) {
   }
   table["ArgMax"] = [](const Request& request) { return PrepareArgExtreme(request, true); };
   table["ArgMin"] = [](const Request& request) { return PrepareArgExtreme(request, false); };
-  table["Softmax"] = [](const Request& request) { return PrepareSoftmax(request, false); };
-  table["LogSoftmax"] = [](const Request& request) { return PrepareSoftmax(request, true); };
+  table["Softmax"] = table["LogSoftmax"] = PrepareSoftmax;
 }
 
 }  // namespace caffe2_lite::cuda

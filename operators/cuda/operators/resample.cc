@@ -16,7 +16,7 @@ Tensor TableOf(const std::vector<From>& values) {
 }
 
 Kernel PreparePad(const Request& request) {
-  const Padding padding(request.ctx, Padding::ReadMode(request.args));
+  const Padding padding(request.ctx, Padding::ReadMode(request.node.args));
   const Remapper remap(request, request.ctx.Input(0), padding.shape(), padding.padded(),
                        [&](int axis, int64_t position) { return padding.Source(axis, position); });
   if (!padding.has_value()) request.ctx.Absorb(2);
@@ -72,7 +72,7 @@ Kernel PrepareInterpolations(const Request& request, const ResizeArgs& args, con
 }
 
 Kernel PrepareResize(const Request& request) {
-  const ResizeArgs args(request.args);
+  const auto& args = request.args<ResizeArgs>();
   return (args.interpolates() ? PrepareInterpolations : PrepareNearest)(request, args, args.ReadGeometry(request.ctx));
 }
 

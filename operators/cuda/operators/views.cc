@@ -8,6 +8,7 @@
 #include "operators/common/operands.h"
 #include "operators/common/parts.h"
 #include "operators/cpu/tuned/views.h"
+#include "operators/tensor/args.h"
 #include "operators/tensor/slice.h"
 
 namespace caffe2_lite::cuda {
@@ -24,9 +25,7 @@ Kernel CopyTransposed(const PrepareContext& ctx, const Shape& shape, ShapeView p
 
 Kernel PrepareTranspose(const Request& request) {
   const TensorInfo& x = request.ctx.Input(0);
-  Shape perm = request.args.Ints("perm");
-  for (int axis = x.rank() - 1; std::ssize(perm) < x.rank(); --axis) perm.push_back(axis);
-  return CopyTransposed(request.ctx, x.shape, perm);
+  return CopyTransposed(request.ctx, x.shape, request.args<TransposeArgs>().PermFor(x.rank()));
 }
 
 Kernel PrepareSlice(const Request& request) {
@@ -57,9 +56,10 @@ Kernel PrepareTile(const Request& request) {
 
 Kernel PrepareMoveBlocks(const Request& request, bool to_space) {
   const Shape& deep = (to_space ? request.ctx.Input(0) : request.ctx.Output(0)).shape;
-  const int64_t block = request.args.Int("blocksize");
+  const MoveBlocksArgs args(request.node.args, to_space);
+  const int64_t block = args.block;
   const Shape wide = {deep[0], deep[1] / (block * block), deep[2], block, deep[3], block};
-  const Shape to_deep = request.args.String("mode", "DCR") == "CRD" ? Shape{0, 1, 3, 5, 2, 4} : Shape{0, 3, 5, 1, 2, 4};
+  const Shape to_deep = args.channel_first ? Shape{0, 1, 3, 5, 2, 4} : Shape{0, 3, 5, 1, 2, 4};
   return to_space ? CopyTransposed(request.ctx, Permute(wide, to_deep), InversePermutation(to_deep))
                   : CopyTransposed(request.ctx, wide, to_deep);
 }
@@ -67,7 +67,7 @@ Kernel PrepareMoveBlocks(const Request& request, bool to_space) {
 // Lays the inputs, seen through these layouts, end to end.
 Kernel Join(const Request& request, const std::vector<StridedLayout>& parts) {
   const TensorInfo& y = request.ctx.Output(0);
-  const int axis = NormalizeAxis(request.args.Int("axis"), y.rank());
+  const int axis = NormalizeAxis(ConcatArgs(request.node.args).axis, y.rank());
   std::vector<std::pair<int, CopyView>> copies;
   int64_t position = 0;
   for (int i = 0; i < std::ssize(parts); ++i) {
@@ -99,7 +99,7 @@ Kernel PrepareAppendViews(const Request& request) {
 Kernel PrepareSplit(const Request& request) {
   const PrepareContext& ctx = request.ctx;
   const TensorInfo& x = ctx.Input(0);
-  const int axis = NormalizeAxis(request.args.Int("axis", 0), x.rank());
+  const int axis = NormalizeAxis(request.args<SplitArgs>().axis, x.rank());
   const Shape lengths =
       ctx.HasInput(1) ? ctx.Ints(1) : Shape(ctx.num_outputs(), CeilDiv(x.shape[axis], ctx.num_outputs()));
   std::vector<std::pair<int, CopyView>> copies;
@@ -124,7 +124,7 @@ Kernel PrepareViewSource(const Request& request) {
 Kernel PrepareConstantOfShape(const Request& request) {
   const TensorInfo& y = request.ctx.Output(0);
   const CopyView fill = CopyBetween(y.dtype, {y.size()}, {{0}}, {{1}});
-  const Tensor value = request.args.Has("value") ? request.args.GetTensor("value") : Tensor(y.dtype, {});
+  const Tensor& value = request.args<ConstantOfShapeArgs>().value;
   return [fill, value = request.Upload(value)](const RunContext& run) {
     Launch(run, fill, {value.device_data(), run.Out(0)});
   };
@@ -134,7 +134,7 @@ Kernel PrepareTrilu(const Request& request) {
   const TensorInfo& x = request.ctx.Input(0);
   return OneLaunch<1>(Triangle{CountOf(x.size()), MovedWidth(x.dtype), CountOf(x.shape.end()[-2]),
                                CountOf(x.shape.back()), request.ctx.HasInput(1) ? ScalarInt(request.ctx, 1) : 0,
-                               request.args.Bool("upper", true)});
+                               request.args<TriluArgs>().upper});
 }
 
 }  // namespace

@@ -6,7 +6,6 @@
 
 #include "caffe2_lite/files/mapped_file.h"
 #include "predictor/cli/dimensions.h"
-#include "predictor/cli/inspect/flops.h"
 #include "predictor/cli/inspect/sha256.h"
 #include "predictor/editing/weights.h"
 
@@ -30,8 +29,8 @@ Report::Report(const ReportRequest& request)
     if (const Tensor* tensor = StoredTensor(op)) stored_weights_.push_back({op.outputs[0], *tensor});
   }
   for (const Op& op : nets().predict.ops) {
-    shapes_.Add(op);
-    const std::optional<double> flops = FlopsOf(op, shapes_);
+    std::optional<double> flops = shapes_.Add(op);
+    if (flops) *flops *= 2;  // A multiplication and an addition.
     predict_ops_.push_back({predict_ops_.size(), op, flops});
     arithmetic_.flops += flops.value_or(0);
     arithmetic_.uncounted += flops ? 0 : 1;
@@ -81,7 +80,7 @@ DimensionSizes Report::FreeDimensions() const {
 }
 
 const TensorInfo* Report::ShapeOf(const std::string& name) const {
-  return is_rewritten() ? rewritten_shapes_.Find(name) : shapes_.Find(name);
+  return is_rewritten() ? rewritten_shapes_.Find(name) : shapes_.InfoOf(name);
 }
 
 std::vector<Report::File> Report::HashFiles() const {

@@ -91,7 +91,7 @@ class Report {
   ReportRequest request_;
   ReadModel read_;
   Signature signature_;
-  ShapeInference shapes_;
+  FactAnalysis shapes_;
   std::vector<ListedOp> init_ops_;
   std::vector<ListedOp> predict_ops_;
   std::vector<Weight> stored_weights_;

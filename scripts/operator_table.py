@@ -21,7 +21,7 @@ TEMPLATE = """\
 
 ## ONNX operators
 
-A model may use {supported} of the {defined} operators that onnx {version} defines. Those that it may not are {missing}.
+A model may use {supported} of the {defined} operators that onnx {version} defines. Not built in: {missing}.
 The importer gives each operator the meaning that it has in the model's opset, and the tables list the opsets that
 changed it. [semantics.md](semantics.md) has our choices where the specification is silent, and
 [conformance.md](conformance.md) the results of ONNX's own tests.
@@ -29,9 +29,9 @@ changed it. [semantics.md](semantics.md) has our choices where the specification
 {domains}
 ## Caffe2's operators
 
-[A legacy net](caffe2.md) may use these, with the meanings that Caffe2 gave them:
+[A Caffe2 net](caffe2.md) may use these, with the meanings that Caffe2 gave them:
 
-{legacy}.
+{caffe2}.
 
 ## Native operators
 
@@ -78,7 +78,7 @@ def make_page(c2l: Path) -> str:
         version=onnx.__version__,
         missing=", ".join(missing) or "none",
         domains="\n".join(domain_table(domain, opsets) for domain, opsets in domains.items()),
-        legacy=textwrap.fill(", ".join(name for name, _ in listing(c2l, "--caffe2")), width=120),
+        caffe2=textwrap.fill(", ".join(name for name, _ in listing(c2l, "--caffe2")), width=120),
         native="".join(native_row(*line) for line in listing(c2l, "--native")),
     )
 

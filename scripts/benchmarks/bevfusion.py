@@ -1,4 +1,4 @@
-"""Times the two parts of the BEVFusion example, and races the dense one against ONNX Runtime.
+"""Times the two parts of the BEVFusion example, and the dense one in ONNX Runtime too.
 
 We run the whole model, fed or fetched at its dense map. ONNX Runtime cannot load that, and gets the dense part cut out.
 The memory is the peak resident set of a fresh process that loads the model and calls it three times.
@@ -15,7 +15,7 @@ import numpy as np
 
 from scripts.benchmarks.engines import BUILD, load_onnx_runtime
 from scripts.benchmarks.measures import peak_resident_bytes
-from scripts.benchmarks.report import duration, markdown
+from scripts.benchmarks.report import add_page_options, duration, markdown, publish
 from scripts.benchmarks.turns import SetUp, Work, median_ratio, racers, take_turns
 
 SEAM = "dense_map"
@@ -58,13 +58,12 @@ def row(folder: Path, threads: int, rounds: int) -> list[str]:
     dense_parts = [partial(ours, folder, threads, "dense.npz", None), partial(onnx_runtime, folder, threads)]
     with racers([partial(ours, folder, threads, "sweep.npz", [SEAM]), *dense_parts]) as turns:
         sparse, dense, theirs = take_turns(turns, rounds)
-    our_peak, their_peak = map(peak_in_a_fresh_process, dense_parts)
     return [
         str(threads),
         *(duration(statistics.median(times)) for times in (sparse, dense, theirs)),
         f"{median_ratio(sparse, dense):.2f}",
         f"{median_ratio(theirs, dense):.2f}",
-        f"{our_peak >> 20} MiB against {their_peak >> 20} MiB",
+        *(f"{peak_in_a_fresh_process(set_up) >> 20:,} MiB" for set_up in dense_parts),
     ]
 
 
@@ -72,10 +71,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path, help="what examples/bevfusion/detect.py has written")
     parser.add_argument("--rounds", type=int, default=9)
+    add_page_options(parser, "bevfusion")
     options = parser.parse_args()
     cut_out_the_dense_part(options.folder)
-    header = ["threads", "sparse encoder", "dense part", "in ONNX Runtime", "sparse / dense", "theirs / ours", "memory"]
-    print(markdown(header, [row(options.folder, threads, options.rounds) for threads in (1, 2)]))
+    header = ["threads", "sparse encoder", "dense part", "in ONNX Runtime", "sparse / dense", "theirs / ours"]
+    header += ["our memory", "their memory"]
+    publish(markdown(header, [row(options.folder, threads, options.rounds) for threads in (1, 2)]), options)
 
 
 if __name__ == "__main__":

@@ -1,10 +1,9 @@
-"""Times torchvision's ResNet-50 as a legacy Caffe2 net, against the same weights as an ONNX model.
+"""Times torchvision's ResNet-50 as a Caffe2 net, against the same weights as an ONNX model.
 
-The legacy net is written as Caffe2's model zoo has it: NCHW, SpatialBN, and Relu and Sum in place.
+The net is written as Caffe2's model zoo has it: NCHW, SpatialBN, and Relu and Sum in place.
 """
 
 import argparse
-import statistics
 import tempfile
 from collections.abc import Sequence
 from functools import partial
@@ -14,7 +13,7 @@ import numpy as np
 from torch import Tensor, nn
 
 from caffe2_lite import Predictor, net_pb2
-from scripts.benchmarks.report import duration
+from scripts.benchmarks.report import add_page_options, markdown, publish
 from scripts.benchmarks.turns import Work, median_ratio, racers, take_turns
 from scripts.models import bench_models
 from scripts.models.case_files import read_arrays
@@ -73,17 +72,18 @@ def set_up(model: Path, case: Path, threads: int) -> Work:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--rounds", type=int, default=31)
-    rounds = parser.parse_args().rounds
+    add_page_options(parser, "caffe2_twin")
+    options = parser.parse_args()
+    rows = []
     with tempfile.TemporaryDirectory() as scratch:
-        legacy, twin = Path(scratch), Path(scratch) / "twin"
+        nets, twin = Path(scratch), Path(scratch) / "twin"
         example = bench_models.build("resnet50")
         bench_models.export_case(*example, twin)
-        write_nets(example[0], legacy)
+        write_nets(example[0], nets)
         for threads in (1, 2):
-            with racers([partial(set_up, model, twin, threads) for model in (legacy, twin)]) as turns:
-                times = take_turns(turns, rounds)
-            ours, theirs = (duration(statistics.median(each)) for each in times)
-            print(f"{threads} thread(s): legacy {ours}, ONNX {theirs}, ratio {median_ratio(*times):.3f}")
+            with racers([partial(set_up, model, twin, threads) for model in (nets, twin)]) as turns:
+                rows.append([str(threads), f"{median_ratio(*take_turns(turns, options.rounds)):.2f}"])
+    publish(markdown(["threads", "time as Caffe2 nets / as ONNX"], rows), options)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The engines of the race behind one interface, each in float32 and at its best settings for latency.
+"""The benchmarked engines behind one interface, each in float32 and at its best settings for latency.
 
 An engine is imported only as it loads a model, so that a process holds no other engine's threads or memory.
 """

@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from scripts.benchmarks.engines import ONNX_RUNTIME, OURS, Array, Engine, Feeds
 from scripts.benchmarks.measures import peak_resident_bytes, relative_error
-from scripts.benchmarks.report import duration, markdown
+from scripts.benchmarks.report import add_page_options, duration, markdown, publish
 from scripts.benchmarks.turns import median_ratio
 
 MAX_ERROR = 1e-4
@@ -89,10 +89,11 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--pause", type=float, default=PAUSE_SECONDS, help="seconds before each process")
     parser.add_argument("--external", action="store_true", help="save the weights as external data first")
+    add_page_options(parser, "first_answer")
     options = parser.parse_args()
     peer = f"{ONNX_RUNTIME.name} {ONNX_RUNTIME.version()}"
-    header = ["model", "our time", peer, "ratio", "our peak memory", peer, "ratio"]
-    print(markdown(header, [row(case, options) for case in options.cases]))
+    header = ["model", "our time", peer, "ours / theirs", "our peak memory", peer, "ours / theirs"]
+    publish(markdown(header, [row(case, options) for case in options.cases]), options)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Counts the arithmetic in a model's products, as the textbook algorithms do it: two operations for a multiply-add."""
+"""Counts the arithmetic in a model's GEMMs and convolutions, by the textbook algorithms: 2 FLOP a multiply-add."""
 
 from math import prod
 from pathlib import Path

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from caffe2_lite import Predictor
-from scripts.benchmarks.report import duration, markdown
+from scripts.benchmarks.report import add_page_options, duration, markdown, publish
 from scripts.benchmarks.turns import median_ratio
 
 CHANNELS = 4
@@ -124,7 +124,7 @@ FORMS: dict[str, Form] = {
     "a chain": repeated(elementwise),
     "parallel sums": branches(lambda graph: graph.node("Add", "x", graph.weight(1))),
     "parallel convolutions": branches(lambda graph: graph.node("Conv", "x", graph.weight(1, CHANNELS, 1, 1))),
-    "parallel products": branches(lambda graph: graph.node("MatMul", "x", graph.weight(2, 2))),
+    "parallel MatMuls": branches(lambda graph: graph.node("MatMul", "x", graph.weight(2, 2))),
     "residual convolutions": repeated(residual_block),
     "attention blocks": repeated(attention_block),
     "shape arithmetic": repeated(shape_arithmetic),
@@ -157,8 +157,11 @@ def row(name: str, sizes: list[int], rounds: int) -> list[str]:
     seconds = np.array([[seconds_to_import_and_plan(model) for model in models] for _ in range(rounds)])
     cells = [name]
     for small, large in seconds.T.tolist():
-        cells += [*(duration(statistics.median(figures)) for figures in (small, large))]
-        cells += [f"{median_ratio(large, small):.1f}"]
+        medians = [statistics.median(figures) for figures in (small, large)]
+        if min(medians) > 0:
+            cells += [*map(duration, medians), f"{median_ratio(large, small):.1f}"]
+        else:  # The planning time is a difference, which noise can exceed.
+            cells += ["too short to measure", "", ""]
     return cells
 
 
@@ -167,10 +170,11 @@ def main() -> None:
     parser.add_argument("forms", nargs="*", default=list(FORMS), metavar="FORM", help=", ".join(FORMS))
     parser.add_argument("--sizes", type=int, nargs=2, default=[5_000, 50_000], metavar="NODES")
     parser.add_argument("--rounds", type=int, default=3)
+    add_page_options(parser, "graph_size")
     options = parser.parse_args()
     small, large = (f"{size:,}" for size in options.sizes)
-    header = ["graph", f"import {small}", large, "ratio", f"plan {small}", large, "ratio"]
-    print(markdown(header, [row(name, options.sizes, options.rounds) for name in options.forms]))
+    header = ["graph", f"import {small} nodes", large, "ratio", f"plan {small} nodes", large, "ratio"]
+    publish(markdown(header, [row(name, options.sizes, options.rounds) for name in options.forms]), options)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ import numpy as np
 import onnx
 
 import caffe2_lite
-from scripts.benchmarks.report import markdown
+from scripts.benchmarks.report import add_page_options, markdown, publish
 from scripts.models.case_files import read_arrays
 from scripts.models.quantized_models import evaluate_as_written
 
@@ -42,9 +42,11 @@ def count_steps(case: Path) -> np.typing.NDArray[np.int64]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("cases", type=Path, nargs="+", metavar="CASE", help="a folder with model.onnx and a data set")
-    results = {case.name: count_steps(case) for case in parser.parse_args().cases}
+    add_page_options(parser, "quantized_steps")
+    options = parser.parse_args()
+    results = {case.name: count_steps(case) for case in options.cases}
     rows = [[name, *(f"{part.sum():,}" for part in (n, n[1], n[2:]))] for name, n in results.items()]
-    print(markdown(["model", "quantised elements", "off by one step", "off by more"], rows))
+    publish(markdown(["model", "quantised elements", "off by one step", "off by more"], rows), options)
     if failed := [name for name, n in results.items() if n[2:].any() or n[1] > MAX_SHARE * n.sum()]:
         sys.exit(f"too far from the reference: {', '.join(failed)}")
 

@@ -1,4 +1,4 @@
-"""Races caffe2_lite against ONNX Runtime and OpenVINO, and reports the faster peer's time over ours.
+"""Benchmarks caffe2_lite against ONNX Runtime and OpenVINO, and reports the faster peer's time over ours.
 
 Each engine runs in a process of its own, called from Python. Once their outputs have been checked they take short
 turns, and so does a measurement of the FMA peak. Run it with nothing else running; scripts/benchmark sets it up.
@@ -12,7 +12,16 @@ from pathlib import Path
 from scripts.benchmarks.engines import BUILD, OURS, PEERS, Engine, hold_to_avx2
 from scripts.benchmarks.flops import count_flops
 from scripts.benchmarks.measures import relative_error
-from scripts.benchmarks.report import Race, Result, brief_table, draw_chart, replace_section, table
+from scripts.benchmarks.report import (
+    Comparison,
+    Result,
+    add_page_options,
+    brief_table,
+    draw_chart,
+    full_table,
+    ratio_table,
+    write_to_page,
+)
 from scripts.benchmarks.turns import Work, racers, take_turns
 from scripts.models.case_files import read_arrays
 
@@ -33,7 +42,7 @@ def fma_peak(threads: int, avx2: bool) -> float:
     return float(subprocess.check_output([BUILD / "bin/fma_peak", str(threads), *(["avx2"] if avx2 else [])]))
 
 
-def race(case: Path, peers: list[Engine], threads: int, options: argparse.Namespace) -> Result:
+def measure(case: Path, peers: list[Engine], threads: int, options: argparse.Namespace) -> Result:
     with racers([partial(set_up, engine, case, threads, options) for engine in (OURS, *peers)]) as turns:
         ours, *theirs, peak = take_turns([*turns, partial(fma_peak, threads, options.avx2)], options.rounds)
     flops = count_flops(case / "model.onnx", read_arrays(case, 0, "input"))
@@ -43,14 +52,14 @@ def race(case: Path, peers: list[Engine], threads: int, options: argparse.Namesp
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("cases", type=Path, nargs="+", metavar="CASE", help="a folder with model.onnx and a data set")
-    parser.add_argument("--threads", default="1,2", help="the thread counts to race at (default: %(default)s)")
+    parser.add_argument("--threads", default="1,2", help="the thread counts (default: %(default)s)")
     parser.add_argument("--peers", default=",".join(PEERS), help="default: %(default)s")
     parser.add_argument("--rounds", type=int, default=11)
     parser.add_argument("--max-error", type=float, default=1e-4, help="relative to the largest expected element")
     parser.add_argument("--avx2", action="store_true", help="hold every engine to AVX2")
-    parser.add_argument("--page", type=Path, help="a Markdown file whose marked section the tables replace")
-    parser.add_argument("--section", default="main", help="the name in that section's <!-- begin NAME --> mark")
+    add_page_options(parser, "main")
     parser.add_argument("--brief", action="store_true", help="give that section only our times and the ratios")
+    parser.add_argument("--ratios", action="store_true", help="give that section only the ratios")
     parser.add_argument("--chart", type=Path, help="where to draw the ratios, as SVG")
     return parser.parse_args()
 
@@ -58,16 +67,19 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> None:
     options = parse_arguments()
     peers = [PEERS[name] for name in options.peers.split(",")]
-    races = []
+    comparisons = []
     for threads in map(int, options.threads.split(",")):
-        races.append(Race(threads, peers, [race(case, peers, threads, options) for case in options.cases]))
-        print(table(races[-1]), flush=True)
-    if options.page:
-        replace_section(
-            options.page, options.section, brief_table(races) if options.brief else "\n".join(map(table, races))
-        )
+        results = [measure(case, peers, threads, options) for case in options.cases]
+        comparisons.append(Comparison(threads, peers, results))
+        print(full_table(comparisons[-1]), flush=True)
+    if options.ratios:
+        write_to_page(ratio_table(comparisons), options)
+    elif options.brief:
+        write_to_page(brief_table(comparisons), options)
+    else:
+        write_to_page("\n".join(map(full_table, comparisons)), options)
     if options.chart:
-        draw_chart(races, options.chart)
+        draw_chart(comparisons, options.chart)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
-"""The results of a race as Markdown tables and a chart."""
+"""Benchmark results as Markdown tables and a chart, and the way in which a table gets into the manual."""
 
+import argparse
 import platform
 import re
 import statistics
@@ -31,7 +32,9 @@ class Result:
 
 
 @dataclass(frozen=True)
-class Race:
+class Comparison:
+    """The engines on a suite of models, at one thread count."""
+
     threads: int
     peers: list[Engine]
     results: list[Result]
@@ -58,28 +61,37 @@ def markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "".join(f"| {' | '.join(row)} |\n" for row in (header, ["---"] * len(header), *rows))
 
 
-def table(race: Race) -> str:
+def full_table(comparison: Comparison) -> str:
     def row(result: Result) -> list[str]:
         times = [duration(statistics.median(seconds)) for seconds in (result.ours, *result.peers)]
         return [result.model, *times, f"{result.ratio():.2f}", f"{result.share_of_peak():.0%}"]
 
-    peak = statistics.median(figure for result in race.results for figure in result.peak)
-    engines = [OURS.name, *(f"{peer.name} {peer.version()}" for peer in race.peers)]
-    mean = ["geometric mean", *[""] * len(engines), f"**{race.mean_ratio():.2f}**", ""]
-    return f"**{race.title()}** of {processor()}, with an FMA peak of {peak / 1e9:.0f} GFLOP/s\n\n" + markdown(
-        ["model", *engines, "ratio", "share of the peak"], [*map(row, race.results), mean]
+    peak = statistics.median(figure for result in comparison.results for figure in result.peak)
+    engines = [OURS.name, *(f"{peer.name} {peer.version()}" for peer in comparison.peers)]
+    mean = ["geometric mean", *[""] * len(engines), f"**{comparison.mean_ratio():.2f}**", ""]
+    return f"**{comparison.title()}**, with an FMA peak of {peak / 1e9:.0f} GFLOP/s\n\n" + markdown(
+        ["model", *engines, "ratio", "share of the peak"], [*map(row, comparison.results), mean]
     )
 
 
-def brief_table(races: Sequence[Race]) -> str:
+def brief_table(comparisons: Sequence[Comparison]) -> str:
     """Only our time and the ratio, at each thread count."""
 
     def row(results: Sequence[Result]) -> list[str]:
         pairs = [(duration(statistics.median(result.ours)), f"{result.ratio():.2f}") for result in results]
         return [results[0].model, *chain.from_iterable(pairs)]
 
-    header = ["model", *chain.from_iterable((f"ours, {race.title()}", "ratio") for race in races)]
-    return markdown(header, map(row, zip(*(race.results for race in races), strict=True)))
+    header = ["model", *chain.from_iterable((f"ours, {each.title()}", "ratio") for each in comparisons)]
+    return markdown(header, map(row, zip(*(each.results for each in comparisons), strict=True)))
+
+
+def ratio_table(comparisons: Sequence[Comparison]) -> str:
+    """Only the ratios, with a row for each thread count."""
+    rows = [
+        [each.title(), *(f"{result.ratio():.2f}" for result in each.results), f"**{each.mean_ratio():.2f}**"]
+        for each in comparisons
+    ]
+    return markdown(["ratio", *(result.model for result in comparisons[0].results), "geometric mean"], rows)
 
 
 def replace_section(page: Path, name: str, text: str) -> None:
@@ -92,23 +104,39 @@ def replace_section(page: Path, name: str, text: str) -> None:
     page.write_text(f"{before}{begin}{text}{end}{after}")
 
 
-def draw_chart(races: Sequence[Race], path: Path) -> None:
+def add_page_options(parser: argparse.ArgumentParser, section: str) -> None:
+    parser.add_argument("--page", type=Path, help="a Markdown file whose marked section the results replace")
+    parser.add_argument("--section", default=section, help="the NAME in <!-- begin NAME --> (default: %(default)s)")
+
+
+def write_to_page(tables: str, options: argparse.Namespace) -> None:
+    """If add_page_options' flags name a page, puts the tables there, with the processor that they were measured on."""
+    if options.page:
+        replace_section(options.page, options.section, f"{tables}\nMeasured on {processor()}.\n")
+
+
+def publish(tables: str, options: argparse.Namespace) -> None:
+    print(tables)
+    write_to_page(tables, options)
+
+
+def draw_chart(comparisons: Sequence[Comparison], path: Path) -> None:
     import matplotlib
     from matplotlib.figure import Figure
 
     matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "", "font.family": "sans-serif"})
-    names = [*(result.model for result in races[0].results), "geometric mean"]
-    figure = Figure(figsize=(7, 1.2 + 0.2 * len(names) * len(races)), layout="constrained")
+    names = [*(result.model for result in comparisons[0].results), "geometric mean"]
+    figure = Figure(figsize=(7, 1.2 + 0.2 * len(names) * len(comparisons)), layout="constrained")
     axes = figure.subplots()
-    height = 0.8 / len(races)
-    for index, race in enumerate(races):
+    height = 0.8 / len(comparisons)
+    for index, each in enumerate(comparisons):
         places = [place - 0.4 + (index + 0.5) * height for place in range(len(names))]
-        ratios = [*(result.ratio() for result in race.results), race.mean_ratio()]
-        axes.bar_label(axes.barh(places, ratios, height, label=race.title()), fmt="%.2f", padding=2, fontsize=8)
+        ratios = [*(result.ratio() for result in each.results), each.mean_ratio()]
+        axes.bar_label(axes.barh(places, ratios, height, label=each.title()), fmt="%.2f", padding=2, fontsize=8)
     axes.axvline(1, color="black", linewidth=1)
     axes.set_yticks(range(len(names)), names)
     axes.invert_yaxis()
-    axes.set_xlabel(f"Speed relative to the faster of {' and '.join(peer.name for peer in races[0].peers)}")
+    axes.set_xlabel(f"Speed relative to the faster of {' and '.join(peer.name for peer in comparisons[0].peers)}")
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False)
     figure.savefig(path, metadata={"Date": None, "Creator": None})

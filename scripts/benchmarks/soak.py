@@ -19,6 +19,7 @@ import onnx.parser
 import caffe2_lite
 from scripts.benchmarks.engines import Array
 from scripts.benchmarks.measures import resident_bytes
+from scripts.benchmarks.report import add_page_options, markdown, publish
 
 WORDS = 1000
 WIDTH = 128
@@ -92,6 +93,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--threads", type=int, default=16)
     parser.add_argument("--calls", type=int, default=100_000)
+    add_page_options(parser, "soak")
     options = parser.parse_args()
     soak, start = Soak(), time.perf_counter()
     print(f"{resident_bytes() / 2**20:.0f} MiB before the first call")
@@ -100,7 +102,11 @@ def main() -> None:
     tenths = [statistics.median(part) for part in np.array_split(soak.memory, 10)]
     drift = max(abs(tenth / tenths[2] - 1) for tenth in tenths[2:])
     print(f"{dict(soak.outcomes)} in {time.perf_counter() - start:.0f} s")
-    print("MiB in each tenth:", *(f"{tenth / 2**20:.0f}" for tenth in tenths), f"(a drift of {drift:.1%})")
+    print("MiB in each tenth:", *(f"{tenth / 2**20:.0f}" for tenth in tenths), end="\n\n")
+    header = ["calls", "threads", "wrong answers", "resident memory after the warm-up", "largest drift"]
+    counts = (soak.outcomes.total(), options.threads, soak.outcomes["wrong"])
+    row = [*(f"{count:,}" for count in counts), f"{tenths[2] / 2**20:.0f} MiB", f"{drift:.1%}"]
+    publish(markdown(header, [row]), options)
     sys.exit(1 if soak.outcomes["wrong"] > 0 or drift > MAX_DRIFT else 0)
 
 

@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from scripts.benchmarks.engines import ONNX_RUNTIME, OURS, Engine, Feeds, Inference
-from scripts.benchmarks.report import duration, markdown
+from scripts.benchmarks.report import add_page_options, duration, markdown, publish
 from scripts.benchmarks.turns import median_ratio, wait_until_idle
 from scripts.models.case_files import read_arrays
 
@@ -82,9 +82,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("cases", type=Path, nargs="+", metavar="CASE", help="a folder with model.onnx and a data set")
     parser.add_argument("--rounds", type=int, default=7)
+    add_page_options(parser, "two_callers")
     options = parser.parse_args()
-    header = ["model", "engine", "threads for a call", "calls a second", "over their best", "p50", "p99"]
-    print(markdown(header, [row for case in options.cases for row in rows(case, options.rounds)]))
+    header = ["model", "engine", "threads for a call", "calls a second", "ratio", "p50", "p99"]
+    publish(markdown(header, [row for case in options.cases for row in rows(case, options.rounds)]), options)
 
 
 if __name__ == "__main__":

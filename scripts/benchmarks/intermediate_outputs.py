@@ -1,7 +1,7 @@
 """Fetches each tensor of a model in turn, checks it against unoptimised ONNX Runtime's, and measures what that costs.
 
-A tap is one tensor beside the model's outputs, with fusion on everywhere else. "Halfway" is the tensor, fetched alone,
-that is written when half of the multiplications have been done.
+Each is fetched as an intermediate output beside the model's own, with fusion on everywhere else. "Halfway" is the
+tensor, fetched alone, that is written when half of the multiplications have been done.
 """
 
 import argparse
@@ -17,13 +17,14 @@ from caffe2_lite import Predictor
 from scripts.benchmarks.engines import Feeds
 from scripts.benchmarks.flops import PRODUCTS, multiply_adds
 from scripts.benchmarks.measures import relative_error, seconds_for
-from scripts.benchmarks.report import markdown
+from scripts.benchmarks.report import add_page_options, markdown, publish
 from scripts.benchmarks.turns import median_ratio
 from scripts.models.case_files import read_arrays
 from scripts.models.quantized_models import evaluate_as_written
 
-# The dearest taps of a quick pass are timed again, at length, since the largest of many noisy figures is too high.
+# The slowest fetches of a quick pass are timed again, at length, since the largest of many noisy figures is too high.
 QUICK_ROUNDS, RETIMED, ROUNDS = 5, 8, 61
+TOLERANCE = 1e-4
 
 
 def relative_time(predictor: Predictor, feeds: Feeds, fetch: list[str], rounds: int) -> float:
@@ -55,29 +56,41 @@ def row(case: Path, threads: int, tolerance: float) -> list[str]:
     errors, costs = {}, {}
     for name in names:
         fetch = [name, *predictor.output_names]
-        tapped = predictor.run(feeds, fetch)
+        alone = predictor.run(feeds, fetch)
         errors[name] = max(
-            relative_error(together[name], expected[name]), *(relative_error(tapped[n], expected[n]) for n in fetch)
+            relative_error(together[name], expected[name]), *(relative_error(alone[n], expected[n]) for n in fetch)
         )
         costs[name] = relative_time(predictor, feeds, fetch, QUICK_ROUNDS)
     if wrong := [name for name in names if errors[name] > tolerance]:
         sys.exit(f"{case.name}: {len(wrong)} tensors differ; the first is {wrong[0]}, by {errors[wrong[0]]:.1e}")
 
     suspects = sorted(names, key=costs.__getitem__)[-RETIMED:]
-    dearest = max((relative_time(predictor, feeds, [name, *predictor.output_names], ROUNDS), name) for name in suspects)
+    slowest = max((relative_time(predictor, feeds, [name, *predictor.output_names], ROUNDS), name) for name in suspects)
     half = relative_time(predictor, feeds, [halfway(model, {**feeds, **expected})], ROUNDS)
-    ratios = [f"{statistics.median(costs.values()):.2f}", f"{dearest[0]:.2f}, `{dearest[1]}`", f"{half:.2f}"]
+    print(f"{case.name}: the slowest to fetch is {slowest[1]}", file=sys.stderr)
+    ratios = [f"{ratio:.2f}" for ratio in (statistics.median(costs.values()), slowest[0], half)]
     return [case.name, str(len(names)), f"{max(errors.values()):.1e}", *ratios]
+
+
+def case_and_tolerance(argument: str) -> tuple[Path, float]:
+    case, _, tolerance = argument.partition(":")
+    return Path(case), float(tolerance or TOLERANCE)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("cases", type=Path, nargs="+", metavar="CASE", help="a folder with model.onnx and a data set")
+    parser.add_argument(
+        "cases",
+        type=case_and_tolerance,
+        nargs="+",
+        metavar="CASE[:TOLERANCE]",
+        help=f"a folder with model.onnx and a data set, and its largest relative error (default: {TOLERANCE})",
+    )
     parser.add_argument("--threads", type=int, default=1)
-    parser.add_argument("--tolerance", type=float, default=1e-4, help="of max |actual - expected| / max |expected|")
+    add_page_options(parser, "intermediate_outputs")
     options = parser.parse_args()
-    rows = [row(case, options.threads, options.tolerance) for case in options.cases]
-    print(markdown(["model", "tensors", "largest error", "the median tap", "the dearest tap", "halfway"], rows))
+    rows = [row(case, options.threads, tolerance) for case, tolerance in options.cases]
+    publish(markdown(["model", "tensors", "largest error", "median fetch", "slowest fetch", "halfway"], rows), options)
 
 
 if __name__ == "__main__":

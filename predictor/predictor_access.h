@@ -30,8 +30,9 @@ struct StreamAccess {
   static SavedStream Saved(const Stream& stream);
   static void Resume(Stream& stream, SavedStream saved);
 
-  // Stream::RunBlobs without the maps.
-  static Results Run(Stream& stream, std::span<const NamedBlob> inputs, const RunOptions& options);
+  // Stream::RunBlobs without the maps. With `only_tensors`, Stream::Run.
+  static Results Run(Stream& stream, std::span<const NamedBlob> inputs, const RunOptions& options,
+                     bool only_tensors = false);
 };
 
 }  // namespace caffe2_lite

@@ -1,17 +1,26 @@
 #include "caffe2_lite/stream.h"
 
 #include <algorithm>
+#include <optional>
+#include <span>
+#include <string_view>
 #include <utility>
+#include <vector>
 
 #include "caffe2_lite/base/budget.h"
 #include "caffe2_lite/base/describe.h"
 #include "caffe2_lite/base/name_search.h"
+#include "caffe2_lite/memory/undo_log.h"
 #include "predictor/calls/blob_types.h"
 #include "predictor/model_files/saved_workspace.h"
 #include "predictor/predictor_access.h"
 
 namespace caffe2_lite {
 namespace {
+
+bool Has(std::span<const NamedBlob> inputs, std::string_view name) {
+  return std::ranges::find(inputs, name, &NamedBlob::name) != inputs.end();
+}
 
 // The sizes that the inputs give to the named dimensions of their declarations.
 DimensionSizes SizesOf(std::span<const NamedBlob> inputs, const Signature& signature) {
@@ -31,6 +40,63 @@ Blob FirstValue(const ValueInfo& input, const DimensionSizes& sizes) {
   return Tensor(input.dtype, ShapeOf(input, sizes, /*otherwise=*/0));
 }
 
+// Adds the carried inputs that are missing and have no default. Returns what to tell if the call then fails.
+std::string AddFirstValues(const StreamWiring& wiring, const Signature& signature, std::vector<NamedBlob>& inputs) {
+  std::optional<DimensionSizes> sizes;
+  std::string guess;
+  for (const StreamWiring::Wire& wire : wiring.wires) {
+    if (wire.inner || Has(inputs, wire.input)) continue;
+    const ValueInfo* const input = signature.FindInput(wire.input);
+    if (input == nullptr || input->has_default || input->is_optional) continue;
+    if (!sizes) sizes = SizesOf(inputs, signature);
+    const Blob first = FirstValue(*input, *sizes);
+    inputs.push_back({input->name, first});
+    if (guess.empty() && first.is_tensor() && first.tensor().size() == 0) {
+      guess = StrCat("\n  The stream began ", Quoted(input->name), " as ", Describe(first),
+                     ". For another shape, feed it in the first call.");
+    }
+  }
+  return guess;
+}
+
+// A call's inputs, and the state that is not among them. The state is moved and not copied, so that the call can tell
+// whether anybody else holds it. It goes back unless it is replaced.
+class StateLoan {
+ public:
+  StateLoan(BlobMap& state, const StreamWiring& wiring, std::span<const NamedBlob> given)
+      : state_(state), wiring_(wiring), first_(given.size()) {
+    inputs_.reserve(given.size() + wiring.wires.size());
+    inputs_.assign(given.begin(), given.end());
+    for (auto& [name, blob] : state) {
+      if (!Has(given, name)) inputs_.push_back({name, std::move(blob)});
+    }
+    end_ = inputs_.size();
+  }
+  StateLoan(const StateLoan&) = delete;
+  StateLoan& operator=(const StateLoan&) = delete;
+  ~StateLoan() {
+    size_t next = first_;
+    for (auto held = state_.begin(); held != state_.end() && next < end_; ++held) {
+      if (held->first == inputs_[next].name) held->second = std::move(inputs_[next++].blob);
+    }
+  }
+
+  std::vector<NamedBlob>& inputs() { return inputs_; }
+
+  // Takes a blob for each wire.
+  void Replace(std::span<Blob> next) {
+    for (size_t i = 0; i < next.size(); ++i) state_[wiring_.wires[i].input] = std::move(next[i]);
+    end_ = first_;
+  }
+
+ private:
+  BlobMap& state_;
+  const StreamWiring& wiring_;
+  std::vector<NamedBlob> inputs_;
+  size_t first_;  // Those in [first_, end_) are on loan.
+  size_t end_;
+};
+
 }  // namespace
 
 struct Stream::Source {
@@ -46,13 +112,7 @@ Stream::Stream(Predictor predictor, const StreamOptions& options) {
 }
 
 TensorMap Stream::Run(const TensorMap& inputs, const RunOptions& options) {
-  BlobMap before = state_;
-  try {
-    return StreamAccess::Run(*this, ToNamedBlobs(inputs), options).ToTensorMap();
-  } catch (const Error&) {
-    state_ = std::move(before);
-    throw;
-  }
+  return StreamAccess::Run(*this, ToNamedBlobs(inputs), options, /*only_tensors=*/true).ToTensorMap();
 }
 
 BlobMap Stream::RunBlobs(const BlobMap& inputs, const RunOptions& options) {
@@ -104,40 +164,24 @@ const Predictor& StreamAccess::PredictorOf(const Stream& stream) { return stream
 const StreamOptions& StreamAccess::OptionsOf(const Stream& stream) { return stream.source_->options; }
 const StreamWiring& StreamAccess::WiringOf(const Stream& stream) { return stream.source_->wiring; }
 
-Results StreamAccess::Run(Stream& stream, std::span<const NamedBlob> inputs, const RunOptions& options) {
+Results StreamAccess::Run(Stream& stream, std::span<const NamedBlob> inputs, const RunOptions& options,
+                          bool only_tensors) {
   const std::shared_ptr<const Model> model = PredictorAccess::ModelOf(PredictorOf(stream));
   const StreamWiring& wiring = WiringOf(stream);
-  std::vector<NamedBlob> all(inputs.begin(), inputs.end());
-  std::vector<const ValueInfo*> lacking;
-  for (const StreamWiring::Wire& wire : wiring.wires) {
-    if (std::ranges::count(inputs, wire.input, &NamedBlob::name) > 0) continue;
-    if (const auto held = stream.state_.find(wire.input); held != stream.state_.end()) {
-      all.push_back({wire.input, held->second});
-    } else if (const ValueInfo* input = model->signature().FindInput(wire.input)) {
-      if (!input->has_default && !input->is_optional) lacking.push_back(input);
-    }
-  }
-  const DimensionSizes sizes = lacking.empty() ? DimensionSizes() : SizesOf(all, model->signature());
-  std::string guess;
-  for (const ValueInfo* input : lacking) {
-    const Blob first = FirstValue(*input, sizes);
-    all.push_back({input->name, first});
-    if (guess.empty() && first.is_tensor() && first.tensor().size() == 0) {
-      guess = StrCat("\n  The stream began ", Quoted(input->name), " as ", Describe(first),
-                     ". For another shape, feed it in the first call.");
-    }
-  }
+  StateLoan loan(stream.state_, wiring, inputs);
+  const std::string guess = AddFirstValues(wiring, model->signature(), loan.inputs());
 
+  UndoLog undo;
   Results results;
   try {
-    results = model->Run({all, options, &wiring});
+    results = model->Run({.inputs = loan.inputs(), .options = options, .stream = &wiring, .own_inputs = loan.inputs()});
   } catch (const Error& error) {
     if (guess.empty() || dynamic_cast<const Interrupted*>(&error) != nullptr) throw;
     Fail(error.what(), guess);
   }
-  for (size_t i = 0; i < wiring.wires.size(); ++i) {
-    stream.state_[wiring.wires[i].input] = std::move(results.blobs[results.names->size() + i]);
-  }
+  if (only_tensors) results.CheckTensors();
+  loan.Replace(std::span(results.blobs).subspan(results.names->size()));
+  undo.Commit();
   results.blobs.resize(results.names->size());
   return results;
 }

@@ -11,16 +11,36 @@
 
 namespace caffe2_lite {
 
+bool HaveSameElements(const Tensor& a, const Tensor& b) {
+  if (a.size() == 0) return true;
+  if (a.dtype() == DType::kString) return std::ranges::equal(a.values<std::string>(), b.values<std::string>());
+  return std::memcmp(a.raw_data(), b.raw_data(), a.nbytes()) == 0;
+}
+
 bool Plan::Input::Accepts(const Blob& blob) const {
   if (!blob.is_tensor()) return false;
   const Tensor& tensor = blob.tensor();
   if (tensor.dtype() != info.dtype || tensor.shape() != info.shape || ResidenceOf(tensor).device != device)
     return false;
-  if (!contents || tensor.size() == 0) return true;
-  if (info.dtype == DType::kString) {
-    return std::ranges::equal(tensor.values<std::string>(), contents->values<std::string>());
+  return !contents || HaveSameElements(tensor, *contents);
+}
+
+std::vector<Tensor> Plan::AllocateOnHost(std::span<void*> bases) const {
+  std::vector<Tensor> allocated;
+  allocated.reserve(buffers.size());
+  for (const auto& [info, _] : buffers) {
+    const int base = BufferBase(allocated.size());
+    bases[base] = allocated.emplace_back(Tensor::Uninitialized(info.dtype, info.shape)).mutable_raw_data();
   }
-  return std::memcmp(tensor.raw_data(), contents->raw_data(), tensor.nbytes()) == 0;
+  return allocated;
+}
+
+Tensor Plan::TensorOf(const Output& output, std::span<const Tensor> allocated,
+                      FunctionRef<const Tensor&(int)> input) const {
+  if (output.known) return *output.known;
+  const int buffer = output.address.base - BufferBase(0);
+  const Tensor& whole = buffer >= 0 ? allocated[buffer] : input(inputs[output.address.base - InputBase(0)].value);
+  return whole.Reshaped(output.info.shape);
 }
 
 void Plan::Run(std::span<const Step> some, std::span<void* const> bases, int threads, DeviceQueue* queue,

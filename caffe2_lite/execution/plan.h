@@ -8,10 +8,14 @@
 #include <span>
 #include <vector>
 
+#include "caffe2_lite/base/function_ref.h"
 #include "caffe2_lite/execution/caller.h"
 #include "caffe2_lite/graph/graph.h"
 
 namespace caffe2_lite {
+
+// For tensors of the same type and shape. It compares bits.
+bool HaveSameElements(const Tensor& a, const Tensor& b);
 
 // Immutable once built, so any number of callers may run it. A caller brings its memory as an array of "bases": the
 // host's arena, the device's, then the data of each input, then each buffer.
@@ -84,6 +88,11 @@ struct Plan {
 
   // An input on any other device is read like one on the host.
   bool IsOnDevice(const Input& input) const { return device != nullptr && input.device == device; }
+
+  // Allocates the buffers of a Plan that has no device, and enters them among the bases.
+  std::vector<Tensor> AllocateOnHost(std::span<void*> bases) const;
+  // An output of a run that had these buffers, and these inputs by their value ids.
+  Tensor TensorOf(const Output& output, std::span<const Tensor> allocated, FunctionRef<const Tensor&(int)> input) const;
 
   // Runs some of its steps. Those on the device are only queued.
   void Run(std::span<const Step> some, std::span<void* const> bases, int threads, DeviceQueue* queue,

@@ -22,6 +22,8 @@ constexpr int64_t kMaxElementsToComputeEarly = 4096;
 // Where a Plan will end is not known, and a Program may have thousands of short ones.
 constexpr int kNodesToReserveFor = 512;
 
+std::atomic<int64_t> plans_made = 0;
+
 using Kind = Plan::Step::Kind;
 
 // The host may read what it has downloaded as soon as the step has run.
@@ -35,11 +37,13 @@ Kernel CopyKernel(bool to_device, size_t bytes) {
 
 class Planner {
  public:
-  Planner(Runtime& runtime, const Schedule& schedule, int start, Device* device, LiveValues live)
+  Planner(Runtime& runtime, const Schedule& schedule, int start, Device* device, LiveValues live,
+          const std::vector<bool>* is_left_out = nullptr)
       : runtime_(runtime),
         schedule_(schedule),
         device_(device),
         live_(live),
+        is_left_out_(is_left_out),
         caller_(runtime),
         start_(start),
         position_(start),
@@ -50,11 +54,21 @@ class Planner {
     slots_.reserve(4 * static_cast<size_t>(expected));
     storages_.reserve(expected);
     pending_.reserve(expected);
-    for (; position_ < schedule_.size() && CanPrepare(EntryAt(position_)); ++position_) Add(EntryAt(position_));
+    for (; position_ < schedule_.size(); ++position_) {
+      const Entry& entry = EntryAt(position_);
+      if (is_left_out_ != nullptr && (*is_left_out_)[position_]) {
+        slots_.resize(entry.end - first_port_);
+      } else if (CanPrepare(entry)) {
+        Add(entry);
+      } else {
+        break;
+      }
+    }
   }
 
   Plan Build() {
     PrepareNodes();
+    ++plans_made;
     plan_.end = position_;
     DropUnreadSteps();
     if (std::ranges::any_of(storages_, &Storage::on_device)) ClaimDevice();
@@ -127,7 +141,7 @@ class Planner {
   }
   std::span<const Slot> InputsOf(const Entry& entry) const { return Slots(entry.first_input, entry.first_output); }
   std::span<const Slot> OutputsOf(const Entry& entry) const { return Slots(entry.first_output, entry.end); }
-  bool IsProducedHere(const Port& input) const { return input.source >= first_port_; }
+  bool IsProducedHere(const Port& input) const { return input.source >= first_port_ && SlotAt(input.source).info; }
 
   LiveValue Live(const Value& value) const { return value.constant ? LiveValue{{}, &*value.constant} : live_(value); }
 
@@ -159,6 +173,7 @@ class Planner {
     const LiveValue live = Live(*input.value);
     C2L_CHECK(live.blob == nullptr || live.blob->is_tensor(), reader.node->origin.location, ": ",
               Quoted(input.value->name), " is ", Describe(*live.blob), " but must be a tensor");
+    if (live.is_fixed) return slot = {Intern(live.info), &plan_.known.emplace_back(live.blob->tensor())};
     slot = {Intern(live.info), nullptr, static_cast<int>(storages_.size())};
     const bool on_device = device_ != nullptr && live.device == device_;
     storages_.push_back({slot.info, position_, position_, static_cast<int>(plan_.inputs.size()), on_device});
@@ -190,7 +205,7 @@ class Planner {
     if (const auto found = settled_.find(key_); found != settled_.end()) return Repeat(entry, *found->second);
 
     Prepared prepared = PrepareNode(runtime_, *entry.node, operands_);
-    if (CanComputeNow(entry, prepared)) {
+    if (IsKnownWhilePlanning(entry, prepared, operands_)) {
       ComputeNow(entry, prepared);
     } else if (prepared.aliases_input) {
       DefineAlias(entry, Intern(prepared.outputs[0]));
@@ -218,15 +233,6 @@ class Planner {
   void Repeat(const Entry& entry, const Entry& earlier) {
     if (const Slot& first = OutputsOf(earlier)[0]; first.storage >= 0) return DefineAlias(entry, first.info);
     DefineOutputs(entry, [&](int index) { return OutputsOf(earlier)[index]; });
-  }
-
-  bool CanComputeNow(const Entry& entry, const Prepared& prepared) const {
-    if (prepared.value) return true;
-    if (prepared.aliases_input) return InputsOf(entry)[0].known != nullptr;
-    const auto is_known = [](const Operand& operand) { return operand.info == nullptr || operand.value != nullptr; };
-    const auto is_small = [](const TensorInfo& info) { return info.size() <= kMaxElementsToComputeEarly; };
-    return std::ranges::all_of(operands_, is_known) && std::ranges::all_of(prepared.outputs, is_small) &&
-           !entry.is_random;
   }
 
   void ComputeNow(const Entry& entry, const Prepared& prepared) {
@@ -293,6 +299,7 @@ class Planner {
   // The storage of an input that dies here and that the kernel may overwrite, or -1.
   int StorageToReuse(const Entry& entry, const Prepared& prepared) const {
     const std::span<const Slot> inputs = InputsOf(entry);
+    if (entry.writes_state) return inputs[0].storage;
     for (const int input : prepared.in_place_inputs) {
       const int index = inputs[input].storage;
       if (index < 0 || !prepared.kernel) continue;
@@ -322,12 +329,12 @@ class Planner {
         continue;
       }
       const Entry& entry = EntryAt(pending_[i].position);
-      if (std::ranges::none_of(OutputsOf(entry), is_needed)) {
+      if (!entry.writes_state && std::ranges::none_of(OutputsOf(entry), is_needed)) {
         pending_[i].prepared.kernel = nullptr;
         continue;
       }
-      for (const Slot& input : InputsOf(entry)) {
-        if (input.storage >= 0) is_read[input.storage] = true;
+      for (size_t index = 0; const Slot& input : InputsOf(entry)) {
+        if (!pending_[i].prepared.Absorbs(index++) && input.storage >= 0) is_read[input.storage] = true;
       }
     }
     std::erase_if(pending_, [](const PendingStep& step) { return !step.prepared.kernel; });
@@ -427,8 +434,8 @@ class Planner {
   void AddOutputs(const Entry& entry) {
     for (int port = entry.first_output; port < entry.end; ++port) {
       const Port& output = schedule_.ports[port];
-      if (output.last_use < plan_.end) continue;
       const Slot& slot = SlotAt(port);
+      if (output.last_use < plan_.end || slot.info == nullptr) continue;
       plan_.outputs.push_back(
           {output.value->id, *slot.info, AddressOf(slot), slot.known ? std::optional(*slot.known) : std::nullopt});
     }
@@ -438,6 +445,7 @@ class Planner {
   const Schedule& schedule_;
   Device* device_;
   LiveValues live_;
+  const std::vector<bool>* is_left_out_;  // By position. The ports of such a node have empty slots.
   Caller caller_;
   Plan plan_;
   int start_;
@@ -461,6 +469,21 @@ class Planner {
 
 Plan MakePlan(Runtime& runtime, const Schedule& schedule, int start, Device* device, LiveValues live) {
   return Planner(runtime, schedule, start, device, live).Build();
+}
+
+Plan MakePlanWithout(Runtime& runtime, const Schedule& schedule, const std::vector<bool>& is_left_out,
+                     LiveValues live) {
+  return Planner(runtime, schedule, 0, nullptr, live, &is_left_out).Build();
+}
+
+int64_t PlansMade() { return plans_made; }
+
+bool IsKnownWhilePlanning(const Schedule::Entry& entry, const Prepared& prepared, std::span<const Operand> operands) {
+  if (prepared.value) return true;
+  if (prepared.aliases_input) return operands[0].value != nullptr;
+  const auto is_known = [](const Operand& operand) { return operand.info == nullptr || operand.value != nullptr; };
+  const auto is_small = [](const TensorInfo& info) { return info.size() <= kMaxElementsToComputeEarly; };
+  return std::ranges::all_of(operands, is_known) && std::ranges::all_of(prepared.outputs, is_small) && !entry.is_random;
 }
 
 void CheckShapes(Runtime& runtime, const Schedule& schedule, LiveValues live) {

@@ -28,12 +28,7 @@ std::vector<RewriteRecord> Compile(const GraphRequest& request, Graph& graph) {
 
 // Runs a Plan that has no device, and returns its buffers.
 std::vector<Tensor> RunOnHost(const Plan& plan, std::span<void*> bases, Caller& caller) {
-  std::vector<Tensor> buffers;
-  buffers.reserve(plan.buffers.size());
-  for (const auto& [info, _] : plan.buffers) {
-    const int base = plan.BufferBase(buffers.size());
-    bases[base] = buffers.emplace_back(Tensor::Uninitialized(info.dtype, info.shape)).mutable_raw_data();
-  }
+  std::vector<Tensor> buffers = plan.AllocateOnHost(bases);
   plan.Run(plan.steps, bases, caller.threads(), nullptr, caller.profile);
   return buffers;
 }
@@ -76,16 +71,9 @@ class Program::Frame {
     PointAtInputs(plan, bases.span());
     const std::vector<Tensor> buffers = plan.device != nullptr ? RunOnDevice(plan, bases.span(), caller, to_host)
                                                                : RunOnHost(plan, bases.span(), caller);
-    for (const Plan::Output& output : plan.outputs) {
-      if (output.known) {
-        computed_[KeyOf(output.value)] = *output.known;
-        continue;
-      }
-      const int buffer = output.address.base - plan.BufferBase(0);
-      const int input = output.address.base - Plan::InputBase(0);
-      const Tensor& whole = buffer >= 0 ? buffers[buffer] : (*this)[plan.inputs[input].value].tensor();
-      computed_[KeyOf(output.value)] = whole.Reshaped(output.info.shape);
-    }
+    const auto input = [&](int value) -> const Tensor& { return (*this)[value].tensor(); };
+    for (const Plan::Output& output : plan.outputs)
+      computed_[KeyOf(output.value)] = plan.TensorOf(output, buffers, input);
   }
 
   // Runs a Plan that is the whole Program, with its buffers behind its arena.

@@ -8,6 +8,7 @@
 #include "caffe2_lite/memory/deferred_tensor.h"
 #include "caffe2_lite/operator/identity.h"
 #include "caffe2_lite/operator/randomness.h"
+#include "caffe2_lite/operator/state_writer.h"
 
 namespace caffe2_lite {
 namespace {
@@ -76,7 +77,7 @@ Schedule::Schedule(const Graph& graph) : last_use(graph.values().size(), -1) {
     }
     entries.push_back({&node, kinds.try_emplace(KindOf(node), size()).first->second, first_input, first_output,
                        next_port(), node.schema->is_dynamic(), IsRandom(node.type(), node.args), IsIdentity(*node.op),
-                       node.device});
+                       WritesState(*node.op), node.device});
   }
   for (int i = size() - 1; i >= 0; --i) {
     entries[i].next_device = entries[i].device != nullptr ? entries[i].device : DeviceFrom(i + 1);

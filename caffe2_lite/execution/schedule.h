@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <span>
 #include <vector>
 
 #include "caffe2_lite/graph/graph.h"
@@ -34,6 +35,7 @@ struct Schedule {
     bool is_dynamic;
     bool is_random;
     bool is_identity;
+    bool writes_state;
     Device* device;
     Device* next_device = nullptr;  // The first that a node from this one on asks for.
   };
@@ -43,6 +45,9 @@ struct Schedule {
   Schedule& operator=(const Schedule&) = delete;
 
   int size() const { return static_cast<int>(entries.size()); }
+  std::span<const Port> InputsOf(const Entry& entry) const {
+    return std::span(ports).subspan(entry.first_input, entry.first_output - entry.first_input);
+  }
   Device* DeviceFrom(int position) const { return position < size() ? entries[position].next_device : nullptr; }
 
   std::vector<Entry> entries;

@@ -36,8 +36,9 @@ constexpr T kHidden = -std::numeric_limits<T>::infinity();
 // The past and the new keys, or values, as one [batch, heads, steps, size].
 class Cache {
  public:
-  // Unless it must be `dense`, it may be the new ones where they lie.
-  Cache(PrepareContext& ctx, Input input, const Heads& fresh, Input past, Output present, bool dense)
+  // Unless it must be `dense`, it may be the new ones where they lie. If it is `cached`, it has been joined already.
+  Cache(PrepareContext& ctx, Input input, const Heads& fresh, Input past, Output present, bool dense,
+        const CachedHeads* cached)
       : input_(input), past_(past), present_(present), heads_(fresh) {
     const DType dtype = ctx.InputLike(input, kQuery).dtype;
     Shape shape = fresh.UnpackedShape();
@@ -50,6 +51,14 @@ class Cache {
     past_steps_ = past_shape[2];
     shape[2] = CheckedAdd(past_steps_, fresh.steps);
     ctx.SetOutput(present, dtype, shape);
+    if (cached != nullptr) {
+      heads_.steps = shape[2];
+      heads_.packed = fresh.packed && !ctx.HasInput(past);
+      cached_ = *cached;
+      ctx.Absorb(input);
+      ctx.Absorb(past);
+      return;
+    }
     if (past_steps_ == 0 && !(dense && fresh.packed) && !ctx.HasOutput(present)) return;
     heads_ = {shape[0], shape[1], shape[2], shape[3], false};
     if (!ctx.HasOutput(present)) scratch_ = ctx.ReserveScratch<std::byte>(static_cast<int64_t>(ByteSize(dtype, shape)));
@@ -61,7 +70,21 @@ class Cache {
   const Heads& heads() const { return heads_; }
   int64_t past_steps() const { return past_steps_; }
 
+  // As Heads::Layout, in what Join gives.
+  StridedLayout Layout(int64_t count, int64_t length) const {
+    if (!cached_) return heads_.Layout(count, length);
+    const auto [batch, heads, steps, size, packed] = heads_;
+    std::optional<StridedLayout> layout = cached_->layout;
+    if (packed) layout = layout->Reshaped({batch, steps, heads, size}).Transposed(Shape{0, 2, 1, 3});
+    if (layout) layout = layout->Sliced(2, 0, length);
+    if (layout)
+      layout = layout->Reshaped({batch, heads, 1, length, size}).Expanded({batch, heads, count / heads, length, size});
+    C2L_CHECK(layout, "the heads of the cache are not evenly spaced");
+    return layout->Reshaped({batch, count, length, size});
+  }
+
   const void* Join(const RunContext& run) const {
+    if (cached_) return run.In(cached_->buffer);
     if (!copy_fresh_) return run.In(input_);
     void* const joined = scratch_ ? run.Scratch<std::byte>(*scratch_) : run.Out(present_);
     (*copy_past_)(run.In(past_), joined, run.threads);
@@ -78,6 +101,7 @@ class Cache {
   std::optional<size_t> scratch_;
   std::optional<StridedCopy> copy_past_;
   std::optional<StridedCopy> copy_fresh_;
+  std::optional<CachedHeads> cached_;
 };
 
 // The mask, as numbers to add to the scores. It hides the keys beyond its last axis, unless that has size 1.
@@ -138,12 +162,13 @@ T ScaleFor(const AttentionArgs& args, const Heads& q) {
 
 // What both kernels start from.
 struct Problem {
-  Problem(PrepareContext& ctx, const AttentionArgs& options, const Heads& q, const Heads& k, const Heads& v, bool dense)
+  Problem(PrepareContext& ctx, const AttentionArgs& options, const Heads& q, const Heads& k, const Heads& v, bool dense,
+          const CachedHeads* cached_keys, const CachedHeads* cached_values)
       : options(options),
         q(q),
         y(options.ResultHeads(ctx, q, v.size)),
-        keys(ctx, kKey, k, kPastKey, kPresentKey, dense),
-        values(ctx, kValue, v, kPastValue, kPresentValue, dense),
+        keys(ctx, kKey, k, kPastKey, kPresentKey, dense, cached_keys),
+        values(ctx, kValue, v, kPastValue, kPresentValue, dense, cached_values),
         total(keys.heads().steps),
         window(options.WindowFor(ctx, q)),
         bias(ctx, {q.batch, q.heads, q.steps, total}) {
@@ -176,8 +201,8 @@ Kernel PrepareTiled(PrepareContext& ctx, const Problem& p) {
   const int64_t samples = ctx.HasInput(kLengths) ? p.q.batch : 1;
   const int64_t steps = p.window.is_bounded() ? p.q.steps : 1;
   const TiledAttention::Layouts layouts = {.q = p.q.Layout(p.q.heads, p.q.steps),
-                                           .k = p.keys.heads().Layout(p.q.heads, p.bias.columns()),
-                                           .v = p.values.heads().Layout(p.q.heads, p.bias.columns()),
+                                           .k = p.keys.Layout(p.q.heads, p.bias.columns()),
+                                           .v = p.values.Layout(p.q.heads, p.bias.columns()),
                                            .y = p.y.Layout(p.q.heads, p.q.steps),
                                            .mask = p.bias.shape(),
                                            .limits = {samples, 1, steps, 1}};
@@ -307,29 +332,33 @@ class PlainKernel {
   std::vector<Scratch> scratch_;  // For each worker.
 };
 
+Kernel PrepareAttention(PrepareContext& ctx, const AttentionArgs& options, const CachedHeads* cached_keys = nullptr,
+                        const CachedHeads* cached_values = nullptr) {
+  const DType dtype = ctx.Input(kQuery, FloatTypes::kSet).dtype;
+  const Heads q = options.HeadsOf(ctx, kQuery);
+  const Heads k = options.HeadsOf(ctx, kKey);
+  const Heads v = options.HeadsOf(ctx, kValue);
+  C2L_CHECK(k.heads > 0 && q.heads % k.heads == 0, "Q's ", q.heads, " heads do not divide among K's ", k.heads);
+  C2L_CHECK(k.batch == q.batch && k.size == q.size, "Q has heads of shape ", q.UnpackedShape(), " but K has ",
+            k.UnpackedShape(), ", with another batch or head size");
+  C2L_CHECK(v.batch == k.batch && v.heads == k.heads && v.steps == k.steps, "K has heads of shape ", k.UnpackedShape(),
+            " but V has ", v.UnpackedShape(), ", which may differ only in the head size");
+  C2L_CHECK(ctx.HasInput(kPastKey) == ctx.HasInput(kPastValue), "past_key and past_value must be given together");
+  C2L_CHECK(!ctx.HasInput(kLengths) || ctx.Input(kLengths, {DType::kInt64}).shape == Shape{q.batch},
+            "nonpad_kv_seqlen must have shape ", Shape{q.batch});
+  const bool tiled = ctx.tuned() && dtype == DType::kFloat32 && !ctx.HasOutput(kScores) && !options.wide_softmax &&
+                     ctx.Input(kQuery).size() > 0 && v.size > 0;
+  C2L_CHECK(tiled || cached_keys == nullptr, "only the tuned kernel reads a cache where it lies");
+  const Problem problem(ctx, options, q, k, v, /*dense=*/!tiled, cached_keys, cached_values);
+  if (tiled) return PrepareTiled(ctx, problem);
+  return FloatTypes::Dispatch(dtype, [&]<class T>() -> Kernel { return PlainKernel<T>(ctx, problem); });
+}
+
 class Attention final : public Operator {
  public:
   Attention(const Args& args, bool is_internal) : options_(args, is_internal) {}
 
-  Kernel Prepare(PrepareContext& ctx) const override {
-    const DType dtype = ctx.Input(kQuery, FloatTypes::kSet).dtype;
-    const Heads q = options_.HeadsOf(ctx, kQuery);
-    const Heads k = options_.HeadsOf(ctx, kKey);
-    const Heads v = options_.HeadsOf(ctx, kValue);
-    C2L_CHECK(k.heads > 0 && q.heads % k.heads == 0, "Q's ", q.heads, " heads do not divide among K's ", k.heads);
-    C2L_CHECK(k.batch == q.batch && k.size == q.size, "Q has heads of shape ", q.UnpackedShape(), " but K has ",
-              k.UnpackedShape(), ", with another batch or head size");
-    C2L_CHECK(v.batch == k.batch && v.heads == k.heads && v.steps == k.steps, "K has heads of shape ",
-              k.UnpackedShape(), " but V has ", v.UnpackedShape(), ", which may differ only in the head size");
-    C2L_CHECK(ctx.HasInput(kPastKey) == ctx.HasInput(kPastValue), "past_key and past_value must be given together");
-    C2L_CHECK(!ctx.HasInput(kLengths) || ctx.Input(kLengths, {DType::kInt64}).shape == Shape{q.batch},
-              "nonpad_kv_seqlen must have shape ", Shape{q.batch});
-    const bool tiled = ctx.tuned() && dtype == DType::kFloat32 && !ctx.HasOutput(kScores) && !options_.wide_softmax &&
-                       ctx.Input(kQuery).size() > 0 && v.size > 0;
-    const Problem problem(ctx, options_, q, k, v, /*dense=*/!tiled);
-    if (tiled) return PrepareTiled(ctx, problem);
-    return FloatTypes::Dispatch(dtype, [&]<class T>() -> Kernel { return PlainKernel<T>(ctx, problem); });
-  }
+  Kernel Prepare(PrepareContext& ctx) const override { return PrepareAttention(ctx, options_); }
 
   void Axes(AxisContext& ctx) const {
     const int steps = ctx.Input(kQuery).rank() - 2;
@@ -398,6 +427,11 @@ KeyWindow AttentionArgs::WindowFor(const PrepareContext& ctx, const Heads& q) co
   if (ctx.HasInput(kPastKey)) return {left_window, right_window, ctx.Input(kPastKey).shape[2]};
   if (ctx.HasInput(kLengths)) return {left_window, right_window, -q.steps, /*follows_length=*/true};
   return {left_window, right_window};
+}
+
+Kernel PrepareCachedAttention(PrepareContext& ctx, const AttentionArgs& options, const CachedHeads& keys,
+                              const CachedHeads& values) {
+  return PrepareAttention(ctx, options, &keys, &values);
 }
 
 void RegisterScaledAttention(Registry& registry) {

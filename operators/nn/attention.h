@@ -37,4 +37,16 @@ struct AttentionArgs {
   bool y_steps_first = false;
 };
 
+// All the keys or all the values, past and new, as they lie in the input `buffer`. The layout has the shape of the
+// present or, if the operator has no past, of K or V.
+struct CachedHeads {
+  int buffer;
+  StridedLayout layout;
+};
+
+// Attention that reads a KV cache where it lies, and takes only the shapes of K, V and the past. It gives only Y, and
+// throws unless the tuned kernel serves.
+Kernel PrepareCachedAttention(PrepareContext& ctx, const AttentionArgs& options, const CachedHeads& keys,
+                              const CachedHeads& values);
+
 }  // namespace caffe2_lite

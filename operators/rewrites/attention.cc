@@ -6,14 +6,15 @@
 
 #include "caffe2_lite/operator/registry.h"
 #include "operators/cpu/simd/attention.h"
+#include "operators/cpu/tuned/attention.h"
 #include "operators/rewrites/match.h"
 #include "operators/rewrites/view_chain.h"
 
 namespace caffe2_lite {
 namespace {
 
-constexpr int kMask = 3;
-constexpr int kFirstLayout = 4;
+constexpr int kMask = FusedAttentionArgs::kMask;
+constexpr int kFirstLayout = FusedAttentionArgs::kFirstLayout;
 // More operators than any model has between the product and the softmax, or just before the product. It bounds the
 // search.
 constexpr int kMaxSteps = 5;
@@ -162,11 +163,6 @@ RewriteResult FuseAttention(Graph& graph, Node& output) {
   return Applied();
 }
 
-bool HasOneReaderOfElements(const Value& value) {
-  const auto reads_elements = [](const Use& use) { return use.node->type() != "Shape"; };
-  return !value.fetched && std::ranges::count_if(value.uses, reads_elements) == 1;
-}
-
 // The attention writes its result transposed. If a Reshape comes between the two, the hope is that it changes nothing:
 // the attention is followed by the inverse transpose, and the three views cancel when their shapes are known.
 RewriteResult TransposeIntoAttention(Graph& graph, Node& transpose) {
@@ -233,7 +229,7 @@ RewriteResult ShareMaskValues(Graph& graph, Node& where) {
 }
 
 // A decoder may get all its caches as one input. Each is then copied once, as it grows, and not cut out first.
-RewriteResult AppendToCache(Graph& graph, Node& concat) {
+RewriteResult AppendThroughViews(Graph& graph, Node& concat) {
   if (concat.inputs.size() != 2 || concat.input(0).rank < 3) return NoMatch();
   const ViewChain past(concat.input(0), /*scalings=*/false);
   if (past.copies() == 0 || !past.source().fed) return NoMatch();
@@ -250,7 +246,7 @@ void RegisterAttention(Registry& registry) {
   registry.Add({"transpose-into-attention", Stage::kFuse, {"Transpose"}, TransposeIntoAttention});
   registry.Add({"share-mask-values", Stage::kFuse, {"Where"}, ShareMaskValues});
   registry.Add({"take-steps-first", Stage::kFuse, {"Attention"}, TakeStepsFirst});
-  registry.Add({"append-to-cache", Stage::kFuse, {"Concat"}, AppendToCache});
+  registry.Add({"append-to-cache", Stage::kFuse, {"Concat"}, AppendThroughViews});
 }
 
 }  // namespace caffe2_lite

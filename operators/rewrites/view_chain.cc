@@ -42,6 +42,11 @@ bool IsReshape(const Node& node) {
          (type == "Concat" && node.inputs.size() == 1);
 }
 
+bool HasOneReaderOfElements(const Value& value) {
+  const auto reads_elements = [](const Use& use) { return use.node->type() != "Shape"; };
+  return !value.fetched && std::ranges::count_if(value.uses, reads_elements) == 1;
+}
+
 ViewChain::ViewChain(Value& last, bool scalings) : last_(&last) {
   Value* value = &last;
   for (int length = 0; length < kMaxChainLength && value->producer != nullptr; ++length) {
@@ -54,6 +59,7 @@ ViewChain::ViewChain(Value& last, bool scalings) : last_(&last) {
       break;
     }
   }
+  root_ = value;
 }
 
 bool ViewChain::transposes() const { return std::ranges::count(steps_, ViewKind::kTranspose, &Step::kind) > 0; }
@@ -87,8 +93,9 @@ NodeSpec ViewChain::LayoutSpec(const Step& step) {
   return spec;
 }
 
-Value& ViewChain::InsertLayouts(Graph& graph, const Node& reader, std::optional<int> strided_axes) const {
-  Value* layout = nullptr;
+Value& ViewChain::InsertLayouts(Graph& graph, const Node& reader, std::optional<int> strided_axes,
+                                Value* root_layout) const {
+  Value* layout = root_layout;
   const auto insert = [&](NodeSpec spec, Value* result) {
     spec.inputs.resize(kViewInputs);
     spec.inputs.insert(spec.inputs.end(), {layout, result});
@@ -97,8 +104,13 @@ Value& ViewChain::InsertLayouts(Graph& graph, const Node& reader, std::optional<
   for (const Step& step : std::views::reverse(steps_)) insert(LayoutSpec(step), step.output);
   NodeSpec end = {"ViewLayout", {last_}, {{"view", static_cast<int64_t>(ViewKind::kEnd)}}};
   if (strided_axes) end.args.Set("strided_axes", int64_t{*strided_axes});
+  if (root_layout != nullptr) end.args.Set("must_hold", int64_t{1});
   insert(std::move(end), last_);
   return *layout;
+}
+
+Value& ViewChain::LayoutFrom(Value& root_layout, Graph& graph, const Node& reader, int strided_axes) const {
+  return InsertLayouts(graph, reader, strided_axes, &root_layout);
 }
 
 ViewChain::Operand ViewChain::Read(Graph& graph, const Node& reader, std::optional<int> strided_axes) const {

@@ -12,6 +12,9 @@ namespace caffe2_lite {
 // Whether the first output is the first input under another shape.
 bool IsReshape(const Node& node);
 
+// Whether it is not fetched, and all its readers but one take only its shape.
+bool HasOneReaderOfElements(const Value& value);
+
 class ViewChain {
  public:
   // What a kernel reads in place of the chain's last value.
@@ -26,7 +29,12 @@ class ViewChain {
   // The views that would copy elements.
   size_t copies() const { return steps_.size(); }
   bool transposes() const;
-  // The rest needs at least one of them.
+  // What the first view or reshape reads.
+  Value& root() const { return *root_; }
+  // The layout of the last value, given that of the root. Preparing it throws if it fails.
+  Value& LayoutFrom(Value& root_layout, Graph& graph, const Node& reader, int strided_axes) const;
+
+  // The rest needs at least one view that would copy elements.
   Value& source() const { return *steps_.back().input; }
 
   // `strided_axes` is the number of axes, from the last, for which the reader needs a stride. By default it is all.
@@ -43,9 +51,11 @@ class ViewChain {
 
   static std::optional<Step> StepTo(Value& output, bool scalings);
   static NodeSpec LayoutSpec(const Step& step);
-  Value& InsertLayouts(Graph& graph, const Node& reader, std::optional<int> strided_axes) const;
+  Value& InsertLayouts(Graph& graph, const Node& reader, std::optional<int> strided_axes,
+                       Value* root_layout = nullptr) const;
 
   Value* last_;
+  Value* root_;
   std::vector<Step> steps_;  // From the last to the first.
 };
 

@@ -1,8 +1,11 @@
 // Operators that move the blocks of an image or the steps of a sequence.
 #include <algorithm>
+#include <type_traits>
 
 #include "caffe2_lite/graph/axis_rule.h"
+#include "caffe2_lite/memory/undo_log.h"
 #include "caffe2_lite/operator/registry.h"
+#include "caffe2_lite/operator/state_writer.h"
 #include "operators/common/bytes.h"
 #include "operators/common/operands.h"
 #include "operators/common/strided_copy.h"
@@ -125,7 +128,9 @@ class ReverseSequence final : public Operator {
 };
 
 // Writes `update` into a cache along `axis`, from a position that each sequence of the batch has for itself.
-class TensorScatter final : public Operator {
+// As a StateWriter it overwrites the cache of a Stream.
+template <class Base>
+class TensorScatter final : public Base {
  public:
   explicit TensorScatter(const Args& args)
       : axis_(args.Int("axis", -2)), circular_(args.Choice("mode", {"linear", "circular"}) == 1) {}
@@ -153,6 +158,10 @@ class TensorScatter final : public Operator {
         const int64_t before_wrap = std::min(steps, split.length - start);
         const void* const from = AddBytes(run.In(1), block * steps * bytes);
         void* const to = AddBytes(run.Out(0), block * split.length * bytes);
+        if constexpr (std::is_same_v<Base, StateWriter>) {
+          UndoLog::Save(AddBytes(to, start * bytes), before_wrap * bytes);
+          UndoLog::Save(to, (steps - before_wrap) * bytes);
+        }
         CopyElements(dtype, from, AddBytes(to, start * bytes), before_wrap * split.inner);
         CopyElements(dtype, AddBytes(from, before_wrap * bytes), to, (steps - before_wrap) * split.inner);
       }
@@ -185,7 +194,10 @@ void RegisterRearrange(Registry& registry) {
       .Inputs({"X", "sequence_lens"})
       .Axes(RuleOf<ReverseSequence>)
       .MovesData();
-  registry.Add<TensorScatter>("TensorScatter")
+  registry.Add<TensorScatter<StateWriter>>("ScatterIntoState")
+      .Inputs({"past_cache", "update", "write_indices?"})
+      .Internal();
+  registry.Add<TensorScatter<Operator>>("TensorScatter")
       .Inputs({"past_cache", "update", "write_indices?"})
       .Axes(BySample({0, 1, 2}))
       .MovesData();

@@ -45,12 +45,16 @@ BlobMap Results::ToBlobMap() && {
   return map;
 }
 
-TensorMap Results::ToTensorMap() && {
-  TensorMap map;
+void Results::CheckTensors() const {
   for (size_t i = 0; i < names->size(); ++i) {
     C2L_CHECK(blobs[i].is_tensor(), Quoted((*names)[i]), " is ", Describe(blobs[i]), ", not a tensor; use RunBlobs");
-    map.emplace((*names)[i], std::move(blobs[i]).tensor());
   }
+}
+
+TensorMap Results::ToTensorMap() && {
+  CheckTensors();
+  TensorMap map;
+  for (size_t i = 0; i < names->size(); ++i) map.emplace((*names)[i], std::move(blobs[i]).tensor());
   return map;
 }
 

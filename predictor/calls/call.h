@@ -21,6 +21,8 @@ struct Call {
   const StreamWiring* stream = nullptr;  // If set, the output of each wire follows the results, where it was computed.
   Profile* profile = nullptr;            // If set, the time of each operator is added to it.
   std::optional<std::span<OutputBuffer>> buffers = {};  // If set, the results go there and are not returned.
+  // A stream's `inputs` again. The call may overwrite a state among them, and so needs an UndoLog.
+  std::span<NamedBlob> own_inputs = {};
 };
 
 // What a call returns, in the order in which it was asked for.
@@ -29,7 +31,8 @@ struct Results {
   std::vector<Blob> blobs;
 
   BlobMap ToBlobMap() &&;
-  // Throws if one is no tensor.
+  // Both throw if one is no tensor.
+  void CheckTensors() const;
   TensorMap ToTensorMap() &&;
 };
 

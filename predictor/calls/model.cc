@@ -12,6 +12,7 @@
 #include "caffe2_lite/operator/randomness.h"
 #include "caffe2_lite/threads/thread_pool.h"
 #include "predictor/calls/blob_types.h"
+#include "predictor/calls/in_place_calls.h"
 #include "predictor/calls/inner_feeds.h"
 #include "predictor/calls/output_buffers.h"
 #include "predictor/calls/result_memory.h"
@@ -83,7 +84,10 @@ std::vector<std::string> ExpandUntil(const NetPair& nets, const Net& shorter, co
 Model::Entry::Entry(CallForm form, std::vector<std::string> results, Runtime& runtime, const GraphRequest& request)
     : form(std::move(form)),
       results(std::make_shared<const std::vector<std::string>>(std::move(results))),
-      program(runtime, request) {}
+      program(runtime, request),
+      in_place(InPlaceCalls::For(this->form, program.graph())) {}
+
+Model::Entry::~Entry() = default;
 
 Model::Model(NetPair nets, const Options& options, Device::Use use)
     : nets_(std::move(nets)),
@@ -274,24 +278,31 @@ std::shared_ptr<const Model::Entry> Model::OtherEntry(const Call& call, CallForm
   return entry;
 }
 
-std::vector<Blob> Model::RunWithCaller(const Entry& entry, std::span<const Blob* const> feeds, const Call& call,
-                                       bool to_host) const {
+bool Model::RunWithCaller(const Entry& entry, std::span<const Blob* const> feeds, const Call& call, bool to_host,
+                          std::vector<Blob>& results) const {
   const CpuClaim claim;
   CallerPool::Loan loan(*callers_, runtime());
   Caller& caller = loan.caller();
   caller.profile = call.profile;
-  std::vector<Blob> results;
-  if (call.buffers) {
+  std::optional<std::vector<Blob>> updated;
+  if (entry.in_place != nullptr) {
+    updated = entry.in_place->Run(call, feeds, caller, [&](FunctionRef<void(const GraphRequest&)> use) {
+      WithRequest(entry.form, [&](const GraphRequest& request, const auto& /*results*/) { use(request); });
+    });
+  }
+  if (updated) {
+    results = *std::move(updated);
+  } else if (call.buffers) {
     entry.program.RunAndShow(
         feeds, caller, [&](std::span<const ResultView> views) { CopyToBuffers(*entry.results, views, *call.buffers); });
   } else {
     results = entry.program.Run(feeds, caller, to_host);
   }
-  if (entry.has_run) return results;
+  if (entry.has_run) return updated.has_value();
   const std::scoped_lock lock(mutex_);
   entry.has_run = true;
   std::erase_if(inherited_, [&](const auto& earlier) { return earlier->form == entry.form; });
-  return results;
+  return updated.has_value();
 }
 
 NetPair Model::ReproducibleNets() const {
@@ -344,9 +355,10 @@ Results Model::RunWithinLimits(const Call& call) const {
   Vet(entry, feeds.span());
   Device* const device = call.options.keep_on_device ? runtime().device : nullptr;
   Results results = {entry.results, {}};
+  bool is_in_place = false;
   try {
     const bool to_host = device == nullptr && call.stream == nullptr;
-    results.blobs = RunWithCaller(entry, feeds.span(), call, to_host);
+    is_in_place = RunWithCaller(entry, feeds.span(), call, to_host, results.blobs);
   } catch (const Error&) {
     if (const auto infos = InfosOf(feeds.span())) CheckShapesWithoutRewrites(entry, *infos);
     throw;
@@ -354,6 +366,7 @@ Results Model::RunWithinLimits(const Call& call) const {
   if (call.buffers) return results;
   const ResultMemory memory(call.inputs);
   for (size_t i = 0; i < results.blobs.size(); ++i) {
+    if (is_in_place && entry.in_place->Updates(i)) continue;
     memory.Own(results.blobs[i], i < results.names->size() ? std::optional(device) : std::nullopt);
   }
   return results;

@@ -16,6 +16,8 @@
 
 namespace caffe2_lite {
 
+class InPlaceCalls;
+
 // The nets, the weights, and a Program for each recent form of call. Its weights never change: a Predictor that
 // replaces some moves on to another Model, and a call keeps the one that it began with. Thread-safe.
 class Model {
@@ -49,10 +51,12 @@ class Model {
  private:
   struct Entry {
     Entry(CallForm form, std::vector<std::string> results, Runtime& runtime, const GraphRequest& request);
+    ~Entry();
 
     CallForm form;
     std::shared_ptr<const std::vector<std::string>> results;
     Program program;
+    std::unique_ptr<InPlaceCalls> in_place;  // Null unless a Stream's state can be updated in place.
     mutable std::atomic<bool> has_run = false;
     // Some checks take an analysis of the net, so the shapes that have passed are kept, under the Model's mutex.
     bool feeds_inner_blob = false;
@@ -74,8 +78,9 @@ class Model {
   void CheckShapesWithoutRewrites(const Entry& entry, std::span<const TensorInfo> feeds) const;
   std::shared_ptr<const Entry> OtherEntry(const Call& call, CallForm::SortedInputs inputs) const;
   Results RunWithinLimits(const Call& call) const;
-  std::vector<Blob> RunWithCaller(const Entry& entry, std::span<const Blob* const> feeds, const Call& call,
-                                  bool to_host) const;
+  // Returns whether it has updated the state in place.
+  bool RunWithCaller(const Entry& entry, std::span<const Blob* const> feeds, const Call& call, bool to_host,
+                     std::vector<Blob>& results) const;
   Entries EntriesToInherit() const;
 
   NetPair nets_;

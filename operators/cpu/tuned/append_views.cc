@@ -4,6 +4,7 @@
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/parts.h"
 #include "operators/common/strided_copy.h"
+#include "operators/cpu/tuned/kv_cache.h"
 #include "operators/cpu/tuned/views.h"
 
 namespace caffe2_lite {
@@ -40,6 +41,7 @@ class AppendViews final : public Operator {
 
 void RegisterAppendViews(Registry& registry) {
   registry.Add<AppendViews>("AppendViews").Inputs({"A", "B", "layout"}).ReadsValues({2}).Internal();
+  RegisterKvCache(registry);
 }
 
 }  // namespace caffe2_lite

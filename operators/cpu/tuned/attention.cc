@@ -8,7 +8,7 @@
 namespace caffe2_lite {
 namespace {
 
-enum Input : uint8_t { kQuery, kKey, kValue, kMask, kFirstLayout };
+using enum FusedAttentionArgs::Input;
 
 int64_t Rows(const Shape& shape) { return shape.end()[-2]; }
 ShapeView Batch(const Shape& shape) { return ShapeView(shape).first(shape.size() - 2); }

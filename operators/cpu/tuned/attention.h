@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <cstdint>
 #include <optional>
 
 #include "operators/nn/tiled_attention.h"
@@ -14,6 +15,8 @@ namespace caffe2_lite {
 // `nan_to_zero`, weights that would be NaN are zero.
 class FusedAttentionArgs {
  public:
+  enum Input : uint8_t { kQuery, kKey, kValue, kMask, kFirstLayout };
+
   struct Problem {
     Shape output;
     simd::Weighting weighting;

@@ -24,13 +24,15 @@ class ViewLayout final : public Operator {
         axis_(args.Int("axis", 0)),
         part_(args.Int("part", 0)),
         parts_(args.Int("parts", 1)),
-        strided_axes_(args.Int("strided_axes", -1)) {}
+        strided_axes_(args.Int("strided_axes", -1)),
+        must_hold_(args.Bool("must_hold", false)) {}
 
   Kernel Prepare(PrepareContext& ctx) const override {
     const Shape& shape = ctx.Input(kResult).shape;
     ResolvedView view = ResolvedView::Of(ctx, kPrevious, 0);
     const std::optional<StridedLayout> layout =
         view.failed ? std::nullopt : Apply(ctx, view.layout.Reshaped(ctx.Input(0).shape), view.factor);
+    C2L_CHECK(layout || !must_hold_, "the views cannot be read through");
     if (!layout) return ctx.SetOutputValue(ResolvedView{.layout = StridedLayout(shape), .failed = true}.ToTensor());
     return ctx.SetOutputValue(ResolvedView{layout->Reshaped(shape), view.factor}.ToTensor());
   }
@@ -89,6 +91,7 @@ class ViewLayout final : public Operator {
   int64_t part_;
   int64_t parts_;
   int64_t strided_axes_;
+  bool must_hold_;
 };
 
 // The memory that the layout refers to: the source X, or if the layout failed, a copy of the last view. With `dense`
@@ -116,8 +119,11 @@ class ViewSource final : public Operator {
 }  // namespace
 
 ResolvedView ResolvedView::Of(const PrepareContext& ctx, int layout, int data) {
-  if (!ctx.HasInput(layout)) return {StridedLayout(ctx.Input(data).shape)};
-  const std::span<const int64_t> numbers = ctx.Value(layout).values<int64_t>();
+  return ctx.HasInput(layout) ? From(ctx.Value(layout)) : ResolvedView{StridedLayout(ctx.Input(data).shape)};
+}
+
+ResolvedView ResolvedView::From(const Tensor& tensor) {
+  const std::span<const int64_t> numbers = tensor.values<int64_t>();
   const std::span<const int64_t> shape = numbers.subspan(kFields, numbers[kRank]);
   StridedLayout::Loops loops;
   for (size_t i = kFields + shape.size(); i < numbers.size(); i += 2) loops.push_back({numbers[i], numbers[i + 1]});

@@ -15,7 +15,7 @@
 namespace caffe2_lite {
 
 // The argument `view` of ViewLayout. kEnd follows the last view, and requires strides for the last `strided_axes` axes,
-// by default all.
+// by default all. With `must_hold`, a layout that has failed is an error.
 enum class ViewKind : uint8_t { kTranspose, kSlice, kSplit, kGather, kExpand, kMul, kDiv, kEnd };
 
 // ViewLayout takes this many inputs from its view, and then the layout before it and the view's output.
@@ -25,6 +25,7 @@ constexpr int kViewInputs = 5;
 struct ResolvedView {
   // Reads an input that the schema lists under ReadsValues. If that was left out, `data` is taken as it is.
   static ResolvedView Of(const PrepareContext& ctx, int layout, int data);
+  static ResolvedView From(const Tensor& tensor);
   Tensor ToTensor() const;
 
   StridedLayout layout;

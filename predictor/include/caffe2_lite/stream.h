@@ -16,7 +16,8 @@ struct StreamOptions {
 };
 
 // Calls of one Predictor that follow each other, and the state that passes from each to the next. It holds nothing but
-// that state, and a copy goes on from it by itself. It is for one thread at a time.
+// that state. A KV cache is updated in place, with copy on write: a copied Stream is independent, and a tensor that was
+// fetched or copied from state() never changes. It is for one thread at a time.
 class Stream {
  public:
   explicit Stream(Predictor predictor, const StreamOptions& options = {});

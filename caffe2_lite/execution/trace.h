@@ -1,0 +1,67 @@
+#pragma once
+
+#include <deque>
+#include <set>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "caffe2_lite/execution/plan.h"
+#include "caffe2_lite/execution/schedule.h"
+
+namespace caffe2_lite {
+
+// Whether the node needs the elements of this input, and not only its shape.
+inline bool ReadsElements(const Prepared& prepared, size_t input) {
+  return !prepared.value && (prepared.aliases_input ? input == 0 : !prepared.Absorbs(input));
+}
+
+// What the shape rules make of a Graph's values in one call. It lays out no memory, and can redo a few nodes on top of
+// an earlier Trace.
+class Trace {
+ public:
+  struct Fact {
+    const TensorInfo* info = nullptr;
+    const Tensor* known = nullptr;  // As a Planner would know it. For a feed, its elements if a shape rule reads them.
+    const Tensor* elements = nullptr;  // What is known, has been run or has been supplied.
+  };
+
+  // It keeps no feed. `earlier`, if given, must outlive it.
+  Trace(Runtime& runtime, const Schedule& schedule, const Trace* earlier = nullptr);
+  Trace(const Trace&) = delete;
+  Trace& operator=(const Trace&) = delete;
+
+  void AddFeed(const Value& feed, const Tensor& tensor, bool is_read_while_preparing);
+  // Throws what a Planner would, and also where that would end its Plan.
+  void Prepare(int position, Caller& caller);
+  // Computes the elements of a prepared node's outputs. Returns false if an input has none.
+  bool Run(int position, Caller& caller);
+  void Supply(const Value& value, Tensor elements);
+
+  const Fact& operator[](int value) const { return facts_[value]; }
+  const Prepared& PreparedAt(int position) const { return *prepared_[position]; }
+  // Whether preparing the node has given its outputs.
+  bool IsKnown(const Node& node) const;
+
+ private:
+  const TensorInfo* Intern(const TensorInfo& info) { return &*infos_.insert(info).first; }
+  void Repeat(int position, int earlier);
+
+  Runtime& runtime_;
+  const Schedule& schedule_;
+  std::vector<Fact> facts_;                // By value id.
+  std::vector<const Prepared*> prepared_;  // By position.
+  // Positions, by the node's kind and what is known of its operands. Layers repeat each other, as in planning.
+  std::unordered_map<std::string, int> seen_;
+
+  // What the above point at.
+  std::set<TensorInfo, Plan::InfoOrder> infos_;
+  std::deque<Tensor> tensors_;
+  std::deque<Prepared> preparations_;
+
+  // Of the node that is being prepared or run.
+  std::vector<Operand> operands_;
+  std::string key_;
+};
+
+}  // namespace caffe2_lite

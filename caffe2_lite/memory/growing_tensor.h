@@ -1,0 +1,26 @@
+// Tensors that grow along one axis without being copied, as a KV cache does.
+//
+// Such a tensor is the first `length` positions of a buffer that has a larger capacity along that axis. To all other
+// code it is an ordinary deferred tensor, and it never changes: a longer one only adds positions behind it. If another
+// tensor has taken those positions already, the longer one gets a buffer of its own.
+#pragma once
+
+#include <cstdint>
+
+#include "caffe2_lite/tensor.h"
+
+namespace caffe2_lite {
+
+// The capacity of the buffer for a length. It grows geometrically, by at most a half.
+int64_t CapacityFor(int64_t length);
+
+struct GrownTensor {
+  Tensor tensor;
+  Tensor buffer;  // The same shape, but for its capacity. Its new positions must be written before `tensor` is read.
+};
+
+// A tensor that begins with `past` and has the greater `length` along `axis`. Dropping it gives the new positions back.
+// Not for strings.
+GrownTensor Grow(const Tensor& past, int axis, int64_t length);
+
+}  // namespace caffe2_lite

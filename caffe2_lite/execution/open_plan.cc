@@ -214,7 +214,8 @@ std::unique_ptr<Trace> OpenPlan::Bind(std::span<const Blob* const> feeds, Caller
     if (!state.grows()) continue;
     const Shape& shape = (*bound)[state.result->id].info->shape;
     const int axis = NormalizeAxis(state.axis, static_cast<int>(shape.size()));
-    GrownTensor grown = Grow(feeds[state.feed->id]->tensor(), axis, shape[axis]);
+    GrownTensor grown =
+        Grow(feeds[state.feed->id]->tensor(), axis, shape[axis], (*bound)[state.buffer->id].info->dtype);
     bound->Supply(*state.result, std::move(grown.tensor));
     bound->Supply(*state.buffer, std::move(grown.buffer));
   }
@@ -230,8 +231,9 @@ std::vector<Blob> OpenPlan::Run(Trace& bound, Caller& caller) const {
   SmallBuffer<void*> bases(plan_.num_bases());
   bases[Plan::kArenaBase] = caller.arena().Get(bytes);
   for (size_t i = 0; i < plan_.inputs.size(); ++i) {
-    const Tensor* const input = bound[plan_.inputs[i].value].elements;
-    bases[Plan::InputBase(i)] = input != nullptr ? const_cast<void*>(input->raw_data()) : nullptr;
+    // Asking for the address of a growing tensor would make a dense copy.
+    const int value = plan_.inputs[i].value;
+    bases[Plan::InputBase(i)] = is_needed_[value] ? const_cast<void*>(bound[value].elements->raw_data()) : nullptr;
   }
   const std::vector<Tensor> buffers = plan_.AllocateOnHost(bases.span());
 
@@ -254,6 +256,9 @@ std::vector<Blob> OpenPlan::Run(Trace& bound, Caller& caller) const {
   }
   run(std::span(plan_.steps).subspan(done));
 
+  for (const State& state : source_.states) {
+    if (state.grows()) FinishGrowing(*bound[state.result->id].elements);
+  }
   for (const Plan::Output& output : plan_.outputs) {
     const auto input = [&](int value) -> const Tensor& { return *bound[value].elements; };
     bound.Supply(source_.graph.values()[output.value], plan_.TensorOf(output, buffers, input));

@@ -33,7 +33,7 @@ class OpenPlan {
   // Throws if they do not fit the net, or if one Plan cannot run it without a dense copy of a growing state.
   OpenPlan(const Source& source, std::span<const Blob* const> feeds, const OpenPlan* earlier, Caller& caller);
 
-  // Whether these feeds differ from its own only by axes that are longer or shorter by as much as the states are.
+  // Whether these feeds differ from its own only by axes that are all longer, or all shorter, by one amount.
   bool IsAtAnotherLength(std::span<const Blob* const> feeds) const;
 
   // Prepares the open nodes for a call, computes what the Plan needs of them, and makes room in the growing states.

@@ -114,6 +114,7 @@ class Planner {
     int input = -1;  // Its index among the Plan's inputs, if it is one.
     bool on_device = false;
     bool is_mirror = false;
+    bool is_used = false;  // By a step that runs.
     int mirror = -1;  // The Storage on the other side, host or device, that holds a copy of what is in this one now.
     Plan::Address address = {};
   };
@@ -315,14 +316,13 @@ class Planner {
 
   // A node whose output is wanted only for its shape need not run, nor need those before it that it alone reads.
   void DropUnreadSteps() {
-    std::vector<bool> is_read(storages_.size());
     const auto is_needed = [&](const Slot& output) {
-      return output.storage >= 0 && (is_read[output.storage] || storages_[output.storage].last >= plan_.end);
+      return output.storage >= 0 && (storages_[output.storage].is_used || storages_[output.storage].last >= plan_.end);
     };
     for (size_t i = pending_.size(); i-- > 0;) {
       if (PendingStep& step = pending_[i]; step.kind == Kind::kCopy) {
-        if (is_read[step.mirror]) {
-          is_read[step.copied] = true;
+        if (storages_[step.mirror].is_used) {
+          storages_[step.copied].is_used = true;
         } else {
           step.prepared.kernel = nullptr;
         }
@@ -334,7 +334,10 @@ class Planner {
         continue;
       }
       for (size_t index = 0; const Slot& input : InputsOf(entry)) {
-        if (!pending_[i].prepared.Absorbs(index++) && input.storage >= 0) is_read[input.storage] = true;
+        if (!pending_[i].prepared.Absorbs(index++) && input.storage >= 0) storages_[input.storage].is_used = true;
+      }
+      for (const Slot& output : OutputsOf(entry)) {
+        if (output.storage >= 0) storages_[output.storage].is_used = true;
       }
     }
     std::erase_if(pending_, [](const PendingStep& step) { return !step.prepared.kernel; });
@@ -401,6 +404,7 @@ class Planner {
     for (Storage& storage : storages_) {
       if (storage.address.base >= 0 || storage.on_device != on_device) continue;
       storage.address.base = on_device ? Plan::kDeviceArenaBase : Plan::kArenaBase;
+      if (!storage.is_used) continue;
       lifetimes.push_back({ByteSize(storage.info->dtype, storage.info->shape), storage.first, storage.last});
       offsets.push_back(&storage.address.offset);
     }

@@ -16,11 +16,14 @@ int64_t CapacityFor(int64_t length);
 
 struct GrownTensor {
   Tensor tensor;
-  Tensor buffer;  // The same shape, but for its capacity. Its new positions must be written before `tensor` is read.
+  Tensor buffer;  // With the capacity for its length. Its new positions must be written before `tensor` is read.
 };
 
 // A tensor that begins with `past` and has the greater `length` along `axis`. Dropping it gives the new positions back.
-// Not for strings.
-GrownTensor Grow(const Tensor& past, int axis, int64_t length);
+// Not for strings. The buffer has the type `stored`: the tensor's own, or float32 for float16 and bfloat16.
+GrownTensor Grow(const Tensor& past, int axis, int64_t length, DType stored);
+
+// Ends the writing of what Grow has given: the new positions of a wider buffer are rounded to the tensor's type.
+void FinishGrowing(const Tensor& grown);
 
 }  // namespace caffe2_lite

@@ -33,6 +33,13 @@ Value& DenseValue(Value& source, const Value* layout) { return layout != nullptr
 // 0 for an Attention's present_key, and 1 for its present_value.
 int WhichPresent(const Value& present) { return present.producer->outputs[AttentionArgs::kPresentKey] != &present; }
 
+// What a value is a view of, before any widening.
+const Value& RootOf(Value& value) {
+  Value& root = ViewChain(value, /*scalings=*/false).root();
+  return root.ProducedBy("WidenHalves") != nullptr ? ViewChain(root.producer->input(0), /*scalings=*/false).root()
+                                                   : root;
+}
+
 std::optional<Append> AsAppend(Value& present, const Value& past) {
   const Node& node = *present.producer;
   Value* part = nullptr;
@@ -46,13 +53,17 @@ std::optional<Append> AsAppend(Value& present, const Value& past) {
     axis = node.args.Int("axis");
     if (axis >= 0) axis -= present.rank.value_or(part->rank.value_or(0));
   }
-  if (part == nullptr || axis >= 0 || &ViewChain(*part, /*scalings=*/false).root() != &past) return {};
+  if (part == nullptr || axis >= 0 || &RootOf(*part) != &past) return {};
   return Append{&present, part, axis};
 }
 
+// And before the rounding of halves.
 Value& BeforeReshapes(Value& value) {
   Value* before = &value;
-  while (before->producer != nullptr && IsReshape(*before->producer)) before = before->producer->inputs[0];
+  while (before->producer != nullptr &&
+         (IsReshape(*before->producer) || before->ProducedBy("NarrowHalves") != nullptr)) {
+    before = before->producer->inputs[0];
+  }
   return *before;
 }
 
@@ -106,7 +117,7 @@ class CacheRewriter {
         past_layout = &graph_.Insert(concat, {"PastLayout", {&past, cache.buffer}});
       }
       Value& part = concat.input(0);
-      Value& part_layout = ViewChain(part, /*scalings=*/false).LayoutFrom(*past_layout, graph_, concat, 0);
+      Value& part_layout = LayoutOfPart(part, *past_layout, concat);
       Value& layout = graph_.Insert(concat, {"AppendedLayout", {&part, fresh, &part_layout, &past, cache.first}, axis});
       Value& written = graph_.Insert(concat, {"AppendToCache", {cache.buffer, fresh, &layout}, axis});
       cache.written.push_back(&written);
@@ -160,6 +171,14 @@ class CacheRewriter {
     graph_.Replace(*append.present, present);
     if (is_attention) presents_[&node][which] = &present;
     return present;
+  }
+
+  // Follows the way of RootOf.
+  Value& LayoutOfPart(Value& part, Value& past_layout, const Node& reader) {
+    const ViewChain chain(part, /*scalings=*/false);
+    const Node* const widening = chain.root().ProducedBy("WidenHalves");
+    Value& root_layout = widening != nullptr ? LayoutOfPart(widening->input(0), past_layout, reader) : past_layout;
+    return chain.LayoutFrom(root_layout, graph_, reader, 0);
   }
 
   // Of an append or a stack of them.

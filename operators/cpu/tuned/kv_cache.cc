@@ -48,7 +48,7 @@ int64_t LengthOf(const PrepareContext& ctx, int input, int64_t axis) {
   return ctx.Input(input).shape[NormalizeAxis(axis, ctx.Input(input).rank())];
 }
 
-// Stands for the buffer, which the StatefulProgram supplies.
+// Stands for the buffer, which the StatefulProgram supplies. Halves that the net computes with lie there as float32.
 class CacheBuffer final : public Operator {
  public:
   explicit CacheBuffer(const Args& args) : axis_(args.Int("axis")) {}
@@ -60,7 +60,8 @@ class CacheBuffer final : public Operator {
     Shape shape = past.shape;
     int64_t& length = shape[NormalizeAxis(axis_, past.rank())];
     length = CapacityFor(CheckedAdd(length, LengthOf(ctx, 1, axis_)));
-    ctx.SetOutput(0, past.dtype, std::move(shape));
+    const bool is_widened = kHalfTypes.Contains(past.dtype) && ctx.Input(1).dtype == DType::kFloat32;
+    ctx.SetOutput(0, is_widened ? DType::kFloat32 : past.dtype, std::move(shape));
     return {};
   }
 
@@ -159,7 +160,7 @@ class CommitCache final : public Operator {
 
   Kernel Prepare(PrepareContext& ctx) const override {
     enum Input : uint8_t { kPresent, kLayout, kPast, kFirst, kBuffer };
-    Shape shape = ctx.Input(kPast).shape;
+    Shape shape = ctx.InputLike(kPast, kPresent).shape;
     shape[NormalizeAxis(axis_, ctx.Input(kPast).rank())] += LengthOf(ctx, kFirst, axis_);
     C2L_CHECK(AreSame(LayoutOf(ctx, kLayout, kPresent), PrefixOf(ctx.Input(kBuffer), shape)),
               "the present does not begin with the past");

@@ -1,5 +1,6 @@
 #include "tests/predictor/allocation/heap.h"
 
+#include <algorithm>
 #include <cerrno>
 #include <cstddef>
 
@@ -13,12 +14,13 @@ Heap& Heap::OfThisThread() {
 namespace {
 
 template <class Allocate>
-void* Counted(int new_blocks, const Allocate& allocate) {
+void* Counted(int new_blocks, size_t bytes, const Allocate& allocate) {
   Heap& heap = Heap::OfThisThread();
   if (heap.requests++ == heap.failing_request) {
     errno = ENOMEM;
     return nullptr;
   }
+  heap.largest_block = std::max(heap.largest_block, bytes);
   void* const block = allocate();
   heap.live_blocks += block != nullptr ? new_blocks : 0;
   return block;
@@ -39,19 +41,19 @@ void* __libc_realloc(void* block, size_t size);
 void __libc_free(void* block);
 
 void* malloc(size_t size) {
-  return Counted(1, [&] { return __libc_malloc(size); });
+  return Counted(1, size, [&] { return __libc_malloc(size); });
 }
 
 void* calloc(size_t count, size_t size) {
-  return Counted(1, [&] { return __libc_calloc(count, size); });
+  return Counted(1, count * size, [&] { return __libc_calloc(count, size); });
 }
 
 void* realloc(void* block, size_t size) {
-  return Counted(block == nullptr ? 1 : 0, [&] { return __libc_realloc(block, size); });
+  return Counted(block == nullptr ? 1 : 0, size, [&] { return __libc_realloc(block, size); });
 }
 
 void* aligned_alloc(size_t alignment, size_t size) {
-  return Counted(1, [&] { return __libc_memalign(alignment, size); });
+  return Counted(1, size, [&] { return __libc_memalign(alignment, size); });
 }
 
 int posix_memalign(void** block, size_t alignment, size_t size) {

@@ -1,6 +1,7 @@
 // This program's malloc, which counts and can be made to fail. It looks only at the calling thread.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 namespace caffe2_lite {
@@ -10,6 +11,7 @@ struct Heap {
 
   int64_t requests = 0;
   int64_t live_blocks = 0;
+  size_t largest_block = 0;
   int64_t failing_request = -1;  // The value of `requests` at which one is refused.
 };
 

@@ -333,11 +333,8 @@ class Planner {
         pending_[i].prepared.kernel = nullptr;
         continue;
       }
-      for (size_t index = 0; const Slot& input : InputsOf(entry)) {
-        if (!pending_[i].prepared.Absorbs(index++) && input.storage >= 0) storages_[input.storage].is_used = true;
-      }
-      for (const Slot& output : OutputsOf(entry)) {
-        if (output.storage >= 0) storages_[output.storage].is_used = true;
+      for (size_t index = 0; const Slot& slot : Slots(entry.first_input, entry.end)) {
+        if (!pending_[i].prepared.Absorbs(index++) && slot.storage >= 0) storages_[slot.storage].is_used = true;
       }
     }
     std::erase_if(pending_, [](const PendingStep& step) { return !step.prepared.kernel; });

@@ -6,6 +6,7 @@
 #include "caffe2_lite/execution/planner.h"
 #include "caffe2_lite/stream.h"
 #include "tests/support/decoders.h"
+#include "tests/support/onnx_files.h"
 #include "tests/support/run.h"
 
 namespace caffe2_lite {
@@ -97,6 +98,17 @@ TEST_P(AnyDecoder, CopiesAndTheStateThatWasTakenStayIndependent) {
   resumed.Feed(1);
   resumed.ExpectState();
   resting.ExpectState();
+}
+
+TEST_P(AnyDecoder, GoesOnFromASavedState) {
+  const ScratchFolder folder;
+  Twins twins(GetParam());
+  for (const int64_t count : {3, 1, 1}) twins.Feed(count);
+  twins.stream().Save(folder / "state");
+  twins.stream().Reset();
+  twins.stream().Restore(folder / "state");
+  for (const int64_t count : {1, 1}) twins.Feed(count);
+  twins.ExpectState();
 }
 
 TEST_P(AnyDecoder, AnyBlobCanBeFetched) {

@@ -2,7 +2,7 @@
 //
 // The feeds of one position are joined to those of several, in a few trials. Each operator's own Prepare gives its
 // shapes in every trial, and shape arithmetic is carried out, so a Reshape or a mask that an exporter computes from the
-// batch size needs no pattern. What the shapes cannot show is in the operator's rule (operator/axis_rule.h). The answer
+// batch size needs no pattern. What the shapes cannot show is in the operator's rule (graph/axis_rule.h). The answer
 // is a proof for the numbers of positions that were tried, at the given sizes of the other axes.
 #pragma once
 

@@ -4,6 +4,7 @@
 
 #include "caffe2_lite/base/budget.h"
 #include "caffe2_lite/base/describe.h"
+#include "caffe2_lite/execution/check_facts.h"
 #include "caffe2_lite/memory/deferred_tensor.h"
 #include "caffe2_lite/operator/identity.h"
 
@@ -20,6 +21,7 @@ std::vector<Blob> RunDynamic(const Node& node, std::span<const Blob* const> inpu
   } catch (const Error& error) {
     FailAt(node, error.what(), inputs);
   }
+  if (ChecksFacts()) CheckFacts(node, inputs, outputs);
   return outputs;
 }
 
@@ -52,7 +54,9 @@ void FailAt(const Node& node, std::string_view message, std::span<const Blob* co
 Prepared PrepareNode(Runtime& runtime, const Node& node, const std::vector<Operand>& inputs) {
   try {
     PrepareContext ctx(runtime, *node.schema, inputs, {node.outputs.begin(), node.outputs.end()});
-    return ctx.Finish(static_cast<const Operator&>(*node.op).Prepare(ctx));
+    Prepared prepared = ctx.Finish(static_cast<const Operator&>(*node.op).Prepare(ctx));
+    if (ChecksFacts()) CheckFacts(runtime, node, inputs, prepared);
+    return prepared;
   } catch (const Error& error) {
     FailAt(node, error.what(), inputs);
   }

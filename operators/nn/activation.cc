@@ -214,7 +214,10 @@ NamedActivation::NamedActivation(const Args& of, const std::string& role, std::s
 
 void RegisterActivation(Registry& registry) {
   for (const Definition& definition : kDefinitions) {
-    registry.Add<Activate>(std::string(definition.type), &definition).Elementwise().WidensHalves().JoinsChains();
+    Schema& schema =
+        registry.Add<Activate>(std::string(definition.type), &definition).Elementwise().WidensHalves().JoinsChains();
+    if (definition.defaults.kind == Kind::kCelu)
+      schema.NeedsOpset(28, WithInputOf(kHalfTypes | TypeSet{DType::kFloat64}));
   }
   registry.Add<Gate>("GeGLU", FindDefinition("Gelu")).Inputs({"A", "B"}).Elementwise().WidensHalves().NeedsOpset(29);
   registry.Add<Gate>("SwiGLU", FindDefinition("Swish")).Inputs({"A", "B"}).Elementwise().WidensHalves().NeedsOpset(28);

@@ -8,6 +8,8 @@
 #include <optional>
 
 #include "caffe2_lite/graph/axis_rule.h"
+#include "caffe2_lite/graph/node_args.h"
+#include "caffe2_lite/graph/size_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/converter.h"
@@ -354,11 +356,11 @@ Kernel PrepareAttention(PrepareContext& ctx, const AttentionArgs& options, const
   return FloatTypes::Dispatch(dtype, [&]<class T>() -> Kernel { return PlainKernel<T>(ctx, problem); });
 }
 
-class Attention final : public Operator {
+class Attention final : public OperatorWith<AttentionArgs> {
  public:
-  Attention(const Args& args, bool is_internal) : options_(args, is_internal) {}
+  using OperatorWith::OperatorWith;
 
-  Kernel Prepare(PrepareContext& ctx) const override { return PrepareAttention(ctx, options_); }
+  Kernel Prepare(PrepareContext& ctx) const override { return PrepareAttention(ctx, args_); }
 
   void Axes(AxisContext& ctx) const {
     const int steps = ctx.Input(kQuery).rank() - 2;
@@ -369,17 +371,34 @@ class Attention final : public Operator {
     if (ctx.HasInput(kMask) || ctx.HasInput(kPastKey) || ctx.HasInput(kLengths) || ctx.Input(kQuery).fact.outer != 1)
       return;
     const auto is_along_steps = [&](int input) { return ctx.AxisOf(input) == ctx.Input(input).rank() - 2; };
-    if (options_.right_window == 0 && is_along_steps(kKey) && is_along_steps(kValue) &&
+    if (args_.right_window == 0 && is_along_steps(kKey) && is_along_steps(kValue) &&
         ctx.Input(kKey).shape().end()[-2] == ctx.Input(kQuery).shape()[steps]) {
       KeepsEveryInput(ctx);
       ctx.LookBack();
-    } else if (!options_.WindowFor(ctx.Preparing(), options_.HeadsOf(ctx.Preparing(), kQuery)).is_bounded()) {
+    } else if (!args_.WindowFor(ctx.Preparing(), args_.HeadsOf(ctx.Preparing(), kQuery)).is_bounded()) {
       ctx.Keep(kQuery);
     }
   }
 
- private:
-  AttentionArgs options_;
+  void Sizes(SizeContext& ctx) const {
+    using enum AttentionArgs::Input;
+    using enum AttentionArgs::Output;
+    const Fact& q = ctx.Input(kQuery);
+    const Dim value_size =
+        ctx.Input(kValue).rank == 3 ? ctx.Input(kValue).dim(-1) / args_.kv_heads : ctx.Input(kValue).dim(-1);
+    ctx.SetShape(kY, ctx.ShapeWith(kQuery, -1, q.rank == 3 ? value_size * args_.q_heads : value_size));
+    for (const int output : {kPresentKey, kPresentValue, kScores}) ctx.SetRank(output, 4);
+    ctx.SetShape(kPresentKey, ctx.ShapeWith(kPastKey, 2, ctx.Input(kPastKey).dim(2) + ctx.Input(kKey).dim(-2)));
+    ctx.SetShape(kPresentValue, ctx.ShapeWith(kPastValue, 2, ctx.Input(kPastValue).dim(2) + ctx.Input(kValue).dim(-2)));
+  }
+
+  // Each query meets each key twice: for its score, and for its share of the value.
+  static double Cost(const CostContext& ctx) {
+    using enum AttentionArgs::Input;
+    const int64_t past = ctx.node.inputs[kPastKey] != nullptr ? ctx.Input(kPastKey).end()[-2] : 0;
+    return (CostContext::Count(ctx.Input(kQuery)) + CostContext::Count(ctx.Output())) *
+           static_cast<double>(past + ctx.Input(kKey).end()[-2]);
+  }
 };
 
 int64_t WindowSize(const Args& args, std::string_view name) {
@@ -441,8 +460,15 @@ void RegisterScaledAttention(Registry& registry) {
         .Outputs({"Y", "present_key?", "present_value?", "qk_matmul_output?"})
         .WidensHalves(4);
   };
-  add("Attention", false).Axes(RuleOf<Attention>);
-  add("StepsFirstAttention", true).Internal();
+  add("Attention", false)
+      .Sizes(SizeRuleOf<Attention>)
+      .Axes(RuleOf<Attention>)
+      .Cost(Attention::Cost)
+      .NeedsOpset(23)
+      .NeedsOpset(24, [](const Node& node) { return node.inputs[AttentionArgs::kLengths] != nullptr; })
+      .NeedsOpset(25, WithArgument("left_window_size"))
+      .NeedsOpset(25, WithArgument("right_window_size"));
+  add("StepsFirstAttention", true).Sizes([](SizeContext& ctx) { ctx.SetRank(0, ctx.Input(0).rank); }).Internal();
 }
 
 }  // namespace caffe2_lite

@@ -4,9 +4,12 @@
 #include <numeric>
 #include <utility>
 
+#include "caffe2_lite/graph/node_args.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/cpu/simd/attention.h"
 #include "operators/cpu/tuned/attention.h"
+#include "operators/nn/matmul.h"
+#include "operators/nn/softmax.h"
 #include "operators/rewrites/match.h"
 #include "operators/rewrites/view_chain.h"
 
@@ -146,9 +149,9 @@ RewriteResult FuseAttention(Graph& graph, Node& output) {
   Value& q = product.input(0);
   Value& k = product.input(1);
   Value& v = output.input(1);
-  if (!IsLastAxis(softmax->args.Int("axis", -1), softmax->input(0)))
+  if (!softmax->input(0).IsLastAxis(ArgsOf<SoftmaxArgs>(*softmax).axis))
     return Declined("the softmax is along another axis");
-  if (output.args.Bool("trans_a", false)) return Declined("the weights are transposed");
+  if (ArgsOf<MatMulArgs>(output).trans_a) return Declined("the weights are transposed");
   if (!CanMerge(scores->masks)) return Declined("one of several masks has a fill that is not low enough");
   if (q.rank < 2 || k.rank < 2 || v.rank < 2) return Declined("an operand may be a vector");
   if (!ComputesInFloat32(output.output().dtype)) return Declined("the operands may not be float32");
@@ -156,9 +159,9 @@ RewriteResult FuseAttention(Graph& graph, Node& output) {
   NodeSpec fused = {"FusedAttention", std::vector<Value*>(kFirstLayout + 3), {{"scale", scores->scale}}, softmax};
   if (guarded != nullptr) fused.args.Set("nan_to_zero", int64_t{1});
   SetMask(graph, output, fused, scores->masks);
-  SetOperand(graph, output, fused, 0, q, product.args.Bool("trans_a", false));
-  SetOperand(graph, output, fused, 1, k, !product.args.Bool("trans_b", false));
-  SetOperand(graph, output, fused, 2, v, output.args.Bool("trans_b", false));
+  SetOperand(graph, output, fused, 0, q, ArgsOf<MatMulArgs>(product).trans_a);
+  SetOperand(graph, output, fused, 1, k, !ArgsOf<MatMulArgs>(product).trans_b);
+  SetOperand(graph, output, fused, 2, v, ArgsOf<MatMulArgs>(output).trans_b);
   graph.Replace(output, std::move(fused));
   return Applied();
 }

@@ -8,11 +8,13 @@
 #include <unordered_set>
 #include <utility>
 
+#include "caffe2_lite/graph/node_args.h"
 #include "operators/cpu/tuned/attention.h"
 #include "operators/cpu/tuned/kv_cache.h"
 #include "operators/nn/attention.h"
 #include "operators/rewrites/match.h"
 #include "operators/rewrites/view_chain.h"
+#include "operators/tensor/args.h"
 
 namespace caffe2_lite {
 namespace {
@@ -48,9 +50,10 @@ std::optional<Append> AsAppend(Value& present, const Value& past) {
     const int which = WhichPresent(present);
     if (node.outputs[AttentionArgs::kPresentKey + which] == &present)
       part = node.inputs[AttentionArgs::kPastKey + which];
-  } else if (node.type() == "AppendViews" || (node.type() == "Concat" && node.inputs.size() == 2)) {
-    part = &DenseValue(node.input(0), node.type() == "Concat" ? nullptr : node.inputs[2]);
-    axis = node.args.Int("axis");
+  } else if (const auto* concat = FindArgs<ConcatArgs>(node);
+             concat != nullptr && (!node.schema->is_variadic() || node.inputs.size() == 2)) {
+    part = &DenseValue(node.input(0), node.schema->is_variadic() ? nullptr : node.inputs[2]);
+    axis = concat->axis;
     if (axis >= 0) axis -= present.rank.value_or(part->rank.value_or(0));
   }
   if (part == nullptr || axis >= 0 || &RootOf(*part) != &past) return {};
@@ -129,7 +132,7 @@ class CacheRewriter {
     for (Node& node : graph_.nodes()) {
       if (node.erased) continue;
       if (node.type() == "FusedAttention") ReadIntoFusedAttention(node);
-      if (node.type() == "Attention" || node.type() == "StepsFirstAttention") ReadIntoAttention(node);
+      if (FindArgs<AttentionArgs>(node) != nullptr) ReadIntoAttention(node);
     }
     std::vector<Value*> layouts;
     layouts.reserve(caches_.size());
@@ -163,7 +166,7 @@ class CacheRewriter {
     const int which = is_attention ? WhichPresent(*append.present) : 0;
     Value* fresh = node.inputs[is_attention ? AttentionArgs::kKey + which : 1];
     if (is_attention && fresh->rank == 3) {
-      const Shape heads = {0, 0, AttentionArgs(node.args, /*is_internal=*/false).kv_heads, -1};
+      const Shape heads = {0, 0, ArgsOf<AttentionArgs>(node).kv_heads, -1};
       Value& split = graph_.Insert(node, {"Reshape", {fresh, &AddInts(graph_, heads)}});
       fresh = &InsertTranspose(graph_, node, split, {0, 2, 1, 3});
     }

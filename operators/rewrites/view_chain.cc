@@ -4,7 +4,9 @@
 #include <ranges>
 #include <utility>
 
+#include "caffe2_lite/graph/node_args.h"
 #include "operators/rewrites/match.h"
+#include "operators/tensor/args.h"
 
 namespace caffe2_lite {
 namespace {
@@ -36,11 +38,7 @@ bool MayBeScalar(const Value& value) {
 
 }  // namespace
 
-bool IsReshape(const Node& node) {
-  const std::string& type = node.type();
-  return type == "Reshape" || type == "Squeeze" || type == "ExpandDims" || type == "Flatten" ||
-         (type == "Concat" && node.inputs.size() == 1);
-}
+bool IsReshape(const Node& node) { return node.schema->reshapes(node); }
 
 bool HasOneReaderOfElements(const Value& value) {
   const auto reads_elements = [](const Use& use) { return use.node->type() != "Shape"; };
@@ -85,8 +83,9 @@ NodeSpec ViewChain::LayoutSpec(const Step& step) {
   NodeSpec spec = {"ViewLayout", node.inputs, {{"view", static_cast<int64_t>(step.kind)}}, &node};
   if (step.input != node.inputs[0]) std::swap(spec.inputs[0], spec.inputs[1]);
   if (step.kind == ViewKind::kTranspose) spec.args.Set("perm", PermOf(node));
-  if (node.args.Has("axis")) spec.args.Set("axis", node.args.Int("axis"));
+  if (step.kind == ViewKind::kGather) spec.args.Set("axis", ArgsOf<GatherArgs>(node).axis);
   if (step.kind == ViewKind::kSplit) {
+    spec.args.Set("axis", ArgsOf<SplitArgs>(node).axis);
     spec.args.Set("part", std::ranges::find(node.outputs, step.output) - node.outputs.begin());
     spec.args.Set("parts", std::ssize(node.outputs));
   }

@@ -3,6 +3,9 @@
 #include <type_traits>
 
 #include "caffe2_lite/graph/axis_rule.h"
+#include "caffe2_lite/graph/node_args.h"
+#include "caffe2_lite/graph/size_rule.h"
+#include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/memory/undo_log.h"
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/operator/state_writer.h"
@@ -10,42 +13,43 @@
 #include "operators/common/operands.h"
 #include "operators/common/strided_copy.h"
 #include "operators/common/transposer.h"
+#include "operators/tensor/args.h"
 
 namespace caffe2_lite {
 namespace {
 
 // DepthToSpace and its inverse. The channels of the deep image are [row in block, column in block, channel] in the mode
 // DCR, and [channel, row in block, column in block] in CRD.
-class MoveBlocks final : public Operator {
+class MoveBlocks final : public OperatorWith<MoveBlocksArgs> {
  public:
-  MoveBlocks(const Args& args, bool to_space)
-      : block_(args.Int("blocksize")), channel_first_(args.Choice("mode", {"DCR", "CRD"}) == 1), to_space_(to_space) {
-    C2L_CHECK(block_ > 0, "blocksize is ", block_, " but must be positive");
-  }
+  using OperatorWith::OperatorWith;
 
   Kernel Prepare(PrepareContext& ctx) const override {
     const TensorInfo& x = ctx.Input(0);
     C2L_CHECK(x.rank() == 4, "X has shape ", x.shape, " but must be [N,C,H,W]");
-    const int64_t area = CheckedMul(block_, block_);
-    C2L_CHECK(to_space_ ? x.shape[1] % area == 0 : x.shape[2] % block_ == 0 && x.shape[3] % block_ == 0, "X has shape ",
-              x.shape, ", which does not divide into blocks of ", block_, " by ", block_);
+    const int64_t area = CheckedMul(args_.block, args_.block);
+    C2L_CHECK(args_.to_space ? x.shape[1] % area == 0 : x.shape[2] % args_.block == 0 && x.shape[3] % args_.block == 0,
+              "X has shape ", x.shape, ", which does not divide into blocks of ", args_.block, " by ", args_.block);
     const int64_t n = x.shape[0];
-    const int64_t c = x.shape[1] / (to_space_ ? area : 1);
-    const int64_t h = x.shape[2] / (to_space_ ? 1 : block_);
-    const int64_t w = x.shape[3] / (to_space_ ? 1 : block_);
-    const Shape wide = {n, c, h, block_, w, block_};
-    const Shape to_deep = channel_first_ ? Shape{0, 1, 3, 5, 2, 4} : Shape{0, 3, 5, 1, 2, 4};
+    const int64_t c = x.shape[1] / (args_.to_space ? area : 1);
+    const int64_t h = x.shape[2] / (args_.to_space ? 1 : args_.block);
+    const int64_t w = x.shape[3] / (args_.to_space ? 1 : args_.block);
+    const Shape wide = {n, c, h, args_.block, w, args_.block};
+    const Shape to_deep = args_.channel_first ? Shape{0, 1, 3, 5, 2, 4} : Shape{0, 3, 5, 1, 2, 4};
     NumElements(wide);  // Rules out overflow below.
-    ctx.SetOutput(0, x.dtype, to_space_ ? Shape{n, c, h * block_, w * block_} : Shape{n, c * area, h, w});
-    const Transposer transpose(x.dtype, to_space_ ? Permute(wide, to_deep) : wide,
-                               to_space_ ? InversePermutation(to_deep) : to_deep, ctx.tuned());
+    ctx.SetOutput(0, x.dtype,
+                  args_.to_space ? Shape{n, c, h * args_.block, w * args_.block} : Shape{n, c * area, h, w});
+    const Transposer transpose(x.dtype, args_.to_space ? Permute(wide, to_deep) : wide,
+                               args_.to_space ? InversePermutation(to_deep) : to_deep, ctx.tuned());
     return [transpose](const RunContext& run) { transpose(run.In(0), run.Out(0), run.threads); };
   }
 
- private:
-  int64_t block_;
-  bool channel_first_;
-  bool to_space_;
+  void Sizes(SizeContext& ctx) const {
+    const Fact& x = ctx.Input(0);
+    const Dim block = args_.block;
+    ctx.SetShape(0, args_.to_space ? Dims{x.dim(0), x.dim(1) / block / block, x.dim(2) * block, x.dim(3) * block}
+                                   : Dims{x.dim(0), x.dim(1) * block * block, x.dim(2) / block, x.dim(3) / block});
+  }
 };
 
 // Crops, or pads with zeros, equally at both ends of each axis. An odd element goes or comes at the far end.
@@ -76,6 +80,16 @@ class CenterCropPad final : public Operator {
       FillElements(zero.dtype(), zero.raw_data(), run.Out(0), zeros);
       copy(run.In(0), run.Out(0), run.threads);
     };
+  }
+
+  void Sizes(SizeContext& ctx) const {
+    std::optional<Dims> shape = ctx.ShapeOf(0);
+    if (!shape) return;
+    const std::vector<int> axes = NormalizeAxesOrAll(axes_, *ctx.Input(0).rank);
+    Dims sizes = ctx.Elements(1).value_or(Dims());
+    sizes.resize(axes.size());
+    for (size_t i = 0; i < axes.size(); ++i) (*shape)[axes[i]] = sizes[i];
+    ctx.SetShape(0, std::move(shape));
   }
 
  private:
@@ -183,24 +197,36 @@ class TensorScatter final : public Base {
 }  // namespace
 
 void RegisterRearrange(Registry& registry) {
-  registry.Add<MoveBlocks>("DepthToSpace", true).Axes(BySample()).MovesData();
-  registry.Add<MoveBlocks>("SpaceToDepth", false).Axes(BySample()).MovesData();
+  registry.Add<MoveBlocks>("DepthToSpace", true).Axes(BySample()).MovesData().Sizes(SizeRuleOf<MoveBlocks>).Selects();
+  registry.Add<MoveBlocks>("SpaceToDepth", false)
+      .Axes(BySample())
+      .MovesData()
+      .Sizes(SizeRuleOf<MoveBlocks>)
+      .Selects()
+      .NeedsOpset(28, WithArgument("mode"));
   registry.Add<CenterCropPad>("CenterCropPad")
       .Inputs({"X", "shape"})
       .ReadsValues({1})
       .Axes(KeepsFirstInput)
-      .MovesData();
+      .MovesData()
+      .Sizes(SizeRuleOf<CenterCropPad>);
   registry.Add<ReverseSequence>("ReverseSequence")
       .Inputs({"X", "sequence_lens"})
       .Axes(RuleOf<ReverseSequence>)
-      .MovesData();
+      .MovesData()
+      .Sizes(ShapedLike(0))
+      .NeedsOpset(28, WithInputOf({DType::kBFloat16}));
   registry.Add<TensorScatter<StateWriter>>("ScatterIntoState")
       .Inputs({"past_cache", "update", "write_indices?"})
-      .Internal();
+      .Internal()
+      .Types(LikeInput(0))
+      .Sizes(ShapedLike(0));
   registry.Add<TensorScatter<Operator>>("TensorScatter")
       .Inputs({"past_cache", "update", "write_indices?"})
       .Axes(BySample({0, 1, 2}))
-      .MovesData();
+      .MovesData()
+      .Sizes(ShapedLike(0))
+      .NeedsOpset(24);
 }
 
 }  // namespace caffe2_lite

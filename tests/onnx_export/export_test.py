@@ -135,7 +135,7 @@ def test_a_step_net_built_by_hand(name: str, lengths: str, reverse: int) -> None
 
 def test_a_cut_holds_only_what_lies_between() -> None:
     c2l("convert", save_model(LAYERS), OUT, "--to=onnx", "--feed=product", "--fetch=sca*")
-    assert (declared("input"), declared("output")) == (["%product[FLOAT, ?x?]"], ["%scaled[FLOAT, ?x?]"])
+    assert (declared("input"), declared("output")) == (["%product[FLOAT, Nx2]"], ["%scaled[FLOAT, Nx2]"])
     assert [weight.name for weight in onnx.load(OUT).graph.initializer] == ["v"]
     assert run_exported({"product": np.array([[-1, 2]], np.float32)})["scaled"].tolist() == [[0, 14]]
 
@@ -176,7 +176,7 @@ def test_legacy_inputs_are_implied_read_from_the_zoos_file_or_asked_for() -> Non
     for name in ("lenet", "recommender"):
         shutil.copytree(CASES / "caffe2" / name, name, ignore=shutil.ignore_patterns("test_data*"))
     c2l("convert", "lenet", OUT, "--to=onnx")
-    assert (declared("input"), declared("output")) == (["%data[FLOAT, ?x?x?x?]"], ["%softmax[FLOAT, ?x?]"])
+    assert (declared("input"), declared("output")) == (["%data[FLOAT, ?x?x?x?]"], ["%softmax[FLOAT, ?x10]"])
     Path("lenet/value_info.json").write_text(json.dumps({"data": [1, [2, 1, 16, 16]]}))
     c2l("convert", "lenet", OUT, "--to=onnx")
     assert (declared("input"), declared("output")) == (["%data[FLOAT, 2x1x16x16]"], ["%softmax[FLOAT, 2x10]"])

@@ -44,4 +44,4 @@ def test_judges_an_include(source: str, include: str, allowed: bool) -> None:
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(f"#include {include}\n" if name == source else "")
     problems = [*direction_problems(Path.cwd()), *public_surface_problems(Path.cwd())]
-    assert [f"{source}:1: " in problem for problem in problems] == ([] if allowed else [True])
+    assert {f"{source}:1: " in problem for problem in problems} == (set() if allowed else {True})

@@ -1,25 +1,28 @@
 #include <array>
 #include <optional>
 
+#include "caffe2_lite/graph/node_args.h"
+#include "caffe2_lite/graph/size_rule.h"
+#include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/parts.h"
 #include "operators/common/strided_copy.h"
-#include "operators/cpu/tuned/kv_cache.h"
 #include "operators/cpu/tuned/views.h"
+#include "operators/tensor/args.h"
 
 namespace caffe2_lite {
 namespace {
 
 // Concat of A and B, of which A is seen through its layout.
-class AppendViews final : public Operator {
+class AppendViews final : public OperatorWith<ConcatArgs> {
  public:
-  explicit AppendViews(const Args& args) : axis_(args.Int("axis")) {}
+  using OperatorWith::OperatorWith;
 
   Kernel Prepare(PrepareContext& ctx) const override {
     const DType dtype = ctx.InputLike(1, 0).dtype;
     const StridedLayout a = ResolvedView::Of(ctx, 2, 0).layout;
     const StridedLayout b(ctx.Input(1).shape);
-    const int axis = NormalizeAxis(axis_, static_cast<int>(a.shape().size()));
+    const int axis = NormalizeAxis(args_.axis, static_cast<int>(a.shape().size()));
     Shape shape = a.shape();
     JoinPart(ctx.InputName(1), b.shape(), axis, shape);
     ctx.SetOutput(0, dtype, shape);
@@ -32,16 +35,17 @@ class AppendViews final : public Operator {
       for (const int i : {0, 1}) copies[i](run.In(i), run.Out(0), run.threads);
     };
   }
-
- private:
-  int64_t axis_;
 };
 
 }  // namespace
 
 void RegisterAppendViews(Registry& registry) {
-  registry.Add<AppendViews>("AppendViews").Inputs({"A", "B", "layout"}).ReadsValues({2}).Internal();
-  RegisterKvCache(registry);
+  registry.Add<AppendViews>("AppendViews")
+      .Inputs({"A", "B", "layout"})
+      .ReadsValues({2})
+      .Internal()
+      .Types(LikeInput(1))
+      .Sizes(RankedLike(1));
 }
 
 }  // namespace caffe2_lite

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "caffe2_lite/graph/node_args.h"
+#include "caffe2_lite/graph/size_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/cpu/tuned/views.h"
 
@@ -25,9 +27,9 @@ StridedLayout Certain(std::optional<StridedLayout> layout) {
   return *std::move(layout);
 }
 
-class Attention final : public Operator {
+class Attention final : public OperatorWith<FusedAttentionArgs> {
  public:
-  explicit Attention(const Args& args) : args_(args) {}
+  using OperatorWith::OperatorWith;
 
   Kernel Prepare(PrepareContext& ctx) const override {
     for (const int i : {kQuery, kKey, kValue}) ctx.Input(i, {DType::kFloat32});
@@ -40,9 +42,6 @@ class Attention final : public Operator {
                    run.In<float>(kMask)});
     };
   }
-
- private:
-  FusedAttentionArgs args_;
 };
 
 }  // namespace
@@ -92,7 +91,8 @@ void RegisterFusedAttention(Registry& registry) {
       .Inputs({"Q", "K", "V", "mask?", "q_layout?", "k_layout?", "v_layout?"})
       .ReadsValues({kFirstLayout + kQuery, kFirstLayout + kKey, kFirstLayout + kValue})
       .WidensHalves()
-      .Internal();
+      .Internal()
+      .Sizes(NoSizes);
 }
 
 }  // namespace caffe2_lite

@@ -5,6 +5,8 @@
 #include <utility>
 
 #include "caffe2_lite/base/small_buffer.h"
+#include "caffe2_lite/graph/size_rule.h"
+#include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/net/net.h"
 #include "caffe2_lite/operator/registry.h"
 
@@ -107,7 +109,12 @@ std::vector<ChainLink> LinksOf(const Args& chain) {
 }
 
 void RegisterElementwiseChain(Registry& registry) {
-  registry.Add<ElementwiseChain>("ElementwiseChain").Inputs({"X..."}).Elementwise().Internal();
+  registry.Add<ElementwiseChain>("ElementwiseChain")
+      .Inputs({"X..."})
+      .Elementwise()
+      .Internal()
+      .Types(LikeInput(0))
+      .Sizes(NoSizes);
 }
 
 }  // namespace caffe2_lite

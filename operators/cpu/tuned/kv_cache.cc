@@ -5,6 +5,8 @@
 #include <utility>
 #include <vector>
 
+#include "caffe2_lite/graph/size_rule.h"
+#include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/memory/growing_tensor.h"
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/operator/state_writer.h"
@@ -63,6 +65,12 @@ class CacheBuffer final : public Operator {
     const bool is_widened = kHalfTypes.Contains(past.dtype) && ctx.Input(1).dtype == DType::kFloat32;
     ctx.SetOutput(0, is_widened ? DType::kFloat32 : past.dtype, std::move(shape));
     return {};
+  }
+
+  static DType Type(const Node& node, size_t /*output*/) {
+    const DType past = node.input(0).dtype;
+    const DType fresh = node.input(1).dtype;
+    return !kHalfTypes.Contains(past) || kHalfTypes.Contains(fresh) ? past : fresh;
   }
 
  private:
@@ -189,23 +197,46 @@ class CachedAttention final : public Operator {
 }  // namespace
 
 void RegisterKvCache(Registry& registry) {
-  registry.Add<CacheBuffer>("CacheBuffer").Inputs({"past", "first"}).Internal();
-  registry.Add<PastLayout>("PastLayout").Inputs({"past", "buffer"}).Internal();
+  registry.Add<CacheBuffer>("CacheBuffer")
+      .Inputs({"past", "first"})
+      .Internal()
+      .Types(CacheBuffer::Type)
+      .Sizes(RankedLike(0));
+  registry.Add<PastLayout>("PastLayout")
+      .Inputs({"past", "buffer"})
+      .Internal()
+      .Types(Gives(DType::kInt64))
+      .Sizes(OfShape({Dim()}));
   registry.Add<AppendedLayout>("AppendedLayout")
       .Inputs({"part", "new", "layout", "past", "first"})
       .ReadsValues({2})
-      .Internal();
-  registry.Add<AppendToCache>("AppendToCache").Inputs({"buffer", "new", "layout"}).ReadsValues({2}).Internal();
-  registry.Add<StackedLayout>("StackedLayout").Inputs({"parts..."}).Internal();
+      .Internal()
+      .Types(Gives(DType::kInt64))
+      .Sizes(OfShape({Dim()}));
+  registry.Add<AppendToCache>("AppendToCache")
+      .Inputs({"buffer", "new", "layout"})
+      .ReadsValues({2})
+      .Internal()
+      .Types(LikeInput(0))
+      .Sizes(ShapedLike(0));
+  registry.Add<StackedLayout>("StackedLayout")
+      .Inputs({"parts..."})
+      .Internal()
+      .Types(Gives(DType::kInt64))
+      .Sizes(OfShape({Dim()}));
   registry.Add<CommitCache>("CommitCache")
       .Inputs({"present", "layout", "past", "first", "buffers..."})
       .ReadsValues({1})
-      .Internal();
+      .Internal()
+      .Types(LikeInput(0))
+      .Sizes(RankedLike(2));
   registry.Add<CachedAttention>("CachedAttention")
       .Inputs({"Q", "K", "V", "attn_mask?", "past_key?", "past_value?", "nonpad_kv_seqlen?", "key_buffer",
                "value_buffer", "key_layout", "value_layout"})
       .ReadsValues({kKeyLayout, kValueLayout})
-      .Internal();
+      .Internal()
+      .Types(LikeInput(0))
+      .Sizes(RankedLike(0));
 }
 
 }  // namespace caffe2_lite

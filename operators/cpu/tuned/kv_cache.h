@@ -8,11 +8,7 @@
 
 namespace caffe2_lite {
 
-class Registry;
-
 // The inputs that CachedAttention has after Attention's own.
 enum CachedAttentionInput : uint8_t { kKeyBuffer = 7, kValueBuffer, kKeyLayout, kValueLayout, kCachedAttentionInputs };
-
-void RegisterKvCache(Registry& registry);
 
 }  // namespace caffe2_lite

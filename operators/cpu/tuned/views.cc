@@ -4,6 +4,8 @@
 #include <optional>
 #include <utility>
 
+#include "caffe2_lite/graph/size_rule.h"
+#include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/strided_copy.h"
 #include "operators/tensor/slice.h"
@@ -143,8 +145,15 @@ void RegisterFusedViews(Registry& registry) {
   registry.Add<ViewLayout>("ViewLayout")
       .Inputs({"X", "starts?", "ends?", "axes?", "steps?", "previous?", "Y"})
       .ReadsValues({1, 2, 3, 4, 5})
-      .Internal();
-  registry.Add<ViewSource>("ViewSource").Inputs({"X", "last", "layout"}).ReadsValues({2}).Internal();
+      .Internal()
+      .Types(Gives(DType::kInt64))
+      .Sizes(OfShape({Dim()}));
+  registry.Add<ViewSource>("ViewSource")
+      .Inputs({"X", "last", "layout"})
+      .ReadsValues({2})
+      .Internal()
+      .Types(LikeInput(0))
+      .Sizes(NoSizes);
 }
 
 }  // namespace caffe2_lite

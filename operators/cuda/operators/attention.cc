@@ -59,7 +59,7 @@ Attend Describe(const PrepareContext& ctx, const TiledAttention::Layouts& layout
 }
 
 Kernel PrepareFused(const Request& request) {
-  const FusedAttentionArgs::Problem problem = FusedAttentionArgs(request.args).Resolve(request.ctx);
+  const FusedAttentionArgs::Problem problem = request.args<FusedAttentionArgs>().Resolve(request.ctx);
   return [kernel = Describe(request.ctx, *problem.layouts, problem.weighting)](const RunContext& run) {
     Launch(run, kernel, {run.In(0), run.In(1), run.In(2), run.In(3), nullptr, run.Out(0)});
   };
@@ -107,9 +107,9 @@ class Cache {
   std::optional<CopyView> copy_fresh_;
 };
 
-Kernel PrepareAttention(const Request& request, bool is_internal) {
+Kernel PrepareAttention(const Request& request) {
   PrepareContext& ctx = request.ctx;
-  const AttentionArgs args(request.args, is_internal);
+  const auto& args = request.args<AttentionArgs>();
   Require(!ctx.HasOutput(Output::kScores) && !args.wide_softmax, "the scores are wanted, or a float64 softmax");
   const Heads q = args.HeadsOf(ctx, Input::kQuery);
   const Cache keys(ctx, args.HeadsOf(ctx, Input::kKey), Input::kKey, Input::kPastKey, Output::kPresentKey);
@@ -141,9 +141,9 @@ Kernel PrepareAttention(const Request& request, bool is_internal) {
 }  // namespace
 
 void AddAttention(KernelTable& table) {
-  table["Attention"] = [](const Request& request) { return PrepareAttention(request, false); };
+  table["Attention"] = PrepareAttention;
   table["FusedAttention"] = PrepareFused;
-  table["StepsFirstAttention"] = [](const Request& request) { return PrepareAttention(request, true); };
+  table["StepsFirstAttention"] = PrepareAttention;
 }
 
 }  // namespace caffe2_lite::cuda

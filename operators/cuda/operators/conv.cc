@@ -53,7 +53,8 @@ DnnConv::Algorithm ChooseAlgorithm(const Request& request, const DnnConv& conv) 
   return *algorithm;
 }
 
-Kernel PrepareConv(const Request& request, bool transposed) {
+Kernel PrepareConv(const Request& request) {
+  const bool transposed = request.args<ConvArgs>().is_transposed();
   PrepareContext& ctx = request.ctx;
   const DType dtype = RequireSameFloats(ctx);
   ConvShape shape = request.args<ConvArgs>().Resolve(ctx, Layout::kChannelsFirst);
@@ -79,8 +80,8 @@ Kernel PrepareConv(const Request& request, bool transposed) {
 }  // namespace
 
 void AddConv(KernelTable& table) {
-  table["Conv"] = [](const Request& request) { return PrepareConv(request, false); };
-  table["ConvTranspose"] = [](const Request& request) { return PrepareConv(request, true); };
+  table["Conv"] = PrepareConv;
+  table["ConvTranspose"] = PrepareConv;
 }
 
 }  // namespace caffe2_lite::cuda

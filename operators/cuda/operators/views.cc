@@ -54,12 +54,11 @@ Kernel PrepareTile(const Request& request) {
   return CopyOut(request.ctx, shape, view);
 }
 
-Kernel PrepareMoveBlocks(const Request& request, bool to_space) {
+Kernel PrepareMoveBlocks(const Request& request) {
+  const auto& [block, channel_first, to_space] = request.args<MoveBlocksArgs>();
   const Shape& deep = (to_space ? request.ctx.Input(0) : request.ctx.Output(0)).shape;
-  const MoveBlocksArgs args(request.node.args, to_space);
-  const int64_t block = args.block;
   const Shape wide = {deep[0], deep[1] / (block * block), deep[2], block, deep[3], block};
-  const Shape to_deep = args.channel_first ? Shape{0, 1, 3, 5, 2, 4} : Shape{0, 3, 5, 1, 2, 4};
+  const Shape to_deep = channel_first ? Shape{0, 1, 3, 5, 2, 4} : Shape{0, 3, 5, 1, 2, 4};
   return to_space ? CopyTransposed(request.ctx, Permute(wide, to_deep), InversePermutation(to_deep))
                   : CopyTransposed(request.ctx, wide, to_deep);
 }
@@ -67,7 +66,7 @@ Kernel PrepareMoveBlocks(const Request& request, bool to_space) {
 // Lays the inputs, seen through these layouts, end to end.
 Kernel Join(const Request& request, const std::vector<StridedLayout>& parts) {
   const TensorInfo& y = request.ctx.Output(0);
-  const int axis = NormalizeAxis(ConcatArgs(request.node.args).axis, y.rank());
+  const int axis = NormalizeAxis(request.args<ConcatArgs>().axis, y.rank());
   std::vector<std::pair<int, CopyView>> copies;
   int64_t position = 0;
   for (int i = 0; i < std::ssize(parts); ++i) {
@@ -150,10 +149,10 @@ void AddViews(KernelTable& table) {
   table["AppendViews"] = PrepareAppendViews;
   table["Concat"] = PrepareConcat;
   table["ConstantOfShape"] = PrepareConstantOfShape;
-  table["DepthToSpace"] = [](const Request& request) { return PrepareMoveBlocks(request, true); };
+  table["DepthToSpace"] = PrepareMoveBlocks;
   table["Expand"] = PrepareExpand;
   table["Slice"] = PrepareSlice;
-  table["SpaceToDepth"] = [](const Request& request) { return PrepareMoveBlocks(request, false); };
+  table["SpaceToDepth"] = PrepareMoveBlocks;
   table["Split"] = PrepareSplit;
   table["Tile"] = PrepareTile;
   table["Transpose"] = PrepareTranspose;

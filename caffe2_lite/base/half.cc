@@ -1,25 +1,62 @@
 #include "caffe2_lite/base/half.h"
 
-#include <Eigen/Core>
 #include <algorithm>
 
-namespace caffe2_lite {
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "caffe2_lite/base/half.cc"
+#include <hwy/foreach_target.h>
+
+#include "caffe2_lite/base/half-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace caffe2_lite::HWY_NAMESPACE {
 namespace {
 
+// `convert(from, to)` takes a whole vector, so the last elements pass through a padded copy.
 template <class From, class To>
-void Convert(const void* from, void* to, int64_t count) {
-  const auto* first = static_cast<const From*>(from);
-  std::transform(first, first + count, static_cast<To*>(to), [](From value) { return static_cast<To>(value); });
+HWY_INLINE void Convert(const From* from, To* to, int64_t count, const auto& convert) {
+  constexpr int64_t kLanes = hn::MaxLanes(FloatTag());
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) convert(from + i, to + i);
+  if (i >= count) return;
+  From last[kLanes] = {};
+  To converted[kLanes];
+  std::copy(from + i, from + count, last);
+  convert(last, converted);
+  std::copy_n(converted, count - i, to + i);
 }
 
 }  // namespace
 
+void WidenVectors(DType dtype, const uint16_t* halves, float* floats, int64_t count) {
+  Convert(halves, floats, count, [dtype](const uint16_t* from, float* to) HWY_ATTR {
+    hn::StoreU(dtype == DType::kFloat16 ? LoadFloat16(from) : LoadBFloat16(from), FloatTag(), to);
+  });
+}
+
+void NarrowVectors(DType dtype, const float* floats, uint16_t* halves, int64_t count) {
+  Convert(floats, halves, count, [dtype](const float* from, uint16_t* to) HWY_ATTR {
+    const Floats v = hn::LoadU(FloatTag(), from);
+    dtype == DType::kFloat16 ? StoreFloat16(v, to) : StoreBFloat16(v, to);
+  });
+}
+
+}  // namespace caffe2_lite::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace caffe2_lite {
+
+HWY_EXPORT(WidenVectors);
+HWY_EXPORT(NarrowVectors);
+
 void HalvesToFloats(DType dtype, const void* from, float* to, int64_t count) {
-  (dtype == DType::kFloat16 ? Convert<Eigen::half, float> : Convert<Eigen::bfloat16, float>)(from, to, count);
+  HWY_DYNAMIC_DISPATCH(WidenVectors)(dtype, static_cast<const uint16_t*>(from), to, count);
 }
 
 void FloatsToHalves(DType dtype, const float* from, void* to, int64_t count) {
-  (dtype == DType::kFloat16 ? Convert<float, Eigen::half> : Convert<float, Eigen::bfloat16>)(from, to, count);
+  HWY_DYNAMIC_DISPATCH(NarrowVectors)(dtype, from, static_cast<uint16_t*>(to), count);
 }
 
 }  // namespace caffe2_lite
+#endif

@@ -47,6 +47,13 @@ const std::byte* StoredBytes(const Tensor& tensor);
 // What a deferred tensor was made with. Null for any other tensor.
 const ElementReader* ReaderOf(const Tensor& tensor);
 
+// The same if it is a Reader, and otherwise null.
+template <class Reader>
+const Reader* ReaderAs(const Tensor& tensor) {
+  const ElementReader* const reader = ReaderOf(tensor);
+  return reader != nullptr ? reader->target<Reader>() : nullptr;
+}
+
 // The same elements in memory, which the original does not keep if it is deferred.
 Tensor Transient(const Tensor& tensor);
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "caffe2_lite/base/budget.h"
+#include "caffe2_lite/base/types.h"
 #include "caffe2_lite/memory/mapping.h"
 #include "caffe2_lite/memory/packed_memory.h"
 #include "caffe2_lite/memory/raw_tensor.h"
@@ -15,6 +16,10 @@ namespace {
 
 // A smaller weight costs less as a copy than deferred.
 constexpr size_t kSmallestDeferredWeight = size_t{16} << 10;
+
+// The types of which some packing may become the home.
+constexpr TypeSet kPackedTypes =
+    kHalfTypes | TypeSet{DType::kFloat32, DType::kInt8, DType::kUInt8, DType::kInt4, DType::kUInt4};
 
 // Between two looks at the deadline.
 constexpr int64_t kElementsPerRead = int64_t{1} << 22;
@@ -95,9 +100,8 @@ struct WeightReader {
 };
 
 Weight* WeightOf(const Tensor& tensor) {
-  const ElementReader* const reader = ReaderOf(tensor);
-  const WeightReader* const ours = reader != nullptr ? reader->target<WeightReader>() : nullptr;
-  return ours != nullptr ? ours->weight.get() : nullptr;
+  const auto* const reader = ReaderAs<WeightReader>(tensor);
+  return reader != nullptr ? reader->weight.get() : nullptr;
 }
 
 Tensor MovableTensor(DType dtype, Shape shape, const ByteRange& bytes) {
@@ -123,7 +127,8 @@ Tensor WeightFromBytes(DType dtype, Shape shape, const ByteRange& bytes) {
 }
 
 Tensor DerivedWeight(const Tensor& result) {
-  if (result.dtype() != DType::kFloat32 || result.nbytes() < kSmallestDeferredWeight || ReaderOf(result) != nullptr)
+  if (!kPackedTypes.Contains(result.dtype()) || result.nbytes() < kSmallestDeferredWeight ||
+      ReaderOf(result) != nullptr)
     return result;
   const auto array = std::static_pointer_cast<std::byte>(AllocatePacked(result.nbytes()));
   ReadElements(result, 0, result.size(), array.get());

@@ -13,8 +13,8 @@ namespace caffe2_lite {
 // TensorFromBytes for a weight. Large bytes that are in memory or mapped already stay there, at any alignment.
 Tensor WeightFromBytes(DType dtype, Shape shape, const ByteRange& bytes);
 
-// Lets what was folded from such weights move as they do, by copying a large float32 `result` into an array of theirs.
-// Returns any other as it is.
+// Lets what was folded from such weights move as they do, by copying a large `result` of a type that is packed into an
+// array of theirs. Returns any other as it is.
 Tensor DerivedWeight(const Tensor& result);
 
 // Whether it is a large weight from a file, or one derived from those.

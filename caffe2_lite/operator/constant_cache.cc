@@ -13,8 +13,7 @@ struct Entry {
   std::shared_ptr<const void> value;
 };
 
-std::shared_ptr<const void> MakeEntry(std::initializer_list<const Tensor*> sources,
-                                      FunctionRef<std::shared_ptr<const void>()> make) {
+std::shared_ptr<const void> MakeEntry(ConstantCache::Sources sources, FunctionRef<std::shared_ptr<const void>()> make) {
   const auto entry = std::make_shared<Entry>();
   for (const Tensor* source : sources) {
     if (source != nullptr) entry->sources.push_back(*source);
@@ -24,10 +23,11 @@ std::shared_ptr<const void> MakeEntry(std::initializer_list<const Tensor*> sourc
 }
 
 // Every new Plan looks up every weight, so the key is bytes and not text.
-std::string KeyOf(std::initializer_list<const Tensor*> sources, std::string_view recipe) {
+std::string KeyOf(ConstantCache::Sources sources, const std::type_info& type, std::string_view parameters) {
   std::string key;
-  key.reserve(recipe.size() + 64 * sources.size());
+  key.reserve(parameters.size() + 64 * sources.size());
   const auto append = [&](auto value) { key.append(reinterpret_cast<const char*>(&value), sizeof(value)); };
+  append(reinterpret_cast<uintptr_t>(&type));
   append(sources.size());
   for (const Tensor* source : sources) {
     append(source != nullptr ? source->rank() : -1);
@@ -36,21 +36,19 @@ std::string KeyOf(std::initializer_list<const Tensor*> sources, std::string_view
     append(source->dtype());
     for (const int64_t size : source->shape()) append(size);
   }
-  key += recipe;
+  key += parameters;
   return key;
 }
 
 }  // namespace
 
-Tensor ConstantCache::GetTensor(std::initializer_list<const Tensor*> sources, std::string_view recipe,
-                                FunctionRef<Tensor()> make) {
+Tensor ConstantCache::GetTensor(Sources sources, std::string_view recipe, FunctionRef<Tensor()> make) {
   return KeepingAlive(Get<Tensor>(sources, recipe, make));
 }
 
-std::shared_ptr<const void> ConstantCache::GetErased(std::initializer_list<const Tensor*> sources,
-                                                     std::string_view recipe,
+std::shared_ptr<const void> ConstantCache::GetErased(Sources sources, const Recipe& recipe,
                                                      FunctionRef<std::shared_ptr<const void>()> make) {
-  const std::string key = KeyOf(sources, recipe);
+  const std::string key = KeyOf(sources, recipe.type, recipe.parameters);
   const std::scoped_lock lock(mutex_);
   if (const auto found = entries_.find(key); found != entries_.end()) {
     if (std::shared_ptr<const void> value = found->second.lock()) return value;

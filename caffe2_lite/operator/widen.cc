@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <utility>
+#include <vector>
 
 #include "caffe2_lite/base/half.h"
 #include "caffe2_lite/base/small_buffer.h"
@@ -20,13 +21,17 @@ struct Conversion {
   std::optional<Tensor> known = {};
 };
 
-Tensor Widen(const Tensor& halves) {
-  return DeferredTensor(DType::kFloat32, halves.shape(), [halves](int64_t first, int64_t count, void* to) {
+struct WideningReader {
+  void operator()(int64_t first, int64_t count, void* to) const {
     std::vector<uint16_t> part(count);
     ReadElements(halves, first, count, part.data());
     HalvesToFloats(halves.dtype(), part.data(), static_cast<float*>(to), count);
-  });
-}
+  }
+
+  Tensor halves;
+};
+
+Tensor Widen(const Tensor& halves) { return DeferredTensor(DType::kFloat32, halves.shape(), WideningReader{halves}); }
 
 class Widened final : public Operator {
  public:
@@ -115,6 +120,11 @@ std::unique_ptr<OperatorBase> WidenHalves(std::unique_ptr<OperatorBase> op, int 
 
 Tensor WidenedConstant(ConstantCache& cache, const Tensor& halves) {
   return cache.GetTensor({&halves}, "widen", [&] { return Widen(halves); });
+}
+
+const Tensor* HalvesOf(const Tensor& tensor) {
+  const auto* const reader = ReaderAs<WideningReader>(tensor);
+  return reader != nullptr ? &reader->halves : nullptr;
 }
 
 const OperatorBase* WithoutWidening(const OperatorBase* op) {

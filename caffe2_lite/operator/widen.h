@@ -12,7 +12,10 @@ std::unique_ptr<OperatorBase> WidenHalves(std::unique_ptr<OperatorBase> op, int 
 // A constant in float32. It is a deferred tensor, so packing it makes no whole copy.
 Tensor WidenedConstant(ConstantCache& cache, const Tensor& halves);
 
-// The operator that such a wrapper holds, or else `op` itself.
+// What a WidenedConstant, perhaps reshaped since, is made from. Null for any other tensor.
+const Tensor* HalvesOf(const Tensor& tensor);
+
+// The operator that a wrapper from WidenHalves holds, or else `op` itself.
 const OperatorBase* WithoutWidening(const OperatorBase* op);
 
 }  // namespace caffe2_lite

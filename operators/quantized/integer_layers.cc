@@ -8,6 +8,7 @@
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/threads/thread_pool.h"
 #include "operators/cpu/simd/integer_channelwise.h"
+#include "operators/cpu/tuned/pack_weights.h"
 #include "operators/nn/conv.h"
 #include "operators/nn/matmul.h"
 #include "operators/quantized/byte_windows.h"
@@ -39,12 +40,19 @@ simd::IntegerWeights WeightsFrom(const PrepareContext& ctx, const Tensor& w, int
           .col_stride = col_stride};
 }
 
+struct PackedGroupsKey {
+  using Value = PackedGroups;
+  simd::IntegerLayout layout;
+  int64_t groups;
+  WeightOrder order;
+};
+
 // W as [group, column, channel, tap], or as [channel, column] if `transposed`. The rows are packed tap by tap.
 std::shared_ptr<const PackedGroups> PackWeights(PrepareContext& ctx, int64_t groups, int64_t taps,
                                                 const simd::IntegerLayout& layout, bool transposed) {
   ctx.Absorb(kW);
-  const std::string recipe = StrCat("integers", Shape{groups, layout.runs, transposed ? 1 : 0});
-  return ctx.cache().Get<PackedGroups>({ctx.Constant(kW), ctx.Constant(kWZeroPoint)}, recipe, [&] {
+  const PackedGroupsKey key = {layout, groups, FcWeightOrder(transposed)};
+  return ctx.cache().Get({ctx.Constant(kW), ctx.Constant(kWZeroPoint)}, key, [&] {
     const int64_t depth = layout.runs * layout.run_length;
     const int64_t channels = depth / taps;
     std::vector<int64_t> rows(depth);
@@ -112,9 +120,13 @@ IntegerTail::Product PrepareIndirect(PrepareContext& ctx, const ConvShape& shape
   };
 }
 
+struct DepthwiseKey {
+  using Value = Tensor;
+};
+
 // The weights of DepthwiseIntegers, and then its sums as one more row.
 Tensor PackDepthwise(const PrepareContext& ctx, int64_t channels, int64_t taps) {
-  return ctx.cache().GetTensor({ctx.Constant(kW), ctx.Constant(kWZeroPoint)}, "depthwise integers", [&] {
+  return KeepingAlive(ctx.cache().Get({ctx.Constant(kW), ctx.Constant(kWZeroPoint)}, DepthwiseKey(), [&] {
     const int64_t stride = RoundUp(channels, simd::SumBlock::kStride);
     Tensor packed(DType::kUInt32, {taps + 1, stride});  // Unsigned, so that the sums may wrap.
     auto* const rows = packed.mutable_data<uint32_t>();
@@ -128,7 +140,7 @@ Tensor PackDepthwise(const PrepareContext& ctx, int64_t channels, int64_t taps) 
       }
     }
     return packed;
-  });
+  }));
 }
 
 IntegerTail::Product PrepareDepthwise(PrepareContext& ctx, const ConvShape& shape) {

@@ -1,16 +1,22 @@
 // QuantizeLinear, DequantizeLinear and DynamicQuantizeLinear.
+#include <algorithm>
+#include <array>
 #include <cmath>
 #include <mutex>
+#include <optional>
 
 #include "caffe2_lite/base/half.h"
 #include "caffe2_lite/graph/axis_rule.h"
 #include "caffe2_lite/graph/graph.h"
 #include "caffe2_lite/graph/type_rule.h"
+#include "caffe2_lite/memory/deferred_tensor.h"
+#include "caffe2_lite/operator/constant_cache.h"
 #include "caffe2_lite/operator/decompressor.h"
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/bytes.h"
 #include "operators/common/converted_input.h"
+#include "operators/common/quantized_matrix.h"
 #include "operators/common/strided_loop.h"
 #include "operators/common/type_argument.h"
 #include "operators/cpu/simd/quantize.h"
@@ -43,6 +49,17 @@ class GranularityArgs {
     C2L_CHECK(zero_point.shape == scale.shape || (zero_point.size() == 1 && scale.size() == 1),
               "the zero point has shape ", zero_point.shape, " but the scale has ", scale.shape);
     return {ctx.Input(kX).shape, scale.shape, axis_, block_size_};
+  }
+
+  // The rows and columns of a matrix X that share a scale, once Resolve has passed.
+  std::array<int64_t, 2> MatrixBlock(const PrepareContext& ctx) const {
+    const Shape& shape = ctx.Input(kX).shape;
+    std::array block = {shape[0], shape[1]};
+    if (ctx.Input(kScale).size() == 1) return block;
+    const int axis = NormalizeAxis(axis_, 2);
+    if (block_size_ > 0) block[1 - axis] = 1;
+    block[axis] = std::clamp<int64_t>(block_size_, 1, shape[axis]);
+    return block;
   }
 
  private:
@@ -142,7 +159,29 @@ class QuantizeLinear final : public Operator {
   bool saturate_;
 };
 
-// Y = (X - zero_point) * scale.
+struct DequantizedKey {
+  using Value = Tensor;
+  std::array<int64_t, 2> block;
+};
+
+bool IsQuantizedMatrix(const PrepareContext& ctx) {
+  const Tensor* const x = ctx.Constant(kX);
+  return x != nullptr && x->rank() == 2 && x->size() > 0 && QuantizedMatrix::kTypes.Contains(x->dtype()) &&
+         ctx.Constant(kScale) != nullptr && (!ctx.HasInput(kZeroPoint) || ctx.Constant(kZeroPoint) != nullptr);
+}
+
+// Every Program of a model gets the same tensor, and so shares its packed form too.
+Tensor DequantizedConstant(const PrepareContext& ctx, const std::array<int64_t, 2>& block) {
+  const Tensor* const x = ctx.Constant(kX);
+  const Tensor* const scale = ctx.Constant(kScale);
+  const Tensor* const zero_point = ctx.Constant(kZeroPoint);
+  return KeepingAlive(ctx.cache().Get({x, scale, zero_point}, DequantizedKey{block}, [&] {
+    return Dequantized({*x, Converted(*scale, DType::kFloat32),
+                        zero_point != nullptr ? std::optional(*zero_point) : std::nullopt, block});
+  }));
+}
+
+// Y = (X - zero_point) * scale. Of constant weights it is deferred, so that a GEMM can keep them quantised.
 class DequantizeLinear final : public Decompressor {
  public:
   explicit DequantizeLinear(const Args& args)
@@ -153,9 +192,12 @@ class DequantizeLinear final : public Decompressor {
     const DType to = output_.value_or(ctx.Input(kScale, kScaleTypes | TypeSet{DType::kFloat8E8M0}).dtype);
     C2L_CHECK(kScaleTypes.Contains(to), "a scale of ", to, " needs an output_dtype");
     if (ctx.HasInput(kZeroPoint)) ctx.InputLike(kZeroPoint, kX);
-    ctx.SetOutput(0, to, x.shape);
-
     const ChunkLoop<float> loop(x, granularity_.Resolve(ctx));
+    if (ctx.tuned() && to == DType::kFloat32 && IsQuantizedMatrix(ctx)) {
+      return ctx.SetOutputValue(DequantizedConstant(ctx, granularity_.MatrixBlock(ctx)));
+    }
+
+    ctx.SetOutput(0, to, x.shape);
     const ConvertedInput<float> scale(ctx, kScale);
     const ConvertedInput<float> zero_point(ctx, kZeroPoint);
     return [=, store = Converter(DType::kFloat32, to), width = WidthOf(to)](const RunContext& run) {

@@ -4,7 +4,6 @@
 #include <array>
 #include <optional>
 
-#include "caffe2_lite/operator/constant_cache.h"
 #include "caffe2_lite/threads/lockstep.h"
 #include "caffe2_lite/threads/thread_pool.h"
 #include "operators/cpu/simd/cells.h"
@@ -41,9 +40,8 @@ class FusedRecurrence {
 
     // To share out the units of each gate, every gate has a matrix of its own.
     matrices_ = unit_parts_ > 1 ? cell.gates : 1;
-    weights_ = ctx.cache().Get<simd::PackedMatrices>({cell.weights}, StrCat("gates", matrices_), [&] {
-      return PackOutputsFirst(*cell.weights, {cell.gates * hidden / matrices_, hidden, 1, matrices_}, ctx.threads());
-    });
+    weights_ = GemmWeights(ctx, *cell.weights, {cell.gates * hidden / matrices_, hidden, 1, matrices_},
+                           WeightOrder::kOutputsFirst);
     bias_ = cell.bias != nullptr ? cell.bias->data<float>() : nullptr;
     for (size_t& state : states_) state = ctx.ReserveScratch<float>(state_size_);
     products_ = ctx.ReserveScratch<float>(CheckedMul(cell.gates, state_size_));

@@ -1,70 +1,16 @@
-// The packed matrix product that every tuned product, convolution and cell runs on.
+// The GEMM of float32 activations with packed weights of any format, which every tuned FC, convolution and cell runs
+// on. gemm/ holds its driver and a file for each format.
 #pragma once
 
 #include <cstdint>
-#include <memory>
 #include <span>
 
 #include "operators/cpu/simd/activation.h"
+#include "operators/cpu/simd/packed_matrix.h"
 
 namespace caffe2_lite::simd {
 
-// Element (i, j) is at data[i * row_stride + j * col_stride].
-struct MatrixView {
-  const float* data;
-  int64_t rows;
-  int64_t cols;
-  int64_t row_stride;
-  int64_t col_stride = 1;
-};
-
-// A multiple of the width of a panel on every instruction set.
-constexpr int64_t kPackedColumnGrain = 64;
-
-// The right operand of a product, cut into panels of columns as wide as the register tile. Each panel is row-major and
-// follows the one before, so a product reads the whole matrix in order. The last panel is padded with zeros to a whole
-// vector. The layout depends on the instruction set.
-struct PackedMatrix {
-  // The columns from a multiple of kPackedColumnGrain up to another, or to the end.
-  PackedMatrix Columns(int64_t first, int64_t count) const { return {data + first * rows, rows, count}; }
-
-  const float* data = nullptr;
-  int64_t rows = 0;
-  int64_t cols = 0;
-};
-
-// The columns of a whole panel on this instruction set, and those of a vector.
-struct PanelWidth {
-  int64_t whole;
-  int64_t vector;
-};
-PanelWidth CurrentPanelWidth();
-
-// The floats that a packed matrix takes on any instruction set. It is a multiple of a cache line.
-int64_t PackedSize(int64_t rows, int64_t cols);
-
-// `to` has PackedSize floats and is aligned to kAlignment.
-PackedMatrix Pack(const MatrixView& matrix, float* to);
-
-// Packed matrices of one size, in memory of their own.
-class PackedMatrices {
- public:
-  PackedMatrices(int64_t count, int64_t rows, int64_t cols);
-
-  // Sets the part of a matrix that begins at this row and column. Its columns must begin at a multiple of
-  // kPackedColumnGrain, and end at one or with the matrix.
-  void Set(int64_t index, const MatrixView& part, int64_t row = 0, int64_t col = 0);
-  PackedMatrix operator[](int64_t index) const {
-    return {data_.get() + index * PackedSize(rows_, cols_), rows_, cols_};
-  }
-
- private:
-  std::shared_ptr<float> data_;
-  int64_t rows_;
-  int64_t cols_;
-};
-
-// The left operand of a product, read where it lies. Row i begins at `data + i * stride`, or at `data + offsets[i]` if
+// The left operand of a GEMM, read where it lies. Row i begins at `data + i * stride`, or at `data + offsets[i]` if
 // there are offsets. It consists of equally long runs that begin at `runs[r]` from there. So a convolution needs no
 // im2col: a row is an output pixel's window, and a run is one of its taps.
 struct LeftMatrix {
@@ -104,7 +50,8 @@ struct Gemm {
 };
 
 // The order of each sum depends only on the length of a's runs and their number, so neither `threads` nor the rows
-// that are multiplied together change any bit.
+// that are multiplied together change any bit. Nor does the format of b: narrow weights give what their
+// values in float32 would.
 void Multiply(const Gemm& gemm, int threads = 1);
 
 }  // namespace caffe2_lite::simd

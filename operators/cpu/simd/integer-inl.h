@@ -33,7 +33,7 @@ HWY_INLINE Ints LoadBytes(Whole /*lanes*/, const uint8_t* from) {
   return hn::PromoteTo(IntTag(), hn::LoadU(ByteTag(), from));
 }
 
-#if HWY_TARGET <= HWY_AVX3
+#if C2L_TARGET_HAS_AVX512
 
 HWY_INLINE Ints LoadBytes(Part lanes, const uint8_t* from) {
   return hn::PromoteTo(IntTag(), hn::MaskedLoad(hn::FirstN(ByteTag(), lanes.count), ByteTag(), from));
@@ -109,8 +109,8 @@ class Dequantizer {
 
 // `sums` plus, in each lane, the two products of the int16 halves of `a` and `b`. Nothing saturates.
 HWY_INLINE Ints AddPairProducts(Ints sums, Ints a, Ints b) {
-#if HWY_TARGET == HWY_AVX3_DL
-  // Highway 1.0 checks for AVX512_VNNI before it chooses this target, but does not enable the intrinsics in it.
+#if C2L_TARGET_HAS_AVX512_DL
+  // Highway 1.0 checks for AVX512_VNNI before it chooses AVX3_DL, but does not enable the intrinsics in it.
   asm("vpdpwssd %2, %1, %0" : "+v"(sums.raw) : "v"(a.raw), "v"(b.raw));
   return sums;
 #elif HWY_TARGET == HWY_SCALAR

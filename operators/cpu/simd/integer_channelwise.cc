@@ -94,7 +94,7 @@ void MaxPoolOfBytes(const ByteRows& windows, int64_t begin, int64_t end, int64_t
 
 void LookUp(const uint8_t* table, const uint8_t* x, int64_t count, uint8_t* y) {
   int64_t i = 0;
-#if HWY_TARGET == HWY_AVX3_DL
+#if C2L_TARGET_HAS_AVX512_DL
   const __m512i quarters[] = {_mm512_loadu_si512(table), _mm512_loadu_si512(table + 64),
                               _mm512_loadu_si512(table + 128), _mm512_loadu_si512(table + 192)};
   for (; i + 64 <= count; i += 64) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <span>
 #include <utility>
 
 #include "caffe2_lite/base/shape.h"
@@ -13,6 +14,7 @@
 #define HWY_TARGET_INCLUDE "operators/cpu/simd/integer_gemm.cc"
 #include <hwy/foreach_target.h>
 
+#include "operators/cpu/simd/gemm/driver-inl.h"
 #include "operators/cpu/simd/integer-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -21,22 +23,22 @@ namespace {
 
 // No Highway target stands for VNNI alone: AVX3_DL would leave out Cascade Lake and the processors that have it with
 // AVX2. So the x86 targets have a second set of tiles, with the instruction in assembly.
-#if HWY_TARGET == HWY_AVX2
-bool HasVnni() { return __builtin_cpu_supports("avxvnni"); }
-#elif HWY_TARGET <= HWY_AVX3
+#if C2L_TARGET_HAS_AVX512
 bool HasVnni() { return __builtin_cpu_supports("avx512vnni"); }
+#elif C2L_TARGET_HAS_AVX2
+bool HasVnni() { return __builtin_cpu_supports("avxvnni"); }
 #else
 bool HasVnni() { return false; }
 #endif
-constexpr bool kMayHaveVnni = HWY_TARGET <= HWY_AVX2;
+constexpr bool kMayHaveVnni = C2L_TARGET_HAS_AVX2;
 
 template <bool kVnni>
 HWY_INLINE Ints AddWordProducts(Ints sums, Ints a, Ints b) {
   if constexpr (!kVnni) return AddPairProducts(sums, a, b);
-#if HWY_TARGET == HWY_AVX2
-  asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums.raw) : "x"(a.raw), "x"(b.raw));
-#elif HWY_TARGET <= HWY_AVX3
+#if C2L_TARGET_HAS_AVX512
   asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(a.raw), "v"(b.raw));
+#elif C2L_TARGET_HAS_AVX2
+  asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums.raw) : "x"(a.raw), "x"(b.raw));
 #endif
   return sums;
 }
@@ -44,11 +46,8 @@ HWY_INLINE Ints AddWordProducts(Ints sums, Ints a, Ints b) {
 bool UsesVnni() { return HasVnni() && !vnni_is_off_for_tests; }
 int FactorsPerWord() { return UsesVnni() ? 4 : 2; }
 
-// The register tile, as for floats.
-constexpr int kTileRows = 6;
-constexpr int kTileVectors = HWY_TARGET == HWY_AVX2 || kLanes == 1 ? 2 : 4;
-constexpr int kPanelCols = kTileVectors * kLanes;
-constexpr int kCacheLine = 64;
+constexpr int kWordBytes = sizeof(int32_t);
+constexpr PanelLayout kLayout = LayoutOf(8 * kWordBytes);
 static_assert(kPanelCols <= SumBlock::kStride && SumBlock::kMaxRows % kTileRows == 0);
 
 // A block of a's rows, and their results, stay in the L2 cache while the panels pass. Blocks that fit L1 made the QDQ
@@ -56,30 +55,21 @@ static_assert(kPanelCols <= SumBlock::kStride && SumBlock::kMaxRows % kTileRows 
 constexpr int64_t kBlockBytes = 256 * 1024;
 constexpr int64_t kMinBlockRows = 9 * SumBlock::kMaxRows;
 constexpr int64_t kMaxBlockRows = 32 * SumBlock::kMaxRows;
-// The multiply-adds, and the elements to pack, that take a microsecond or two, and so pay for another thread.
-constexpr int64_t kMinTaskWork = 512 * 1024;
+// The elements to pack that take a microsecond or two, and so pay for another thread.
 constexpr int64_t kMinTaskElements = 32 * 1024;
-// Spare tasks let a thread take over from a slower one. On two threads they gain the QDQ resnet50 up to 3%.
-constexpr int64_t kTasksPerWorker = 8;
-constexpr int64_t kMinTaskRows = 2 * SumBlock::kMaxRows;
 
 int64_t RunWords(const IntegerLayout& layout) { return CeilDiv(layout.run_length, FactorsPerWord()); }
 int64_t DepthInWords(const IntegerLayout& layout) { return layout.runs * RunWords(layout); }
-int64_t PanelVectors(const IntegerLayout& layout, int64_t col) {
-  return std::min<int64_t>(kTileVectors, CeilDiv(layout.cols - col, kLanes));
-}
 
-// Passes over one panel.
-struct Pass {
+// What the tiles of one pass have in common.
+struct Panel {
   std::span<const int64_t> runs;
   int64_t run_bytes;
   const int32_t* b;
-  const char* prefetch;  // The part of b that is needed next, and the bytes by which to advance for each row of b.
-  int64_t prefetch_step;
 };
 
 template <bool kVnni, int kRows, int kVectors>
-HWY_FLATTEN void MultiplyTile(const ByteRows& a, int64_t row, Pass& pass, int32_t* to) {
+HWY_FLATTEN void MultiplyWordTile(const ByteRows& a, int64_t row, const Panel& panel, Prefetch prefetch, int32_t* to) {
   const uint8_t* rows[kRows];
   Ints sums[kRows][kVectors];
 #pragma GCC unroll 6
@@ -89,13 +79,10 @@ HWY_FLATTEN void MultiplyTile(const ByteRows& a, int64_t row, Pass& pass, int32_
     for (int j = 0; j < kVectors; ++j) sums[i][j] = SplatInt(0);
   }
 
-  const int32_t* b = pass.b;
-  const char* prefetch = pass.prefetch;
-  const int64_t prefetch_step = pass.prefetch_step;
-  for (const int64_t run : pass.runs) {
-    for (int64_t k = run, end = run + pass.run_bytes; k != end; k += 4, b += kVectors * kLanes) {
-      __builtin_prefetch(prefetch, 0, 2);
-      prefetch += prefetch_step;
+  const int32_t* b = panel.b;
+  for (const int64_t run : panel.runs) {
+    for (int64_t k = run, end = run + panel.run_bytes; k != end; k += kWordBytes, b += kVectors * kLanes) {
+      prefetch.Next();
       Ints words[kVectors];
 #pragma GCC unroll 4
       for (int j = 0; j < kVectors; ++j) words[j] = hn::Load(IntTag(), b + j * kLanes);
@@ -108,7 +95,6 @@ HWY_FLATTEN void MultiplyTile(const ByteRows& a, int64_t row, Pass& pass, int32_
       }
     }
   }
-  pass.prefetch = prefetch;
 
 #pragma GCC unroll 6
   for (int i = 0; i < kRows; ++i) {
@@ -119,72 +105,91 @@ HWY_FLATTEN void MultiplyTile(const ByteRows& a, int64_t row, Pass& pass, int32_
 
 template <bool kVnni, int... kIndices>
 constexpr auto TileKernels(std::integer_sequence<int, kIndices...> /*indices*/) {
-  return std::array{&MultiplyTile<kVnni, kIndices / kTileVectors + 1, kIndices % kTileVectors + 1>...};
+  return std::array{&MultiplyWordTile<kVnni, kIndices / kTileVectors + 1, kIndices % kTileVectors + 1>...};
 }
 constexpr auto kTileIndices = std::make_integer_sequence<int, kTileRows * kTileVectors>();
 constexpr std::array kTileKernels = {TileKernels<false>(kTileIndices), TileKernels<kMayHaveVnni>(kTileIndices)};
 
-struct Sums {
-  alignas(kAlignment) int32_t data[SumBlock::kMaxRows * SumBlock::kStride];
-};
+// A tile takes the whole depth, and leaves its sums in a SumBlock for the epilogue.
+class IntegerMicrokernel {
+ public:
+  using Problem = IntegerGemm;
 
-// Fills `sums` for as many rows at a time as it holds, and calls `use(first, last)`. The tiles are of nearly equal
-// height, since a last one of a row or two would leave the multipliers idle.
-HWY_INLINE void MultiplyRows(const ByteRows& a, int64_t begin, int64_t end, Pass pass, int64_t vectors, Sums& sums,
-                             const auto& use) {
-  const auto& kernels = kTileKernels[UsesVnni() ? 1 : 0];
-  const int64_t tiles = CeilDiv(end - begin, kTileRows);
-  const int64_t short_rows = (end - begin) / tiles;
-  const int64_t tall_tiles = (end - begin) % tiles;
-  for (int64_t index = 0, first = begin, row = begin; index < tiles; ++index) {
-    const int64_t rows = short_rows + (index < tall_tiles ? 1 : 0);
-    kernels[(rows - 1) * kTileVectors + vectors - 1](a, row, pass, sums.data + (row - first) * SumBlock::kStride);
-    row += rows;
-    if (row == end || row - first + kTileRows > SumBlock::kMaxRows) use(std::exchange(first, row), row);
+  // Without prefetching the quantised MiniLM takes 25% longer on 16 tokens. On two threads, spare tasks gain the QDQ
+  // resnet50 up to 3%.
+  static constexpr MicrokernelTraits kTraits = {.lane_bits = kLayout.lane_bits,
+                                                .one_tile_prefetches = true,
+                                                .tasks_per_worker = 8,
+                                                .min_task_rows = 2 * SumBlock::kMaxRows};
+
+  static HWY_INLINE GemmShape ShapeOf(const IntegerGemm& gemm) {
+    const PackedMatrix& b = gemm.b.words;
+    const int64_t row_bytes = std::max<int64_t>(b.rows * kWordBytes + b.cols * gemm.epilogue.element_size(), 1);
+    return {.begin = gemm.begin,
+            .end = gemm.end,
+            .runs = gemm.a.runs,
+            .b = b,
+            .block_rows = std::clamp(kBlockBytes / row_bytes, kMinBlockRows, kMaxBlockRows) / kTileRows * kTileRows,
+            .wants_wide_tasks = gemm.b.zero_points != nullptr};  // Each task sums its rows again.
   }
-}
 
-void SubtractOuterProduct(const int32_t* left, int64_t rows, const int32_t* right, int64_t vectors, Sums& sums) {
-  for (int64_t i = 0; i < rows; ++i) {
-    for (int64_t j = 0; j < vectors * kLanes; j += kLanes) {
-      int32_t* const at = sums.data + i * SumBlock::kStride + j;
-      hn::Store(hn::Load(IntTag(), at) - SplatInt(left[i]) * hn::Load(IntTag(), right + j), IntTag(), at);
-    }
+  static HWY_INLINE int64_t TileCount(int64_t rows, int64_t /*vectors*/) { return CeilDiv(rows, kTileRows); }
+
+  HWY_INLINE IntegerMicrokernel(const IntegerGemm& gemm, int64_t begin, int64_t end)
+      : gemm_(gemm), begin_(begin), tiles_(kTileKernels[UsesVnni() ? 1 : 0]) {
+    if (gemm.b.zero_points != nullptr) SumRows(end);
   }
-}
 
-// Up to kMaxBlockRows rows times some panels.
-void MultiplyBlock(const IntegerGemm& gemm, int64_t begin, int64_t end, int64_t first_panel, int64_t last_panel) {
-  const PackedIntegers& b = gemm.b;
-  const int64_t run_bytes = RunWords(b.layout) * 4;
-  const int64_t depth = DepthInWords(b.layout);
-  Sums sums;
-  int32_t row_sums[kMaxBlockRows];
-  if (b.zero_points != nullptr) {
-    const Pass pass = {gemm.a.runs, run_bytes, b.ones, reinterpret_cast<const char*>(b.ones), 0};
-    MultiplyRows(gemm.a, begin, end, pass, 1, sums, [&](int64_t first, int64_t last) {
-      for (int64_t i = first; i < last; ++i) row_sums[i - begin] = sums.data[(i - first) * SumBlock::kStride];
+  HWY_INLINE void Begin(const Pass& pass) {
+    panel_ = {pass.runs, pass.length * kWordBytes, reinterpret_cast<const int32_t*>(pass.b)};
+    col_ = pass.col;
+    cols_ = pass.cols;
+    vectors_ = pass.vectors;
+  }
+
+  HWY_INLINE void MultiplyTile(int64_t row, int64_t rows, int64_t waiting, Prefetch prefetch) {
+    tiles_[(rows - 1) * kTileVectors + vectors_ - 1](gemm_.a, row, panel_, prefetch,
+                                                     sums_ + waiting * SumBlock::kStride);
+  }
+
+  static HWY_INLINE bool IsEpilogueDue(int64_t waiting) { return waiting + kTileRows > SumBlock::kMaxRows; }
+
+  HWY_INLINE void ApplyEpilogue(int64_t begin, int64_t end) {
+    const PackedIntegers& b = gemm_.b;
+    if (b.zero_points != nullptr) SubtractOuterProduct(row_sums_ + (begin - begin_), end - begin, b.zero_points + col_);
+    simd::Finish(gemm_.epilogue, {sums_, b.column_sums + col_, begin, gemm_.col + col_, end - begin, cols_});
+  }
+
+ private:
+  HWY_INLINE void SumRows(int64_t end) {
+    panel_ = {gemm_.a.runs, RunWords(gemm_.b.layout) * kWordBytes, gemm_.b.ones};
+    ForEachTile(begin_, end, TileCount(end - begin_, vectors_), [&](int64_t row, int64_t rows) HWY_ATTR {
+      MultiplyTile(row, rows, 0, {reinterpret_cast<const std::byte*>(panel_.b), 0});
+      for (int64_t i = 0; i < rows; ++i) row_sums_[row + i - begin_] = sums_[i * SumBlock::kStride];
     });
   }
 
-  // The tiles share the fetching of the next panel. Without it the quantised MiniLM takes 25% longer on 16 tokens.
-  const int64_t tiles = CeilDiv(end - begin, kTileRows);
-  const int64_t prefetch_step = std::min<int64_t>(kCacheLine, CeilDiv(int64_t{kPanelCols} * 4, tiles));
-  for (int64_t col = first_panel * kPanelCols; col < last_panel * kPanelCols; col += kPanelCols) {
-    const int64_t cols = std::min<int64_t>(kPanelCols, b.layout.cols - col);
-    const int64_t vectors = PanelVectors(b.layout, col);
-    const int32_t* const panel = b.words + col * depth;
-    const char* const next = reinterpret_cast<const char*>(panel + vectors * kLanes * depth);
-    MultiplyRows(gemm.a, begin, end, {gemm.a.runs, run_bytes, panel, next, prefetch_step}, vectors, sums,
-                 [&](int64_t first, int64_t last) HWY_ATTR {
-                   if (b.zero_points != nullptr) {
-                     SubtractOuterProduct(row_sums + (first - begin), last - first, b.zero_points + col, vectors, sums);
-                   }
-                   simd::Finish(gemm.epilogue,
-                                {sums.data, b.column_sums + col, first, gemm.col + col, last - first, cols});
-                 });
+  HWY_INLINE void SubtractOuterProduct(const int32_t* left, int64_t rows, const int32_t* right) {
+    const int64_t width = vectors_ * kLanes;
+    for (int64_t i = 0; i < rows; ++i) {
+      for (int64_t j = 0; j < width; j += kLanes) {
+        int32_t* const at = sums_ + i * SumBlock::kStride + j;
+        hn::Store(hn::Load(IntTag(), at) - SplatInt(left[i]) * hn::Load(IntTag(), right + j), IntTag(), at);
+      }
+    }
   }
-}
+
+  alignas(kAlignment) int32_t sums_[SumBlock::kMaxRows * SumBlock::kStride];
+  int32_t row_sums_[kMaxBlockRows];
+  const IntegerGemm& gemm_;
+  int64_t begin_;
+  const decltype(kTileKernels)::value_type& tiles_;
+  // Of the pass.
+  Panel panel_ = {};
+  int64_t col_ = 0;
+  int64_t cols_ = 0;
+  int64_t vectors_ = 1;
+};
 
 // Up to a vector of elements that lie `stride` apart, as signed bytes.
 HWY_INLINE Ints LoadSigned(const uint8_t* from, int64_t stride, int64_t count, bool is_signed) {
@@ -204,7 +209,7 @@ void PackColumns(const IntegerLayout& layout, const IntegerWeights& w, int64_t c
                  int32_t* zero_points) {
   const int64_t count = std::min<int64_t>(kLanes, layout.cols - col);
   const int64_t panel_col = col / kPanelCols * kPanelCols;
-  const int64_t width = PanelVectors(layout, panel_col) * kLanes;
+  const int64_t width = std::min<int64_t>(kPanelCols, RoundUp(layout.cols - panel_col, kLanes));
   words += panel_col * DepthInWords(layout) + col - panel_col;
 
   const uint8_t zero = 0;
@@ -242,8 +247,6 @@ void PackOnes(const IntegerLayout& layout, int32_t* to) {
 
 }  // namespace
 
-IntegerPanels CurrentIntegerPanels() { return {kPanelCols, kLanes, FactorsPerWord()}; }
-
 int64_t FactorSize() { return 4 / FactorsPerWord(); }
 
 void CopyUnsigned(const uint8_t* from, bool is_signed, int64_t count, int64_t size, uint8_t* to) {
@@ -280,44 +283,14 @@ PackedIntegers PackIntegers(const IntegerLayout& layout, const IntegerWeights& w
   ParallelForRanges(threads, layout.cols, grain, [&](int64_t begin, int64_t end) {
     for (int64_t col = begin; col < end; col += kLanes) PackColumns(layout, weights, col, words, sums, zero_points);
   });
-  if (std::count(zero_points, zero_points + layout.cols, 0) == layout.cols) return {layout, words, sums, {}, {}};
+  const PackedMatrix matrix = {reinterpret_cast<const std::byte*>(words), depth, layout.cols,
+                               UsesVnni() ? DType::kInt8 : DType::kInt16, kLayout};
+  if (std::count(zero_points, zero_points + layout.cols, 0) == layout.cols) return {layout, matrix, sums, {}, {}};
   PackOnes(layout, ones);
-  return {layout, words, sums, zero_points, ones};
+  return {layout, matrix, sums, zero_points, ones};
 }
 
-void MultiplyIntegers(const IntegerGemm& gemm, int threads) {
-  const int64_t rows = gemm.end - gemm.begin;
-  const int64_t cols = gemm.b.layout.cols;
-  const int64_t panels = CeilDiv(cols, kPanelCols);
-  if (rows == 0 || panels == 0) return;
-  const int64_t row_bytes = DepthInWords(gemm.b.layout) * 4;
-  const double work = static_cast<double>(rows) * static_cast<double>(row_bytes * cols);
-  const auto workers = static_cast<int64_t>(std::clamp<double>(work / kMinTaskWork, 1, threads));
-
-  // Threads share out whichever operand is larger, so that each reads only its part of it.
-  const int64_t block_rows =
-      std::clamp(kBlockBytes / (row_bytes + cols * gemm.epilogue.element_size()), kMinBlockRows, kMaxBlockRows);
-  const int64_t row_tiles = CeilDiv(rows, kTileRows);
-  int64_t row_blocks = CeilDiv(row_tiles, block_rows / kTileRows);
-  int64_t col_blocks = 1;
-  if (workers > 1) {
-    // Each task sums its rows again if there are zero points.
-    if (rows < cols && panels >= workers) col_blocks = gemm.b.zero_points != nullptr ? workers : panels;
-    const int64_t wanted = std::min(CeilDiv(kTasksPerWorker * workers, col_blocks), rows / kMinTaskRows);
-    row_blocks = std::max(row_blocks, wanted);
-    if (col_blocks == 1) row_blocks = std::min(row_tiles, RoundUp(row_blocks, workers));
-  }
-
-  ParallelFor(static_cast<int>(workers), row_blocks * col_blocks, [&](int64_t task, int) {
-    const auto row_at = [&](int64_t block) {
-      return gemm.begin + std::min(rows, row_tiles * block / row_blocks * kTileRows);
-    };
-    const int64_t row_block = task % row_blocks;
-    const int64_t col_block = task / row_blocks;
-    MultiplyBlock(gemm, row_at(row_block), row_at(row_block + 1), panels * col_block / col_blocks,
-                  panels * (col_block + 1) / col_blocks);
-  });
-}
+void MultiplyIntegers(const IntegerGemm& gemm, int threads) { RunGemm<IntegerMicrokernel>(gemm, threads); }
 
 }  // namespace caffe2_lite::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -327,13 +300,10 @@ namespace caffe2_lite::simd {
 
 bool vnni_is_off_for_tests = false;
 
-HWY_EXPORT(CurrentIntegerPanels);
 HWY_EXPORT(FactorSize);
 HWY_EXPORT(CopyUnsigned);
 HWY_EXPORT(PackIntegers);
 HWY_EXPORT(MultiplyIntegers);
-
-IntegerPanels CurrentIntegerPanels() { return HWY_DYNAMIC_DISPATCH(CurrentIntegerPanels)(); }
 
 int64_t FactorSize() { return HWY_DYNAMIC_DISPATCH(FactorSize)(); }
 

@@ -1,4 +1,4 @@
-// The packed product of 8-bit integers. It is exact on every instruction set, but for wrapping to int32.
+// The GEMM of 8-bit activations and weights. It is exact on every instruction set, but for wrapping to int32.
 //
 // Its step multiplies 32-bit words of "factors". With VNNI those are four bytes, unsigned on the left and signed on the
 // right. Without it they are two int16, since the older instruction for bytes saturates.
@@ -9,6 +9,7 @@
 #include <span>
 
 #include "operators/cpu/simd/integer_epilogue.h"
+#include "operators/cpu/simd/packed_matrix.h"
 
 namespace caffe2_lite::simd {
 
@@ -57,24 +58,15 @@ struct IntegerWeights {
   int64_t col_stride = 1;
 };
 
-// Panels of columns as wide as the register tile, as in PackedMatrix but of words. Runs are padded with zeros to words.
 struct PackedIntegers {
   IntegerLayout layout;
-  const int32_t* words;
+  PackedMatrix words;          // Each lane is a word of signed factors. Runs are padded with zeros to words.
   const int32_t* column_sums;  // Of the elements less their zero points.
   // Null if all of these are zero. Otherwise each is multiplied by the sum of a row on the left, which is its product
   // with the panel of `ones`.
   const int32_t* zero_points;
   const int32_t* ones;
 };
-
-// The sizes that place an element among those words on this instruction set.
-struct IntegerPanels {
-  int64_t whole;    // The columns of a whole panel.
-  int64_t vector;   // The last panel has a multiple of these.
-  int64_t factors;  // In a word.
-};
-IntegerPanels CurrentIntegerPanels();
 
 // `to` has PackedBytes and is aligned to kAlignment.
 PackedIntegers Pack(const IntegerLayout& layout, const IntegerWeights& weights, std::byte* to, int threads);

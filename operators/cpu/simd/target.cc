@@ -5,21 +5,30 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "caffe2_lite/base/simd_targets.h"
+
 namespace caffe2_lite::simd::HWY_NAMESPACE {
-int64_t CurrentTarget() { return HWY_TARGET; }
+
+std::string_view InstructionSet() {
+#if C2L_TARGET_IS_PLAIN
+  return "none";
+#elif C2L_TARGET_HAS_AVX512
+  return "AVX-512";
+#elif C2L_TARGET_IS_ARM64
+  return "NEON";
+#else
+  return hwy::TargetName(HWY_TARGET);
+#endif
+}
+
 }  // namespace caffe2_lite::simd::HWY_NAMESPACE
 
 #if HWY_ONCE
 namespace caffe2_lite::simd {
 
-HWY_EXPORT(CurrentTarget);
+HWY_EXPORT(InstructionSet);
 
-std::string_view InstructionSet() {
-  const int64_t target = HWY_DYNAMIC_DISPATCH(CurrentTarget)();
-  if (target == HWY_SCALAR || target == HWY_EMU128) return "none";
-  const std::string_view name = hwy::TargetName(target);
-  return name.starts_with("AVX3") ? "AVX-512" : name;
-}
+std::string_view InstructionSet() { return HWY_DYNAMIC_DISPATCH(InstructionSet)(); }
 
 }  // namespace caffe2_lite::simd
 #endif

@@ -12,6 +12,8 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "caffe2_lite/base/simd_targets.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace caffe2_lite::simd::HWY_NAMESPACE {
 
@@ -21,7 +23,7 @@ using Tag = hn::ScalableTag<float>;
 using Vec = hn::Vec<Tag>;
 constexpr int kLanes = hn::MaxLanes(Tag());
 // The vector registers that a kernel may count on.
-constexpr int kRegisters = HWY_TARGET == HWY_AVX2 || kLanes == 1 ? 16 : 32;
+constexpr int kRegisters = (C2L_TARGET_IS_X86 && !C2L_TARGET_HAS_AVX512) || kLanes == 1 ? 16 : 32;
 
 HWY_INLINE Vec Splat(float value) { return hn::Set(Tag(), value); }
 HWY_INLINE float Sum(Vec v) { return hn::GetLane(hn::SumOfLanes(Tag(), v)); }
@@ -35,7 +37,7 @@ HWY_INLINE int64_t Opaque(int64_t offset) {
 
 // Likewise makes a vector that is used several times be loaded once, and not by each instruction that reads it.
 HWY_INLINE Vec InRegister(Vec v) {
-#if HWY_ARCH_X86 && HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
+#if C2L_TARGET_IS_X86
   asm("" : "+v"(v.raw));
 #endif
   return v;
@@ -91,7 +93,7 @@ HWY_INLINE void ForEachVector(int64_t count, const Body& body) {
 }
 
 // These keep a NaN in `v`. So do x86's own instructions, which return their second operand if either is a NaN.
-#if HWY_ARCH_X86 && HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
+#if C2L_TARGET_IS_X86
 HWY_INLINE Vec AtLeast(Vec v, Vec low) { return hn::Max(low, v); }
 HWY_INLINE Vec AtMost(Vec v, Vec high) { return hn::Min(high, v); }
 #else

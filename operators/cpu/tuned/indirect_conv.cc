@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "caffe2_lite/operator/constant_cache.h"
 #include "caffe2_lite/threads/thread_pool.h"
 #include "operators/cpu/tuned/pack_weights.h"
 
@@ -46,10 +45,10 @@ std::vector<int64_t> PaddedLines(const ConvShape& shape) {
 }  // namespace
 
 IndirectConv::IndirectConv(PrepareContext& ctx, const ConvShape& shape, const Tensor& w)
-    : shape_(shape), weights_(ctx.cache().Get<simd::PackedMatrices>({&w}, StrCat("conv", shape.groups), [&] {
-        const int64_t taps = shape.window.Count(&WindowAxis::kernel);
-        return PackOutputsFirst(w, {shape.group_outputs(), shape.group_inputs(), taps, shape.groups}, ctx.threads());
-      })) {
+    : shape_(shape),
+      weights_(GemmWeights(
+          ctx, w, {shape.group_outputs(), shape.group_inputs(), shape.window.Count(&WindowAxis::kernel), shape.groups},
+          WeightOrder::kOutputsFirst)) {
   const std::vector<WindowAxis>& axes = shape.window.axes;
   Image padded = shape.input;
   std::ranges::transform(axes, padded.spatial.begin(), PaddedSize);

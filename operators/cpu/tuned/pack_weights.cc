@@ -1,14 +1,17 @@
 #include "operators/cpu/tuned/pack_weights.h"
 
 #include <algorithm>
-#include <optional>
 #include <utility>
 #include <vector>
 
 #include "caffe2_lite/base/shape.h"
 #include "caffe2_lite/memory/memory.h"
 #include "caffe2_lite/memory/stored_weight.h"
+#include "caffe2_lite/operator/constant_cache.h"
+#include "caffe2_lite/operator/widen.h"
 #include "caffe2_lite/threads/thread_pool.h"
+#include "operators/common/converter.h"
+#include "operators/common/quantized_matrix.h"
 #include "operators/cpu/simd/transpose.h"
 
 namespace caffe2_lite {
@@ -16,6 +19,8 @@ namespace {
 
 // A block stays in the L2 cache between being read and being packed.
 constexpr int64_t kBlockFloats = 64 * 1024;
+// A scale and a zero point take 8 bytes, so smaller blocks of quantised weights would save little over float32.
+constexpr int64_t kMinScaleBlock = 8;
 
 // Rows [first, first + count) of one group's matrix, and as much memory again to work in.
 struct RowBlock {
@@ -25,6 +30,13 @@ struct RowBlock {
   int64_t first;
   int64_t count;
 };
+
+// Elements of any width go through the same transposes as floats, in the form that PackedMatrices::Set takes.
+void ReadAsFloats(const Tensor& w, int64_t first, int64_t count, float* to, float* spare) {
+  if (w.dtype() == DType::kFloat32) return ReadElements(w, first, count, to);
+  ReadElements(w, first, count, spare);
+  Converter(DTypeSize(w.dtype()) == 2 ? DType::kUInt16 : DType::kUInt8, DType::kFloat32)(spare, to, count, 1);
+}
 
 // Reads `w` as [groups, rows, length], in blocks of a multiple of `grain` rows.
 void ForEachRowBlock(const Tensor& w, int64_t groups, int64_t rows, int64_t grain, int threads,
@@ -42,75 +54,143 @@ void ForEachRowBlock(const Tensor& w, int64_t groups, int64_t rows, int64_t grai
     const int64_t group = task / blocks;
     const int64_t first = task % blocks * step;
     const int64_t count = std::min(step, rows - first);
-    ReadElements(source, (group * rows + first) * length, count * length, buffer);
+    ReadAsFloats(source, (group * rows + first) * length, count * length, buffer, buffer + step * length);
     body({buffer, buffer + step * length, group, first, count});
   });
 }
 
-// A column of a packed matrix, and the ones after it in the same panel.
-struct Columns {
-  Columns(const simd::PackedMatrix& matrix, simd::PanelWidth width, int64_t col)
-      : panel(col / width.whole * width.whole),
-        stride(std::min(width.whole, RoundUp(matrix.cols - panel, width.vector))),
-        data(matrix.data + panel * matrix.rows + col - panel) {}
-
-  int64_t panel;  // Its first column.
-  int64_t stride;
-  const float* data;
-};
-
 // Calls `body(row, begin, end, to)` for the part of each row, of `length` elements, that a read wants.
-template <class Body>
-void ForEachRowPart(int64_t length, int64_t first, int64_t count, void* to, const Body& body) {
+template <class T, class Body>
+void ForEachRowPart(int64_t length, int64_t first, int64_t count, T* to, const Body& body) {
   for (int64_t at = first; at < first + count;) {
     const int64_t begin = at % length;
     const int64_t end = std::min(length, begin + first + count - at);
-    body(at / length, begin, end, static_cast<float*>(to) + (at - first));
+    body(at / length, begin, end, to + (at - first));
     at += end - begin;
   }
 }
 
-// Reads weights back from what PackOutputsFirst or PackInputsFirst made of them.
+// Reads weights back from what PackElements made of them.
 struct Unpacker {
   void operator()(int64_t first, int64_t count, void* elements) const {
+    switch (DTypeSize(packed[0].element)) {
+      case 4: return Read(first, count, static_cast<uint32_t*>(elements));
+      case 2: return Read(first, count, static_cast<uint16_t*>(elements));
+      default: return Read(first, count, static_cast<uint8_t*>(elements));
+    }
+  }
+
+  template <class T>
+  void Read(int64_t first, int64_t count, T* elements) const {
+    const bool inputs_first = order == WeightOrder::kInputsFirst;
     const int64_t length = (inputs_first ? shape.outputs : shape.inputs) * shape.taps;
-    ForEachRowPart(length, first, count, elements, [&](int64_t row, int64_t begin, int64_t end, float* to) {
+    ForEachRowPart(length, first, count, elements, [&](int64_t row, int64_t begin, int64_t end, T* to) {
       inputs_first ? ReadInput(row, begin, end, to) : ReadOutput(row, begin, end, to);
     });
   }
 
-  void ReadOutput(int64_t output, int64_t begin, int64_t end, float* to) const {
-    const Columns column(packed[output / shape.outputs], width, output % shape.outputs);
+  template <class T>
+  void ReadOutput(int64_t output, int64_t begin, int64_t end, T* to) const {
+    const simd::PackedMatrix matrix = packed[output / shape.outputs];
+    const simd::PackedColumn column = matrix.Column(output % shape.outputs);
     for (int64_t input = begin / shape.taps, tap = begin % shape.taps; begin < end; ++input, tap = 0) {
       for (; tap < shape.taps && begin < end; ++tap, ++begin)
-        *to++ = column.data[(tap * shape.inputs + input) * column.stride];
+        to = CopyLanes(matrix, column, tap * shape.inputs + input, 1, to);
     }
   }
 
-  void ReadInput(int64_t input, int64_t begin, int64_t end, float* to) const {
-    for (const simd::PackedMatrix matrix = packed[0]; begin < end;) {
+  template <class T>
+  void ReadInput(int64_t input, int64_t begin, int64_t end, T* to) const {
+    const simd::PackedMatrix matrix = packed[0];
+    const int64_t adjacent = matrix.layout.lane_bits < 8 ? matrix.layout.vector_cols : matrix.layout.panel_cols;
+    while (begin < end) {
       const int64_t col = begin % shape.taps * shape.outputs + begin / shape.taps;
-      const Columns columns(matrix, width, col);
-      const int64_t run = shape.taps > 1 ? 1 : std::min(end, columns.panel + width.whole) - col;
-      to = std::copy_n(columns.data + input * columns.stride, run, to);
+      const int64_t run = shape.taps > 1 ? 1 : std::min(end - col, adjacent - col % adjacent);
+      to = CopyLanes(matrix, matrix.Column(col), input, run, to);
       begin += run;
     }
   }
 
+  // Copies adjacent lanes of one row. A Tensor gives an element of 4 bits a whole byte.
+  template <class T>
+  static T* CopyLanes(const simd::PackedMatrix& matrix, const simd::PackedColumn& first, int64_t row, int64_t count,
+                      T* to) {
+    const auto* const from = reinterpret_cast<const T*>(first.data + row * first.stride);
+    if (sizeof(T) > 1 || matrix.layout.lane_bits == 8) return std::copy_n(from, count, to);
+    const T sign = matrix.element == DType::kInt4 ? 8 : 0;
+    return std::transform(from, from + count, to,
+                          [&](T pair) { return static_cast<T>(((pair >> first.shift & 0xF) ^ sign) - sign); });
+  }
+
   simd::PackedMatrices packed;
   WeightShape shape;
-  bool inputs_first;
-  simd::PanelWidth width = simd::CurrentPanelWidth();
+  WeightOrder order;
 };
 
-// The weights' home, if that is this packing already.
-std::optional<simd::PackedMatrices> FindPacked(const Tensor& w, const WeightShape& shape, bool inputs_first) {
+simd::PackedMatrices PackOutputsFirst(const Tensor& w, const WeightShape& shape, int threads) {
+  simd::PackedMatrices packed(shape.groups, shape.taps * shape.inputs, shape.outputs, w.dtype());
+  if (shape.taps == 1) {
+    ForEachRowBlock(w, shape.groups, shape.outputs, simd::kPackedColumnGrain, threads, [&](const RowBlock& block) {
+      packed.Set(block.group, {block.data, shape.inputs, block.count, 1, shape.inputs}, 0, block.first);
+    });
+    return packed;
+  }
+  ForEachOutputBlock(w, shape, threads, [&](const OutputBlock& block) {
+    for (int64_t tap = 0; tap < shape.taps; ++tap) {
+      packed.Set(block.group, {block.data + tap * block.count, shape.inputs, block.count, shape.taps * block.count},
+                 tap * shape.inputs, block.first);
+    }
+  });
+  return packed;
+}
+
+simd::PackedMatrices PackInputsFirst(const Tensor& w, const WeightShape& shape, int threads) {
+  const int64_t cols = shape.taps * shape.outputs;
+  simd::PackedMatrices packed(1, shape.inputs, cols, w.dtype());
+  ForEachRowBlock(w, 1, shape.inputs, 1, threads, [&](const RowBlock& block) {
+    for (int64_t i = 0; shape.taps > 1 && i < block.count; ++i) {
+      simd::Transpose({shape.outputs, shape.taps, shape.taps, shape.outputs}, block.data + i * cols,
+                      block.spare + i * cols);
+    }
+    packed.Set(0, {shape.taps > 1 ? block.spare : block.data, block.count, cols, cols}, block.first);
+  });
+  return packed;
+}
+
+// Packs weights in their own element type and makes that their home, unless it is already.
+simd::PackedMatrices PackElements(const Tensor& w, const WeightShape& shape, WeightOrder order, int threads) {
   const std::shared_ptr<const ElementReader> reader = UnpackerOf(w);
   const Unpacker* const home = reader != nullptr ? reader->target<Unpacker>() : nullptr;
-  const bool fits = home != nullptr && home->shape == shape && home->inputs_first == inputs_first &&
-                    home->width.whole == simd::CurrentPanelWidth().whole;
-  return fits ? std::optional(home->packed) : std::nullopt;
+  if (home != nullptr && home->shape == shape && home->order == order &&
+      home->packed[0].layout == simd::CurrentPanelLayout(w.dtype())) {
+    return home->packed;
+  }
+  simd::PackedMatrices packed =
+      (order == WeightOrder::kInputsFirst ? PackInputsFirst : PackOutputsFirst)(w, shape, threads);
+  MoveToPacked(w, Unpacker{packed, shape, order});
+  return packed;
 }
+
+int InputAxis(WeightOrder order) { return order == WeightOrder::kInputsFirst ? 0 : 1; }
+
+// What `w` is dequantised from, if it is worth keeping so. Otherwise null.
+const QuantizedMatrix* QuantizedForm(const Tensor& w, WeightOrder order) {
+  const QuantizedMatrix* const quantized = QuantizedMatrixOf(w);
+  return quantized != nullptr && quantized->block[InputAxis(order)] >= kMinScaleBlock ? quantized : nullptr;
+}
+
+// The elements that are packed for `w`.
+const Tensor& NarrowestForm(const Tensor& w, WeightOrder order) {
+  if (const QuantizedMatrix* const quantized = QuantizedForm(w, order)) return quantized->values;
+  const Tensor* const halves = HalvesOf(w);
+  return halves != nullptr ? *halves : w;
+}
+
+struct GemmWeightsKey {
+  using Value = simd::PackedMatrices;
+  WeightShape shape;
+  WeightOrder order;
+};
 
 }  // namespace
 
@@ -123,53 +203,41 @@ void ForEachOutputBlock(const Tensor& w, const WeightShape& shape, int threads,
   });
 }
 
-simd::PackedMatrices PackOutputsFirst(const Tensor& w, const WeightShape& shape, int threads) {
-  if (const auto found = FindPacked(w, shape, /*inputs_first=*/false)) return *found;
-  simd::PackedMatrices packed(shape.groups, shape.taps * shape.inputs, shape.outputs);
-  if (shape.taps == 1) {
-    ForEachRowBlock(w, shape.groups, shape.outputs, simd::kPackedColumnGrain, threads, [&](const RowBlock& block) {
-      packed.Set(block.group, {block.data, shape.inputs, block.count, 1, shape.inputs}, 0, block.first);
-    });
-  } else {
-    ForEachOutputBlock(w, shape, threads, [&](const OutputBlock& block) {
-      for (int64_t tap = 0; tap < shape.taps; ++tap) {
-        packed.Set(block.group, {block.data + tap * block.count, shape.inputs, block.count, shape.taps * block.count},
-                   tap * shape.inputs, block.first);
-      }
-    });
-  }
-  MoveToPacked(w, Unpacker{packed, shape, /*inputs_first=*/false});
-  return packed;
+simd::PackedMatrices PackGemmWeights(const Tensor& w, const WeightShape& shape, WeightOrder order, int threads) {
+  simd::PackedMatrices packed = PackElements(NarrowestForm(w, order), shape, order, threads);
+  const QuantizedMatrix* const quantized = QuantizedForm(w, order);
+  if (quantized == nullptr) return packed;
+  const int64_t block_inputs = quantized->block[InputAxis(order)];
+  const auto* const scales = quantized->scales.data<float>();
+  return packed.WithScales(block_inputs, [&](int64_t group, int64_t block, int64_t col) {
+    const int64_t input = block * block_inputs;
+    const int64_t output = group * shape.outputs + col;
+    const int64_t at = InputAxis(order) == 0 ? quantized->BlockOf(input, output) : quantized->BlockOf(output, input);
+    return simd::PackedMatrices::Affine{scales[at], quantized->ZeroPoint(at)};
+  });
 }
 
-simd::PackedMatrices PackInputsFirst(const Tensor& w, const WeightShape& shape, int threads) {
-  if (const auto found = FindPacked(w, shape, /*inputs_first=*/true)) return *found;
-  const int64_t cols = shape.taps * shape.outputs;
-  simd::PackedMatrices packed(1, shape.inputs, cols);
-  ForEachRowBlock(w, 1, shape.inputs, 1, threads, [&](const RowBlock& block) {
-    for (int64_t i = 0; shape.taps > 1 && i < block.count; ++i) {
-      simd::Transpose({shape.outputs, shape.taps, shape.taps, shape.outputs}, block.data + i * cols,
-                      block.spare + i * cols);
-    }
-    packed.Set(0, {shape.taps > 1 ? block.spare : block.data, block.count, cols, cols}, block.first);
-  });
-  MoveToPacked(w, Unpacker{packed, shape, /*inputs_first=*/true});
-  return packed;
+std::shared_ptr<const simd::PackedMatrices> GemmWeights(const PrepareContext& ctx, const Tensor& w,
+                                                        const WeightShape& shape, WeightOrder order) {
+  return ctx.cache().Get({&w}, GemmWeightsKey{shape, order},
+                         [&] { return PackGemmWeights(w, shape, order, ctx.threads()); });
 }
 
 void PackWhileLoading(const Tensor& w, bool transposed, int threads) {
-  if (w.dtype() != DType::kFloat32 || w.rank() != 2 || !IsInItsFile(w)) return;
-  const WeightShape shape = {w.shape()[transposed ? 1 : 0], w.shape()[transposed ? 0 : 1]};
-  (transposed ? PackInputsFirst : PackOutputsFirst)(w, shape, threads);
+  const WeightOrder order = FcWeightOrder(transposed);
+  const Tensor& elements = NarrowestForm(w, order);
+  if (w.dtype() != DType::kFloat32 || w.rank() != 2 || !IsInItsFile(elements)) return;
+  PackElements(elements, {w.shape()[1 - InputAxis(order)], w.shape()[InputAxis(order)]}, order, threads);
 }
 
 void MoveToPanels(const Tensor& w, const WeightShape& shape, std::shared_ptr<const float> panels, int64_t width) {
   const int64_t depth = shape.inputs * shape.taps;
   MoveToPacked(w, [panels = std::move(panels), depth, width](int64_t first, int64_t count, void* elements) {
-    ForEachRowPart(depth, first, count, elements, [&](int64_t output, int64_t begin, int64_t end, float* to) {
-      const float* const column = panels.get() + output / width * width * depth + output % width;
-      for (int64_t k = begin; k < end; ++k) *to++ = column[k * width];
-    });
+    ForEachRowPart(depth, first, count, static_cast<float*>(elements),
+                   [&](int64_t output, int64_t begin, int64_t end, float* to) {
+                     const float* const column = panels.get() + output / width * width * depth + output % width;
+                     for (int64_t k = begin; k < end; ++k) *to++ = column[k * width];
+                   });
   });
 }
 

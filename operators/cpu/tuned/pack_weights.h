@@ -1,11 +1,12 @@
-// Packs float32 weights a block at a time, so that neither they nor any step on the way is ever in memory as a whole.
-// A packing that only moves the elements becomes their home: see stored_weight.h.
+// Packs weights a block at a time, so that neither they nor any step on the way is ever in memory as a whole. A packing
+// that only moves the elements becomes their home: see stored_weight.h.
 #pragma once
 
 #include <cstdint>
 #include <memory>
 
 #include "caffe2_lite/base/function_ref.h"
+#include "caffe2_lite/operator/operator.h"
 #include "caffe2_lite/tensor.h"
 #include "operators/cpu/simd/gemm.h"
 
@@ -21,11 +22,23 @@ struct WeightShape {
   bool operator==(const WeightShape&) const = default;
 };
 
-// From [group, output, input, tap], as FC and Conv store them, to a matrix [tap * input, output] for each group.
-simd::PackedMatrices PackOutputsFirst(const Tensor& w, const WeightShape& shape, int threads);
+enum class WeightOrder : int64_t {  // NOLINT(performance-enum-size): a CacheKey has no padding.
+  // From [group, output, input, tap], as FC and Conv store them, to a matrix [tap * input, output] for each group.
+  kOutputsFirst,
+  // From [input, output, tap], as FCTransposed and ConvTranspose store them, to a matrix [input, tap * output].
+  kInputsFirst,
+};
 
-// From [input, output, tap], as FCTransposed and ConvTranspose store them, to a matrix [input, tap * output].
-simd::PackedMatrices PackInputsFirst(const Tensor& w, const WeightShape& shape, int threads);
+constexpr WeightOrder FcWeightOrder(bool transposed) {
+  return transposed ? WeightOrder::kInputsFirst : WeightOrder::kOutputsFirst;
+}
+
+// `w` is float32. If it was widened from halves, or is a QuantizedMatrix, the packed weights stay as narrow as that.
+simd::PackedMatrices PackGemmWeights(const Tensor& w, const WeightShape& shape, WeightOrder order, int threads);
+
+// The same through the cache, so that all Plans and Programs share them.
+std::shared_ptr<const simd::PackedMatrices> GemmWeights(const PrepareContext& ctx, const Tensor& w,
+                                                        const WeightShape& shape, WeightOrder order);
 
 // The packing of an FC's or FCTransposed's weights is the same for all shapes. If they are still in their file, this
 // packs them from there, which spares them a copy while they wait for their first Plan.

@@ -1,5 +1,4 @@
 #include "caffe2_lite/graph/type_rule.h"
-#include "caffe2_lite/operator/constant_cache.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/cpu/tuned/pack_weights.h"
 #include "operators/cpu/tuned/tail.h"
@@ -16,10 +15,7 @@ class PackedFC final : public Operator {
 
   Kernel Prepare(PrepareContext& ctx) const override {
     const FcShape shape(ctx, axis_, transposed_);
-    const Tensor& w = ConstantWeights(ctx);
-    const auto packed = ctx.cache().Get<simd::PackedMatrices>({&w}, StrCat("fc", transposed_), [&] {
-      return (transposed_ ? PackInputsFirst : PackOutputsFirst)(w, {shape.n, shape.k}, ctx.threads());
-    });
+    const auto packed = GemmWeights(ctx, ConstantWeights(ctx), {shape.n, shape.k}, FcWeightOrder(transposed_));
     return tail_.Prepare(
         ctx, shape.output,
         [packed, b = (*packed)[0], m = shape.m](const RunContext& run, const auto& epilogue, float* y) {

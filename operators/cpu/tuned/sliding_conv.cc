@@ -49,6 +49,10 @@ std::vector<Block> CutIntoBlocks(const WindowAxis& axis) {
   return blocks;
 }
 
+struct SlidingWeightsKey {
+  using Value = Tensor;
+};
+
 }  // namespace
 
 bool SlidingConv::Suits(int64_t group_inputs, int64_t group_outputs) {
@@ -57,8 +61,9 @@ bool SlidingConv::Suits(int64_t group_inputs, int64_t group_outputs) {
 
 SlidingConv::SlidingConv(PrepareContext& ctx, const ConvShape& shape, const Tensor& w)
     : shape_(shape),
-      weights_(ctx.cache().GetTensor(
-          {&w}, "sliding conv", [&] { return PackWeights(Transient(w), shape.window.Count(&WindowAxis::kernel)); })),
+      weights_(KeepingAlive(
+          ctx.cache().Get({&w}, SlidingWeightsKey(),
+                          [&] { return PackWeights(Transient(w), shape.window.Count(&WindowAxis::kernel)); }))),
       lines_(LinesOf(shape.window)),
       blocks_(CutIntoBlocks(shape.window.axes.back())) {
   // Neighbouring bands read the same rows, so a band is no thinner than the window.

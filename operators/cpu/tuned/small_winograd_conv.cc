@@ -44,6 +44,10 @@ std::shared_ptr<float> PackWeights(const Tensor& w, int threads, KernelSurvey& s
 
 using Kernels = SurveyedKernels<std::shared_ptr<float>>;
 
+struct SmallWinogradKey {
+  using Value = Kernels;
+};
+
 class SmallWinogradConv {
  public:
   SmallWinogradConv(PrepareContext& ctx, const ConvShape& shape, std::shared_ptr<const Kernels> kernels)
@@ -116,7 +120,7 @@ class SmallWinogradConv {
 }  // namespace
 
 Tail::Product PrepareSmallWinogradConv(PrepareContext& ctx, const ConvShape& shape, const Tensor& w) {
-  std::shared_ptr<const Kernels> kernels = ctx.cache().Get<Kernels>({&w}, "small winograd", [&] {
+  std::shared_ptr<const Kernels> kernels = ctx.cache().Get({&w}, SmallWinogradKey(), [&] {
     return Kernels(w, [&](KernelSurvey& survey) { return PackWeights(w, ctx.threads(), survey); });
   });
   if (!kernels->packed) return {};

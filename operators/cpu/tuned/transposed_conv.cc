@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "caffe2_lite/operator/constant_cache.h"
 #include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/arithmetic.h"
 #include "operators/cpu/tuned/conv_algorithms.h"
@@ -21,8 +20,7 @@ Tail::Product PrepareTransposedConv(PrepareContext& ctx, const ConvShape& shape,
   const int64_t taps = shape.window.Count(&WindowAxis::kernel);
   const int64_t input_pixels = NumElements(shape.input.spatial);
   const int64_t output_pixels = NumElements(shape.output.spatial);
-  const auto weights = ctx.cache().Get<simd::PackedMatrices>(
-      {&w}, "transposed conv", [&] { return PackInputsFirst(w, {outputs, inputs, taps}, ctx.threads()); });
+  const auto weights = GemmWeights(ctx, w, {outputs, inputs, taps}, WeightOrder::kInputsFirst);
   // Each block is two parallel regions, so it is as large as the bound on memory allows.
   const ColumnBlocks blocks(input_pixels, NumElements({{taps, outputs, sizeof(float)}}), input_pixels);
   const size_t scratch = ctx.ReserveScratch<float>(NumElements({{blocks.width(), taps, outputs}}));

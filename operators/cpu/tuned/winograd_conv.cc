@@ -46,6 +46,10 @@ simd::PackedMatrices PackWeights(const Tensor& w, int threads, KernelSurvey& sur
 
 using Kernels = SurveyedKernels<simd::PackedMatrices>;
 
+struct WinogradKey {
+  using Value = Kernels;
+};
+
 class WinogradConv {
  public:
   WinogradConv(PrepareContext& ctx, const ConvShape& shape, std::shared_ptr<const Kernels> kernels)
@@ -113,7 +117,7 @@ class WinogradConv {
 }  // namespace
 
 Tail::Product PrepareWinogradConv(PrepareContext& ctx, const ConvShape& shape, const Tensor& w) {
-  std::shared_ptr<const Kernels> kernels = ctx.cache().Get<Kernels>({&w}, "winograd", [&] {
+  std::shared_ptr<const Kernels> kernels = ctx.cache().Get({&w}, WinogradKey(), [&] {
     return Kernels(w, [&](KernelSurvey& survey) { return PackWeights(w, ctx.threads(), survey); });
   });
   if (!kernels->packed) return {};

@@ -122,7 +122,8 @@ std::vector<float> KernelSurvey::ChannelScales() const {
 
 simd::PackedMatrix KernelSurvey::Direct() const {
   const std::scoped_lock lock(mutex_);
-  if (!direct_) direct_ = PackOutputsFirst(w_, {w_.shape()[0], w_.shape()[1], kTaps}, /*threads=*/1);
+  if (!direct_)
+    direct_ = PackGemmWeights(w_, {w_.shape()[0], w_.shape()[1], kTaps}, WeightOrder::kOutputsFirst, /*threads=*/1);
   return (*direct_)[0];
 }
 

@@ -1,0 +1,14 @@
+// The GEMM of float32 activations with each format of weights. Each is in the file of its name.
+#pragma once
+
+#include "operators/cpu/simd/gemm.h"
+
+namespace caffe2_lite::simd {
+
+void MultiplyFloat32(const Gemm& gemm, int threads);
+void MultiplyFloat16(const Gemm& gemm, int threads);
+void MultiplyBFloat16(const Gemm& gemm, int threads);
+void MultiplyScaledInt8(const Gemm& gemm, int threads);
+void MultiplyScaledInt4(const Gemm& gemm, int threads);
+
+}  // namespace caffe2_lite::simd

@@ -17,7 +17,7 @@ namespace {
 
 struct Float16 {
   static constexpr int kLaneBits = 16;
-  static constexpr int64_t kMinTilesToKeep = 4;
+  static constexpr int64_t kMinTilesToKeep = 3;
   template <int kVectors>
   using Scaler = Unscaled;
 

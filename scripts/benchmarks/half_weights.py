@@ -1,0 +1,95 @@
+"""Compares distilgpt2 in float16 with float32: the memory that it holds, and the speed of decoding and of a prompt.
+
+Memory is what a process gains by loading the model and decoding, which is nearly all weights. The KV cache stays short,
+so that reading the weights is most of a token's time. The models are exported to build/models on the first run.
+"""
+
+import argparse
+import multiprocessing
+import statistics
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from scripts.benchmarks.decode import decode, empty_cache, step
+from scripts.benchmarks.engines import BUILD, OURS, Array
+from scripts.benchmarks.measures import relative_error, resident_bytes
+from scripts.benchmarks.turns import Work, median_ratio, racers, take_turns
+
+SHORT_PROMPT = 8
+LONG_PROMPT = 128
+TOKENS = 8
+# Rounding the weights to float16 moves the logits by about a thousandth.
+MAX_ERROR = 1e-2
+
+Result = TypeVar("Result")
+
+
+def in_new_process(function: Callable[[], Result]) -> Result:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(function).result()
+
+
+def export(exporters: list[str]) -> list[tuple[str, Path, Path]]:
+    from scripts.models.half_decoders import float32_and_float16
+
+    return float32_and_float16(BUILD / "models", exporters)
+
+
+def prompt(length: int) -> Array:
+    return np.random.default_rng(0).integers(0, 1000, length)
+
+
+def memory_and_logits(model: Path, cache: Array) -> tuple[int, Array]:
+    import caffe2_lite  # noqa: F401  # Its code is no part of the model.
+
+    before = resident_bytes()
+    infer = OURS.load(model, 1)
+    logits, cache = step(infer, prompt(SHORT_PROMPT), cache)
+    decode(infer, logits, cache, TOKENS)
+    return resident_bytes() - before, logits.astype(np.float32)
+
+
+def decoding(model: Path, cache: Array, threads: int) -> Work:
+    infer = OURS.load(model, threads)
+    return partial(decode, infer, *step(infer, prompt(SHORT_PROMPT), cache), TOKENS)
+
+
+def reading(model: Path, cache: Array, threads: int) -> Work:
+    return partial(step, OURS.load(model, threads), prompt(LONG_PROMPT), cache)
+
+
+def compare(exporter: str, wide: Path, narrow: Path, options: argparse.Namespace) -> None:
+    cache = empty_cache(wide)
+    models = [(wide, cache), (narrow, cache.astype(np.float16))]
+    (wide_bytes, expected), (narrow_bytes, actual) = (in_new_process(partial(memory_and_logits, *m)) for m in models)
+    if not (error := relative_error(actual, expected)) < MAX_ERROR:
+        raise ValueError(f"{narrow}: the relative error of the logits is {error:.1e}")
+    sizes = f"{wide_bytes / 1e6:.0f} MB | {narrow_bytes / 1e6:.0f} MB"
+    print(f"| {exporter} | memory | {sizes} | {narrow_bytes / wide_bytes:.3f} of the memory |", flush=True)
+
+    for name, set_up, calls in (("a token", decoding, TOKENS), (f"a prompt of {LONG_PROMPT}", reading, 1)):
+        with racers([partial(set_up, *model, options.threads) for model in models]) as turns:
+            seconds = take_turns(turns, options.rounds)
+        times = " | ".join(f"{1e3 * statistics.median(figures) / calls:.2f} ms" for figures in seconds)
+        print(f"| {exporter} | {name} | {times} | {median_ratio(*seconds):.2f} times as fast |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--exporters", default="dynamo,torchscript", help="PyTorch's (default: %(default)s)")
+    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--rounds", type=int, default=7)
+    options = parser.parse_args()
+    models = in_new_process(partial(export, options.exporters.split(",")))
+    print("| export | measure | float32 | float16 | ratio |\n| --- | --- | --- | --- | --- |")
+    for exporter, wide, narrow in models:
+        compare(exporter, wide, narrow, options)
+
+
+if __name__ == "__main__":
+    main()

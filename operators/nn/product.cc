@@ -18,17 +18,17 @@ namespace caffe2_lite {
 namespace {
 
 // A thread's share of a row of b: whole vectors, and enough cache lines for the hardware to fetch ahead.
-constexpr int64_t kMinThinColumns = 256;
+constexpr int64_t kMinGemvColumns = 256;
 
-bool IsThin(const Product& p) { return p.m <= simd::kMaxThinRows && !p.trans_a; }
-bool IsPacked(const Product& p) { return p.tuned && p.dtype == DType::kFloat32 && !IsThin(p); }
+bool IsGemv(const Product& p) { return p.m <= simd::kMaxThinRows && !p.trans_a; }
+bool IsPacked(const Product& p) { return p.tuned && p.dtype == DType::kFloat32 && !IsGemv(p); }
 
 simd::MatrixView ViewOfB(const Product& p, const float* b) {
   return {b, p.k, p.n, p.trans_b ? 1 : p.n, p.trans_b ? p.k : 1};
 }
 
-void MultiplyThin(const Product& p, const float* a, const float* b, float* c, int threads) {
-  const int64_t grain = RoundUp(kElementsPerTask / p.k + 1, kMinThinColumns);
+void MultiplyAsGemv(const Product& p, const float* a, const float* b, float* c, int threads) {
+  const int64_t grain = RoundUp(kElementsPerTask / p.k + 1, kMinGemvColumns);
   ParallelForRanges(threads, p.n, grain, [&](int64_t begin, int64_t end) {
     simd::MatrixView part = ViewOfB(p, b);
     part.data += begin * part.col_stride;
@@ -101,8 +101,8 @@ void Product::operator()(const void* a, const void* b, void* c, std::byte* scrat
         std::fill_n(result, m * n, 0);
       } else if constexpr (std::is_same_v<T, double>) {
         MultiplyWithBlas(*this, left, right, result, cblas_dgemm);
-      } else if (tuned && IsThin(*this)) {
-        MultiplyThin(*this, left, right, result, threads);
+      } else if (tuned && IsGemv(*this)) {
+        MultiplyAsGemv(*this, left, right, result, threads);
       } else if (tuned) {
         MultiplyPacked(*this, left, right, result, reinterpret_cast<float*>(scratch), threads);
       } else {

@@ -12,14 +12,14 @@
 #include "operators/nn/conv.h"
 #include "operators/nn/matmul.h"
 #include "operators/quantized/byte_windows.h"
-#include "operators/quantized/integer_tail.h"
+#include "operators/quantized/integer_layer_epilogue.h"
 #include "operators/quantized/packed_groups.h"
 #include "operators/quantized/quantizer.h"
 
 namespace caffe2_lite {
 namespace {
 
-using enum IntegerTail::Input;
+using enum IntegerLayerEpilogue::Input;
 
 // Groups share cache lines, so all of them take this many pixels before any goes on.
 constexpr int64_t kBlockPixels = 10 * simd::SumBlock::kMaxRows;
@@ -75,28 +75,28 @@ std::shared_ptr<const PackedGroups> PackWeights(PrepareContext& ctx, int64_t gro
 class IntegerFC final : public Operator {
  public:
   explicit IntegerFC(const Args& args)
-      : axis_(args.Int("axis", 1)), transposed_(args.Bool("transposed", false)), tail_(args) {}
+      : axis_(args.Int("axis", 1)), transposed_(args.Bool("transposed", false)), epilogue_(args) {}
 
   Kernel Prepare(PrepareContext& ctx) const override {
     const FcShape shape(ctx.Input(kX).shape, ctx.Input(kW).shape, axis_, transposed_);
     const simd::IntegerLayout layout = {1, shape.k, shape.n};
     ByteWindows rows(ctx, shape.m, shape.k, {IsSigned(ctx, kX), simd::FactorSize(), false, layout.OverreadsRuns()});
-    return tail_.Prepare(ctx, shape.output,
-                         [rows = std::move(rows), packed = PackWeights(ctx, 1, 1, layout, transposed_)](
-                             const RunContext& run, const simd::IntegerEpilogue& epilogue) {
-                           simd::Multiply({rows.Read(run, run.In<uint8_t>(kX), 0), packed->matrices[0], epilogue},
-                                          run.threads);
-                         });
+    return epilogue_.Prepare(ctx, shape.output,
+                             [rows = std::move(rows), packed = PackWeights(ctx, 1, 1, layout, transposed_)](
+                                 const RunContext& run, const simd::IntegerEpilogue& epilogue) {
+                               simd::Multiply({rows.Read(run, run.In<uint8_t>(kX), 0), packed->matrices[0], epilogue},
+                                              run.threads);
+                             });
   }
 
  private:
   int64_t axis_;
   bool transposed_;
-  IntegerTail tail_;
+  IntegerLayerEpilogue epilogue_;
 };
 
 // A product whose rows are windows of the input.
-IntegerTail::Product PrepareIndirect(PrepareContext& ctx, const ConvShape& shape) {
+IntegerLayerEpilogue::Product PrepareIndirect(PrepareContext& ctx, const ConvShape& shape) {
   const WindowAxis& last = shape.window.axes.back();
   const bool joins_taps = shape.groups == 1 && last.dilation == 1;
   const int64_t taps = shape.window.Count(&WindowAxis::kernel);
@@ -143,7 +143,7 @@ Tensor PackDepthwise(const PrepareContext& ctx, int64_t channels, int64_t taps) 
   }));
 }
 
-IntegerTail::Product PrepareDepthwise(PrepareContext& ctx, const ConvShape& shape) {
+IntegerLayerEpilogue::Product PrepareDepthwise(PrepareContext& ctx, const ConvShape& shape) {
   const int64_t channels = shape.groups;
   const int64_t taps = shape.window.Count(&WindowAxis::kernel);
   const Tensor packed = PackDepthwise(ctx, channels, taps);
@@ -161,19 +161,19 @@ IntegerTail::Product PrepareDepthwise(PrepareContext& ctx, const ConvShape& shap
 // X, Z and Y have their channels last. W is as in Conv.
 class IntegerConv final : public Operator {
  public:
-  explicit IntegerConv(const Args& args) : args_(args, /*transposed=*/false), tail_(args) {}
+  explicit IntegerConv(const Args& args) : args_(args, /*transposed=*/false), epilogue_(args) {}
 
   Kernel Prepare(PrepareContext& ctx) const override {
     const ConvShape shape = args_.Resolve(ctx.Input(kX, kByteTypes).shape, ctx.Input(kW).shape, Layout::kChannelsLast);
     const Shape output = shape.output.ToShape(Layout::kChannelsLast);
-    if (ByteSize(DType::kUInt8, output) == 0) return tail_.Prepare(ctx, output, {});
+    if (ByteSize(DType::kUInt8, output) == 0) return epilogue_.Prepare(ctx, output, {});
     const bool is_depthwise = shape.group_inputs() == 1 && shape.group_outputs() == 1;
-    return tail_.Prepare(ctx, output, is_depthwise ? PrepareDepthwise(ctx, shape) : PrepareIndirect(ctx, shape));
+    return epilogue_.Prepare(ctx, output, is_depthwise ? PrepareDepthwise(ctx, shape) : PrepareIndirect(ctx, shape));
   }
 
  private:
   ConvArgs args_;
-  IntegerTail tail_;
+  IntegerLayerEpilogue epilogue_;
 };
 
 template <class Layer>

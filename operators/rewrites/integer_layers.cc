@@ -3,14 +3,14 @@
 #include <utility>
 
 #include "caffe2_lite/operator/registry.h"
-#include "operators/quantized/integer_tail.h"
+#include "operators/quantized/integer_layer_epilogue.h"
 #include "operators/rewrites/match.h"
 #include "operators/rewrites/match_quantized.h"
 
 namespace caffe2_lite {
 namespace {
 
-using enum IntegerTail::Input;
+using enum IntegerLayerEpilogue::Input;
 
 // A longer sum could wrap in int32 where it does not in floats.
 constexpr int64_t kMaxDepth = std::numeric_limits<int32_t>::max() / (255 * 255);

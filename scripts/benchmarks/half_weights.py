@@ -34,10 +34,10 @@ def in_new_process(function: Callable[[], Result]) -> Result:
         return process.submit(function).result()
 
 
-def export(exporters: list[str]) -> list[tuple[str, Path, Path]]:
+def export() -> tuple[Path, Path]:
     from scripts.models.half_decoders import float32_and_float16
 
-    return float32_and_float16(BUILD / "models", exporters)
+    return float32_and_float16(BUILD / "models")
 
 
 def prompt(length: int) -> Array:
@@ -63,32 +63,30 @@ def reading(model: Path, cache: Array, threads: int) -> Work:
     return partial(step, OURS.load(model, threads), prompt(LONG_PROMPT), cache)
 
 
-def compare(exporter: str, wide: Path, narrow: Path, options: argparse.Namespace) -> None:
+def compare(wide: Path, narrow: Path, options: argparse.Namespace) -> None:
     cache = empty_cache(wide)
     models = [(wide, cache), (narrow, cache.astype(np.float16))]
     (wide_bytes, expected), (narrow_bytes, actual) = (in_new_process(partial(memory_and_logits, *m)) for m in models)
     if not (error := relative_error(actual, expected)) < MAX_ERROR:
         raise ValueError(f"{narrow}: the relative error of the logits is {error:.1e}")
     sizes = f"{wide_bytes / 1e6:.0f} MB | {narrow_bytes / 1e6:.0f} MB"
-    print(f"| {exporter} | memory | {sizes} | {narrow_bytes / wide_bytes:.3f} of the memory |", flush=True)
+    print(f"| memory | {sizes} | {narrow_bytes / wide_bytes:.3f} of the memory |", flush=True)
 
     for name, set_up, calls in (("a token", decoding, TOKENS), (f"a prompt of {LONG_PROMPT}", reading, 1)):
         with racers([partial(set_up, *model, options.threads) for model in models]) as turns:
             seconds = take_turns(turns, options.rounds)
         times = " | ".join(f"{1e3 * statistics.median(figures) / calls:.2f} ms" for figures in seconds)
-        print(f"| {exporter} | {name} | {times} | {median_ratio(*seconds):.2f} times as fast |", flush=True)
+        print(f"| {name} | {times} | {median_ratio(*seconds):.2f} times as fast |", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--exporters", default="dynamo,torchscript", help="PyTorch's (default: %(default)s)")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--rounds", type=int, default=7)
     options = parser.parse_args()
-    models = in_new_process(partial(export, options.exporters.split(",")))
-    print("| export | measure | float32 | float16 | ratio |\n| --- | --- | --- | --- | --- |")
-    for exporter, wide, narrow in models:
-        compare(exporter, wide, narrow, options)
+    wide, narrow = in_new_process(export)
+    print("| measure | float32 | float16 | ratio |\n| --- | --- | --- | --- |")
+    compare(wide, narrow, options)
 
 
 if __name__ == "__main__":

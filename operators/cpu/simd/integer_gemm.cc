@@ -163,18 +163,20 @@ class IntegerMicrokernel {
  private:
   HWY_INLINE void SumRows(int64_t end) {
     panel_ = {gemm_.a.runs, RunWords(gemm_.b.layout) * kWordBytes, gemm_.b.ones};
-    ForEachTile(begin_, end, TileCount(end - begin_, vectors_), [&](int64_t row, int64_t rows) HWY_ATTR {
+    TileHeights heights(end - begin_, TileCount(end - begin_, vectors_));
+    for (int64_t row = begin_; row < end;) {
+      const int64_t rows = heights.Next();
       MultiplyTile(row, rows, 0, {reinterpret_cast<const std::byte*>(panel_.b), 0});
-      for (int64_t i = 0; i < rows; ++i) row_sums_[row + i - begin_] = sums_[i * SumBlock::kStride];
-    });
+      for (int64_t i = 0; i < rows; ++i, ++row) row_sums_[row - begin_] = sums_[i * SumBlock::kStride];
+    }
   }
 
   HWY_INLINE void SubtractOuterProduct(const int32_t* left, int64_t rows, const int32_t* right) {
-    const int64_t width = vectors_ * kLanes;
-    for (int64_t i = 0; i < rows; ++i) {
-      for (int64_t j = 0; j < width; j += kLanes) {
+    for (int64_t j = 0, width = vectors_ * kLanes; j < width; j += kLanes) {
+      const Ints factors = hn::Load(IntTag(), right + j);
+      for (int64_t i = 0; i < rows; ++i) {
         int32_t* const at = sums_ + i * SumBlock::kStride + j;
-        hn::Store(hn::Load(IntTag(), at) - SplatInt(left[i]) * hn::Load(IntTag(), right + j), IntTag(), at);
+        hn::Store(hn::Load(IntTag(), at) - SplatInt(left[i]) * factors, IntTag(), at);
       }
     }
   }

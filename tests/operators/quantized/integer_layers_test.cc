@@ -256,7 +256,7 @@ TEST(LayerToIntegers, TakesEveryKindOfProduct) {
   }
 }
 
-TEST(IntegerTail, AddsAQuantizedResidual) {
+TEST(IntegerLayerEpilogue, AddsAQuantizedResidual) {
   for (const Signs signs : kSigns) {
     for (const Shape& z : {Shape{1, 19, 5, 6}, Shape{1, 19, 1, 1}, Shape{2, 1, 5, 6}}) {
       for (const bool rounds_first : {false, true}) {
@@ -276,7 +276,7 @@ TEST(IntegerTail, AddsAQuantizedResidual) {
   }
 }
 
-TEST(IntegerTail, KeepsAnAddThatReadsTheLayerWithAnotherScale) {
+TEST(IntegerLayerEpilogue, KeepsAnAddThatReadsTheLayerWithAnotherScale) {
   QuantizedNet net = DequantizedConv();
   net.Quantize("product", "r", kU8);
   const std::string addend = net.Add("DequantizeLinear", {"r", net.Constant(Float(2)), "r_zero"});
@@ -284,7 +284,7 @@ TEST(IntegerTail, KeepsAnAddThatReadsTheLayerWithAnotherScale) {
   EXPECT_THAT(net.Check(), Contains("Add"));
 }
 
-TEST(IntegerTail, AddsAFloatResidualAndActivates) {
+TEST(IntegerLayerEpilogue, AddsAFloatResidualAndActivates) {
   for (const Shape& z : {Shape{1, 19, 5, 6}, Shape{3, 1, 1, 6}}) {
     QuantizedNet net = DequantizedConv();
     net.feeds["z"] = RandomFloats(z);

@@ -103,17 +103,18 @@ struct Prefetch {
   int64_t step;
 };
 
-// Calls `body(row, rows)` for tiles of nearly equal height, the taller ones first. A last one of a row or two would
-// leave the multipliers idle.
-HWY_INLINE void ForEachTile(int64_t begin, int64_t end, int64_t tiles, const auto& body) {
-  const int64_t short_rows = (end - begin) / tiles;
-  const int64_t tall_tiles = (end - begin) % tiles;
-  for (int64_t index = 0, row = begin; index < tiles; ++index) {
-    const int64_t rows = short_rows + (index < tall_tiles ? 1 : 0);
-    body(row, rows);
-    row += rows;
-  }
-}
+// Cuts rows into tiles of nearly equal height, the taller ones first. A last one of a row or two would leave the
+// multipliers idle.
+class TileHeights {
+ public:
+  HWY_INLINE TileHeights(int64_t rows, int64_t tiles) : short_rows_(rows / tiles), tall_tiles_(rows % tiles) {}
+
+  HWY_INLINE int64_t Next() { return short_rows_ + (tall_tiles_-- > 0 ? 1 : 0); }
+
+ private:
+  int64_t short_rows_;
+  int64_t tall_tiles_;
+};
 
 // One thread's rows.
 template <class Microkernel>
@@ -174,14 +175,15 @@ class GemmBlock {
     }
 
     kernel_.Begin(pass);
-    int64_t finished = begin_;
-    ForEachTile(begin_, end_, pass.tiles, [&](int64_t row, int64_t rows) HWY_ATTR {
+    const int64_t end = end_;
+    const int64_t tile_prefetches = pass.depth() * prefetch.step;
+    TileHeights heights(end - begin_, pass.tiles);
+    for (int64_t row = begin_, finished = row; row < end; prefetch.address += tile_prefetches) {
+      const int64_t rows = heights.Next();
       kernel_.MultiplyTile(row, rows, row - finished, prefetch);
-      prefetch.address += pass.depth() * prefetch.step;
       row += rows;
-      if (row == end_ || kernel_.IsEpilogueDue(row - finished))
-        kernel_.ApplyEpilogue(std::exchange(finished, row), row);
-    });
+      if (row == end || kernel_.IsEpilogueDue(row - finished)) kernel_.ApplyEpilogue(std::exchange(finished, row), row);
+    }
   }
 
   const GemmShape& shape_;

@@ -221,7 +221,7 @@ class FloatMicrokernel {
     cols_ = pass.cols;
     vectors_ = pass.vectors;
     addend_ = is_first ? gemm_.epilogue.residual : gemm_.c;
-    activation_ = pass.is_last ? gemm_.epilogue.activation : Activation();
+    activates_ = pass.is_last && !gemm_.epilogue.activation.only_clips();
     tile_.runs = pass.runs;
     tile_.run_length = pass.length;
     tile_.b = pass.b;
@@ -230,13 +230,17 @@ class FloatMicrokernel {
     tile_.kept = kIsNarrow && pass.tiles >= Format::kMinTilesToKeep ? KeptPanel() : nullptr;
     tile_.bias = is_first && gemm_.epilogue.bias != nullptr ? gemm_.epilogue.bias + pass.col : nullptr;
     tile_.last_lanes = pass.cols - (pass.vectors - 1) * kLanes;
-    tile_.bounds = activation_.bounds();
+    tile_.bounds = (pass.is_last ? gemm_.epilogue.activation : Activation()).bounds();
   }
 
   // The bias, the residual and clipping happen in registers.
   HWY_INLINE void MultiplyTile(int64_t row, int64_t rows, int64_t /*waiting*/, Prefetch prefetch) {
-    const LeftMatrix& a = gemm_.a;
-    for (int64_t i = 0; i < rows; ++i) tile_.a[i] = a_ + (a.offsets ? a.offsets[row + i] : (row + i) * a.stride);
+    const float* const a = a_;
+    if (const int64_t* const offsets = gemm_.a.offsets) {
+      for (int64_t i = 0; i < rows; ++i) tile_.a[i] = a + offsets[row + i];
+    } else {
+      for (int64_t i = 0, stride = gemm_.a.stride; i < rows; ++i) tile_.a[i] = a + (row + i) * stride;
+    }
     const bool is_scattered = gemm_.c_offsets != nullptr;
     if (is_scattered && tile_.b_col == 0) PrefetchRows(row + rows, std::min(end_, row + 2 * rows));
     tile_.c_offsets = is_scattered ? gemm_.c_offsets + row : nullptr;
@@ -250,12 +254,12 @@ class FloatMicrokernel {
     FloatTileFor<Format>(rows, vectors_)(tile_, prefetch);
   }
 
-  HWY_INLINE bool IsEpilogueDue(int64_t waiting) const { return waiting * vectors_ >= kActivatedVectors; }
+  HWY_INLINE bool IsEpilogueDue(int64_t waiting) const { return activates_ && waiting * vectors_ >= kActivatedVectors; }
 
   HWY_INLINE void ApplyEpilogue(int64_t begin, int64_t end) const {
-    if (activation_.only_clips()) return;
+    if (!activates_) return;
     float* const c = gemm_.c + begin * gemm_.c_stride + tile_.b_col;
-    simd::Activate(activation_, c, c, cols_, end - begin, gemm_.c_stride);
+    simd::Activate(gemm_.epilogue.activation, c, c, cols_, end - begin, gemm_.c_stride);
   }
 
  private:
@@ -276,7 +280,7 @@ class FloatMicrokernel {
   int64_t cols_ = 0;
   int64_t vectors_ = 0;
   const float* addend_ = nullptr;
-  Activation activation_;
+  bool activates_ = false;
   FloatTile tile_;
 };
 

@@ -1,4 +1,4 @@
-#include "operators/quantized/integer_tail.h"
+#include "operators/quantized/integer_layer_epilogue.h"
 
 #include <utility>
 
@@ -28,13 +28,14 @@ Quantization InStepsOf(Quantization quantization, const Quantization& unit) {
 
 }  // namespace
 
-IntegerTail::IntegerTail(const Args& args)
+IntegerLayerEpilogue::IntegerLayerEpilogue(const Args& args)
     : activation_(Tail(args).activation()),
       y_(FindQuantization(args, "y")),
       z_(FindQuantization(args, "z")),
       addend_(FindQuantization(args, "addend")) {}
 
-IntegerTail::EpilogueOfRun IntegerTail::PrepareEpilogue(const PrepareContext& ctx, int64_t channels) const {
+IntegerLayerEpilogue::EpilogueOfRun IntegerLayerEpilogue::PrepareEpilogue(const PrepareContext& ctx,
+                                                                          int64_t channels) const {
   if (ctx.HasInput(kXZeroPoint)) ctx.InputLike(kXZeroPoint, kX);
   if (ctx.HasInput(kXScale)) ctx.Input(kXScale, {DType::kFloat32});
   C2L_CHECK(!ctx.HasInput(kBias) || ctx.Input(kBias, {DType::kFloat32}).shape == Shape{channels}, "B must have shape ",
@@ -64,7 +65,7 @@ IntegerTail::EpilogueOfRun IntegerTail::PrepareEpilogue(const PrepareContext& ct
   };
 }
 
-Kernel IntegerTail::Prepare(PrepareContext& ctx, const Shape& shape, Product product) const {
+Kernel IntegerLayerEpilogue::Prepare(PrepareContext& ctx, const Shape& shape, Product product) const {
   const bool has_residual = ctx.HasInput(kResidual);
   const Shape& residual = has_residual ? ctx.Input(kResidual, {z_ ? TypeOf(*z_) : DType::kFloat32}).shape : shape;
   const DType dtype = y_ ? TypeOf(*y_) : ctx.HasInput(kWScale) ? DType::kFloat32 : DType::kInt32;
@@ -82,8 +83,8 @@ Kernel IntegerTail::Prepare(PrepareContext& ctx, const Shape& shape, Product pro
 
 // The product stops at floats. They and Z are stretched to Y's shape, and the rest of the epilogue is a pass of its
 // own.
-Kernel IntegerTail::PrepareBroadcast(PrepareContext& ctx, const Shape& shape, Product product,
-                                     EpilogueOfRun epilogue_of) {
+Kernel IntegerLayerEpilogue::PrepareBroadcast(PrepareContext& ctx, const Shape& shape, Product product,
+                                              EpilogueOfRun epilogue_of) {
   const TensorInfo& z = ctx.Input(kResidual);
   const Shape& whole = ctx.Output(0).shape;
   const int64_t size = NumElements(whole);

@@ -18,14 +18,14 @@ namespace caffe2_lite {
 //
 // X, Z and X's two parameters, which are scalars, may change from run to run. So may B, unless Y is quantised. W's
 // parameters have one element, or one for each output channel.
-class IntegerTail {
+class IntegerLayerEpilogue {
  public:
   enum Input : uint8_t { kX, kW, kBias, kResidual, kXZeroPoint, kWZeroPoint, kXScale, kWScale, kOffsets };
   static_assert(kBias == Tail::kBias && kResidual == Tail::kResidual);
 
   using Product = std::function<void(const RunContext& run, const simd::IntegerEpilogue& epilogue)>;
 
-  explicit IntegerTail(const Args& args);
+  explicit IntegerLayerEpilogue(const Args& args);
 
   // Sets the output, given the shape of the product, whose last axis has the channels. Z may be of any shape that
   // broadcasts with it.

@@ -1,16 +1,16 @@
-// Puts what follows an IntegerFC or an IntegerConv into its IntegerTail. A float residual and an activation join it in
-// products.cc, as they do a Tail.
+// Puts what follows an IntegerFC or an IntegerConv into its IntegerLayerEpilogue. A float residual and an activation
+// join it in products.cc, as they do a Tail.
 #include <utility>
 
 #include "caffe2_lite/operator/registry.h"
-#include "operators/quantized/integer_tail.h"
+#include "operators/quantized/integer_layer_epilogue.h"
 #include "operators/rewrites/match.h"
 #include "operators/rewrites/match_quantized.h"
 
 namespace caffe2_lite {
 namespace {
 
-using enum IntegerTail::Input;
+using enum IntegerLayerEpilogue::Input;
 
 // The integer layer that produces `value`, if that is of one of these types and has been through no activation.
 const Node* LayerOf(const Value& value, TypeSet types) {
@@ -141,7 +141,7 @@ RewriteResult FuseQuantizedAdd(Graph& graph, Node& quantize) {
 
 }  // namespace
 
-void RegisterIntegerTailRewrites(Registry& registry) {
+void RegisterIntegerEpilogueRewrites(Registry& registry) {
   registry.Add({"fuse-integer-scale", Stage::kFuse, {"Mul"}, FuseScale, Target::kHost});
   registry.Add({"fuse-integer-bias", Stage::kFuse, {"Add"}, FuseBias, Target::kHost});
   registry.Add({"fuse-quantize", Stage::kFuse, {"Quantize"}, FuseQuantize, Target::kHost});

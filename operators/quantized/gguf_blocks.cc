@@ -1,22 +1,20 @@
 #include "operators/quantized/gguf_blocks.h"
 
+#include <Eigen/Core>
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstring>
 
 #include "caffe2_lite/base/check.h"
-#include "caffe2_lite/base/half.h"
 #include "operators/common/small_float.h"
 
 namespace caffe2_lite {
 namespace {
 
+// HalvesToFloats is for whole vectors.
 float HalfAt(const uint8_t* at) {
-  const auto bits = static_cast<uint16_t>(at[0] | at[1] << 8);
-  float value;
-  HalvesToFloats(DType::kFloat16, &bits, &value, 1);
-  return value;
+  return Eigen::numext::bit_cast<Eigen::half>(static_cast<uint16_t>(at[0] | at[1] << 8));
 }
 
 // Field `i` of a list that goes through the lowest kBits of kSpan bytes, then through their next kBits, and so on,

@@ -17,7 +17,8 @@ namespace {
 
 struct BFloat16 {
   static constexpr int kLaneBits = 16;
-  static constexpr int64_t kMinTilesToKeep = 3;
+  static constexpr int64_t kMinTilesToKeep = 8;  // As for float16.
+  static constexpr int kGemvPanels = 4;
   template <int kVectors>
   using Scaler = Unscaled;
 

@@ -17,7 +17,9 @@ namespace {
 
 struct Float16 {
   static constexpr int kLaneBits = 16;
-  static constexpr int64_t kMinTilesToKeep = 3;
+  // On a Zen 5, widening costs each tile 3%, and keeping costs the first 30%.
+  static constexpr int64_t kMinTilesToKeep = 8;
+  static constexpr int kGemvPanels = 4;
   template <int kVectors>
   using Scaler = Unscaled;
 

@@ -19,6 +19,7 @@ namespace {
 struct Float32 {
   static constexpr int kLaneBits = 32;
   static constexpr int64_t kMinTilesToKeep = 0;  // There is nothing to widen.
+  static constexpr int kGemvPanels = 1;
   template <int kVectors>
   using Scaler = Unscaled;
 

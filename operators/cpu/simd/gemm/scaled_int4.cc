@@ -17,6 +17,7 @@ namespace {
 struct ScaledInt4 {
   static constexpr int kLaneBits = 4;
   static constexpr int64_t kMinTilesToKeep = 2;
+  static constexpr int kGemvPanels = 2;
   template <int kVectors>
   using Scaler = BlockScaler<kLaneBits, DType::kInt4, kVectors>;
 

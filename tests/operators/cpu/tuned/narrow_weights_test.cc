@@ -26,7 +26,7 @@ struct Size {
 };
 
 // A GEMV over several panels, each height and width of a tile, several passes, and enough tiles to keep the floats.
-constexpr Size kSizes[] = {{1, 70, 277}, {1, 1030, 7}, {0, 9, 5},  {2, 33, 17}, {3, 40, 35},
+constexpr Size kSizes[] = {{1, 70, 597}, {1, 1030, 7}, {0, 9, 5},  {2, 33, 17}, {3, 40, 35},
                            {5, 600, 50}, {7, 17, 64},  {8, 20, 1}, {9, 530, 3}, {50, 521, 83}};
 
 Tensor RandomIntegers(DType dtype, const Shape& shape) {

@@ -180,7 +180,7 @@ const QuantizedMatrix* QuantizedForm(const Tensor& w, WeightOrder order) {
 }
 
 // The elements that are packed for `w`.
-const Tensor& NarrowestForm(const Tensor& w, WeightOrder order) {
+Tensor NarrowestForm(const Tensor& w, WeightOrder order) {
   if (const QuantizedMatrix* const quantized = QuantizedForm(w, order)) return quantized->values;
   const Tensor* const halves = HalvesOf(w);
   return halves != nullptr ? *halves : w;
@@ -225,7 +225,7 @@ std::shared_ptr<const simd::PackedMatrices> GemmWeights(const PrepareContext& ct
 
 void PackWhileLoading(const Tensor& w, bool transposed, int threads) {
   const WeightOrder order = FcWeightOrder(transposed);
-  const Tensor& elements = NarrowestForm(w, order);
+  const Tensor elements = NarrowestForm(w, order);
   if (w.dtype() != DType::kFloat32 || w.rank() != 2 || !IsInItsFile(elements)) return;
   PackElements(elements, {w.shape()[1 - InputAxis(order)], w.shape()[InputAxis(order)]}, order, threads);
 }

@@ -142,8 +142,12 @@ HWY_FLATTEN void MultiplyFloatTile(const FloatTile& tile, Prefetch prefetch) {
       scaler.NextRow();
       Vec row[kVectors];
 #pragma GCC unroll 16
-      for (int j = 0; j < kVectors; ++j)
+      for (int j = 0; j < kVectors; ++j) {
         row[j] = scaler(Format::Load(b + j / kRowVectors * panel_bytes, j % kRowVectors), j);
+        // A GEMV uses each vector at once, since all of them would not fit the registers.
+        if constexpr (kRows == 1) sums[0][j] = hn::MulAdd(Splat(tile.a[0][k]), row[j], sums[0][j]);
+      }
+      if constexpr (kRows == 1) continue;
       if (kMayKeep && kept != nullptr) {
 #pragma GCC unroll 16
         for (int j = 0; j < kVectors; ++j) hn::Store(row[j], Tag(), kept + j * kLanes);

@@ -124,7 +124,7 @@ Tensor FromOnnx(const onnx::TensorProto& proto) {
 Tensor FromOnnx(const onnx::TensorProto& proto, const ByteRange& raw_data) {
   CheckRawDataSize(proto, raw_data.size());
   const DType dtype = DTypeFromNumber(proto.data_type());
-  return IsPacked(dtype) ? Unpack(dtype, ShapeOf(proto), raw_data.Load())
+  return IsPacked(dtype) ? DerivedWeight(Unpack(dtype, ShapeOf(proto), raw_data.Load()))
                          : WeightFromBytes(dtype, ShapeOf(proto), raw_data);
 }
 

@@ -17,6 +17,9 @@ Kernel ConvertKernel(const Converter& convert, int64_t size) {
 Kernel PrepareCast(PrepareContext& ctx, DType to, Float8Rounding rounding) {
   const TensorInfo& x = ctx.Input(0);
   if (x.dtype == to) return ctx.AliasInput(x.shape);
+  if (kHalfTypes.Contains(x.dtype) && to == DType::kFloat32 && ctx.Constant(0) != nullptr) {
+    return ctx.SetOutputValue(WidenedConstant(ctx.cache(), *ctx.Constant(0)));
+  }
   ctx.SetOutput(0, to, x.shape);
   return ConvertKernel(Converter(x.dtype, to, rounding), x.size());
 }
@@ -57,13 +60,7 @@ class CastLike final : public Operator {
 // Casts float16 and bfloat16 to float32, and leaves any other type alone.
 class Widen final : public Operator {
  public:
-  Kernel Prepare(PrepareContext& ctx) const override {
-    const DType dtype = ctx.Input(0).dtype;
-    if (kHalfTypes.Contains(dtype) && ctx.Constant(0) != nullptr) {
-      return ctx.SetOutputValue(WidenedConstant(ctx.cache(), *ctx.Constant(0)));
-    }
-    return PrepareCast(ctx, WidenedType(dtype), {});
-  }
+  Kernel Prepare(PrepareContext& ctx) const override { return PrepareCast(ctx, WidenedType(ctx.Input(0).dtype), {}); }
 };
 
 int BitsOf(DType dtype) {

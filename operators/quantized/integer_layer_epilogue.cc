@@ -29,7 +29,7 @@ Quantization InStepsOf(Quantization quantization, const Quantization& unit) {
 }  // namespace
 
 IntegerLayerEpilogue::IntegerLayerEpilogue(const Args& args)
-    : activation_(Tail(args).activation()),
+    : activation_(LayerEpilogue(args).activation()),
       y_(FindQuantization(args, "y")),
       z_(FindQuantization(args, "z")),
       addend_(FindQuantization(args, "addend")) {}

@@ -5,14 +5,14 @@
 
 #include "caffe2_lite/operator/operator.h"
 #include "operators/cpu/simd/integer_epilogue.h"
-#include "operators/cpu/tuned/tail.h"
+#include "operators/cpu/tuned/layer_epilogue.h"
 
 namespace caffe2_lite {
 
 // What follows the sums S of (X - x_zero_point) * (W - w_zero_point) in an IntegerFC or an IntegerConv.
 //
 //   without w_scale:             Y = S, as int32
-//   with it:                     Y = activation((S + offsets) * x_scale * w_scale + B + Z), as in a Tail
+//   with it:                     Y = activation((S + offsets) * x_scale * w_scale + B + Z), as in a LayerEpilogue
 //   with the Quantization "y":   Y is that, quantised. There is no activation, and Z is bytes with the Quantization "z"
 //   with "addend" too:           all but Z is first rounded to that Quantization
 //
@@ -21,7 +21,7 @@ namespace caffe2_lite {
 class IntegerLayerEpilogue {
  public:
   enum Input : uint8_t { kX, kW, kBias, kResidual, kXZeroPoint, kWZeroPoint, kXScale, kWScale, kOffsets };
-  static_assert(kBias == Tail::kBias && kResidual == Tail::kResidual);
+  static_assert(kBias == LayerEpilogue::kBias && kResidual == LayerEpilogue::kResidual);
 
   using Product = std::function<void(const RunContext& run, const simd::IntegerEpilogue& epilogue)>;
 

@@ -3,7 +3,7 @@
 
 #include "caffe2_lite/operator/registry.h"
 #include "operators/cpu/tuned/conv_chain.h"
-#include "operators/cpu/tuned/tail.h"
+#include "operators/cpu/tuned/layer_epilogue.h"
 #include "operators/rewrites/match.h"
 
 namespace caffe2_lite {
@@ -44,10 +44,10 @@ RewriteResult ChainConvs(Graph& graph, Node& conv) {
   const Node* previous = conv.input(0).producer;
   if (previous == nullptr) return NoMatch();
   if (!(IsDepthwise(conv) && CanExpand(*previous)) && !(CanProject(conv) && IsDepthwise(*previous))) return NoMatch();
-  if (!conv.input(0).IsPrivateTo(conv) || conv.inputs[Tail::kResidual] == conv.inputs[0]) {
+  if (!conv.input(0).IsPrivateTo(conv) || conv.inputs[LayerEpilogue::kResidual] == conv.inputs[0]) {
     return Declined("the input is kept or shared");
   }
-  if (previous->inputs[Tail::kResidual] != nullptr) return Declined("the input has a residual");
+  if (previous->inputs[LayerEpilogue::kResidual] != nullptr) return Declined("the input has a residual");
 
   NodeSpec chain = {"ChannelsLastConvChain", conv.inputs, ChainArgs(previous->args, conv.args, conv.origin.location),
                     previous};

@@ -1,5 +1,5 @@
 // Puts what follows an IntegerFC or an IntegerConv into its IntegerLayerEpilogue. A float residual and an activation
-// join it in products.cc, as they do a Tail.
+// join it in products.cc, as they do a LayerEpilogue.
 #include <utility>
 
 #include "caffe2_lite/operator/registry.h"
@@ -16,7 +16,7 @@ using enum IntegerLayerEpilogue::Input;
 const Node* LayerOf(const Value& value, TypeSet types) {
   const Node* node = value.producer;
   const bool is_layer = node != nullptr && (node->type() == "IntegerConv" || node->type() == "IntegerFC");
-  return is_layer && types.Contains(value.dtype) && !Tail::HasActivation(node->args) ? node : nullptr;
+  return is_layer && types.Contains(value.dtype) && !LayerEpilogue::HasActivation(node->args) ? node : nullptr;
 }
 
 NodeSpec SpecOf(const Node& layer) { return {layer.type(), layer.inputs, layer.args, &layer}; }

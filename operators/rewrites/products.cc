@@ -1,8 +1,8 @@
 // Puts products with constant weights on the packed kernel, and what follows them into its epilogue.
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/operator/runtime.h"
+#include "operators/cpu/tuned/layer_epilogue.h"
 #include "operators/cpu/tuned/pack_weights.h"
-#include "operators/cpu/tuned/tail.h"
 #include "operators/rewrites/match.h"
 
 namespace caffe2_lite {
@@ -47,13 +47,13 @@ RewriteResult PackFC(Graph& graph, Node& fc) {
   return Applied();
 }
 
-// The producer of `value` if it has a Tail that is still without an activation.
-const Node* OpenTailOf(const Value& value) {
+// The producer of `value` if it has a LayerEpilogue that is still without an activation.
+const Node* OpenEpilogueOf(const Value& value) {
   const Node* node = value.producer;
   if (node == nullptr) return nullptr;
-  const bool has_tail = node->type() == "PackedFC" || node->type().starts_with("ChannelsLastConv") ||
-                        (node->type().starts_with("Integer") && value.dtype == DType::kFloat32);
-  return has_tail && !Tail::HasActivation(node->args) ? node : nullptr;
+  const bool has_epilogue = node->type() == "PackedFC" || node->type().starts_with("ChannelsLastConv") ||
+                            (node->type().starts_with("Integer") && value.dtype == DType::kFloat32);
+  return has_epilogue && !LayerEpilogue::HasActivation(node->args) ? node : nullptr;
 }
 
 RewriteResult FuseResidual(Graph& graph, Node& add) {
@@ -62,14 +62,14 @@ RewriteResult FuseResidual(Graph& graph, Node& add) {
   // The newer operand first: the other one is then ready, and no product has to wait.
   const int newer = add.input(0).id > add.input(1).id ? 0 : 1;
   for (const int side : {newer, 1 - newer}) {
-    const Node* product = OpenTailOf(add.input(side));
-    if (product == nullptr || product->inputs[Tail::kResidual] != nullptr) continue;
+    const Node* product = OpenEpilogueOf(add.input(side));
+    if (product == nullptr || product->inputs[LayerEpilogue::kResidual] != nullptr) continue;
     if (!add.input(side).IsPrivateTo(add)) {
       result = Declined("the product is kept or shared");
       continue;
     }
     NodeSpec fused = {product->type(), product->inputs, product->args, product};
-    fused.inputs[Tail::kResidual] = add.inputs[1 - side];
+    fused.inputs[LayerEpilogue::kResidual] = add.inputs[1 - side];
     graph.Replace(add, std::move(fused));
     return Applied();
   }
@@ -77,12 +77,13 @@ RewriteResult FuseResidual(Graph& graph, Node& add) {
 }
 
 RewriteResult FuseActivation(Graph& graph, Node& node) {
-  const Node* product = node.schema->is_elementwise() ? OpenTailOf(node.input(0)) : nullptr;
+  const Node* product = node.schema->is_elementwise() ? OpenEpilogueOf(node.input(0)) : nullptr;
   if (product == nullptr) return NoMatch();
   const std::optional<Activation> activation = ConstantActivation(node);
   if (!activation) return NoMatch();
   if (!node.input(0).IsPrivateTo(node)) return Declined("the product is kept or shared");
-  graph.Replace(node, {product->type(), product->inputs, Tail::WithActivation(product->args, *activation), product});
+  graph.Replace(node,
+                {product->type(), product->inputs, LayerEpilogue::WithActivation(product->args, *activation), product});
   return Applied();
 }
 

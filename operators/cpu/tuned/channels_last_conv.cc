@@ -41,37 +41,38 @@ bool SmallWinogradPays(const ConvShape& shape) {
 }
 
 // Nothing if the shape or the weights do not suit.
-Tail::Product PrepareWinograd(PrepareContext& ctx, const ConvShape& shape, const Tensor& w) {
+LayerEpilogue::Product PrepareWinograd(PrepareContext& ctx, const ConvShape& shape, const Tensor& w) {
   if (!SuitsWinograd(shape)) return {};
   if (SmallWinogradPays(shape)) return PrepareSmallWinogradConv(ctx, shape, w);
   return shape.window.Count(&WindowAxis::output) >= kMinWinogradPixels ? PrepareWinogradConv(ctx, shape, w) : nullptr;
 }
 
-// Conv or ConvTranspose with constant weights and a Tail, where X, Z and Y have their channels last.
+// Conv or ConvTranspose with constant weights and a LayerEpilogue, where X, Z and Y have their channels last.
 class ChannelsLastConv final : public Operator {
  public:
-  ChannelsLastConv(const Args& args, bool transposed) : args_(args, transposed), tail_(args), transposed_(transposed) {}
+  ChannelsLastConv(const Args& args, bool transposed)
+      : args_(args, transposed), epilogue_(args), transposed_(transposed) {}
 
   Kernel Prepare(PrepareContext& ctx) const override {
     const ConvShape shape = args_.Resolve(ctx, Layout::kChannelsLast);
     const Tensor& w = ConstantWeights(ctx);
     const Shape output = shape.output.ToShape(Layout::kChannelsLast);
-    if (ByteSize(DType::kFloat32, output) == 0) return tail_.Prepare(ctx, output, {});
+    if (ByteSize(DType::kFloat32, output) == 0) return epilogue_.Prepare(ctx, output, {});
 
-    return tail_.Prepare(ctx, output, ChooseAlgorithm(ctx, shape, w));
+    return epilogue_.Prepare(ctx, output, ChooseAlgorithm(ctx, shape, w));
   }
 
  private:
-  Tail::Product ChooseAlgorithm(PrepareContext& ctx, const ConvShape& shape, const Tensor& w) const {
+  LayerEpilogue::Product ChooseAlgorithm(PrepareContext& ctx, const ConvShape& shape, const Tensor& w) const {
     if (transposed_) return PrepareTransposedConv(ctx, shape, w);
-    if (Tail::Product winograd = PrepareWinograd(ctx, shape, w)) return winograd;
+    if (LayerEpilogue::Product winograd = PrepareWinograd(ctx, shape, w)) return winograd;
     if (shape.groups > 1 && SlidingConv::Suits(shape.group_inputs(), shape.group_outputs()))
       return SlidingConv(ctx, shape, w);
     return IndirectConv(ctx, shape, w);
   }
 
   ConvArgs args_;
-  Tail tail_;
+  LayerEpilogue epilogue_;
   bool transposed_;
 };
 

@@ -29,7 +29,10 @@ constexpr int64_t kMinLinesPerThread = 7;
 // One convolution of a chain.
 struct Link {
   Link(const Args& args, int first_input)
-      : conv(args, /*transposed=*/false), tail(args), location(args.String("location", "")), weights(first_input) {}
+      : conv(args, /*transposed=*/false),
+        layer_epilogue(args),
+        location(args.String("location", "")),
+        weights(first_input) {}
 
   ConvShape Resolve(const PrepareContext& ctx, const Shape& x) const try {
     ConvShape shape = conv.Resolve(x, ctx.InputLike(weights, 0).shape, Layout::kChannelsLast);
@@ -43,11 +46,11 @@ struct Link {
   }
 
   simd::Epilogue EpilogueIn(const RunContext& run) const {
-    return {.bias = run.In<float>(weights + 1), .activation = tail.activation()};
+    return {.bias = run.In<float>(weights + 1), .activation = layer_epilogue.activation()};
   }
 
   ConvArgs conv;
-  Tail tail;
+  LayerEpilogue layer_epilogue;
   std::string location;  // Empty for the first link, whose location is the operator's.
   int weights;           // The index of W, which B follows.
 };
@@ -239,9 +242,9 @@ class ConvChain final : public Operator {
       if (!*link) continue;
       shape = shapes.emplace_back((*link)->Resolve(ctx, shape)).output.ToShape(Layout::kChannelsLast);
     }
-    const Tail& tail = (links_.project ? links_.project : links_.slide)->tail;
-    if (NumElements(shape) == 0) return tail.Prepare(ctx, shape, {});
-    return tail.Prepare(ctx, shape, Bands(ctx, links_, shapes));
+    const LayerEpilogue& layer_epilogue = (links_.project ? links_.project : links_.slide)->layer_epilogue;
+    if (NumElements(shape) == 0) return layer_epilogue.Prepare(ctx, shape, {});
+    return layer_epilogue.Prepare(ctx, shape, Bands(ctx, links_, shapes));
   }
 
  private:

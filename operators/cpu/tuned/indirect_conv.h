@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "operators/cpu/tuned/tail.h"
+#include "operators/cpu/tuned/layer_epilogue.h"
 #include "operators/nn/conv.h"
 
 namespace caffe2_lite {

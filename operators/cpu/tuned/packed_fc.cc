@@ -1,22 +1,22 @@
 #include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/operator/registry.h"
+#include "operators/cpu/tuned/layer_epilogue.h"
 #include "operators/cpu/tuned/pack_weights.h"
-#include "operators/cpu/tuned/tail.h"
 #include "operators/nn/matmul.h"
 
 namespace caffe2_lite {
 namespace {
 
-// FC or FCTransposed with constant weights, which are packed once, and a Tail.
+// FC or FCTransposed with constant weights, which are packed once, and a LayerEpilogue.
 class PackedFC final : public Operator {
  public:
   explicit PackedFC(const Args& args)
-      : axis_(args.Int("axis", 1)), transposed_(args.Bool("transposed", false)), tail_(args) {}
+      : axis_(args.Int("axis", 1)), transposed_(args.Bool("transposed", false)), epilogue_(args) {}
 
   Kernel Prepare(PrepareContext& ctx) const override {
     const FcShape shape(ctx, axis_, transposed_);
     const auto packed = GemmWeights(ctx, ConstantWeights(ctx), {shape.n, shape.k}, FcWeightOrder(transposed_));
-    return tail_.Prepare(
+    return epilogue_.Prepare(
         ctx, shape.output,
         [packed, b = (*packed)[0], m = shape.m](const RunContext& run, const auto& epilogue, float* y) {
           const bool backwards = run.iteration % 2 != 0;
@@ -27,7 +27,7 @@ class PackedFC final : public Operator {
  private:
   int64_t axis_;
   bool transposed_;
-  Tail tail_;
+  LayerEpilogue epilogue_;
 };
 
 }  // namespace

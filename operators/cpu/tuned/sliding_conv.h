@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "operators/cpu/simd/sliding_conv.h"
+#include "operators/cpu/tuned/layer_epilogue.h"
 #include "operators/cpu/tuned/span_walker.h"
-#include "operators/cpu/tuned/tail.h"
 #include "operators/nn/conv.h"
 
 namespace caffe2_lite {

@@ -119,7 +119,7 @@ class SmallWinogradConv {
 
 }  // namespace
 
-Tail::Product PrepareSmallWinogradConv(PrepareContext& ctx, const ConvShape& shape, const Tensor& w) {
+LayerEpilogue::Product PrepareSmallWinogradConv(PrepareContext& ctx, const ConvShape& shape, const Tensor& w) {
   std::shared_ptr<const Kernels> kernels = ctx.cache().Get({&w}, SmallWinogradKey(), [&] {
     return Kernels(w, [&](KernelSurvey& survey) { return PackWeights(w, ctx.threads(), survey); });
   });

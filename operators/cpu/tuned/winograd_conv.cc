@@ -116,7 +116,7 @@ class WinogradConv {
 
 }  // namespace
 
-Tail::Product PrepareWinogradConv(PrepareContext& ctx, const ConvShape& shape, const Tensor& w) {
+LayerEpilogue::Product PrepareWinogradConv(PrepareContext& ctx, const ConvShape& shape, const Tensor& w) {
   std::shared_ptr<const Kernels> kernels = ctx.cache().Get({&w}, WinogradKey(), [&] {
     return Kernels(w, [&](KernelSurvey& survey) { return PackWeights(w, ctx.threads(), survey); });
   });

@@ -8,7 +8,7 @@
 namespace caffe2_lite {
 
 // What follows the product in a fused operator with the inputs X, W, B? and Z?: Y = activation(product + B + Z).
-class Tail {
+class LayerEpilogue {
  public:
   static constexpr int kBias = 2;
   static constexpr int kResidual = 3;
@@ -16,7 +16,7 @@ class Tail {
   // Computes the product, with an epilogue, into `y`.
   using Product = std::function<void(const RunContext& run, const simd::Epilogue& epilogue, float* y)>;
 
-  explicit Tail(const Args& args);
+  explicit LayerEpilogue(const Args& args);
 
   const Activation& activation() const { return activation_; }
 

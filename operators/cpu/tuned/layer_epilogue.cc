@@ -1,4 +1,4 @@
-#include "operators/cpu/tuned/tail.h"
+#include "operators/cpu/tuned/layer_epilogue.h"
 
 #include <utility>
 
@@ -6,20 +6,20 @@
 
 namespace caffe2_lite {
 
-Tail::Tail(const Args& args)
+LayerEpilogue::LayerEpilogue(const Args& args)
     : activation_{static_cast<Activation::Kind>(args.Int("activation", 0)), args.Float("alpha", 0),
                   args.Float("beta", 0)} {}
 
-bool Tail::HasActivation(const Args& args) { return args.Has("activation"); }
+bool LayerEpilogue::HasActivation(const Args& args) { return args.Has("activation"); }
 
-Args Tail::WithActivation(Args args, const Activation& activation) {
+Args LayerEpilogue::WithActivation(Args args, const Activation& activation) {
   args.Set("activation", static_cast<int64_t>(activation.kind));
   args.Set("alpha", activation.alpha);
   args.Set("beta", activation.beta);
   return args;
 }
 
-Kernel Tail::Prepare(PrepareContext& ctx, const Shape& shape, Product product) const {
+Kernel LayerEpilogue::Prepare(PrepareContext& ctx, const Shape& shape, Product product) const {
   const Shape& residual = ctx.HasInput(kResidual) ? ctx.InputLike(kResidual, 0).shape : shape;
   ctx.SetOutput(0, DType::kFloat32, BroadcastShapes(shape, residual));
   const int64_t size = ctx.Output(0).size();

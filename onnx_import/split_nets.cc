@@ -28,7 +28,7 @@ NetPair SplitNets(Net model) {
     const bool gives_halves = std::ranges::any_of(op.args, NamesHalfType) || (reads_halves && schema->moves_data());
     const bool is_constant = std::ranges::all_of(op.inputs, is_weight) &&
                              std::ranges::all_of(CapturedNames(op), is_weight) && !IsRandom(op.type, op.args) &&
-                             !(keeps_bytes && op.type == "DequantizeLinear") &&
+                             !(keeps_bytes && schema != nullptr && schema->decompresses()) &&
                              !(reads_halves && schema->widens_halves());
     for (size_t i = 0; is_constant && i < op.outputs.size(); ++i) {
       weights.Insert(op.outputs[i]);

@@ -13,7 +13,6 @@
 #include "caffe2_lite/execution/evaluate.h"
 #include "caffe2_lite/execution/subnet.h"
 #include "caffe2_lite/memory/stored_weight.h"
-#include "caffe2_lite/operator/decompressor.h"
 #include "caffe2_lite/operator/randomness.h"
 #include "caffe2_lite/operator/registry.h"
 
@@ -154,7 +153,7 @@ class Optimizer {
         unfoldable_.contains(KeyOf(node))) {
       return false;
     }
-    if (holds_decompressors_ && IsDecompressor(*node.op)) {
+    if (holds_decompressors_ && node.schema->decompresses()) {
       has_held_ = true;
       return false;
     }

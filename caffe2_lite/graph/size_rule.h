@@ -40,6 +40,9 @@ class SizeContext {
   // The elements, if all are numbers. Empty if the input was left out.
   std::optional<Shape> Ints(int input) const;
 
+  // What has been said of an output so far.
+  const Fact& Output(int index) const { return outputs_[index]; }
+
   // These ignore an output that the node does not have. A shape that is nothing changes nothing.
   void SetShape(int output, std::optional<Dims> shape);
   void SetShapes(const std::optional<Dims>& shape);

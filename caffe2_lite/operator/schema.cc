@@ -61,6 +61,11 @@ Schema& Schema::WidensHalves(int outputs) {
   return *this;
 }
 
+Schema& Schema::Decompresses() {
+  decompresses_ = true;
+  return *this;
+}
+
 Schema& Schema::Random() {
   random_ = true;
   return *this;

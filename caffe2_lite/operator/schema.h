@@ -107,6 +107,9 @@ class Schema {
   Schema& ChannelsLast(std::string type);
   // It takes a residual and an activation, and applies them to its result while that is in the cache.
   Schema& HasEpilogue(NodeTest when = Always);
+  // Its input is a smaller form of its result. On constants it is folded only after the first stage of rewrites, which
+  // so get the chance to compute on that form.
+  Schema& Decompresses();
   // It gives floats of its first input's type, so a device may join it to a chain of element-wise operators.
   Schema& JoinsChains();
 
@@ -118,6 +121,7 @@ class Schema {
   bool is_custom() const { return custom_; }
   bool is_variadic() const { return inputs_.variadic; }
   bool joins_chains() const { return joins_chains_; }
+  bool decompresses() const { return decompresses_; }
   bool moves_data() const { return moves_data_; }
   bool widens_halves() const { return narrowed_outputs_ >= 0; }
   int narrowed_outputs() const { return narrowed_outputs_; }
@@ -185,6 +189,7 @@ class Schema {
   bool internal_ = false;
   bool custom_ = false;
   bool joins_chains_ = false;
+  bool decompresses_ = false;
 };
 
 }  // namespace caffe2_lite

@@ -24,6 +24,12 @@ struct FcArgs {
   bool transposed;  // W is [k, n], and otherwise [n, k].
 };
 
+// Of the internal layers that take the place of either.
+struct FusedFcArgs : FcArgs {
+  explicit FusedFcArgs(const Args& args) : FcArgs(args, args.Bool("transposed", false)) {}
+  static Args Of(int64_t axis, bool transposed) { return {{"axis", axis}, {"transposed", int64_t{transposed}}}; }
+};
+
 // Each flag swaps an operand's last two axes first, and does nothing to a vector.
 struct MatMulArgs {
   MatMulArgs() = default;

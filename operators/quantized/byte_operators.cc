@@ -1,4 +1,5 @@
 // The internal operators on bytes with one constant scale and zero point, other than the layers.
+#include "caffe2_lite/graph/size_rule.h"
 #include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/threads/thread_pool.h"
@@ -30,6 +31,8 @@ class Quantize final : public Operator {
       });
     };
   }
+
+  DType Type(const Node& /*node*/, size_t /*output*/) const { return TypeOf(to_); }
 
  private:
   Quantization to_;
@@ -93,6 +96,8 @@ class ChannelsLastByteMaxPool final : public Operator {
     };
   }
 
+  void Sizes(SizeContext& ctx) const { args_.Sizes(ctx, Layout::kChannelsLast); }
+
  private:
   PoolArgs args_;
 };
@@ -100,10 +105,13 @@ class ChannelsLastByteMaxPool final : public Operator {
 }  // namespace
 
 void RegisterByteOperators(Registry& registry) {
-  registry.Add<ChannelsLastByteMaxPool>("ChannelsLastByteMaxPool").Internal().Types(LikeInput(0));
-  registry.Add<Dequantize>("Dequantize").Elementwise().Internal();
-  registry.Add<LookUp>("LookUp").Inputs({"X", "table"}).Internal();
-  registry.Add<Quantize>("Quantize").Elementwise().Internal();
+  registry.Add<ChannelsLastByteMaxPool>("ChannelsLastByteMaxPool")
+      .Internal()
+      .Types(LikeInput(0))
+      .Sizes(SizeRuleOf<ChannelsLastByteMaxPool>);
+  registry.Add<Dequantize>("Dequantize").Elementwise().Internal().Types(Gives(DType::kFloat32));
+  registry.Add<LookUp>("LookUp").Inputs({"X", "table"}).Internal().Types(LikeInput(1)).Sizes(ShapedLike(0));
+  registry.Add<Quantize>("Quantize").Elementwise().Internal().Types(TypeRuleOf<Quantize>);
 }
 
 }  // namespace caffe2_lite

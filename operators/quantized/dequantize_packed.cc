@@ -1,5 +1,7 @@
 #include <array>
 
+#include "caffe2_lite/graph/size_rule.h"
+#include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/bytes.h"
@@ -40,6 +42,9 @@ class DequantizePacked final : public Operator {
     };
   }
 
+  DType Type(const Node& /*node*/, size_t /*output*/) const { return dtype_; }
+  void Sizes(SizeContext& ctx) const { ctx.SetShape(0, DimsOf(shape_)); }
+
  private:
   const BlockFormat& format_;
   Shape shape_;
@@ -49,6 +54,11 @@ class DequantizePacked final : public Operator {
 
 }  // namespace
 
-void RegisterDequantizePacked(Registry& registry) { registry.Add<DequantizePacked>("DequantizePacked"); }
+void RegisterDequantizePacked(Registry& registry) {
+  registry.Add<DequantizePacked>("DequantizePacked")
+      .Types(TypeRuleOf<DequantizePacked>)
+      .Sizes(SizeRuleOf<DequantizePacked>)
+      .NeedsOpset(29);
+}
 
 }  // namespace caffe2_lite

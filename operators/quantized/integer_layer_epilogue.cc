@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "caffe2_lite/graph/graph.h"
 #include "operators/common/strided_copy.h"
 #include "operators/quantized/quantization_args.h"
 #include "operators/quantized/quantizer.h"
@@ -33,6 +34,11 @@ IntegerLayerEpilogue::IntegerLayerEpilogue(const Args& args)
       y_(FindQuantization(args, "y")),
       z_(FindQuantization(args, "z")),
       addend_(FindQuantization(args, "addend")) {}
+
+DType IntegerLayerEpilogue::ResultType(const Node& node) const {
+  if (node.inputs[kWScale] == nullptr) return DType::kInt32;
+  return y_ ? TypeOf(*y_) : DType::kFloat32;
+}
 
 IntegerLayerEpilogue::EpilogueOfRun IntegerLayerEpilogue::PrepareEpilogue(const PrepareContext& ctx,
                                                                           int64_t channels) const {

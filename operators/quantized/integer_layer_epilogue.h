@@ -27,6 +27,8 @@ class IntegerLayerEpilogue {
 
   explicit IntegerLayerEpilogue(const Args& args);
 
+  DType ResultType(const Node& node) const;
+
   // Sets the output, given the shape of the product, whose last axis has the channels. Z may be of any shape that
   // broadcasts with it.
   Kernel Prepare(PrepareContext& ctx, const Shape& shape, Product product) const;

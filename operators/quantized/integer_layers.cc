@@ -3,6 +3,9 @@
 #include <memory>
 #include <utility>
 
+#include "caffe2_lite/graph/node_args.h"
+#include "caffe2_lite/graph/size_rule.h"
+#include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/memory/stored_weight.h"
 #include "caffe2_lite/operator/constant_cache.h"
 #include "caffe2_lite/operator/registry.h"
@@ -72,26 +75,26 @@ std::shared_ptr<const PackedGroups> PackWeights(PrepareContext& ctx, int64_t gro
 }
 
 // X is split at `axis`. W is [n, k], or [k, n] if `transposed`.
-class IntegerFC final : public Operator {
+class IntegerFC final : public OperatorWith<FusedFcArgs> {
  public:
-  explicit IntegerFC(const Args& args)
-      : axis_(args.Int("axis", 1)), transposed_(args.Bool("transposed", false)), epilogue_(args) {}
+  explicit IntegerFC(const Args& args) : OperatorWith(args), epilogue_(args) {}
 
   Kernel Prepare(PrepareContext& ctx) const override {
-    const FcShape shape(ctx.Input(kX).shape, ctx.Input(kW).shape, axis_, transposed_);
+    const FcShape shape(ctx.Input(kX).shape, ctx.Input(kW).shape, args_.axis, args_.transposed);
     const simd::IntegerLayout layout = {1, shape.k, shape.n};
     ByteWindows rows(ctx, shape.m, shape.k, {IsSigned(ctx, kX), simd::FactorSize(), false, layout.OverreadsRuns()});
     return epilogue_.Prepare(ctx, shape.output,
-                             [rows = std::move(rows), packed = PackWeights(ctx, 1, 1, layout, transposed_)](
+                             [rows = std::move(rows), packed = PackWeights(ctx, 1, 1, layout, args_.transposed)](
                                  const RunContext& run, const simd::IntegerEpilogue& epilogue) {
                                simd::Multiply({rows.Read(run, run.In<uint8_t>(kX), 0), packed->matrices[0], epilogue},
                                               run.threads);
                              });
   }
 
+  DType Type(const Node& node, size_t /*output*/) const { return epilogue_.ResultType(node); }
+  void Sizes(SizeContext& ctx) const { ctx.SetShape(0, args_.ResultDims(ctx, 1)); }
+
  private:
-  int64_t axis_;
-  bool transposed_;
   IntegerLayerEpilogue epilogue_;
 };
 
@@ -171,6 +174,9 @@ class IntegerConv final : public Operator {
     return epilogue_.Prepare(ctx, output, is_depthwise ? PrepareDepthwise(ctx, shape) : PrepareIndirect(ctx, shape));
   }
 
+  DType Type(const Node& node, size_t /*output*/) const { return epilogue_.ResultType(node); }
+  void Sizes(SizeContext& ctx) const { args_.Sizes(ctx, 1, Layout::kChannelsLast); }
+
  private:
   ConvArgs args_;
   IntegerLayerEpilogue epilogue_;
@@ -180,7 +186,10 @@ template <class Layer>
 void AddLayer(Registry& registry, const std::string& type) {
   registry.Add<Layer>(type)
       .Inputs({"X", "W", "B?", "Z?", "x_zero_point?", "w_zero_point?", "x_scale?", "w_scale?", "offsets?"})
-      .Internal();
+      .Internal()
+      .Types(TypeRuleOf<Layer>)
+      .Sizes(LayerEpilogue::Sizes(SizeRuleOf<Layer>))
+      .HasEpilogue([](const Node& node) { return node.output().dtype == DType::kFloat32; });
 }
 
 }  // namespace

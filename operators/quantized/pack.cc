@@ -4,6 +4,8 @@
 #include <bit>
 #include <limits>
 
+#include "caffe2_lite/graph/size_rule.h"
+#include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/grain.h"
@@ -137,6 +139,13 @@ class Pack final : public Operator {
     });
   }
 
+  DType Type(const Node& /*node*/, size_t /*output*/) const { return word_; }
+
+  void Sizes(SizeContext& ctx) const {
+    const std::optional<int64_t> codes = ctx.Input(0).dim(axis_).size();
+    ctx.SetShape(0, ctx.ShapeWith(0, axis_, codes ? coding_.WordsFor(*codes, word_) : Dim()));
+  }
+
  private:
   Coding coding_;
   int64_t axis_;
@@ -165,6 +174,8 @@ class Unpack final : public Operator {
     });
   }
 
+  void Sizes(SizeContext& ctx) const { ctx.SetShape(0, ctx.ShapeWith(0, axis_, ctx.Scalar(1))); }
+
  private:
   Coding coding_;
   int64_t axis_;
@@ -173,8 +184,13 @@ class Unpack final : public Operator {
 }  // namespace
 
 void RegisterPack(Registry& registry) {
-  registry.Add<Pack>("Pack");
-  registry.Add<Unpack>("Unpack").Inputs({"X", "count"}).ReadsValues({1});
+  registry.Add<Pack>("Pack").Types(TypeRuleOf<Pack>).Sizes(SizeRuleOf<Pack>).NeedsOpset(29);
+  registry.Add<Unpack>("Unpack")
+      .Inputs({"X", "count"})
+      .ReadsValues({1})
+      .Types(Gives(DType::kUInt8))
+      .Sizes(SizeRuleOf<Unpack>)
+      .NeedsOpset(29);
 }
 
 }  // namespace caffe2_lite

@@ -1,4 +1,6 @@
 // QuantizeLinear, DequantizeLinear and DynamicQuantizeLinear.
+#include "operators/quantized/quantize.h"
+
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -8,10 +10,11 @@
 #include "caffe2_lite/base/half.h"
 #include "caffe2_lite/graph/axis_rule.h"
 #include "caffe2_lite/graph/graph.h"
+#include "caffe2_lite/graph/node_args.h"
+#include "caffe2_lite/graph/size_rule.h"
 #include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/memory/deferred_tensor.h"
 #include "caffe2_lite/operator/constant_cache.h"
-#include "caffe2_lite/operator/decompressor.h"
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/bytes.h"
@@ -37,35 +40,24 @@ std::optional<DType> ChosenType(const Args& args, std::string_view name, TypeSet
   return args.Int(name, 0) != 0 ? TypeArgument(args, name, allowed) : std::nullopt;
 }
 
-class GranularityArgs {
- public:
-  explicit GranularityArgs(const Args& args) : axis_(args.Int("axis", 1)), block_size_(args.Int("block_size", 0)) {
-    C2L_CHECK(block_size_ >= 0, "block_size is ", block_size_, " but must not be negative");
-  }
+Granularity GranularityOf(const PrepareContext& ctx, const LinearQuantizationArgs& args) {
+  const TensorInfo& scale = ctx.Input(kScale);
+  const TensorInfo& zero_point = ctx.Input(ctx.HasInput(kZeroPoint) ? kZeroPoint : kScale);
+  C2L_CHECK(zero_point.shape == scale.shape || (zero_point.size() == 1 && scale.size() == 1),
+            "the zero point has shape ", zero_point.shape, " but the scale has ", scale.shape);
+  return {ctx.Input(kX).shape, scale.shape, args.axis, args.block_size};
+}
 
-  Granularity Resolve(const PrepareContext& ctx) const {
-    const TensorInfo& scale = ctx.Input(kScale);
-    const TensorInfo& zero_point = ctx.Input(ctx.HasInput(kZeroPoint) ? kZeroPoint : kScale);
-    C2L_CHECK(zero_point.shape == scale.shape || (zero_point.size() == 1 && scale.size() == 1),
-              "the zero point has shape ", zero_point.shape, " but the scale has ", scale.shape);
-    return {ctx.Input(kX).shape, scale.shape, axis_, block_size_};
-  }
-
-  // The rows and columns of a matrix X that share a scale, once Resolve has passed.
-  std::array<int64_t, 2> MatrixBlock(const PrepareContext& ctx) const {
-    const Shape& shape = ctx.Input(kX).shape;
-    std::array block = {shape[0], shape[1]};
-    if (ctx.Input(kScale).size() == 1) return block;
-    const int axis = NormalizeAxis(axis_, 2);
-    if (block_size_ > 0) block[1 - axis] = 1;
-    block[axis] = std::clamp<int64_t>(block_size_, 1, shape[axis]);
-    return block;
-  }
-
- private:
-  int64_t axis_;
-  int64_t block_size_;
-};
+// The rows and columns of a matrix X that share a scale, once GranularityOf has passed.
+std::array<int64_t, 2> MatrixBlockOf(const PrepareContext& ctx, const LinearQuantizationArgs& args) {
+  const Shape& shape = ctx.Input(kX).shape;
+  std::array block = {shape[0], shape[1]};
+  if (ctx.Input(kScale).size() == 1) return block;
+  const int axis = NormalizeAxis(args.axis, 2);
+  if (args.block_size > 0) block[1 - axis] = 1;
+  block[axis] = std::clamp<int64_t>(args.block_size, 1, shape[axis]);
+  return block;
+}
 
 // Calls `finish(values, scales, zero_points, position, count)` on each chunk of a tensor, read as T.
 template <class T>
@@ -114,32 +106,32 @@ void DivideAs(DType half, Chunk<float>& values, Chunk<float> scales) {
 }
 
 // Y = saturate(round(X / scale) + zero_point).
-class QuantizeLinear final : public Operator {
+class QuantizeLinear final : public OperatorWith<LinearQuantizationArgs> {
  public:
-  explicit QuantizeLinear(const Args& args)
-      : granularity_(args),
-        output_(ChosenType(args, "output_dtype", kQuantizedTypes)),
-        precision_(ChosenType(args, "precision", kScaleTypes | FloatTypes::kSet)),
-        saturate_(args.Bool("saturate", true)) {}
+  explicit QuantizeLinear(const Args& args) : OperatorWith(args, /*is_quantizing=*/true) {}
 
   Kernel Prepare(PrepareContext& ctx) const override {
     const TensorInfo& x = ctx.Input(kX, kScaleTypes | TypeSet{DType::kInt32});
     const DType scale = ctx.Input(kScale, kScaleTypes | TypeSet{DType::kInt32, DType::kFloat8E8M0}).dtype;
     const DType to =
-        ctx.HasInput(kZeroPoint) ? ctx.Input(kZeroPoint, kQuantizedTypes).dtype : output_.value_or(DType::kUInt8);
-    C2L_CHECK(output_.value_or(to) == to, "output_dtype is ", *output_, " but the zero point is ", to);
+        ctx.HasInput(kZeroPoint) ? ctx.Input(kZeroPoint, kQuantizedTypes).dtype : args_.output.value_or(DType::kUInt8);
+    C2L_CHECK(args_.output.value_or(to) == to, "output_dtype is ", *args_.output, " but the zero point is ", to);
     ctx.SetOutput(0, to, x.shape);
-    const DType precision = precision_.value_or(scale == DType::kInt32 ? DType::kFloat64 : scale);
+    const DType precision = args_.precision.value_or(scale == DType::kInt32 ? DType::kFloat64 : scale);
     return precision == DType::kFloat64 ? PrepareAs<double>(ctx, to, precision) : PrepareAs<float>(ctx, to, precision);
+  }
+
+  DType Type(const Node& node, size_t /*output*/) const {
+    return args_.output.value_or(node.inputs[kZeroPoint] != nullptr ? node.input(kZeroPoint).dtype : DType::kUInt8);
   }
 
  private:
   template <class T>
   Kernel PrepareAs(PrepareContext& ctx, DType to, DType precision) const {
-    const ChunkLoop<T> loop(ctx.Input(kX), granularity_.Resolve(ctx));
+    const ChunkLoop<T> loop(ctx.Input(kX), GranularityOf(ctx, args_));
     const ConvertedInput<T> scale(ctx, kScale);
     const ConvertedInput<T> zero_point(ctx, kZeroPoint);
-    const Quantizer<T> quantize(to, saturate_);
+    const Quantizer<T> quantize(to, args_.saturate);
     return [=](const RunContext& run) {
       loop(run, scale.Load(run), zero_point.Load(run),
            [&](Chunk<T>& values, const Chunk<T>& scales, const Chunk<T>& zero_points, int64_t at, int64_t count) {
@@ -152,11 +144,6 @@ class QuantizeLinear final : public Operator {
            });
     };
   }
-
-  GranularityArgs granularity_;
-  std::optional<DType> output_;
-  std::optional<DType> precision_;
-  bool saturate_;
 };
 
 struct DequantizedKey {
@@ -182,19 +169,18 @@ Tensor DequantizedConstant(const PrepareContext& ctx, const std::array<int64_t, 
 }
 
 // Y = (X - zero_point) * scale. Of constant weights it is deferred, so that a GEMM can keep them quantised.
-class DequantizeLinear final : public Decompressor {
+class DequantizeLinear final : public OperatorWith<LinearQuantizationArgs> {
  public:
-  explicit DequantizeLinear(const Args& args)
-      : granularity_(args), output_(ChosenType(args, "output_dtype", kScaleTypes)) {}
+  explicit DequantizeLinear(const Args& args) : OperatorWith(args, /*is_quantizing=*/false) {}
 
   Kernel Prepare(PrepareContext& ctx) const override {
     const TensorInfo& x = ctx.Input(kX, kQuantizedTypes | TypeSet{DType::kInt32});
-    const DType to = output_.value_or(ctx.Input(kScale, kScaleTypes | TypeSet{DType::kFloat8E8M0}).dtype);
+    const DType to = args_.output.value_or(ctx.Input(kScale, kScaleTypes | TypeSet{DType::kFloat8E8M0}).dtype);
     C2L_CHECK(kScaleTypes.Contains(to), "a scale of ", to, " needs an output_dtype");
     if (ctx.HasInput(kZeroPoint)) ctx.InputLike(kZeroPoint, kX);
-    const ChunkLoop<float> loop(x, granularity_.Resolve(ctx));
+    const ChunkLoop<float> loop(x, GranularityOf(ctx, args_));
     if (ctx.tuned() && to == DType::kFloat32 && IsQuantizedMatrix(ctx)) {
-      return ctx.SetOutputValue(DequantizedConstant(ctx, granularity_.MatrixBlock(ctx)));
+      return ctx.SetOutputValue(DequantizedConstant(ctx, MatrixBlockOf(ctx, args_)));
     }
 
     ctx.SetOutput(0, to, x.shape);
@@ -210,9 +196,7 @@ class DequantizeLinear final : public Decompressor {
     };
   }
 
- private:
-  GranularityArgs granularity_;
-  std::optional<DType> output_;
+  DType Type(const Node& node, size_t /*output*/) const { return args_.output.value_or(node.input(kScale).dtype); }
 };
 
 // The least and the greatest of the values and zero, without any NaN.
@@ -262,20 +246,48 @@ class DynamicQuantizeLinear final : public Operator {
            });
     };
   }
+
+  static DType Type(const Node& /*node*/, size_t output) { return output == kScale ? DType::kFloat32 : DType::kUInt8; }
+
+  static void Sizes(SizeContext& ctx) {
+    ctx.SetShape(0, ctx.ShapeOf(kX));
+    for (const int scalar : {kScale, kZeroPoint}) ctx.SetRank(scalar, 0);
+  }
 };
 
 }  // namespace
 
+LinearQuantizationArgs::LinearQuantizationArgs(const Args& args, bool is_quantizing)
+    : quantizes(is_quantizing),
+      axis(args.Int("axis", 1)),
+      block_size(args.Int("block_size", 0)),
+      output(ChosenType(args, "output_dtype", quantizes ? kQuantizedTypes : kScaleTypes)) {
+  C2L_CHECK(block_size >= 0, "block_size is ", block_size, " but must not be negative");
+  if (!quantizes) return;
+  precision = ChosenType(args, "precision", kScaleTypes | FloatTypes::kSet);
+  saturate = args.Bool("saturate", true);
+}
+
 void RegisterQuantize(Registry& registry) {
   registry.Add<DequantizeLinear>("DequantizeLinear")
       .Inputs({"X", "scale", "zero_point?"})
+      .Types(TypeRuleOf<DequantizeLinear>)
+      .Sizes(ShapedLike(kX))
       .Axes(KeepsFirstInput)
-      .Types([](const Node& node, size_t /*output*/) {
-        const auto declared = static_cast<DType>(node.args.Int("output_dtype", 0));
-        return declared != DType::kUndefined ? declared : node.input(1).dtype;
-      });
-  registry.Add<DynamicQuantizeLinear>("DynamicQuantizeLinear").Outputs({"Y?", "scale?", "zero_point?"});
-  registry.Add<QuantizeLinear>("QuantizeLinear").Inputs({"X", "scale", "zero_point?"}).Axes(KeepsFirstInput);
+      .NeedsOpset(23, WithArgument("output_dtype"))
+      .Decompresses();
+  registry.Add<DynamicQuantizeLinear>("DynamicQuantizeLinear")
+      .Outputs({"Y?", "scale?", "zero_point?"})
+      .Types(DynamicQuantizeLinear::Type)
+      .Sizes(DynamicQuantizeLinear::Sizes);
+  registry.Add<QuantizeLinear>("QuantizeLinear")
+      .Inputs({"X", "scale", "zero_point?"})
+      .Types(TypeRuleOf<QuantizeLinear>)
+      .Sizes(ShapedLike(kX))
+      .Axes(KeepsFirstInput)
+      // Before, it always divided in float32.
+      .NeedsOpset(23,
+                  [](const Node& node) { return ArgsOf<LinearQuantizationArgs>(node).precision != DType::kFloat32; });
 }
 
 }  // namespace caffe2_lite

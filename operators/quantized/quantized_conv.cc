@@ -4,6 +4,8 @@
 #include <bit>
 
 #include "caffe2_lite/graph/axis_rule.h"
+#include "caffe2_lite/graph/size_rule.h"
+#include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/memory/memory.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/converted_input.h"
@@ -143,6 +145,9 @@ class ConvInteger final : public Operator {
     SlidesOverInput(ctx, args_.Resolve(ctx.Input(0).shape(), ctx.Input(1).shape(), Layout::kChannelsFirst).window);
   }
 
+  void Sizes(SizeContext& ctx) const { args_.Sizes(ctx, 1, Layout::kChannelsFirst); }
+  double Cost(const CostContext& ctx) const { return args_.Cost(ctx, 1); }
+
  private:
   ConvArgs args_;
 };
@@ -192,6 +197,9 @@ class QLinearConv final : public Operator {
     SlidesOverInput(ctx, args_.Resolve(ctx.Input(kX).shape(), ctx.Input(kW).shape(), Layout::kChannelsFirst).window);
   }
 
+  void Sizes(SizeContext& ctx) const { args_.Sizes(ctx, kW, Layout::kChannelsFirst); }
+  double Cost(const CostContext& ctx) const { return args_.Cost(ctx, kW); }
+
  private:
   enum Input : uint8_t { kX, kXScale, kXZeroPoint, kW, kWScale, kWZeroPoint, kYScale, kYZeroPoint, kBias };
 
@@ -211,10 +219,16 @@ class QLinearConv final : public Operator {
 void RegisterQuantizedConv(Registry& registry) {
   registry.Add<ConvInteger>("ConvInteger")
       .Inputs({"X", "W", "x_zero_point?", "w_zero_point?"})
-      .Axes(RuleOf<ConvInteger>);
+      .Axes(RuleOf<ConvInteger>)
+      .Types(Gives(DType::kInt32))
+      .Sizes(SizeRuleOf<ConvInteger>)
+      .Cost(CostRuleOf<ConvInteger>);
   registry.Add<QLinearConv>("QLinearConv")
       .Inputs({"X", "x_scale", "x_zero_point", "W", "w_scale", "w_zero_point", "y_scale", "y_zero_point", "B?"})
-      .Axes(RuleOf<QLinearConv>);
+      .Axes(RuleOf<QLinearConv>)
+      .Types(LikeInput(7))
+      .Sizes(SizeRuleOf<QLinearConv>)
+      .Cost(CostRuleOf<QLinearConv>);
 }
 
 }  // namespace caffe2_lite

@@ -2,6 +2,8 @@
 #include <utility>
 
 #include "caffe2_lite/graph/axis_rule.h"
+#include "caffe2_lite/graph/size_rule.h"
+#include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/converted_input.h"
@@ -188,23 +190,25 @@ class QLinearMatMul final : public Operator {
   }
 };
 
-// The rule of a product whose right operand is the input at `b`.
-AxisRule MultipliesBy(int b) {
-  return [=](AxisContext& ctx) {
-    ctx.KeepExcept(0, -1);
-    ctx.KeepExcept(b, ctx.Input(b).rank() == 1 ? -1 : -2);
-  };
+// The rules of a product whose right operand is the input at `b`.
+Schema& MultipliesBy(Schema& schema, int b) {
+  return schema.Sizes([=](SizeContext& ctx) { MatMulArgs().Sizes(ctx, b); })
+      .Cost([](const CostContext& ctx) { return MatMulArgs().Cost(ctx); })
+      .Axes([=](AxisContext& ctx) {
+        ctx.KeepExcept(0, -1);
+        ctx.KeepExcept(b, ctx.Input(b).rank() == 1 ? -1 : -2);
+      });
 }
 
 }  // namespace
 
 void RegisterQuantizedMatMul(Registry& registry) {
-  registry.Add<MatMulInteger>("MatMulInteger")
+  MultipliesBy(registry.Add<MatMulInteger>("MatMulInteger"), 1)
       .Inputs({"A", "B", "a_zero_point?", "b_zero_point?"})
-      .Axes(MultipliesBy(1));
-  registry.Add<QLinearMatMul>("QLinearMatMul")
+      .Types(Gives(DType::kInt32));
+  MultipliesBy(registry.Add<QLinearMatMul>("QLinearMatMul"), 3)
       .Inputs({"A", "a_scale", "a_zero_point", "B", "b_scale", "b_zero_point", "y_scale", "y_zero_point"})
-      .Axes(MultipliesBy(3));
+      .Types(LikeInput(7));
 }
 
 }  // namespace caffe2_lite

@@ -4,7 +4,9 @@
 #include <unordered_map>
 #include <utility>
 
+#include "caffe2_lite/graph/node_args.h"
 #include "caffe2_lite/operator/registry.h"
+#include "operators/quantized/quantize.h"
 #include "operators/rewrites/match.h"
 #include "operators/rewrites/match_quantized.h"
 
@@ -13,17 +15,14 @@ namespace {
 
 // QuantizeLinear and DequantizeLinear become the element-wise Quantize and Dequantize, which the other rewrites match.
 RewriteResult ToPerTensor(Graph& graph, Node& node) {
-  const bool quantizes = node.type() == "QuantizeLinear";
+  const auto& args = ArgsOf<LinearQuantizationArgs>(node);
+  const bool quantizes = args.quantizes;
   if (node.input(0).constant) return NoMatch();
   const DType bytes = quantizes ? node.output().dtype : node.input(0).dtype;
   const std::optional<Quantization> quantization = PerTensor(node.input(1), node.inputs[2], bytes);
-  if (!quantization || node.args.Int("block_size", 0) != 0) return Declined("it is not bytes with one constant scale");
-  const auto is_default = [&](std::string_view argument, DType dtype) {
-    const int64_t number = node.args.Int(argument, 0);
-    return number == 0 || number == static_cast<int64_t>(dtype);
-  };
-  if (!is_default("precision", DType::kFloat32) ||
-      !is_default("output_dtype", quantizes ? TypeOf(*quantization) : DType::kFloat32)) {
+  if (!quantization || args.block_size != 0) return Declined("it is not bytes with one constant scale");
+  const DType result = quantizes ? TypeOf(*quantization) : DType::kFloat32;
+  if (args.precision.value_or(DType::kFloat32) != DType::kFloat32 || args.output.value_or(result) != result) {
     return Declined("it does not compute in float32");
   }
   if (bytes != DType::kUndefined && bytes != TypeOf(*quantization)) return NoMatch();

@@ -4,6 +4,7 @@
 #include "caffe2_lite/operator/registry.h"
 #include "operators/cpu/tuned/conv_chain.h"
 #include "operators/cpu/tuned/layer_epilogue.h"
+#include "operators/nn/conv.h"
 #include "operators/rewrites/match.h"
 
 namespace caffe2_lite {
@@ -16,11 +17,13 @@ ShapeView WeightShape(const Node& node) {
   return w != nullptr && w->rank() == 4 && w->size() > 0 ? ShapeView(w->shape()) : ShapeView();
 }
 
-bool IsDense(const Node& node) { return !WeightShape(node).empty() && node.args.Int("group", 1) == 1; }
+int64_t GroupsOf(const Node& conv) { return ConvArgs(conv.args, /*transposed=*/false).groups(); }
+
+bool IsDense(const Node& node) { return !WeightShape(node).empty() && GroupsOf(node) == 1; }
 
 bool IsDepthwise(const Node& node) {
   const ShapeView w = WeightShape(node);
-  return !w.empty() && w[1] == 1 && w[0] > 1 && w[0] == node.args.Int("group", 1);
+  return !w.empty() && w[1] == 1 && w[0] > 1 && w[0] == GroupsOf(node);
 }
 
 bool HasOneTap(const Node& conv) { return WeightShape(conv)[2] == 1 && WeightShape(conv)[3] == 1; }

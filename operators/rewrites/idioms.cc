@@ -132,7 +132,7 @@ Value* MeanOperand(const Value& value) {
   if (mean == nullptr || !ArgsOf<ReduceArgs>(*mean).keep_dims || mean->inputs[1] == nullptr) return nullptr;
   const Tensor* axes = mean->input(1).tensor();
   const bool is_last = axes != nullptr && axes->dtype() == DType::kInt64 && axes->size() == 1 &&
-                       IsLastAxis(*axes->data<int64_t>(), mean->input(0));
+                       mean->input(0).IsLastAxis(*axes->data<int64_t>());
   return is_last ? mean->inputs[0] : nullptr;
 }
 

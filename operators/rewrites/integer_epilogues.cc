@@ -2,7 +2,9 @@
 // join it in products.cc, as they do a LayerEpilogue.
 #include <utility>
 
+#include "caffe2_lite/graph/node_args.h"
 #include "caffe2_lite/operator/registry.h"
+#include "operators/nn/matmul.h"
 #include "operators/quantized/integer_layer_epilogue.h"
 #include "operators/rewrites/match.h"
 #include "operators/rewrites/match_quantized.h"
@@ -22,7 +24,8 @@ const Node* LayerOf(const Value& value, TypeSet types) {
 NodeSpec SpecOf(const Node& layer) { return {layer.type(), layer.inputs, layer.args, &layer}; }
 
 int64_t ChannelsOf(const Node& layer) {
-  return layer.input(kW).tensor()->shape()[layer.args.Bool("transposed", false) ? 1 : 0];
+  const auto* const fc = FindArgs<FusedFcArgs>(layer);
+  return layer.input(kW).tensor()->shape()[fc != nullptr && fc->transposed ? 1 : 0];
 }
 
 // The size of a constant float32 that varies only along the layer's channels and leaves its shape alone. Otherwise 0.

@@ -2,8 +2,12 @@
 #include <limits>
 #include <utility>
 
+#include "caffe2_lite/graph/node_args.h"
 #include "caffe2_lite/operator/registry.h"
+#include "operators/nn/conv.h"
+#include "operators/nn/matmul.h"
 #include "operators/quantized/integer_layer_epilogue.h"
+#include "operators/quantized/quantize.h"
 #include "operators/rewrites/match.h"
 #include "operators/rewrites/match_quantized.h"
 
@@ -18,11 +22,9 @@ constexpr int64_t kMaxDepth = std::numeric_limits<int32_t>::max() / (255 * 255);
 // An integer layer that is being put together.
 struct Layer {
   static Layer Conv(const Node& node) { return {true, node.args}; }
-  static Layer FC(int64_t axis, bool transposed) {
-    return {false, {{"axis", axis}, {"transposed", int64_t{transposed}}}};
-  }
+  static Layer FC(int64_t axis, bool transposed) { return {false, FusedFcArgs::Of(axis, transposed)}; }
 
-  int channel_axis() const { return args.Bool("transposed", false) ? 1 : 0; }
+  int channel_axis() const { return !is_conv && FusedFcArgs(args).transposed ? 1 : 0; }
   int64_t channels() const { return inputs[kW]->tensor()->shape()[channel_axis()]; }
 
   // Whether W and the parameters are what the operator takes. If not, the nodes as written compute, or name the fault.
@@ -48,8 +50,6 @@ struct Layer {
       spec.inputs[kX] = &InsertTranspose(graph, node, *inputs[kX], InversePermutation(ToChannelsFirst(w_rank)));
     Value& result = graph.Insert(node, std::move(spec));
     result.name = node.output().name;
-    result.dtype = inputs[kWScale] != nullptr ? DType::kFloat32 : DType::kInt32;
-    result.rank = is_conv ? w_rank : args.Int("axis") == -1 ? inputs[kX]->rank : node.output().rank;
     return is_conv ? graph.Insert(node, {"Transpose", {&result}, {{"perm", ToChannelsFirst(w_rank)}}}) : result;
   }
 
@@ -59,7 +59,7 @@ struct Layer {
 };
 
 Layer LayerLike(const Node& node) {
-  return node.type().find("Conv") != std::string::npos ? Layer::Conv(node) : Layer::FC(-1, true);
+  return node.type() == "ConvInteger" || node.type() == "QLinearConv" ? Layer::Conv(node) : Layer::FC(-1, true);
 }
 
 RewriteResult DeclineMalformed() {
@@ -84,7 +84,7 @@ RewriteResult FromQLinearOperator(Graph& graph, Node& node) {
   if (layer.is_conv) layer.inputs[kOffsets] = node.inputs[8];
   const std::optional<Quantization> y = PerTensor(node.input(6), node.inputs[7], DType::kUndefined);
   if (!y || !IsParameter(*layer.inputs[kXZeroPoint], kByteTypes) || !layer.IsWellFormed()) return DeclineMalformed();
-  graph.Replace(node, {"Quantize", {&layer.Insert(graph, node)}, QuantizationArgs(*y)}).dtype = TypeOf(*y);
+  graph.Replace(node, {"Quantize", {&layer.Insert(graph, node)}, QuantizationArgs(*y)});
   return Applied();
 }
 
@@ -92,29 +92,31 @@ RewriteResult FromQLinearOperator(Graph& graph, Node& node) {
 bool ScalesAlong(const Node& dequantize, int axis) {
   const Value& scale = dequantize.input(1);
   const Value* zero_point = dequantize.inputs[2];
-  if (dequantize.output().dtype != DType::kFloat32 || dequantize.args.Int("block_size", 0) != 0) return false;
+  const auto& args = ArgsOf<LinearQuantizationArgs>(dequantize);
+  if (dequantize.output().dtype != DType::kFloat32 || args.block_size != 0) return false;
   if (zero_point != nullptr && zero_point->tensor()->size() != scale.tensor()->size()) return false;
-  const int64_t given = dequantize.args.Int("axis", 1);
-  return scale.tensor()->size() == 1 || given == axis || given == axis - dequantize.input(0).tensor()->rank();
+  return scale.tensor()->size() == 1 || args.axis == axis || args.axis == axis - dequantize.input(0).tensor()->rank();
 }
 
 // A float layer whose input and weights are both dequantised.
 RewriteResult FromDequantized(Graph& graph, Node& node) {
-  const bool is_conv = node.type() == "Conv";
+  const bool is_conv = FindArgs<ConvArgs>(node) != nullptr;
   const Node* x = node.input(0).ProducedBy("Dequantize");
   const Node* transpose = is_conv ? nullptr : node.input(1).ProducedBy("Transpose");
   const bool swaps = transpose != nullptr && PermOf(*transpose) == Shape{1, 0};
   const Node* w = (swaps ? transpose->input(0) : node.input(1)).ProducedBy("DequantizeLinear");
-  if (x == nullptr || w == nullptr || node.args.Bool("trans_a", false)) return NoMatch();
+  const auto* const matmul = FindArgs<MatMulArgs>(node);
+  const auto* const fc = FindArgs<FcArgs>(node);
+  if (x == nullptr || w == nullptr || (matmul != nullptr && matmul->trans_a)) return NoMatch();
 
-  const bool is_matmul = node.type() == "BatchMatMul";
-  const bool transposed = is_matmul ? !node.args.Bool("trans_b", false) : node.type() == "FCTransposed";
-  Layer layer = is_conv ? Layer::Conv(node) : Layer::FC(is_matmul ? -1 : node.args.Int("axis", 1), transposed != swaps);
+  Layer layer = fc != nullptr       ? Layer::FC(fc->axis, fc->transposed != swaps)
+                : matmul != nullptr ? Layer::FC(-1, matmul->trans_b == swaps)
+                                    : Layer::Conv(node);
   layer.inputs[kX] = x->inputs[0];
   layer.inputs[kW] = w->inputs[0];
   layer.inputs[kWScale] = w->inputs[1];
   layer.inputs[kWZeroPoint] = w->inputs[2];
-  if (!is_matmul) layer.inputs[kBias] = node.inputs[2];
+  if (matmul == nullptr) layer.inputs[kBias] = node.inputs[2];
   if (!layer.IsWellFormed() || !ScalesAlong(*w, layer.channel_axis())) return DeclineMalformed();
   if (w->input(0).tensor()->size() / layer.channels() > kMaxDepth) return Declined("the sums could overflow");
 

@@ -66,8 +66,6 @@ Shape ToChannelsFirst(int rank) {
   return perm;
 }
 
-bool IsLastAxis(int64_t axis, const Value& value) { return value.IsLastAxis(axis); }
-
 bool ComputesInFloat32(DType dtype) { return dtype == DType::kFloat32 || kHalfTypes.Contains(dtype); }
 
 Value& InsertTranspose(Graph& graph, const Node& before, Value& value, Shape perm) {

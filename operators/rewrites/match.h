@@ -37,9 +37,6 @@ Shape PermOf(const Node& transpose);
 // The permutation that moves the last axis to second place.
 Shape ToChannelsFirst(int rank);
 
-// Whether `axis` is certain to be the last of `value`.
-bool IsLastAxis(int64_t axis, const Value& value);
-
 // The types that the float32 kernels serve.
 bool ComputesInFloat32(DType dtype);
 

@@ -1,9 +1,12 @@
 // Puts products with constant weights on the packed kernel, and what follows them into its epilogue.
+#include "caffe2_lite/graph/node_args.h"
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/operator/runtime.h"
 #include "operators/cpu/tuned/layer_epilogue.h"
 #include "operators/cpu/tuned/pack_weights.h"
+#include "operators/nn/matmul.h"
 #include "operators/rewrites/match.h"
+#include "operators/tensor/args.h"
 
 namespace caffe2_lite {
 namespace {
@@ -11,8 +14,8 @@ namespace {
 RewriteResult MatMulToFC(Graph& graph, Node& product) {
   const Tensor* w = product.input(1).tensor();
   if (w == nullptr || w->rank() != 2) return NoMatch();
-  if (product.args.Bool("trans_a", false)) return Declined("A is transposed");
-  const bool trans_b = product.args.Bool("trans_b", false);
+  const auto [trans_a, trans_b] = ArgsOf<MatMulArgs>(product);
+  if (trans_a) return Declined("A is transposed");
   graph.Replace(product, {trans_b ? "FC" : "FCTransposed", product.inputs, {{"axis", int64_t{-1}}}});
   return Applied();
 }
@@ -22,7 +25,7 @@ RewriteResult GatherIntoFC(Graph& graph, Node& gather) {
   const Node* fc = gather.input(0).ProducedBy("FC");
   const Tensor* columns = gather.input(1).tensor();
   if (fc == nullptr || columns == nullptr || columns->rank() != 1) return NoMatch();
-  if (!IsLastAxis(gather.args.Int("axis", 0), gather.input(0))) return NoMatch();
+  if (!gather.input(0).IsLastAxis(ArgsOf<GatherArgs>(gather).axis)) return NoMatch();
   if (!gather.input(0).IsPrivateTo(gather)) return Declined("the product is kept or shared");
   NodeSpec picked = {"FC", fc->inputs, fc->args, fc};
   const auto is_variable = [](const Value* value) { return value != nullptr && value->tensor() == nullptr; };
@@ -39,20 +42,17 @@ RewriteResult GatherIntoFC(Graph& graph, Node& gather) {
 RewriteResult PackFC(Graph& graph, Node& fc) {
   if (fc.input(1).tensor() == nullptr) return Declined("the weights are not constant");
   if (!ComputesInFloat32(fc.input(1).dtype)) return Declined("there is no packed kernel for the element type");
-  NodeSpec packed = {"PackedFC", fc.inputs, fc.args};
-  if (fc.type() == "FCTransposed") packed.args.Set("transposed", int64_t{1});
+  const auto [axis, transposed] = ArgsOf<FcArgs>(fc);
   if (const Runtime& runtime = graph.runtime(); runtime.use == Device::Use::kRunning)
-    PackWhileLoading(*fc.input(1).tensor(), packed.args.Has("transposed"), runtime.threads);
-  graph.Replace(fc, std::move(packed));
+    PackWhileLoading(*fc.input(1).tensor(), transposed, runtime.threads);
+  graph.Replace(fc, {"PackedFC", fc.inputs, FusedFcArgs::Of(axis, transposed)});
   return Applied();
 }
 
 // The producer of `value` if it has a LayerEpilogue that is still without an activation.
 const Node* OpenEpilogueOf(const Value& value) {
   const Node* node = value.producer;
-  if (node == nullptr) return nullptr;
-  const bool has_epilogue = node->type() == "PackedFC" || node->type().starts_with("ChannelsLastConv") ||
-                            (node->type().starts_with("Integer") && value.dtype == DType::kFloat32);
+  const bool has_epilogue = node != nullptr && node->schema->has_epilogue(*node);
   return has_epilogue && !LayerEpilogue::HasActivation(node->args) ? node : nullptr;
 }
 

@@ -2,8 +2,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "caffe2_lite/graph/node_args.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/quantized_matrix.h"
+#include "operators/quantized/quantize.h"
 #include "operators/rewrites/match.h"
 
 namespace caffe2_lite {
@@ -21,7 +23,7 @@ RewriteResult TransposeQuantized(Graph& graph, Node& transpose) {
   const auto is_constant = [](const Value* input) { return input == nullptr || input->tensor() != nullptr; };
   if (!std::ranges::all_of(dequantize->inputs, is_constant)) return NoMatch();
   const Tensor& values = *dequantize->input(0).tensor();
-  const int64_t axis = dequantize->args.Int("axis", 1);
+  const int64_t axis = ArgsOf<LinearQuantizationArgs>(*dequantize).axis;
   if (values.rank() != 2 || !QuantizedMatrix::kTypes.Contains(values.dtype()) || axis < -2 || axis > 1)
     return NoMatch();
   if (std::ranges::any_of(transpose.output().uses, ReadsQuantizedActivations))

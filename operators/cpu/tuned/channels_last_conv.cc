@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "caffe2_lite/graph/size_rule.h"
 #include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/cpu/simd/winograd_product.h"
@@ -50,8 +51,7 @@ LayerEpilogue::Product PrepareWinograd(PrepareContext& ctx, const ConvShape& sha
 // Conv or ConvTranspose with constant weights and a LayerEpilogue, where X, Z and Y have their channels last.
 class ChannelsLastConv final : public Operator {
  public:
-  ChannelsLastConv(const Args& args, bool transposed)
-      : args_(args, transposed), epilogue_(args), transposed_(transposed) {}
+  ChannelsLastConv(const Args& args, bool transposed) : args_(args, transposed), epilogue_(args) {}
 
   Kernel Prepare(PrepareContext& ctx) const override {
     const ConvShape shape = args_.Resolve(ctx, Layout::kChannelsLast);
@@ -62,9 +62,11 @@ class ChannelsLastConv final : public Operator {
     return epilogue_.Prepare(ctx, output, ChooseAlgorithm(ctx, shape, w));
   }
 
+  void Sizes(SizeContext& ctx) const { args_.Sizes(ctx, 1, Layout::kChannelsLast); }
+
  private:
   LayerEpilogue::Product ChooseAlgorithm(PrepareContext& ctx, const ConvShape& shape, const Tensor& w) const {
-    if (transposed_) return PrepareTransposedConv(ctx, shape, w);
+    if (args_.is_transposed()) return PrepareTransposedConv(ctx, shape, w);
     if (LayerEpilogue::Product winograd = PrepareWinograd(ctx, shape, w)) return winograd;
     if (shape.groups > 1 && SlidingConv::Suits(shape.group_inputs(), shape.group_outputs()))
       return SlidingConv(ctx, shape, w);
@@ -73,7 +75,6 @@ class ChannelsLastConv final : public Operator {
 
   ConvArgs args_;
   LayerEpilogue epilogue_;
-  bool transposed_;
 };
 
 }  // namespace
@@ -84,7 +85,9 @@ void RegisterChannelsLastConv(Registry& registry) {
         .Inputs({"X", "W", "B?", "Z?"})
         .WidensHalves()
         .Internal()
-        .Types(LikeAnyInput);
+        .Types(LikeAnyInput)
+        .Sizes(LayerEpilogue::Sizes(SizeRuleOf<ChannelsLastConv>))
+        .HasEpilogue();
   }
 }
 

@@ -1,3 +1,4 @@
+#include "caffe2_lite/graph/size_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/cpu/tuned/span_walker.h"
 #include "operators/nn/pool.h"
@@ -24,6 +25,8 @@ class ChannelsLastPool final : public Operator {
     };
   }
 
+  void Sizes(SizeContext& ctx) const { args_.Sizes(ctx, Layout::kChannelsLast); }
+
  private:
   PoolArgs args_;
 };
@@ -32,7 +35,10 @@ class ChannelsLastPool final : public Operator {
 
 void RegisterChannelsLastPool(Registry& registry) {
   for (const PoolType& type : kPoolTypes) {
-    registry.Add<ChannelsLastPool>(StrCat("ChannelsLast", type.name), type).WidensHalves().Internal();
+    registry.Add<ChannelsLastPool>(StrCat("ChannelsLast", type.name), type)
+        .WidensHalves()
+        .Internal()
+        .Sizes(SizeRuleOf<ChannelsLastPool>);
   }
 }
 

@@ -4,6 +4,7 @@
 #include <optional>
 #include <utility>
 
+#include "caffe2_lite/graph/size_rule.h"
 #include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/threads/thread_pool.h"
@@ -29,10 +30,7 @@ constexpr int64_t kMinLinesPerThread = 7;
 // One convolution of a chain.
 struct Link {
   Link(const Args& args, int first_input)
-      : conv(args, /*transposed=*/false),
-        layer_epilogue(args),
-        location(args.String("location", "")),
-        weights(first_input) {}
+      : conv(args, /*transposed=*/false), epilogue(args), location(args.String("location", "")), weights(first_input) {}
 
   ConvShape Resolve(const PrepareContext& ctx, const Shape& x) const try {
     ConvShape shape = conv.Resolve(x, ctx.InputLike(weights, 0).shape, Layout::kChannelsLast);
@@ -46,11 +44,11 @@ struct Link {
   }
 
   simd::Epilogue EpilogueIn(const RunContext& run) const {
-    return {.bias = run.In<float>(weights + 1), .activation = layer_epilogue.activation()};
+    return {.bias = run.In<float>(weights + 1), .activation = epilogue.activation()};
   }
 
   ConvArgs conv;
-  LayerEpilogue layer_epilogue;
+  LayerEpilogue epilogue;
   std::string location;  // Empty for the first link, whose location is the operator's.
   int weights;           // The index of W, which B follows.
 };
@@ -229,7 +227,7 @@ class ConvChain final : public Operator {
     for (Args rest = PreviousArgs(args); !rest.empty(); rest = PreviousArgs(rest)) {
       links.emplace_back(rest, links.back().weights + kInputsPerLink);
     }
-    const int slide = args.Int("group", 1) == 1 ? 1 : 0;
+    const int slide = links.front().conv.groups() == 1 ? 1 : 0;
     if (slide > 0) links_.project = links.front();
     links_.slide = links[slide];
     if (slide + 1 < std::ssize(links)) links_.expand = links.back();
@@ -242,10 +240,12 @@ class ConvChain final : public Operator {
       if (!*link) continue;
       shape = shapes.emplace_back((*link)->Resolve(ctx, shape)).output.ToShape(Layout::kChannelsLast);
     }
-    const LayerEpilogue& layer_epilogue = (links_.project ? links_.project : links_.slide)->layer_epilogue;
-    if (NumElements(shape) == 0) return layer_epilogue.Prepare(ctx, shape, {});
-    return layer_epilogue.Prepare(ctx, shape, Bands(ctx, links_, shapes));
+    const LayerEpilogue& epilogue = (links_.project ? links_.project : links_.slide)->epilogue;
+    if (NumElements(shape) == 0) return epilogue.Prepare(ctx, shape, {});
+    return epilogue.Prepare(ctx, shape, Bands(ctx, links_, shapes));
   }
+
+  static void Sizes(SizeContext& ctx) { ctx.SetShape(0, Dims{ctx.Input(0).dim(0), {}, {}, ctx.Input(1).dim(0)}); }
 
  private:
   Links links_;
@@ -265,7 +265,9 @@ void RegisterConvChain(Registry& registry) {
       .Inputs({"X", "W", "B?", "Z?", "previous W", "previous B?", "previous Z?", "first W?", "first B?", "first Z?"})
       .WidensHalves()
       .Internal()
-      .Types(LikeAnyInput);
+      .Types(LikeAnyInput)
+      .Sizes(LayerEpilogue::Sizes(ConvChain::Sizes))
+      .HasEpilogue();
 }
 
 }  // namespace caffe2_lite

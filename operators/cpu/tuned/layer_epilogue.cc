@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "caffe2_lite/graph/size_rule.h"
 #include "operators/common/arithmetic.h"
 
 namespace caffe2_lite {
@@ -17,6 +18,15 @@ Args LayerEpilogue::WithActivation(Args args, const Activation& activation) {
   args.Set("alpha", activation.alpha);
   args.Set("beta", activation.beta);
   return args;
+}
+
+SizeRule LayerEpilogue::Sizes(SizeRule product) {
+  return [product = std::move(product)](SizeContext& ctx) {
+    const std::optional<Dims> residual = ctx.HasInput(kResidual) ? ctx.ShapeOf(kResidual) : Dims();
+    if (!residual) return;
+    product(ctx);
+    if (const std::optional<Dims> shape = ctx.Output(0).shape()) ctx.SetShape(0, BroadcastDims(*shape, *residual));
+  };
 }
 
 Kernel LayerEpilogue::Prepare(PrepareContext& ctx, const Shape& shape, Product product) const {

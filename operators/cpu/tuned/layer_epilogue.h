@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "caffe2_lite/operator/operator.h"
+#include "caffe2_lite/operator/schema.h"
 #include "operators/cpu/simd/gemm.h"
 
 namespace caffe2_lite {
@@ -22,6 +23,9 @@ class LayerEpilogue {
 
   static bool HasActivation(const Args& args);
   static Args WithActivation(Args args, const Activation& activation);
+
+  // The size rule of a layer, given one that sets the shape of its product.
+  static SizeRule Sizes(SizeRule product);
 
   // Sets the output, given the shape of the product. Z may be of any shape that broadcasts with it.
   Kernel Prepare(PrepareContext& ctx, const Shape& shape, Product product) const;

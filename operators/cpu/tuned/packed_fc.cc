@@ -1,3 +1,5 @@
+#include "caffe2_lite/graph/node_args.h"
+#include "caffe2_lite/graph/size_rule.h"
 #include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/cpu/tuned/layer_epilogue.h"
@@ -8,14 +10,13 @@ namespace caffe2_lite {
 namespace {
 
 // FC or FCTransposed with constant weights, which are packed once, and a LayerEpilogue.
-class PackedFC final : public Operator {
+class PackedFC final : public OperatorWith<FusedFcArgs> {
  public:
-  explicit PackedFC(const Args& args)
-      : axis_(args.Int("axis", 1)), transposed_(args.Bool("transposed", false)), epilogue_(args) {}
+  explicit PackedFC(const Args& args) : OperatorWith(args), epilogue_(args) {}
 
   Kernel Prepare(PrepareContext& ctx) const override {
-    const FcShape shape(ctx, axis_, transposed_);
-    const auto packed = GemmWeights(ctx, ConstantWeights(ctx), {shape.n, shape.k}, FcWeightOrder(transposed_));
+    const FcShape shape(ctx, args_.axis, args_.transposed);
+    const auto packed = GemmWeights(ctx, ConstantWeights(ctx), {shape.n, shape.k}, FcWeightOrder(args_.transposed));
     return epilogue_.Prepare(
         ctx, shape.output,
         [packed, b = (*packed)[0], m = shape.m](const RunContext& run, const auto& epilogue, float* y) {
@@ -24,16 +25,22 @@ class PackedFC final : public Operator {
         });
   }
 
+  void Sizes(SizeContext& ctx) const { ctx.SetShape(0, args_.ResultDims(ctx, 1)); }
+
  private:
-  int64_t axis_;
-  bool transposed_;
   LayerEpilogue epilogue_;
 };
 
 }  // namespace
 
 void RegisterPackedFC(Registry& registry) {
-  registry.Add<PackedFC>("PackedFC").Inputs({"X", "W", "B?", "Z?"}).WidensHalves().Internal().Types(LikeAnyInput);
+  registry.Add<PackedFC>("PackedFC")
+      .Inputs({"X", "W", "B?", "Z?"})
+      .WidensHalves()
+      .Internal()
+      .Types(LikeAnyInput)
+      .Sizes(LayerEpilogue::Sizes(SizeRuleOf<PackedFC>))
+      .HasEpilogue();
 }
 
 }  // namespace caffe2_lite

@@ -6,10 +6,12 @@
 #include <optional>
 #include <span>
 
+#include "caffe2_lite/graph/node_args.h"
 #include "operators/common/converter.h"
 #include "operators/cpu/tuned/elementwise_chain.h"
 #include "operators/math/args.h"
 #include "operators/nn/activation.h"
+#include "operators/quantized/quantize.h"
 
 namespace caffe2_lite::cuda {
 namespace {
@@ -165,11 +167,12 @@ Kernel PrepareQuantization(const Request& request, bool quantizes) {
   const TensorInfo& scale = ctx.Input(kScale);
   RequireType(scale.dtype, {DType::kFloat32});
   RequireType((quantizes ? ctx.Output(0) : ctx.Input(kX)).dtype, kIntegers);
-  Require(request.node.args.Int("block_size", 0) == 0 && request.node.args.Int("precision", 0) == 0,
-          "blocks or a precision");
+  const auto& args = ArgsOf<LinearQuantizationArgs>(request.node);
+  Require(args.block_size == 0 && args.precision.value_or(DType::kFloat32) == DType::kFloat32,
+          "blocks or another precision than float32");
   Shape shape;
   if (scale.size() != 1) {
-    shape.assign(ctx.Input(kX).rank() - NormalizeAxis(request.node.args.Int("axis", 1), ctx.Input(kX).rank()), 1);
+    shape.assign(ctx.Input(kX).rank() - NormalizeAxis(args.axis, ctx.Input(kX).rank()), 1);
     shape[0] = scale.size();
   }
   Compiler compiler(ctx);

@@ -30,7 +30,8 @@ class Block {
     if (expected.dtype != DType::kString) ReplaceDecimalCommas(delimiter);
     if (expected.dtype == DType::kUndefined || kRealTypes.Contains(expected.dtype))
       std::ranges::replace(cells_, std::string(), "nan");
-    return ParseCells(cells_, expected.dtype, [&](int64_t i) { return Locate(i); })
+    const auto cell_at = [&](int64_t i) { return Cell(cells_[i]); };
+    return ReadCells(std::ssize(cells_), cell_at, expected.dtype, [&](int64_t i) { return Locate(i); })
         .Reshaped(FitTable(std::ssize(rows_), static_cast<int64_t>(columns_), expected));
   }
 

@@ -1,9 +1,12 @@
 #include "predictor/tensor_files/json_reader.h"
 
+#include <re2/re2.h>
+
 #include <algorithm>
 #include <cstring>
+#include <istream>
 #include <nlohmann/json.hpp>
-#include <sstream>
+#include <streambuf>
 #include <utility>
 
 #include "caffe2_lite/base/shape.h"
@@ -18,24 +21,17 @@ using Json = nlohmann::json;
 
 constexpr int kMaxDepth = 32;
 
-// Puts quotes around the numbers that JSON does not allow.
-std::string WithStrictNumbers(std::string_view text) {
-  std::string strict;
-  while (!text.empty()) {
-    size_t length = std::min(text.find_first_of("[]{},: \t\r\n\""), text.size());
-    const std::string_view word = text.substr(0, length);
-    if (text[0] == '"') {
-      for (length = 1; length < text.size() && text[length] != '"';) length += text[length] == '\\' ? 2 : 1;
-      length = std::min(length + 1, text.size());
-    }
-    length = std::max<size_t>(length, 1);
-    strict += IsNumberText(word) && !Json::accept(word) ? Quoted(word) : std::string(text.substr(0, length));
-    text.remove_prefix(length);
+Cell CellOf(const Json& value) {
+  switch (value.type()) {
+    case Json::value_t::string: return value.get_ref<const std::string&>();
+    case Json::value_t::number_float: return value.get<double>();
+    case Json::value_t::number_integer: return value.get<int64_t>();
+    case Json::value_t::boolean: return int64_t{value.get<bool>()};
+    default: return value.get<uint64_t>();
   }
-  return strict;
 }
 
-// Nested arrays, each as long as its siblings.
+// A view of nested arrays, each as long as its siblings.
 class Array {
  public:
   explicit Array(const Json& value) {
@@ -50,9 +46,16 @@ class Array {
 
   const Shape& shape() const { return shape_; }
 
-  Tensor Parse(DType dtype) const {
-    if (dtype == DType::kUndefined && !std::ranges::all_of(cells_, IsNumberText)) dtype = DType::kString;
-    return ParseCells(cells_, dtype, [&](int64_t i) { return StrCat("element ", CoordinatesOf(shape_, i)); });
+  Tensor Read(DType dtype) const {
+    if (dtype == DType::kUndefined && has_words_) dtype = DType::kString;
+    const int64_t length = shape_.empty() ? 1 : shape_.back();
+    std::string spelling;
+    const auto cell_at = [&](int64_t i) {
+      const Json& value = rows_[i / length][i % length];
+      return dtype == DType::kString && !value.is_string() ? Cell(spelling = value.dump()) : CellOf(value);
+    };
+    return ReadCells(std::ssize(rows_) * length, cell_at, dtype,
+                     [&](int64_t i) { return StrCat("element ", CoordinatesOf(shape_, i)); });
   }
 
  private:
@@ -60,7 +63,8 @@ class Array {
     if (position.size() == shape_.size()) {
       C2L_CHECK(value.is_primitive() && !value.is_null(), "element ", position, " is ", value.is_null() ? "" : "an ",
                 value.type_name(), " but must be a single value");
-      cells_.push_back(value.is_string() ? value.get<std::string>() : value.dump());
+      if (position.empty() || position.back() == 0) rows_.push_back(&value);
+      has_words_ = has_words_ || (value.is_string() && !IsNumberText(value.get_ref<const std::string&>()));
       return;
     }
     const int64_t length = shape_[position.size()];
@@ -71,7 +75,8 @@ class Array {
   }
 
   Shape shape_;
-  std::vector<std::string> cells_;
+  std::vector<const Json*> rows_;  // The first element of each innermost array.
+  bool has_words_ = false;         // Whether some string is no number.
 };
 
 bool IsTyped(const Json& value) { return value.contains("data") && value.contains("dtype"); }
@@ -80,11 +85,11 @@ Tensor DecodeTyped(const Json& object) {
   const DType dtype = DTypeNamed(object.at("dtype"));
   const Array data(object.at("data"));
   const bool is_complex = dtype == DType::kComplex64 || dtype == DType::kComplex128;
-  const Tensor flat = data.Parse(!is_complex ? dtype : dtype == DType::kComplex64 ? DType::kFloat32 : DType::kFloat64);
+  const Tensor flat = data.Read(!is_complex ? dtype : dtype == DType::kComplex64 ? DType::kFloat32 : DType::kFloat64);
   Shape shape = data.shape();
   if (is_complex && !shape.empty()) shape.pop_back();
   if (object.contains("shape")) {
-    const Tensor sizes = Array(object.at("shape")).Parse(DType::kInt64);
+    const Tensor sizes = Array(object.at("shape")).Read(DType::kInt64);
     shape = ToInt64s(sizes);
   }
   C2L_CHECK(CheckedMul(NumElements(shape), is_complex ? 2 : 1) == flat.size(), "its data has ", flat.size(),
@@ -103,7 +108,7 @@ Tensor DecodeNested(const Json& value, const ValueInfo& expected) {
       shape.size() <= 2) {
     shape = FitTable(shape.size() == 2 ? shape[0] : 1, shape.empty() ? 1 : shape.back(), expected);
   }
-  return array.Parse(expected.dtype).Reshaped(shape);
+  return array.Read(expected.dtype).Reshaped(shape);
 }
 
 Blob::Map DecodeObjectAsMap(const Json& object, const ValueInfo& expected) {
@@ -114,7 +119,7 @@ Blob::Map DecodeObjectAsMap(const Json& object, const ValueInfo& expected) {
     keys.push_back(key);
     values.push_back(value);
   }
-  return {Array(keys).Parse(expected.key_dtype), Array(values).Parse(expected.dtype)};
+  return {Array(keys).Read(expected.key_dtype), Array(values).Read(expected.dtype)};
 }
 
 Blob Decode(const Json& value, const ValueInfo& expected, int depth = 0) {
@@ -167,10 +172,17 @@ void AddBlobs(const Json& value, const Wanted& wanted, std::vector<StoredBlob>& 
   }
 }
 
-}  // namespace
+// The library reads one value of several only from a stream, and std::istringstream would copy the text.
+struct TextBuffer : std::streambuf {
+  explicit TextBuffer(std::string_view text) {
+    char* const begin = const_cast<char*>(text.data());
+    setg(begin, begin, begin + text.size());
+  }
+};
 
-std::vector<StoredBlob> DecodeJson(std::string_view text, const Wanted& wanted) try {
-  std::istringstream stream(WithStrictNumbers(text));
+std::vector<StoredBlob> DecodeStrictJson(std::string_view text, const Wanted& wanted) {
+  TextBuffer buffer(text);
+  std::istream stream(&buffer);
   std::vector<StoredBlob> blobs;
   do {
     Json value;
@@ -178,6 +190,25 @@ std::vector<StoredBlob> DecodeJson(std::string_view text, const Wanted& wanted) 
     AddBlobs(value, wanted, blobs);
   } while (!(stream >> std::ws).eof());
   return blobs;
+}
+
+// Python's json module writes NaN and Infinity without quotes, which is not JSON. A string is matched only to be passed
+// over.
+std::string WithNonFiniteQuoted(std::string_view text) {
+  static const RE2 pattern(R"re("((?:[^"\\]|\\.)*)"|(-?\b(?i:nan|inf|infinity)\b))re", RE2::Latin1);
+  std::string quoted(text);
+  RE2::GlobalReplace(&quoted, pattern, R"("\1\2")");
+  return quoted;
+}
+
+}  // namespace
+
+std::vector<StoredBlob> DecodeJson(std::string_view text, const Wanted& wanted) try {
+  try {
+    return DecodeStrictJson(text, wanted);
+  } catch (const Json::parse_error&) {
+    return DecodeStrictJson(WithNonFiniteQuoted(text), wanted);
+  }
 } catch (const Json::exception& error) {
   const std::string_view message = error.what();
   Fail("JSON: ", message.substr(message.find(' ') + 1));  // Without the library's own code for it.

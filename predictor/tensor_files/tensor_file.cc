@@ -67,12 +67,13 @@ std::vector<StoredBlob> DecodeTensorFile(const SharedBytes& file, const Wanted& 
   if (AsChars(file).starts_with(kNpyMagic)) return {{"", DecodeNpy(file)}};
   if (IsZip(file)) return DecodeNpz(file);
   const bool is_tensor = IsPlainTensor(wanted.unnamed);
+  std::string converted;
   // Every message with a value holds a control character: the tag of its element type.
-  const std::optional<std::string> text = AsText(AsChars(file));
+  const std::optional<std::string_view> text = AsText(AsChars(file), converted);
   const size_t start = text ? text->find_first_not_of(" \t\r\n") : std::string::npos;
   C2L_CHECK(!text || start != std::string::npos || !is_tensor, "the file is empty");
   if (start == std::string::npos) return {is_tensor ? DecodePb(file) : DecodeBlobProto(AsChars(file), wanted.unnamed)};
-  if (IsJson(std::string_view(*text).substr(start))) return DecodeJson(*text, wanted);
+  if (IsJson(text->substr(start))) return DecodeJson(*text, wanted);
   if (wanted.unnamed.kind != Blob::Kind::kTensor) return {DecodeBlobProto(AsChars(file), wanted.unnamed)};
   CheckUtf8(*text);
   if (!wanted.columns.empty()) return DecodeCsvColumns(*text, wanted.columns);

@@ -6,7 +6,10 @@
 #include <cctype>
 #include <charconv>
 #include <cmath>
+#include <concepts>
 #include <memory>
+#include <span>
+#include <utility>
 #include <vector>
 
 #include "caffe2_lite/base/describe.h"
@@ -50,37 +53,67 @@ std::string_view Numeral(std::string_view text) {
   return lower == "true" ? "1" : lower == "false" ? "0" : text;
 }
 
-// Nothing if T cannot hold it. A whole number may be written as a float, as numpy.savetxt does, if that is exact.
+// Each NumberAs gives nothing if T cannot hold the value.
 template <class T>
-std::optional<T> ParseCell(std::string_view text) {
-  if constexpr (std::is_floating_point_v<T>) {
-    const T value = ParseNumber<T>(text);
-    return std::isinf(value) && text.find_first_of("iI") == std::string_view::npos ? std::nullopt
-                                                                                   : std::optional(value);
-  } else {
+std::optional<T> NumberAs(std::integral auto value) {
+  if constexpr (std::integral<T>) {
+    if (!std::in_range<T>(value)) return {};
+  }
+  return static_cast<T>(value);
+}
+
+template <class T>
+std::optional<T> NumberAs(double value) {
+  if constexpr (std::integral<T>) {
+    // A whole number may be written as a float, as numpy.savetxt does, if that is exact.
     constexpr double kLargestExact = 1LL << 53;
-    T whole = 0;
-    const auto [end, error] = std::from_chars(text.begin(), text.end(), whole);
-    if (error == std::errc() && end == text.end()) return whole;
-    const auto value = ParseNumber<double>(text);
-    const bool fits =
-        value == std::trunc(value) && std::abs(value) < kLargestExact && (std::is_signed_v<T> || value >= 0);
-    return fits ? std::optional(static_cast<T>(value)) : std::nullopt;
+    if (value != std::trunc(value) || std::abs(value) >= kLargestExact) return {};
+    return NumberAs<T>(static_cast<int64_t>(value));
+  } else {
+    const auto rounded = static_cast<T>(value);
+    if (std::isinf(rounded)) return {};
+    // A parser's rounding to float64 may land midway between two float32s, as it does for 7.038531e-26. Rounding again
+    // would then pick the even one, and only the digits tell which is nearer.
+    const double mirrored = 2 * value - rounded;
+    const bool is_tie = rounded != value && static_cast<T>(mirrored) == mirrored;
+    return is_tie ? ParseNumber<T>(FormatNumber(value)) : rounded;
   }
 }
 
+template <class T>
+std::optional<T> NumberAs(std::string_view text) {
+  const std::string_view numeral = Numeral(text);
+  if constexpr (std::integral<T>) {
+    T whole = 0;
+    const auto [end, error] = std::from_chars(numeral.begin(), numeral.end(), whole);
+    return error == std::errc() && end == numeral.end() ? whole : NumberAs<T>(ParseNumber<double>(numeral));
+  } else {
+    const T value = ParseNumber<T>(numeral);
+    const bool overflows = std::isinf(value) && numeral.find_first_of("iI") == std::string_view::npos;
+    return overflows ? std::nullopt : std::optional(value);
+  }
+}
+
+std::string Spelling(std::string_view text) { return std::string(text); }
+std::string Spelling(auto number) { return FormatNumber(number); }
+
 // Reads the cells as T, and narrows them.
 template <class T>
-Tensor ParseThrough(std::span<const std::string> cells, DType dtype, Locate locate) {
-  const auto refuse = [&](int64_t i) { Fail(locate(i), ": ", dtype, " cannot hold ", cells[i]); };
-  Tensor wide = Tensor::Uninitialized(DTypeOf<T>(), {std::ssize(cells)});
+Tensor ReadThrough(int64_t count, FunctionRef<Cell(int64_t)> cell_at, DType dtype, Locate locate) {
+  const auto refuse = [&](int64_t i) {
+    Fail(locate(i), ": ", dtype, " cannot hold ", std::visit([](auto value) { return Spelling(value); }, cell_at(i)));
+  };
+  Tensor wide = Tensor::Uninitialized(DTypeOf<T>(), {count});
   T* const values = wide.mutable_data<T>();
-  for (int64_t i = 0; i < wide.size(); ++i) {
-    C2L_CHECK(!cells[i].empty(), locate(i), ": the value is missing");
-    C2L_CHECK(IsNumberText(cells[i]), locate(i), ": ", Quoted(cells[i]), " is not a number");
-    const std::optional<T> value = ParseCell<T>(Numeral(cells[i]));
-    if (!value) refuse(i);
-    values[i] = *value;
+  for (int64_t i = 0; i < count; ++i) {
+    const Cell cell = cell_at(i);
+    if (const auto* text = std::get_if<std::string_view>(&cell)) {
+      C2L_CHECK(!text->empty(), locate(i), ": the value is missing");
+      C2L_CHECK(IsNumberText(*text), locate(i), ": ", Quoted(*text), " is not a number");
+    }
+    const std::optional<T> number = std::visit([](auto value) { return NumberAs<T>(value); }, cell);
+    if (!number) refuse(i);
+    values[i] = *number;
   }
   if (wide.dtype() == dtype) return wide;
   Tensor narrow = Converted(wide, dtype);
@@ -110,11 +143,11 @@ std::optional<Shape> Factor(int64_t count, std::span<const Dimension> dimensions
 
 }  // namespace
 
-std::optional<std::string> AsText(std::string_view bytes) {
-  if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff")) return FromUtf16(bytes);
+std::optional<std::string_view> AsText(std::string_view bytes, std::string& converted) {
+  if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff")) return converted = FromUtf16(bytes);
   if (bytes.starts_with("\xef\xbb\xbf")) bytes.remove_prefix(3);
   const auto is_control = [](unsigned char c) { return c < ' ' && c != '\t' && c != '\n' && c != '\r'; };
-  return std::ranges::any_of(bytes, is_control) ? std::nullopt : std::optional<std::string>(bytes);
+  return std::ranges::any_of(bytes, is_control) ? std::nullopt : std::optional(bytes);
 }
 
 bool IsNumberText(std::string_view text) {
@@ -123,15 +156,19 @@ bool IsNumberText(std::string_view text) {
   return !numeral.empty() && std::from_chars(numeral.begin(), numeral.end(), value).ptr == numeral.end();
 }
 
-Tensor ParseCells(std::span<const std::string> cells, DType dtype, Locate locate) {
-  if (dtype == DType::kString)
-    return Tensor::FromValues<std::string>({std::ssize(cells)}, {cells.begin(), cells.end()});
+Tensor ReadCells(int64_t count, FunctionRef<Cell(int64_t)> cell_at, DType dtype, Locate locate) {
+  if (dtype == DType::kString) {
+    Tensor strings(dtype, {count});
+    std::string* const values = strings.mutable_data<std::string>();
+    for (int64_t i = 0; i < count; ++i) values[i] = std::get<std::string_view>(cell_at(i));
+    return strings;
+  }
   if (dtype == DType::kUndefined || dtype == DType::kFloat32)
-    return ParseThrough<float>(cells, DType::kFloat32, locate);
+    return ReadThrough<float>(count, cell_at, DType::kFloat32, locate);
   C2L_CHECK(IsRealNumber(dtype), "this text cannot give ", dtype, "; use a .npy file");
-  if (!IsWholeNumber(dtype)) return ParseThrough<double>(cells, dtype, locate);
-  return dtype == DType::kUInt64 ? ParseThrough<uint64_t>(cells, dtype, locate)
-                                 : ParseThrough<int64_t>(cells, dtype, locate);
+  if (!IsWholeNumber(dtype)) return ReadThrough<double>(count, cell_at, dtype, locate);
+  return dtype == DType::kUInt64 ? ReadThrough<uint64_t>(count, cell_at, dtype, locate)
+                                 : ReadThrough<int64_t>(count, cell_at, dtype, locate);
 }
 
 Shape FitTable(int64_t rows, int64_t columns, const ValueInfo& expected) {

@@ -26,7 +26,7 @@ ARRAYS = [
 ]
 JSON = [
     "[[1, 2, 3], [4, 5, 6]]",
-    "[NaN, -inf, .5, 1e-3, True, false]",
+    "[NaN, -Infinity, 7.038531e-26, 1e-3, true, false]",
     '["a\\n\\u00e9\\ud83d\\ude00", "Infinity"]',
     '{"a": [[1.5], [2]], "b": 3} {"b": null}',
     '{"name": "a", "dtype": "complex64", "shape": [1, 2], "data": [[0.5, "NaN"], [1, 2]]}',
@@ -85,10 +85,12 @@ def main(folder: Path) -> None:
         "csv": text_seeds(CSV),
     }
     for target, contents in seeds.items():
-        (folder / target).mkdir(parents=True, exist_ok=True)
-        for content in contents:
-            if len(content) <= LARGEST_SEED:
-                (folder / target / hashlib.sha1(content).hexdigest()).write_bytes(content)
+        small = [content for content in contents if len(content) <= LARGEST_SEED]
+        if not small:
+            sys.exit(f"There is no seed for {target}")
+        (folder / target).mkdir(parents=True)
+        for content in small:
+            (folder / target / hashlib.sha1(content).hexdigest()).write_bytes(content)
 
 
 if __name__ == "__main__":

@@ -229,6 +229,42 @@ def test_json_results_go_in_again_through_standard_input() -> None:
     assert c2l("run", "model.onnx", "x=-", "--format=json", stdin=text).stdout == text
 
 
+def test_json_takes_non_finite_numbers_without_quotes_and_leaves_strings_alone() -> None:
+    words = ["NaN", 'a "NaN" or -Infinity', "\\", "inf"]
+    write(json.dumps({"city": [[word] for word in words], "age": [[NAN], [np.inf], [-np.inf], [-0.5]]}))
+    model = save_model(PEOPLE.replace("string[N]", "string[N, 1]"))
+    assert fetched(model, "data") == {"a": [["NaN"], ["Infinity"], ["-Infinity"], ["-0.5"]], "c": [[w] for w in words]}
+
+
+@pytest.mark.parametrize(
+    ("declared", "source", "expected"),
+    [
+        # The nearest float64 of each lies midway between two float32s.
+        ("float[1]", "[7.038531e-26]", np.array([0x15AE43FD], "u4").view("f4")),
+        ("float[1]", f"[{2**60 + 2**36 + 1}]", np.array([2**60 + 2**37], "f4")),
+        ("float[3]", "[3.4028235e38, 1e-45, 1e-60]", np.array([np.finfo("f4").max, 2.0**-149, 0], "f4")),
+        ("double[2]", "[0.1, 1.7976931348623157e308]", np.array([0.1, np.finfo("f8").max])),
+        ("int64[2]", f"[{-(2**63)}, {2**63 - 1}]", np.array([-(2**63), 2**63 - 1])),
+        ("uint64[2]", f"[{2**64 - 1}, 2e3]", np.array([2**64 - 1, 2000], "u8")),
+        ("float[N, M]", "[[], []]", np.zeros((2, 0), "f4")),
+        ("string[3]", "[1, 2.5, true]", np.array(["1", "2.5", "true"])),
+    ],
+)
+def test_json_numbers_are_rounded_once(declared: str, source: str, expected: np.ndarray) -> None:
+    c2l("run", identity(declared), f"x={source}", "--out=out")
+    np.testing.assert_array_equal(np.load("out/output_0.npy"), expected, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("declared", "number"),
+    [("int64", str(2**63)), ("uint64", "-1"), ("int8", "128"), ("int32", "0.5"), ("int64", "NaN"), ("float", "1e+39")],
+)
+def test_json_numbers_must_fit(declared: str, number: str) -> None:
+    message = c2l("run", identity(f"{declared}[2]"), f"x=[0, {number}]", status=1).stderr
+    assert "element [1]: " in message
+    assert f"cannot hold {number}" in message
+
+
 def test_reads_a_pipe() -> None:
     os.mkfifo("pipe")
     threading.Thread(target=Path("pipe").write_text, args=["1,2,3"], daemon=True).start()

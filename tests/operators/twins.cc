@@ -1,18 +1,72 @@
 #include "tests/operators/twins.h"
 
+#include <hwy/targets.h>
+
 #include <algorithm>
 #include <cmath>
+#include <typeindex>
+#include <utility>
 
 namespace caffe2_lite {
+namespace {
+
+// What tells a tuned kernel from its plain twin: it is another closure, or the same one calls a vector function.
+struct KernelTrace {
+  std::vector<std::type_index> closures;
+  bool is_vectorized = false;
+
+  bool operator==(const KernelTrace&) const = default;
+};
+
+KernelTrace TraceKernels(const Net& net, const TwinCase& twins, const Options& options) {
+  CompiledNet compiled(net, twins.feeds, twins.constants, options);
+  hwy::GetChosenTarget().DeInit();  // Highway's next dispatch initialises it.
+  compiled.Run(twins.feeds);
+  KernelTrace trace = {{}, hwy::GetChosenTarget().IsInitialized()};
+  std::vector<TensorInfo> feeds;
+  for (const auto& [_, tensor] : twins.feeds) feeds.push_back({tensor.dtype(), tensor.shape()});
+  const auto plan = compiled.program().Prepare(feeds);
+  for (const Plan::Step& step : plan->steps) trace.closures.emplace_back(step.kernel.target_type());
+  return trace;
+}
+
+void ExpectFastPath(const Net& net, const TwinCase& twins, const CompiledNet& plain) {
+  const CompiledNet tuned(net, twins.feeds, twins.constants, kTuned);
+  if (!twins.rewrite.empty()) {
+    const bool applied = std::ranges::any_of(tuned.program().rewrites(), [&](const RewriteRecord& record) {
+      return record.rewrite == twins.rewrite && record.declined.empty();
+    });
+    EXPECT_EQ(applied, !twins.is_near_miss) << "the rewrite " << twins.rewrite << (applied ? " fired" : " never fired");
+  }
+  if (twins.is_near_miss || tuned.NodeTypes() != plain.NodeTypes()) return;
+  const std::string types = Join(plain.NodeTypes(), ", ");
+  if (twins.ops.size() > 1) {
+    ADD_FAILURE() << "no rewrite changed " << types << ", and the case is no NearMiss";
+    return;
+  }
+  // An empty operand leaves a kernel nothing to do.
+  if (std::ranges::any_of(twins.feeds, [](const auto& feed) { return feed.second.size() == 0; })) return;
+  EXPECT_FALSE(TraceKernels(net, twins, kTuned) == TraceKernels(net, twins, kPlain))
+      << "no tuned kernel was chosen for " << types << ", and the case is no NearMiss";
+}
+
+}  // namespace
 
 Tensor Weights(Shape shape, int64_t depth) {
   const float bound = 1 / std::sqrt(static_cast<float>(std::max<int64_t>(depth, 1)));
   return RandomFloats(std::move(shape), -bound, bound);
 }
 
+TwinCase NearMiss(TwinCase twins) {
+  twins.is_near_miss = true;
+  return twins;
+}
+
 std::vector<std::string> ExpectTwinsAgree(const TwinCase& twins) {
   const Net net = {.name = "twins", .ops = twins.ops, .outputs = twins.outputs};
-  const std::vector<Tensor> plain = CompiledNet(net, twins.feeds, twins.constants, kPlain).Run(twins.feeds);
+  CompiledNet plain_net(net, twins.feeds, twins.constants, kPlain);
+  const std::vector<Tensor> plain = plain_net.Run(twins.feeds);
+  ExpectFastPath(net, twins, plain_net);
   std::vector<std::string> types;
   ForEachSimdTarget([&] {
     CompiledNet tuned(net, twins.feeds, twins.constants, kTuned);

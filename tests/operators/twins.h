@@ -17,10 +17,18 @@ struct TwinCase {
   TensorMap constants = {};
   std::vector<std::string> outputs = {"y"};
   double tolerance = 2e-5;
+  std::string rewrite = {};  // The name of one that must apply, or must not in a near miss.
+  bool is_near_miss = false;
 };
+
+// The same case, as one that the fast path is meant to decline.
+TwinCase NearMiss(TwinCase twins);
 
 // On every instruction set, the tuned results must be near the plain ones, and have the same bits on three threads as
 // on one. Returns the types of the tuned nodes.
+//
+// It also fails if it would only compare the plain path with itself, unless the case is a near miss. So several
+// operators must be rewritten, and a single one must be rewritten or get a tuned kernel.
 std::vector<std::string> ExpectTwinsAgree(const TwinCase& twins);
 
 }  // namespace caffe2_lite

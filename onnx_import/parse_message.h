@@ -21,7 +21,7 @@ inline int MaxMessageDepth() { return 3 * CurrentLimits().nesting + 32; }
 // A message to parse into. Outside an arena, protobuf leaks if an allocation fails.
 template <class Message>
 Message& CreateMessage(google::protobuf::Arena& arena) {
-  return *google::protobuf::Arena::CreateMessage<Message>(&arena);
+  return *static_cast<Message*>(Message::default_instance().New(&arena));
 }
 
 // Parses protobuf's binary form. Returns false if the bytes are malformed, nest too deep or exceed its limit of 2 GB.

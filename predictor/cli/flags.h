@@ -15,7 +15,9 @@
 namespace caffe2_lite::cli {
 
 // Sets the flags among `words` and returns the other words. Throws UsageError for a flag that is not `allowed`, is
-// repeated or has a bad value; gflags' own parser would take any command's flags, and exit with the wrong status.
+// repeated or has a bad value. gflags parses the values, but its ParseCommandLineFlags cannot split the words: it ends
+// the process with status 1 on any error, even inside the shell, takes every command's flags, lets the last of a
+// repeated flag win, and reads an operand such as -1 as a flag.
 std::vector<std::string> ParseFlags(std::span<const std::string> words, std::span<const Flag> allowed);
 
 // A line of help for each flag.

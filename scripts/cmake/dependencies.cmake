@@ -1,7 +1,11 @@
 # The libraries that the engine is built on. scripts/requirements/debian.txt has Debian's names for them.
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
-find_package(Protobuf REQUIRED)
+# From version 22 on protobuf needs Abseil, which only its own package file knows. Debian 12's has no such file.
+find_package(Protobuf CONFIG QUIET)
+if(NOT Protobuf_FOUND)
+  find_package(Protobuf MODULE REQUIRED)
+endif()
 find_package(hwy REQUIRED)
 # Kernels are compiled for AVX-512, AVX2, NEON and plain C++. Their register tiles need vectors of a fixed size.
 set_property(
@@ -33,7 +37,8 @@ set_target_properties(
 # Its licence asks to go with every binary that holds it.
 set(openblas_licence "${CMAKE_SYSROOT}/usr/share/doc/libopenblas-serial-dev/copyright")
 
-# ONNX's own package file insists on its ONNXIFI libraries, which we do not use. The engine needs only the messages.
+# ONNX's own package file insists on its ONNXIFI libraries, which we do not use. The engine needs only the messages,
+# from a build for the same protobuf.
 find_path(ONNX_INCLUDE_DIR onnx/onnx_pb.h REQUIRED)
 find_library(ONNX_PROTO_LIBRARY onnx_proto REQUIRED)
 add_library(onnx::proto UNKNOWN IMPORTED)

@@ -46,8 +46,9 @@ void AddMessage(Message& message, const FieldDescriptor& field, Dice& dice) {
   std::erase_if(models, [&](const Message* model) { return model->GetDescriptor() != field.message_type(); });
   const std::string bytes = models.empty() || dice.OneIn(4) ? "" : dice.Pick(models)->SerializePartialAsString();
   const Reflection& reflection = *message.GetReflection();
-  (field.is_repeated() ? reflection.AddMessage(&message, &field) : reflection.MutableMessage(&message, &field))
-      ->ParsePartialFromString(bytes);
+  Message* const added =
+      field.is_repeated() ? reflection.AddMessage(&message, &field) : reflection.MutableMessage(&message, &field);
+  if (!added->ParsePartialFromString(bytes)) added->Clear();
 }
 
 std::vector<const FieldDescriptor*> PresentFields(const Message& message) {

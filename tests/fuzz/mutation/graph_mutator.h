@@ -110,7 +110,7 @@ class GraphMutator {
   Node& Donate(const std::string& type = "") {
     const auto found = donors_.find(type);
     const auto& [chosen, sample] = found != donors_.end() && !type.empty() ? *found : Pick(donors_);
-    donor_.ParsePartialFromString(Pick(sample.models));
+    C2L_CHECK(donor_.ParsePartialFromString(Pick(sample.models)), "a remembered model does not parse");
     std::vector<Node*> nodes;
     for (Node& node : Dialect::Nodes(donor_)) {
       if (Dialect::TypeOf(node) == chosen) nodes.push_back(&node);

@@ -6,7 +6,9 @@ option(C2L_BUILD_PLUGINS "Build the plug-ins that come with the engine" ${PROJEC
 option(C2L_BUILD_TESTS "Build the tests, examples and kernel benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(C2L_BUILD_PYTHON "Build the Python package, for the interpreter Python_EXECUTABLE" OFF)
 option(C2L_BUILD_CUDA "Build the CUDA device, if the CUDA Toolkit and cuDNN are found" ON)
+option(C2L_REQUIRE_CUDA "Fail if the CUDA device cannot be built" OFF)
 option(C2L_WARNINGS_AS_ERRORS "Fail on compiler warnings" OFF)
+option(C2L_PRECOMPILE_HEADERS "Precompile the standard headers, which is faster but hides a missing include" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)

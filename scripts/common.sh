@@ -8,12 +8,34 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 mapfile -t build_packages <scripts/requirements/debian.txt
 build_packages+=(libgtest-dev libgmock-dev)
 # Only the ImageDecoder plug-in needs these, and is left out without them.
-# shellcheck disable=SC2034
 codecs=(libjpeg-dev libpng-dev libtiff-dev libwebp-dev libopenjp2-7-dev libstb-dev)
+
+# Makes pytest use every processor. tests/conftest.py forms the groups. A crash ends the run.
+# shellcheck disable=SC2034
+in_parallel=(--numprocesses="$(nproc)" --dist=loadgroup --max-worker-restart=0)
 
 say() {
   echo "==> $*" >&2
 }
+
+# check NAME COMMAND...
+# Runs one of a script's checks. A failure does not stop the script, which ends with conclude.
+failed=()
+check() {
+  local name=$1 start=$SECONDS
+  shift
+  say "$name"
+  "$@" || failed+=("$name")
+  ((SECONDS - start < 10)) || say "$name took $((SECONDS - start)) s"
+}
+
+conclude() {
+  ((${#failed[@]} > 0)) || exit 0
+  printf '==> Failed: %s\n' "${failed[@]}" >&2
+  exit 1
+}
+
+# Scripts may run side by side, so each of the next two functions holds a lock, on a file that it opens for no other use.
 
 # need_packages PACKAGE...
 # Installs the Debian packages that are missing. On any other system it only names them.
@@ -22,6 +44,7 @@ need_packages() {
     say "This system has no apt-get. It needs its own equivalents of: $*"
     return
   fi
+  flock 9
   local package missing=()
   for package in "$@"; do
     if [[ $(dpkg-query --show --showformat='${db:Status-Status}' "$package" 2>/dev/null) != installed* ]]; then
@@ -42,13 +65,14 @@ need_packages() {
   # One unreachable source fails the update, though the others may have all that is needed.
   "${apt[@]}" update || say "Some package lists could not be updated"
   "${apt[@]}" install --yes --no-install-recommends "${missing[@]}"
-}
+} 9<scripts/requirements/debian.txt
 
 # need_venv FOLDER REQUIREMENTS
 # Makes FOLDER a virtual environment with those requirements, unless it has had them already.
 need_venv() {
   local folder=$1 requirements=$2
   local stamp=$folder/installed-${requirements##*/}
+  flock 9
   if [[ -x $folder/bin/python ]] && cmp --silent "$requirements" "$stamp"; then
     return
   fi
@@ -57,6 +81,25 @@ need_venv() {
   [[ -x $folder/bin/pip && -x $folder/bin/python ]] || python3 -m venv --clear "$folder"
   "$folder/bin/python" -m pip install --quiet --disable-pip-version-check --requirement "$requirements"
   cp "$requirements" "$stamp"
+} 9<scripts/requirements/python.txt
+
+# need_build_tools
+# For a build with the Python package and every plug-in.
+need_build_tools() {
+  need_packages "${build_packages[@]}" "${codecs[@]}" python3-dev
+  need_venv .venv scripts/requirements/python.txt
+}
+
+# build_preset PRESET [-DOPTION=VALUE...] TARGET... [-- NINJA_OPTION...]
+build_preset() {
+  local preset=$1 options=()
+  shift
+  while [[ $1 == -D* ]]; do
+    options+=("$1")
+    shift
+  done
+  cmake --preset "$preset" --log-level=WARNING "${options[@]}" &&
+    cmake --build --preset "$preset" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --target "$@"
 }
 
 # use_build_in FOLDER

@@ -16,6 +16,12 @@ add_library(test_support STATIC ${support_sources})
 target_compile_definitions(test_support PUBLIC C2L_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
 target_link_libraries(test_support PUBLIC caffe2_lite_engine GTest::gmock "${ONNX_LIBRARY}" onnx::proto hwy::hwy glog::glog
                                           PkgConfig::libzip)
+if(C2L_PRECOMPILE_HEADERS)
+  target_precompile_headers(test_support PUBLIC <gmock/gmock.h>)
+endif()
+
+# What scripts/sanitize runs.
+add_custom_target(unit_tests)
 
 # One program for each source folder.
 foreach(folder IN LISTS engine_folders)
@@ -23,14 +29,24 @@ foreach(folder IN LISTS engine_folders)
   list(FILTER sources EXCLUDE REGEX "/predictor/allocation/|/operators/cuda/")
   add_executable(${folder}_test ${sources})
   target_link_libraries(${folder}_test PRIVATE test_support GTest::gmock_main)
-  gtest_discover_tests(${folder}_test DISCOVERY_MODE PRE_TEST)
+  add_dependencies(unit_tests ${folder}_test)
+  if(C2L_HAS_SANITIZER)
+    # An instrumented program is slow to start, so its tests run in a few shards and not one by one.
+    foreach(shard RANGE 3)
+      add_test(NAME ${folder}_test.${shard} COMMAND ${folder}_test --gtest_brief=1)
+      set_tests_properties(${folder}_test.${shard} PROPERTIES ENVIRONMENT "GTEST_TOTAL_SHARDS=4;GTEST_SHARD_INDEX=${shard}")
+    endforeach()
+  else()
+    gtest_discover_tests(${folder}_test DISCOVERY_MODE PRE_TEST)
+  endif()
 endforeach()
 
 # It replaces malloc, as a sanitizer does.
-if(NOT CMAKE_CXX_FLAGS_RELEASE MATCHES "-fsanitize")
+if(NOT C2L_HAS_SANITIZER)
   c2l_sources(sources predictor/allocation)
   add_executable(allocation_test ${sources})
   target_link_libraries(allocation_test PRIVATE test_support GTest::gmock_main)
+  set_target_properties(allocation_test PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
   gtest_discover_tests(allocation_test DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
 endif()
 

@@ -10,6 +10,14 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Before any test imports ONNX Runtim
 sys.path.insert(0, str(BUILD / "python"))
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    """In a parallel run, one worker takes a whole file or package, so that its fixtures are made once."""
+    for item in items:
+        owner = item.getparent(pytest.Package) or item
+        item.add_marker(pytest.mark.xdist_group(owner.path.stem))
+
+
 def pytest_runtest_setup(item: pytest.Item) -> None:
     import caffe2_lite
 

@@ -31,6 +31,14 @@ c2l_export_only(caffe2_lite_proto proto.map)
 add_library(caffe2_lite_internals INTERFACE)
 target_include_directories(caffe2_lite_internals INTERFACE "${PROJECT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/predictor/include")
 target_link_libraries(caffe2_lite_internals INTERFACE caffe2_lite_proto)
+if(C2L_PRECOMPILE_HEADERS)
+  # clang-tidy runs without them, and so still finds a missing include.
+  target_precompile_headers(
+    caffe2_lite_internals INTERFACE
+    <algorithm> <array> <atomic> <bit> <charconv> <chrono> <cmath> <concepts> <cstddef> <cstdint> <cstring> <deque>
+    <filesystem> <functional> <limits> <list> <map> <memory> <mutex> <numeric> <optional> <set> <span> <sstream>
+    <stdexcept> <string> <string_view> <thread> <unordered_map> <unordered_set> <utility> <variant> <vector>)
+endif()
 
 # The definitions of what the public headers declare. Both libraries below have them, so they must keep no state.
 set(api_sources caffe2_lite/blob.cc caffe2_lite/dtype.cc caffe2_lite/tensor.cc caffe2_lite/workspace.cc predictor/export.cc

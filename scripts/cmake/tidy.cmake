@@ -1,7 +1,7 @@
 # The target "tidy" runs clang-tidy on each source as a build step of its own. So the steps run in parallel, and a
 # source that has passed is checked again only when it, a header that it includes or the configuration changes.
 find_program(C2L_CLANG_TIDY clang-tidy-22)
-if(NOT C2L_CLANG_TIDY)
+if(NOT C2L_CLANG_TIDY OR C2L_PRECOMPILE_HEADERS)
   return()
 endif()
 

@@ -9,9 +9,12 @@ foreach(source IN LISTS targets)
   cmake_path(GET source STEM name)
   if(C2L_HAS_LIBFUZZER)
     add_executable(${name} ${source})
-    target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+    # Clang would put the C++ library before the sanitizer's runtime, which must be loaded first.
+    target_link_options(${name} PRIVATE -fsanitize=fuzzer -nostdlib++)
+    target_link_libraries(${name} PRIVATE stdc++)
   else()
     add_library(${name} OBJECT ${source})
   endif()
   target_link_libraries(${name} PRIVATE fuzz_support)
+  set_target_properties(${name} PROPERTIES DISABLE_PRECOMPILE_HEADERS ON) # It does not pay for one source.
 endforeach()

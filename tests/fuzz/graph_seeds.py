@@ -51,7 +51,10 @@ def stored_cases() -> Iterator[onnx.ModelProto]:
 
 
 def tested_nodes() -> list[onnx.ModelProto]:
-    """The operators' tests have the operators and attributes that the suites lack. Each is run up to its first node."""
+    """The operators' tests have the operators and attributes that the suites lack. Each is run up to its first node.
+
+    One without a node runs to its end, and may need c2l.
+    """
     models = []
 
     def record(node: Node, *_: object, **__: object) -> None:
@@ -64,7 +67,9 @@ def tested_nodes() -> list[onnx.ModelProto]:
         tests = [
             path for path in (ROOT / "tests").rglob("*_test.py") if "from single_node import Node" in path.read_text()
         ]
-        pytest.main(["--no-summary", *(str(path) for path in tests if "plugins" not in path.parts)])
+        status = pytest.main([str(path) for path in tests if "plugins" not in path.parts])
+    if status != pytest.ExitCode.OK or not models:
+        raise RuntimeError(f"the tests gave {len(models)} seeds, and pytest's status is {status!r}")
     return models
 
 

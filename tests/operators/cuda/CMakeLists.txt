@@ -7,6 +7,7 @@ target_link_libraries(simulated_gpu PRIVATE CUDA::toolkit CUDA::cudnn openblas::
 
 add_library(cuda_test_support STATIC on_gpu.cc)
 target_link_libraries(cuda_test_support PUBLIC test_support GTest::gmock_main)
+set_target_properties(cuda_test_support PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
 
 # These compare a GPU with the CPU. They skip themselves where there is none, and then run again on the simulator.
 c2l_sources(sources gpu)

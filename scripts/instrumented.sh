@@ -19,12 +19,13 @@ build_instrumented() {
 # instrumented_python PRESET ARGUMENT...
 # Python with the package of that preset. The runtime must be loaded first, and must then find the C++ library to see
 # exceptions. Python does not free all at exit, so leaks are left to the C++ programs. ThreadSanitizer cannot see how
-# NumPy and ONNX Runtime order their own threads, so it looks only at ours.
+# NumPy and ONNX Runtime order their own threads, so it looks only at ours. Its check of lock order follows at most 64
+# held locks, and a fork takes those of every living Predictor, so that check too is left to the C++ programs.
 instrumented_python() {
   local tree=$PWD/build-$1 runtime=asan
   [[ $1 != sanitize-thread ]] || runtime=tsan
   shift
   LD_PRELOAD="$(clang++-19 --print-file-name="libclang_rt.$runtime-$(uname --machine).so") libstdc++.so.6" \
-    ASAN_OPTIONS=detect_leaks=0 TSAN_OPTIONS=$TSAN_OPTIONS:ignore_noninstrumented_modules=1 \
+    ASAN_OPTIONS=detect_leaks=0 TSAN_OPTIONS=$TSAN_OPTIONS:ignore_noninstrumented_modules=1:detect_deadlocks=0 \
     C2L_BUILD_DIR=$tree PYTHONPATH=$tree/python${PYTHONPATH:+:$PYTHONPATH} .venv/bin/python "$@"
 }

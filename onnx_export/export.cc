@@ -13,7 +13,7 @@ void WriteOnnx(const Net& net, const std::filesystem::path& path, size_t inline_
   for (const ValueInfo& input : net.input_info) context.names.Reserve(input.name);
   Net graph = ExportOps(net, context);
   graph.metadata = net.metadata;
-  const std::vector<std::string>& problems = context.problems;
+  const std::vector<Error>& problems = context.problems;
   C2L_CHECK(problems.empty(), "cannot export ", problems.size() > 1 ? StrCat(problems.size(), " operators:\n  ") : "",
             Join(problems, "\n  "));
   onnx_export::WriteModel(graph, context.opset, path, inline_limit);

@@ -19,7 +19,7 @@ void Exporter::Run() {
   // A plug-in's operator in ONNX's domain must mean the same in the opset that is written.
   const CustomDefinition* const supplied = FindCustomOperator(op_.domain, op_.type, op_.version);
   const bool is_supplied = supplied != nullptr && supplied == FindCustomOperator(op_.domain, op_.type, 0);
-  C2L_CHECK(!op_.domain.empty() && (op_.domain != "ai.onnx" || is_supplied),
+  C2L_CHECK(!op_.domain.empty() && (op_.domain != "ai.onnx" || is_supplied), ErrorCode::kUnsupported,
             "it is not supported, so its meaning is not known");
   if (op_.domain == kNativeDomain) {
     Registry::Global().Validate(op_);
@@ -89,8 +89,8 @@ Net ExportOps(const Net& net, Context& context) {
     try {
       Exporter(op, context, all.ops).Run();
     } catch (const Error& error) {
-      context.problems.push_back(StrCat(op.type, op.name.empty() ? "" : " " + Quoted(op.name), ", which writes ",
-                                        Quoted(Join(op.outputs, ", ")), ": ", error.what()));
+      context.problems.push_back(MakeError(op.type, op.name.empty() ? "" : " " + Quoted(op.name), ", which writes ",
+                                           Quoted(Join(op.outputs, ", ")), ": ", error));
     }
     for (const std::string& name : op.outputs) {
       if (!name.empty()) context.producers[name] = op;

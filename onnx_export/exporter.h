@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "caffe2_lite/error.h"
 #include "caffe2_lite/execution/fact_analysis.h"
 #include "caffe2_lite/translation/translator.h"
 
@@ -17,7 +18,7 @@ struct Context {
   UniqueNames names = {};
   FactAnalysis facts;
   NameMap<Op> producers = {};  // The native operators that have been exported so far, by their results.
-  std::vector<std::string> problems = {};
+  std::vector<Error> problems = {};
 };
 
 // It emits ONNX's operators, by their types. Each gets its domain.

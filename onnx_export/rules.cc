@@ -33,7 +33,7 @@ Rule WithAllOutputs(size_t count) {
   return [=](Exporter& op) { op.Emit(op.type(), op.Inputs(), op.AllOutputs(count), op.TakeAttributes()); };
 }
 
-void Refuse(Exporter& /*op*/) { Fail("ONNX has no such operator"); }
+void Refuse(Exporter& /*op*/) { Fail(ErrorCode::kUnsupported, "ONNX has no such operator"); }
 
 void ExportConstantOfShape(Exporter& op) {
   Args args = op.TakeAttributes();

@@ -100,7 +100,7 @@ ValueInfo DecodeValueInfo(const onnx::ValueInfoProto& proto) try {
   DecodeType(proto.type(), info);
   return info;
 } catch (const Error& error) {
-  Fail("the declared type of ", Quoted(proto.name()), ": ", error.what());
+  Fail("the declared type of ", Quoted(proto.name()), ": ", error);
 }
 
 std::string DescribeType(const onnx::TypeProto& type) {
@@ -166,7 +166,7 @@ class Decoder {
   void AddInitializer(OnnxGraph& graph, const std::string& name, const Proto& proto) const try {
     graph.initializers.emplace_back(name, Decode(proto));
   } catch (const Error& error) {
-    Fail("the initializer ", Quoted(name), ": ", error.what());
+    Fail("the initializer ", Quoted(name), ": ", error);
   }
 
   Tensor Decode(const onnx::TensorProto& proto) const { return store_.Read(proto); }
@@ -191,7 +191,7 @@ class Decoder {
       try {
         node.attributes.push_back(Decode(attribute));
       } catch (const Error& error) {
-        Fail(Describe(node), ", attribute ", Quoted(attribute.name()), ": ", error.what());
+        Fail(Describe(node), ", attribute ", Quoted(attribute.name()), ": ", error);
       }
     }
     return node;

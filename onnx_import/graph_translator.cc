@@ -18,7 +18,7 @@ std::string DescribeWithOpset(const OnnxNode& node) {
 
 }  // namespace
 
-Net GraphTranslator::Translate(const OnnxGraph& graph, UniqueNames& names, std::vector<std::string>& problems) {
+Net GraphTranslator::Translate(const OnnxGraph& graph, UniqueNames& names, std::vector<Error>& problems) {
   return GraphTranslator(names, problems, nullptr).Run(graph);
 }
 
@@ -39,7 +39,8 @@ Net GraphTranslator::Run(const OnnxGraph& graph) {
   for (const OnnxNode* node : nodes) AddNode(*node);
   for (const ValueInfo& output : graph.outputs) {
     if (!facts_.Has(output.name)) {
-      problems_.push_back(StrCat("nothing writes ", Quoted(output.name), ", an output of graph ", Quoted(graph.name)));
+      problems_.push_back(
+          MakeError("nothing writes ", Quoted(output.name), ", an output of graph ", Quoted(graph.name)));
     }
     net_.outputs.push_back(output.name);
   }
@@ -66,7 +67,7 @@ void GraphTranslator::AddNode(const OnnxNode& node) {
   try {
     translator.Translate(FindRule(node));
   } catch (const Error& error) {
-    problems_.push_back(StrCat(DescribeWithOpset(node), ": ", error.what()));
+    problems_.push_back(MakeError(DescribeWithOpset(node), ": ", error));
     net_.ops.resize(first);
     net_.ops.push_back(translator.AsWritten());
   }

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "caffe2_lite/error.h"
 #include "caffe2_lite/execution/fact_analysis.h"
 #include "caffe2_lite/net/net.h"
 #include "caffe2_lite/translation/unique_names.h"
@@ -15,7 +16,7 @@ namespace caffe2_lite {
 class GraphTranslator {
  public:
   // Translates a model's graph. A node that cannot be translated is added to `problems`, and kept as it is written.
-  static Net Translate(const OnnxGraph& graph, UniqueNames& names, std::vector<std::string>& problems);
+  static Net Translate(const OnnxGraph& graph, UniqueNames& names, std::vector<Error>& problems);
 
   // The rest is for NodeTranslator.
   Net TranslateSubgraph(const OnnxGraph& graph);
@@ -27,7 +28,7 @@ class GraphTranslator {
   void Append(Op op);
 
  private:
-  GraphTranslator(UniqueNames& names, std::vector<std::string>& problems, const GraphTranslator* outer)
+  GraphTranslator(UniqueNames& names, std::vector<Error>& problems, const GraphTranslator* outer)
       : names_(names),
         problems_(problems),
         is_subgraph_(outer != nullptr),
@@ -38,7 +39,7 @@ class GraphTranslator {
   void AddNode(const OnnxNode& node);
 
   UniqueNames& names_;
-  std::vector<std::string>& problems_;
+  std::vector<Error>& problems_;
   bool is_subgraph_;
   FactAnalysis facts_;
   Net net_;

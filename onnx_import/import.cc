@@ -34,8 +34,8 @@ NetPair ImportOnnx(const ByteRange& model, const ImportOptions& options) {
   UniqueNames names;
   Reserve(decoded.graph, names);
   const OnnxGraph graph = InlineFunctions(std::move(decoded), names);
-  std::vector<std::string> found;
-  std::vector<std::string>& problems = options.problems != nullptr ? *options.problems : found;
+  std::vector<Error> found;
+  std::vector<Error>& problems = options.problems != nullptr ? *options.problems : found;
   if (!options.newer_opsets) std::ranges::move(FindNewerOpsets(graph), std::back_inserter(problems));
   Net net = GraphTranslator::Translate(graph, names, problems);
   C2L_CHECK(found.size() != 1, found[0]);

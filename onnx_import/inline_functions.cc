@@ -94,8 +94,9 @@ class Inliner {
     if (scope.call == nullptr) return;
     expanded_bytes_ += bytes;
     // A few functions that each call the next twice expand exponentially.
-    C2L_CHECK(expanded_bytes_ <= CurrentLimits().function_bytes, "the model's functions expand beyond the limit of ",
-              CurrentLimits().function_bytes, " bytes, reached in ", Quoted(scope.call->node.type));
+    C2L_CHECK(expanded_bytes_ <= CurrentLimits().function_bytes, ErrorCode::kResource,
+              "the model's functions expand beyond the limit of ", CurrentLimits().function_bytes,
+              " bytes, reached in ", Quoted(scope.call->node.type));
   }
 
   const std::string& Define(const std::string& name, Scope& scope) {
@@ -157,8 +158,8 @@ class Inliner {
       C2L_CHECK(&outer->function != &function, "the function ", Quoted(node.type), " is recursive: ", Describe(node),
                 " calls it from within itself");
     }
-    C2L_CHECK(depth <= CurrentLimits().nesting, Describe(node), ": calls of functions are nested more than ",
-              CurrentLimits().nesting, " deep, which is the limit");
+    C2L_CHECK(depth <= CurrentLimits().nesting, ErrorCode::kResource, Describe(node),
+              ": calls of functions are nested more than ", CurrentLimits().nesting, " deep, which is the limit");
     C2L_CHECK(node.inputs.size() <= function.inputs.size() && node.outputs.size() <= function.outputs.size(),
               Describe(node), " has ", node.inputs.size(), " inputs and ", node.outputs.size(),
               " outputs, but the function has ", function.inputs.size(), " and ", function.outputs.size());

@@ -61,7 +61,8 @@ void NodeTranslator::Translate(const Rule& rule) {
   }
   ReadAttributes();
   rule(*this);
-  C2L_CHECK(unread_subgraphs_.empty(), "the attribute ", Quoted(unread_subgraphs_[0]->name), " is not supported");
+  C2L_CHECK(unread_subgraphs_.empty(), ErrorCode::kUnsupported, "the attribute ", Quoted(unread_subgraphs_[0]->name),
+            " is not supported");
   CheckNothingIsIgnored("attribute");
 }
 
@@ -80,7 +81,8 @@ void NodeTranslator::ReadAttributes() {
   Args args;
   for (const auto& [name, value] : node_.attributes) {
     if (const auto* unsupported = std::get_if<OnnxAttribute::Unsupported>(&value)) {
-      Fail("the attribute ", Quoted(name), " has the type ", unsupported->type, ", which is not supported");
+      Fail(ErrorCode::kUnsupported, "the attribute ", Quoted(name), " has the type ", unsupported->type,
+           ", which is not supported");
     }
     C2L_CHECK(!std::holds_alternative<OnnxAttribute::Reference>(value), "the attribute ", Quoted(name),
               " is a reference, but the node is not in a function");

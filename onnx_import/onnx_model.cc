@@ -32,8 +32,8 @@ std::string Describe(const OnnxNode& node) {
 }
 
 void CheckNesting(int depth) {
-  C2L_CHECK(depth <= CurrentLimits().nesting, "subgraphs are nested more than ", CurrentLimits().nesting,
-            " deep, which is the limit");
+  C2L_CHECK(depth <= CurrentLimits().nesting, ErrorCode::kResource, "subgraphs are nested more than ",
+            CurrentLimits().nesting, " deep, which is the limit");
 }
 
 }  // namespace caffe2_lite

@@ -25,17 +25,17 @@ std::optional<int64_t> NewestOpset(std::string_view domain) {
   return {};
 }
 
-std::vector<std::string> FindNewerOpsets(const OnnxGraph& graph) {
+std::vector<Error> FindNewerOpsets(const OnnxGraph& graph) {
   std::map<std::string_view, int64_t> highest;
   CollectOpsets(graph, highest);
-  std::vector<std::string> problems;
+  std::vector<Error> problems;
   for (const auto& [domain, opset] : highest) {
     const int64_t newest = NewestOpset(domain).value_or(opset);
     if (opset <= newest) continue;
     problems.push_back(
-        StrCat("the model has opset ", opset, " of ", domain.empty() ? "ai.onnx" : domain,
-               ", in which operators may have changed their meaning; to read it as ", newest,
-               ", the newest that this release knows, give --newer_opsets or the option `newer_opsets`"));
+        MakeError(ErrorCode::kUnsupported, "the model has opset ", opset, " of ", domain.empty() ? "ai.onnx" : domain,
+                  ", in which operators may have changed their meaning; to read it as ", newest,
+                  ", the newest that this release knows, give --newer_opsets or the option `newer_opsets`"));
   }
   return problems;
 }

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "caffe2_lite/error.h"
 #include "onnx_import/onnx_model.h"
 
 namespace caffe2_lite {
@@ -15,6 +16,6 @@ namespace caffe2_lite {
 std::optional<int64_t> NewestOpset(std::string_view domain);
 
 // A problem for each domain in which a node of the graph, or of its subgraphs, has a newer opset.
-std::vector<std::string> FindNewerOpsets(const OnnxGraph& graph);
+std::vector<Error> FindNewerOpsets(const OnnxGraph& graph);
 
 }  // namespace caffe2_lite

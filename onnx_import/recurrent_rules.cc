@@ -39,7 +39,8 @@ std::vector<ActivationOp> ReadActivations(const Args& attributes) {
     const auto lower = [](unsigned char c) { return std::tolower(c); };
     const ActivationType* type = std::ranges::find_if(
         kActivationTypes, [&](const ActivationType& t) { return std::ranges::equal(t.name, name, {}, lower, lower); });
-    C2L_CHECK(type != std::end(kActivationTypes), "the activation ", Quoted(name), " is not supported");
+    C2L_CHECK(type != std::end(kActivationTypes), ErrorCode::kUnsupported, "the activation ", Quoted(name),
+              " is not supported");
     Args args;
     for (int i = 0; i < type->parameters; ++i) {
       if (used[i] < values[i].size()) args.Set(i == 0 ? "alpha" : "beta", values[i][used[i]++]);

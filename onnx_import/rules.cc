@@ -303,7 +303,8 @@ const Rule& FindRule(const OnnxNode& node) {
   const Entry* const entry = FindEntry(domain, node.type);
   const bool is_custom = (entry == nullptr || entry->plugin_version > 1) &&
                          FindCustomOperator(domain, node.type, node.opset.value_or(0)) != nullptr;
-  C2L_CHECK(entry != nullptr || is_custom, "the operator is not supported; ", HowToSupply(domain, node.type));
+  C2L_CHECK(entry != nullptr || is_custom, ErrorCode::kUnsupported, "the operator is not supported; ",
+            HowToSupply(domain, node.type));
   C2L_CHECK(node.opset.value_or(0) >= 1, "the model imports no valid opset for the domain");
   static const Rule* const custom = new Rule(&NodeTranslator::EmitAsCustom);
   return is_custom ? *custom : entry->rule;

@@ -135,7 +135,7 @@ void CheckRawDataSize(const onnx::TensorProto& proto, size_t size) {
 }
 
 size_t RawDataSize(const onnx::TensorProto& proto) {
-  C2L_CHECK(!proto.has_segment(), "a tensor stored in segments is not supported");
+  C2L_CHECK(!proto.has_segment(), ErrorCode::kUnsupported, "a tensor stored in segments is not supported");
   const DType dtype = DTypeFromNumber(proto.data_type());
   C2L_CHECK(dtype != DType::kString, "strings cannot be stored as raw bytes");
   const int64_t elements = NumElements(ShapeOf(proto));

@@ -20,7 +20,8 @@ std::string RequiredInts(NodeTranslator& node, std::string_view name) {
 }
 
 Tensor ConstantValue(const Args& args) {
-  C2L_CHECK(std::distance(args.begin(), args.end()) == 1, "there must be exactly one attribute, the value");
+  C2L_CHECK(std::distance(args.begin(), args.end()) == 1, ErrorCode::kUnsupported,
+            "there must be exactly one attribute, the value");
   const std::string& name = args.begin()->first;
   if (name == "value" || name == "sparse_value") return args.GetTensor(name);
   if (name == "value_float") return Tensor::FromValues<float>({}, {args.Float(name)});

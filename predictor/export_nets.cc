@@ -250,7 +250,7 @@ void ExportModel(const std::filesystem::path& from, const std::filesystem::path&
       ExportNets(model.nets, to, options);
     } catch (const Error& error) {
       if (model.problems.empty()) throw;
-      Fail(error.what(), "\nThe model has what is not supported:\n  ", Join(model.problems, "\n  "));
+      Fail(error, "\nThe model has what is not supported:\n  ", Join(model.problems, "\n  "));
     }
   });
 }

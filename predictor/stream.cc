@@ -177,7 +177,7 @@ Results StreamAccess::Run(Stream& stream, std::span<const NamedBlob> inputs, con
     results = model->Run({.inputs = loan.inputs(), .options = options, .stream = &wiring, .own_inputs = loan.inputs()});
   } catch (const Error& error) {
     if (guess.empty() || dynamic_cast<const Interrupted*>(&error) != nullptr) throw;
-    Fail(error.what(), guess);
+    Fail(error, guess);
   }
   if (only_tensors) results.CheckTensors();
   loan.Replace(std::span(results.blobs).subspan(results.names->size()));

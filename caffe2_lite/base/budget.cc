@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <ctime>
+#include <filesystem>
 #include <new>
 #include <stdexcept>
+#include <system_error>
 
 #include "caffe2_lite/base/check.h"
 #include "caffe2_lite/base/machine.h"
@@ -18,7 +20,9 @@ constexpr int kDeepestNesting = 256;
 constexpr std::chrono::nanoseconds kPollInterval = 50ms;
 
 struct Stop : std::runtime_error {
-  using std::runtime_error::runtime_error;
+  explicit Stop(const Interrupted& why) : std::runtime_error(why.what()), code(why.code()) {}
+
+  ErrorCode code;
 };
 
 struct ThreadState {
@@ -42,7 +46,11 @@ void Poll(ThreadState& state, void (*poll)()) {
   if (now < state.next_poll) return;
   const bool is_first = state.next_poll == 0ns;
   state.next_poll = now + kPollInterval;
-  if (!is_first) poll();
+  try {
+    if (!is_first) poll();
+  } catch (const Interrupted& interrupted) {
+    throw Stop(interrupted);
+  }
 }
 
 }  // namespace
@@ -69,13 +77,13 @@ void Budget::SetCurrent(Budget* budget) { thread_state = {budget}; }
 
 Budget::Charge::Charge(size_t bytes) : bytes_(bytes) {
   const size_t limit = MemoryLimit();
-  C2L_CHECK(bytes <= limit, bytes, " bytes exceed the memory limit of ", limit);
+  C2L_CHECK(bytes <= limit, ErrorCode::kResource, bytes, " bytes exceed the memory limit of ", limit);
   Budget* const budget = Current();
   if (budget == nullptr) return;
   budget_ = budget->id_;
   if (const size_t held = budget->bytes_.fetch_add(bytes); held > limit - bytes) {
     Refund();
-    Fail(bytes, " bytes, beside the ", held, " in use, exceed the memory limit of ", limit);
+    Fail(ErrorCode::kResource, bytes, " bytes, beside the ", held, " in use, exceed the memory limit of ", limit);
   }
 }
 
@@ -119,15 +127,14 @@ void CheckInterrupt() {
   if (state.budget == nullptr) return;
   for (const Budget* budget = state.budget; budget != nullptr; budget = budget->outer_) {
     if (budget->cancel_ != nullptr && budget->cancel_->load(std::memory_order_relaxed))
-      Interrupt("the call was cancelled");
+      throw Stop(Interrupted("the call was cancelled"));
     if (budget->deadline_ == Budget::Clock::time_point::max() || Budget::Clock::now() < budget->deadline_) continue;
-    if (!budget->is_time_limit_) Interrupt("the deadline has passed");
-    Interrupt(StrCat("the time limit of ", budget->limits_.time.count(), " ms has passed").c_str());
+    if (!budget->is_time_limit_) throw Stop(Interrupted("the deadline has passed", ErrorCode::kDeadline));
+    throw Stop(Interrupted(StrCat("the time limit of ", budget->limits_.time.count(), " ms has passed"),
+                           ErrorCode::kDeadline));
   }
   if (void (*const poll)() = interrupt_poll.load(std::memory_order_relaxed)) Poll(state, poll);
 }
-
-void Interrupt(const char* reason) { throw Stop(reason); }
 
 void SetInterruptPoll(void (*poll)()) { interrupt_poll = poll; }
 
@@ -135,11 +142,17 @@ void RethrowForUser() {
   try {
     throw;
   } catch (const Stop& stop) {
-    throw Interrupted(stop.what());
+    throw Interrupted(stop.what(), stop.code);
   } catch (const std::bad_alloc&) {
-    throw Error("out of memory");
+    throw Error("out of memory", ErrorCode::kResource);
   } catch (const std::length_error&) {
-    throw Error("out of memory");
+    throw Error("out of memory", ErrorCode::kResource);
+  } catch (const std::filesystem::filesystem_error& error) {
+    throw Error(error.what());
+  } catch (const std::system_error& error) {
+    throw Error(error.what(), ErrorCode::kResource);
+  } catch (const std::logic_error& error) {
+    Fail(ErrorCode::kInternal, "internal error: ", error);
   }
 }
 

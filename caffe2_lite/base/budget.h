@@ -71,12 +71,12 @@ size_t MemoryLimit();
 // Throws if the work is to stop. It takes a few nanoseconds. What it throws is no Error, so that it passes the handlers
 // that explain an error or try something else, until WithinLimits makes it an Interrupted.
 void CheckInterrupt();
-[[noreturn]] void Interrupt(const char* reason);
 
 // CheckInterrupt will call this about every 50 ms on each thread that works within a Budget. It may throw anything.
 void SetInterruptPoll(void (*poll)());
 
-// Rethrows the current exception as the Error that a user is promised, if it is an interruption or a lack of memory.
+// Rethrows the current exception as the Error that a user is promised, if it is an interruption or one of the standard
+// library's.
 [[noreturn]] void RethrowForUser();
 
 // Every entry to the engine that loads or runs something goes through this.

@@ -2,6 +2,7 @@
 
 #include <glog/logging.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdio>
 
@@ -36,6 +37,14 @@ std::string Join(std::span<const std::string> pieces, std::string_view separator
     text += pieces[i];
   }
   return text;
+}
+
+Error Join(std::span<const Error> errors, std::string_view separator) {
+  std::string text;
+  for (const Error& error : errors) text += StrCat(&error != errors.data() ? separator : "", error);
+  const bool agree =
+      !errors.empty() && std::ranges::count(errors, errors[0].code(), &Error::code) == std::ssize(errors);
+  return agree ? Error(text, errors[0].code()) : Error(text);
 }
 
 void Warn(std::string_view message) { LOG(WARNING) << EscapeControlCodes(message, "\n"); }

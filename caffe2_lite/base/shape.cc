@@ -36,8 +36,8 @@ size_t ByteSize(DType dtype, ShapeView shape) {
   const size_t width = DTypeSize(dtype);
   C2L_CHECK(width > 0, "a tensor needs an element type");
   size_t bytes = 0;
-  C2L_CHECK(!__builtin_mul_overflow(NumElements(shape), width, &bytes) && bytes <= MemoryLimit(), "a tensor of ", dtype,
-            shape, " exceeds the memory limit of ", MemoryLimit(), " bytes");
+  C2L_CHECK(!__builtin_mul_overflow(NumElements(shape), width, &bytes) && bytes <= MemoryLimit(), ErrorCode::kResource,
+            "a tensor of ", dtype, shape, " exceeds the memory limit of ", MemoryLimit(), " bytes");
   if (bytes > 0) return bytes;
   // Memory bounds the sizes of any other tensor, and kernels rely on that for their strides in bytes.
   constexpr int64_t kLargestEmptyExtent = int64_t{1} << 48;
@@ -49,7 +49,7 @@ size_t ByteSize(DType dtype, ShapeView shape) {
 }
 
 void CheckRank(ShapeView shape) {
-  C2L_CHECK(std::ssize(shape) <= CurrentLimits().rank, "a tensor of ", shape.size(),
+  C2L_CHECK(std::ssize(shape) <= CurrentLimits().rank, ErrorCode::kResource, "a tensor of ", shape.size(),
             " axes exceeds the limit on rank, which is ", CurrentLimits().rank);
 }
 

@@ -58,7 +58,7 @@ Device* OpenDevice(std::string_view name, Device::Use use) {
   try {
     if (device == nullptr) device = CreateCudaDevice(number, use);
   } catch (const Error& error) {
-    Fail("the device ", Quoted(name), " is not available: ", error.what());
+    Fail(ErrorCode::kUnsupported, "the device ", Quoted(name), " is not available: ", error);
   }
   return device;
 }

@@ -94,8 +94,8 @@ void Check(const Node& node, std::span<const Operand> inputs, std::span<const Op
       const std::string fault = node.outputs[i] != nullptr ? trial.Fault(facts[i], outputs[i], must_tell) : "";
       if (fault.empty()) continue;
       const TensorInfo info = outputs[i].info != nullptr ? *outputs[i].info : TensorInfo();
-      throw std::logic_error(StrCat("the rules of ", node.type(), " fail trial ", shown, " at ", node.origin.location,
-                                    ": output ", i, " is ", info.dtype, info.shape, " but ", fault));
+      throw std::runtime_error(StrCat("the rules of ", node.type(), " fail trial ", shown, " at ", node.origin.location,
+                                      ": output ", i, " is ", info.dtype, info.shape, " but ", fault));
     }
   }
 }

@@ -19,7 +19,7 @@ std::vector<Blob> RunDynamic(const Node& node, std::span<const Blob* const> inpu
       if (output.is_tensor()) CheckRank(output.tensor().shape());
     }
   } catch (const Error& error) {
-    FailAt(node, error.what(), inputs);
+    FailAt(node, error, inputs);
   }
   if (ChecksFacts()) CheckFacts(node, inputs, outputs);
   return outputs;
@@ -27,28 +27,28 @@ std::vector<Blob> RunDynamic(const Node& node, std::span<const Blob* const> inpu
 
 }  // namespace
 
-void FailAt(const Node& node, std::string_view message, std::span<const std::string> inputs) {
+void FailAt(const Node& node, const Error& error, std::span<const std::string> inputs) {
   std::vector<std::string> listed;
   for (int i = 0; i < std::ssize(node.inputs) - std::ssize(node.captures); ++i) {
     if (node.inputs[i] == nullptr) continue;
     const std::string& name = node.input(i).name;
     listed.push_back(StrCat(node.schema->InputName(i), " = ", name.empty() ? "" : Quoted(name) + " ", inputs[i]));
   }
-  Fail(node.origin.location, ": ", message, listed.empty() ? "" : "\n  ", Join(listed, ", "));
+  Fail(node.origin.location, ": ", error, listed.empty() ? "" : "\n  ", Join(listed, ", "));
 }
 
-void FailAt(const Node& node, std::string_view message, std::span<const Operand> inputs) {
+void FailAt(const Node& node, const Error& error, std::span<const Operand> inputs) {
   std::vector<std::string> described;
   for (const Operand& input : inputs) {
     described.push_back(input.info != nullptr ? StrCat(input.info->dtype, input.info->shape) : "");
   }
-  FailAt(node, message, described);
+  FailAt(node, error, described);
 }
 
-void FailAt(const Node& node, std::string_view message, std::span<const Blob* const> inputs) {
+void FailAt(const Node& node, const Error& error, std::span<const Blob* const> inputs) {
   std::vector<std::string> described;
   for (const Blob* input : inputs) described.push_back(input != nullptr ? Describe(*input) : "");
-  FailAt(node, message, described);
+  FailAt(node, error, described);
 }
 
 Prepared PrepareNode(Runtime& runtime, const Node& node, const std::vector<Operand>& inputs) {
@@ -58,7 +58,7 @@ Prepared PrepareNode(Runtime& runtime, const Node& node, const std::vector<Opera
     if (ChecksFacts()) CheckFacts(runtime, node, inputs, prepared);
     return prepared;
   } catch (const Error& error) {
-    FailAt(node, error.what(), inputs);
+    FailAt(node, error, inputs);
   }
 }
 
@@ -85,7 +85,7 @@ std::vector<Blob> RunPrepared(const Node& node, const Prepared& prepared, std::s
       prepared.kernel({in.data(), out.data(), caller.arena().Get(prepared.scratch_bytes), caller.threads(), nullptr});
     }
   } catch (const Error& error) {
-    FailAt(node, error.what(), inputs);
+    FailAt(node, error, inputs);
   }
   return outputs;
 }
@@ -98,7 +98,7 @@ std::vector<Blob> Evaluate(Runtime& runtime, const Node& node, std::span<const B
   std::vector<Operand> operands(inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (inputs[i] == nullptr) continue;
-    if (!inputs[i]->is_tensor()) FailAt(node, "every input must be a tensor", inputs);
+    if (!inputs[i]->is_tensor()) FailAt(node, Error("every input must be a tensor"), inputs);
     infos[i] = InfoOf(inputs[i]->tensor());
     operands[i] = {&infos[i], &inputs[i]->tensor(), node.inputs[i]->constant.has_value()};
   }

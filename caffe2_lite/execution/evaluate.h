@@ -10,10 +10,10 @@
 
 namespace caffe2_lite {
 
-// Throws `message` with the node's location and its inputs, each described by the matching entry of `inputs`.
-[[noreturn]] void FailAt(const Node& node, std::string_view message, std::span<const std::string> inputs);
-[[noreturn]] void FailAt(const Node& node, std::string_view message, std::span<const Operand> inputs);
-[[noreturn]] void FailAt(const Node& node, std::string_view message, std::span<const Blob* const> inputs);
+// Throws `error` again, with the node's location and its inputs, each described by the matching entry of `inputs`.
+[[noreturn]] void FailAt(const Node& node, const Error& error, std::span<const std::string> inputs);
+[[noreturn]] void FailAt(const Node& node, const Error& error, std::span<const Operand> inputs);
+[[noreturn]] void FailAt(const Node& node, const Error& error, std::span<const Blob* const> inputs);
 
 // Runs the node's shape rule, which gives its kernel for the host.
 Prepared PrepareNode(Runtime& runtime, const Node& node, const std::vector<Operand>& inputs);

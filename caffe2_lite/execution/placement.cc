@@ -31,7 +31,7 @@ std::optional<Prepared> PrepareOnDevice(Runtime& runtime, const Node& node, cons
     VLOG(1) << node.origin.location << " runs on the CPU: " << reason;
     return {};
   } catch (const Error& error) {
-    FailAt(node, error.what(), inputs);
+    FailAt(node, error, inputs);
   }
 }
 

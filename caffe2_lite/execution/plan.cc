@@ -67,10 +67,10 @@ void Plan::Run(std::span<const Step> some, std::span<void* const> bases, int thr
 }
 
 void Plan::Blame(const Step& step, const Error& error) const {
-  if (step.kind == Step::Kind::kCopy) Fail(step.node->origin.location, ": copying an input: ", error.what());
+  if (step.kind == Step::Kind::kCopy) Fail(step.node->origin.location, ": copying an input: ", error);
   std::vector<Operand> described(step.num_inputs);
   for (int i = 0; i < step.num_inputs; ++i) described[i].info = operand_infos[step.first_operand + i];
-  FailAt(*step.node, error.what(), described);
+  FailAt(*step.node, error, described);
 }
 
 }  // namespace caffe2_lite

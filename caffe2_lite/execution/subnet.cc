@@ -17,7 +17,7 @@ void SubnetCompiler::CompileFor(Runtime& runtime, const Node& node) {
   try {
     node.op->CompileSubnets(compiler);
   } catch (const Error& error) {
-    Fail(node.origin.location, ": ", error.what());
+    Fail(node.origin.location, ": ", error);
   }
 }
 

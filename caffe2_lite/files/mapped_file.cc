@@ -129,8 +129,12 @@ SharedBytes CopyBytes(std::string_view bytes) {
 }
 
 void FailOnFile(std::string_view action, const fs::path& path) {
-  const std::string reason = std::generic_category().message(errno);
-  Fail("cannot ", action, " ", Quoted(path.string()), ": ", reason);
+  const int number = errno;
+  const bool is_exhausted = number == ENOSPC || number == EDQUOT || number == EFBIG || number == ENOMEM ||
+                            number == EMFILE || number == ENFILE;
+  const std::string reason = std::generic_category().message(number);
+  Fail(is_exhausted ? ErrorCode::kResource : ErrorCode::kInvalidInput, "cannot ", action, " ", Quoted(path.string()),
+       ": ", reason);
 }
 
 }  // namespace caffe2_lite

@@ -113,7 +113,7 @@ class ZipReader::Archive {
 
   SharedBytes Inflate(const zip_stat_t& entry) {
     const size_t limit = CurrentLimits().inflated_bytes;
-    C2L_CHECK(entry.size <= limit - std::min(limit, inflated_), "its ", entry.size,
+    C2L_CHECK(entry.size <= limit - std::min(limit, inflated_), ErrorCode::kResource, "its ", entry.size,
               " bytes would inflate the archive beyond the limit of ", limit);
     inflated_ += entry.size;
     const File file = Open(entry);
@@ -174,7 +174,7 @@ ByteRange ZipReader::Open(const Entry& entry) {
     const std::optional<ByteRange> view = archive_->ViewInPlace(stat);
     return view ? *view : archive_->Inflate(stat);
   } catch (const Error& error) {
-    Fail("cannot read the zip entry ", Quoted(entry.name), ": ", error.what());
+    Fail("cannot read the zip entry ", Quoted(entry.name), ": ", error);
   }
 }
 

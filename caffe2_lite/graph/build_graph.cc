@@ -88,7 +88,7 @@ class Builder {
       C2L_CHECK(std::ranges::count(op.outputs, "") < std::ssize(op.outputs), "the operator has no output");
       node.device = DeviceOf(op, net);
     } catch (const Error& error) {
-      Fail(node.origin.location, ": ", error.what());
+      Fail(node.origin.location, ": ", error);
     }
     node.args = op.args;
     node.captures = CapturedNames(op);

@@ -75,7 +75,7 @@ Node& Graph::Link(std::list<Node>::const_iterator before, Node node, const std::
   try {
     node.CreateOperator();
   } catch (const Error& error) {
-    Fail(node.origin.location, ": ", error.what());
+    Fail(node.origin.location, ": ", error);
   }
   node.inputs.insert(node.inputs.end(), captured.begin(), captured.end());
 

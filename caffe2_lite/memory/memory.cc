@@ -27,7 +27,7 @@ std::shared_ptr<void> Allocate(size_t bytes, const Budget::Charge& charge) {
   size_t space = bytes + alignment;
   void* const block = std::malloc(space);
   if (block == nullptr) charge.Refund();
-  C2L_CHECK(block != nullptr, "out of memory while allocating ", bytes, " bytes");
+  C2L_CHECK(block != nullptr, ErrorCode::kResource, "out of memory while allocating ", bytes, " bytes");
   void* data = block;
   std::align(alignment, bytes, data, space);
 #ifdef ASAN_POISON_MEMORY_REGION

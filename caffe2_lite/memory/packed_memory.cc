@@ -66,7 +66,7 @@ class Region {
  private:
   void Renew(size_t bytes) {
     void* const start = mmap(nullptr, bytes + kHugePage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    C2L_CHECK(start != MAP_FAILED, "out of memory while allocating ", bytes, " bytes");
+    C2L_CHECK(start != MAP_FAILED, ErrorCode::kResource, "out of memory while allocating ", bytes, " bytes");
     if (left_ > 0) munmap(next_, left_);
     const auto address = reinterpret_cast<uintptr_t>(start);
     const size_t skipped = RoundUpTo(address, kHugePage) - address;

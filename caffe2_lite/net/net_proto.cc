@@ -44,14 +44,16 @@ void EncodeDevice(const std::string& device, Def& def) {
 
 std::shared_ptr<const Net> DecodeSubnet(const NetDef& def, const ExternalReader& external) {
   thread_local int depth = 0;
-  C2L_CHECK(depth < CurrentLimits().nesting, "subnets are nested more than ", depth, " deep, which is the limit");
+  C2L_CHECK(depth < CurrentLimits().nesting, ErrorCode::kResource, "subnets are nested more than ", depth,
+            " deep, which is the limit");
   ++depth;
   const std::unique_ptr<int, void (*)(int*)> leave(&depth, [](int* level) { --*level; });
   return std::make_shared<const Net>(FromProto(def, external));
 }
 
 ArgValue Decode(const Argument& arg, const ExternalReader& external) {
-  C2L_CHECK(arg.nets().empty() && arg.tensors().empty(), "lists of nets and of tensors are not supported");
+  C2L_CHECK(arg.nets().empty() && arg.tensors().empty(), ErrorCode::kUnsupported,
+            "lists of nets and of tensors are not supported");
   if (arg.has_i()) return arg.i();
   if (arg.has_f()) return arg.f();
   if (arg.has_s()) return arg.s();
@@ -76,7 +78,7 @@ Op Decode(const OperatorDef& def, const ExternalReader& external) {
       op.args.Set(arg.name(), Decode(arg, external));
     }
   } catch (const Error& error) {
-    Fail(op.type, " writing ", Quoted(Join(op.outputs, ", ")), ": ", error.what());
+    Fail(op.type, " writing ", Quoted(Join(op.outputs, ", ")), ": ", error);
   }
   return op;
 }

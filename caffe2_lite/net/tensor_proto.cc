@@ -90,7 +90,7 @@ DType FromProto(TensorProto::DataType type) {
   for (const auto& [dtype, stored] : kCaffe2Types) {
     if (stored == type) return dtype;
   }
-  Fail("the element type ", TensorProto::DataType_Name(type), " is not supported");
+  Fail(ErrorCode::kUnsupported, "the element type ", TensorProto::DataType_Name(type), " is not supported");
 }
 
 TensorProto::DataType ToProto(DType dtype) {
@@ -101,7 +101,7 @@ TensorProto::DataType ToProto(DType dtype) {
 }
 
 Tensor FromProto(const TensorProto& proto, const ExternalReader& external) {
-  C2L_CHECK(!proto.has_segment(), "a tensor stored in segments is not supported");
+  C2L_CHECK(!proto.has_segment(), ErrorCode::kUnsupported, "a tensor stored in segments is not supported");
   // Protobuf moves an enum value that it does not know to the unknown fields, which would leave the default, FLOAT.
   C2L_CHECK(proto.unknown_fields().empty(), "the tensor has an unknown element type or field");
   const DType dtype = FromProto(proto.data_type());

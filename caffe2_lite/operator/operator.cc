@@ -21,7 +21,8 @@ const TensorInfo& PrepareContext::Input(int index) const {
 
 const TensorInfo& PrepareContext::Input(int index, TypeSet allowed) const {
   const TensorInfo& info = Input(index);
-  C2L_CHECK(allowed.Contains(info.dtype), InputName(index), " is ", info.dtype, " but must be ", allowed.ToString());
+  C2L_CHECK(allowed.Contains(info.dtype), ErrorCode::kUnsupported, InputName(index), " is ", info.dtype,
+            " but must be ", allowed.ToString());
   return info;
 }
 
@@ -73,7 +74,7 @@ Kernel PrepareContext::SetOutputValue(Tensor value) {
 
 size_t PrepareContext::ReserveScratchBytes(int64_t bytes) {
   const size_t offset = prepared_.scratch_bytes;
-  C2L_CHECK(bytes >= 0 && static_cast<size_t>(bytes) + offset <= MemoryLimit(), bytes,
+  C2L_CHECK(bytes >= 0 && static_cast<size_t>(bytes) + offset <= MemoryLimit(), ErrorCode::kResource, bytes,
             " bytes of working memory exceed the memory limit of ", MemoryLimit());
   prepared_.scratch_bytes += RoundUp(bytes, kAlignment);
   return offset;
@@ -94,7 +95,8 @@ Prepared PrepareContext::Finish(Kernel kernel) {
   bool all_empty = true;
   for (int i = 0; i < num_outputs(); ++i) {
     if (!HasOutput(i)) continue;
-    C2L_CHECK(Output(i).dtype != DType::kUndefined && (has_kernel || i == 0), "output ", i, " is not supported");
+    C2L_CHECK(Output(i).dtype != DType::kUndefined && (has_kernel || i == 0), ErrorCode::kUnsupported, "output ", i,
+              " is not supported");
     all_empty &= Output(i).size() == 0;
   }
   if (!all_empty) prepared_.kernel = std::move(kernel);

@@ -49,13 +49,13 @@ const Schema& Registry::SchemaOf(const Op& op) const {
             "a native one has the domain ", Quoted(kNativeDomain));
   if (op.domain != kNativeDomain) {
     const CustomDefinition* const custom = FindCustomOperator(op.domain, op.type, op.version);
-    C2L_CHECK(custom != nullptr, "there is no operator ", op.type, " in the domain ", Quoted(op.domain), "; ",
-              HowToSupply(op.domain, op.type));
+    C2L_CHECK(custom != nullptr, ErrorCode::kUnsupported, "there is no operator ", op.type, " in the domain ",
+              Quoted(op.domain), "; ", HowToSupply(op.domain, op.type));
     return custom->schema;
   }
   const Schema* schema = Find(op.type);
-  C2L_CHECK(schema != nullptr && !schema->is_internal(), "there is no operator ", op.type, " in the domain ",
-            Quoted(op.domain));
+  C2L_CHECK(schema != nullptr && !schema->is_internal(), ErrorCode::kUnsupported, "there is no operator ", op.type,
+            " in the domain ", Quoted(op.domain));
   return *schema;
 }
 

@@ -171,7 +171,7 @@ std::unique_ptr<OperatorBase> Schema::Create(const Args& args) const {
   const TrackedArgs tracked(args);
   std::unique_ptr<OperatorBase> op = factory_(tracked.get());
   if (const Args unread = tracked.Unread(); !unread.empty()) {
-    Fail("the argument ", Quoted(unread.begin()->first), " is not supported");
+    Fail(ErrorCode::kUnsupported, "the argument ", Quoted(unread.begin()->first), " is not supported");
   }
   return narrowed_outputs_ < 0 ? std::move(op) : WidenHalves(std::move(op), narrowed_outputs_);
 }

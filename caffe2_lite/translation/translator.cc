@@ -98,7 +98,8 @@ std::string Translator::NewName(std::string_view hint) {
 
 void Translator::CheckNothingIsIgnored(std::string_view noun) const {
   const Args unread = attributes_.Unread();
-  C2L_CHECK(unread.empty(), "the ", noun, ' ', Quoted(unread.begin()->first), " is not supported");
+  C2L_CHECK(unread.empty(), ErrorCode::kUnsupported, "the ", noun, ' ', Quoted(unread.begin()->first),
+            " is not supported");
   for (size_t i = 0; i < inputs_.size(); ++i) {
     C2L_CHECK(input_was_read_[i] || inputs_[i].empty(), "the operator has no input ", i, " to take ",
               Quoted(inputs_[i]));

@@ -9,7 +9,7 @@ namespace caffe2_lite::caffe2 {
 namespace {
 
 void CheckIsTest(const Lowering& op) {
-  C2L_CHECK(op.attributes().Bool("is_test", false),
+  C2L_CHECK(op.attributes().Bool("is_test", false), ErrorCode::kUnsupported,
             "without is_test=1 it is the operator for training, which is not supported");
 }
 

@@ -21,8 +21,9 @@ void CheckWritesAreLocal(const Lowering& op, const Net& step, const std::vector<
   const NameSet read_later = op.NamesReadLater();
   for (const std::string& name : WrittenNames(step)) {
     const bool is_carried = std::ranges::count(read_first, name) > 0 && std::ranges::count(links, name) == 0;
-    C2L_CHECK(!is_carried && !read_later.Contains(name), "the step net writes the outer blob ", Quoted(name),
-              ", which ", is_carried ? "the next step" : "the net after it", " reads; that is not supported");
+    C2L_CHECK(!is_carried && !read_later.Contains(name), ErrorCode::kUnsupported, "the step net writes the outer blob ",
+              Quoted(name), ", which ", is_carried ? "the next step" : "the net after it",
+              " reads; that is not supported");
   }
 }
 
@@ -52,7 +53,8 @@ Links::Links(Lowering& op) : step(StepNet(op.attributes())), timestep(op.attribu
   const std::vector<int64_t> offsets = args.Ints("link_offset");
   CheckLengths("link_internal, link_external and link_offset", inside.size(), outside.size(), offsets.size());
   const std::vector<int64_t> windows = args.Ints("link_window");
-  C2L_CHECK(std::ranges::count(windows, 1) == std::ssize(windows), "a link_window other than 1 is not supported");
+  C2L_CHECK(std::ranges::count(windows, 1) == std::ssize(windows), ErrorCode::kUnsupported,
+            "a link_window other than 1 is not supported");
   const std::vector<std::string> written = WrittenNames(step);
   for (size_t i = 0; i < inside.size(); ++i) {
     const auto state = std::ranges::find(states, outside[i], &State::buffer);
@@ -65,7 +67,8 @@ Links::Links(Lowering& op) : step(StepNet(op.attributes())), timestep(op.attribu
       continue;
     }
     std::string& link = is_written ? state->next : state->previous;
-    C2L_CHECK(link.empty(), Quoted(link), " and ", Quoted(inside[i]), " are the same row, which is not supported");
+    C2L_CHECK(link.empty(), ErrorCode::kUnsupported, Quoted(link), " and ", Quoted(inside[i]),
+              " are the same row, which is not supported");
     link = inside[i];
   }
   CheckWritesAreLocal(op, step, inside);

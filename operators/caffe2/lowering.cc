@@ -55,8 +55,8 @@ void Lowering::AppendConstant(Op op) {
   context_.constants.push_back(std::move(op));
 }
 
-std::vector<std::string> LowerOps(Net& net, Context& context) {
-  std::vector<std::string> problems;
+std::vector<Error> LowerOps(Net& net, Context& context) {
+  std::vector<Error> problems;
   std::vector<Op> lowered;
   for (size_t position = 0; position < net.ops.size(); ++position) {
     Op& op = net.ops[position];
@@ -68,8 +68,8 @@ std::vector<std::string> LowerOps(Net& net, Context& context) {
         continue;
       }
     } catch (const Error& error) {
-      problems.push_back(StrCat("Caffe2's ", Locate(net, position), ", which writes ", Quoted(Join(op.outputs, ", ")),
-                                ": ", error.what()));
+      problems.push_back(MakeError("Caffe2's ", Locate(net, position), ", which writes ",
+                                   Quoted(Join(op.outputs, ", ")), ": ", error));
       lowered.resize(first);
     }
     context.facts.Add(op);

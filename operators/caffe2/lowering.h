@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "caffe2_lite/error.h"
 #include "caffe2_lite/execution/fact_analysis.h"
 #include "caffe2_lite/translation/translator.h"
 
@@ -50,6 +51,6 @@ class Lowering final : public Translator {
 using Rule = std::function<void(Lowering& op)>;
 
 // Lowers the net's operators in place, and returns what is wrong with those that it leaves as they are.
-std::vector<std::string> LowerOps(Net& net, Context& context);
+std::vector<Error> LowerOps(Net& net, Context& context);
 
 }  // namespace caffe2_lite::caffe2

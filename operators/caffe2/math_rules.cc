@@ -64,7 +64,7 @@ void LowerBinary(Lowering& op) {
 void LowerCast(Lowering& op) {
   op.Ignore({"from_type"});  // For the gradient.
   const DType to = TypeArgument(op.attributes(), "to");
-  C2L_CHECK(to != DType::kString, "a Cast to strings is not supported");
+  C2L_CHECK(to != DType::kString, ErrorCode::kUnsupported, "a Cast to strings is not supported");
   op.Finish("Cast", {op.Input(0)}, {{"to", static_cast<int64_t>(to)}});
 }
 

@@ -34,7 +34,7 @@ void Prepend(std::vector<Op> ops, Net& net) {
   net.ops.insert(net.ops.begin(), std::make_move_iterator(ops.begin()), std::make_move_iterator(ops.end()));
 }
 
-void Report(const std::vector<std::string>& problems) {
+void Report(const std::vector<Error>& problems) {
   C2L_CHECK(problems.size() != 1, problems[0]);
   C2L_CHECK(problems.empty(), "the nets have ", problems.size(), " problems:\n  ", Join(problems, "\n  "));
 }
@@ -50,7 +50,7 @@ Net LowerNet(Net net, const TensorMap& weights) {
 
 }  // namespace
 
-NetPair LowerCaffe2(NetPair nets, std::vector<std::string>* problems) {
+NetPair LowerCaffe2(NetPair nets, std::vector<Error>* problems) {
   auto& [init, predict] = nets;
   if (!HasCaffe2Ops(init) && !HasCaffe2Ops(predict)) return nets;
   if (predict.input_info.empty()) predict.input_info = caffe2::FindInputs(nets);
@@ -61,7 +61,7 @@ NetPair LowerCaffe2(NetPair nets, std::vector<std::string>* problems) {
   Context context;
   context.names.Reserve(init);
   context.names.Reserve(predict);
-  std::vector<std::string> found = LowerOps(init, context);
+  std::vector<Error> found = LowerOps(init, context);
   DistrustDummies(predict, context.facts);
   for (const ValueInfo& input : predict.input_info) context.facts.Declare(input);
   DeclareRanks(WrittenNames(init), context.facts, init);

@@ -39,7 +39,7 @@ Net LowerBody(const Links& links, const Names& operands, Context& context) {
       info.shape.emplace(*rank - (i < links.states.size() ? 0 : 1));
     context.facts.Declare(info);
   }
-  const std::vector<std::string> problems = LowerOps(body, context);
+  const std::vector<Error> problems = LowerOps(body, context);
   C2L_CHECK(problems.empty(), Join(problems, "\n  "));
   RestoreRowShapes(links, body, context);
   return body;

@@ -208,8 +208,8 @@ const RuleTable& Rules() {
 
 const Rule& FindRule(const std::string& type) {
   const auto found = Rules().find(type);
-  C2L_CHECK(found != Rules().end(), "the operator is not supported; a native one needs the domain ",
-            Quoted(kNativeDomain));
+  C2L_CHECK(found != Rules().end(), ErrorCode::kUnsupported,
+            "the operator is not supported; a native one needs the domain ", Quoted(kNativeDomain));
   return found->second.rule;
 }
 

@@ -102,7 +102,7 @@ void LowerDims(Lowering& op) {
 
 void LowerGather(Lowering& op, int64_t axis) {
   op.Ignore({"wrap_indices", "dense_gradient"});  // The first only permits what is otherwise an error.
-  C2L_CHECK(!op.attributes().Bool("match_outer", false), "match_outer=1 is not supported");
+  C2L_CHECK(!op.attributes().Bool("match_outer", false), ErrorCode::kUnsupported, "match_outer=1 is not supported");
   op.Finish("Gather", {op.Input(0), op.Input(1)}, {{"axis", axis}});
 }
 

@@ -183,7 +183,7 @@ Converter::Converter(DType from, DType to, Float8Rounding rounding)
     : from_width_(WidthOf(from)), to_width_(WidthOf(to)), rounding_(rounding) {
   const std::optional<Codec> source = FindCodec(from, to);
   const std::optional<Codec> target = FindCodec(to, to);
-  C2L_CHECK(source && target, "converting ", from, " to ", to, " is not supported");
+  C2L_CHECK(source && target, ErrorCode::kUnsupported, "converting ", from, " to ", to, " is not supported");
   load_ = source->hub == from ? nullptr : source->load;
   store_ = target->store[std::ranges::find(kHubs, source->hub) - kHubs.begin()];
 }

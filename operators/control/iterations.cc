@@ -27,7 +27,7 @@ void Iterations::Run(std::span<const Blob> items) try {
   state_ = std::move(results);
   ++count_;
 } catch (const Error& error) {
-  Fail("iteration ", count_, ": ", error.what());
+  Fail("iteration ", count_, ": ", error);
 }
 
 std::vector<Blob> Iterations::Finish(std::span<const TensorInfo> items) {

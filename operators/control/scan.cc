@@ -290,7 +290,7 @@ class SequenceMap final : public DynamicOperator {
       parameters.push_back(IsSequence(*operand) ? &operand->sequence()[index] : operand);
     return body_.Run(std::move(parameters), inputs, caller);
   } catch (const Error& error) {
-    Fail("element ", index, ": ", error.what());
+    Fail("element ", index, ": ", error);
   }
 
   std::shared_ptr<const Net> net_;

@@ -194,7 +194,7 @@ const BlockFormat& BlockFormat::Named(std::string_view name) {
   if (found != std::end(kFormats)) return *found;
   std::vector<std::string> names;
   for (const BlockFormat& format : kFormats) names.emplace_back(format.name);
-  Fail("the format ", Quoted(name), " is not supported; these are: ", Join(names, ", "));
+  Fail(ErrorCode::kUnsupported, "the format ", Quoted(name), " is not supported; these are: ", Join(names, ", "));
 }
 
 }  // namespace caffe2_lite

@@ -63,7 +63,8 @@ class Range final : public Operator {
  public:
   explicit Range(const Args& args) {
     const DType stash = DTypeFromNumber(args.Int("stash_type", static_cast<int64_t>(DType::kFloat32)));
-    C2L_CHECK(stash == DType::kFloat32, "stash_type is ", stash, " but only float32 is supported");
+    C2L_CHECK(stash == DType::kFloat32, ErrorCode::kUnsupported, "stash_type is ", stash,
+              " but only float32 is supported");
   }
 
   Kernel Prepare(PrepareContext& ctx) const override {
@@ -84,7 +85,7 @@ class Range final : public Operator {
     C2L_CHECK(delta != 0, "delta must not be 0");
     const double steps = CountSteps(start, limit, delta);
     C2L_CHECK(!std::isnan(steps), "there is no range from ", start, " to ", limit, " by ", delta);
-    C2L_CHECK(steps <= static_cast<double>(MemoryLimit()), "a range of ", steps,
+    C2L_CHECK(steps <= static_cast<double>(MemoryLimit()), ErrorCode::kResource, "a range of ", steps,
               " elements exceeds the memory limit of ", MemoryLimit(), " bytes");
     const auto count = static_cast<int64_t>(steps);
     ctx.SetOutput(0, DTypeOf<T>(), {count});

@@ -128,7 +128,7 @@ void RunCase(const fs::path& folder, const CaseOptions& options) {
     try {
       RunDataSet(predictor, data_set, tolerance);
     } catch (const Error& error) {
-      Fail(data_set.filename().string(), ": ", error.what());
+      Fail(data_set.filename().string(), ": ", error);
     }
   }
 }

@@ -126,7 +126,7 @@ class Reader {
   static std::vector<StoredBlob> Decode(const std::string& source, const SharedBytes& bytes, const Wanted& wanted) try {
     return DecodeTensorFile(bytes, wanted);
   } catch (const Error& error) {
-    Fail("cannot read ", source == kStandardInput ? "standard input" : Quoted(source), ": ", error.what());
+    Fail("cannot read ", source == kStandardInput ? "standard input" : Quoted(source), ": ", error);
   }
 
   Blob ReadAs(const std::string& name, const std::string& source) const {

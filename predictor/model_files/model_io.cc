@@ -25,7 +25,7 @@ struct LoadedModel {
   NetPair nets;
 };
 
-LoadedModel Load(const fs::path& path, const Options& options, std::vector<std::string>* problems = nullptr) try {
+LoadedModel Load(const fs::path& path, const Options& options, std::vector<Error>* problems = nullptr) try {
   LoadedModel model;
   RetryWhileFilesChange([&] {
     if (problems != nullptr) problems->clear();
@@ -34,7 +34,7 @@ LoadedModel Load(const fs::path& path, const Options& options, std::vector<std::
   });
   return model;
 } catch (const Error& error) {
-  Fail("cannot load ", Quoted(path.string()), ": ", error.what());
+  Fail("cannot load ", Quoted(path.string()), ": ", error);
 }
 
 void WriteArchive(const LoadedModel& model, const fs::path& path) {
@@ -71,7 +71,7 @@ NetPair LoadModel(const fs::path& path, const Options& options) { return Load(pa
 NetPair LoadModel(const SharedBytes& bytes, const Options& options) try {
   return FindModel(bytes).Load(options);
 } catch (const Error& error) {
-  Fail("cannot load the buffer: ", error.what());
+  Fail("cannot load the buffer: ", error);
 }
 
 NetPair LoadModel(std::span<const std::byte> bytes, const Options& options) {
@@ -102,7 +102,7 @@ ReadModel LoadModelToRead(const fs::path& path, const Options& options) {
       try {
         if (!IsCaffe2(net->ops[position])) Registry::Global().Validate(net->ops[position]);
       } catch (const Error& error) {
-        read.problems.push_back(StrCat(Locate(*net, position), ": ", error.what()));
+        read.problems.push_back(MakeError(Locate(*net, position), ": ", error));
       }
     }
   }

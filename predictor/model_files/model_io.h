@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "caffe2_lite/error.h"
 #include "caffe2_lite/memory/memory.h"
 #include "caffe2_lite/net/net.h"
 #include "caffe2_lite/options.h"
@@ -26,7 +27,7 @@ void DetachFromFiles(const Net& net);
 // A model to read and not to run, so it may have operators that are not supported.
 struct ReadModel {
   NetPair nets;
-  std::vector<std::string> problems;
+  std::vector<Error> problems;
   std::vector<std::filesystem::path> files;  // Those that hold the graph or the nets, or else the archive.
 };
 ReadModel LoadModelToRead(const std::filesystem::path& path, const Options& options = {});

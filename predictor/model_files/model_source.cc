@@ -91,7 +91,7 @@ ModelSource FindInArchive(const ByteRange& archive) {
 
 void AddArchiveVersion(ZipWriter& zip) { zip.Add(std::string(kArchiveVersionFile), {StrCat(kArchiveVersion, "\n")}); }
 
-NetPair ModelSource::Load(const Options& options, std::vector<std::string>* problems) const {
+NetPair ModelSource::Load(const Options& options, std::vector<Error>* problems) const {
   if (nets != nullptr) return ReadNets(*files, *nets);
   CheckCouldBeOnnx(onnx);
   return ImportOnnx(onnx, {files.get(), options.newer_opsets, problems});

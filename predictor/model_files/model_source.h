@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "caffe2_lite/error.h"
 #include "caffe2_lite/files/file_set.h"
 #include "caffe2_lite/options.h"
 #include "predictor/model_files/net_files.h"
@@ -28,7 +29,7 @@ struct ModelSource {
   std::filesystem::path path = {};  // The file that holds the graph, if that is on disk by itself.
 
   // See ImportOnnx for `problems`.
-  NetPair Load(const Options& options, std::vector<std::string>* problems = nullptr) const;
+  NetPair Load(const Options& options, std::vector<Error>* problems = nullptr) const;
 };
 
 // These throw if there is no model, and say what is there instead where they can tell.

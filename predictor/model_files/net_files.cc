@@ -70,7 +70,7 @@ Net ReadNet(FileSet& files, const std::string& name, bool is_text) try {
   C2L_CHECK(is_text || ParseMessage(AsChars(files.Read(name)), def), "it is truncated, corrupt or not a NetDef");
   return FromProto(def, FileReader(files));
 } catch (const Error& error) {
-  Fail(name, ": ", error.what());
+  Fail(name, ": ", error);
 }
 
 std::string Serialize(const NetDef& def, bool is_text) {

@@ -121,7 +121,7 @@ SavedWorkspace ReadWorkspace(const std::filesystem::path& path, bool with_nets) 
   if (with_nets && ChooseGraphFile(*files)) workspace.nets = FindModel(bytes).Load({});
   return workspace;
 } catch (const Error& error) {
-  Fail("cannot restore ", Quoted(path.string()), ": ", error.what());
+  Fail("cannot restore ", Quoted(path.string()), ": ", error);
 }
 
 }  // namespace caffe2_lite

@@ -34,7 +34,7 @@ void Load(const fs::path& path) try {
   plugins::RegisterOperators(Quoted(path.string()), version(), [&](C2lCall* call) { add(call); });
   loaded->insert(library);
 } catch (const Error& error) {
-  Fail("cannot load the plug-in ", Quoted(path.string()), ": ", error.what());
+  Fail("cannot load the plug-in ", Quoted(path.string()), ": ", error);
 }
 
 const PluginLoader kLoader(Load);

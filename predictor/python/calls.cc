@@ -41,7 +41,7 @@ void Inputs::Add(const Model& model, nb::handle key, nb::handle value) {
   try {
     blobs_.push_back({name, reader_.Read(value, expected)});
   } catch (const Error& error) {
-    Fail("the input ", Quoted(name), ": ", error.what());
+    Fail("the input ", Quoted(name), ": ", error);
   }
   if (expected != nullptr) ConvertFeed(*expected, blobs_.back().blob);
 }

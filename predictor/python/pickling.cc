@@ -65,7 +65,7 @@ void SetState(Predictor* self, const nb::dict& state) try {
   NetPair nets = WithinLimits(options.limits, [&] { return NetPair{net("init_net"), net("predict_net")}; });
   std::construct_at(self, WithoutGil([&] { return PredictorAccess::FromNets(std::move(nets), options); }));
 } catch (const Error& error) {
-  Fail("cannot unpickle the Predictor: ", error.what());
+  Fail("cannot unpickle the Predictor: ", error);
 } catch (const nb::builtin_exception& error) {
   Fail("cannot unpickle the Predictor: ", error.what());
 }

@@ -167,7 +167,7 @@ void AddBlobs(const Json& value, const Wanted& wanted, std::vector<StoredBlob>& 
       blobs.push_back(
           {name, Decode(member, wanted.Find(name).value_or(value.size() == 1 ? wanted.unnamed : ValueInfo{name}))});
     } catch (const Error& error) {
-      Fail(Quoted(name), ": ", error.what());
+      Fail(Quoted(name), ": ", error);
     }
   }
 }

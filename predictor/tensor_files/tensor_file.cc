@@ -39,7 +39,7 @@ std::vector<StoredBlob> DecodeNpz(const SharedBytes& file) {
     try {
       tensors.push_back({std::move(name), DecodeNpy(array)});
     } catch (const Error& error) {
-      Fail("entry ", Quoted(entry.name), ": ", error.what());
+      Fail("entry ", Quoted(entry.name), ": ", error);
     }
   }
   return tensors;
@@ -85,7 +85,7 @@ std::vector<StoredBlob> ReadTensorFile(const std::filesystem::path& path, const 
   try {
     return DecodeTensorFile(file, {declared != nullptr ? *declared : ValueInfo()});
   } catch (const Error& error) {
-    Fail("cannot read ", Quoted(path.string()), ": ", error.what());
+    Fail("cannot read ", Quoted(path.string()), ": ", error);
   }
 }
 
@@ -113,7 +113,7 @@ std::string EncodeTensorFile(const StoredBlob& stored, TensorFormat format, cons
     C2L_CHECK(stored.blob.is_tensor(), "it is ", Describe(stored.blob), ", which npy cannot hold; pb and json can");
     return EncodeNpy(stored.blob.tensor());
   } catch (const Error& error) {
-    Fail("cannot write ", Quoted(stored.name), ": ", error.what());
+    Fail("cannot write ", Quoted(stored.name), ": ", error);
   }
 }
 

@@ -40,7 +40,7 @@ struct Link {
     return shape;
   } catch (const Error& error) {
     if (location.empty()) throw;
-    Fail("in the ", location, " that is fused with it, ", error.what());
+    Fail("in the ", location, " that is fused with it, ", error);
   }
 
   simd::Epilogue EpilogueIn(const RunContext& run) const {

@@ -74,7 +74,7 @@ class ElementwiseChain final : public Operator {
     try {
       return ctx.Finish(static_cast<const Operator&>(*member.op).Prepare(ctx));
     } catch (const Error& error) {
-      Fail("in ", member.schema->type(), ' ', Quoted(member.name), ", which is fused with it: ", error.what());
+      Fail("in ", member.schema->type(), ' ', Quoted(member.name), ", which is fused with it: ", error);
     }
   }
 

@@ -66,8 +66,8 @@ std::shared_ptr<void> Gpu::Allocate(size_t bytes) {
     size_t free = 0;
     size_t total = 0;
     C2L_CUDA(cudaMemGetInfo(&free, &total));
-    Fail("cuda:", number_, " is out of memory: ", bytes, " bytes are needed, and ", free, " of ", total,
-         " are free outside the engine's pool");
+    Fail(ErrorCode::kResource, "cuda:", number_, " is out of memory: ", bytes, " bytes are needed, and ", free, " of ",
+         total, " are free outside the engine's pool");
   }
   CheckStatus(status, "cudaMallocFromPoolAsync");
   std::shared_ptr<void> owner(memory, [gpu = number_](void* freed) {

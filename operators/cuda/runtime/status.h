@@ -21,7 +21,7 @@ std::string Complaint(cudnnStatus_t status);
 
 template <class Status>
 void CheckStatus(Status status, std::string_view call) {
-  C2L_CHECK(status == Status{}, call.substr(0, call.find('(')), " failed: ", Complaint(status));
+  C2L_CHECK(status == Status{}, ErrorCode::kInternal, call.substr(0, call.find('(')), " failed: ", Complaint(status));
 }
 
 // Where nothing can be thrown. The runtime may be gone before a static Predictor is, which is no fault.

@@ -30,8 +30,7 @@ std::vector<std::string> ResolveTypes(std::span<const std::string> patterns, std
   return ResolveNames(patterns, types, "operator of the type");
 } catch (const Error& error) {
   const std::set<std::string> present(types.begin(), types.end());
-  Fail(error.what(), "\n  Outside its subnets, the net has ", Join(std::vector(present.begin(), present.end()), ", "),
-       '.');
+  Fail(error, "\n  Outside its subnets, the net has ", Join(std::vector(present.begin(), present.end()), ", "), '.');
 }
 
 }  // namespace

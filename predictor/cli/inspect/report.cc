@@ -38,6 +38,13 @@ Report::Report(const ReportRequest& request)
   if (request.is_rewritten) ListRewritten();
 }
 
+std::vector<std::string> Report::problems() const {
+  std::vector<std::string> messages;
+  messages.reserve(read_.problems.size());
+  for (const Error& problem : read_.problems) messages.emplace_back(problem.what());
+  return messages;
+}
+
 std::shared_ptr<const Model> Report::LoadForPlanning() const {
   C2L_CHECK(problems().empty(), "the model cannot run: ", problems()[0]);
   return model_ != nullptr ? model_ : std::make_shared<const Model>(nets(), request_.options, Device::Use::kPlanning);

@@ -62,7 +62,7 @@ class Report {
 
   const Signature& signature() const { return signature_; }
   const NetPair& nets() const { return read_.nets; }
-  const std::vector<std::string>& problems() const { return read_.problems; }
+  std::vector<std::string> problems() const;
   bool is_rewritten() const { return request_.is_rewritten; }
   // As written, or as they run.
   const std::vector<ListedOp>& predict_ops() const { return predict_ops_; }

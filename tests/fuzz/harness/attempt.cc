@@ -50,7 +50,8 @@ void Attempt(FunctionRef<void()> action) {
   const HangAlarm alarm;
   try {
     WithinLimits(FuzzOptions(true).limits, action);
-  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a refusal is a right answer.
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::kInternal) throw;  // Any other refusal is a right answer.
   }
 }
 

@@ -2,7 +2,7 @@
 
 #include "caffe2_lite/net/net_proto.h"
 #include "operators/caffe2/nets.h"
-#include "predictor/export_nets.h"
+#include "predictor/editing/export_nets.h"
 #include "predictor/predictor_access.h"
 
 namespace caffe2_lite {

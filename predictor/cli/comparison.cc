@@ -7,9 +7,9 @@
 
 #include "operators/common/converter.h"
 #include "predictor/checking/compare.h"
-#include "predictor/checking/statistics.h"
-#include "predictor/cli/restarted.h"
-#include "predictor/cli/text.h"
+#include "predictor/tensor_files/statistics.h"
+#include "predictor/calls/restarted.h"
+#include "predictor/cli/common/text.h"
 #include "predictor/tensor_files/elements.h"
 
 namespace caffe2_lite::cli {

@@ -3,10 +3,10 @@
 #include <iostream>
 
 #include "caffe2_lite/base/budget.h"
-#include "predictor/cli/command.h"
-#include "predictor/cli/flags.h"
-#include "predictor/export_nets.h"
-#include "predictor/model_files/declarations.h"
+#include "predictor/cli/common/command.h"
+#include "predictor/cli/common/flags.h"
+#include "predictor/editing/export_nets.h"
+#include "predictor/tensor_files/declarations.h"
 #include "predictor/model_files/model_io.h"
 
 DEFINE_string(to, "", "nets, text, zip or onnx");

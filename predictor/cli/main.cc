@@ -9,10 +9,10 @@
 #include "caffe2_lite/base/budget.h"
 #include "caffe2_lite/device/device.h"
 #include "operators/cpu/simd/target.h"
-#include "predictor/cli/command.h"
-#include "predictor/cli/flags.h"
+#include "predictor/cli/common/command.h"
+#include "predictor/cli/common/flags.h"
 #include "predictor/cli/safe_output.h"
-#include "predictor/cli/text.h"
+#include "predictor/cli/common/text.h"
 
 namespace caffe2_lite::cli {
 namespace {

@@ -8,7 +8,7 @@
 #include "caffe2_lite/base/check.h"
 #include "caffe2_lite/base/describe.h"
 #include "operators/common/number_text.h"
-#include "predictor/cli/text.h"
+#include "predictor/cli/common/text.h"
 #include "predictor/tensor_files/elements.h"
 
 namespace caffe2_lite::cli {

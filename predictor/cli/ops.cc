@@ -6,7 +6,7 @@
 #include "caffe2_lite/operator/registry.h"
 #include "onnx_import/rules.h"
 #include "operators/caffe2/rules.h"
-#include "predictor/cli/flags.h"
+#include "predictor/cli/common/flags.h"
 
 DEFINE_bool(native, false, "list the operators of nets, with their inputs and outputs");
 DEFINE_bool(caffe2, false, "list the operators of Caffe2 nets");

@@ -7,7 +7,7 @@
 
 #include "caffe2_lite/base/budget.h"
 #include "caffe2_lite/error.h"
-#include "predictor/calls/named_limits.h"
+#include "caffe2_lite/base/named_limits.h"
 #include "predictor/python/gil.h"
 
 namespace caffe2_lite::python {

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "caffe2_lite/base/check.h"
-#include "predictor/calls/named_limits.h"
+#include "caffe2_lite/base/named_limits.h"
 
 namespace caffe2_lite::python {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "caffe2_lite/base/describe.h"
 #include "predictor/cli/inspect/views.h"
-#include "predictor/cli/text.h"
+#include "predictor/cli/common/text.h"
 
 namespace caffe2_lite::cli {
 namespace {

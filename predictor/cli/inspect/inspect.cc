@@ -2,11 +2,11 @@
 
 #include <iostream>
 
-#include "predictor/cli/command.h"
-#include "predictor/cli/dimensions.h"
-#include "predictor/cli/flags.h"
+#include "predictor/cli/common/command.h"
+#include "predictor/cli/common/dimensions.h"
+#include "predictor/cli/common/flags.h"
 #include "predictor/cli/inspect/views.h"
-#include "predictor/cli/results.h"
+#include "predictor/cli/common/results.h"
 
 DEFINE_bool(rewritten, false, "show the operators as they run, and what each rewrite did");
 DEFINE_string(select, "", "show only the operators that have, or write, one of these names or globs");

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "predictor/cli/text.h"
+#include "predictor/cli/common/text.h"
 
 namespace caffe2_lite::cli {
 namespace {

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "caffe2_lite/files/mapped_file.h"
-#include "predictor/cli/dimensions.h"
+#include "predictor/cli/common/dimensions.h"
 #include "predictor/cli/inspect/sha256.h"
 #include "predictor/editing/weights.h"
 

@@ -3,7 +3,7 @@
 #include "caffe2_lite/base/describe.h"
 #include "predictor/cli/inspect/views.h"
 #include "predictor/cli/net_text.h"
-#include "predictor/cli/text.h"
+#include "predictor/cli/common/text.h"
 #include "predictor/editing/weights.h"
 
 namespace caffe2_lite::cli {

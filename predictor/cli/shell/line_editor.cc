@@ -11,7 +11,7 @@
 
 #include "predictor/cli/shell/completion.h"
 #include "predictor/cli/shell/ctrl_c.h"
-#include "predictor/cli/text.h"
+#include "predictor/cli/common/text.h"
 
 namespace caffe2_lite::cli {
 namespace {

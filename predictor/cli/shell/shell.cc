@@ -7,8 +7,8 @@
 #include <sstream>
 
 #include "caffe2_lite/files/mapped_file.h"
-#include "predictor/cli/feeds.h"
-#include "predictor/cli/flags.h"
+#include "predictor/cli/common/feeds.h"
+#include "predictor/cli/common/flags.h"
 #include "predictor/cli/shell/ctrl_c.h"
 #include "predictor/cli/shell/line_editor.h"
 #include "predictor/cli/shell/verbs.h"

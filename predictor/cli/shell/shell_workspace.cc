@@ -5,7 +5,7 @@
 
 #include "caffe2_lite/base/describe.h"
 #include "caffe2_lite/base/name_search.h"
-#include "predictor/cli/results.h"
+#include "predictor/cli/common/results.h"
 #include "predictor/model_files/saved_workspace.h"
 
 namespace caffe2_lite::cli {

@@ -8,12 +8,12 @@
 
 #include "caffe2_lite/base/describe.h"
 #include "caffe2_lite/base/name_search.h"
-#include "predictor/checking/statistics.h"
-#include "predictor/cli/feeds.h"
-#include "predictor/cli/flags.h"
+#include "predictor/tensor_files/statistics.h"
+#include "predictor/cli/common/feeds.h"
+#include "predictor/cli/common/flags.h"
 #include "predictor/cli/net_text.h"
-#include "predictor/cli/results.h"
-#include "predictor/cli/text.h"
+#include "predictor/cli/common/results.h"
+#include "predictor/cli/common/text.h"
 
 DECLARE_bool(random);
 

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "predictor/cli/command.h"
+#include "predictor/cli/common/command.h"
 #include "predictor/cli/shell/shell_workspace.h"
 
 namespace caffe2_lite::cli {

@@ -5,7 +5,7 @@
 #include <cstdlib>
 
 #include "caffe2_lite/base/check.h"
-#include "predictor/cli/text.h"
+#include "predictor/cli/common/text.h"
 #include "predictor/tensor_files/utf8.h"
 
 namespace caffe2_lite::cli {

@@ -1,11 +1,11 @@
 #include <gflags/gflags.h>
 
-#include "predictor/cli/command.h"
-#include "predictor/cli/dimensions.h"
-#include "predictor/cli/feeds.h"
-#include "predictor/cli/flags.h"
-#include "predictor/cli/non_finite.h"
-#include "predictor/cli/results.h"
+#include "predictor/cli/common/command.h"
+#include "predictor/cli/common/dimensions.h"
+#include "predictor/cli/common/feeds.h"
+#include "predictor/cli/common/flags.h"
+#include "predictor/calls/non_finite.h"
+#include "predictor/cli/common/results.h"
 #include "predictor/predictor_access.h"
 
 DEFINE_bool(random, false, "make up the inputs that are not given");

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "predictor/calls/model.h"
-#include "predictor/cli/command.h"
+#include "predictor/cli/common/command.h"
 #include "predictor/tensor_files/tensor_file.h"
 
 namespace caffe2_lite::cli {

@@ -14,8 +14,8 @@
 #include "operators/nn/conv.h"
 #include "predictor/calls/blob_types.h"
 #include "predictor/editing/weights.h"
-#include "predictor/export_nets.h"
-#include "predictor/model_files/declarations.h"
+#include "predictor/editing/export_nets.h"
+#include "predictor/tensor_files/declarations.h"
 #include "predictor/model_files/model_io.h"
 #include "predictor/predictor_access.h"
 

@@ -1,4 +1,4 @@
-#include "predictor/checking/statistics.h"
+#include "predictor/tensor_files/statistics.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,4 +1,4 @@
-#include "predictor/cli/text.h"
+#include "predictor/cli/common/text.h"
 
 #include <algorithm>
 #include <initializer_list>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "predictor/cli/dimensions.h"
+#include "predictor/cli/common/dimensions.h"
 
 namespace caffe2_lite::cli {
 

@@ -1,4 +1,4 @@
-#include "predictor/calls/named_limits.h"
+#include "caffe2_lite/base/named_limits.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,4 +1,4 @@
-#include "predictor/cli/flags.h"
+#include "predictor/cli/common/flags.h"
 
 #include <gflags/gflags.h>
 
@@ -10,8 +10,8 @@
 
 #include "caffe2_lite/base/budget.h"
 #include "caffe2_lite/operator/custom.h"
-#include "predictor/calls/named_limits.h"
-#include "predictor/cli/text.h"
+#include "caffe2_lite/base/named_limits.h"
+#include "predictor/cli/common/text.h"
 
 DEFINE_string(device, "cpu", "where to run: cpu (the default), cuda or cuda:N");
 DEFINE_int32(threads, 0, "the most threads to use (default: one for each CPU)");

@@ -1,4 +1,4 @@
-#include "predictor/cli/made_up_input.h"
+#include "predictor/tensor_files/made_up_input.h"
 
 #include <algorithm>
 #include <random>

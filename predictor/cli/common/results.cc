@@ -1,4 +1,4 @@
-#include "predictor/cli/results.h"
+#include "predictor/cli/common/results.h"
 
 #include <gflags/gflags.h>
 
@@ -11,8 +11,8 @@
 
 #include "caffe2_lite/base/describe.h"
 #include "caffe2_lite/files/atomic_file.h"
-#include "predictor/cli/flags.h"
-#include "predictor/cli/text.h"
+#include "predictor/cli/common/flags.h"
+#include "predictor/cli/common/text.h"
 #include "predictor/tensor_files/elements.h"
 
 DEFINE_string(fetch, "", "the blobs to compute, by name or glob (default: the model's outputs)");

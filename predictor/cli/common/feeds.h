@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "predictor/calls/model.h"
-#include "predictor/cli/command.h"
+#include "predictor/cli/common/command.h"
 
 namespace caffe2_lite::cli {
 

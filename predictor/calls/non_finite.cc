@@ -1,4 +1,4 @@
-#include "predictor/cli/non_finite.h"
+#include "predictor/calls/non_finite.h"
 
 #include <algorithm>
 #include <map>
@@ -6,9 +6,9 @@
 
 #include "caffe2_lite/base/describe.h"
 #include "caffe2_lite/net/dependencies.h"
-#include "predictor/checking/statistics.h"
-#include "predictor/cli/restarted.h"
-#include "predictor/cli/text.h"
+#include "predictor/tensor_files/statistics.h"
+#include "predictor/calls/restarted.h"
+#include "predictor/cli/common/text.h"
 
 namespace caffe2_lite::cli {
 namespace {

@@ -1,4 +1,4 @@
-#include "predictor/model_files/declarations.h"
+#include "predictor/tensor_files/declarations.h"
 
 #include <re2/re2.h>
 

@@ -1,12 +1,12 @@
-#include "predictor/cli/dimensions.h"
+#include "predictor/cli/common/dimensions.h"
 
 #include <gflags/gflags.h>
 
 #include <algorithm>
 #include <charconv>
 
-#include "predictor/cli/command.h"
-#include "predictor/cli/text.h"
+#include "predictor/cli/common/command.h"
+#include "predictor/cli/common/text.h"
 
 DEFINE_string(dims, "", "the sizes of named free dimensions, where no input gives them");
 

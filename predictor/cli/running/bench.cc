@@ -11,13 +11,13 @@
 
 #include "caffe2_lite/base/describe.h"
 #include "caffe2_lite/base/function_ref.h"
-#include "predictor/cli/command.h"
-#include "predictor/cli/dimensions.h"
-#include "predictor/cli/feeds.h"
-#include "predictor/cli/flags.h"
-#include "predictor/cli/results.h"
-#include "predictor/cli/text.h"
-#include "predictor/cli/trace.h"
+#include "predictor/cli/common/command.h"
+#include "predictor/cli/common/dimensions.h"
+#include "predictor/cli/common/feeds.h"
+#include "predictor/cli/common/flags.h"
+#include "predictor/cli/common/results.h"
+#include "predictor/cli/common/text.h"
+#include "predictor/cli/running/trace.h"
 #include "predictor/predictor_access.h"
 
 DEFINE_int32(runs, 0, "the number of timed runs (default: two seconds' worth, and at least 10)");

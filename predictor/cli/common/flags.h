@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "caffe2_lite/options.h"
-#include "predictor/cli/command.h"
+#include "predictor/cli/common/command.h"
 
 namespace caffe2_lite::cli {
 

@@ -1,4 +1,4 @@
-#include "predictor/cli/feeds.h"
+#include "predictor/cli/common/feeds.h"
 
 #include <gflags/gflags.h>
 
@@ -11,8 +11,8 @@
 #include <utility>
 
 #include "caffe2_lite/files/mapped_file.h"
-#include "predictor/cli/dimensions.h"
-#include "predictor/cli/made_up_input.h"
+#include "predictor/cli/common/dimensions.h"
+#include "predictor/tensor_files/made_up_input.h"
 #include "predictor/tensor_files/conversion.h"
 #include "predictor/tensor_files/tensor_file.h"
 #include "predictor/tensor_files/text.h"

@@ -1,4 +1,4 @@
-#include "predictor/cli/restarted.h"
+#include "predictor/calls/restarted.h"
 
 #include <algorithm>
 

@@ -4,9 +4,9 @@
 #include <vector>
 
 #include "predictor/checking/test_case.h"
-#include "predictor/cli/command.h"
-#include "predictor/cli/flags.h"
-#include "predictor/cli/text.h"
+#include "predictor/cli/common/command.h"
+#include "predictor/cli/common/flags.h"
+#include "predictor/cli/common/text.h"
 
 namespace caffe2_lite::cli {
 namespace {

@@ -1,7 +1,7 @@
-#include "predictor/cli/trace.h"
+#include "predictor/cli/running/trace.h"
 
 #include "caffe2_lite/files/atomic_file.h"
-#include "predictor/cli/json_text.h"
+#include "predictor/cli/common/json_text.h"
 
 namespace caffe2_lite::cli {
 

@@ -100,4 +100,6 @@ void Tensor::CheckSize(size_t count) const {
             " were given");
 }
 
+Tensor Tensor::CopyTo(std::string_view device) const { return caffe2_lite::CopyTo(OpenDevice(device), *this); }
+
 }  // namespace caffe2_lite

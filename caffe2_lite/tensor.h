@@ -80,6 +80,8 @@ class Tensor {
 
   // A copy on the host that shares no memory.
   Tensor Clone() const;
+  // The same on "cpu", "cuda" or "cuda:N".
+  Tensor CopyTo(std::string_view device) const;
 
   // "cpu" or "cuda:N", and the address of the elements there.
   std::string device() const;

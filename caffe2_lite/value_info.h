@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -17,6 +18,9 @@ struct Dimension {
 
   bool operator==(const Dimension&) const = default;
 };
+
+// The sizes of free dimensions, by name, such as "batch".
+using DimensionSizes = std::map<std::string, int64_t>;
 
 // What a model declares about one of its inputs or outputs.
 struct ValueInfo {

@@ -4,22 +4,38 @@
 #include <utility>
 
 #include "caffe2_lite/base/budget.h"
+#include "caffe2_lite/base/value_infos.h"
 #include "caffe2_lite/device/device.h"
-#include "caffe2_lite/files/file_watch.h"
 #include "caffe2_lite/net.pb.h"
 #include "caffe2_lite/net/net_proto.h"
-#include "caffe2_lite/operator/custom.h"
 #include "caffe2_lite/threads/mutex.h"
 #include "operators/caffe2/nets.h"
+#include "predictor/calls/non_finite.h"
 #include "predictor/editing/weights.h"
 #include "predictor/model_files/model_io.h"
+#include "predictor/model_files/serialized_nets.h"
 #include "predictor/predictor_access.h"
+#include "predictor/tensor_files/made_up_input.h"
 
 namespace caffe2_lite {
 
+BlobMap Results::ToBlobMap() && {
+  BlobMap map;
+  for (size_t i = 0; i < names->size(); ++i) map.emplace((*names)[i], std::move(blobs[i]));
+  return map;
+}
+
+TensorMap Results::ToTensorMap() && {
+  CheckTensors(*this);
+  TensorMap map;
+  for (size_t i = 0; i < names->size(); ++i) map.emplace((*names)[i], std::move(blobs[i]).tensor());
+  return map;
+}
+
 // What the copies of a Predictor share.
 struct Predictor::State {
-  explicit State(std::shared_ptr<const Model> model) : model_(std::move(model)) {}
+  explicit State(std::shared_ptr<const Model> model)
+      : options(model->options()), signature(model->shared_signature()), model_(std::move(model)) {}
 
   std::shared_ptr<const Model> model() const {
     const std::scoped_lock lock(swapping_);
@@ -39,6 +55,10 @@ struct Predictor::State {
     return def_;
   }
 
+  // These outlast every change of weights.
+  const Options options;
+  const std::shared_ptr<const Signature> signature;
+
  private:
   Mutex replacing_;
   mutable Mutex swapping_;
@@ -53,6 +73,10 @@ Predictor Predictor::Load(const std::filesystem::path& path, const Options& opti
 
 Predictor Predictor::LoadFromBuffer(std::span<const std::byte> bytes, const Options& options) {
   return PredictorAccess::Load([&] { return LoadModel(bytes, options); }, options);
+}
+
+Predictor Predictor::Deserialize(const SerializedModel& model, const Options& options) {
+  return PredictorAccess::Load([&] { return DeserializeNets(model); }, options);
 }
 
 Predictor::Predictor(const NetDef& init_net, const NetDef& predict_net, const Options& options)
@@ -76,6 +100,20 @@ BlobMap Predictor::RunBlobs(const BlobMap& inputs, const RunOptions& options) co
   RethrowForUser();
 }
 
+Results Predictor::Call(std::span<const NamedBlob> inputs, const RunOptions& options) const {
+  return state_->model()->Run({inputs, options});
+}
+
+Results Predictor::CallByPosition(std::span<const Blob> inputs, const RunOptions& options) const try {
+  const std::vector<std::string> names = listed_inputs(inputs.size());
+  std::vector<NamedBlob> named;
+  named.reserve(inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) named.push_back({names[i], inputs[i]});
+  return Call(named, options);
+} catch (const std::bad_alloc&) {
+  RethrowForUser();
+}
+
 void Predictor::RunInto(const TensorMap& inputs, std::span<OutputBuffer> outputs, const RunOptions& options) const try {
   C2L_CHECK(!options.keep_on_device, "the buffers are on the host, so keep_on_device must be false");
   state_->model()->Run({.inputs = RecycledInputs(inputs).blobs(), .options = options, .buffers = outputs});
@@ -84,7 +122,7 @@ void Predictor::RunInto(const TensorMap& inputs, std::span<OutputBuffer> outputs
 }
 
 bool Predictor::operator()(const TensorList& inputs, TensorList* outputs) const {
-  const std::vector<std::string> names = ListedInputs(state_->model()->nets().predict, inputs.size());
+  const std::vector<std::string> names = listed_inputs(inputs.size());
   TensorMap named;
   for (size_t i = 0; i < inputs.size(); ++i) named[names[i]] = inputs[i];
   return (*this)(named, outputs);
@@ -102,9 +140,41 @@ bool Predictor::operator()(const TensorMap& inputs, TensorMap* outputs) const {
   return true;
 }
 
+void Predictor::WarmUp(const DimensionSizes& sizes, const RunOptions& options) const {
+  CheckNames(sizes, inputs());
+  std::vector<NamedBlob> made_up;
+  WithinLimits(state_->options.limits, [&] {
+    for (const ValueInfo& input : inputs()) {
+      if (!input.has_default && !input.is_optional)
+        made_up.push_back({input.name, MakeUpInput(input, sizes, /*seed=*/0)});
+    }
+  });
+  Call(made_up, options);
+}
+
+std::optional<std::string> Predictor::WhyRowsMix(std::span<const NamedBlob> inputs, std::vector<int64_t> row_counts,
+                                                 const RunOptions& options) const {
+  return state_->model()->WhyRowsMix({inputs, options}, std::move(row_counts));
+}
+
+void Predictor::CheckFinite(const BlobMap& inputs, const Results& results, const RunOptions& options) const {
+  WithinLimits(
+      state_->options.limits, [&] { caffe2_lite::CheckFinite(*state_->model(), inputs, options, results); },
+      options.deadline, options.cancel);
+}
+
+void Predictor::Save(const std::filesystem::path& path) const {
+  WithinLimits(options().limits, [&] { SaveArchive(state_->model()->ReproducibleNets(), path); });
+}
+
+SerializedModel Predictor::Serialize() const try {
+  return SerializeNets(state_->model()->ReproducibleNets());
+} catch (const std::bad_alloc&) {
+  RethrowForUser();
+}
+
 void Predictor::ReplaceWeights(const TensorMap& weights) {
-  const Limits limits = state_->model()->options().limits;
-  WithinLimits(limits, [&] { state_->ReplaceWeights(weights); });
+  WithinLimits(options().limits, [&] { state_->ReplaceWeights(weights); });
 }
 
 void Predictor::TrimMemory() const { state_->model()->TrimMemory(); }
@@ -116,11 +186,26 @@ Predictor Predictor::Append(const Predictor& head, const std::map<std::string, s
   });
 }
 
-const std::vector<ValueInfo>& Predictor::inputs() const { return PredictorAccess::SignatureOf(*this).inputs(); }
-const std::vector<ValueInfo>& Predictor::outputs() const { return PredictorAccess::SignatureOf(*this).outputs(); }
+const std::vector<ValueInfo>& Predictor::inputs() const { return state_->signature->inputs(); }
+const std::vector<ValueInfo>& Predictor::outputs() const { return state_->signature->outputs(); }
 std::vector<std::string> Predictor::input_names() const { return NamesOf(inputs()); }
 std::vector<std::string> Predictor::output_names() const { return NamesOf(outputs()); }
-std::vector<std::string> Predictor::blob_names() const { return PredictorAccess::SignatureOf(*this).Blobs(); }
+std::vector<std::string> Predictor::blob_names() const { return state_->signature->Blobs(); }
+std::vector<std::string> Predictor::listed_inputs(size_t count) const {
+  return ListedInputs(state_->model()->nets().predict, count);
+}
+
+const ValueInfo* Predictor::find_input(std::string_view name) const { return state_->signature->FindInput(name); }
+
+bool Predictor::has_blob(std::string_view name) const { return state_->signature->HasBlob(name); }
+
+ValueInfo Predictor::blob_info(std::string_view name) const {
+  state_->signature->CheckName(name, "describe");
+  return WithinLimits(options().limits, [&] { return ValueInfo(*state_->model()->Expected(name)); });
+}
+
+const Options& Predictor::options() const { return state_->options; }
+
 std::map<std::string, std::string> Predictor::metadata() const {
   return state_->model()->nets().predict.metadata.props;
 }
@@ -142,9 +227,9 @@ bool Predictor::SupportsDevice(std::string_view device) {
 
 Predictor PredictorAccess::Load(FunctionRef<NetPair()> read, const Options& options, Device::Use use) {
   return WithinLimits(options.limits, [&] {
-    LoadPlugins(options.plugins);
+    const Runtime probe(options, use);  // It loads the plug-ins. A fault in the options is not the model's.
     std::shared_ptr<const Model> loaded;
-    RetryWhileFilesChange([&] {
+    ReadingModel([&] {
       auto model = std::make_shared<const Model>(LowerCaffe2(read()), options, use);
       DetachFromFiles(model->nets().init);
       DetachFromFiles(model->nets().predict);

@@ -1,4 +1,4 @@
-// What the CLI, the Python package and the tests need from a Predictor and a Stream, and users do not.
+// What the commands that read or edit nets, and the tests, need from a Predictor and a Stream, and users do not.
 #pragma once
 
 #include <memory>
@@ -22,7 +22,6 @@ struct PredictorAccess {
 };
 
 struct StreamAccess {
-  static const Predictor& PredictorOf(const Stream& stream);
   static const StreamOptions& OptionsOf(const Stream& stream);
   static const StreamWiring& WiringOf(const Stream& stream);
 

@@ -148,7 +148,7 @@ void Stream::Restore(const std::filesystem::path& path) {
 
 SavedStream StreamAccess::Saved(const Stream& stream) {
   return {OptionsOf(stream), stream.state_,
-          WiringOf(stream).DescribeArchitecture(PredictorAccess::ModelOf(PredictorOf(stream))->nets())};
+          WiringOf(stream).DescribeArchitecture(PredictorAccess::ModelOf(stream.predictor())->nets())};
 }
 
 void StreamAccess::Resume(Stream& stream, SavedStream saved) {
@@ -160,13 +160,17 @@ void StreamAccess::Resume(Stream& stream, SavedStream saved) {
   stream = std::move(resumed);
 }
 
-const Predictor& StreamAccess::PredictorOf(const Stream& stream) { return stream.source_->predictor; }
+const Predictor& Stream::predictor() const { return source_->predictor; }
+
+Results Stream::Call(std::span<const NamedBlob> inputs, const RunOptions& options) {
+  return StreamAccess::Run(*this, inputs, options);
+}
 const StreamOptions& StreamAccess::OptionsOf(const Stream& stream) { return stream.source_->options; }
 const StreamWiring& StreamAccess::WiringOf(const Stream& stream) { return stream.source_->wiring; }
 
 Results StreamAccess::Run(Stream& stream, std::span<const NamedBlob> inputs, const RunOptions& options,
                           bool only_tensors) {
-  const std::shared_ptr<const Model> model = PredictorAccess::ModelOf(PredictorOf(stream));
+  const std::shared_ptr<const Model> model = PredictorAccess::ModelOf(stream.predictor());
   const StreamWiring& wiring = WiringOf(stream);
   StateLoan loan(stream.state_, wiring, inputs);
   const std::string guess = AddFirstValues(wiring, model->signature(), loan.inputs());
@@ -179,7 +183,7 @@ Results StreamAccess::Run(Stream& stream, std::span<const NamedBlob> inputs, con
     if (guess.empty() || dynamic_cast<const Interrupted*>(&error) != nullptr) throw;
     Fail(error, guess);
   }
-  if (only_tensors) results.CheckTensors();
+  if (only_tensors) CheckTensors(results);
   loan.Replace(std::span(results.blobs).subspan(results.names->size()));
   undo.Commit();
   results.blobs.resize(results.names->size());

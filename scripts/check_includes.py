@@ -36,7 +36,9 @@ def read_layers(text: str) -> dict[Path, set[Path]]:
     for line in text.splitlines():
         if line and not line.startswith("#"):
             folder, below = line.split(":")
-            layers[Path(folder)] = {Path(folder)}.union(*(layers[Path(name)] for name in below.split()))
+            layers[Path(folder)] = {Path(folder)}.union(
+                *({Path(name[1:-1])} if name.startswith("(") else layers[Path(name)] for name in below.split())
+            )
     return layers
 
 

@@ -7,6 +7,7 @@ import pytest
 from programs import BUILD
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Before any test imports ONNX Runtime.
+os.environ["C2L_CHECK_FACTS"] = "1"  # Holds every Prepare against its operator's type and size rules.
 sys.path.insert(0, str(BUILD / "python"))
 
 

@@ -2,7 +2,6 @@
 
 #include <dlfcn.h>
 
-#include <charconv>
 #include <filesystem>
 #include <map>
 #include <mutex>
@@ -35,18 +34,6 @@ Device* CreateCudaDevice(int number, Device::Use use) {
 }
 
 }  // namespace
-
-int GpuNumber(std::string_view name) {
-  if (name == "cpu") return -1;
-  if (name == "cuda") return 0;
-  constexpr std::string_view kPrefix = "cuda:";
-  int number = -1;
-  const char* const end = name.data() + name.size();
-  C2L_CHECK(
-      name.starts_with(kPrefix) && std::from_chars(name.data() + kPrefix.size(), end, number).ptr == end && number >= 0,
-      "there is no device ", Quoted(name), "; use cpu, cuda or cuda:N");
-  return number;
-}
 
 Device* OpenDevice(std::string_view name, Device::Use use) {
   const int number = GpuNumber(name);

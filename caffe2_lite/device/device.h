@@ -9,6 +9,7 @@
 #include <string>
 #include <string_view>
 
+#include "caffe2_lite/base/device_name.h"
 #include "caffe2_lite/base/function_ref.h"
 #include "caffe2_lite/device/kernel.h"
 #include "caffe2_lite/error.h"
@@ -78,9 +79,6 @@ class Device {
   // The operator's own shape rule has checked the inputs and set the outputs in `ctx`. Throws NoKernel to decline.
   virtual Kernel PrepareKernel(const Node& node, PrepareContext& ctx) = 0;
 };
-
-// The number of the GPU that "cuda" or "cuda:N" names, or -1 for "cpu". Throws for any other name.
-int GpuNumber(std::string_view name);
 
 // Null for "cpu". Throws if the device is not available.
 Device* OpenDevice(std::string_view name, Device::Use use = Device::Use::kRunning);

@@ -113,7 +113,7 @@ class DeviceRun {
       } catch (const Error& error) {
         plan_.Blame(step, error);
       }
-      if (caller_.profile != nullptr) caller_.profile->Record(*step.node, start);
+      if (caller_.profile != nullptr) ProfileAccess::Record(*caller_.profile, *step.node, start);
     }
   }
 

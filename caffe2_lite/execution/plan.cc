@@ -62,7 +62,7 @@ void Plan::Run(std::span<const Step> some, std::span<void* const> bases, int thr
     } catch (const Error& error) {
       Blame(step, error);
     }
-    if (profile != nullptr) profile->Record(*step.node, start);
+    if (profile != nullptr) ProfileAccess::Record(*profile, *step.node, start);
   }
 }
 

@@ -1,49 +1,14 @@
 #pragma once
 
-#include <chrono>
-#include <cstdint>
-#include <string>
-#include <unordered_map>
-#include <vector>
+#include "caffe2_lite/profile.h"
 
 namespace caffe2_lite {
 
 struct Node;
 
-// Time spent in each operator, as it stands after rewrites. An operator's time includes its subnets'.
-class Profile {
- public:
-  using Clock = std::chrono::steady_clock;
-
-  struct Entry {
-    std::string type;
-    std::string name;
-    int64_t calls = 0;
-    double seconds = 0;
-  };
-
-  // One run of one operator.
-  struct Event {
-    size_t entry;
-    Clock::time_point start;
-    Clock::time_point end;
-  };
-
-  // It keeps that many events, the first ones.
-  explicit Profile(size_t max_events = 0) : max_events_(max_events) {}
-
+struct ProfileAccess {
   // Counts the time from `start` until now.
-  void Record(const Node& node, Clock::time_point start);
-
-  // In order of first run.
-  const std::vector<Entry>& entries() const { return entries_; }
-  const std::vector<Event>& events() const { return events_; }
-
- private:
-  size_t max_events_;
-  std::vector<Event> events_;
-  std::vector<Entry> entries_;
-  std::unordered_map<const Node*, size_t> index_;
+  static void Record(Profile& profile, const Node& node, Profile::Clock::time_point start);
 };
 
 }  // namespace caffe2_lite

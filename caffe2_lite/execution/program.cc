@@ -107,7 +107,7 @@ class Program::Frame {
     const auto start = profile != nullptr ? Profile::Clock::now() : Profile::Clock::time_point();
     std::vector<Blob> outputs = Evaluate(graph_.runtime(), node, inputs.span(), caller);
     caller.profile = profile;
-    if (profile != nullptr) profile->Record(node, start);
+    if (profile != nullptr) ProfileAccess::Record(*profile, node, start);
     for (size_t i = 0; i < outputs.size(); ++i) {
       if (node.outputs[i] != nullptr) computed_[KeyOf(node.outputs[i]->id)] = std::move(outputs[i]);
     }

@@ -5,7 +5,7 @@
 
 #include "caffe2_lite/base/budget.h"
 #include "caffe2_lite/base/check.h"
-#include "caffe2_lite/device/device.h"
+#include "caffe2_lite/base/device_name.h"
 #include "caffe2_lite/net.pb.h"
 #include "caffe2_lite/net/tensor_proto.h"
 

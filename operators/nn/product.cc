@@ -12,7 +12,7 @@
 #include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/strided_loop.h"
 #include "operators/cpu/simd/gemm.h"
-#include "operators/cpu/simd/thin_product.h"
+#include "operators/cpu/simd/gemv.h"
 
 namespace caffe2_lite {
 namespace {
@@ -20,7 +20,7 @@ namespace {
 // A thread's share of a row of b: whole vectors, and enough cache lines for the hardware to fetch ahead.
 constexpr int64_t kMinGemvColumns = 256;
 
-bool IsGemv(const Product& p) { return p.m <= simd::kMaxThinRows && !p.trans_a; }
+bool IsGemv(const Product& p) { return p.m <= simd::kMaxGemvRows && !p.trans_a; }
 bool IsPacked(const Product& p) { return p.tuned && p.dtype == DType::kFloat32 && !IsGemv(p); }
 
 simd::MatrixView ViewOfB(const Product& p, const float* b) {
@@ -33,7 +33,7 @@ void MultiplyAsGemv(const Product& p, const float* a, const float* b, float* c, 
     simd::MatrixView part = ViewOfB(p, b);
     part.data += begin * part.col_stride;
     part.cols = end - begin;
-    simd::MultiplyThin({a, p.m, p.k, p.k}, part, c + begin, p.n);
+    simd::Gemv({a, p.m, p.k, p.k}, part, c + begin, p.n);
   });
 }
 

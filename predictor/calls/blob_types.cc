@@ -9,26 +9,6 @@ bool IsAlwaysFed(const ValueInfo& input) { return HasTypeAndRank(input) && !inpu
 
 }  // namespace
 
-bool HasTypeAndRank(const ValueInfo& info) {
-  return info.kind == Blob::Kind::kTensor && info.dtype != DType::kUndefined && info.shape;
-}
-
-Shape ShapeOf(const ValueInfo& info, const DimensionSizes& sizes, int64_t otherwise) {
-  Shape shape;
-  for (const Dimension& dim : *info.shape) {
-    shape.push_back(dim.size.value_or(sizes.contains(dim.symbol) ? sizes.at(dim.symbol) : otherwise));
-  }
-  return shape;
-}
-
-void AddSizes(const ValueInfo& declared, const Blob& blob, DimensionSizes& sizes) {
-  if (!declared.shape || !blob.is_tensor() || blob.tensor().rank() != std::ssize(*declared.shape)) return;
-  for (int axis = 0; axis < blob.tensor().rank(); ++axis) {
-    const std::string& symbol = (*declared.shape)[axis].symbol;
-    if (!symbol.empty()) sizes.emplace(symbol, blob.tensor().shape()[axis]);
-  }
-}
-
 void AddWeightsAndInputs(const NetPair& nets, const Signature& signature, const DimensionSizes& sizes,
                          int64_t otherwise, FactAnalysis& facts) {
   for (const Op& op : nets.init.ops) facts.Add(op);

@@ -39,23 +39,11 @@ RecycledInputs::~RecycledInputs() {
   spare_inputs = std::move(blobs_);
 }
 
-BlobMap Results::ToBlobMap() && {
-  BlobMap map;
-  for (size_t i = 0; i < names->size(); ++i) map.emplace((*names)[i], std::move(blobs[i]));
-  return map;
-}
-
-void Results::CheckTensors() const {
+void CheckTensors(const Results& results) {
+  const auto& [names, blobs] = results;
   for (size_t i = 0; i < names->size(); ++i) {
     C2L_CHECK(blobs[i].is_tensor(), Quoted((*names)[i]), " is ", Describe(blobs[i]), ", not a tensor; use RunBlobs");
   }
-}
-
-TensorMap Results::ToTensorMap() && {
-  CheckTensors();
-  TensorMap map;
-  for (size_t i = 0; i < names->size(); ++i) map.emplace((*names)[i], std::move(blobs[i]).tensor());
-  return map;
 }
 
 std::vector<std::string> ListedInputs(const Net& predict, size_t count) {

@@ -12,6 +12,7 @@
 #include "predictor/calls/stream_wiring.h"
 #include "predictor/editing/until.h"
 #include "predictor/model_files/signature.h"
+#include "predictor/tensor_files/named_blobs.h"
 
 namespace caffe2_lite {
 
@@ -19,31 +20,13 @@ struct Call {
   std::span<const NamedBlob> inputs;
   const RunOptions& options;
   const StreamWiring* stream = nullptr;  // If set, the output of each wire follows the results, where it was computed.
-  Profile* profile = nullptr;            // If set, the time of each operator is added to it.
   std::optional<std::span<OutputBuffer>> buffers = {};  // If set, the results go there and are not returned.
   // A stream's `inputs` again. The call may overwrite a state among them, and so needs an UndoLog.
   std::span<NamedBlob> own_inputs = {};
 };
 
-// What a call returns, in the order in which it was asked for.
-struct Results {
-  std::shared_ptr<const std::vector<std::string>> names;
-  std::vector<Blob> blobs;
-
-  BlobMap ToBlobMap() &&;
-  // Both throw if one is no tensor.
-  void CheckTensors() const;
-  TensorMap ToTensorMap() &&;
-};
-
-// The names are views of the map's keys.
-template <class Map>
-std::vector<NamedBlob> ToNamedBlobs(const Map& map) {
-  std::vector<NamedBlob> blobs;
-  blobs.reserve(map.size());
-  for (const auto& [name, value] : map) blobs.push_back({name, value});
-  return blobs;
-}
+// Throws if a result is no tensor.
+void CheckTensors(const Results& results);
 
 // ToNamedBlobs in the memory that the thread's last call has used, so that it allocates nothing.
 class RecycledInputs {

@@ -79,6 +79,23 @@ std::vector<std::string> ExpandUntil(const NetPair& nets, const Net& shorter, co
   return signature.Expand(patterns, "fetch");
 }
 
+// Two inputs that give a named dimension different sizes, if there are any. That alone is no error, since exporters
+// give one name to sizes that differ.
+std::string Disagreement(const Signature& signature, std::span<const NamedBlob> inputs) {
+  std::map<std::string, std::pair<int64_t, std::string_view>> first;
+  for (const auto& [name, blob] : inputs) {
+    DimensionSizes sizes;
+    if (const ValueInfo* declared = signature.FindInput(name)) AddSizes(*declared, blob, sizes);
+    for (const auto& [symbol, size] : sizes) {
+      const auto& [other_size, other] = first.try_emplace(symbol, size, name).first->second;
+      if (size == other_size) continue;
+      return StrCat("\n  The inputs ", Quoted(other), " and ", Quoted(name), " disagree on the dimension ",
+                    Quoted(symbol), ": ", other_size, " and ", size);
+    }
+  }
+  return {};
+}
+
 }  // namespace
 
 Model::Entry::Entry(CallForm form, std::vector<std::string> results, Runtime& runtime, const GraphRequest& request)
@@ -283,7 +300,7 @@ bool Model::RunWithCaller(const Entry& entry, std::span<const Blob* const> feeds
   const CpuClaim claim;
   CallerPool::Loan loan(*callers_, runtime());
   Caller& caller = loan.caller();
-  caller.profile = call.profile;
+  caller.profile = call.options.profile;
   std::optional<std::vector<Blob>> updated;
   if (entry.in_place != nullptr) {
     updated = entry.in_place->Run(call, feeds, caller, [&](FunctionRef<void(const GraphRequest&)> use) {
@@ -330,9 +347,18 @@ void Model::TrimMemory() const {
   ReturnFreeMemory();
 }
 
-Results Model::Run(const Call& call) const {
+Results Model::Run(const Call& call) const try {
   return WithinLimits(
       options_.limits, [&] { return RunWithinLimits(call); }, call.options.deadline, call.options.cancel);
+} catch (const Error& error) {
+  const auto has_open_type = [&](const NamedBlob& input) {
+    const ValueInfo* const declared = signature_->FindInput(input.name);
+    return declared == nullptr || declared->dtype == DType::kUndefined;
+  };
+  // A type that no operator takes is the caller's fault if the caller chose it.
+  const bool is_callers = error.code() == ErrorCode::kUnsupported && std::ranges::any_of(call.inputs, has_open_type);
+  if (error.code() != ErrorCode::kInvalidInput && !is_callers) throw;
+  Fail(ErrorCode::kInvalidInput, error, Disagreement(*signature_, call.inputs));
 }
 
 Results Model::RunWithinLimits(const Call& call) const {

@@ -44,6 +44,7 @@ class Model {
   const Options& options() const { return options_; }
   // Models that differ only in their weights have the same object.
   const Signature& signature() const { return *signature_; }
+  const std::shared_ptr<const Signature>& shared_signature() const { return signature_; }
   const Workspace& weights() const { return weights_; }
   // The Program that runs when just the inputs without a default are fed, and the outputs are fetched.
   const Program& main_program() const { return main_->program; }

@@ -6,11 +6,10 @@
 
 #include "caffe2_lite/base/describe.h"
 #include "caffe2_lite/net/dependencies.h"
-#include "predictor/tensor_files/statistics.h"
 #include "predictor/calls/restarted.h"
-#include "predictor/cli/common/text.h"
+#include "predictor/tensor_files/statistics.h"
 
-namespace caffe2_lite::cli {
+namespace caffe2_lite {
 namespace {
 
 bool IsFinite(const Statistics& statistics) { return statistics.nans == 0 && statistics.infinities == 0; }
@@ -83,4 +82,4 @@ void CheckFinite(const Model& model, const BlobMap& feeds, const RunOptions& opt
   }
 }
 
-}  // namespace caffe2_lite::cli
+}  // namespace caffe2_lite

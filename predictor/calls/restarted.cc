@@ -4,7 +4,7 @@
 
 #include "caffe2_lite/operator/randomness.h"
 
-namespace caffe2_lite::cli {
+namespace caffe2_lite {
 
 std::shared_ptr<const Model> Restarted(const Model& model) {
   const auto is_random = [](const Op& op) { return IsRandom(op.type, op.args); };
@@ -12,4 +12,4 @@ std::shared_ptr<const Model> Restarted(const Model& model) {
   return std::make_shared<const Model>(model.ReproducibleNets(), model.options(), Device::Use::kRunning);
 }
 
-}  // namespace caffe2_lite::cli
+}  // namespace caffe2_lite

@@ -10,8 +10,8 @@
 #include <utility>
 
 #include "caffe2_lite/base/check.h"
+#include "caffe2_lite/predictor.h"
 #include "predictor/checking/compare.h"
-#include "predictor/predictor_access.h"
 #include "predictor/tensor_files/tensor_file.h"
 
 namespace caffe2_lite {
@@ -61,7 +61,7 @@ Tolerance ToleranceOf(const fs::path& folder, const CaseOptions& options) {
 }
 
 // The blobs of the files `role`_K.pb, each under its own name or else under the Kth of `positions`.
-std::vector<StoredBlob> ReadBlobs(const fs::path& data_set, std::string_view role, const Signature& signature,
+std::vector<StoredBlob> ReadBlobs(const fs::path& data_set, std::string_view role, const Predictor& predictor,
                                   const std::vector<ValueInfo>& positions) {
   const std::map<size_t, fs::path> files = NumberedEntries(data_set, StrCat(role, '_'), ".pb");
   std::vector<StoredBlob> blobs;
@@ -71,7 +71,7 @@ std::vector<StoredBlob> ReadBlobs(const fs::path& data_set, std::string_view rol
     if (declared == nullptr && number < positions.size()) declared = &positions[number];
     blobs.push_back(ReadTensorFile(path, declared).front());
   }
-  if (std::ranges::all_of(blobs, [&](const StoredBlob& stored) { return signature.HasBlob(stored.name); }))
+  if (std::ranges::all_of(blobs, [&](const StoredBlob& stored) { return predictor.has_blob(stored.name); }))
     return blobs;
 
   for (auto stored = blobs.begin(); const auto& [number, path] : files) {
@@ -82,14 +82,13 @@ std::vector<StoredBlob> ReadBlobs(const fs::path& data_set, std::string_view rol
 }
 
 void RunDataSet(const Predictor& predictor, const fs::path& data_set, const Tolerance& tolerance) {
-  const Signature& signature = PredictorAccess::SignatureOf(predictor);
   std::vector<ValueInfo> required = predictor.inputs();
   std::erase_if(required, [](const ValueInfo& input) { return input.has_default; });
   BlobMap inputs;
-  for (const auto& [name, blob] : ReadBlobs(data_set, "input", signature, required)) {
+  for (const auto& [name, blob] : ReadBlobs(data_set, "input", predictor, required)) {
     C2L_CHECK(inputs.emplace(name, blob).second, "two input files are named ", Quoted(name));
   }
-  const std::vector<StoredBlob> expected = ReadBlobs(data_set, "output", signature, predictor.outputs());
+  const std::vector<StoredBlob> expected = ReadBlobs(data_set, "output", predictor, predictor.outputs());
   RunOptions run;
   for (const StoredBlob& output : expected) run.fetch.push_back(output.name);
 

@@ -8,12 +8,12 @@
 #include "caffe2_lite/files/mapped_file.h"
 #include "caffe2_lite/net/dependencies.h"
 #include "predictor/cli/common/command.h"
-#include "predictor/cli/comparison.h"
 #include "predictor/cli/common/dimensions.h"
 #include "predictor/cli/common/feeds.h"
 #include "predictor/cli/common/flags.h"
 #include "predictor/cli/common/results.h"
 #include "predictor/cli/common/text.h"
+#include "predictor/cli/comparison.h"
 #include "predictor/predictor_access.h"
 #include "predictor/tensor_files/conversion.h"
 
@@ -31,9 +31,10 @@ std::string Configuration(const std::string& path, const Options& options) {
 }
 
 // What --fetch asks for, or else all that the outputs need. Neither weights nor feeds are among them.
-std::vector<std::string> Candidates(const Model& model, const BlobMap& feeds) {
-  const Net& net = model.nets().predict;
-  const std::vector<std::string> asked = model.signature().Expand(GivenRunOptions(model).fetch, "compare");
+std::vector<std::string> Candidates(const Predictor& predictor, const BlobMap& feeds) {
+  const std::shared_ptr<const Model> model = PredictorAccess::ModelOf(predictor);
+  const Net& net = model->nets().predict;
+  const std::vector<std::string> asked = model->signature().Expand(GivenRunOptions(predictor).fetch, "compare");
   NameSet wanted;
   for (const std::string& name : asked) wanted.Insert(name);
   NameSet ordered;
@@ -114,18 +115,19 @@ int Compare(Operands operands) {
     throw UsageError("both sides would be ", Configuration(operands[0], options), "; choose another --against");
   }
 
-  const std::shared_ptr<const Model> model = PredictorAccess::ModelOf(Predictor::Load(operands[0], options));
-  BlobMap feeds = ReadFeeds(*model, operands.subspan(1));
+  const Predictor predictor = Predictor::Load(operands[0], options);
+  const std::shared_ptr<const Model> model = PredictorAccess::ModelOf(predictor);
+  BlobMap feeds = ReadFeeds(predictor, operands.subspan(1));
   const bool is_npz = !is_same_model && !std::filesystem::is_directory(FLAGS_against) && IsNpz(OpenFile(FLAGS_against));
   const std::string& path = is_same_model ? operands[0] : FLAGS_against;
   std::cout << "Comparing " << Configuration(operands[0], options) << " with "
             << (is_npz ? path : Configuration(path, theirs)) << ".\n";
   BlobMap expected = is_npz ? ReadReference(*model, feeds) : BlobMap();
   // Tensors from a file belong to their own inputs, so none is made up for them.
-  for (const std::string& name : is_npz ? std::vector<std::string>() : MakeUpTheRest(*model, feeds)) {
+  for (const std::string& name : is_npz ? std::vector<std::string>() : MakeUpTheRest(predictor, feeds)) {
     std::cout << "The input " << Escaped(name) << " is made up.\n";
   }
-  std::vector<std::string> names = Candidates(*model, feeds);
+  std::vector<std::string> names = Candidates(predictor, feeds);
   if (!is_npz) expected = RunReference(*model, *PredictorAccess::ModelOf(Predictor::Load(path, theirs)), feeds, names);
   for (const std::string& name : names) {
     if (model->signature().FindOutput(name) != nullptr && !expected.contains(name)) {

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "caffe2_lite/base/describe.h"
+#include "caffe2_lite/base/value_infos.h"
 #include "caffe2_lite/execution/fact_analysis.h"
 #include "caffe2_lite/execution/workspace_access.h"
 #include "caffe2_lite/files/file_watch.h"
@@ -12,20 +13,14 @@
 #include "onnx_export/cut.h"
 #include "onnx_export/export.h"
 #include "operators/nn/conv.h"
-#include "predictor/calls/blob_types.h"
-#include "predictor/editing/weights.h"
 #include "predictor/editing/export_nets.h"
-#include "predictor/tensor_files/declarations.h"
+#include "predictor/editing/weights.h"
 #include "predictor/model_files/model_io.h"
-#include "predictor/predictor_access.h"
+#include "predictor/model_files/signature.h"
+#include "predictor/tensor_files/declarations.h"
 
 namespace caffe2_lite {
 namespace {
-
-const ValueInfo* FindIn(const std::vector<ValueInfo>& infos, const std::string& name) {
-  const auto found = std::ranges::find(infos, name, &ValueInfo::name);
-  return found != infos.end() ? &*found : nullptr;
-}
 
 bool IsTyped(const ValueInfo* info) { return info != nullptr && info->dtype != DType::kUndefined; }
 

@@ -27,7 +27,7 @@ struct LoadedModel {
 
 LoadedModel Load(const fs::path& path, const Options& options, std::vector<Error>* problems = nullptr) try {
   LoadedModel model;
-  RetryWhileFilesChange([&] {
+  ReadingModel([&] {
     if (problems != nullptr) problems->clear();
     model.source = FindModel(path, options.map_weights ? FileAccess::kMap : FileAccess::kRead);
     model.nets = model.source.Load(options, problems);
@@ -37,15 +37,11 @@ LoadedModel Load(const fs::path& path, const Options& options, std::vector<Error
   Fail("cannot load ", Quoted(path.string()), ": ", error);
 }
 
-void WriteArchive(const LoadedModel& model, const fs::path& path) {
+void WriteArchive(const fs::path& path, FunctionRef<void(ZipWriter&)> add_model) {
   CreateFolder(path.parent_path());
   ZipWriter zip(path);
   AddArchiveVersion(zip);
-  if (model.source.nets != nullptr) {
-    WriteNets(model.nets, zip);
-  } else {
-    ArchiveOnnx(model.source.onnx, model.source.files.get(), zip);
-  }
+  add_model(zip);
   zip.Commit();
 }
 
@@ -65,6 +61,11 @@ void WriteFolder(const LoadedModel& model, const fs::path& folder, const NetFile
 }
 
 }  // namespace
+
+void ReadingModel(FunctionRef<void()> read) try { RetryWhileFilesChange(read); } catch (const Error& error) {
+  if (error.code() != ErrorCode::kInvalidInput) throw;
+  Fail(ErrorCode::kInvalidModel, error);
+}
 
 NetPair LoadModel(const fs::path& path, const Options& options) { return Load(path, options).nets; }
 
@@ -109,13 +110,19 @@ ReadModel LoadModelToRead(const fs::path& path, const Options& options) {
   return read;
 }
 
+void SaveArchive(const NetPair& nets, const fs::path& path) {
+  WriteArchive(path, [&](ZipWriter& zip) { WriteNets(nets, zip); });
+}
+
 void ConvertModel(const fs::path& from, const fs::path& to, ModelFormat format, const Options& options) {
   RetryWhileFilesChange([&] {
     const LoadedModel model = Load(from, options);
     switch (format) {
       case ModelFormat::kNets: return WriteFolder(model, to, kBinaryNetFiles);
       case ModelFormat::kTextNets: return WriteFolder(model, to, kTextNetFiles);
-      case ModelFormat::kZip: return WriteArchive(model, to);
+      case ModelFormat::kZip:
+        if (model.source.nets != nullptr) return SaveArchive(model.nets, to);
+        return WriteArchive(to, [&](ZipWriter& zip) { ArchiveOnnx(model.source.onnx, model.source.files.get(), zip); });
     }
   });
 }

@@ -7,12 +7,16 @@
 #include <string>
 #include <vector>
 
+#include "caffe2_lite/base/function_ref.h"
 #include "caffe2_lite/error.h"
 #include "caffe2_lite/memory/memory.h"
 #include "caffe2_lite/net/net.h"
 #include "caffe2_lite/options.h"
 
 namespace caffe2_lite {
+
+// Calls `read` until no file has changed under it. An error that blames nothing else is the model's.
+void ReadingModel(FunctionRef<void()> read);
 
 // See Predictor::Load. A file's kind is told by its content. Of the options, these read `map_weights` and
 // `newer_opsets`. Large weights stay in their files until DetachFromFiles.
@@ -31,6 +35,8 @@ struct ReadModel {
   std::vector<std::filesystem::path> files;  // Those that hold the graph or the nets, or else the archive.
 };
 ReadModel LoadModelToRead(const std::filesystem::path& path, const Options& options = {});
+
+void SaveArchive(const NetPair& nets, const std::filesystem::path& path);
 
 enum class ModelFormat : uint8_t {
   kNets,      // A folder with init_net.pb and predict_net.pb.

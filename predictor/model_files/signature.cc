@@ -7,6 +7,7 @@
 #include "caffe2_lite/base/check.h"
 #include "caffe2_lite/base/describe.h"
 #include "caffe2_lite/base/name_search.h"
+#include "caffe2_lite/base/value_infos.h"
 
 namespace caffe2_lite {
 namespace {
@@ -84,28 +85,13 @@ Signature::Signature(const NetPair& nets) : inputs_(nets.predict.input_info) {
   }
 }
 
-std::vector<std::string> Signature::RequiredInputs() const {
-  std::vector<std::string> names;
-  for (const ValueInfo& input : inputs()) {
-    if (!input.has_default) names.push_back(input.name);
-  }
-  return names;
-}
+std::vector<std::string> Signature::RequiredInputs() const { return RequiredNames(inputs()); }
 
 const ValueInfo* Signature::FindInput(std::string_view name) const { return inputs_.Find(name); }
 const ValueInfo* Signature::FindOutput(std::string_view name) const { return outputs_.Find(name); }
 
 void Signature::CheckName(std::string_view name, std::string_view use) const {
-  if (HasBlob(name)) return;
-  const auto list = [](const std::vector<ValueInfo>& infos) {
-    std::vector<std::string> names;
-    for (const ValueInfo& info : infos) {
-      if (!info.has_default) names.push_back(Quoted(info.name));
-    }
-    return names.empty() ? "nothing" : Join(names, ", ");
-  };
-  Fail("there is no blob ", Quoted(name), " to ", use, "; the model takes ", list(inputs()), " and gives ",
-       list(outputs()), Suggestions(name, Blobs()));
+  if (!HasBlob(name)) FailOnUnknownBlob(name, use, inputs(), outputs(), Blobs());
 }
 
 std::vector<std::string> Signature::Expand(std::span<const std::string> patterns, std::string_view use) const {

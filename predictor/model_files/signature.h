@@ -7,6 +7,7 @@
 
 #include "caffe2_lite/base/name_table.h"
 #include "caffe2_lite/net/net.h"
+#include "caffe2_lite/predictor.h"
 #include "caffe2_lite/value_info.h"
 
 namespace caffe2_lite {
@@ -59,11 +60,6 @@ class Signature {
 };
 
 std::vector<std::string> NamesOf(const std::vector<ValueInfo>& infos);
-
-struct NamedBlob {
-  std::string_view name;
-  Blob blob;
-};
 
 // Whether the blob has the declared kind and element types and, if it is a tensor, the declared rank and fixed
 // dimensions. Where nothing is declared, any blob will do.

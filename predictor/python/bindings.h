@@ -11,7 +11,6 @@
 
 #include "caffe2_lite/base/check.h"
 #include "caffe2_lite/base/function_ref.h"
-#include "caffe2_lite/net/net_proto.h"
 #include "caffe2_lite/workspace.h"
 #include "predictor/python/gil.h"
 #include "predictor/python/options.h"
@@ -29,9 +28,6 @@ nb::object ToPython(Workspace workspace);
 
 // Calls `use` without the GIL, while nothing changes the Python Workspace.
 void WithWorkspace(nb::handle workspace, FunctionRef<void(const Workspace&)> use);
-
-// As a serialised NetDef.
-nb::bytes ToBytes(const Net& net, const EncodeOptions& options = {});
 
 // The bytes of a message of Python's protobuf, or the given bytes themselves.
 std::string Serialize(nb::handle message);

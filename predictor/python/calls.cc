@@ -1,7 +1,9 @@
 #include "predictor/python/calls.h"
 
+#include <optional>
 #include <utility>
 
+#include "caffe2_lite/base/check.h"
 #include "predictor/tensor_files/conversion.h"
 
 namespace caffe2_lite::python {
@@ -24,20 +26,22 @@ std::string NameOf(nb::handle name) {
 
 }  // namespace
 
-Inputs::Inputs(const Model& model, nb::handle mapping) {
+Inputs::Inputs(const Predictor& predictor, nb::handle mapping) {
   if (PyDict_Check(mapping.ptr())) {
     blobs_.reserve(PyDict_GET_SIZE(mapping.ptr()));
-    for (const auto [name, value] : nb::borrow<nb::dict>(mapping)) Add(model, name, value);
+    for (const auto [name, value] : nb::borrow<nb::dict>(mapping)) Add(predictor, name, value);
   } else if (nb::hasattr(mapping, "keys")) {
-    for (const nb::handle name : mapping.attr("keys")()) Add(model, name, nb::object(mapping[name]));
+    for (const nb::handle name : mapping.attr("keys")()) Add(predictor, name, nb::object(mapping[name]));
   } else {
     throw nb::type_error("the inputs must be a dict from names to values");
   }
 }
 
-void Inputs::Add(const Model& model, nb::handle key, nb::handle value) {
+void Inputs::Add(const Predictor& predictor, nb::handle key, nb::handle value) {
   const std::string_view name = ViewOf(names_.emplace_back(nb::borrow(key)));
-  const ValueInfo* expected = model.Expected(name);
+  std::optional<ValueInfo> inferred;
+  const ValueInfo* expected = predictor.find_input(name);
+  if (expected == nullptr && predictor.has_blob(name)) expected = &inferred.emplace(predictor.blob_info(name));
   try {
     blobs_.push_back({name, reader_.Read(value, expected)});
   } catch (const Error& error) {
@@ -60,7 +64,7 @@ std::vector<std::string> NamesIn(nb::handle fetch) {
   return names;
 }
 
-Until ToUntil(nb::handle until) {
+decltype(RunOptions::until) ToUntil(nb::handle until) {
   if (until.is_none()) return {};
   if (PyUnicode_Check(until.ptr())) return NameOf(until);
   int64_t number = 0;

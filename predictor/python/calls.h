@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "predictor/calls/model.h"
+#include "caffe2_lite/predictor.h"
 #include "predictor/python/values.h"
 
 namespace caffe2_lite::python {
@@ -17,14 +17,14 @@ using NamePairs = std::map<std::string, std::string>;
 // change while the GIL is released.
 class Inputs {
  public:
-  Inputs(const Model& model, nb::handle mapping);
+  Inputs(const Predictor& predictor, nb::handle mapping);
 
   std::span<const NamedBlob> blobs() const { return blobs_; }
   // They share no memory with the arrays.
   BlobMap Copies() const;
 
  private:
-  void Add(const Model& model, nb::handle key, nb::handle value);
+  void Add(const Predictor& predictor, nb::handle key, nb::handle value);
 
   BlobReader reader_;
   std::vector<nb::object> names_;
@@ -32,7 +32,7 @@ class Inputs {
 };
 
 std::vector<std::string> NamesIn(nb::handle fetch);
-Until ToUntil(nb::handle until);
+decltype(RunOptions::until) ToUntil(nb::handle until);
 
 nb::dict ToPython(Results results, bool keep_on_device);
 

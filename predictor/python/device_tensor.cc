@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "caffe2_lite/base/describe.h"
+#include "caffe2_lite/base/device_name.h"
 #include "caffe2_lite/base/shape.h"
-#include "caffe2_lite/device/device_tensor.h"
 #include "predictor/python/bindings.h"
 #include "predictor/python/dlpack.h"
 #include "predictor/python/values.h"
@@ -57,7 +57,7 @@ void Construct(PythonDeviceTensor* self, nb::handle value, const std::string& de
   C2L_CHECK(GpuNumber(device) >= 0, "a DeviceTensor cannot be on the CPU");
   BlobReader reader;
   const Blob blob = reader.Read(value, nullptr);
-  std::construct_at(self, PythonDeviceTensor{WithoutGil([&] { return CopyTo(OpenDevice(device), blob.tensor()); })});
+  std::construct_at(self, PythonDeviceTensor{WithoutGil([&] { return blob.tensor().CopyTo(device); })});
 }
 
 }  // namespace

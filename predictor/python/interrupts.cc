@@ -5,9 +5,9 @@
 #include <atomic>
 #include <csignal>
 
-#include "caffe2_lite/base/budget.h"
-#include "caffe2_lite/error.h"
 #include "caffe2_lite/base/named_limits.h"
+#include "caffe2_lite/error.h"
+#include "caffe2_lite/process.h"
 #include "predictor/python/gil.h"
 
 namespace caffe2_lite::python {
@@ -42,7 +42,7 @@ void Poll() {
   if (cancelling_event == nullptr && PyThread_get_thread_ident() != main_thread) return;
   const AcquiredGil acquired;
   if (deferrals == 0 ? PyErr_CheckSignals() != 0 : TakePlainCtrlC()) throw nb::python_error();
-  if (cancelling_event != nullptr && IsSet(cancelling_event)) Interrupt(kCancelled);
+  if (cancelling_event != nullptr && IsSet(cancelling_event)) throw Interrupted(kCancelled);
 }
 
 }  // namespace
@@ -51,7 +51,7 @@ void WatchForSignals() {
   main_thread = nb::cast<unsigned long>(nb::module_::import_("threading").attr("main_thread")().attr("ident"));
   signal_module = nb::module_::import_("_signal").release().ptr();
   pthread_atfork(nullptr, nullptr, [] { main_thread = PyThread_get_thread_ident(); });
-  SetInterruptPoll(Poll);
+  SetInterruptHandler(Poll);
 }
 
 DefersSignals::DefersSignals() { ++deferrals; }

@@ -2,11 +2,9 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 
-#include <climits>
 #include <cstring>
 #include <exception>
 
-#include "caffe2_lite/net.pb.h"
 #include "caffe2_lite/onnx_node.h"
 #include "predictor/python/bindings.h"
 #include "predictor/python/device_tensor.h"
@@ -24,7 +22,10 @@ void TranslateError(const std::exception_ptr& exception, void* type) {
   } catch (const Exception& error) {
     const auto length = static_cast<Py_ssize_t>(std::strlen(error.what()));
     const nb::object message = nb::steal(PyUnicode_DecodeUTF8(error.what(), length, "backslashreplace"));
-    if (message.is_valid()) PyErr_SetObject(static_cast<PyObject*>(type), message.ptr());
+    if (!message.is_valid()) return;
+    const nb::object raised = nb::handle(static_cast<PyObject*>(type))(message);
+    raised.attr("code") = ToPython(ErrorCodeName(error.code()));
+    PyErr_SetObject(static_cast<PyObject*>(type), raised.ptr());
   }
 }
 
@@ -32,6 +33,7 @@ template <class Exception>
 PyObject* BindError(nb::module_& module, const char* name, const char* doc, PyObject* base) {
   PyObject* const type = PyErr_NewExceptionWithDoc(StrCat("caffe2_lite.", name).c_str(), doc, base, nullptr);
   if (type == nullptr) throw nb::python_error();
+  nb::handle(type).attr("code") = ToPython(ErrorCodeName(Exception("").code()));
   module.attr(name) = nb::handle(type);
   nb::register_exception_translator(TranslateError<Exception>, type);
   return type;
@@ -39,7 +41,7 @@ PyObject* BindError(nb::module_& module, const char* name, const char* doc, PyOb
 
 void BindErrors(nb::module_& module) {
   PyObject* const error =
-      BindError<Error>(module, "Error", "A bad model, a bad input or a bad request.", PyExc_RuntimeError);
+      BindError<Error>(module, "Error", "What the engine raises. `code` tells whose fault it is.", PyExc_RuntimeError);
   BindError<Interrupted>(module, "Interrupted", "A timeout or the time limit has passed, or the call was cancelled.",
                          error);
 }
@@ -54,13 +56,6 @@ nb::object RunNode(nb::handle node, const nb::list& inputs, std::optional<int64_
 }
 
 }  // namespace
-
-nb::bytes ToBytes(const Net& net, const EncodeOptions& options) {
-  const NetDef def = ToProto(net, options);
-  C2L_CHECK(def.ByteSizeLong() <= INT_MAX, "net ", Quoted(net.name), " exceeds protobuf's limit of 2 GB");
-  const std::string bytes = def.SerializeAsString();
-  return nb::bytes(bytes.data(), bytes.size());
-}
 
 std::string Serialize(nb::handle message) {
   if (nb::isinstance<nb::bytes>(message)) {

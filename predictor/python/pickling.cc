@@ -6,11 +6,6 @@
 #include <memory>
 #include <utility>
 
-#include "caffe2_lite/base/budget.h"
-#include "caffe2_lite/files/mapped_file.h"
-#include "caffe2_lite/memory/deferred_tensor.h"
-#include "caffe2_lite/net.pb.h"
-#include "predictor/predictor_access.h"
 #include "predictor/python/bindings.h"
 
 namespace caffe2_lite::python {
@@ -29,24 +24,19 @@ T Entry(const nb::dict& state, const char* key) {
 
 }  // namespace
 
-// Tensors stand beside the messages, which protobuf limits to 2 GB.
 nb::dict GetState(const Predictor& predictor) {
-  const std::shared_ptr<const Model> model = PredictorAccess::ModelOf(predictor);
-  const NetPair nets = model->ReproducibleNets();
+  SerializedModel model = predictor.Serialize();
   nb::dict tensors;
-  const EncodeOptions encoding = {.external = [&](const Tensor& tensor) {
-    const ExternalLocation location = {StrCat(tensors.size())};
-    const nb::bytes bytes(nullptr, tensor.nbytes());
-    ReadElements(tensor, 0, tensor.size(), const_cast<void*>(bytes.data()));
-    tensors[location.file.c_str()] = bytes;
-    return location;
-  }};
+  for (auto& [name, bytes] : model.tensors) {
+    tensors[name.c_str()] = nb::bytes(bytes.raw_data(), bytes.nbytes());
+    bytes = {};  // So the weights are never in memory three times.
+  }
   nb::dict state;
   state["format_version"] = kPickleFormatVersion;
-  state["init_net"] = ToBytes(nets.init, encoding);
-  state["predict_net"] = ToBytes(nets.predict, encoding);
+  state["init_net"] = nb::bytes(model.init_net.data(), model.init_net.size());
+  state["predict_net"] = nb::bytes(model.predict_net.data(), model.predict_net.size());
   state["tensors"] = tensors;
-  state["options"] = ToKeywords(model->options());
+  state["options"] = ToKeywords(predictor.options());
   return state;
 }
 
@@ -55,15 +45,17 @@ void SetState(Predictor* self, const nb::dict& state) try {
   C2L_CHECK(version <= kPickleFormatVersion, "it has format version ", version, ", but this release reads up to ",
             kPickleFormatVersion);
   const Options options = ToOptions(Entry<nb::dict>(state, "options"));
+  SerializedModel model = {
+      Serialize(Entry<nb::bytes>(state, "init_net")), Serialize(Entry<nb::bytes>(state, "predict_net")), {}};
   const auto tensors = Entry<nb::dict>(state, "tensors");
-  const auto read = [&](const ExternalLocation& location, size_t size) {
-    const auto bytes = Entry<nb::bytes>(tensors, location.file.c_str());
-    C2L_CHECK(bytes.size() == size, "the tensor ", location.file, " has ", bytes.size(), " bytes but needs ", size);
-    return CopyBytes({bytes.c_str(), size});
-  };
-  const auto net = [&](const char* key) { return FromProto(ParseAs<NetDef>(Entry<nb::bytes>(state, key)), read); };
-  NetPair nets = WithinLimits(options.limits, [&] { return NetPair{net("init_net"), net("predict_net")}; });
-  std::construct_at(self, WithoutGil([&] { return PredictorAccess::FromNets(std::move(nets), options); }));
+  std::vector<nb::bytes> held;  // The dict may change while the GIL is released.
+  for (const nb::handle key : tensors.keys()) {
+    const nb::str name(key);
+    const nb::bytes& bytes = held.emplace_back(Entry<nb::bytes>(tensors, name.c_str()));
+    model.tensors[name.c_str()] =
+        Tensor::Wrap(DType::kUInt8, {static_cast<int64_t>(bytes.size())}, {std::shared_ptr<void>(), bytes.data()});
+  }
+  std::construct_at(self, WithoutGil([&] { return Predictor::Deserialize(model, options); }));
 } catch (const Error& error) {
   Fail("cannot unpickle the Predictor: ", error);
 } catch (const nb::builtin_exception& error) {

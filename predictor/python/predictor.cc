@@ -7,43 +7,45 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include <climits>
 #include <memory>
 #include <span>
 #include <utility>
 #include <vector>
 
 #include "caffe2_lite/base/describe.h"
+#include "caffe2_lite/export.h"
 #include "caffe2_lite/net.pb.h"
-#include "caffe2_lite/net/net_proto.h"
-#include "predictor/editing/weights.h"
-#include "predictor/editing/export_nets.h"
-#include "predictor/tensor_files/declarations.h"
-#include "predictor/model_files/model_io.h"
-#include "predictor/predictor_access.h"
 #include "predictor/python/bindings.h"
 #include "predictor/python/calls.h"
 #include "predictor/python/interrupts.h"
 #include "predictor/python/pickling.h"
+#include "predictor/tensor_files/declarations.h"
 
 namespace caffe2_lite::python {
 namespace {
 
-// A model is a path or its bytes. `use` is called without the GIL, with a function that loads it.
+// A model is a path or its bytes. `use` is called with either, and without the GIL.
 template <class Use>
-auto WithLoader(nb::handle model, const Options& options, const Use& use) {
+auto WithSource(nb::handle model, const Use& use) {
   if (PyObject_CheckBuffer(model.ptr()) == 0) {
     std::filesystem::path path;
     if (!nb::try_cast(model, path)) throw nb::type_error("a model must be a path or bytes");
-    return WithoutGil([&] { return use([&] { return LoadModel(path, options); }); });
+    return WithoutGil([&] { return use(path); });
   }
   const nb::bytes bytes(model);
   const std::span view(static_cast<const std::byte*>(bytes.data()), bytes.size());
-  return WithoutGil([&] { return use([&] { return LoadModel(view, options); }); });
+  return WithoutGil([&] { return use(view); });
 }
 
-nb::dict ByName(const Model& model, nb::handle list) {
+Predictor Load(const std::filesystem::path& path, const Options& options) { return Predictor::Load(path, options); }
+Predictor Load(std::span<const std::byte> bytes, const Options& options) {
+  return Predictor::LoadFromBuffer(bytes, options);
+}
+
+nb::dict ByName(const Predictor& predictor, nb::handle list) {
   nb::dict named;
-  for (size_t i = 0; const std::string_view name : ListedInputs(model.nets().predict, nb::len(list)))
+  for (size_t i = 0; const std::string_view name : predictor.listed_inputs(nb::len(list)))
     named[ToPython(name)] = list[i++];
   return named;
 }
@@ -51,29 +53,28 @@ nb::dict ByName(const Model& model, nb::handle list) {
 // As in Caffe2, a list gives a list.
 nb::object Run(const Predictor& predictor, nb::handle mapping, nb::handle fetch, nb::handle until, bool keep_on_device,
                std::optional<double> timeout, nb::handle cancel) {
-  const std::shared_ptr<const Model> model = PredictorAccess::ModelOf(predictor);
   if (PyList_Check(mapping.ptr()) || PyTuple_Check(mapping.ptr())) {
-    return nb::borrow<nb::dict>(Run(predictor, ByName(*model, mapping), fetch, until, keep_on_device, timeout, cancel))
+    return nb::borrow<nb::dict>(
+               Run(predictor, ByName(predictor, mapping), fetch, until, keep_on_device, timeout, cancel))
         .values();
   }
   const CancelledBy cancelled_by(cancel);
-  const Inputs inputs(*model, mapping);
+  const Inputs inputs(predictor, mapping);
   const RunOptions options = {NamesIn(fetch), ToUntil(until), keep_on_device, DeadlineIn(timeout)};
-  return ToPython(WithoutGil([&] { return model->Run({inputs.blobs(), options}); }), keep_on_device);
+  return ToPython(WithoutGil([&] { return predictor.Call(inputs.blobs(), options); }), keep_on_device);
 }
 
 nb::object WhyRowsMix(const Predictor& predictor, nb::handle mapping, nb::handle fetch, std::vector<int64_t> counts) {
-  const std::shared_ptr<const Model> model = PredictorAccess::ModelOf(predictor);
-  const Inputs inputs(*model, mapping);
+  const Inputs inputs(predictor, mapping);
   const RunOptions options = {NamesIn(fetch)};
   const std::optional<std::string> reason =
-      WithoutGil([&] { return model->WhyRowsMix({inputs.blobs(), options}, std::move(counts)); });
+      WithoutGil([&] { return predictor.WhyRowsMix(inputs.blobs(), std::move(counts), options); });
   return reason ? ToPython(std::string_view(*reason)) : nb::none();
 }
 
 void ReplaceWeights(Predictor& predictor, nb::handle mapping) {
   TensorMap weights;
-  for (const auto& [name, blob] : Inputs(*PredictorAccess::ModelOf(predictor), mapping).Copies()) {
+  for (const auto& [name, blob] : Inputs(predictor, mapping).Copies()) {
     C2L_CHECK(blob.is_tensor(), "the new value of ", Quoted(name), " is ", Describe(blob), " but must be an array");
     weights.emplace(name, blob.tensor());
   }
@@ -126,19 +127,18 @@ void BindValueInfo(nb::module_& module) {
 
 void Construct(Predictor* self, nb::handle model, std::string device, const nb::kwargs& keywords) {
   const Options options = ToOptions(std::move(device), keywords);
-  std::construct_at(self,
-                    WithLoader(model, options, [&](const auto& load) { return PredictorAccess::Load(load, options); }));
+  std::construct_at(self, WithSource(model, [&](const auto& source) { return Load(source, options); }));
 }
 
 Predictor FromNets(nb::handle init_net, nb::handle predict_net, std::string device, nb::handle parent,
                    const nb::kwargs& keywords) {
   const Options options = ToOptions(std::move(device), keywords);
-  NetPair nets = WithinLimits(options.limits, [&] {
-    return NetPair{FromProto(ParseAs<NetDef>(init_net)), FromProto(ParseAs<NetDef>(predict_net))};
-  });
-  if (!parent.is_none())
-    WithWorkspace(parent, [&](const Workspace& blobs) { nets = WithBlobsOf(&blobs, std::move(nets)); });
-  return WithoutGil([&] { return PredictorAccess::FromNets(std::move(nets), options); });
+  const auto init = ParseAs<NetDef>(init_net);
+  const auto predict = ParseAs<NetDef>(predict_net);
+  if (parent.is_none()) return WithoutGil([&] { return Predictor(init, predict, options); });
+  std::optional<Predictor> predictor;
+  WithWorkspace(parent, [&](const Workspace& blobs) { predictor.emplace(init, predict, &blobs, options); });
+  return *std::move(predictor);
 }
 
 // Each is a name, with or without a declaration. A dict has examples.
@@ -167,7 +167,50 @@ void Export(nb::handle model, const std::filesystem::path& path, nb::handle inpu
   std::filesystem::path from;
   if (PyBytes_Check(model.ptr()) || !nb::try_cast(model, from))
     throw nb::type_error("the model must be a Predictor, a path or a pair of nets");
-  WithoutGil([&] { ExportModel(from, path, options); });
+  WithoutGil([&] { ExportOnnx(from, path, options); });
+}
+
+nb::tuple NetsOf(nb::handle model, const nb::kwargs& keywords) {
+  const Options options = ToOptions(keywords);
+  NetDef init;
+  NetDef predict;
+  WithSource(model, [&](const auto& source) { LoadNets(source, init, predict, options); });
+  const auto to_bytes = [](const NetDef& net) {
+    C2L_CHECK(net.ByteSizeLong() <= INT_MAX, ErrorCode::kResource, "net ", Quoted(net.name()),
+              " exceeds protobuf's limit of 2 GB");
+    const std::string bytes = net.SerializeAsString();
+    return nb::bytes(bytes.data(), bytes.size());
+  };
+  return nb::make_tuple(to_bytes(init), to_bytes(predict));
+}
+
+std::vector<Profile::Entry> ProfileOf(const Predictor& predictor, nb::handle mapping, nb::handle fetch) {
+  const Inputs inputs(predictor, mapping);
+  Profile profile;
+  const RunOptions options = {.fetch = NamesIn(fetch), .profile = &profile};
+  WithoutGil([&] { predictor.Call(inputs.blobs(), options); });
+  return profile.entries();
+}
+
+void WarmUp(const Predictor& predictor, const std::optional<DimensionSizes>& sizes, nb::handle fetch) {
+  const RunOptions options = {NamesIn(fetch)};
+  WithoutGil([&] { predictor.WarmUp(sizes.value_or(DimensionSizes()), options); });
+}
+
+ValueInfo BlobInfo(const Predictor& predictor, nb::handle name) {
+  const std::string bytes = NamesIn(nb::make_tuple(name))[0];
+  return WithoutGil([&] { return predictor.blob_info(bytes); });
+}
+
+void BindOperatorTime(nb::module_& module) {
+  using Entry = Profile::Entry;
+  nb::class_<Entry>(module, "OperatorTime", "The time that one operator has taken, as it stands after rewrites.")
+      .def_prop_ro("name", [](const Entry& entry) { return ToPython(std::string_view(entry.name)); })
+      .def_ro("type", &Entry::type)
+      .def_ro("seconds", &Entry::seconds)
+      .def("__repr__", [](const Entry& entry) {
+        return StrCat('<', entry.type, ' ', Quoted(entry.name), ' ', entry.seconds, " s>");
+      });
 }
 
 }  // namespace
@@ -175,6 +218,7 @@ void Export(nb::handle model, const std::filesystem::path& path, nb::handle inpu
 void BindPredictor(nb::module_& module) {
   using nb::arg;
   BindValueInfo(module);
+  BindOperatorTime(module);
   nb::class_<Predictor>(module, "Predictor", "A loaded model, which any number of threads may run at once.")
       .def("__init__", Construct, arg("model"), arg("device") = "cpu", arg("options"))
       .def_static("from_nets", FromNets, arg("init_net"), arg("predict_net"), arg("device") = "cpu", nb::kw_only(),
@@ -182,6 +226,10 @@ void BindPredictor(nb::module_& module) {
       .def("run", Run, arg("inputs"), arg("fetch") = nb::none(), nb::kw_only(), arg("until") = nb::none(),
            arg("keep_on_device") = false, arg("timeout") = nb::none(), arg("cancel") = nb::none(),
            "Returns the model's outputs, or the blobs named in `fetch`, as a dict in that order.")
+      .def("profile", ProfileOf, arg("inputs"), arg("fetch") = nb::none())
+      .def("warm_up", WarmUp, arg("sizes") = nb::none(), arg("fetch") = nb::none())
+      .def("blob_info", BlobInfo, arg("name"))
+      .def("save", &Predictor::Save, arg("path"), nb::call_guard<ReleasedGil>())
       .def("replace_weights", ReplaceWeights, arg("weights"))
       .def("__getstate__", GetState)
       .def("__setstate__", SetState)
@@ -198,13 +246,7 @@ void BindPredictor(nb::module_& module) {
   module.def("why_rows_mix", WhyRowsMix, arg("predictor"), arg("inputs"), arg("fetch").none(), arg("counts"));
   module.def("export_onnx", Export, arg("model"), arg("path"), nb::kw_only(), arg("inputs") = nb::none(),
              arg("outputs") = nb::none());
-  module.def(
-      "load_nets",
-      [](nb::handle model, const nb::kwargs& keywords) {
-        const NetPair nets = WithLoader(model, ToOptions(keywords), [](const auto& load) { return load(); });
-        return nb::make_tuple(ToBytes(nets.init), ToBytes(nets.predict));
-      },
-      arg("model"), arg("options"));
+  module.def("load_nets", NetsOf, arg("model"), arg("options"));
 }
 
 }  // namespace caffe2_lite::python

@@ -10,7 +10,6 @@
 #include <utility>
 
 #include "caffe2_lite/threads/mutex.h"
-#include "predictor/predictor_access.h"
 #include "predictor/python/bindings.h"
 #include "predictor/python/calls.h"
 #include "predictor/python/interrupts.h"
@@ -33,7 +32,7 @@ class LockedStream {
     return function(stream_);
   }
 
-  std::shared_ptr<const Model> model() const { return PredictorAccess::ModelOf(StreamAccess::PredictorOf(stream_)); }
+  const Predictor& predictor() const { return stream_.predictor(); }
 
  private:
   Stream stream_;
@@ -47,11 +46,10 @@ void Construct(LockedStream* self, const Predictor& predictor, const std::option
 nb::dict Run(LockedStream& self, nb::handle mapping, nb::handle fetch, bool keep_on_device,
              std::optional<double> timeout, nb::handle cancel) {
   const CancelledBy cancelled_by(cancel);
-  const Inputs inputs(*self.model(), mapping);
+  const Inputs inputs(self.predictor(), mapping);
   const RunOptions options = {
       .fetch = NamesIn(fetch), .keep_on_device = keep_on_device, .deadline = DeadlineIn(timeout)};
-  return ToPython(self.Call([&](Stream& stream) { return StreamAccess::Run(stream, inputs.blobs(), options); }),
-                  keep_on_device);
+  return ToPython(self.Call([&](Stream& stream) { return stream.Call(inputs.blobs(), options); }), keep_on_device);
 }
 
 nb::dict GetState(LockedStream& self) {
@@ -63,7 +61,7 @@ nb::dict GetState(LockedStream& self) {
 }
 
 void SetState(LockedStream& self, nb::handle mapping) {
-  BlobMap state = Inputs(*self.model(), mapping).Copies();
+  BlobMap state = Inputs(self.predictor(), mapping).Copies();
   self.Call([&](Stream& stream) { stream.SetState(std::move(state)); });
 }
 

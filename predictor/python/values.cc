@@ -13,7 +13,6 @@
 #include "caffe2_lite/base/check.h"
 #include "caffe2_lite/base/element_bits.h"
 #include "caffe2_lite/base/types.h"
-#include "caffe2_lite/device/device_tensor.h"
 #include "caffe2_lite/memory/raw_tensor.h"
 #include "predictor/python/device_tensor.h"
 #include "predictor/python/dlpack.h"
@@ -245,7 +244,7 @@ Tensor BlobReader::ReadArray(nb::handle value) {
 
 Blob Clone(const Blob& blob) {
   switch (blob.kind()) {
-    case Blob::Kind::kTensor: return CopyTo(ResidenceOf(blob.tensor()).device, blob.tensor());
+    case Blob::Kind::kTensor: return blob.tensor().CopyTo(blob.tensor().device());
     case Blob::Kind::kMap: return Blob(Blob::Map{blob.map().keys.Clone(), blob.map().values.Clone()});
     case Blob::Kind::kSequence: {
       Blob::Sequence elements(blob.sequence().size());

@@ -7,7 +7,7 @@
 #include "caffe2_lite/base/half.h"
 #include "caffe2_lite/base/types.h"
 
-namespace caffe2_lite::cli {
+namespace caffe2_lite {
 namespace {
 
 using FilledTypes = NumericTypes::With<bool>;
@@ -29,7 +29,7 @@ Tensor Filled(DType dtype, const Shape& shape, std::mt19937& generator) {
 
 Tensor MakeUpInput(const ValueInfo& input, const DimensionSizes& sizes, uint32_t seed) {
   C2L_CHECK(input.kind == Blob::Kind::kTensor && input.shape && (FilledTypes::kSet | kHalfTypes).Contains(input.dtype),
-            "cannot make up the input ", Quoted(input.name), ", which is ", Describe(input), "; give it as NAME=FILE");
+            "cannot make up the input ", Quoted(input.name), ", which is ", Describe(input));
   const Shape shape = ShapeOf(input, sizes);
   std::vector<uint32_t> words(input.name.begin(), input.name.end());
   words.push_back(seed);
@@ -42,4 +42,4 @@ Tensor MakeUpInput(const ValueInfo& input, const DimensionSizes& sizes, uint32_t
   return halves;
 }
 
-}  // namespace caffe2_lite::cli
+}  // namespace caffe2_lite

@@ -41,9 +41,7 @@ if(C2L_PRECOMPILE_HEADERS)
 endif()
 
 # The definitions of what the public headers declare. Both libraries below have them, so they must keep no state.
-set(api_sources caffe2_lite/blob.cc caffe2_lite/dtype.cc caffe2_lite/tensor.cc caffe2_lite/workspace.cc predictor/export.cc
-                predictor/onnx_node.cc predictor/plugin_abi.cc predictor/predictor.cc predictor/stream.cc)
-list(TRANSFORM api_sources PREPEND "${PROJECT_SOURCE_DIR}/")
+file(GLOB api_sources CONFIGURE_DEPENDS caffe2_lite/*.cc predictor/*.cc)
 add_library(caffe2_lite_api OBJECT ${api_sources})
 target_link_libraries(caffe2_lite_api PRIVATE caffe2_lite_internals onnx::proto)
 set_target_properties(caffe2_lite_api PROPERTIES VISIBILITY_INLINES_HIDDEN ON)

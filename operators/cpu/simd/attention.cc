@@ -9,8 +9,8 @@
 #include <numbers>
 
 #include "caffe2_lite/base/shape.h"
+#include "operators/cpu/simd/gemv.h"
 #include "operators/cpu/simd/normalize.h"
-#include "operators/cpu/simd/thin_product.h"
 #include "operators/cpu/simd/transpose.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -271,7 +271,7 @@ void AttendOne(const QueryBlock& block, int64_t query, const VisibleKeys& visibl
   float* const scores = scratch + size;
   for (int64_t j = 0; j < size; ++j)
     scratch[j] = weighting.scale * block.q.data[query * block.q.row_stride + j * block.q.col_stride];
-  simd::MultiplyThin({scratch, 1, size, size}, Transposed(Rows(block.k, begin, keys)), scores, keys);
+  simd::Gemv({scratch, 1, size, size}, Transposed(Rows(block.k, begin, keys)), scores, keys);
   if (const float cap = weighting.softcap; cap > 0)
     simd::Activate({Activation::Kind::kScaledTanh, cap, 1 / cap}, scores, scores, keys);
   for (int64_t key = unmasked_end; key < end; ++key) {
@@ -286,7 +286,7 @@ void AttendOne(const QueryBlock& block, int64_t query, const VisibleKeys& visibl
   const bool is_zero = all_hidden ? weighting.zeros != Weighting::Zeros::kNever
                                   : weighting.zeros == Weighting::Zeros::kAlways && std::isnan(scores[0]);
   const int64_t counted = is_zero ? 0 : keys;
-  simd::MultiplyThin({scores, 1, counted, counted}, Rows(block.v, begin, counted), block.y + query * block.y_stride, 0);
+  simd::Gemv({scores, 1, counted, counted}, Rows(block.v, begin, counted), block.y + query * block.y_stride, 0);
 }
 
 // The length of the run at the start of [0, count) in which `holds`, a function of vectors, is true. With kBackwards,
@@ -313,7 +313,7 @@ VisibleKeys FindVisibleKeys(const float* mask, KeyRange allowed) {
 }
 
 void Attend(const QueryBlock& block, const Weighting& weighting, float* scratch) {
-  if (block.q.rows <= kMaxThinRows || block.k.rows == 0) {
+  if (block.q.rows <= kMaxGemvRows || block.k.rows == 0) {
     for (int64_t i = 0; i < block.q.rows; ++i)
       AttendOne(block, i, block.visible[i * block.visible_stride], weighting, scratch);
     return;

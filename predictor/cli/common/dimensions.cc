@@ -2,7 +2,6 @@
 
 #include <gflags/gflags.h>
 
-#include <algorithm>
 #include <charconv>
 
 #include "predictor/cli/common/command.h"
@@ -26,15 +25,6 @@ DimensionSizes GivenDimensions() {
     sizes[item.substr(0, equals)] = size;
   }
   return sizes;
-}
-
-void CheckNames(const DimensionSizes& sizes, const std::vector<ValueInfo>& inputs) {
-  for (const auto& entry : sizes) {
-    const auto has_it = [&](const ValueInfo& input) {
-      return input.shape && std::ranges::count(*input.shape, entry.first, &Dimension::symbol) > 0;
-    };
-    C2L_CHECK(std::ranges::any_of(inputs, has_it), "no input has a dimension named ", Quoted(entry.first));
-  }
 }
 
 }  // namespace caffe2_lite::cli

@@ -12,8 +12,8 @@
 
 #include "caffe2_lite/files/mapped_file.h"
 #include "predictor/cli/common/dimensions.h"
-#include "predictor/tensor_files/made_up_input.h"
 #include "predictor/tensor_files/conversion.h"
+#include "predictor/tensor_files/made_up_input.h"
 #include "predictor/tensor_files/tensor_file.h"
 #include "predictor/tensor_files/text.h"
 
@@ -57,12 +57,18 @@ SharedBytes BytesOf(const std::string& source) {
   return ReadToEnd(pipe);
 }
 
+Tensor MadeUp(const ValueInfo& input, const DimensionSizes& sizes, uint32_t seed) try {
+  return MakeUpInput(input, sizes, seed);
+} catch (const Error& error) {
+  Fail(error, error.code() == ErrorCode::kInvalidInput ? "; give it as NAME=FILE" : "");
+}
+
 // Those asked for, and then those that the feeds imply, which must agree with them.
-DimensionSizes SizesFor(const Model& model, const BlobMap& feeds) {
+DimensionSizes SizesFor(const Predictor& predictor, const BlobMap& feeds) {
   DimensionSizes sizes = GivenDimensions();
-  CheckNames(sizes, model.signature().inputs());
+  CheckNames(sizes, predictor.inputs());
   const DimensionSizes asked = sizes;
-  for (const ValueInfo& input : model.signature().inputs()) {
+  for (const ValueInfo& input : predictor.inputs()) {
     if (!feeds.contains(input.name)) continue;
     DimensionSizes fed;
     AddSizes(input, feeds.at(input.name), fed);
@@ -77,7 +83,7 @@ DimensionSizes SizesFor(const Model& model, const BlobMap& feeds) {
 
 class Reader {
  public:
-  explicit Reader(const Model& model) : model_(model), signature_(model.signature()), sizes_(SizesFor(model, {})) {}
+  explicit Reader(const Predictor& predictor) : predictor_(predictor), sizes_(SizesFor(predictor, {})) {}
 
   BlobMap Read(Operands operands) {
     std::vector<std::string> random;
@@ -96,8 +102,8 @@ class Reader {
         Add(name, ReadAs(name, source), operand);
       }
     }
-    const DimensionSizes sizes = SizesFor(model_, feeds_);
-    for (const std::string& name : random) Add(name, MakeUpInput(Expected(name), sizes, FLAGS_seed), name + "=random");
+    const DimensionSizes sizes = SizesFor(predictor_, feeds_);
+    for (const std::string& name : random) Add(name, MadeUp(Expected(name), sizes, FLAGS_seed), name + "=random");
     return std::move(feeds_);
   }
 
@@ -106,7 +112,7 @@ class Reader {
   std::optional<size_t> FindSeparator(const std::string& operand) const {
     std::optional<size_t> guess;  // The reading that makes the best error message.
     for (size_t at = operand.find('='); at != std::string::npos; at = operand.find('=', at + 1)) {
-      const bool is_blob = signature_.HasBlob(operand.substr(0, at));
+      const bool is_blob = predictor_.has_blob(operand.substr(0, at));
       if (is_blob && IsSource(operand.substr(at + 1))) return at;
       if (is_blob || !guess) guess = at;
     }
@@ -115,8 +121,9 @@ class Reader {
 
   // With the sizes that --dims gives.
   ValueInfo Expected(const std::string& name) const {
-    signature_.CheckName(name, "feed");
-    ValueInfo info = *model_.Expected(name);
+    if (!predictor_.has_blob(name))
+      FailOnUnknownBlob(name, "feed", predictor_.inputs(), predictor_.outputs(), predictor_.blob_names());
+    ValueInfo info = predictor_.blob_info(name);
     for (Dimension& dimension : info.shape ? std::span(*info.shape) : std::span<Dimension>()) {
       if (!dimension.size && sizes_.contains(dimension.symbol)) dimension.size = sizes_.at(dimension.symbol);
     }
@@ -141,14 +148,14 @@ class Reader {
   }
 
   std::vector<StoredBlob> ReadBare(const std::string& source) const {
-    std::vector<std::string> inputs = signature_.RequiredInputs();
+    std::vector<std::string> inputs = RequiredNames(predictor_.inputs());
     const SharedBytes bytes = BytesOf(source);
     Wanted wanted = {.named = [&](const std::string& name) {
-      return signature_.HasBlob(name) ? std::optional(Expected(name)) : std::nullopt;
+      return predictor_.has_blob(name) ? std::optional(Expected(name)) : std::nullopt;
     }};
     if (inputs.size() == 1) {
       wanted.unnamed = Expected(inputs[0]);
-    } else if (const ValueInfo* declared = FindDeclarationOf(bytes, signature_.inputs())) {
+    } else if (const ValueInfo* declared = FindDeclarationOf(bytes, predictor_.inputs())) {
       wanted.unnamed = *declared;
     } else {
       for (const std::string& name : inputs) wanted.columns.push_back(Expected(name));
@@ -156,7 +163,7 @@ class Reader {
     std::vector<StoredBlob> blobs = Decode(source, bytes, wanted);
     // Feeding an output would give it straight back, as if the model had computed it.
     const auto is_output = [&](const std::string& name) {
-      return signature_.FindOutput(name) != nullptr && signature_.FindInput(name) == nullptr;
+      return FindIn(predictor_.outputs(), name) != nullptr && predictor_.find_input(name) == nullptr;
     };
     for (const StoredBlob& stored : blobs) {
       C2L_CHECK(blobs.size() == 1 || !stored.name.empty(), source, " holds ", blobs.size(),
@@ -164,7 +171,7 @@ class Reader {
       C2L_CHECK(blobs.size() == 1 || !is_output(stored.name), source, " also holds the output ", Quoted(stored.name),
                 "; take what is to be fed from it by NAME=", source);
     }
-    if (blobs.size() == 1 && (!signature_.HasBlob(blobs[0].name) || is_output(blobs[0].name))) {
+    if (blobs.size() == 1 && (!predictor_.has_blob(blobs[0].name) || is_output(blobs[0].name))) {
       if (inputs.size() != 1) {
         std::ranges::transform(inputs, inputs.begin(), Quoted);
         Fail(source, " does not name an input, so write NAME=", source, "; the model needs ",
@@ -181,22 +188,21 @@ class Reader {
               operand);
   }
 
-  const Model& model_;
-  const Signature& signature_;
+  const Predictor& predictor_;
   DimensionSizes sizes_;
   BlobMap feeds_;
 };
 
 }  // namespace
 
-BlobMap ReadFeeds(const Model& model, Operands operands) { return Reader(model).Read(operands); }
+BlobMap ReadFeeds(const Predictor& predictor, Operands operands) { return Reader(predictor).Read(operands); }
 
-std::vector<std::string> MakeUpTheRest(const Model& model, BlobMap& feeds) {
-  const DimensionSizes sizes = SizesFor(model, feeds);
+std::vector<std::string> MakeUpTheRest(const Predictor& predictor, BlobMap& feeds) {
+  const DimensionSizes sizes = SizesFor(predictor, feeds);
   std::vector<std::string> names;
-  for (const ValueInfo& input : model.signature().inputs()) {
+  for (const ValueInfo& input : predictor.inputs()) {
     if (input.has_default || input.is_optional || feeds.contains(input.name)) continue;
-    feeds.emplace(names.emplace_back(input.name), MakeUpInput(input, sizes, FLAGS_seed));
+    feeds.emplace(names.emplace_back(input.name), MadeUp(input, sizes, FLAGS_seed));
   }
   return names;
 }

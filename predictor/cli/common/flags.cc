@@ -9,8 +9,8 @@
 #include <set>
 
 #include "caffe2_lite/base/budget.h"
-#include "caffe2_lite/operator/custom.h"
 #include "caffe2_lite/base/named_limits.h"
+#include "caffe2_lite/process.h"
 #include "predictor/cli/common/text.h"
 
 DEFINE_string(device, "cpu", "where to run: cpu (the default), cuda or cuda:N");
@@ -117,7 +117,7 @@ Flag PluginFlag() { return {"plugin", "LIB,..."}; }
 void LoadGivenPlugins() {
   if (FLAGS_plugin.empty()) return;
   const std::vector<std::string> names = Split(FLAGS_plugin, ',');
-  LoadPlugins(std::vector<std::filesystem::path>(names.begin(), names.end()));
+  for (const std::string& name : names) LoadPlugin(name);
 }
 
 Flag LimitsFlag() { return {"limits", "NAME=N,..."}; }

@@ -10,7 +10,9 @@
 #include <utility>
 
 #include "caffe2_lite/base/describe.h"
+#include "caffe2_lite/base/value_infos.h"
 #include "caffe2_lite/files/atomic_file.h"
+#include "caffe2_lite/net.pb.h"
 #include "predictor/cli/common/flags.h"
 #include "predictor/cli/common/text.h"
 #include "predictor/tensor_files/elements.h"
@@ -29,17 +31,19 @@ TensorFormat GivenFormat() {
 }
 
 // Digits are a number, unless an operator has them for its name.
-Until GivenUntil(const Net& predict) {
+decltype(RunOptions::until) GivenUntil(const Predictor& predictor) {
   if (FLAGS_until.empty()) return {};
   const std::string_view text = FLAGS_until;
   int64_t number = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-  if (error == std::errc() && end == text.end() && std::ranges::count(predict.ops, text, &Op::name) == 0) return number;
+  const auto is_named_so = [&](const OperatorDef& op) { return op.name() == text; };
+  if (error == std::errc() && end == text.end() && std::ranges::none_of(predictor.def().op(), is_named_so))
+    return number;
   return FLAGS_until;
 }
 
 // No file is replaced until all are written, so a failure leaves no mix of old and new results.
-std::string WriteResults(const std::vector<StoredBlob>& results, const Signature& signature,
+std::string WriteResults(const std::vector<StoredBlob>& results, std::span<const ValueInfo> outputs,
                          const std::filesystem::path& folder) {
   CreateFolder(folder);
   std::deque<AtomicFile> files;
@@ -48,8 +52,7 @@ std::string WriteResults(const std::vector<StoredBlob>& results, const Signature
     const bool needs_pb = !result.blob.is_tensor() && !WasGiven("format");
     const std::filesystem::path path = folder / StrCat("output_", files.size(), '.', needs_pb ? "pb" : FLAGS_format);
     AtomicFile& file = files.emplace_back(path);
-    file.Write(
-        EncodeTensorFile(result, needs_pb ? TensorFormat::kPb : GivenFormat(), signature.FindOutput(result.name)));
+    file.Write(EncodeTensorFile(result, needs_pb ? TensorFormat::kPb : GivenFormat(), FindIn(outputs, result.name)));
     file.Finish();
     report += StrCat(Printable(result.name), ": ", Describe(result.blob), " -> ", path.string(), '\n');
   }
@@ -74,21 +77,22 @@ std::string Summary(const Blob& blob) {
 
 }  // namespace
 
-std::vector<std::string> SplitNames(std::string_view list, const Signature& signature) {
+std::vector<std::string> SplitNames(std::string_view list, FunctionRef<bool(std::string_view)> is_blob) {
   if (list.empty()) return {};
   const std::vector<std::string> pieces = Split(list, ',');
   std::vector<std::string> names;
   for (std::span<const std::string> rest = pieces; !rest.empty();) {
     size_t count = rest.size();
-    while (count > 1 && !signature.HasBlob(Join(rest.first(count), ","))) --count;
+    while (count > 1 && !is_blob(Join(rest.first(count), ","))) --count;
     names.push_back(Join(rest.first(count), ","));
     rest = rest.subspan(count);
   }
   return names;
 }
 
-RunOptions GivenRunOptions(const Model& model) {
-  return {SplitNames(FLAGS_fetch, model.signature()), GivenUntil(model.nets().predict)};
+RunOptions GivenRunOptions(const Predictor& predictor) {
+  return {SplitNames(FLAGS_fetch, [&](std::string_view name) { return predictor.has_blob(name); }),
+          GivenUntil(predictor)};
 }
 
 std::vector<StoredBlob> ToList(Results results) {
@@ -104,9 +108,9 @@ void CheckOutputFlags() {
   }
 }
 
-void ShowResults(const std::vector<StoredBlob>& results, const Signature& signature) {
+void ShowResults(const std::vector<StoredBlob>& results, std::span<const ValueInfo> outputs) {
   if (!FLAGS_out.empty()) {
-    std::cout << WriteResults(results, signature, FLAGS_out);
+    std::cout << WriteResults(results, outputs, FLAGS_out);
     return;
   }
   for (const StoredBlob& result : results) {

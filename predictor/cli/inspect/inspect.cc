@@ -5,8 +5,8 @@
 #include "predictor/cli/common/command.h"
 #include "predictor/cli/common/dimensions.h"
 #include "predictor/cli/common/flags.h"
-#include "predictor/cli/inspect/views.h"
 #include "predictor/cli/common/results.h"
+#include "predictor/cli/inspect/views.h"
 
 DEFINE_bool(rewritten, false, "show the operators as they run, and what each rewrite did");
 DEFINE_string(select, "", "show only the operators that have, or write, one of these names or globs");
@@ -43,12 +43,14 @@ int Inspect(Operands operands) {
   const bool is_rewritten = FLAGS_rewritten || WasGiven("device");
   if (is_init && is_rewritten) throw UsageError("only the predict net is rewritten");
   const Report report({operands[0], GivenDimensions(), EngineOptions(), is_rewritten, WasGiven("device")});
-  const auto names = [&](const std::string& list) { return SplitNames(list, report.signature()); };
+  const auto names = [&](const std::string& list) {
+    return SplitNames(list, [&](std::string_view name) { return report.signature().HasBlob(name); });
+  };
 
   const Selection selection = {names(FLAGS_select), names(FLAGS_type)};
   if (WasGiven("weight")) {
     if (FLAGS_json) gflags::SetCommandLineOption("format", "json");
-    ShowResults(FindWeights(report, names(FLAGS_weight)), report.signature());
+    ShowResults(FindWeights(report, names(FLAGS_weight)), report.signature().outputs());
   } else if (WasGiven("blob")) {
     std::cout << (FLAGS_json ? UsesJson : UsesText)(report, FindUses(report, names(FLAGS_blob)));
   } else if (WasGiven("dot")) {

@@ -18,7 +18,6 @@
 #include "predictor/cli/common/results.h"
 #include "predictor/cli/common/text.h"
 #include "predictor/cli/running/trace.h"
-#include "predictor/predictor_access.h"
 
 DEFINE_int32(runs, 0, "the number of timed runs (default: two seconds' worth, and at least 10)");
 DEFINE_string(trace, "", "write the operators' times as a trace that Perfetto opens");
@@ -54,12 +53,12 @@ std::vector<double> Repeat(Minimum minimum, FunctionRef<void()> action) {
 }
 
 // Makes up the inputs that `feeds` lacks, and prints them all.
-BlobMap CompleteFeeds(const Model& model, BlobMap feeds) {
+BlobMap CompleteFeeds(const Predictor& predictor, BlobMap feeds) {
   Table table;
   for (const auto& [name, blob] : feeds) table.push_back({Printable(name), Describe(blob)});
-  for (const std::string& name : MakeUpTheRest(model, feeds)) {
+  for (const std::string& name : MakeUpTheRest(predictor, feeds)) {
     table.push_back(
-        {Printable(name), Describe(feeds.at(name)), StrCat("made up for ", Describe(*model.Expected(name)))});
+        {Printable(name), Describe(feeds.at(name)), StrCat("made up for ", Describe(predictor.blob_info(name)))});
   }
   std::cout << "Inputs\n" << Format(table);
   return feeds;
@@ -115,9 +114,8 @@ int Bench(Operands operands) {
 
   std::optional<Predictor> predictor;
   const double load = SecondsOf([&] { predictor = Predictor::Load(operands[0], EngineOptions()); });
-  const std::shared_ptr<const Model> model = PredictorAccess::ModelOf(*predictor);
-  const BlobMap feeds = CompleteFeeds(*model, ReadFeeds(*model, operands.subspan(1)));
-  const RunOptions options = GivenRunOptions(*model);
+  const BlobMap feeds = CompleteFeeds(*predictor, ReadFeeds(*predictor, operands.subspan(1)));
+  RunOptions options = GivenRunOptions(*predictor);
   const auto run = [&] { predictor->RunBlobs(feeds, options); };
   const double first = SecondsOf(run);
   std::cout << "\nStart\n" << Format({{"load", Duration(load)}, {"first run", Duration(first)}}) << std::flush;
@@ -127,10 +125,11 @@ int Bench(Operands operands) {
 
   // Reading the clock around each operator takes time, so these runs are no part of the latency.
   Profile profile(FLAGS_trace.empty() ? 0 : kTracedOperators);
+  options.profile = &profile;
   std::vector<Interval> runs;
   Repeat(kProfiled, [&] {
     const auto start = Profile::Clock::now();
-    model->Run({.inputs = ToNamedBlobs(feeds), .options = options, .profile = &profile});
+    run();
     runs.push_back({start, Profile::Clock::now()});
   });
   PrintProfile(profile, runs.size());

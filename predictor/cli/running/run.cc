@@ -4,9 +4,8 @@
 #include "predictor/cli/common/dimensions.h"
 #include "predictor/cli/common/feeds.h"
 #include "predictor/cli/common/flags.h"
-#include "predictor/calls/non_finite.h"
 #include "predictor/cli/common/results.h"
-#include "predictor/predictor_access.h"
+#include "predictor/tensor_files/named_blobs.h"
 
 DEFINE_bool(random, false, "make up the inputs that are not given");
 DEFINE_bool(finite, false, "fail with the first operator that makes a NaN or an infinity");
@@ -19,13 +18,13 @@ int Run(Operands operands) {
   CheckOutputFlags();
   GivenDimensions();
 
-  const std::shared_ptr<const Model> model = PredictorAccess::ModelOf(Predictor::Load(operands[0], EngineOptions()));
-  BlobMap feeds = ReadFeeds(*model, operands.subspan(1));
-  if (FLAGS_random) MakeUpTheRest(*model, feeds);
-  const RunOptions options = GivenRunOptions(*model);
-  Results results = model->Run({ToNamedBlobs(feeds), options});
-  if (FLAGS_finite) CheckFinite(*model, feeds, options, results);
-  ShowResults(ToList(std::move(results)), model->signature());
+  const Predictor predictor = Predictor::Load(operands[0], EngineOptions());
+  BlobMap feeds = ReadFeeds(predictor, operands.subspan(1));
+  if (FLAGS_random) MakeUpTheRest(predictor, feeds);
+  const RunOptions options = GivenRunOptions(predictor);
+  Results results = predictor.Call(ToNamedBlobs(feeds), options);
+  if (FLAGS_finite) predictor.CheckFinite(feeds, results, options);
+  ShowResults(ToList(std::move(results)), predictor.outputs());
   return kExitSuccess;
 }
 

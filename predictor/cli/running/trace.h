@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <span>
 
-#include "caffe2_lite/execution/profile.h"
+#include "caffe2_lite/profile.h"
 
 namespace caffe2_lite::cli {
 

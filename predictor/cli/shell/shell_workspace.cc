@@ -26,10 +26,12 @@ void CheckFeeds(const BlobMap& blobs, const Signature& signature) {
 
 }  // namespace
 
-std::shared_ptr<const Model> ShellWorkspace::model() const {
+const Predictor& ShellWorkspace::predictor() const {
   C2L_CHECK(has_model(), "there is no model yet; use load or restore");
-  return PredictorAccess::ModelOf(*predictor_);
+  return *predictor_;
 }
+
+std::shared_ptr<const Model> ShellWorkspace::model() const { return PredictorAccess::ModelOf(predictor()); }
 
 void ShellWorkspace::Load(const std::filesystem::path& path) {
   predictor_ = Predictor::Load(path, options_);
@@ -80,7 +82,7 @@ void ShellWorkspace::OpenStream(const StreamOptions& options) {
 std::vector<StoredBlob> ShellWorkspace::Run(const RunOptions& options) {
   const std::vector<NamedBlob> inputs = ToNamedBlobs(fed_);
   std::vector<StoredBlob> results =
-      ToList(stream_ ? StreamAccess::Run(*stream_, inputs, options) : model()->Run({inputs, options}));
+      ToList(stream_ ? stream_->Call(inputs, options) : predictor().Call(inputs, options));
   if (stream_) {
     computed_.clear();
     for (const StreamWiring::Wire& wire : StreamAccess::WiringOf(*stream_).wires) {

@@ -39,7 +39,8 @@ class ShellWorkspace {
   void Restore(const std::filesystem::path& path);
 
   bool has_model() const { return predictor_.has_value(); }
-  // Throws unless has_model.
+  // These throw unless has_model.
+  const Predictor& predictor() const;
   std::shared_ptr<const Model> model() const;
   const Options& options() const { return options_; }
   const BlobMap& fed() const { return fed_; }

@@ -8,12 +8,12 @@
 
 #include "caffe2_lite/base/describe.h"
 #include "caffe2_lite/base/name_search.h"
-#include "predictor/tensor_files/statistics.h"
 #include "predictor/cli/common/feeds.h"
 #include "predictor/cli/common/flags.h"
-#include "predictor/cli/net_text.h"
 #include "predictor/cli/common/results.h"
 #include "predictor/cli/common/text.h"
+#include "predictor/cli/net_text.h"
+#include "predictor/tensor_files/statistics.h"
 
 DECLARE_bool(random);
 
@@ -65,11 +65,11 @@ void Append(ShellWorkspace& workspace, Operands operands) {
 
 void Feed(ShellWorkspace& workspace, Operands operands) {
   if (operands.empty() && !FLAGS_random) throw UsageError("there is nothing to feed");
-  BlobMap feeds = ReadFeeds(*workspace.model(), operands);
+  BlobMap feeds = ReadFeeds(workspace.predictor(), operands);
   if (FLAGS_random) {
     if (!operands.empty()) feeds.insert(workspace.fed().begin(), workspace.fed().end());
     // What a stream carries has a value of its own.
-    for (const std::string& name : MakeUpTheRest(*workspace.model(), feeds)) {
+    for (const std::string& name : MakeUpTheRest(workspace.predictor(), feeds)) {
       if (workspace.Carries(name)) feeds.erase(name);
     }
   }
@@ -78,7 +78,7 @@ void Feed(ShellWorkspace& workspace, Operands operands) {
 
 void Replace(ShellWorkspace& workspace, Operands operands) {
   if (operands.empty()) throw UsageError("there is nothing to replace");
-  workspace.Replace(ReadFeeds(*workspace.model(), operands));
+  workspace.Replace(ReadFeeds(workspace.predictor(), operands));
 }
 
 void OpenStream(ShellWorkspace& workspace, Operands operands) {
@@ -86,14 +86,14 @@ void OpenStream(ShellWorkspace& workspace, Operands operands) {
 }
 
 void Run(ShellWorkspace& workspace, Operands operands) {
-  RunOptions options = GivenRunOptions(*workspace.model());
+  RunOptions options = GivenRunOptions(workspace.predictor());
   options.fetch.assign(operands.begin(), operands.end());
   workspace.Run(options);
 }
 
 void Fetch(ShellWorkspace& workspace, Operands operands) {
   CheckOutputFlags();
-  ShowResults(workspace.Fetch(operands), workspace.model()->signature());
+  ShowResults(workspace.Fetch(operands), workspace.predictor().outputs());
 }
 
 void Blobs(ShellWorkspace& workspace, Operands operands) {

@@ -25,4 +25,12 @@ void ExportOnnx(const Predictor& predictor, const std::filesystem::path& path, c
 void ExportOnnx(const NetDef& init_net, const NetDef& predict_net, const std::filesystem::path& path,
                 const ExportOptions& options = {});
 
+// The same for a model in any of the forms that Predictor::Load reads.
+void ExportOnnx(const std::filesystem::path& model, const std::filesystem::path& path,
+                const ExportOptions& options = {});
+
+// Translates a model, or the bytes of one, into its two nets, and runs neither.
+void LoadNets(const std::filesystem::path& model, NetDef& init_net, NetDef& predict_net, const Options& options = {});
+void LoadNets(std::span<const std::byte> model, NetDef& init_net, NetDef& predict_net, const Options& options = {});
+
 }  // namespace caffe2_lite

@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -16,6 +17,7 @@
 #include "caffe2_lite/blob.h"
 #include "caffe2_lite/error.h"
 #include "caffe2_lite/options.h"
+#include "caffe2_lite/profile.h"
 #include "caffe2_lite/tensor.h"
 #include "caffe2_lite/value_info.h"
 #include "caffe2_lite/workspace.h"
@@ -37,6 +39,30 @@ struct RunOptions {
   // The call throws Interrupted soon after this time, or after another thread has set the flag.
   std::chrono::steady_clock::time_point deadline = std::chrono::steady_clock::time_point::max();
   const std::atomic<bool>* cancel = nullptr;
+  // If set, the time of each operator is added to it. Reading the clock makes the call a little slower.
+  Profile* profile = nullptr;
+};
+
+struct NamedBlob {
+  std::string_view name;
+  Blob blob;
+};
+
+// What a call returns, in the order of the model's outputs or of `fetch`.
+struct Results {
+  BlobMap ToBlobMap() &&;
+  // Throws if one is no tensor.
+  TensorMap ToTensorMap() &&;
+
+  std::shared_ptr<const std::vector<std::string>> names;  // With each glob expanded.
+  std::vector<Blob> blobs;
+};
+
+// A model as bytes, for another process. The tensors stand beside the NetDefs, which protobuf limits to 2 GB.
+struct SerializedModel {
+  std::string init_net;
+  std::string predict_net;
+  TensorMap tensors;  // Of uint8.
 };
 
 // Memory of the caller's, on the host, for one result. It must not overlap an input, or another buffer.
@@ -58,6 +84,8 @@ class Predictor {
   // Loads the bytes of an ONNX file or a zip archive. They are not needed afterwards.
   static Predictor LoadFromBuffer(std::span<const std::byte> bytes, const Options& options = {});
 
+  static Predictor Deserialize(const SerializedModel& model, const Options& options = {});
+
   // Runs `init_net` once. The predict net's inputs are those of its external inputs that the init net does not fill.
   Predictor(const NetDef& init_net, const NetDef& predict_net, const Options& options = {});
 
@@ -72,6 +100,11 @@ class Predictor {
   // The same for a model that takes or gives sequences, maps or optionals. An optional input that is not fed is empty.
   BlobMap RunBlobs(const BlobMap& inputs, const RunOptions& options = {}) const;
 
+  // RunBlobs without the maps, and with the results in order.
+  Results Call(std::span<const NamedBlob> inputs, const RunOptions& options = {}) const;
+  // The same with the inputs in the order of listed_inputs().
+  Results CallByPosition(std::span<const Blob> inputs, const RunOptions& options = {}) const;
+
   // Run, but each buffer gets the result of its name, which is an output or else is in `options.fetch`. After an error
   // none has changed. On the CPU a repeated call allocates nothing, unless the model has strings, control flow, or
   // sizes that depend on data.
@@ -82,6 +115,23 @@ class Predictor {
   bool operator()(const TensorList& inputs, TensorList* outputs) const;
   bool operator()(const TensorMap& inputs, TensorList* outputs) const;
   bool operator()(const TensorMap& inputs, TensorMap* outputs) const;
+
+  // Makes a call on made-up inputs, so that the first real one of such sizes finds its weights packed, its plan made
+  // and its threads started. A free dimension that `sizes` does not name is 1. Like any call, it draws random numbers.
+  void WarmUp(const DimensionSizes& sizes = {}, const RunOptions& options = {}) const;
+
+  // Why calls like this one cannot be joined along the first axis of their inputs, to any of these numbers of rows.
+  // Nothing if each row's results are certain to be its own.
+  std::optional<std::string> WhyRowsMix(std::span<const NamedBlob> inputs, std::vector<int64_t> row_counts,
+                                        const RunOptions& options = {}) const;
+
+  // Throws with the first operator that gives a NaN, or an infinity without reading one, on the way to the `results` of
+  // that call. It makes the call again, fetching every blob.
+  void CheckFinite(const BlobMap& inputs, const Results& results, const RunOptions& options = {}) const;
+
+  // Writes a zip archive that Load reads, with the weights as they are now. It appears whole or not at all.
+  void Save(const std::filesystem::path& path) const;
+  SerializedModel Serialize() const;
 
   // Gives weights new values, of the same types and shapes, in every copy of this Predictor. Only what depends on them
   // is computed and packed again. Calls that have begun keep the old values, and after an error nothing has changed.
@@ -102,6 +152,16 @@ class Predictor {
   std::vector<std::string> output_names() const;
   // All that can be fed and fetched: the weights, the inputs, and then the rest in the order of the predict net.
   std::vector<std::string> blob_names() const;
+  // The names to which a list of so many inputs binds: the model's inputs, and then its weights.
+  std::vector<std::string> listed_inputs(size_t count) const;
+
+  // Null unless it is one of inputs().
+  const ValueInfo* find_input(std::string_view name) const;
+  bool has_blob(std::string_view name) const;
+  // The type and the shape of any blob, as far as they follow for any inputs. Throws unless has_blob.
+  ValueInfo blob_info(std::string_view name) const;
+
+  const Options& options() const;
 
   // The `metadata_props` of the ONNX model.
   std::map<std::string, std::string> metadata() const;

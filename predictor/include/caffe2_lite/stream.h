@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <map>
 #include <memory>
+#include <span>
 #include <string>
 
 #include "caffe2_lite/predictor.h"
@@ -29,6 +30,9 @@ class Stream {
   // dimension has the size of a fed input's dimension of the same name, or else is 0, as suits a cache.
   TensorMap Run(const TensorMap& inputs, const RunOptions& options = {});
   BlobMap RunBlobs(const BlobMap& inputs, const RunOptions& options = {});
+  Results Call(std::span<const NamedBlob> inputs, const RunOptions& options = {});
+
+  const Predictor& predictor() const;
 
   // By the names of the inputs that it will be fed to. Empty before the first call.
   const BlobMap& state() const { return state_; }

@@ -37,7 +37,9 @@ class _Options(TypedDict, total=False):
 __version__: str
 
 class Error(RuntimeError):
-    """A bad model, a bad input or a bad request."""
+    """What the engine raises. `code` tells whose fault it is: only "invalid_input" is the caller's."""
+
+    code: Literal["invalid_input", "invalid_model", "unsupported", "resource", "deadline", "cancelled", "internal"]
 
 class Interrupted(Error):  # noqa: N818
     """A timeout or the time limit has passed, or the call was cancelled."""
@@ -65,6 +67,17 @@ class ValueInfo:
     @property
     def has_default(self) -> bool:
         """Whether this is an input for which the model holds a value."""
+
+@final
+class OperatorTime:
+    """The time that one operator has taken, as it stands after rewrites. That includes its subnets'."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def type(self) -> str: ...
+    @property
+    def seconds(self) -> float: ...
 
 @final
 class DeviceTensor:
@@ -145,6 +158,14 @@ class Predictor:
     def __setstate__(self, state: dict[str, Any]) -> None: ...
     def trim_memory(self) -> None:
         """Gives back what is kept to make later calls faster, but for the packed weights of an ordinary call."""
+    def profile(self, inputs: Mapping[str, _Blob], fetch: Iterable[str] | None = None) -> list[OperatorTime]:
+        """Makes the call, and returns the time of each operator in order."""
+    def warm_up(self, sizes: Mapping[str, int] | None = None, fetch: Iterable[str] | None = None) -> None:
+        """Makes a call on made-up inputs. A free dimension that `sizes` does not name is 1."""
+    def blob_info(self, name: str) -> ValueInfo:
+        """The type and the shape of any blob, as far as they follow for any inputs."""
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes a zip archive that Predictor loads, with the weights as they are now."""
     def replace_weights(self, weights: Mapping[str, _Blob]) -> None:
         """Gives weights new values of the same shapes, which are copied. Calls that have begun keep the old ones."""
     def append(self, head: Predictor, inputs: Mapping[str, str] | None = None) -> Predictor:

@@ -8,12 +8,22 @@ from ray import serve
 from starlette.requests import Request
 from starlette.responses import Response
 
-from caffe2_lite import Error, Interrupted
+from caffe2_lite import Error
 from caffe2_lite.ray import _json
 from caffe2_lite.ray._batching import Batcher, Blobs
 from caffe2_lite.ray._recipe import Model, Recipe
 
 __all__ = ["application"]
+
+_STATUS = {
+    "invalid_input": 400,
+    "invalid_model": 500,
+    "unsupported": 500,
+    "internal": 500,
+    "resource": 503,
+    "deadline": 504,
+    "cancelled": 504,
+}
 
 
 def application(
@@ -74,5 +84,5 @@ class Replica:
         try:
             answer, status = await self.run(_json.parse(await request.body(), self._inputs)), 200
         except (Error, TypeError, ValueError) as error:
-            answer, status = {"error": str(error)}, 504 if isinstance(error, Interrupted) else 400
+            answer, status = {"error": str(error)}, _STATUS[error.code] if isinstance(error, Error) else 400
         return Response(_json.dump(answer), status, media_type="application/json")

@@ -121,7 +121,7 @@ TEST(Attention, AgreesWithGroupsLengthsAndMasks) {
   }
 }
 
-TEST(ThinProduct, AgreesOnEveryTail) {
+TEST(Gemv, AgreesOnEveryTail) {
   for (int round = 0; round < 24; ++round) {
     const int64_t m = round % 4 + 1, n = RandomInt(1, round < 16 ? 40 : 1500), k = RandomInt(1, 150);
     const int64_t trans_b = round / 4 % 2;

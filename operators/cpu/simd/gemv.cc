@@ -1,9 +1,9 @@
-#include "operators/cpu/simd/thin_product.h"
+#include "operators/cpu/simd/gemv.h"
 
 #include <algorithm>
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "operators/cpu/simd/thin_product.cc"
+#define HWY_TARGET_INCLUDE "operators/cpu/simd/gemv.cc"
 #include <hwy/foreach_target.h>
 
 #include "operators/cpu/simd/vector-inl.h"
@@ -58,7 +58,7 @@ HWY_INLINE void ForEachGroup(int64_t lines, int64_t rows, const Body& body) {
 
 }  // namespace
 
-void MultiplyThin(const MatrixView a, const MatrixView b, float* c, int64_t c_stride) {
+void Gemv(const MatrixView a, const MatrixView b, float* c, int64_t c_stride) {
   if (b.row_stride == 1 && b.col_stride != 1) {
     return ForEachGroup(b.cols, a.rows, [&](int64_t j, auto count, int64_t i) HWY_ATTR {
       DotColumns<count()>(a.data + i * a.row_stride, b.data + j * b.col_stride, b.col_stride, b.rows,
@@ -86,10 +86,10 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace caffe2_lite::simd {
 
-HWY_EXPORT(MultiplyThin);
+HWY_EXPORT(Gemv);
 
-void MultiplyThin(const MatrixView& a, const MatrixView& b, float* c, int64_t c_stride) {
-  HWY_DYNAMIC_DISPATCH(MultiplyThin)(a, b, c, c_stride);
+void Gemv(const MatrixView& a, const MatrixView& b, float* c, int64_t c_stride) {
+  HWY_DYNAMIC_DISPATCH(Gemv)(a, b, c, c_stride);
 }
 
 }  // namespace caffe2_lite::simd

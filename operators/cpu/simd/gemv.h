@@ -9,9 +9,9 @@ namespace caffe2_lite::simd {
 
 // Up to this many rows it is the faster way. On 12 heads of 512 keys by 64, a product takes 15 us a row and 85 us for
 // four, against 95 us packed for five; attention takes 230 us for four queries, against 290 us tiled for five to eight.
-constexpr int64_t kMaxThinRows = 4;
+constexpr int64_t kMaxGemvRows = 4;
 
 // c = a * b, where a's rows are contiguous. The order of each sum depends only on b's height and strides.
-void MultiplyThin(const MatrixView& a, const MatrixView& b, float* c, int64_t c_stride);
+void Gemv(const MatrixView& a, const MatrixView& b, float* c, int64_t c_stride);
 
 }  // namespace caffe2_lite::simd

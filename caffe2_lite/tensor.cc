@@ -71,7 +71,7 @@ Tensor Tensor::WrapOnDevice(std::string_view device, DType dtype, Shape shape, s
   if (checked.size() > 0) opened->Adopt(data.get());
   const bool is_aligned = reinterpret_cast<uintptr_t>(data.get()) % kDeviceAlignment == 0;
   const Tensor wrapped = DeviceTensor(*opened, dtype, std::move(shape), std::move(data));
-  return is_aligned ? wrapped : CopyTo(opened, wrapped);
+  return is_aligned ? wrapped : caffe2_lite::CopyTo(opened, wrapped);
 }
 
 std::string Tensor::device() const {
@@ -86,7 +86,7 @@ const void* Tensor::device_data() const {
 
 Tensor Tensor::To(std::string_view device) const {
   Device* const opened = OpenDevice(device);
-  return opened == ResidenceOf(*this).device ? *this : CopyTo(opened, *this);
+  return opened == ResidenceOf(*this).device ? *this : caffe2_lite::CopyTo(opened, *this);
 }
 
 const void* Tensor::Materialize() const { return MaterializeDeferred(*this); }

@@ -152,7 +152,7 @@ void RethrowForUser() {
   } catch (const std::system_error& error) {
     throw Error(error.what(), ErrorCode::kResource);
   } catch (const std::logic_error& error) {
-    Fail(ErrorCode::kInternal, "internal error: ", error);
+    Fail(ErrorCode::kInternal, "internal error: ", error.what());
   }
 }
 

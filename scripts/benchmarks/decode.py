@@ -18,6 +18,7 @@ import onnx
 
 from scripts.benchmarks.engines import ONNX_RUNTIME, OURS, Array, Engine, Feeds
 from scripts.benchmarks.measures import relative_error
+from scripts.benchmarks.report import add_page_options, markdown, publish
 from scripts.benchmarks.turns import Work, median_ratio, racers, take_turns
 
 MAX_ERROR = 1e-4
@@ -25,15 +26,16 @@ MAX_ERROR = 1e-4
 
 def empty_cache(model: Path) -> Array:
     [past] = [value for value in onnx.load(model, load_external_data=False).graph.input if value.name == "past"]
-    return np.zeros([dim.dim_value for dim in past.type.tensor_type.shape.dim], np.float32)
+    declared = past.type.tensor_type
+    return np.zeros([dim.dim_value for dim in declared.shape.dim], onnx.helper.tensor_dtype_to_np_dtype(declared.elem_type))
 
 
 class Calls:
     """Passes the cache from each call to the next."""
 
-    def __init__(self, engine: Engine, model: Path, threads: int) -> None:
+    def __init__(self, engine: Engine, model: Path, threads: int, cache: Array | None = None) -> None:
         self._infer = engine.load(model, threads)
-        self._cache = empty_cache(model)
+        self._cache = empty_cache(model) if cache is None else cache
 
     def __call__(self, feeds: Feeds) -> Array:
         logits, self._cache = self._infer({**feeds, "past": self._cache})
@@ -94,7 +96,7 @@ def set_up(name: str, model: Path, prompt: int, options: argparse.Namespace, rec
     return work
 
 
-def race(model: Path, prompt: int, options: argparse.Namespace) -> str:
+def race(model: Path, prompt: int, options: argparse.Namespace) -> list[str]:
     """A row of the table."""
     with tempfile.TemporaryDirectory() as folder:
         records = {name: Path(folder, f"{index}.npy") for index, name in enumerate(DECODERS)}
@@ -108,7 +110,7 @@ def race(model: Path, prompt: int, options: argparse.Namespace) -> str:
                     raise ValueError(f"{model}: the relative error of the last logits is {error:.1e}")
             figures = take_turns(turns, options.rounds)
     times = [f"{1e3 * statistics.median(seconds) / options.tokens:.1f} ms" for seconds in figures]
-    return f"| {model.parent.name} | {prompt} | {' | '.join(times)} | {median_ratio(figures[-1], figures[0]):.2f} |"
+    return [model.parent.name, str(prompt), *times, f"{median_ratio(figures[-1], figures[0]):.2f}"]
 
 
 def main() -> None:
@@ -118,12 +120,11 @@ def main() -> None:
     parser.add_argument("--tokens", type=int, default=16, help="how many to decode in a turn (default: %(default)s)")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--rounds", type=int, default=7)
+    add_page_options(parser, "decode")
     options = parser.parse_args()
     columns = ["export", "cached tokens", *DECODERS, "ratio to the Stream"]
-    print(f"| {' | '.join(columns)} |\n|{' --- |' * len(columns)}")
-    for model in options.models:
-        for prompt in map(int, options.prompts.split(",")):
-            print(race(model, prompt, options), flush=True)
+    prompts = [int(prompt) for prompt in options.prompts.split(",")]
+    publish(markdown(columns, [race(model, prompt, options) for model in options.models for prompt in prompts]), options)
 
 
 if __name__ == "__main__":

@@ -7,17 +7,19 @@ so that reading the weights is most of a token's time. The models are exported t
 import argparse
 import multiprocessing
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from copy import copy
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 
-from scripts.benchmarks.decode import decode, empty_cache, step
+from scripts.benchmarks.decode import Calls, decode, empty_cache, step
 from scripts.benchmarks.engines import BUILD, OURS, Array
 from scripts.benchmarks.measures import relative_error, resident_bytes
+from scripts.benchmarks.report import add_page_options, markdown, publish
 from scripts.benchmarks.turns import Work, median_ratio, racers, take_turns
 
 SHORT_PROMPT = 8
@@ -48,45 +50,45 @@ def memory_and_logits(model: Path, cache: Array) -> tuple[int, Array]:
     import caffe2_lite  # noqa: F401  # Its code is no part of the model.
 
     before = resident_bytes()
-    infer = OURS.load(model, 1)
-    logits, cache = step(infer, prompt(SHORT_PROMPT), cache)
-    decode(infer, logits, cache, TOKENS)
+    decoder = Calls(OURS, model, 1, cache)
+    logits = step(decoder, prompt(SHORT_PROMPT), 0)
+    decode(decoder, logits, SHORT_PROMPT, TOKENS)
     return resident_bytes() - before, logits.astype(np.float32)
 
 
-def decoding(model: Path, cache: Array, threads: int) -> Work:
-    infer = OURS.load(model, threads)
-    return partial(decode, infer, *step(infer, prompt(SHORT_PROMPT), cache), TOKENS)
+def decoding(model: Path, threads: int) -> Work:
+    decoder = Calls(OURS, model, threads)
+    return partial(decode, decoder, step(decoder, prompt(SHORT_PROMPT), 0), SHORT_PROMPT, TOKENS)
 
 
-def reading(model: Path, cache: Array, threads: int) -> Work:
-    return partial(step, OURS.load(model, threads), prompt(LONG_PROMPT), cache)
+def reading(model: Path, threads: int) -> Work:
+    decoder = Calls(OURS, model, threads)
+    return lambda: step(copy(decoder), prompt(LONG_PROMPT), 0)
 
 
-def compare(wide: Path, narrow: Path, options: argparse.Namespace) -> None:
-    cache = empty_cache(wide)
-    models = [(wide, cache), (narrow, cache.astype(np.float16))]
-    (wide_bytes, expected), (narrow_bytes, actual) = (in_new_process(partial(memory_and_logits, *m)) for m in models)
+def compare(models: tuple[Path, Path], options: argparse.Namespace) -> Iterator[list[str]]:
+    (wide_bytes, expected), (narrow_bytes, actual) = (
+        in_new_process(partial(memory_and_logits, model, empty_cache(model))) for model in models
+    )
     if not (error := relative_error(actual, expected)) < MAX_ERROR:
-        raise ValueError(f"{narrow}: the relative error of the logits is {error:.1e}")
-    sizes = f"{wide_bytes / 1e6:.0f} MB | {narrow_bytes / 1e6:.0f} MB"
-    print(f"| memory | {sizes} | {narrow_bytes / wide_bytes:.3f} of the memory |", flush=True)
+        raise ValueError(f"{models[1]}: the relative error of the logits is {error:.1e}")
+    sizes = [f"{size / 1e6:.0f} MB" for size in (wide_bytes, narrow_bytes)]
+    yield ["memory", *sizes, f"{narrow_bytes / wide_bytes:.3f} of the memory"]
 
     for name, set_up, calls in (("a token", decoding, TOKENS), (f"a prompt of {LONG_PROMPT}", reading, 1)):
-        with racers([partial(set_up, *model, options.threads) for model in models]) as turns:
+        with racers([partial(set_up, model, options.threads) for model in models]) as turns:
             seconds = take_turns(turns, options.rounds)
-        times = " | ".join(f"{1e3 * statistics.median(figures) / calls:.2f} ms" for figures in seconds)
-        print(f"| {name} | {times} | {median_ratio(*seconds):.2f} times as fast |", flush=True)
+        times = [f"{1e3 * statistics.median(figures) / calls:.2f} ms" for figures in seconds]
+        yield [name, *times, f"{median_ratio(*seconds):.2f} times as fast"]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--rounds", type=int, default=7)
+    add_page_options(parser, "half_weights")
     options = parser.parse_args()
-    wide, narrow = in_new_process(export)
-    print("| measure | float32 | float16 | ratio |\n| --- | --- | --- | --- |")
-    compare(wide, narrow, options)
+    publish(markdown(["measure", "float32", "float16", "ratio"], compare(in_new_process(export), options)), options)
 
 
 if __name__ == "__main__":

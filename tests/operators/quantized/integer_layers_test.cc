@@ -330,6 +330,7 @@ TEST(Quantize, AgreesOnEverySizeAndValue) {
       net.outputs.push_back(net.Dequantize(net.Quantize("x", "y", dtype, 0.3F)));
       EXPECT_THAT(net.Check(), ElementsAre("Quantize", "Dequantize"));
       net.constants["y_scale"] = Float(-0.3F);
+      net.is_near_miss = true;
       EXPECT_THAT(net.Check(), ElementsAre("QuantizeLinear", "DequantizeLinear"));
     }
   }

@@ -41,10 +41,10 @@ TEST(FuseAttention, ReadsAndWritesThroughTransposes) {
   EXPECT_THAT(ExpectTwinsAgree(WithOp(twins, 0, Transpose("x", "q", {0, 2, 3, 1}))), ElementsAre("FusedAttention"));
   EXPECT_THAT(ExpectTwinsAgree(WithOp(twins, 7, Transpose("t", "y", {0, 3, 1, 2}))),
               ElementsAre("FusedAttention", "Transpose"));
-  EXPECT_THAT(ExpectTwinsAgree(WithOp(twins, 5, {"Softmax", {"t"}, {"weights"}, {{"axis", int64_t{2}}}})),
+  EXPECT_THAT(ExpectTwinsAgree(NearMiss(WithOp(twins, 5, {"Softmax", {"t"}, {"weights"}, {{"axis", int64_t{2}}}}))),
               Contains("Softmax"));
-  EXPECT_THAT(ExpectTwinsAgree(Fetching(twins, "weights")), Contains("Softmax"));
-  EXPECT_THAT(ExpectTwinsAgree(Fetching(twins, "scores")), Contains("Softmax"));
+  EXPECT_THAT(ExpectTwinsAgree(NearMiss(Fetching(twins, "weights"))), Contains("Softmax"));
+  EXPECT_THAT(ExpectTwinsAgree(NearMiss(Fetching(twins, "scores"))), Contains("Softmax"));
 }
 
 // As nn.MultiheadAttention does it, with the steps before the batch, and the batch and the heads merged for a while.
@@ -156,7 +156,7 @@ TEST(FuseAttention, TakesMasksByWhereAndTheGuardAgainstNaN) {
          {WithOp(low, 2, add_bias), WithConstant(twins, "fill", Float(0)), WithConstant(twins, "zero", Float(1)),
           WithOp(low, 2, {"Scale", {"t"}, {"t"}, {{"scale", 2.F}}}), Fetching(twins, "nan"),
           Fetching(twins, "weights")})
-      EXPECT_THAT(Kernels(declined), Contains("Softmax"));
+      EXPECT_THAT(Kernels(NearMiss(declined)), Contains("Softmax"));
   }
 }
 
@@ -168,7 +168,7 @@ TEST(ShareMaskValues, MergesMasksMadeOfEqualNumbers) {
                           {{"zero", Float(0)}, {"low", Float(-9)}, {"zero_again", Float(0)}, {"low_again", Float(-9)}}};
   EXPECT_THAT(Kernels(twins), ElementsAre("Where", "Add"));
   for (const Tensor& other : {Float(-8), Floats({1, 1}, {-9})})
-    EXPECT_THAT(Kernels(WithConstant(twins, "low_again", other)), ElementsAre("Where", "Where", "Add"));
+    EXPECT_THAT(Kernels(NearMiss(WithConstant(twins, "low_again", other))), ElementsAre("Where", "Where", "Add"));
 }
 
 TEST(TakeStepsFirst, AbsorbsTheTransposesAroundAttention) {
@@ -182,7 +182,7 @@ TEST(TakeStepsFirst, AbsorbsTheTransposesAroundAttention) {
   EXPECT_THAT(Kernels(Fetching(twins, "heads")), ElementsAre("StepsFirstAttention", "Transpose"));
   EXPECT_THAT(Kernels(WithOp(twins, 1, Transpose("z", "k", {0, 2, 3, 1}))),
               ElementsAre("Transpose", "StepsFirstAttention"));
-  EXPECT_THAT(Kernels(Fetching(twins, "present")), Contains("Attention"));
+  EXPECT_THAT(Kernels(NearMiss(Fetching(twins, "present"))), Contains("Attention"));
 }
 
 TEST(AppendToCache, CopiesAPartOfAnInputOnce) {
@@ -194,7 +194,7 @@ TEST(AppendToCache, CopiesAPartOfAnInputOnce) {
                             {{"past", RandomFloats({2, 2, 3, steps, 3})}, {"fresh", RandomFloats({3, 1, 3})}},
                             {{"zero", List({0})}, {"one", Int(1)}}};
     EXPECT_THAT(Kernels(twins), ElementsAre("AppendViews"));
-    EXPECT_THAT(Kernels(WithOp(twins, 0, {"ReduceSum", {"past", "zero"}, {"layer"}})), Contains("Concat"));
+    EXPECT_THAT(Kernels(NearMiss(WithOp(twins, 0, {"ReduceSum", {"past", "zero"}, {"layer"}}))), Contains("Concat"));
   }
 }
 

@@ -35,9 +35,9 @@ TEST(FoldBatchNorm, FoldsIntoEveryKindOfLayer) {
                                 LayerThenBatchNorm("FCTransposed", {3, 5}, {5, 4}, 4, {{"axis", int64_t{-1}}})}) {
     SCOPED_TRACE(twins.ops[0].type);
     EXPECT_THAT(ExpectTwinsAgree(twins), Not(HasBatchNorm()));
-    EXPECT_THAT(ExpectTwinsAgree(Fetching(twins, "t")), HasBatchNorm());
-    EXPECT_THAT(ExpectTwinsAgree(Feeding(twins, "mean")), HasBatchNorm());
-    EXPECT_THAT(ExpectTwinsAgree(Feeding(twins, "w")), HasBatchNorm());
+    EXPECT_THAT(ExpectTwinsAgree(NearMiss(Fetching(twins, "t"))), HasBatchNorm());
+    EXPECT_THAT(ExpectTwinsAgree(NearMiss(Feeding(twins, "mean"))), HasBatchNorm());
+    EXPECT_THAT(ExpectTwinsAgree(NearMiss(Feeding(twins, "w"))), HasBatchNorm());
   }
 }
 
@@ -88,9 +88,9 @@ TEST(MatMulToFC, TakesAConstantMatrixAndItsBias) {
                           {{"x", RandomFloats({2, 4, 4})}},
                           {{"w", RandomFloats({4, 4})}, {"b", RandomFloats({4})}}};
   EXPECT_THAT(ExpectTwinsAgree(twins), ElementsAre("PackedFC"));
-  EXPECT_THAT(ExpectTwinsAgree(WithConstant(twins, "w", RandomFloats({2, 4, 4}))), Contains("BatchMatMul"));
+  EXPECT_THAT(ExpectTwinsAgree(NearMiss(WithConstant(twins, "w", RandomFloats({2, 4, 4})))), Contains("BatchMatMul"));
   const Op transposed = {"BatchMatMul", {"x", "w"}, {"t"}, {{"trans_a", int64_t{1}}}};
-  EXPECT_THAT(ExpectTwinsAgree(WithOp(twins, 0, transposed)), Contains("BatchMatMul"));
+  EXPECT_THAT(ExpectTwinsAgree(NearMiss(WithOp(twins, 0, transposed))), Contains("BatchMatMul"));
 }
 
 TEST(FuseTail, TakesAResidualOfAnyShapeAndThenAnActivation) {
@@ -130,7 +130,7 @@ TEST(Transposes, SinkThroughElementwiseOperatorsAndConcat) {
                           {{"x", RandomFloats({3, 3, 3})}},
                           {{"c", RandomFloats({3, 1})}}};
   EXPECT_THAT(ExpectTwinsAgree(twins), ElementsAre("Mul", "Concat"));
-  EXPECT_THAT(ExpectTwinsAgree(Feeding(twins, "c")), ElementsAre("Transpose", "Mul", "Concat", "Transpose"));
+  EXPECT_THAT(ExpectTwinsAgree(NearMiss(Feeding(twins, "c"))), ElementsAre("Transpose", "Mul", "Concat", "Transpose"));
   EXPECT_THAT(ExpectTwinsAgree(Fetching(twins, "u")), Contains("Transpose"));
 }
 
@@ -143,7 +143,7 @@ TEST(Transposes, SinkPastASplitOfChannels) {
                           {{"x", RandomFloats({2, 3, 4, 8})}}};
   EXPECT_THAT(ExpectTwinsAgree(twins), ElementsAre("Abs", "Split", "Concat"));
   EXPECT_THAT(ExpectTwinsAgree(Fetching(twins, "b")), ElementsAre("Abs", "Split", "Transpose", "Concat"));
-  EXPECT_THAT(ExpectTwinsAgree(WithOp(twins, 1, Transpose("t", "t", {0, 3, 2, 1}))),
+  EXPECT_THAT(ExpectTwinsAgree(NearMiss(WithOp(twins, 1, Transpose("t", "t", {0, 3, 2, 1})))),
               ElementsAre("Abs", "Transpose", "Split", "Concat", "Transpose"));
 }
 
@@ -197,7 +197,7 @@ TEST(IdenticalNodes, AreMergedOnlyIfTheirArgumentsAgree) {
       {{"Elu", {"x"}, {"a"}, {{"alpha", 2.F}}}, {"Elu", {"x"}, {"b"}, {{"alpha", 2.F}}}, {"Mul", {"a", "b"}, {"y"}}},
       {{"x", RandomFloats({9})}}};
   EXPECT_THAT(ExpectTwinsAgree(Fetching(twins, "b")), ElementsAre("Elu", "Mul"));
-  EXPECT_THAT(ExpectTwinsAgree(WithOp(twins, 1, {"Elu", {"x"}, {"b"}, {{"alpha", 3.F}}})),
+  EXPECT_THAT(ExpectTwinsAgree(NearMiss(WithOp(twins, 1, {"Elu", {"x"}, {"b"}, {{"alpha", 3.F}}}))),
               ElementsAre("Elu", "Elu", "Mul"));
 }
 
@@ -205,7 +205,7 @@ TEST(Idioms, SwishNeedsTheSameOperandTwice) {
   const TwinCase twins = {{{"Sigmoid", {"x"}, {"t"}}, {"Mul", {"t", "x"}, {"y"}}},
                           {{"x", RandomFloats({9})}, {"z", RandomFloats({9})}}};
   EXPECT_THAT(ExpectTwinsAgree(twins), ElementsAre("Swish"));
-  EXPECT_THAT(ExpectTwinsAgree(WithOp(twins, 0, {"Sigmoid", {"z"}, {"t"}})), ElementsAre("Sigmoid", "Mul"));
+  EXPECT_THAT(ExpectTwinsAgree(NearMiss(WithOp(twins, 0, {"Sigmoid", {"z"}, {"t"}}))), ElementsAre("Sigmoid", "Mul"));
 }
 
 TEST(Idioms, GeluNeedsItsExactConstants) {
@@ -219,9 +219,9 @@ TEST(Idioms, GeluNeedsItsExactConstants) {
   EXPECT_THAT(ExpectTwinsAgree(twins), ElementsAre("Gelu"));
   EXPECT_THAT(ExpectTwinsAgree(WithOp(WithOp(twins, 3, {"Mul", {"half", "x"}, {"u"}}), 4, {"Mul", {"t", "u"}, {"y"}})),
               ElementsAre("Gelu"));
-  EXPECT_THAT(ExpectTwinsAgree(WithConstant(twins, "root", Float(1.414F))), Contains("Erf"));
-  EXPECT_THAT(ExpectTwinsAgree(WithConstant(twins, "one", Floats({1, 1}, {1}))), Contains("Erf"));
-  EXPECT_THAT(ExpectTwinsAgree(WithOp(twins, 0, {"Div", {"root", "x"}, {"t"}})), Contains("Erf"));
+  EXPECT_THAT(ExpectTwinsAgree(NearMiss(WithConstant(twins, "root", Float(1.414F)))), Contains("Erf"));
+  EXPECT_THAT(ExpectTwinsAgree(NearMiss(WithConstant(twins, "one", Floats({1, 1}, {1})))), Contains("Erf"));
+  EXPECT_THAT(ExpectTwinsAgree(NearMiss(WithOp(twins, 0, {"Div", {"root", "x"}, {"t"}}))), Contains("Erf"));
 }
 
 TEST(Idioms, GeluMayUseTanh) {
@@ -240,8 +240,8 @@ TEST(Idioms, GeluMayUseTanh) {
                            {"one", Float(1)},
                            {"half", Float(0.5)}}};
   EXPECT_THAT(ExpectTwinsAgree(twins), ElementsAre("Gelu"));
-  EXPECT_THAT(ExpectTwinsAgree(WithConstant(twins, "three", Float(2))), Contains("Tanh"));
-  EXPECT_THAT(ExpectTwinsAgree(WithConstant(twins, "cubic", Float(0.05F))), Contains("Tanh"));
+  EXPECT_THAT(ExpectTwinsAgree(NearMiss(WithConstant(twins, "three", Float(2)))), Contains("Tanh"));
+  EXPECT_THAT(ExpectTwinsAgree(NearMiss(WithConstant(twins, "cubic", Float(0.05F)))), Contains("Tanh"));
 }
 
 TEST(Idioms, LayerNormNeedsTheLastAxisKept) {
@@ -261,8 +261,8 @@ TEST(Idioms, LayerNormNeedsTheLastAxisKept) {
                      {"scale", RandomFloats({4})},
                      {"bias", RandomFloats({4})}}};
   EXPECT_THAT(ExpectTwinsAgree(twins), ElementsAre("Expand", "LayerNormalization"));
-  EXPECT_THAT(ExpectTwinsAgree(WithConstant(twins, "axes", Int64s({1}, {0}))), Contains("Sqrt"));
-  EXPECT_THAT(ExpectTwinsAgree(WithConstant(twins, "two", Float(4))), Contains("Sqrt"));
+  EXPECT_THAT(ExpectTwinsAgree(NearMiss(WithConstant(twins, "axes", Int64s({1}, {0})))), Contains("Sqrt"));
+  EXPECT_THAT(ExpectTwinsAgree(NearMiss(WithConstant(twins, "two", Float(4)))), Contains("Sqrt"));
   EXPECT_THAT(ExpectTwinsAgree(WithConstant(twins, "bias", RandomFloats({2, 1, 4}))), Contains("Add"));
   EXPECT_THAT(ExpectTwinsAgree(WithOp(twins, 0, {"ReduceMean", {"x", "axes"}, {"mean"}, {{"keepdims", int64_t{0}}}})),
               testing::AllOf(Contains("ReduceMean"), testing::Not(Contains("LayerNormalization"))));
@@ -288,7 +288,7 @@ TEST(Idioms, RmsNormMayMultiplyByAReciprocal) {
   EXPECT_THAT(ExpectTwinsAgree(twins), ElementsAre("Expand", "RMSNormalization"));
   EXPECT_THAT(ExpectTwinsAgree(WithOp(twins, 5, {"Reciprocal", {"root"}, {"t"}})), Contains("RMSNormalization"));
   EXPECT_THAT(ExpectTwinsAgree(WithConstant(twins, "one", Float(3))), Contains("Sqrt"));
-  EXPECT_THAT(ExpectTwinsAgree(WithOp(twins, 0, {"Negative", {"x"}, {"wide"}})), Contains("Sqrt"));
+  EXPECT_THAT(ExpectTwinsAgree(NearMiss(WithOp(twins, 0, {"Negative", {"x"}, {"wide"}}))), Contains("Sqrt"));
 }
 
 TEST(Idioms, OnlyACastToTheSameTypeGoes) {
@@ -299,7 +299,7 @@ TEST(Idioms, OnlyACastToTheSameTypeGoes) {
                     {{"x", RandomFloats({5}, -9, 9)}}};
   };
   EXPECT_THAT(ExpectTwinsAgree(cast(DType::kFloat32)), ElementsAre("Abs"));
-  EXPECT_THAT(ExpectTwinsAgree(cast(DType::kInt32)), ElementsAre("Cast", "CastLike", "Abs"));
+  EXPECT_THAT(ExpectTwinsAgree(NearMiss(cast(DType::kInt32))), ElementsAre("Cast", "CastLike", "Abs"));
 }
 
 TEST(Idioms, AnActivationJoinsItsProductAcrossAReshape) {
@@ -319,7 +319,7 @@ TEST(Idioms, AFlattenedSoftmaxNeedsTheLastAxis) {
                            {"Reshape", {"t", "shape"}, {"y"}}},
                           {{"x", RandomFloats({2, 3, 4})}}};
   EXPECT_THAT(ExpectTwinsAgree(twins), ElementsAre("Softmax"));
-  EXPECT_THAT(ExpectTwinsAgree(WithOp(twins, 0, {"Flatten", {"x"}, {"t"}})), Contains("Flatten"));
+  EXPECT_THAT(ExpectTwinsAgree(NearMiss(WithOp(twins, 0, {"Flatten", {"x"}, {"t"}}))), Contains("Flatten"));
 }
 
 }  // namespace

@@ -107,7 +107,10 @@ TEST(Concurrency, AnIdlePoolSleeps) {
 }
 
 TEST(ForkedChild, StartsNoThreadIfItAsksForOne) {
-  EXPECT_TRUE(HoldsInAChild([] { return AnswersRight(TwoLayers(1)) && ThreadStates().size() == 1; }));
+  EXPECT_TRUE(HoldsInAChild([] {
+    const size_t before = ThreadStates().size();  // ThreadSanitizer may have a thread of its own.
+    return AnswersRight(TwoLayers(1)) && ThreadStates().size() == before;
+  }));
 }
 
 TEST(ForkedChild, RunsItsParentsPredictorOnThreadsOfItsOwn) {

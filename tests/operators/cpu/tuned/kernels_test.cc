@@ -114,8 +114,10 @@ TEST(Cells, AgreeOnEveryTailLength) {
                       {},
                       {"y", "next"}});
     ExpectTwinsAgree({{{"GRUUnit", {"x", "r", "h"}, {"y"}}}, {{"x", gates(3)}, {"r", gates(3)}, {"h", gates(1)}}});
-    ExpectTwinsAgree({{{"GRUReset", {"x", "r", "h"}, {"n"}}, {"GRUUnit", {"x", "r", "h", "n"}, {"y"}}},
-                      {{"x", gates(3)}, {"r", gates(2)}, {"h", gates(1)}}});
+    TensorMap feeds = {{"x", gates(3)}, {"r", gates(2)}, {"h", gates(1)}};
+    ExpectTwinsAgree({{{"GRUReset", {"x", "r", "h"}, {"y"}}}, feeds});
+    feeds["n"] = gates(1);
+    ExpectTwinsAgree({{{"GRUUnit", {"x", "r", "h", "n"}, {"y"}}}, feeds});
   }
 }
 

@@ -56,9 +56,10 @@ std::vector<Layer> Layers() {
 TEST(PackWeights, AgreesAcrossBlocksWithAFoldedScale) {
   for (const Layer& layer : Layers()) {
     SCOPED_TRACE(StrCat(layer.op.type, layer.w));
-    ExpectTwinsAgree({{layer.op, {"Mul", {"t", "scale"}, {"y"}}},
-                      {{"x", RandomFloats(layer.x)}},
-                      {{"w", WatchedWeights(layer.w).values()}, {"scale", RandomFloats(layer.scale)}}});
+    ExpectTwinsAgree({.ops = {layer.op, {"Mul", {"t", "scale"}, {"y"}}},
+                      .feeds = {{"x", RandomFloats(layer.x)}},
+                      .constants = {{"w", WatchedWeights(layer.w).values()}, {"scale", RandomFloats(layer.scale)}},
+                      .rewrite = "fold-scale-or-bias"});
   }
 }
 

@@ -59,4 +59,4 @@ add_library(core_alone MODULE "$<FILTER:$<TARGET_OBJECTS:caffe2_lite_engine>,INC
                               "$<FILTER:$<TARGET_OBJECTS:caffe2_lite_api>,INCLUDE,\\.dir/(\\./)?caffe2_lite/>")
 set_target_properties(core_alone PROPERTIES LINKER_LANGUAGE CXX)
 target_link_options(core_alone PRIVATE ${C2L_NO_UNDEFINED} "$<TARGET_PROPERTY:caffe2_lite_engine,LINK_OPTIONS>")
-target_link_libraries(core_alone PRIVATE caffe2_lite_proto glog::glog PkgConfig::libzip PkgConfig::utf8proc ZLIB::ZLIB)
+target_link_libraries(core_alone PRIVATE caffe2_lite_proto glog::glog hwy::hwy PkgConfig::libzip PkgConfig::utf8proc ZLIB::ZLIB)

@@ -259,8 +259,7 @@ Blob Clone(const Blob& blob) {
 nb::object ToPython(Blob blob, bool keep_on_device) {
   switch (blob.kind()) {
     case Blob::Kind::kTensor:
-      return (keep_on_device && ResidenceOf(blob.tensor()).device != nullptr ? ToDeviceTensor
-                                                                             : ToArray)(std::move(blob).tensor());
+      return (keep_on_device && blob.tensor().device() != "cpu" ? ToDeviceTensor : ToArray)(std::move(blob).tensor());
     case Blob::Kind::kSequence: return ToList(blob.sequence(), keep_on_device);
     case Blob::Kind::kMap: return ToDict(blob.map());
     case Blob::Kind::kEmpty: break;

@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "caffe2_lite/base/budget.h"
+#include "caffe2_lite/error.h"
 
 namespace caffe2_lite::cli {
 namespace {
@@ -17,7 +18,7 @@ CatchesCtrlC::CatchesCtrlC() {
   action.sa_handler = [](int) { was_pressed = true; };
   sigaction(SIGINT, &action, &before_);
   SetInterruptPoll([] {
-    if (was_pressed) Interrupt("interrupted");
+    if (was_pressed) throw Interrupted("interrupted");
   });
 }
 

@@ -33,7 +33,7 @@ struct Options {
   int threads = 0;
   // False turns off the rewrites and the tuned kernels, which leaves the plain path that they are tested against.
   bool optimize = true;
-  // True lets a GPU round the factors of float32 products and convolutions to TF32's 10 bits, which is faster.
+  // True lets a GPU round the operands of float32 GEMMs and convolutions to TF32's 10 bits, which is faster.
   bool tf32 = false;
 
   // Shared libraries that supply custom operators. Once one is loaded, its operators serve every model of the process.
@@ -46,7 +46,7 @@ struct Options {
   // True reads an opset that is newer than the engine knows as the newest that it knows. An operator whose meaning has
   // changed since then gives a wrong result.
   bool newer_opsets = false;
-  // True lets a call feed only the model's declared inputs, and no weight or inner blob.
+  // True lets a call feed only the model's declared inputs, and no weight or intermediate blob.
   bool only_inputs = false;
 };
 

@@ -30,7 +30,7 @@ void ExportOptional(Exporter& op) {
 }
 
 void ExportScan(Exporter& op) {
-  C2L_CHECK(op.OptionalInput(0).empty(), "ONNX's Scan no longer takes a length");
+  C2L_CHECK(op.OptionalInput(0).empty(), ErrorCode::kUnsupported, "ONNX's Scan no longer takes a length");
   Args args = op.TakeAttributes();
   const std::shared_ptr<const Net> body = args.GetNet("body");
   args.Set("body", op.Subgraph(*body));

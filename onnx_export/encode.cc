@@ -16,6 +16,7 @@
 #include "caffe2_lite/translation/unique_names.h"
 #include "onnx_export/opset.h"
 #include "onnx_import/metadata.h"
+#include "onnx_import/opsets.h"
 #include "onnx_import/tensor_proto.h"
 
 namespace caffe2_lite::onnx_export {
@@ -30,8 +31,27 @@ constexpr size_t kSmallestExternalTensor = 1024;
 constexpr uint64_t kExternalAlignment = 4096;
 
 // A net may give a whole number for these, but ONNX may not.
-constexpr std::string_view kFloatAttributes[] = {"alpha", "beta", "bias", "clip", "epsilon",
-                                                 "gamma", "high", "low",  "mean", "scale"};
+constexpr std::string_view kFloatAttributes[] = {"alpha",
+                                                 "beta",
+                                                 "bias",
+                                                 "clip",
+                                                 "cubic_coeff_a",
+                                                 "decay_factor",
+                                                 "default_float",
+                                                 "epsilon",
+                                                 "extrapolation_value",
+                                                 "gamma",
+                                                 "high",
+                                                 "lambd",
+                                                 "low",
+                                                 "mean",
+                                                 "momentum",
+                                                 "norm_coefficient",
+                                                 "norm_coefficient_post",
+                                                 "replaced_value_float",
+                                                 "scale",
+                                                 "softcap",
+                                                 "spatial_scale"};
 
 fs::path DataPath(const fs::path& model) { return model.string() + ".data"; }
 
@@ -120,7 +140,7 @@ class Encoder {
     if (!op.name.empty()) node.set_name(node_names_.New(op.name));
     node.mutable_input()->Add(op.inputs.begin(), op.inputs.end());
     node.mutable_output()->Add(op.outputs.begin(), op.outputs.end());
-    const bool is_standard = op.domain.starts_with("ai.onnx");
+    const bool is_standard = op.domain == "ai.onnx" || NewestOpset(op.domain).has_value();
     while (is_standard && node.output(node.output_size() - 1).empty()) node.mutable_output()->RemoveLast();
     for (const auto& [name, value] : op.args) {
       Attribute attribute;
@@ -177,7 +197,7 @@ class Encoder {
 };
 
 void Write(const onnx::ModelProto& model, AtomicFile& file) {
-  C2L_CHECK(model.ByteSizeLong() <= INT_MAX,
+  C2L_CHECK(model.ByteSizeLong() <= INT_MAX, ErrorCode::kResource,
             "the graph, its strings and its small tensors exceed protobuf's limit of 2 GB");
   file.Write(model.SerializeAsString());
   file.Finish();

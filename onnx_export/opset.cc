@@ -6,7 +6,6 @@
 #include "caffe2_lite/base/function_ref.h"
 #include "caffe2_lite/base/types.h"
 #include "caffe2_lite/execution/fact_analysis.h"
-#include "caffe2_lite/net/named_type.h"
 #include "operators/common/small_float.h"
 #include "operators/common/type_argument.h"
 
@@ -43,9 +42,10 @@ int64_t OpsetFor(const Node& node) {
   for (const Schema::OpsetNeed& need : node.schema->opset_needs()) {
     if (need.applies(node)) opset = std::max(opset, need.opset);
   }
+  for (const Value* output : node.outputs) {
+    if (output != nullptr) opset = std::max({opset, OpsetFor(output->dtype), OpsetFor(output->held_dtype)});
+  }
   for (const Args::Entry& argument : node.args) {
-    if (const int64_t number = NamedTypeNumber(argument); number > 0)
-      opset = std::max(opset, OpsetFor(static_cast<DType>(number)));
     if (const auto* subnet = std::get_if<std::shared_ptr<const Net>>(&argument.second))
       opset = std::max(opset, OpsetForDeclarations(**subnet));
   }

@@ -106,7 +106,7 @@ void ExportRange(Exporter& op) {
 
 void ExportResize(Exporter& op) {
   const Args args = op.TakeAttributes();
-  C2L_CHECK(ResizeArgs(args).coordinates() != CoordinateMode::kHalfPixelForNearest,
+  C2L_CHECK(ResizeArgs(args).coordinates() != CoordinateMode::kHalfPixelForNearest, ErrorCode::kUnsupported,
             "ONNX has dropped tf_half_pixel_for_nn");
   op.Finish(op.type(), op.Inputs(), args);
 }
@@ -121,7 +121,7 @@ void ExportTreeEnsemble(Exporter& op) {
   const Args args = op.TakeAttributes();
   const bool is_standard = std::get_if<Tensor>(args.Find("nodes_modes")) != nullptr && !args.Has("tree_leafs") &&
                            !args.Has("leaf_offsets") && !args.Has("base_values");
-  C2L_CHECK(is_standard, "only trees that came from ONNX's own TreeEnsemble can be exported");
+  C2L_CHECK(is_standard, ErrorCode::kUnsupported, "only trees that came from ONNX's own TreeEnsemble can be exported");
   op.Finish(op.type(), op.Inputs(), args);
 }
 

@@ -21,8 +21,8 @@ class GraphTranslator {
   // The rest is for NodeTranslator.
   Net TranslateSubgraph(const OnnxGraph& graph);
   UniqueNames& names() const { return names_; }
-  // Exporters' annotations of inner blobs are often stale, and nothing enforces them, so these follow only from the
-  // weights' shapes and the model's inputs.
+  // Exporters' annotations of intermediate blobs are often stale, and nothing enforces them, so these follow only from
+  // the weights' shapes and the model's inputs.
   const FactAnalysis& facts() const { return facts_; }
   // Throws unless the operator is valid.
   void Append(Op op);

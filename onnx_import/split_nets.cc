@@ -4,7 +4,8 @@
 #include <utility>
 
 #include "caffe2_lite/base/name_table.h"
-#include "caffe2_lite/net/named_type.h"
+#include "caffe2_lite/base/types.h"
+#include "caffe2_lite/execution/fact_analysis.h"
 #include "caffe2_lite/operator/randomness.h"
 #include "caffe2_lite/operator/registry.h"
 
@@ -18,21 +19,20 @@ NetPair SplitNets(Net model) {
   // In a model that quantises its activations, the rewrites want the weights as bytes and not as floats.
   const bool keeps_bytes = std::ranges::count(ops, "QuantizeLinear", &Op::type) > 0;
   NameSet weights = {""};
-  NameSet halves;
+  FactAnalysis facts(FactAnalysis::Reach::kShapes);  // Of the weights.
   const auto is_weight = [&](const std::string& name) { return weights.Contains(name); };
-  const auto is_half = [&](const std::string& name) { return halves.Contains(name); };
+  const auto is_half = [&](const std::string& name) { return kHalfTypes.Contains(facts.TypeOf(name)); };
   for (Op& op : ops) {
     // A weight is stored in its own type, so arithmetic on halves is left to be folded in float32.
     const Schema* const schema = op.domain == kNativeDomain ? Registry::Global().Find(op.type) : nullptr;
     const bool reads_halves = schema != nullptr && std::ranges::any_of(op.inputs, is_half);
-    const bool gives_halves = std::ranges::any_of(op.args, NamesHalfType) || (reads_halves && schema->moves_data());
     const bool is_constant = std::ranges::all_of(op.inputs, is_weight) &&
                              std::ranges::all_of(CapturedNames(op), is_weight) && !IsRandom(op.type, op.args) &&
                              !(keeps_bytes && schema != nullptr && schema->decompresses()) &&
                              !(reads_halves && schema->widens_halves());
-    for (size_t i = 0; is_constant && i < op.outputs.size(); ++i) {
-      weights.Insert(op.outputs[i]);
-      if (gives_halves && !op.outputs[i].empty()) halves.Insert(op.outputs[i]);
+    if (is_constant) {
+      facts.Add(op);
+      for (const std::string& name : op.outputs) weights.Insert(name);
     }
     (is_constant ? nets.init : nets.predict).ops.push_back(std::move(op));
   }

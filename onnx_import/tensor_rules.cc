@@ -20,8 +20,7 @@ std::string RequiredInts(NodeTranslator& node, std::string_view name) {
 }
 
 Tensor ConstantValue(const Args& args) {
-  C2L_CHECK(std::distance(args.begin(), args.end()) == 1, ErrorCode::kUnsupported,
-            "there must be exactly one attribute, the value");
+  C2L_CHECK(std::distance(args.begin(), args.end()) == 1, "there must be exactly one attribute, the value");
   const std::string& name = args.begin()->first;
   if (name == "value" || name == "sparse_value") return args.GetTensor(name);
   if (name == "value_float") return Tensor::FromValues<float>({}, {args.Float(name)});
@@ -30,7 +29,7 @@ Tensor ConstantValue(const Args& args) {
   if (name == "value_floats") return ListTensor(args.Floats(name));
   if (name == "value_ints") return ListTensor(args.Ints(name));
   if (name == "value_strings") return ListTensor(args.Strings(name));
-  Fail("the attribute ", Quoted(name), " is not supported");
+  Fail(ErrorCode::kUnsupported, "the attribute ", Quoted(name), " is not supported");
 }
 
 }  // namespace

@@ -32,7 +32,9 @@ void ExportOnnx(const Predictor& predictor, const std::filesystem::path& path, c
 
 void ExportOnnx(const NetDef& init_net, const NetDef& predict_net, const std::filesystem::path& path,
                 const ExportOptions& options) {
-  ExportNets(LowerCaffe2({FromProto(init_net), FromProto(predict_net)}), path, options);
+  NetPair nets;
+  ReadingModel([&] { nets = LowerCaffe2({FromProto(init_net), FromProto(predict_net)}); });
+  ExportNets(nets, path, options);
 }
 
 void ExportOnnx(const std::filesystem::path& model, const std::filesystem::path& path, const ExportOptions& options) {

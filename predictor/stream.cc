@@ -140,7 +140,7 @@ void Stream::Save(const std::filesystem::path& path) const {
 }
 
 void Stream::Restore(const std::filesystem::path& path) {
-  const Limits limits = PredictorAccess::ModelOf(source_->predictor)->options().limits;
+  const Limits limits = source_->predictor.options().limits;
   SavedWorkspace saved = WithinLimits(limits, [&] { return ReadWorkspace(path, /*with_nets=*/false); });
   C2L_CHECK(saved.stream, Quoted(path.string()), " holds no stream");
   StreamAccess::Resume(*this, *std::move(saved.stream));

@@ -27,13 +27,13 @@ OpenPlan::OpenPlan(const Source& source, std::span<const Blob* const> feeds, con
       changes_(source.graph.values().size(), Change::kNone),
       is_needed_(source.graph.values().size()),
       is_unchecked_(source.graph.values().size()),
-      trace_(source.runtime, source.schedule) {
+      preparation_(source.runtime, source.schedule) {
   const Schedule& schedule = source.schedule;
   for (const Schedule::Port& port : schedule.ports) {
     if (port.is_read_while_preparing) is_read_while_preparing_[port.value->id] = true;
   }
-  AddFeeds(feeds, trace_);
-  for (int position = 0; position < schedule.size(); ++position) trace_.Prepare(position, caller);
+  AddFeeds(feeds, preparation_);
+  for (int position = 0; position < schedule.size(); ++position) preparation_.Prepare(position, caller);
   FindChanges(earlier);
   for (int position = 0; position < schedule.size(); ++position) roles_.push_back(RoleOf(position));
   FindNeeded();
@@ -44,16 +44,16 @@ OpenPlan::OpenPlan(const Source& source, std::span<const Blob* const> feeds, con
   FindUnchecked();
 }
 
-void OpenPlan::AddFeeds(std::span<const Blob* const> feeds, Trace& trace) const {
+void OpenPlan::AddFeeds(std::span<const Blob* const> feeds, Preparation& preparation) const {
   for (const Value* feed : source_.graph.feeds()) {
-    trace.AddFeed(*feed, feeds[feed->id]->tensor(), is_read_while_preparing_[feed->id]);
+    preparation.AddFeed(*feed, feeds[feed->id]->tensor(), is_read_while_preparing_[feed->id]);
   }
 }
 
 void OpenPlan::FindChanges(const OpenPlan* earlier) {
   for (int value = 0; earlier != nullptr && value < std::ssize(changes_); ++value) {
-    const Trace::Fact& now = trace_[value];
-    const Trace::Fact& then = earlier->trace_[value];
+    const Preparation::Entry& now = preparation_[value];
+    const Preparation::Entry& then = earlier->preparation_[value];
     if (now.info == nullptr) continue;
     const Change change = *now.info != *then.info           ? Change::kShape
                           : !AreSame(now.known, then.known) ? Change::kElements
@@ -76,7 +76,7 @@ void OpenPlan::FindChanges(const OpenPlan* earlier) {
 OpenPlan::Role OpenPlan::RoleOf(int position) const {
   const Schedule::Entry& entry = source_.schedule.entries[position];
   const auto change_of = [&](const Value* value) { return value != nullptr ? changes_[value->id] : Change::kNone; };
-  const bool is_known = trace_.IsKnown(*entry.node);
+  const bool is_known = preparation_.IsKnown(*entry.node);
   const auto opens = [&](const Schedule::Port& input) {
     const Change change = change_of(input.value);
     return change == Change::kShape || (change == Change::kElements && (input.is_read_while_preparing || is_known));
@@ -84,7 +84,7 @@ OpenPlan::Role OpenPlan::RoleOf(int position) const {
   const bool keeps_outputs =
       std::ranges::all_of(entry.node->outputs, [&](const Value* output) { return change_of(output) == Change::kNone; });
   if (keeps_outputs && std::ranges::none_of(source_.schedule.InputsOf(entry), opens)) return Role::kClosed;
-  const bool is_step = !is_known && trace_.PreparedAt(position).kernel && (keeps_outputs || entry.writes_state);
+  const bool is_step = !is_known && preparation_.PreparedAt(position).kernel && (keeps_outputs || entry.writes_state);
   return is_step ? Role::kOpenStep : Role::kShapeOnly;
 }
 
@@ -106,11 +106,11 @@ void OpenPlan::FindNeeded() {
     };
     Role& role = roles_[position];
     if (!entry.writes_state && !has_output_among(is_needed_)) continue;
-    if (has_output_among(is_supplied) || (role == Role::kClosed && trace_.IsKnown(node))) continue;
+    if (has_output_among(is_supplied) || (role == Role::kClosed && preparation_.IsKnown(node))) continue;
     if (role == Role::kShapeOnly || has_output_among(is_needed_before)) role = Role::kBefore;
     C2L_CHECK(role != Role::kBefore || !entry.writes_state, node.origin.location, " would have to run before the Plan");
     for (size_t i = 0; i < node.inputs.size(); ++i) {
-      if (node.inputs[i] == nullptr || !ReadsElements(trace_.PreparedAt(position), i)) continue;
+      if (node.inputs[i] == nullptr || !ReadsElements(preparation_.PreparedAt(position), i)) continue;
       is_needed_[node.inputs[i]->id] = true;
       if (role == Role::kBefore) is_needed_before[node.inputs[i]->id] = true;
     }
@@ -126,10 +126,10 @@ void OpenPlan::MakeClosedPlan() {
   for (const int position : open_) is_left_out[position] = roles_[position] != Role::kOpenStep;
   std::deque<Blob> known;
   const auto live = [&](const Value& value) {
-    const Trace::Fact& fact = trace_[value.id];
-    if (fact.known == nullptr) return LiveValue{*fact.info};
-    return LiveValue{.info = *fact.info,
-                     .blob = &known.emplace_back(*fact.known),
+    const Preparation::Entry& settled = preparation_[value.id];
+    if (settled.known == nullptr) return LiveValue{*settled.info};
+    return LiveValue{.info = *settled.info,
+                     .blob = &known.emplace_back(*settled.known),
                      .is_fixed = !value.fed && changes_[value.id] == Change::kNone};
   };
   plan_ = MakePlanWithout(source_.runtime, source_.schedule, is_left_out, live);
@@ -166,7 +166,7 @@ void OpenPlan::FindUnchecked() {
 bool OpenPlan::IsAtAnotherLength(std::span<const Blob* const> feeds) const {
   std::optional<int64_t> difference;
   for (const Value* feed : source_.graph.feeds()) {
-    const TensorInfo& own = *trace_[feed->id].info;
+    const TensorInfo& own = *preparation_[feed->id].info;
     const Tensor& given = feeds[feed->id]->tensor();
     if (given.dtype() != own.dtype || given.rank() != own.rank()) return false;
     for (int axis = 0; axis < own.rank(); ++axis) {
@@ -178,26 +178,26 @@ bool OpenPlan::IsAtAnotherLength(std::span<const Blob* const> feeds) const {
   return true;
 }
 
-bool OpenPlan::Holds(const Value& value, const Trace& bound) const {
+bool OpenPlan::Holds(const Value& value, const Preparation& bound) const {
   const Change change = changes_[value.id];
-  const Trace::Fact& planned = trace_[value.id];
+  const Preparation::Entry& planned = preparation_[value.id];
   if (is_unchecked_[value.id]) return true;
   return *bound[value.id].info == *planned.info &&
          (change == Change::kElements || planned.known == nullptr || AreSame(bound[value.id].known, planned.known));
 }
 
-bool OpenPlan::Holds(int position, const Trace& bound) const {
+bool OpenPlan::Holds(int position, const Preparation& bound) const {
   for (const Value* output : source_.schedule.entries[position].node->outputs) {
     if (output != nullptr && !Holds(*output, bound)) return false;
   }
   if (roles_[position] != Role::kOpenStep) return true;
   const Prepared& now = bound.PreparedAt(position);
-  const Prepared& planned = trace_.PreparedAt(position);
+  const Prepared& planned = preparation_.PreparedAt(position);
   return now.kernel && now.absorbed_inputs == planned.absorbed_inputs && now.in_place_inputs == planned.in_place_inputs;
 }
 
-std::unique_ptr<Trace> OpenPlan::Bind(std::span<const Blob* const> feeds, Caller& caller) const {
-  auto bound = std::make_unique<Trace>(source_.runtime, source_.schedule, &trace_);
+std::unique_ptr<Preparation> OpenPlan::Bind(std::span<const Blob* const> feeds, Caller& caller) const {
+  auto bound = std::make_unique<Preparation>(source_.runtime, source_.schedule, &preparation_);
   AddFeeds(feeds, *bound);
   for (const Value* feed : source_.graph.feeds()) {
     if (!Holds(*feed, *bound)) return nullptr;
@@ -222,7 +222,7 @@ std::unique_ptr<Trace> OpenPlan::Bind(std::span<const Blob* const> feeds, Caller
   return bound;
 }
 
-std::vector<Blob> OpenPlan::Run(Trace& bound, Caller& caller) const {
+std::vector<Blob> OpenPlan::Run(Preparation& bound, Caller& caller) const {
   // The open steps have their scratch memory behind the arena.
   const size_t scratch = RoundUp(static_cast<int64_t>(plan_.arena_bytes), kAlignment);
   size_t bytes = scratch;

@@ -14,7 +14,7 @@
 #include <span>
 #include <vector>
 
-#include "caffe2_lite/execution/trace.h"
+#include "caffe2_lite/execution/preparation.h"
 #include "caffe2_lite/graph/state.h"
 
 namespace caffe2_lite {
@@ -38,9 +38,9 @@ class OpenPlan {
 
   // Prepares the open nodes for a call, computes what the Plan needs of them, and makes room in the growing states.
   // Null if the Plan does not hold for these feeds. No state changes.
-  std::unique_ptr<Trace> Bind(std::span<const Blob* const> feeds, Caller& caller) const;
+  std::unique_ptr<Preparation> Bind(std::span<const Blob* const> feeds, Caller& caller) const;
   // Returns the fetches.
-  std::vector<Blob> Run(Trace& bound, Caller& caller) const;
+  std::vector<Blob> Run(Preparation& bound, Caller& caller) const;
 
  private:
   // How a value may differ from call to call.
@@ -52,21 +52,21 @@ class OpenPlan {
     kShapeOnly,
   };
 
-  void AddFeeds(std::span<const Blob* const> feeds, Trace& trace) const;
+  void AddFeeds(std::span<const Blob* const> feeds, Preparation& preparation) const;
   void FindChanges(const OpenPlan* earlier);
   Role RoleOf(int position) const;
   void FindNeeded();
   void MakeClosedPlan();
   void FindUnchecked();
-  bool Holds(const Value& value, const Trace& bound) const;
-  bool Holds(int position, const Trace& bound) const;
+  bool Holds(const Value& value, const Preparation& bound) const;
+  bool Holds(int position, const Preparation& bound) const;
 
   Source source_;
   std::vector<bool> is_read_while_preparing_;  // By value id, as are the next three.
   std::vector<Change> changes_;
   std::vector<bool> is_needed_;  // For its elements.
   std::vector<bool> is_unchecked_;
-  Trace trace_;              // Of the call that it was made for.
+  Preparation preparation_;  // Of the call that it was made for.
   std::vector<Role> roles_;  // By position.
   std::vector<int> open_;    // The positions that are not closed.
   Plan plan_;

@@ -29,7 +29,7 @@ std::vector<State> Compile(const GraphRequest& request, FunctionRef<std::vector<
 
 struct StatefulProgram::BoundPlan {
   std::shared_ptr<const OpenPlan> plan;
-  std::unique_ptr<Trace> trace;
+  std::unique_ptr<Preparation> preparation;
 };
 
 StatefulProgram::StatefulProgram(Runtime& runtime, const GraphRequest& request,
@@ -44,7 +44,7 @@ std::optional<std::vector<Blob>> StatefulProgram::Run(std::span<const Blob* cons
     VLOG(1) << "the state is not updated in place: " << error.what();
     return {};
   }
-  return bound.plan->Run(*bound.trace, caller);
+  return bound.plan->Run(*bound.preparation, caller);
 }
 
 StatefulProgram::BoundPlan StatefulProgram::Bind(std::span<const Blob* const> feeds, Caller& caller) const {
@@ -52,17 +52,17 @@ StatefulProgram::BoundPlan StatefulProgram::Bind(std::span<const Blob* const> fe
   const std::vector<std::shared_ptr<const OpenPlan>> plans = plans_;
   lock.unlock();
   for (const std::shared_ptr<const OpenPlan>& plan : plans) {
-    if (std::unique_ptr<Trace> trace = plan->Bind(feeds, caller)) {
+    if (std::unique_ptr<Preparation> preparation = plan->Bind(feeds, caller)) {
       if (plan != plans.front()) Remember(plan, plan);
-      return {plan, std::move(trace)};
+      return {plan, std::move(preparation)};
     }
   }
 
   const OpenPlan::Source source = {planning_, graph_, schedule_, states_};
   const auto make = [&](const std::shared_ptr<const OpenPlan>& earlier) {
     BoundPlan bound = {std::make_shared<const OpenPlan>(source, feeds, earlier.get(), caller), nullptr};
-    bound.trace = bound.plan->Bind(feeds, caller);
-    C2L_CHECK(bound.trace != nullptr, "the Plan does not hold for its own call");
+    bound.preparation = bound.plan->Bind(feeds, caller);
+    C2L_CHECK(bound.preparation != nullptr, "the Plan does not hold for its own call");
     Remember(bound.plan, earlier);
     return bound;
   };

@@ -63,7 +63,8 @@ void RemoveFile(const std::filesystem::path& path) {
 void CreateFolder(const std::filesystem::path& folder) {
   std::error_code error;
   if (!folder.empty()) std::filesystem::create_directories(folder, error);
-  C2L_CHECK(!error, "cannot create the folder ", Quoted(folder.string()), ": ", error.message());
+  errno = error.value();
+  if (error) FailOnFile("create the folder", folder);
 }
 
 }  // namespace caffe2_lite

@@ -130,8 +130,8 @@ SharedBytes CopyBytes(std::string_view bytes) {
 
 void FailOnFile(std::string_view action, const fs::path& path) {
   const int number = errno;
-  const bool is_exhausted = number == ENOSPC || number == EDQUOT || number == EFBIG || number == ENOMEM ||
-                            number == EMFILE || number == ENFILE;
+  const bool is_exhausted = number == EIO || number == ENOSPC || number == EDQUOT || number == EFBIG ||
+                            number == ENOMEM || number == EMFILE || number == ENFILE;
   const std::string reason = std::generic_category().message(number);
   Fail(is_exhausted ? ErrorCode::kResource : ErrorCode::kInvalidInput, "cannot ", action, " ", Quoted(path.string()),
        ": ", reason);

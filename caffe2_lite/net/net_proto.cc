@@ -220,8 +220,8 @@ void Encode(const Net& net, const EncodeOptions& options, NetDef& def) {
 }  // namespace
 
 Net FromProto(const NetDef& def, const ExternalReader& external) {
-  C2L_CHECK(def.format_version() <= kNetFormatVersion, "net ", Quoted(def.name()), " has format version ",
-            def.format_version(), ", but this release reads up to ", kNetFormatVersion);
+  C2L_CHECK(def.format_version() <= kNetFormatVersion, ErrorCode::kUnsupported, "net ", Quoted(def.name()),
+            " has format version ", def.format_version(), ", but this release reads up to ", kNetFormatVersion);
   Net net{.name = def.name(), .inputs = ToVector(def.external_input()), .outputs = ToVector(def.external_output())};
   net.device = DecodeDevice(def);
   for (const OperatorDef& op : def.op()) net.ops.push_back(Decode(op, external));

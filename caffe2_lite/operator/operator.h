@@ -80,7 +80,7 @@ class PrepareContext {
   // An input that never changes, and so is worth packing. Otherwise null.
   const Tensor* Constant(int index) const;
   // Says that the kernel has its own form of this constant, and may be given a null pointer for it. So a weight that is
-  // only packed need never be in memory as it was stored: see base/deferred_tensor.h.
+  // only packed need never be in memory as it was stored: see memory/deferred_tensor.h.
   void Absorb(int index) { prepared_.absorbed_inputs |= index < 64 ? uint64_t{1} << index : 0; }
 
   // Ignored for an output that was left out.

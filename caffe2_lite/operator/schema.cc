@@ -61,6 +61,26 @@ Schema& Schema::WidensHalves(int outputs) {
   return *this;
 }
 
+Schema& Schema::Casts() {
+  casts_ = true;
+  return *this;
+}
+
+Schema& Schema::ReadsOnlyShapes() {
+  reads_only_shapes_ = true;
+  return *this;
+}
+
+Schema& Schema::Commutes() {
+  commutes_ = true;
+  return *this;
+}
+
+Schema& Schema::PicksAlong(AxisChoice axis) {
+  picks_along_ = std::move(axis);
+  return *this;
+}
+
 Schema& Schema::Decompresses() {
   decompresses_ = true;
   return *this;

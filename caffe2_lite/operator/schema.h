@@ -41,6 +41,9 @@ struct NamedAxes {
 };
 using NamedAxesRule = std::function<std::optional<NamedAxes>(const Node&)>;
 
+// One axis, where constants settle it.
+using AxisChoice = std::function<std::optional<int64_t>(const Node&)>;
+
 inline bool Always(const Node& /*node*/) { return true; }
 
 // What the engine knows about an operator type without building one.
@@ -97,6 +100,14 @@ class Schema {
   Schema& Selects(NodeTest when = Always);
   // The result is the first input under another shape.
   Schema& Reshapes(NodeTest when = Always);
+  // It takes from its first input one position or one range along a single axis, as its other inputs say.
+  Schema& PicksAlong(AxisChoice axis);
+  // The result is the first input in another type.
+  Schema& Casts();
+  // It reads no element.
+  Schema& ReadsOnlyShapes();
+  // Its two inputs may change places.
+  Schema& Commutes();
   // The result is zero where one of these inputs is. One that moves data needs not say so.
   Schema& KeepsZerosOf(std::initializer_list<int> inputs);
   // It keeps the rank, and treats all axes alike but for those that it is told. So a Transpose can pass it.
@@ -122,6 +133,9 @@ class Schema {
   bool is_variadic() const { return inputs_.variadic; }
   bool joins_chains() const { return joins_chains_; }
   bool decompresses() const { return decompresses_; }
+  bool casts() const { return casts_; }
+  bool reads_only_shapes() const { return reads_only_shapes_; }
+  bool commutes() const { return commutes_; }
   bool moves_data() const { return moves_data_; }
   bool widens_halves() const { return narrowed_outputs_ >= 0; }
   int narrowed_outputs() const { return narrowed_outputs_; }
@@ -139,6 +153,9 @@ class Schema {
     return works_along_ ? works_along_(node) : std::nullopt;
   }
   std::optional<Args> row_args(const Node& node) const { return row_rule_ ? row_rule_(node) : std::nullopt; }
+  std::optional<int64_t> picked_axis(const Node& node) const {
+    return picks_along_ ? picks_along_(node) : std::nullopt;
+  }
   bool keeps_zeros_of(int input) const;
   bool ReadsValueOf(int input) const;
   bool IsOptionalOutput(size_t output) const;
@@ -179,6 +196,7 @@ class Schema {
   NodeTest has_epilogue_;
   NamedAxesRule works_along_;
   RowRule row_rule_;
+  AxisChoice picks_along_;
   std::vector<int> zero_inputs_;
   std::string channels_last_type_;
   int narrowed_outputs_ = -1;
@@ -190,6 +208,9 @@ class Schema {
   bool custom_ = false;
   bool joins_chains_ = false;
   bool decompresses_ = false;
+  bool casts_ = false;
+  bool reads_only_shapes_ = false;
+  bool commutes_ = false;
 };
 
 }  // namespace caffe2_lite

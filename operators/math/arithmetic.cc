@@ -108,9 +108,9 @@ void RegisterArithmetic(Registry& registry) {
         .Sizes(OnSizes(on_sizes))
         .JoinsChains();
   };
-  add_binary("Add", kAdd, [](Operands x) { return x[0] + x[1]; });
+  add_binary("Add", kAdd, [](Operands x) { return x[0] + x[1]; }).Commutes();
   add_binary("Sub", kSub, [](Operands x) { return x[0] - x[1]; });
-  add_binary("Mul", kMul, [](Operands x) { return x[0] * x[1]; }).KeepsZerosOf({0, 1});
+  add_binary("Mul", kMul, [](Operands x) { return x[0] * x[1]; }).KeepsZerosOf({0, 1}).Commutes();
   add_binary("Div", kDiv, [](Operands x) { return x[0] / x[1]; }).KeepsZerosOf({0});
   for (const auto& [type, operation] : {std::pair{"Sum", kAdd}, {"Min", kMin}, {"Max", kMax}}) {
     registry.Add<Combine>(type, operation)

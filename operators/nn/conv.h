@@ -26,6 +26,7 @@ class ConvArgs {
  public:
   ConvArgs(const Args& args, bool transposed);
 
+  const WindowArgs& window() const { return window_; }
   int64_t groups() const { return groups_; }
   bool is_transposed() const { return transposed_; }
 

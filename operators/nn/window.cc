@@ -196,6 +196,10 @@ Window WindowArgs::Slide(ShapeView input, ShapeView kernel, bool ceil_mode) cons
   return Slide(input, kernel, ceil_mode, /*may_exceed=*/false);
 }
 
+bool WindowArgs::strides_or_pads() const {
+  return std::ranges::count(strides_, 1) < std::ssize(strides_) || std::ranges::count(pads_, 0) < std::ssize(pads_);
+}
+
 Window WindowArgs::SlidePool(ShapeView input, bool ceil_mode) const {
   return Slide(input, kernel_shape_, ceil_mode, /*may_exceed=*/true);
 }

@@ -76,6 +76,9 @@ class WindowArgs {
   // Empty if it was not given.
   const Shape& kernel_shape() const { return kernel_shape_; }
 
+  // Whether a stride other than 1 or a pad other than 0 was given.
+  bool strides_or_pads() const;
+
   // With `ceil_mode` a last window may overhang the padding, as long as it begins before the padding at the end.
   Window Slide(ShapeView input, ShapeView kernel, bool ceil_mode = false) const;
   // A pool's window may also exceed the padded input, as in ONNX Runtime: there is then one if it exceeds it by less

@@ -94,7 +94,7 @@ void SetOperand(Graph& graph, const Node& before, NodeSpec& fused, int index, Va
 
   Value* source = &value;
   Shape perm = unmoved;
-  float scale = fused.args.Float("scale");
+  float scale = FusedAttentionArgs(fused.args).scale();
   for (int steps = 0; steps < kMaxSteps && source->producer != nullptr; ++steps) {
     const Node& node = *source->producer;
     const std::optional<WithScalar> scaled = takes_factor ? AsScaling(node) : std::nullopt;
@@ -172,7 +172,7 @@ RewriteResult TransposeIntoAttention(Graph& graph, Node& transpose) {
   const Node* reshape = transpose.input(0).ProducedBy("Reshape");
   Value& y = reshape != nullptr ? reshape->input(0) : transpose.input(0);
   const Node* attention = y.ProducedBy("FusedAttention");
-  if (attention == nullptr || attention->args.Has("y_perm")) return NoMatch();
+  if (attention == nullptr || FusedAttentionArgs(attention->args).transposes_result()) return NoMatch();
   if (!HasOneReaderOfElements(y) || !HasOneReaderOfElements(transpose.input(0)))
     return Declined("the result is kept or shared");
   const Shape perm = PermOf(transpose);

@@ -17,13 +17,13 @@ ShapeView WeightShape(const Node& node) {
   return w != nullptr && w->rank() == 4 && w->size() > 0 ? ShapeView(w->shape()) : ShapeView();
 }
 
-int64_t GroupsOf(const Node& conv) { return ConvArgs(conv.args, /*transposed=*/false).groups(); }
+ConvArgs LastConvOf(const Node& node) { return {node.args, /*transposed=*/false}; }
 
-bool IsDense(const Node& node) { return !WeightShape(node).empty() && GroupsOf(node) == 1; }
+bool IsDense(const Node& node) { return !WeightShape(node).empty() && LastConvOf(node).groups() == 1; }
 
 bool IsDepthwise(const Node& node) {
   const ShapeView w = WeightShape(node);
-  return !w.empty() && w[1] == 1 && w[0] > 1 && w[0] == GroupsOf(node);
+  return !w.empty() && w[1] == 1 && w[0] > 1 && w[0] == LastConvOf(node).groups();
 }
 
 bool HasOneTap(const Node& conv) { return WeightShape(conv)[2] == 1 && WeightShape(conv)[3] == 1; }
@@ -37,10 +37,7 @@ bool CanExpand(const Node& node) {
 }
 
 bool CanProject(const Node& node) {
-  const auto all_are = [&](std::string_view name, int64_t value) {
-    return std::ranges::all_of(node.args.Ints(name), [=](int64_t element) { return element == value; });
-  };
-  return IsDense(node) && HasOneTap(node) && all_are("strides", 1) && all_are("pads", 0);
+  return IsDense(node) && HasOneTap(node) && !LastConvOf(node).window().strides_or_pads();
 }
 
 RewriteResult ChainConvs(Graph& graph, Node& conv) {

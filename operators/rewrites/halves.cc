@@ -75,6 +75,7 @@ RewriteResult ComputeInFloat32(Graph& graph, Node& node) {
 
 // A Cast of a half reads it unrounded, but for its text, which is to have no more digits than a half.
 RewriteResult CastUnrounded(Graph& graph, Node& cast) {
+  if (!cast.schema->casts()) return NoMatch();
   const DType to = cast.output().dtype;
   if (to == DType::kUndefined || to == DType::kString || std::ranges::none_of(cast.inputs, Unrounded)) return NoMatch();
   if (to == cast.input(0).dtype) {
@@ -96,7 +97,7 @@ RewriteResult CastUnrounded(Graph& graph, Node& cast) {
 }  // namespace
 
 void RegisterHalves(Registry& registry) {
-  registry.Add({"cast-unrounded", Stage::kMeaning, {"Cast", "CastLike", "WidenHalves"}, CastUnrounded, Target::kHost});
+  registry.Add({"cast-unrounded", Stage::kMeaning, {}, CastUnrounded, Target::kHost});
   registry.Add({"compute-in-float32", Stage::kMeaning, {}, ComputeInFloat32, Target::kHost});
 }
 

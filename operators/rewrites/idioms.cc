@@ -22,6 +22,7 @@ RewriteResult RemoveCopy(Graph& graph, Node& copy) {
 }
 
 RewriteResult RemoveCast(Graph& graph, Node& cast) {
+  if (!cast.schema->casts()) return NoMatch();
   const DType from = cast.input(0).dtype;
   return from != DType::kUndefined && from == cast.output().dtype ? RemoveCopy(graph, cast) : NoMatch();
 }
@@ -202,7 +203,7 @@ RewriteResult FuseLayerNormBias(Graph& graph, Node& add) {
 
 void RegisterIdioms(Registry& registry) {
   registry.Add({"remove-copy", Stage::kSimplify, {"Copy"}, RemoveCopy});
-  registry.Add({"remove-cast", Stage::kSimplify, {"Cast", "CastLike", "WidenHalves"}, RemoveCast});
+  registry.Add({"remove-cast", Stage::kSimplify, {}, RemoveCast});
   registry.Add({"unflatten-softmax", Stage::kSimplify, {"Reshape"}, UnflattenSoftmax});
   registry.Add({"fuse-swish", Stage::kSimplify, {"Mul"}, FuseSwish});
   registry.Add({"fuse-gelu", Stage::kSimplify, {"Mul"}, FuseGelu});

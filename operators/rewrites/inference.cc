@@ -1,13 +1,22 @@
 // Carries facts through the Graph as the other rewrites change it.
 #include <algorithm>
 
+#include "caffe2_lite/base/types.h"
 #include "caffe2_lite/graph/size_rule.h"
-#include "caffe2_lite/net/named_type.h"
 #include "caffe2_lite/net/net.h"
 #include "caffe2_lite/operator/registry.h"
 
 namespace caffe2_lite {
 namespace {
+
+// A guess, for where no type rule tells, as with a custom operator. A wrong yes costs only a step that does nothing.
+bool NamesHalfType(const Args::Entry& argument) {
+  const auto& [name, value] = argument;
+  if (const auto* tensor = std::get_if<Tensor>(&value)) return kHalfTypes.Contains(tensor->dtype());
+  const auto* const number = std::get_if<int64_t>(&value);
+  return number != nullptr && (name == "to" || name.ends_with("type")) &&
+         (*number == static_cast<int64_t>(DType::kFloat16) || *number == static_cast<int64_t>(DType::kBFloat16));
+}
 
 // Whether an operator, or a subnet of it, names float16 or bfloat16 as a type or holds a constant of one.
 bool NamesHalves(const Args& args) {

@@ -29,8 +29,7 @@ std::optional<float> ScalarBeside(const Value& constant, const Value& partner) {
 }
 
 std::optional<WithScalar> SplitScalar(const Node& node) {
-  const bool commutes = node.type() == "Add" || node.type() == "Mul";
-  for (int side = 0; side <= (commutes ? 1 : 0); ++side) {
+  for (int side = 0; side <= (node.schema->commutes() ? 1 : 0); ++side) {
     if (const auto scalar = ScalarBeside(node.input(1 - side), node.input(side))) return {{node.inputs[side], *scalar}};
   }
   return {};

@@ -4,10 +4,8 @@
 #include <map>
 #include <ranges>
 
-#include "caffe2_lite/graph/node_args.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/rewrites/match.h"
-#include "operators/tensor/args.h"
 
 namespace caffe2_lite {
 namespace {
@@ -17,15 +15,12 @@ constexpr size_t kMaxBlockNodes = 16;
 
 bool IsVariable(const Value* input) { return input != nullptr && !input->constant; }
 
-// Whether it is a Gather of one position, or a Slice, that leaves the last axis whole.
+// Whether it picks constant positions, and leaves the last axis whole.
 bool SelectsRows(const Node& node) {
+  const std::optional<int64_t> axis = node.schema->picked_axis(node);
+  if (!axis || std::ranges::any_of(node.inputs | std::views::drop(1), IsVariable)) return false;
   const int rank = node.input(0).rank.value_or(0);
-  const auto is_outer = [&](int64_t axis) { return axis >= -rank && axis < rank - 1 && axis != -1; };
-  if (std::ranges::any_of(node.inputs | std::views::drop(1), IsVariable)) return false;
-  const Value* list = node.inputs[node.type() == "Gather" ? 1 : 3];
-  if (list == nullptr || list->tensor() == nullptr || list->tensor()->size() != 1) return false;
-  if (node.type() == "Gather") return is_outer(ArgsOf<GatherArgs>(node).axis);
-  return list->dtype == DType::kInt64 && is_outer(*list->tensor()->data<int64_t>());
+  return *axis >= -rank && *axis < rank - 1 && *axis != -1;
 }
 
 // If each row of the output, along the last axis, follows from the same row of the inputs that are not constant: the
@@ -88,7 +83,7 @@ RewriteResult SelectEarly(Graph& graph, Node& select) {
   if (block.nodes.empty()) return NoMatch();
   // Or each selection of a chain would pass all that those before it have passed, which takes quadratic time.
   const Node* before = block.start->producer;
-  if (before != nullptr && (before->type() == "Gather" || before->type() == "Slice") && SelectsRows(*before)) {
+  if (before != nullptr && SelectsRows(*before)) {
     return Declined("the rows have been selected already");
   }
   NodeSpec early = {select.type(), select.inputs, select.args};
@@ -105,8 +100,6 @@ RewriteResult SelectEarly(Graph& graph, Node& select) {
 
 }  // namespace
 
-void RegisterSelectEarly(Registry& registry) {
-  registry.Add({"select-early", Stage::kLayout, {"Gather", "Slice"}, SelectEarly});
-}
+void RegisterSelectEarly(Registry& registry) { registry.Add({"select-early", Stage::kLayout, {}, SelectEarly}); }
 
 }  // namespace caffe2_lite

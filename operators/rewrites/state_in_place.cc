@@ -46,13 +46,14 @@ std::optional<Append> AsAppend(Value& present, const Value& past) {
   const Node& node = *present.producer;
   Value* part = nullptr;
   int64_t axis = -2;
+  const bool reads_views = node.type() == "AppendViews";  // Its third input is the layout of its first.
   if (node.type() == "Attention") {
     const int which = WhichPresent(present);
     if (node.outputs[AttentionArgs::kPresentKey + which] == &present)
       part = node.inputs[AttentionArgs::kPastKey + which];
   } else if (const auto* concat = FindArgs<ConcatArgs>(node);
-             concat != nullptr && (!node.schema->is_variadic() || node.inputs.size() == 2)) {
-    part = &DenseValue(node.input(0), node.schema->is_variadic() ? nullptr : node.inputs[2]);
+             concat != nullptr && (reads_views || node.inputs.size() == 2)) {
+    part = &DenseValue(node.input(0), reads_views ? node.inputs[2] : nullptr);
     axis = concat->axis;
     if (axis >= 0) axis -= present.rank.value_or(part->rank.value_or(0));
   }

@@ -21,9 +21,10 @@ bool FollowsFromShapes(const Value& value) {
   for (int visited = 0; !pending.empty() && visited < kMaxShapeNodes; ++visited) {
     const Value* next = pending.back();
     pending.pop_back();
-    if (next == nullptr || next->constant || next->ProducedBy("Shape") != nullptr) continue;
+    if (next == nullptr || next->constant) continue;
     const Node* node = next->producer;
     if (node == nullptr || node->schema->is_dynamic() || node->schema->is_random()) return false;
+    if (node->schema->reads_only_shapes()) continue;
     pending.insert(pending.end(), node->inputs.begin(), node->inputs.end());
   }
   return pending.empty();
@@ -41,7 +42,7 @@ bool MayBeScalar(const Value& value) {
 bool IsReshape(const Node& node) { return node.schema->reshapes(node); }
 
 bool HasOneReaderOfElements(const Value& value) {
-  const auto reads_elements = [](const Use& use) { return use.node->type() != "Shape"; };
+  const auto reads_elements = [](const Use& use) { return !use.node->schema->reads_only_shapes(); };
   return !value.fetched && std::ranges::count_if(value.uses, reads_elements) == 1;
 }
 

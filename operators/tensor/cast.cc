@@ -102,18 +102,21 @@ void RegisterCast(Registry& registry) {
       .Types(NamedBy("to"))
       .Sizes(Converts)
       .KeepsZerosOf({0})
-      .NeedsOpset(24, WithArgument("round_mode"));
+      .NeedsOpset(24, WithArgument("round_mode"))
+      .Casts();
   registry.Add<CastLike>("CastLike")
       .Inputs({"X", "like"})
       .Axes(CastLike::Axes)
       .Types(LikeInput(1))
       .Sizes(Converts)
       .KeepsZerosOf({0})
-      .NeedsOpset(24, WithArgument("round_mode"));
+      .NeedsOpset(24, WithArgument("round_mode"))
+      .Casts();
   registry.Add<Widen>("WidenHalves")
       .Elementwise()
       .Types([](const Node& node, size_t /*output*/) { return WidenedType(node.input(0).dtype); })
-      .KeepsZerosOf({0});
+      .KeepsZerosOf({0})
+      .Casts();
   // What rounds a half that was kept in float32. Unlike a Cast, it is passed over by whatever can do without.
   registry.Add<Cast>("NarrowHalves").Elementwise().Internal().Types(NamedBy("to")).KeepsZerosOf({0});
   // The same where only preparing tells the type. It does nothing if that turns out to be no half.

@@ -173,7 +173,11 @@ void RegisterGather(Registry& registry) {
       .Axes(RuleOf<Gather>)
       .MovesData()
       .Sizes(SizeRuleOf<Gather>)
-      .Selects();
+      .Selects()
+      .PicksAlong([](const Node& node) {
+        const Tensor* const indices = node.input(1).tensor();
+        return indices != nullptr && indices->size() == 1 ? std::optional(ArgsOf<GatherArgs>(node).axis) : std::nullopt;
+      });
   registry.Add<GatherElements>("GatherElements")
       .Inputs({"data", "indices"})
       .Axes(RuleOf<GatherElements>)

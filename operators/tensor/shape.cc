@@ -240,8 +240,8 @@ void RegisterShape(Registry& registry) {
       .Axes([](AxisContext& ctx) { ctx.SetOutput(0, ctx.Input(0)); })
       .MovesData()
       .Sizes([](SizeContext& ctx) { ctx.Set(0, ctx.Input(0)); });
-  registry.Add<ShapeOf>("Shape").Types(Gives(DType::kInt64)).MovesData().Sizes(SizeRuleOf<ShapeOf>);
-  registry.Add<Size>("Size").Types(Gives(DType::kInt64)).MovesData().Sizes(Size::Sizes);
+  registry.Add<ShapeOf>("Shape").Types(Gives(DType::kInt64)).MovesData().Sizes(SizeRuleOf<ShapeOf>).ReadsOnlyShapes();
+  registry.Add<Size>("Size").Types(Gives(DType::kInt64)).MovesData().Sizes(Size::Sizes).ReadsOnlyShapes();
   registry.Add<Reshape>("Reshape")
       .Inputs({"X", "shape"})
       .ReadsValues({1})

@@ -196,7 +196,12 @@ void RegisterViews(Registry& registry) {
       .MovesData()
       .Sizes(Slice::Sizes)
       .Selects()
-      .WorksAlong([](const Node& node) { return AxesInInput(node, 3); });
+      .WorksAlong([](const Node& node) { return AxesInInput(node, 3); })
+      .PicksAlong([](const Node& node) {
+        const std::optional<NamedAxes> named = AxesInInput(node, 3);
+        const Shape axes = named ? std::get<Shape>(named->axes) : Shape();
+        return axes.size() == 1 ? std::optional(axes[0]) : std::nullopt;
+      });
   registry.Add<Expand>("Expand")
       .Inputs({"X", "shape"})
       .ReadsValues({1})

@@ -12,6 +12,8 @@ namespace {
 
 // After so many refusals in a row, ever fewer calls try: most likely the model does not suit.
 constexpr uint64_t kPatience = 4;
+// But bad inputs count as refusals too, and must not slow the calls after them for long.
+constexpr uint64_t kLongestPause = 64;
 
 // Copy on write: another Stream, or the user, may hold the same tensor.
 void Unshare(Blob& blob) {
@@ -48,7 +50,8 @@ std::optional<std::vector<Blob>> InPlaceCalls::Run(const Call& call, std::span<c
            feeds[carry.feed]->tensor().size() > 0;
   };
   if (!std::ranges::all_of(carries_, holds_elements)) return {};
-  if (const uint64_t refusals = refusals_; refusals > kPatience && !std::has_single_bit(refusals)) {
+  if (const uint64_t refusals = refusals_;
+      refusals > kPatience && !std::has_single_bit(refusals) && refusals % kLongestPause != 0) {
     ++refusals_;
     return {};
   }

@@ -55,9 +55,9 @@ void CheckOnlyInputs(const CallForm& form, const Net& predict) {
   for (const CallForm::Input& feed : form.feeds) {
     const ValueInfo& info = feed.info;
     const bool is_state = form.stream && form.stream->FindInput(info.name) != nullptr;
-    C2L_CHECK(is_state || (feed.is_declared && !(predict.metadata.lists_weights() && info.has_default)),
-              Quoted(info.name),
-              " is a weight or an inner blob, and with only_inputs a call may feed nothing but the model's inputs");
+    C2L_CHECK(
+        is_state || (feed.is_declared && !(predict.metadata.lists_weights() && info.has_default)), Quoted(info.name),
+        " is a weight or an intermediate blob, and with only_inputs a call may feed nothing but the model's inputs");
   }
 }
 

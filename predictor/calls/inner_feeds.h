@@ -11,7 +11,7 @@ namespace caffe2_lite {
 
 class Model;
 
-// Throws if such calls feed a weight or an inner blob. A stream's own state does not count.
+// Throws if such calls feed a weight or an intermediate blob. A stream's own state does not count.
 void CheckOnlyInputs(const CallForm& form, const Net& predict);
 
 // Whether such calls feed a result of the predict net.

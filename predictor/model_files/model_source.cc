@@ -54,8 +54,8 @@ void CheckArchiveVersion(FileSet& files) {
   int version = 0;
   std::from_chars(text.data(), text.data() + text.size(), version);
   C2L_CHECK(version >= 1, name, " holds no version number");
-  C2L_CHECK(version <= kArchiveVersion, "the archive has format version ", version, ", but this release reads up to ",
-            kArchiveVersion);
+  C2L_CHECK(version <= kArchiveVersion, ErrorCode::kUnsupported, "the archive has format version ", version,
+            ", but this release reads up to ", kArchiveVersion);
 }
 
 const NetFiles* NetFilesWith(std::string_view name) {

@@ -79,7 +79,7 @@ std::string Serialize(const NetDef& def, bool is_text) {
   printer.SetUseShortRepeatedPrimitives(true);
   C2L_CHECK(
       def.ByteSizeLong() <= INT_MAX && (is_text ? printer.PrintToString(def, &bytes) : def.SerializeToString(&bytes)),
-      "net ", Quoted(def.name()), " exceeds protobuf's limit of 2 GB");
+      ErrorCode::kResource, "net ", Quoted(def.name()), " exceeds protobuf's limit of 2 GB");
   return bytes;
 }
 

@@ -107,8 +107,8 @@ SavedWorkspace ReadWorkspace(const std::filesystem::path& path, bool with_nets) 
   SavedWorkspaceProto proto;
   C2L_CHECK(ParseMessage(AsChars(files->Read(kWorkspaceFile)), proto) && proto.format_version() >= 1, kWorkspaceFile,
             " is truncated or corrupt");
-  C2L_CHECK(proto.format_version() <= kWorkspaceFormatVersion, "it has format version ", proto.format_version(),
-            ", but this release reads up to ", kWorkspaceFormatVersion);
+  C2L_CHECK(proto.format_version() <= kWorkspaceFormatVersion, ErrorCode::kUnsupported, "it has format version ",
+            proto.format_version(), ", but this release reads up to ", kWorkspaceFormatVersion);
 
   const ExternalReader external = FileReader(*files);
   SavedWorkspace workspace = {.fed = Decode(proto.fed(), external), .computed = Decode(proto.computed(), external)};

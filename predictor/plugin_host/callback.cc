@@ -18,7 +18,9 @@ namespace {
 
 Callback& Of(C2lCall* call) { return static_cast<Callback&>(*call); }
 
-[[noreturn]] void Misplaced(std::string_view function) { Fail("the plug-in calls ", function, " where it may not"); }
+[[noreturn]] void Misplaced(std::string_view function) {
+  Fail(ErrorCode::kInternal, "the plug-in calls ", function, " where it may not");
+}
 
 // No exception may pass into the plug-in.
 template <class Body>
@@ -73,7 +75,7 @@ int ReadAttribute(C2lCall* call, const char* name, int32_t kind, const void** va
         const Tensor& tensor = args.GetTensor(name);
         return give(std::vector{ViewOf(callback.Keep(InfoOf(tensor)), tensor.raw_data())});
       }
-      default: Fail("there is no kind of attribute ", kind);
+      default: Fail(ErrorCode::kInternal, "there is no kind of attribute ", kind);
     }
   });
 }

@@ -38,8 +38,8 @@ class Registration final : public Callback {
 }  // namespace
 
 void RegisterOperators(std::string source, uint32_t abi_version, FunctionRef<void(C2lCall*)> add_operators) {
-  C2L_CHECK(abi_version >= 1 && abi_version <= C2L_PLUGIN_ABI_VERSION, "it has ABI version ", abi_version,
-            ", but this release has version ", C2L_PLUGIN_ABI_VERSION);
+  C2L_CHECK(abi_version >= 1 && abi_version <= C2L_PLUGIN_ABI_VERSION, ErrorCode::kUnsupported, "it has ABI version ",
+            abi_version, ", but this release has version ", C2L_PLUGIN_ABI_VERSION);
   Registration registration(std::move(source), abi_version);
   add_operators(&registration);
   registration.ThrowIfFailed();

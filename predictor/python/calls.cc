@@ -41,7 +41,8 @@ void Inputs::Add(const Predictor& predictor, nb::handle key, nb::handle value) {
   const std::string_view name = ViewOf(names_.emplace_back(nb::borrow(key)));
   std::optional<ValueInfo> inferred;
   const ValueInfo* expected = predictor.find_input(name);
-  if (expected == nullptr && predictor.has_blob(name)) expected = &inferred.emplace(predictor.blob_info(name));
+  if (expected == nullptr && predictor.has_blob(name))
+    expected = &inferred.emplace(WithoutGil([&] { return predictor.blob_info(name); }));
   try {
     blobs_.push_back({name, reader_.Read(value, expected)});
   } catch (const Error& error) {

@@ -42,8 +42,8 @@ nb::dict GetState(const Predictor& predictor) {
 
 void SetState(Predictor* self, const nb::dict& state) try {
   const int version = Entry<int>(state, "format_version");
-  C2L_CHECK(version <= kPickleFormatVersion, "it has format version ", version, ", but this release reads up to ",
-            kPickleFormatVersion);
+  C2L_CHECK(version <= kPickleFormatVersion, ErrorCode::kUnsupported, "it has format version ", version,
+            ", but this release reads up to ", kPickleFormatVersion);
   const Options options = ToOptions(Entry<nb::dict>(state, "options"));
   SerializedModel model = {
       Serialize(Entry<nb::bytes>(state, "init_net")), Serialize(Entry<nb::bytes>(state, "predict_net")), {}};

@@ -57,7 +57,7 @@ Blob Decode(const MapProto& proto, const ValueInfo& declared) {
 }
 
 Blob Decode(const OptionalProto& proto, const ValueInfo& declared) {
-  C2L_CHECK(!proto.has_sparse_tensor_value(), "an optional sparse tensor is not supported");
+  C2L_CHECK(!proto.has_sparse_tensor_value(), ErrorCode::kUnsupported, "an optional sparse tensor is not supported");
   if (proto.has_tensor_value()) return Decode(proto.tensor_value(), declared);
   if (proto.has_sequence_value()) return Decode(proto.sequence_value(), declared);
   if (proto.has_map_value()) return Decode(proto.map_value(), declared);
@@ -65,7 +65,8 @@ Blob Decode(const OptionalProto& proto, const ValueInfo& declared) {
 }
 
 Blob Decode(const SequenceProto& proto, const ValueInfo& declared) {
-  C2L_CHECK(proto.sparse_tensor_values().empty(), "a sequence of sparse tensors is not supported");
+  C2L_CHECK(proto.sparse_tensor_values().empty(), ErrorCode::kUnsupported,
+            "a sequence of sparse tensors is not supported");
   Blob::Sequence sequence;
   const auto append = [&](const auto& elements) {
     for (const auto& element : elements) sequence.push_back(Decode(element, declared));

@@ -25,6 +25,9 @@ class FusedAttentionArgs {
 
   explicit FusedAttentionArgs(const Args& args);
 
+  float scale() const { return weighting_.scale; }
+  bool transposes_result() const { return !y_perm_.empty(); }
+
   // Checks the shapes of the inputs, but not their types.
   Problem Resolve(const PrepareContext& ctx) const;
 

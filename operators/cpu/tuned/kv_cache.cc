@@ -147,7 +147,7 @@ class StackedLayout final : public Operator {
       if (i > 0) JoinPart(ctx.InputName(i), ctx.Input(i).shape, axis, shape);
     }
     Shape strides = StridesIn(parts[0]);
-    if (parts[0].shape()[axis] == 1) strides[axis] = parts[1].offset() - parts[0].offset();
+    if (parts.size() > 1 && parts[0].shape()[axis] == 1) strides[axis] = parts[1].offset() - parts[0].offset();
     for (int64_t position = 0; const StridedLayout& part : parts) {
       C2L_CHECK(AreSame(part, Strided(part.shape(), strides, parts[0].offset() + position * strides[axis])),
                 "the caches are not stacked as they lie");

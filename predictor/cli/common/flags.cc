@@ -22,7 +22,7 @@ DEFINE_string(limits, "", "memory, time, nesting, function_bytes, rank or inflat
 DEFINE_bool(tf32, false, "let a GPU multiply float32 in TF32, which is faster and less precise");
 DEFINE_bool(map_weights, false, "leave the weights mapped; nobody may write to the model's files meanwhile");
 DEFINE_bool(newer_opsets, false, "read an opset that is too new as the newest that is known");
-DEFINE_bool(only_inputs, false, "refuse to feed a weight or an inner blob");
+DEFINE_bool(only_inputs, false, "refuse to feed a weight or an intermediate blob");
 DEFINE_double(rtol, 0, "the relative tolerance (default: the case's data.json, or 1e-3)");
 DEFINE_double(atol, 0, "the absolute tolerance (default: the case's data.json, or 1e-5)");
 

@@ -2,8 +2,8 @@
 
 #include <atomic>
 
-#include "caffe2_lite/base/budget.h"
 #include "caffe2_lite/error.h"
+#include "caffe2_lite/process.h"
 
 namespace caffe2_lite::cli {
 namespace {
@@ -17,13 +17,13 @@ CatchesCtrlC::CatchesCtrlC() {
   struct sigaction action = {};
   action.sa_handler = [](int) { was_pressed = true; };
   sigaction(SIGINT, &action, &before_);
-  SetInterruptPoll([] {
+  SetInterruptHandler([] {
     if (was_pressed) throw Interrupted("interrupted");
   });
 }
 
 CatchesCtrlC::~CatchesCtrlC() {
-  SetInterruptPoll(nullptr);
+  SetInterruptHandler(nullptr);
   sigaction(SIGINT, &before_, nullptr);
 }
 

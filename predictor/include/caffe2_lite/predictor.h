@@ -118,6 +118,7 @@ class Predictor {
 
   // Makes a call on made-up inputs, so that the first real one of such sizes finds its weights packed, its plan made
   // and its threads started. A free dimension that `sizes` does not name is 1. Like any call, it draws random numbers.
+  // Throws unless each required input is a tensor of numbers with a declared type and rank.
   void WarmUp(const DimensionSizes& sizes = {}, const RunOptions& options = {}) const;
 
   // Why calls like this one cannot be joined along the first axis of their inputs, to any of these numbers of rows.
@@ -152,7 +153,8 @@ class Predictor {
   std::vector<std::string> output_names() const;
   // All that can be fed and fetched: the weights, the inputs, and then the rest in the order of the predict net.
   std::vector<std::string> blob_names() const;
-  // The names to which a list of so many inputs binds: the model's inputs, and then its weights.
+  // The names to which a list of so many inputs binds: the predict net's first external inputs. Of an ONNX
+  // model those are its inputs, and then its weights.
   std::vector<std::string> listed_inputs(size_t count) const;
 
   // Null unless it is one of inputs().

@@ -108,7 +108,7 @@ class Predictor:
         `plugins` are shared libraries that supply custom operators. `limits` bound the load and each call.
         `map_weights=True` promises that nobody writes to the model's files, so its weights may stay mapped.
         `newer_opsets=True` reads an opset that is too new as the newest known. With `only_inputs=True` a call may feed
-        no weight or inner blob.
+        no weight or intermediate blob.
         """
     @staticmethod
     def from_nets(

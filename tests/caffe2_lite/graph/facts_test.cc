@@ -150,7 +150,7 @@ TEST(FactAnalysis, TakesFromTwoBranchesWhatHoldsForBoth) {
                   else_branch = b () => (float r, float s) { r = Concat<axis = 1>(x, x) s = Unsqueeze(x, one) }>
   })");
   EXPECT_EQ(facts["y"], "float32[N,?]");
-  EXPECT_EQ(facts["z"], "float32");
+  EXPECT_EQ(facts["z"], "float32[...]");
 }
 
 TEST(FactAnalysis, AnEmptyPartOfAConcatMayHaveOtherSizes) {

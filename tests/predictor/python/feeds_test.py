@@ -91,7 +91,7 @@ def test_only_inputs_refuses_weights_and_inner_blobs(name):
     predictor = caffe2_lite.Predictor(parse(LAYER).SerializeToString(), only_inputs=True)
     for each in (predictor, pickle.loads(pickle.dumps(predictor))):
         assert each.run({"x": ramp(2, 2)}, ["h"])["h"].tolist() == [[1, 2, 0], [3, 4, 0]]
-        with pytest.raises(Error, match=f'"{name}" is a weight or an inner blob'):
+        with pytest.raises(Error, match=f'"{name}" is a weight or an intermediate blob'):
             each.run({"x": ramp(2, 2), name: ramp(2, 3)})
 
 

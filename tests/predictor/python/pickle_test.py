@@ -49,7 +49,7 @@ def test_keeps_weights_that_were_drawn_at_random():
     [
         ({"format_version": 3}, "format version 3, but this release reads up to 2"),
         ({"init_net": b"\xff"}, "not a NetDef"),
-        ({"tensors": {}}, 'entry "0" is missing'),
+        ({"tensors": {}}, 'tensor "0" is missing'),
         ({"tensors": {"0": b"12"}}, "has 2 bytes but needs 4"),
         ({"options": None}, 'entry "options" is missing or of the wrong type'),
     ],

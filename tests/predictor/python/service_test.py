@@ -48,10 +48,13 @@ def is_set():
         ("unsupported", lambda: load("g (float[2] a) => (float[2] y) { b = Frobnicate(a) y = Frobnicate(b) }")),
         ("unsupported", lambda: load("g (float[2] a) => (float[2] y) { y = Relu<shiny = 1>(a) }")),
         ("unsupported", lambda: load(SUM, opset=999)),
-        ("unsupported", lambda: load("g (string[N] a) => (string[N] y) { y = Sqrt(a) }").run({"a": ["x"]})),
+        ("unsupported", lambda: load("g (string[N] a) => (string[N] y) { y = Sqrt(a) }").run({"a": np.array(["x"])})),
         ("unsupported", lambda: Predictor(parse(SUM).SerializeToString(), "cuda:99")),
-        ("resource", lambda: Predictor(parse(FILL).SerializeToString(), limits={"memory": 1e6}).run({"n": [10**6]})),
-        ("resource", lambda: load(FILL).run({"n": [10**15]})),
+        (
+            "resource",
+            lambda: Predictor(parse(FILL).SerializeToString(), limits={"memory": 1e6}).run({"n": np.array([10**6])}),
+        ),
+        ("resource", lambda: load(FILL).run({"n": np.array([10**15])})),
         ("deadline", lambda: load(COUNTING).run({"n": 10**12}, timeout=0.01)),
         ("deadline", lambda: Predictor(parse(COUNTING).SerializeToString(), limits={"time": 1}).run({"n": 10**12})),
         ("cancelled", lambda: load(COUNTING).run({"n": 10**12}, cancel=is_set())),
@@ -73,7 +76,7 @@ def test_an_error_keeps_its_code_through_a_subnet_and_a_pickle():
                    else_branch = b () => (float q) { q = ConstantOfShape(n) }>
     }""")
     with pytest.raises(caffe2_lite.Error) as caught:
-        predictor.run({"n": [10**15], "c": True})
+        predictor.run({"n": np.array([10**15]), "c": True})
     assert pickle.loads(pickle.dumps(caught.value)).code == "resource"
 
 

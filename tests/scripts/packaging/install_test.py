@@ -34,8 +34,8 @@ def prefix(tmp_path_factory):
 
 def test_exports_all_of_the_public_api_and_nothing_else():
     text = "\n".join(header.read_text() for header in PUBLIC_HEADERS if header.name != "plugin.h")
-    classes = re.findall(r"^class (\w+) {", text, re.MULTILINE)
-    functions = re.findall(r"^[\w:<>* ]+ (\w+)\(.*[,;]$", text, re.MULTILINE)
+    classes = re.findall(r"^(?:class|struct) (\w+) {", text, re.MULTILINE)
+    functions = re.findall(r"^\w[\w:<>* ]* (\w+)\(.*[,;]$", text, re.MULTILINE)
     public = re.compile(rf"(caffe2_lite::)?(({'|'.join(classes)})::[^:(]+|{'|'.join(functions)})\(|c2l_")
     defined = {name for name, kind in symbols("libcaffe2_lite_engine.so", "--dynamic").items() if kind == "T"}
     exported = symbols("libcaffe2_lite.so", "--dynamic").keys()

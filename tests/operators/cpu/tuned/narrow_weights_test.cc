@@ -186,7 +186,7 @@ TEST(QuantizedWeights, AreNotTransposedIfTheirScaleIsFed) {
   TensorMap constants = QuantizedConstants(DType::kInt8, {21, 40}, {0});
   const TensorMap feeds = {{"scale", constants.extract("scale").mapped()}};
   const std::vector<Op> ops = {Dequantizing({0}), {"Transpose", {"w"}, {"y"}, {{"perm", Shape{1, 0}}}}};
-  EXPECT_THAT(ExpectTwinsAgree({ops, feeds, constants}), ElementsAre("DequantizeLinear", "Transpose"));
+  EXPECT_THAT(ExpectTwinsAgree(NearMiss({ops, feeds, constants})), ElementsAre("DequantizeLinear", "Transpose"));
 }
 
 TEST(NarrowWeights, MoveIntoTheirPackingAndAreReadBack) {

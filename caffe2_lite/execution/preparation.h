@@ -17,19 +17,19 @@ inline bool ReadsElements(const Prepared& prepared, size_t input) {
 }
 
 // What the shape rules make of a Graph's values in one call. It lays out no memory, and can redo a few nodes on top of
-// an earlier Trace.
-class Trace {
+// an earlier Preparation.
+class Preparation {
  public:
-  struct Fact {
+  struct Entry {
     const TensorInfo* info = nullptr;
     const Tensor* known = nullptr;  // As a Planner would know it. For a feed, its elements if a shape rule reads them.
     const Tensor* elements = nullptr;  // What is known, has been run or has been supplied.
   };
 
   // It keeps no feed. `earlier`, if given, must outlive it.
-  Trace(Runtime& runtime, const Schedule& schedule, const Trace* earlier = nullptr);
-  Trace(const Trace&) = delete;
-  Trace& operator=(const Trace&) = delete;
+  Preparation(Runtime& runtime, const Schedule& schedule, const Preparation* earlier = nullptr);
+  Preparation(const Preparation&) = delete;
+  Preparation& operator=(const Preparation&) = delete;
 
   void AddFeed(const Value& feed, const Tensor& tensor, bool is_read_while_preparing);
   // Throws what a Planner would, and also where that would end its Plan.
@@ -38,7 +38,7 @@ class Trace {
   bool Run(int position, Caller& caller);
   void Supply(const Value& value, Tensor elements);
 
-  const Fact& operator[](int value) const { return facts_[value]; }
+  const Entry& operator[](int value) const { return entries_[value]; }
   const Prepared& PreparedAt(int position) const { return *prepared_[position]; }
   // Whether preparing the node has given its outputs.
   bool IsKnown(const Node& node) const;
@@ -49,7 +49,7 @@ class Trace {
 
   Runtime& runtime_;
   const Schedule& schedule_;
-  std::vector<Fact> facts_;                // By value id.
+  std::vector<Entry> entries_;             // By value id.
   std::vector<const Prepared*> prepared_;  // By position.
   // Positions, by the node's kind and what is known of its operands. Layers repeat each other, as in planning.
   std::unordered_map<std::string, int> seen_;

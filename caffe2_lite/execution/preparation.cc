@@ -1,4 +1,4 @@
-#include "caffe2_lite/execution/trace.h"
+#include "caffe2_lite/execution/preparation.h"
 
 #include <algorithm>
 #include <cstdint>
@@ -10,22 +10,22 @@
 
 namespace caffe2_lite {
 
-Trace::Trace(Runtime& runtime, const Schedule& schedule, const Trace* earlier)
+Preparation::Preparation(Runtime& runtime, const Schedule& schedule, const Preparation* earlier)
     : runtime_(runtime),
       schedule_(schedule),
-      facts_(earlier != nullptr ? earlier->facts_ : std::vector<Fact>(schedule.last_use.size())),
+      entries_(earlier != nullptr ? earlier->entries_ : std::vector<Entry>(schedule.last_use.size())),
       prepared_(schedule.size()) {}
 
-void Trace::AddFeed(const Value& feed, const Tensor& tensor, bool is_read_while_preparing) {
-  facts_[feed.id] = {Intern(InfoOf(tensor)),
-                     is_read_while_preparing ? &tensors_.emplace_back(tensor.Clone()) : nullptr};
+void Preparation::AddFeed(const Value& feed, const Tensor& tensor, bool is_read_while_preparing) {
+  entries_[feed.id] = {Intern(InfoOf(tensor)),
+                       is_read_while_preparing ? &tensors_.emplace_back(tensor.Clone()) : nullptr};
 }
 
-void Trace::Supply(const Value& value, Tensor elements) {
-  facts_[value.id].elements = &tensors_.emplace_back(std::move(elements));
+void Preparation::Supply(const Value& value, Tensor elements) {
+  entries_[value.id].elements = &tensors_.emplace_back(std::move(elements));
 }
 
-void Trace::Prepare(int position, Caller& caller) {
+void Preparation::Prepare(int position, Caller& caller) {
   CheckInterrupt();
   const Schedule::Entry& entry = schedule_.entries[position];
   const Node& node = *entry.node;
@@ -39,8 +39,8 @@ void Trace::Prepare(int position, Caller& caller) {
     if (input.constant != nullptr) {
       operand = {&input.constant->info, &input.constant->tensor, true};
     } else if (input.value != nullptr) {
-      const Fact& fact = facts_[input.value->id];
-      operand = {fact.info, input.source >= 0 || input.is_read_while_preparing ? fact.known : nullptr};
+      const Entry& settled = entries_[input.value->id];
+      operand = {settled.info, input.source >= 0 || input.is_read_while_preparing ? settled.known : nullptr};
       C2L_CHECK(operand.info != nullptr && (operand.value != nullptr || !input.is_read_while_preparing),
                 node.origin.location, " needs a Plan of its own");
     }
@@ -57,19 +57,19 @@ void Trace::Prepare(int position, Caller& caller) {
   for (size_t i = 0; i < node.outputs.size(); ++i) {
     if (node.outputs[i] == nullptr) continue;
     const Tensor* const known = results.empty() ? nullptr : &tensors_.emplace_back(std::move(results[i]).tensor());
-    facts_[node.outputs[i]->id] = {Intern(prepared.outputs[i]), known, known};
+    entries_[node.outputs[i]->id] = {Intern(prepared.outputs[i]), known, known};
   }
 }
 
-void Trace::Repeat(int position, int earlier) {
+void Preparation::Repeat(int position, int earlier) {
   prepared_[position] = prepared_[earlier];
   const std::vector<Value*>& outputs = schedule_.entries[position].node->outputs;
   for (size_t i = 0; i < outputs.size(); ++i) {
-    if (outputs[i] != nullptr) facts_[outputs[i]->id] = facts_[schedule_.entries[earlier].node->outputs[i]->id];
+    if (outputs[i] != nullptr) entries_[outputs[i]->id] = entries_[schedule_.entries[earlier].node->outputs[i]->id];
   }
 }
 
-bool Trace::Run(int position, Caller& caller) {
+bool Preparation::Run(int position, Caller& caller) {
   CheckInterrupt();
   const Schedule::Entry& entry = schedule_.entries[position];
   const Prepared& prepared = *prepared_[position];
@@ -80,7 +80,7 @@ bool Trace::Run(int position, Caller& caller) {
     if (input.constant != nullptr) {
       operand = {&input.constant->info, &input.constant->tensor, true};
     } else if (input.value != nullptr && ReadsElements(prepared, operands_.size() - 1)) {
-      operand = {facts_[input.value->id].info, facts_[input.value->id].elements};
+      operand = {entries_[input.value->id].info, entries_[input.value->id].elements};
       if (operand.value == nullptr) return false;
     }
   }
@@ -91,9 +91,9 @@ bool Trace::Run(int position, Caller& caller) {
   return true;
 }
 
-bool Trace::IsKnown(const Node& node) const {
+bool Preparation::IsKnown(const Node& node) const {
   return std::ranges::any_of(node.outputs,
-                             [&](const Value* output) { return output != nullptr && facts_[output->id].known; });
+                             [&](const Value* output) { return output != nullptr && entries_[output->id].known; });
 }
 
 }  // namespace caffe2_lite

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "caffe2_lite/base/check.h"
+#include "predictor/python/bindings.h"
 #include "predictor/tensor_files/conversion.h"
 
 namespace caffe2_lite::python {
@@ -39,12 +40,13 @@ Inputs::Inputs(const Predictor& predictor, nb::handle mapping) {
 
 void Inputs::Add(const Predictor& predictor, nb::handle key, nb::handle value) {
   const std::string_view name = ViewOf(names_.emplace_back(nb::borrow(key)));
+  const nb::object held = nb::borrow(value);  // The dict may change while the GIL is released.
   std::optional<ValueInfo> inferred;
   const ValueInfo* expected = predictor.find_input(name);
   if (expected == nullptr && predictor.has_blob(name))
     expected = &inferred.emplace(WithoutGil([&] { return predictor.blob_info(name); }));
   try {
-    blobs_.push_back({name, reader_.Read(value, expected)});
+    blobs_.push_back({name, reader_.Read(held, expected)});
   } catch (const Error& error) {
     Fail("the input ", Quoted(name), ": ", error);
   }

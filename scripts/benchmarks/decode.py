@@ -27,7 +27,9 @@ MAX_ERROR = 1e-4
 def empty_cache(model: Path) -> Array:
     [past] = [value for value in onnx.load(model, load_external_data=False).graph.input if value.name == "past"]
     declared = past.type.tensor_type
-    return np.zeros([dim.dim_value for dim in declared.shape.dim], onnx.helper.tensor_dtype_to_np_dtype(declared.elem_type))
+    return np.zeros(
+        [dim.dim_value for dim in declared.shape.dim], onnx.helper.tensor_dtype_to_np_dtype(declared.elem_type)
+    )
 
 
 class Calls:
@@ -124,7 +126,9 @@ def main() -> None:
     options = parser.parse_args()
     columns = ["export", "cached tokens", *DECODERS, "ratio to the Stream"]
     prompts = [int(prompt) for prompt in options.prompts.split(",")]
-    publish(markdown(columns, [race(model, prompt, options) for model in options.models for prompt in prompts]), options)
+    publish(
+        markdown(columns, [race(model, prompt, options) for model in options.models for prompt in prompts]), options
+    )
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Writes tests/data/cases/caffe2_arguments: legacy nets, with the outputs that Caffe2 itself gives for them.
+"""Writes tests/data/cases/caffe2_arguments: Caffe2's nets, with the outputs that Caffe2 itself gives for them.
 
 It needs the Caffe2 inside PyTorch 1.7.1, and so Python 3.8:
 

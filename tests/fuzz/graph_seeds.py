@@ -116,7 +116,7 @@ def native_seed(source: onnx.ModelProto) -> bytes:
     return net_seed(init, predict, operands, operands)
 
 
-def legacy_seeds(case: Path) -> Iterator[bytes]:
+def caffe2_seeds(case: Path) -> Iterator[bytes]:
     """The whole case, and each operator by itself on the values that reach it."""
     init, predict = (net_pb2.NetDef.FromString((case / f"{name}_net.pb").read_bytes()) for name in ("init", "predict"))
     inputs = read_arrays(case, 0, "input")
@@ -138,4 +138,4 @@ def net_seeds(models: list[onnx.ModelProto]) -> Iterator[bytes]:
             yield native_seed(model)
     for path in sorted(CASES.glob("caffe2*/*/predict_net.pb")):
         with contextlib.suppress(caffe2_lite.Error):
-            yield from legacy_seeds(path.parent)
+            yield from caffe2_seeds(path.parent)

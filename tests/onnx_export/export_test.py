@@ -58,7 +58,7 @@ def random(*shape: int) -> np.ndarray:
 
 
 @pytest.mark.parametrize("case", MODELS, ids=lambda case: case.name)
-def test_legacy_nets_give_caffe2s_results(case: Path) -> None:
+def test_caffe2s_nets_give_its_results(case: Path) -> None:
     c2l("convert", case, OUT, "--to=onnx")
     inputs, expected = (read_arrays(case, 0, role) for role in ("input", "output"))
     assert_same_results(run_exported(inputs), expected)
@@ -172,7 +172,7 @@ def test_an_input_keeps_its_default() -> None:
     assert run_exported({"b": np.float32([1, 2])})["y"].tolist() == [-1, -2]
 
 
-def test_legacy_inputs_are_implied_read_from_the_zoos_file_or_asked_for() -> None:
+def test_caffe2s_inputs_are_implied_read_from_the_zoos_file_or_asked_for() -> None:
     for name in ("lenet", "recommender"):
         shutil.copytree(CASES / "caffe2" / name, name, ignore=shutil.ignore_patterns("test_data*"))
     c2l("convert", "lenet", OUT, "--to=onnx")
@@ -224,17 +224,26 @@ def test_an_iteration_number_keeps_its_rank() -> None:
     assert run_exported(inputs)["y"].tolist() == Predictor(source).run(inputs)["y"].tolist() == [[0], [1], [2]]
 
 
-def test_custom_operators_keep_their_domain_version_and_attributes() -> None:
+@pytest.mark.parametrize("domain", ["com.example", "ai.onnx.contrib"])
+def test_custom_operators_keep_their_domain_version_and_attributes(domain: str) -> None:
     model = onnx.load(save_model(LAYERS))
     custom = model.graph.node[1]
-    custom.op_type, custom.domain = "Mystery", "com.example"
+    custom.op_type, custom.domain = "Mystery", domain
     custom.attribute.extend(onnx.helper.make_attribute(*pair) for pair in [("alpha", 3), ("tag", b"\xff\0")])
-    model.opset_import.add(domain="com.example", version=7)
+    model.opset_import.add(domain=domain, version=7)
     onnx.save(model, "model.onnx")
     c2l("convert", "model.onnx", OUT, "--to=onnx")
     onnx.checker.check_model(OUT)
     assert custom in onnx.load(OUT).graph.node
-    assert {entry.domain: entry.version for entry in onnx.load(OUT).opset_import} == {"": 21, "com.example": 7}
+    assert {entry.domain: entry.version for entry in onnx.load(OUT).opset_import} == {"": 21, domain: 7}
+
+
+@pytest.mark.parametrize("operator", [native("Shrink", "x", "y", lambd=1), native("LeakyRelu", "x", "y", alpha=2)])
+def test_a_whole_number_for_a_float_is_written_as_a_float(operator) -> None:
+    predictor = Predictor.from_nets(fills(), net("x", "y", operator))
+    export_onnx(predictor, OUT, inputs=["x:float32[3]"])
+    x = np.array([-3, 0.5, 2], np.float32)
+    assert run_exported({"x": x})["y"].tolist() == {"Shrink": [-3, 0, 2], "LeakyRelu": [-6, 0.5, 2]}[operator.type]
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Legacy Caffe2 nets. tests/predictor/checking/cases_test.cc compares their results with those of Caffe2 itself."""
+"""Caffe2's nets. tests/predictor/checking/cases_test.cc compares their results with those of Caffe2 itself."""
 
 import json
 import shutil
@@ -14,7 +14,9 @@ from nets import fills, native, net, op
 from programs import CASES, c2l
 from scripts.models.case_files import read_arrays
 
-LEGACY = sorted(path for name in ("caffe2", "caffe2_arguments") for path in (CASES / name).iterdir() if path.is_dir())
+CAFFE2_CASES = sorted(
+    path for name in ("caffe2", "caffe2_arguments") for path in (CASES / name).iterdir() if path.is_dir()
+)
 
 
 def nets_of(case: Path) -> list[net_pb2.NetDef]:
@@ -31,7 +33,7 @@ def assert_matches(results: dict, case: Path) -> None:
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 @pytest.mark.parametrize("optimize", [True, False])
-@pytest.mark.parametrize("case", LEGACY, ids=lambda case: case.name)
+@pytest.mark.parametrize("case", CAFFE2_CASES, ids=lambda case: case.name)
 def test_twice_on_one_predictor(case: Path, optimize: bool, device: str) -> None:
     predictor = Predictor(case, optimize=optimize, device=device)
     inputs = read_arrays(case, 0, "input")
@@ -41,7 +43,7 @@ def test_twice_on_one_predictor(case: Path, optimize: bool, device: str) -> None
 
 
 @pytest.mark.parametrize("are_weights_fed", [False, True])
-@pytest.mark.parametrize("case", LEGACY, ids=lambda case: case.name)
+@pytest.mark.parametrize("case", CAFFE2_CASES, ids=lambda case: case.name)
 def test_in_a_workspace(case: Path, are_weights_fed: bool) -> None:
     """Nothing is known of fed weights, so every rule takes its general way."""
     init, predict = nets_of(case)
@@ -176,7 +178,7 @@ def test_a_step_may_not_change_an_outer_blob(first: net_pb2.OperatorDef, outputs
         Predictor.from_nets(fills(w=np.ones(2)), net("x first w", outputs, layer))
 
 
-def test_native_and_legacy_operators_mix() -> None:
+def test_native_and_caffe2s_operators_mix() -> None:
     predictor = Predictor.from_nets(
         net("", ""), net("x", "", op("Softmax", "x", "a"), native("Softmax", "a", "b", axis=1))
     )
@@ -244,7 +246,7 @@ def test_every_operator_is_in_a_case_or_is_another_name_for_one() -> None:
     def types(proto: net_pb2.NetDef) -> set[str]:
         return {kind for entry in proto.op for kind in {entry.type}.union(*(types(arg.n) for arg in entry.arg))}
 
-    covered = set().union(*(types(proto) for case in LEGACY for proto in nets_of(case)))
+    covered = set().union(*(types(proto) for case in CAFFE2_CASES for proto in nets_of(case)))
     rest = set(c2l("ops", "--caffe2").stdout.split()) - covered
     aliases = {kind for kind in rest if kind.endswith(("1D", "2D", "3D")) or kind.startswith(("Depth", "Copy"))}
     assert rest - aliases == {"Alias", "EnsureCPUOutput", "GaussianFill", "UniformFill"}

@@ -202,3 +202,10 @@ def test_a_float16_model_is_rewritten_as_its_float32_twin_is():
         shown = c2l("inspect", "model.onnx", "--rewritten").stdout
         kept[name] = {kind: shown.count(f"= {kind}(") for kind in ("PackedFC", "LayerNormalization", "Pow")}
     assert kept["float16"] == kept["float"] == {"PackedFC": 1, "LayerNormalization": 1, "Pow": 0}
+
+
+def test_arithmetic_on_a_weight_that_was_cast_like_a_half_is_rounded_once(optimize):
+    """300 * 300 is past float16's range."""
+    body = "h = CastLike(c, w) square = Mul(h, h) root = Sqrt(square) y = Add(x, root)"
+    y = run(body, optimize, c=np.float32(300), w=np.float16(1))["y"]
+    np.testing.assert_array_equal(y, (WIDE + 300).astype(np.float16), strict=True)

@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <bit>
+#include <optional>
 #include <set>
+#include <unordered_map>
 #include <unordered_set>
 #include <utility>
 
@@ -52,13 +54,34 @@ void DropUnusedOutputs(Node& node) {
   }
 }
 
+// The rewrites of one stage, or of none, by the operator that they start from.
+class StageRewrites {
+ public:
+  explicit StageRewrites(std::optional<Stage> stage = {}) : stage_(stage) {}
+
+  const std::vector<const Rewrite*>& From(const Schema& schema) {
+    const auto [entry, is_new] = by_schema_.try_emplace(&schema);
+    if (!is_new) return entry->second;
+    for (const Rewrite& rewrite : Registry::Global().rewrites()) {
+      if (rewrite.stage == stage_ && (rewrite.roots.empty() || std::ranges::count(rewrite.roots, schema.type()) > 0))
+        entry->second.push_back(&rewrite);
+    }
+    return entry->second;
+  }
+
+ private:
+  std::optional<Stage> stage_;
+  std::unordered_map<const Schema*, std::vector<const Rewrite*>> by_schema_;
+};
+
 class Optimizer {
  public:
   explicit Optimizer(Graph& graph) : graph_(graph), caller_(graph.runtime()) {}
 
   std::vector<RewriteRecord> Run() {
     SettleMeaning();
-    Pass({});
+    StageRewrites none;
+    Pass(none);
     if (!graph_.runtime().optimize) return {};
     RunStage(Stage::kSimplify);
     holds_decompressors_ = false;
@@ -72,16 +95,8 @@ class Optimizer {
   }
 
  private:
-  static std::vector<const Rewrite*> RewritesOf(Stage stage) {
-    std::vector<const Rewrite*> rewrites;
-    for (const Rewrite& rewrite : Registry::Global().rewrites()) {
-      if (rewrite.stage == stage) rewrites.push_back(&rewrite);
-    }
-    return rewrites;
-  }
-
   void SettleMeaning() {
-    const std::vector<const Rewrite*> rewrites = RewritesOf(Stage::kMeaning);
+    StageRewrites rewrites(Stage::kMeaning);
     const size_t records = records_.size();
     for (Node& node : graph_.nodes()) {
       CheckInterrupt();
@@ -92,14 +107,14 @@ class Optimizer {
   }
 
   void RunStage(Stage stage) {
-    const std::vector<const Rewrite*> rewrites = RewritesOf(stage);
+    StageRewrites rewrites(stage);
     while (Pass(rewrites)) {
     }
   }
 
   // Visits every node once, and the nodes that a rewrite adds right after it has added them. So one pass carries a
   // change down a chain of any length. Returns whether anything changed.
-  bool Pass(const std::vector<const Rewrite*>& rewrites) {
+  bool Pass(StageRewrites& rewrites) {
     bool changed = false;
     const size_t values = graph_.values().size();
     std::list<Node>& nodes = graph_.nodes();
@@ -118,7 +133,7 @@ class Optimizer {
     return changed;
   }
 
-  bool Improve(const std::vector<const Rewrite*>& rewrites, Node& node) {
+  bool Improve(StageRewrites& rewrites, Node& node) {
     DropUnusedOutputs(node);
     return Apply(rewrites, node) || MergeWithTwin(node);
   }
@@ -183,10 +198,9 @@ class Optimizer {
     return true;
   }
 
-  bool Apply(const std::vector<const Rewrite*>& rewrites, Node& node) {
+  bool Apply(StageRewrites& rewrites, Node& node) {
     graph_.TakeEdits();
-    for (const Rewrite* rewrite : rewrites) {
-      if (!rewrite->roots.empty() && std::ranges::count(rewrite->roots, node.type()) == 0) continue;
+    for (const Rewrite* rewrite : rewrites.From(*node.schema)) {
       if (rewrite->target == (node.device != nullptr ? Target::kHost : Target::kDevice)) continue;
       const RewriteResult result = rewrite->apply(graph_, node);
       if (result.applied) {

@@ -65,6 +65,7 @@ struct Node {
   Origin origin;
   Device* device = nullptr;  // Where it asks to run. A node made by a rewrite has its origin's.
   bool erased = false;
+  uint64_t inferred_at = 0;  // A digest of what was known of its operands when its rules last ran.
 
   // The Graph's bookkeeping, so that an edit costs the same however wide the node is and however many share its inputs.
   std::list<Node>::iterator position;

@@ -21,6 +21,24 @@ bool CanHold(DType dtype, int64_t number) {
          (dtype == DType::kInt32 ? std::in_range<int32_t>(number) : number == 0 || number == 1);
 }
 
+// It changes when an operand is replaced, or more is known of one. A collision would only leave a fact unknown.
+uint64_t DigestOfOperands(const Node& node) {
+  uint64_t digest = 1;
+  const auto mix = [&](int64_t number) { digest = (digest ^ static_cast<uint64_t>(number)) * 0x9E3779B97F4A7C15U; };
+  for (const auto* operands : {&node.inputs, &node.outputs}) {
+    for (const Value* value : *operands) {
+      mix(value != nullptr ? value->id : -1);
+      if (value == nullptr) continue;
+      mix(static_cast<int64_t>(value->dtype));
+      mix(static_cast<int64_t>(value->held_dtype));
+      mix(value->rank.value_or(-1));
+      mix(std::ranges::count_if(value->dims, &Dim::is_known));
+      mix(std::ranges::count_if(value->elements, &Dim::is_known));
+    }
+  }
+  return digest;
+}
+
 }  // namespace
 
 const Fact& SizeContext::Input(int index) const {
@@ -107,6 +125,7 @@ std::vector<Fact> InferResults(const Node& node, const TraceFacts* trace) {
 }
 
 void InferFacts(Node& node) {
+  if (node.inferred_at == DigestOfOperands(node)) return;
   std::vector<Fact> results = InferResults(node);
   for (size_t i = 0; i < results.size(); ++i) {
     Value* const output = node.outputs[i];
@@ -118,6 +137,7 @@ void InferFacts(Node& node) {
     output->rank = results[i].rank;
     output->elements = std::move(results[i].elements);
   }
+  node.inferred_at = DigestOfOperands(node);
 }
 
 SizeRule ShapedLike(int input) {

@@ -65,7 +65,7 @@ class SizeContext {
 // What the node's type rule and size rule tell of each output.
 std::vector<Fact> InferResults(const Node& node, const TraceFacts* trace = nullptr);
 
-// Adds that to what the node's outputs know.
+// Adds that to what the node's outputs know. It is quick if nothing has changed since the last time.
 void InferFacts(Node& node);
 
 // The rule that is the member `void Sizes(SizeContext&) const` of the operator's class.

@@ -44,15 +44,15 @@ std::optional<double> CostOf(const Node& node, bool has_subnets, std::optional<d
   return {};
 }
 
+// What runs shape arithmetic.
+struct Evaluator {
+  Runtime runtime{{.threads = 1, .optimize = false}};
+  Caller caller{runtime};
+};
+
 }  // namespace
 
 struct FactAnalysis::Shared {
-  // What runs shape arithmetic.
-  struct Evaluator {
-    Runtime runtime{{.threads = 1, .optimize = false}};
-    Caller caller{runtime};
-  };
-
   Dim NewSymbol() { return Dim::Of(++last_symbol); }
 
   std::optional<Evaluator> evaluator;

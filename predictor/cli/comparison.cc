@@ -6,11 +6,11 @@
 #include <map>
 
 #include "operators/common/converter.h"
-#include "predictor/checking/compare.h"
-#include "predictor/tensor_files/statistics.h"
 #include "predictor/calls/restarted.h"
+#include "predictor/checking/compare.h"
 #include "predictor/cli/common/text.h"
 #include "predictor/tensor_files/elements.h"
+#include "predictor/tensor_files/statistics.h"
 
 namespace caffe2_lite::cli {
 namespace {

@@ -6,8 +6,8 @@
 #include "predictor/cli/common/command.h"
 #include "predictor/cli/common/flags.h"
 #include "predictor/editing/export_nets.h"
-#include "predictor/tensor_files/declarations.h"
 #include "predictor/model_files/model_io.h"
+#include "predictor/tensor_files/declarations.h"
 
 DEFINE_string(to, "", "nets, text, zip or onnx");
 DEFINE_string(feed, "", "for onnx: the blobs to make inputs of, or to declare, as NAME or NAME:TYPE[SIZE,...]");

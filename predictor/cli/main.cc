@@ -11,8 +11,8 @@
 #include "operators/cpu/simd/target.h"
 #include "predictor/cli/common/command.h"
 #include "predictor/cli/common/flags.h"
-#include "predictor/cli/safe_output.h"
 #include "predictor/cli/common/text.h"
+#include "predictor/cli/safe_output.h"
 
 namespace caffe2_lite::cli {
 namespace {

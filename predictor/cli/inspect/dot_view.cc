@@ -1,8 +1,8 @@
 #include <map>
 
 #include "caffe2_lite/base/describe.h"
-#include "predictor/cli/inspect/views.h"
 #include "predictor/cli/common/text.h"
+#include "predictor/cli/inspect/views.h"
 
 namespace caffe2_lite::cli {
 namespace {

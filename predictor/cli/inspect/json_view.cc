@@ -3,8 +3,8 @@
 
 #include "caffe2_lite/base/describe.h"
 #include "operators/common/number_text.h"
-#include "predictor/cli/inspect/views.h"
 #include "predictor/cli/common/json_text.h"
+#include "predictor/cli/inspect/views.h"
 #include "predictor/editing/weights.h"
 
 namespace caffe2_lite::cli {

@@ -1,9 +1,9 @@
 #include <algorithm>
 
 #include "caffe2_lite/base/describe.h"
+#include "predictor/cli/common/text.h"
 #include "predictor/cli/inspect/views.h"
 #include "predictor/cli/net_text.h"
-#include "predictor/cli/common/text.h"
 #include "predictor/editing/weights.h"
 
 namespace caffe2_lite::cli {

@@ -9,9 +9,9 @@
 #include <cstdlib>
 #include <iostream>
 
+#include "predictor/cli/common/text.h"
 #include "predictor/cli/shell/completion.h"
 #include "predictor/cli/shell/ctrl_c.h"
-#include "predictor/cli/common/text.h"
 
 namespace caffe2_lite::cli {
 namespace {

@@ -12,8 +12,8 @@ namespace {
 
 // Whether a valid C has exactly one element for each column of the product.
 bool IsBiasRow(const Fact& c, const Fact& b, bool trans_b) {
-  const std::optional<int64_t> length = c.SizeAlong(0, /*rank=*/1);
-  return length && (*length != 1 || b.SizeAlong(trans_b ? 0 : 1, /*rank=*/2) == 1);
+  const std::optional<int64_t> length = c.SizeAlong(0, /*of_rank=*/1);
+  return length && (*length != 1 || b.SizeAlong(trans_b ? 0 : 1, /*of_rank=*/2) == 1);
 }
 
 // How Cast named its target before opset 6, in the order of the numbers.
@@ -109,7 +109,7 @@ void TranslatePRelu(NodeTranslator& node) {
   std::string slope = node.Input(1);
   // Before opset 7, a list of slopes had one for each channel.
   const Fact& known = node.Known(slope);
-  const bool may_be_list = !known.rank || (known.rank == 1 && known.SizeAlong(0, /*rank=*/1) != 1);
+  const bool may_be_list = !known.rank || (known.rank == 1 && known.SizeAlong(0, /*of_rank=*/1) != 1);
   if (node.opset() < 7 && may_be_list) slope = AlignAtAxis(node, slope, x, 1);
   node.Emit("PRelu", {x, slope}, node.Outputs());
 }

@@ -82,7 +82,7 @@ void TranslateBatchNormalization(NodeTranslator& node) {
 
   // spatial=0 means parameters for each position as well as each channel. MXNet writes it for ordinary ones.
   const bool spatial = node.opset() >= 9 || node.attributes().Bool("spatial", true);
-  const bool per_channel = spatial || node.Known(inputs[1]).SizeAlong(0, /*rank=*/1);
+  const bool per_channel = spatial || node.Known(inputs[1]).SizeAlong(0, /*of_rank=*/1);
   if (IsTrainingBatchNormalization(node)) {
     std::ranges::copy(EmitStatistics(node, per_channel ? inputs[0] : node.Compute("Flatten", {inputs[0]})),
                       inputs.begin() + 3);

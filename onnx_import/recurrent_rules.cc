@@ -64,7 +64,7 @@ class Expansion {
         direction_(attributes_.Choice("direction", {"forward", "reverse", "bidirectional"})),
         directions_(direction_ == 2 ? 2 : 1),
         batch_first_(node.opset() >= 14 && attributes_.Bool("layout", false)),
-        hidden_(attributes_.Int("hidden_size", node.Known(node.Input(kR)).SizeAlong(2, /*rank=*/3))),
+        hidden_(attributes_.Int("hidden_size", node.Known(node.Input(kR)).SizeAlong(2, /*of_rank=*/3))),
         activations_(ReadActivations(attributes_)) {
     C2L_CHECK(hidden_ > 0, "hidden_size is ", hidden_, " but must be positive");
     if (node.opset() < 7) node.Ignore({"output_sequence"});

@@ -25,11 +25,12 @@ NetPair SplitNets(Net model) {
   for (Op& op : ops) {
     // A weight is stored in its own type, so arithmetic on halves is left to be folded in float32.
     const Schema* const schema = op.domain == kNativeDomain ? Registry::Global().Find(op.type) : nullptr;
-    const bool reads_halves = schema != nullptr && std::ranges::any_of(op.inputs, is_half);
+    const bool computes_on_halves =
+        schema != nullptr && schema->widens_halves() && std::ranges::any_of(op.inputs, is_half);
+    const bool stays_compressed = keeps_bytes && schema != nullptr && schema->decompresses();
     const bool is_constant = std::ranges::all_of(op.inputs, is_weight) &&
                              std::ranges::all_of(CapturedNames(op), is_weight) && !IsRandom(op.type, op.args) &&
-                             !(keeps_bytes && schema != nullptr && schema->decompresses()) &&
-                             !(reads_halves && schema->widens_halves());
+                             !stays_compressed && !computes_on_halves;
     if (is_constant) {
       facts.Add(op);
       for (const std::string& name : op.outputs) weights.Insert(name);

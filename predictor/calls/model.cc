@@ -307,7 +307,8 @@ bool Model::RunWithCaller(const Entry& entry, std::span<const Blob* const> feeds
       WithRequest(entry.form, [&](const GraphRequest& request, const auto& /*results*/) { use(request); });
     });
   }
-  if (updated) {
+  const bool is_in_place = updated.has_value();
+  if (is_in_place) {
     results = *std::move(updated);
   } else if (call.buffers) {
     entry.program.RunAndShow(
@@ -315,11 +316,11 @@ bool Model::RunWithCaller(const Entry& entry, std::span<const Blob* const> feeds
   } else {
     results = entry.program.Run(feeds, caller, to_host);
   }
-  if (entry.has_run) return updated.has_value();
+  if (entry.has_run) return is_in_place;
   const std::scoped_lock lock(mutex_);
   entry.has_run = true;
   std::erase_if(inherited_, [&](const auto& earlier) { return earlier->form == entry.form; });
-  return updated.has_value();
+  return is_in_place;
 }
 
 NetPair Model::ReproducibleNets() const {

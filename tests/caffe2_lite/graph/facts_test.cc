@@ -19,7 +19,7 @@ using testing::HasSubstr;
 using testing::ThrowsMessage;
 
 TEST(Dim, ArithmeticAgreesWithNumbersWhereverItIsKnown) {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): the test is to be repeatable.
   const auto below = [&](size_t limit) { return static_cast<int64_t>(random() % limit); };
   int symbolic = 0;
   for (int trial = 0; trial < 2000; ++trial) {

@@ -1,6 +1,5 @@
 #include "tests/predictor/allocation/heap.h"
 
-#include <algorithm>
 #include <cerrno>
 #include <cstddef>
 
@@ -20,7 +19,7 @@ void* Counted(int new_blocks, size_t bytes, const Allocate& allocate) {
     errno = ENOMEM;
     return nullptr;
   }
-  heap.largest_block = std::max(heap.largest_block, bytes);
+  heap.largest_block = bytes < heap.largest_block ? heap.largest_block : bytes;  // <algorithm> would declare malloc.
   void* const block = allocate();
   heap.live_blocks += block != nullptr ? new_blocks : 0;
   return block;

@@ -130,6 +130,7 @@ TEST_P(AnyDecoder, CopiesRunOnThreadsAtOnce) {
     expected.push_back(Stream(twins.stream()).Run(inputs.back()).at("y"));
   }
   std::vector<std::jthread> threads;
+  threads.reserve(inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
     threads.emplace_back([&, i] {
       for (int round = 0; round < 10; ++round)

@@ -19,23 +19,29 @@ NetPair SplitNets(Net model) {
   // In a model that quantises its activations, the rewrites want the weights as bytes and not as floats.
   const bool keeps_bytes = std::ranges::count(ops, "QuantizeLinear", &Op::type) > 0;
   NameSet weights = {""};
-  FactAnalysis facts(FactAnalysis::Reach::kShapes);  // Of the weights.
   const auto is_weight = [&](const std::string& name) { return weights.Contains(name); };
-  const auto is_half = [&](const std::string& name) { return kHalfTypes.Contains(facts.TypeOf(name)); };
-  for (Op& op : ops) {
-    // A weight is stored in its own type, so arithmetic on halves is left to be folded in float32.
-    const Schema* const schema = op.domain == kNativeDomain ? Registry::Global().Find(op.type) : nullptr;
-    const bool computes_on_halves =
-        schema != nullptr && schema->widens_halves() && std::ranges::any_of(op.inputs, is_half);
-    const bool stays_compressed = keeps_bytes && schema != nullptr && schema->decompresses();
-    const bool is_constant = std::ranges::all_of(op.inputs, is_weight) &&
-                             std::ranges::all_of(CapturedNames(op), is_weight) && !IsRandom(op.type, op.args) &&
-                             !stays_compressed && !computes_on_halves;
-    if (is_constant) {
-      facts.Add(op);
-      for (const std::string& name : op.outputs) weights.Insert(name);
+  // Few models compute on their weights, so these are analysed only when one does.
+  FactAnalysis facts(FactAnalysis::Reach::kShapes);
+  size_t analysed = 0;
+  const auto is_half = [&](const std::string& weight) {
+    while (analysed < nets.init.ops.size()) facts.Add(nets.init.ops[analysed++]);
+    return kHalfTypes.Contains(facts.TypeOf(weight));
+  };
+  const auto is_constant = [&](const Op& op) {
+    if (!std::ranges::all_of(op.inputs, is_weight) || !std::ranges::all_of(CapturedNames(op), is_weight) ||
+        IsRandom(op.type, op.args)) {
+      return false;
     }
-    (is_constant ? nets.init : nets.predict).ops.push_back(std::move(op));
+    const Schema* const schema = op.domain == kNativeDomain ? Registry::Global().Find(op.type) : nullptr;
+    if (schema == nullptr) return true;
+    if (keeps_bytes && schema->decompresses()) return false;
+    // A weight is stored in its own type, so arithmetic on halves is left to be folded in float32.
+    return !schema->widens_halves() || std::ranges::none_of(op.inputs, is_half);
+  };
+  for (Op& op : ops) {
+    const bool gives_weights = is_constant(op);
+    for (size_t i = 0; gives_weights && i < op.outputs.size(); ++i) weights.Insert(op.outputs[i]);
+    (gives_weights ? nets.init : nets.predict).ops.push_back(std::move(op));
   }
 
   NameSet declared;

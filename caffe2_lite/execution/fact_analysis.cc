@@ -110,6 +110,8 @@ std::optional<double> FactAnalysis::AddValid(const Op& op) {
   };
   std::vector<Entry*> inputs;
   std::vector<Entry*> outputs;
+  inputs.reserve(op.inputs.size());
+  outputs.reserve(op.outputs.size());
   for (const std::string& name : op.inputs)
     inputs.push_back(entry_of(name, name.empty() ? nullptr : FindInScope(name)));
   for (const std::string& name : op.outputs) outputs.push_back(entry_of(name, nullptr));
@@ -193,6 +195,7 @@ std::vector<Fact> FactAnalysis::Trace(const Net& subnet, std::vector<Fact> param
     std::ranges::for_each(op.outputs, show);
   }
   std::vector<Fact> results;
+  results.reserve(subnet.outputs.size());
   for (const std::string& name : subnet.outputs) results.push_back(inner.Has(name) ? inner.Of(name) : Fact());
   return results;
 }

@@ -36,7 +36,7 @@ Predictor TwoLayers(int threads) {
   w.set_dims(0, kWidth);
   w.add_dims(kWidth);
   w.clear_float_data();
-  w.mutable_float_data()->Resize(kWidth * kWidth, 1.F / kWidth);
+  for (int i = 0; i < kWidth * kWidth; ++i) w.add_float_data(1.F / kWidth);
   return PredictorAccess::FromNets(Import(model), {.threads = threads});
 }
 

@@ -3,7 +3,9 @@
 #include <hwy/targets.h>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
+#include <cstdint>
 #include <typeindex>
 #include <utility>
 
@@ -44,6 +46,8 @@ void ExpectFastPath(const Net& net, const TwinCase& twins, const CompiledNet& pl
     ADD_FAILURE() << "no rewrite changed " << types << ", and the case is no NearMiss";
     return;
   }
+  // A build for one instruction set has no dispatch by which to see a vector function.
+  if (std::has_single_bit(static_cast<uint64_t>(HWY_TARGETS))) return;
   // An empty operand leaves a kernel nothing to do.
   if (std::ranges::any_of(twins.feeds, [](const auto& feed) { return feed.second.size() == 0; })) return;
   EXPECT_FALSE(TraceKernels(net, twins, kTuned) == TraceKernels(net, twins, kPlain))

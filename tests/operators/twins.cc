@@ -46,8 +46,7 @@ void ExpectFastPath(const Net& net, const TwinCase& twins, const CompiledNet& pl
     ADD_FAILURE() << "no rewrite changed " << types << ", and the case is no NearMiss";
     return;
   }
-  // A build for one instruction set has no dispatch by which to see a vector function.
-  if (std::has_single_bit(static_cast<uint64_t>(HWY_TARGETS))) return;
+  if (!CanSeeVectorFunctions()) return;
   // An empty operand leaves a kernel nothing to do.
   if (std::ranges::any_of(twins.feeds, [](const auto& feed) { return feed.second.size() == 0; })) return;
   EXPECT_FALSE(TraceKernels(net, twins, kTuned) == TraceKernels(net, twins, kPlain))
@@ -55,6 +54,8 @@ void ExpectFastPath(const Net& net, const TwinCase& twins, const CompiledNet& pl
 }
 
 }  // namespace
+
+bool CanSeeVectorFunctions() { return !std::has_single_bit(static_cast<uint64_t>(HWY_TARGETS)); }
 
 Tensor Weights(Shape shape, int64_t depth) {
   const float bound = 1 / std::sqrt(static_cast<float>(std::max<int64_t>(depth, 1)));

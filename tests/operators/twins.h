@@ -31,4 +31,7 @@ TwinCase NearMiss(TwinCase twins);
 // operators must be rewritten, and a single one must be rewritten or get a tuned kernel.
 std::vector<std::string> ExpectTwinsAgree(const TwinCase& twins);
 
+// A build for one instruction set has no dispatch by which to see that a kernel calls one.
+bool CanSeeVectorFunctions();
+
 }  // namespace caffe2_lite

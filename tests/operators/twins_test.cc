@@ -15,6 +15,7 @@ TEST(Twins, NeedARewriteOfSeveralOperators) {
 }
 
 TEST(Twins, NeedATunedKernelOfOneOperator) {
+  if (!CanSeeVectorFunctions()) GTEST_SKIP() << "the build has one instruction set";
   TwinCase twins = {{{"Softmax", {"x"}, {"y"}}}, {{"x", RandomFloats({3, 9})}}};
   ExpectTwinsAgree(twins);
   twins.feeds["x"] = Tensor(DType::kFloat64, {3, 9});

@@ -73,16 +73,6 @@ Net ReadNet(FileSet& files, const std::string& name, bool is_text) try {
   Fail(name, ": ", error);
 }
 
-std::string Serialize(const NetDef& def, bool is_text) {
-  std::string bytes;
-  TextFormat::Printer printer;
-  printer.SetUseShortRepeatedPrimitives(true);
-  C2L_CHECK(
-      def.ByteSizeLong() <= INT_MAX && (is_text ? printer.PrintToString(def, &bytes) : def.SerializeToString(&bytes)),
-      ErrorCode::kResource, "net ", Quoted(def.name()), " exceeds protobuf's limit of 2 GB");
-  return bytes;
-}
-
 std::string_view BytesOf(const Tensor& tensor) {
   return {static_cast<const char*>(tensor.raw_data()), tensor.nbytes()};
 }
@@ -95,7 +85,7 @@ class StagedNet {
     ChooseDataPath();
     EncodeOptions options = {.readable = form.is_text};
     if (TensorBytes(net) > form.inline_limit) options.external = [&](const Tensor& tensor) { return Store(tensor); };
-    file_.Write(Serialize(ToProto(net, options), form.is_text));
+    file_.Write(SerializeNet(ToProto(net, options), form.is_text));
     file_.Finish();
     if (data_) data_->Finish();
   }
@@ -203,8 +193,18 @@ ExternalReader FileReader(FileSet& files) {
 
 void WriteNets(const NetPair& nets, ZipWriter& zip) {
   const EncodeOptions options = {.external = ArchiveWriter(zip, "tensors/")};
-  zip.Add(std::string(kBinaryNetFiles.init), {Serialize(ToProto(nets.init, options), false)});
-  zip.Add(std::string(kBinaryNetFiles.predict), {Serialize(ToProto(nets.predict, options), false)});
+  zip.Add(std::string(kBinaryNetFiles.init), {SerializeNet(ToProto(nets.init, options), false)});
+  zip.Add(std::string(kBinaryNetFiles.predict), {SerializeNet(ToProto(nets.predict, options), false)});
+}
+
+std::string SerializeNet(const NetDef& def, bool is_text) {
+  std::string bytes;
+  TextFormat::Printer printer;
+  printer.SetUseShortRepeatedPrimitives(true);
+  C2L_CHECK(
+      def.ByteSizeLong() <= INT_MAX && (is_text ? printer.PrintToString(def, &bytes) : def.SerializeToString(&bytes)),
+      ErrorCode::kResource, "net ", Quoted(def.name()), " exceeds protobuf's limit of 2 GB");
+  return bytes;
 }
 
 }  // namespace caffe2_lite

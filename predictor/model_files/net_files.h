@@ -26,6 +26,9 @@ constexpr NetFiles kTextNetFiles = {"init_net.pbtxt", "predict_net.pbtxt", true,
 
 NetPair ReadNets(FileSet& files, const NetFiles& form);
 
+// Throws if the net is too large for protobuf.
+std::string SerializeNet(const NetDef& def, bool is_text);
+
 // Whether WriteNets has committed to new nets that do not have their names yet. ReadNets then reads those.
 bool IsBeingReplaced(const FileSet& files, const NetFiles& form);
 

@@ -1,6 +1,5 @@
 #include "predictor/model_files/serialized_nets.h"
 
-#include <climits>
 #include <string>
 
 #include "caffe2_lite/base/check.h"
@@ -8,6 +7,7 @@
 #include "caffe2_lite/memory/deferred_tensor.h"
 #include "caffe2_lite/net.pb.h"
 #include "caffe2_lite/net/net_proto.h"
+#include "predictor/model_files/net_files.h"
 
 namespace caffe2_lite {
 
@@ -20,14 +20,8 @@ SerializedModel SerializeNets(const NetPair& nets) {
     ReadElements(tensor, 0, tensor.size(), bytes.mutable_raw_data());
     return location;
   }};
-  const auto serialize = [&](const Net& net) {
-    const NetDef def = ToProto(net, encoding);
-    C2L_CHECK(def.ByteSizeLong() <= INT_MAX, ErrorCode::kResource, "net ", Quoted(net.name),
-              " exceeds protobuf's limit of 2 GB");
-    return def.SerializeAsString();
-  };
-  model.init_net = serialize(nets.init);
-  model.predict_net = serialize(nets.predict);
+  model.init_net = SerializeNet(ToProto(nets.init, encoding), /*is_text=*/false);
+  model.predict_net = SerializeNet(ToProto(nets.predict, encoding), /*is_text=*/false);
   return model;
 }
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "caffe2_lite/base/types.h"
+#include "caffe2_lite/plugin_abi.h"
 #include "onnx_import/rules.h"
 #include "operators/math/args.h"
 #include "operators/tensor/args.h"
@@ -194,7 +195,9 @@ const Rule& FindRule(const std::string& type) {
 std::string_view DomainOf(std::string_view type) {
   static const auto* const domains = [] {
     auto* const by_type = new std::map<std::string_view, std::string_view>;
-    for (const auto& [domain, name] : OnnxOperators()) by_type->emplace(name, domain);
+    for (const auto& [domain, name] : OnnxOperators()) {
+      if (IsReservedOperator(domain, name, C2L_PLUGIN_ABI_VERSION)) by_type->emplace(name, domain);
+    }
     return by_type;
   }();
   const auto found = domains->find(type);

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <concepts>
+#include <limits>
 #include <unordered_map>
 
 #include "caffe2_lite/operator/custom.h"
+#include "onnx_import/vendor/rules.h"
 
 namespace caffe2_lite {
 namespace {
@@ -37,7 +39,7 @@ struct Entry {
 // By type, which outside the default domain is written "DOMAIN::TYPE".
 using RuleTable = std::unordered_map<std::string_view, Entry>;
 
-RuleTable MakeRules() {
+RuleTable StandardRules() {
   return {
       {"Abs", Same},
       {"Acos", Same},
@@ -285,6 +287,17 @@ RuleTable MakeRules() {
   };
 }
 
+// No standard defines a vendor's operators, so a plug-in of any version may.
+RuleTable MakeRules() {
+  RuleTable rules = StandardRules();
+  for (const auto family : {AttentionRules, BlockQuantizedRules, ExpertRules, FusedLayerRules, GroupQueryRules,
+                            IntegerLayerRules, NormalizationRules, QLinearRules}) {
+    for (auto& [type, rule] : family())
+      rules.emplace(type, Entry(std::move(rule), std::numeric_limits<uint32_t>::max()));
+  }
+  return rules;
+}
+
 const RuleTable& Rules() {
   static const RuleTable* const rules = new RuleTable(MakeRules());
   return *rules;
@@ -297,7 +310,7 @@ const Entry* FindEntry(std::string_view domain, std::string_view type) {
 
 }  // namespace
 
-// A plug-in from before the engine had an operator goes on serving it.
+// A plug-in that may define an operator wins.
 const Rule& FindRule(const OnnxNode& node) {
   const std::string_view domain = node.domain.empty() ? std::string_view("ai.onnx") : node.domain;
   const Entry* const entry = FindEntry(domain, node.type);

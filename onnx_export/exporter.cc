@@ -46,6 +46,12 @@ std::string Exporter::Delegate(const std::string& type, std::vector<std::string>
   return op.outputs[0];
 }
 
+void Exporter::EmitMicrosoft(std::string type, std::vector<std::string> inputs, std::vector<std::string> outputs,
+                             Args args) {
+  Emit(std::move(type), std::move(inputs), std::move(outputs), std::move(args));
+  out_.back().domain = "com.microsoft";
+}
+
 // Each result must come from a node of the subgraph's own.
 std::shared_ptr<const Net> Exporter::Subgraph(const Net& subnet) {
   Net graph = ExportOps(subnet, context_);

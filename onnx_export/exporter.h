@@ -36,6 +36,8 @@ class Exporter final : public Translator {
 
   // Exports a native operator that the rule has made up, with one new output, and returns that.
   std::string Delegate(const std::string& type, std::vector<std::string> inputs, Args args = {});
+  // Emits one of ONNX Runtime's own operators, for what the standard ones cannot say.
+  void EmitMicrosoft(std::string type, std::vector<std::string> inputs, std::vector<std::string> outputs, Args args);
   std::shared_ptr<const Net> Subgraph(const Net& subnet);
   // For an operator that must have this many, and may leave none out.
   std::vector<std::string> AllOutputs(size_t count);

@@ -61,10 +61,13 @@ void ExportFullyConnected(Exporter& op) {
   const std::string x = op.Input(0);
   const std::string w = op.Input(1);
   const std::string bias = op.OptionalInput(2);
-  const auto [axis, transposed] = FcArgs(op.attributes(), op.type() == "FCTransposed");
+  const FcArgs args(op.attributes(), op.type() == "FCTransposed");
+  const int64_t axis = args.axis;
+  const bool transposed = args.transposed;
   const std::optional<int> rank = op.facts().RankOf(x);
   const Args gemm = {{"transB", transposed ? 0 : 1}};
   const bool is_last_axis = axis == -1 || axis + 1 == rank;
+  if (is_last_axis && ExportBlockQuantizedFC(op, args)) return;
   if (is_last_axis && rank == 2) return op.Finish("Gemm", {x, w, bias}, gemm);
   if (is_last_axis) {
     const std::vector<std::string> operands = {x, transposed ? w : op.Compute("Transpose", {w})};

@@ -137,6 +137,8 @@ RuleTable MakeRules() {
       {"Copy", Renamed("Identity")},
       {"DFT", ExportDft},
       {"DeformConv", ExportDeformConv},
+      {"DequantizeBlocks", ExportDequantizeBlocks},
+      {"DequantizeBnb4", ExportDequantizeBnb4},
       {"DynamicQuantizeLinear", WithAllOutputs(3)},
       {"EQ", Renamed("Equal")},
       {"ExpandDims", Renamed("Unsqueeze")},

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "onnx_export/exporter.h"
+#include "operators/nn/matmul.h"
 
 namespace caffe2_lite::onnx_export {
 
@@ -13,6 +14,13 @@ const Rule& FindRule(const std::string& type);
 
 // Of one of ONNX's operators: "ai.onnx", "ai.onnx.ml", ... Empty if there is no such type.
 std::string_view DomainOf(std::string_view type);
+
+// block_rules.cc
+void ExportDequantizeBlocks(Exporter& op);
+void ExportDequantizeBnb4(Exporter& op);
+// For an FC along the last axis. Returns false, having emitted nothing, unless its weights are in blocks that ONNX
+// Runtime multiplies as they are.
+bool ExportBlockQuantizedFC(Exporter& op, const FcArgs& args);
 
 // cell_rules.cc
 void ExportGruReset(Exporter& op);

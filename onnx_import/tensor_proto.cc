@@ -9,6 +9,7 @@
 #include "caffe2_lite/base/check.h"
 #include "caffe2_lite/base/element_bits.h"
 #include "caffe2_lite/base/shape.h"
+#include "caffe2_lite/base/sub_byte.h"
 #include "caffe2_lite/base/types.h"
 #include "caffe2_lite/files/mapped_file.h"
 #include "caffe2_lite/memory/stored_weight.h"
@@ -28,30 +29,10 @@ SharedBytes BytesOf(Tensor tensor) {
   return {{owner, static_cast<const std::byte*>(owner->raw_data())}, owner->nbytes()};
 }
 
-Tensor Unpack(DType dtype, Shape shape, const SharedBytes& packed) {
-  const int bits = ElementBits(dtype);
-  const int sign = dtype == DType::kInt4 || dtype == DType::kInt2 ? 1 << (bits - 1) : 0;
-  Tensor tensor = Tensor::Uninitialized(dtype, std::move(shape));
-  auto* const elements = static_cast<uint8_t*>(tensor.mutable_raw_data());
-  for (int64_t i = 0; i < tensor.size(); ++i) {
-    const std::byte* const at = packed.data.get() + i * bits / 8;
-    const int64_t shift = i * bits % 8;
-    const int pair = std::to_integer<int>(at[0]) | (shift + bits > 8 ? std::to_integer<int>(at[1]) << 8 : 0);
-    elements[i] = static_cast<uint8_t>((((pair >> shift) & ((1 << bits) - 1)) ^ sign) - sign);
-  }
-  return tensor;
-}
-
 Tensor Pack(const Tensor& tensor) {
-  const int bits = ElementBits(tensor.dtype());
-  const auto* const elements = static_cast<const uint8_t*>(tensor.raw_data());
-  Tensor packed(DType::kUInt8, {PackedBytes(tensor.dtype(), tensor.size())});
-  auto* const bytes = packed.mutable_data<uint8_t>();
-  for (int64_t i = 0; i < tensor.size(); ++i) {
-    const int pair = (elements[i] & ((1 << bits) - 1)) << (i * bits % 8);
-    bytes[i * bits / 8] |= pair;
-    if (pair >> 8 != 0) bytes[i * bits / 8 + 1] |= pair >> 8;
-  }
+  Tensor packed = Tensor::Uninitialized(DType::kUInt8, {PackedBytes(tensor.dtype(), tensor.size())});
+  PackBits(static_cast<const uint8_t*>(tensor.raw_data()), ElementBits(tensor.dtype()), tensor.size(),
+           packed.mutable_data<uint8_t>());
   return packed;
 }
 
@@ -124,7 +105,7 @@ Tensor FromOnnx(const onnx::TensorProto& proto) {
 Tensor FromOnnx(const onnx::TensorProto& proto, const ByteRange& raw_data) {
   CheckRawDataSize(proto, raw_data.size());
   const DType dtype = DTypeFromNumber(proto.data_type());
-  return IsPacked(dtype) ? DerivedWeight(Unpack(dtype, ShapeOf(proto), raw_data.Load()))
+  return IsPacked(dtype) ? WeightFromBits(dtype, ShapeOf(proto), raw_data)
                          : WeightFromBytes(dtype, ShapeOf(proto), raw_data);
 }
 
@@ -144,7 +125,7 @@ size_t RawDataSize(const onnx::TensorProto& proto) {
 
 SharedBytes ToRawData(const Tensor& tensor) {
   C2L_CHECK(tensor.dtype() != DType::kString, "strings cannot be stored as raw bytes");
-  return BytesOf(IsPacked(tensor.dtype()) ? Pack(tensor) : Transient(tensor));
+  return BytesOf(IsPacked(tensor.dtype()) ? Pack(Transient(tensor)) : Transient(tensor));
 }
 
 onnx::TensorProto ToOnnx(const Tensor& tensor, const std::string& name) {

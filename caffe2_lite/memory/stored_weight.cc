@@ -5,6 +5,9 @@
 #include <utility>
 
 #include "caffe2_lite/base/budget.h"
+#include "caffe2_lite/base/element_bits.h"
+#include "caffe2_lite/base/shape.h"
+#include "caffe2_lite/base/sub_byte.h"
 #include "caffe2_lite/base/types.h"
 #include "caffe2_lite/memory/mapping.h"
 #include "caffe2_lite/memory/packed_memory.h"
@@ -24,14 +27,24 @@ constexpr TypeSet kPackedTypes =
 // Between two looks at the deadline.
 constexpr int64_t kElementsPerRead = int64_t{1} << 22;
 
+void ReadBits(const ByteRange& bytes, DType dtype, int64_t first, int64_t count, void* to) {
+  const int bits = ElementBits(dtype);
+  const int64_t skipped = first / 8 * 8;  // These end with a byte.
+  const SharedBytes part = bytes.Slice(skipped * bits / 8, CeilDiv((first + count - skipped) * bits, 8)).Load();
+  UnpackBits(reinterpret_cast<const uint8_t*>(part.data.get()), bits, dtype == DType::kInt4 || dtype == DType::kInt2,
+             first - skipped, count, static_cast<uint8_t*>(to));
+}
+
 // Thread-safe. No lock is held while elements are copied, and a reader keeps the home that it began with.
 class Weight {
  public:
-  Weight(ByteRange bytes, size_t width) : width_(width), size_(bytes.size()), home_{std::move(bytes)} {}
+  Weight(ByteRange bytes, DType dtype, int64_t count, bool are_bits)
+      : dtype_(dtype), width_(DTypeSize(dtype)), size_(count * width_), home_{std::move(bytes), are_bits} {}
 
   void Read(int64_t first, int64_t count, void* to) const {
     const Home home = CurrentHome();
     if (home.unpack != nullptr) return (*home.unpack)(first, count, to);
+    if (home.are_bits) return ReadBits(home.bytes, dtype_, first, count, to);
     home.bytes.Slice(first * width_, count * width_).CopyTo(to);
   }
 
@@ -39,11 +52,12 @@ class Weight {
   std::shared_ptr<const ElementReader> unpacker() const { return CurrentHome().unpack; }
 
   void Detach() {
-    if (IsInItsFile()) Move({ToArray()}, /*is_final=*/false);
+    const Home home = CurrentHome();
+    if (home.IsFile()) Move({home.are_bits ? home.bytes.Load() : ToArray(), home.are_bits}, /*is_final=*/false);
   }
 
   void MoveToPacked(ElementReader unpack) {
-    Move({{}, std::make_shared<const ElementReader>(std::move(unpack))}, /*is_final=*/true);
+    Move({{}, false, std::make_shared<const ElementReader>(std::move(unpack))}, /*is_final=*/true);
   }
 
   // For one who wants the elements' address.
@@ -59,6 +73,7 @@ class Weight {
     bool IsFile() const { return bytes.in_memory() == nullptr; }
 
     ByteRange bytes;
+    bool are_bits = false;  // Elements of under 8 bits lie in them without gaps.
     std::shared_ptr<const ElementReader> unpack = {};
   };
 
@@ -76,7 +91,8 @@ class Weight {
 
   // The array is no part of the heap, which would keep its pages when the weight moves on.
   SharedBytes ToArray() const {
-    if (const Home home = CurrentHome(); !home.IsFile() && home.unpack == nullptr) return home.bytes.Load();
+    const Home home = CurrentHome();
+    if (!home.IsFile() && !home.are_bits && home.unpack == nullptr) return home.bytes.Load();
     const auto array = std::static_pointer_cast<std::byte>(AllocatePacked(size_));
     const auto count = static_cast<int64_t>(size_ / width_);
     for (int64_t first = 0; first < count; first += kElementsPerRead) {
@@ -86,6 +102,7 @@ class Weight {
     return {array, size_};
   }
 
+  DType dtype_;
   size_t width_;
   size_t size_;
   mutable Mutex mutex_;
@@ -104,8 +121,8 @@ Weight* WeightOf(const Tensor& tensor) {
   return reader != nullptr ? reader->weight.get() : nullptr;
 }
 
-Tensor MovableTensor(DType dtype, Shape shape, const ByteRange& bytes) {
-  const auto weight = std::make_shared<Weight>(bytes, DTypeSize(dtype));
+Tensor MovableTensor(DType dtype, Shape shape, const ByteRange& bytes, bool are_bits = false) {
+  const auto weight = std::make_shared<Weight>(bytes, dtype, NumElements(shape), are_bits);
   return DeferredTensor(dtype, std::move(shape), WeightReader{weight}, [weight] { return weight->Pin(); });
 }
 
@@ -124,6 +141,13 @@ Tensor WeightFromBytes(DType dtype, Shape shape, const ByteRange& bytes) {
     CopyAndRelease(whole.Slice(first * width, count * width), to);
   };
   return DeferredTensor(dtype, std::move(shape), read, stored->data.get());
+}
+
+Tensor WeightFromBits(DType dtype, Shape shape, const ByteRange& bytes) {
+  if (bytes.size() >= kSmallestDeferredWeight) return MovableTensor(dtype, std::move(shape), bytes, /*are_bits=*/true);
+  Tensor tensor = Tensor::Uninitialized(dtype, std::move(shape));
+  ReadBits(bytes, dtype, 0, tensor.size(), tensor.mutable_raw_data());
+  return tensor;
 }
 
 Tensor DerivedWeight(const Tensor& result) {

@@ -13,6 +13,9 @@ namespace caffe2_lite {
 // TensorFromBytes for a weight. Large bytes that are in memory or mapped already stay there, at any alignment.
 Tensor WeightFromBytes(DType dtype, Shape shape, const ByteRange& bytes);
 
+// The same for elements of under 8 bits, from the stream of bits in which files hold them. A large one stays so.
+Tensor WeightFromBits(DType dtype, Shape shape, const ByteRange& bytes);
+
 // Lets what was folded from such weights move as they do, by copying a large `result` of a type that is packed into an
 // array of theirs. Returns any other as it is.
 Tensor DerivedWeight(const Tensor& result);

@@ -31,7 +31,26 @@ struct WideningReader {
   Tensor halves;
 };
 
-Tensor Widen(const Tensor& halves) { return DeferredTensor(DType::kFloat32, halves.shape(), WideningReader{halves}); }
+struct NarrowingReader {
+  void operator()(int64_t first, int64_t count, void* to) const {
+    std::vector<float> part(std::min(count, kPart));
+    for (int64_t done = 0; done < count; done += kPart) {
+      const int64_t size = std::min(kPart, count - done);
+      ReadElements(floats, first + done, size, part.data());
+      FloatsToHalves(dtype, part.data(), static_cast<uint16_t*>(to) + done, size);
+    }
+  }
+
+  static constexpr int64_t kPart = 64 * 1024;
+
+  Tensor floats;
+  DType dtype;
+};
+
+Tensor Widen(const Tensor& halves) {
+  if (const Tensor* const floats = UnroundedOf(halves)) return floats->Reshaped(halves.shape());
+  return DeferredTensor(DType::kFloat32, halves.shape(), WideningReader{halves});
+}
 
 class Widened final : public Operator {
  public:
@@ -125,6 +144,15 @@ Tensor WidenedConstant(ConstantCache& cache, const Tensor& halves) {
 const Tensor* HalvesOf(const Tensor& tensor) {
   const auto* const reader = ReaderAs<WideningReader>(tensor);
   return reader != nullptr ? &reader->halves : nullptr;
+}
+
+Tensor NarrowedConstant(const Tensor& floats, DType dtype) {
+  return DeferredTensor(dtype, floats.shape(), NarrowingReader{floats, dtype});
+}
+
+const Tensor* UnroundedOf(const Tensor& tensor) {
+  const auto* const reader = ReaderAs<NarrowingReader>(tensor);
+  return reader != nullptr ? &reader->floats : nullptr;
 }
 
 const OperatorBase* WithoutWidening(const OperatorBase* op) {

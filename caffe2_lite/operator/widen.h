@@ -15,6 +15,12 @@ Tensor WidenedConstant(ConstantCache& cache, const Tensor& halves);
 // What a WidenedConstant, perhaps reshaped since, is made from. Null for any other tensor.
 const Tensor* HalvesOf(const Tensor& tensor);
 
+// A constant of float32 as a deferred tensor of halves. Widening that gives the same floats back, unrounded.
+Tensor NarrowedConstant(const Tensor& floats, DType dtype);
+
+// What a NarrowedConstant, perhaps reshaped since, is made from. Null for any other tensor.
+const Tensor* UnroundedOf(const Tensor& tensor);
+
 // The operator that a wrapper from WidenHalves holds, or else `op` itself.
 const OperatorBase* WithoutWidening(const OperatorBase* op);
 

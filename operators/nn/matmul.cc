@@ -1,5 +1,9 @@
 #include "operators/nn/matmul.h"
 
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <limits>
 #include <utility>
 
 #include "caffe2_lite/graph/axis_rule.h"
@@ -40,9 +44,13 @@ class FullyConnected final : public OperatorWith<FcArgs> {
     ctx.SetOutput(0, dtype, shape.output);
     const Product product = {dtype, ctx.tuned(), shape.m, shape.n, shape.k, false, !args_.transposed};
     const size_t scratch = ctx.ReserveScratch<std::byte>(product.ScratchBytes());
+    const int64_t block = dtype == DType::kFloat32 ? args_.int8_block : 0;
+    const size_t rounded = ctx.ReserveScratch<float>(block > 0 ? ctx.Input(0).size() : 0);
     return ProductTypes::Dispatch(dtype, [&]<class T>() -> Kernel {
       return [=](const RunContext& run) {
-        product(run.In(0), run.In(1), run.Out(0), run.Scratch<std::byte>(scratch), run.threads);
+        if (block > 0) RoundToInt8Blocks(run.In<float>(0), product.m, product.k, block, run.Scratch<float>(rounded));
+        product(block > 0 ? run.Scratch<float>(rounded) : run.In(0), run.In(1), run.Out(0),
+                run.Scratch<std::byte>(scratch), run.threads);
         if (run.In(2) != nullptr) AddToRows(run.In<T>(2), run.Out<T>(0), product.m, product.n);
       };
     });
@@ -114,6 +122,22 @@ class BatchMatMul final : public OperatorWith<MatMulArgs> {
 };
 
 }  // namespace
+
+FcArgs::FcArgs(const Args& args, bool is_transposed)
+    : axis(args.Int("axis", 1)), transposed(is_transposed), int8_block(args.Int("int8_block", 0)) {
+  C2L_CHECK(int8_block == 0 || (int8_block >= 16 && std::has_single_bit<uint64_t>(int8_block)), "int8_block is ",
+            int8_block, " but must be 0, or a power of two from 16");
+}
+
+void RoundToInt8Blocks(const float* x, int64_t rows, int64_t cols, int64_t block, float* to) {
+  for (int64_t first = 0; first < rows * cols;) {
+    const int64_t end = first + std::min(block, cols - first % cols);
+    float greatest = 0;
+    for (int64_t i = first; i < end; ++i) greatest = std::isnan(x[i]) ? x[i] : std::max(greatest, std::abs(x[i]));
+    const float inverse = std::min(127 / greatest, std::numeric_limits<float>::max());
+    for (; first < end; ++first) to[first] = std::nearbyint(x[first] * inverse) * (greatest / 127);
+  }
+}
 
 FcShape::FcShape(const PrepareContext& ctx, int64_t axis, bool transposed)
     : FcShape(ctx.Input(0).shape, ctx.InputLike(1, 0).shape, axis, transposed) {

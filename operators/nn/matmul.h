@@ -15,14 +15,22 @@ struct CostContext;
 
 // Of FC, and of FCTransposed.
 struct FcArgs {
-  FcArgs(const Args& args, bool is_transposed) : axis(args.Int("axis", 1)), transposed(is_transposed) {}
+  FcArgs(const Args& args, bool is_transposed);
 
   // The shape of the product of input 0 with the weights in input `w`.
   std::optional<Dims> ResultDims(const SizeContext& ctx, int w) const;
 
+  bool operator==(const FcArgs&) const = default;
+
   int64_t axis;     // X's rows span the axes from this one on.
   bool transposed;  // W is [k, n], and otherwise [n, k].
+  // If not 0, the host first rounds each row of a float32 X to int8, in blocks of this many with the scale max|x| /
+  // 127.
+  int64_t int8_block;
 };
+
+// That rounding, as floats.
+void RoundToInt8Blocks(const float* x, int64_t rows, int64_t cols, int64_t block, float* to);
 
 // Of the internal layers that take the place of either.
 struct FusedFcArgs : FcArgs {

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <mutex>
 #include <optional>
+#include <utility>
 
 #include "caffe2_lite/base/half.h"
 #include "caffe2_lite/graph/axis_rule.h"
@@ -149,22 +150,33 @@ class QuantizeLinear final : public OperatorWith<LinearQuantizationArgs> {
 struct DequantizedKey {
   using Value = Tensor;
   std::array<int64_t, 2> block;
+  int64_t dtype;
 };
 
 bool IsQuantizedMatrix(const PrepareContext& ctx) {
   const Tensor* const x = ctx.Constant(kX);
-  return x != nullptr && x->rank() == 2 && x->size() > 0 && QuantizedMatrix::kTypes.Contains(x->dtype()) &&
+  return x != nullptr && x->rank() == 2 && x->size() > 0 && CodeFormat::kElementTypes.Contains(x->dtype()) &&
          ctx.Constant(kScale) != nullptr && (!ctx.HasInput(kZeroPoint) || ctx.Constant(kZeroPoint) != nullptr);
 }
 
 // Every Program of a model gets the same tensor, and so shares its packed form too.
-Tensor DequantizedConstant(const PrepareContext& ctx, const std::array<int64_t, 2>& block) {
+Tensor DequantizedConstant(const PrepareContext& ctx, const std::array<int64_t, 2>& block, DType to) {
   const Tensor* const x = ctx.Constant(kX);
   const Tensor* const scale = ctx.Constant(kScale);
   const Tensor* const zero_point = ctx.Constant(kZeroPoint);
-  return KeepingAlive(ctx.cache().Get({x, scale, zero_point}, DequantizedKey{block}, [&] {
-    return Dequantized({*x, Converted(*scale, DType::kFloat32),
-                        zero_point != nullptr ? std::optional(*zero_point) : std::nullopt, block});
+  return KeepingAlive(ctx.cache().Get({x, scale, zero_point}, DequantizedKey{block, static_cast<int64_t>(to)}, [&] {
+    const CodeFormat format = CodeFormat::OfElements(x->dtype());
+    const int64_t cols = x->shape()[1];
+    const Tensor scales = kScaleTypes.Contains(scale->dtype()) ? *scale : Converted(*scale, DType::kFloat32);
+    QuantizedMatrix matrix = {*x, format, x->shape()[0], cols, cols, block, scales};
+    if (zero_point == nullptr) {
+      matrix.zero_point = format.offset;
+    } else {
+      Tensor codes = Tensor::Uninitialized(DType::kUInt8, zero_point->shape());
+      format.Read(*zero_point, 0, codes.size(), codes.mutable_data<uint8_t>());
+      SetZeroCodes(matrix, codes);
+    }
+    return Dequantized(std::move(matrix), to);
   }));
 }
 
@@ -179,8 +191,8 @@ class DequantizeLinear final : public OperatorWith<LinearQuantizationArgs> {
     C2L_CHECK(kScaleTypes.Contains(to), "a scale of ", to, " needs an output_dtype");
     if (ctx.HasInput(kZeroPoint)) ctx.InputLike(kZeroPoint, kX);
     const ChunkLoop<float> loop(x, GranularityOf(ctx, args_));
-    if (ctx.tuned() && to == DType::kFloat32 && IsQuantizedMatrix(ctx)) {
-      return ctx.SetOutputValue(DequantizedConstant(ctx, MatrixBlockOf(ctx, args_)));
+    if ((ctx.tuned() || kHalfTypes.Contains(to)) && IsQuantizedMatrix(ctx)) {
+      return ctx.SetOutputValue(DequantizedConstant(ctx, MatrixBlockOf(ctx, args_), to));
     }
 
     ctx.SetOutput(0, to, x.shape);

@@ -9,6 +9,7 @@
 #include "caffe2_lite/operator/custom.h"
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/operator/runtime.h"
+#include "operators/common/quantized_matrix.h"
 #include "operators/nn/normalization.h"
 #include "operators/rewrites/match.h"
 
@@ -106,9 +107,11 @@ class Layer {
     const auto is_moderate = [](double value) { return std::abs(value) <= kMaxScale; };
     if (!std::ranges::all_of(scale, is_moderate)) return Declined("the scale is huge or not finite");
     if (ScalingsOf(*node_.input(1).tensor()) == kMaxScalings) return Declined("the weights have been scaled too often");
+    const bool keeps_weights = std::ranges::count(scale, 1) == channels();
+    if (!keeps_weights && is_fc_ && QuantizedMatrixOf(*node_.input(1).tensor()) != nullptr)
+      return Declined("the weights would not stay quantised");
     std::vector<double> terms = bias() != nullptr ? FloatsOf(*bias()) : std::vector<double>(channels());
     for (int64_t c = 0; c < channels(); ++c) terms[c] = terms[c] * scale[c] + shift[c];
-    const bool keeps_weights = std::ranges::count(scale, 1) == channels();
     Value& w = keeps_weights ? node_.input(1) : graph.AddConstant(ScaledWeights(graph, scale), node_.input(1).name);
     return Replace(graph, last, w, Tensor::FromValues<float>({channels()}, {terms.begin(), terms.end()}));
   }

@@ -1,7 +1,11 @@
 // Puts products with constant weights on the packed kernel, and what follows them into its epilogue.
+#include <span>
+#include <utility>
+
 #include "caffe2_lite/graph/node_args.h"
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/operator/runtime.h"
+#include "operators/common/quantized_matrix.h"
 #include "operators/cpu/tuned/layer_epilogue.h"
 #include "operators/cpu/tuned/pack_weights.h"
 #include "operators/nn/matmul.h"
@@ -30,6 +34,7 @@ RewriteResult GatherIntoFC(Graph& graph, Node& gather) {
   NodeSpec picked = {"FC", fc->inputs, fc->args, fc};
   const auto is_variable = [](const Value* value) { return value != nullptr && value->tensor() == nullptr; };
   if (is_variable(fc->inputs[1]) || is_variable(fc->inputs[2])) return Declined("the weights are not constant");
+  if (QuantizedMatrixOf(*fc->input(1).tensor()) != nullptr) return Declined("the weights would not stay quantised");
   const Shape& shape = fc->input(1).tensor()->shape();
   if (shape.empty() || columns->size() > shape[0]) return Declined("it would make the product larger");
   for (Value*& weights : std::span(picked.inputs).subspan(1)) {
@@ -42,10 +47,13 @@ RewriteResult GatherIntoFC(Graph& graph, Node& gather) {
 RewriteResult PackFC(Graph& graph, Node& fc) {
   if (fc.input(1).tensor() == nullptr) return Declined("the weights are not constant");
   if (!ComputesInFloat32(fc.input(1).dtype)) return Declined("there is no packed kernel for the element type");
-  const auto [axis, transposed] = ArgsOf<FcArgs>(fc);
+  const bool transposed = ArgsOf<FcArgs>(fc).transposed;
   if (const Runtime& runtime = graph.runtime(); runtime.use == Device::Use::kRunning)
     PackWhileLoading(*fc.input(1).tensor(), transposed, runtime.threads);
-  graph.Replace(fc, {"PackedFC", fc.inputs, FusedFcArgs::Of(axis, transposed)});
+  Args args = fc.args;
+  args.Set("axis", ArgsOf<FcArgs>(fc).axis);
+  args.Set("transposed", int64_t{transposed});
+  graph.Replace(fc, {"PackedFC", fc.inputs, std::move(args)});
   return Applied();
 }
 
@@ -87,6 +95,26 @@ RewriteResult FuseActivation(Graph& graph, Node& node) {
   return Applied();
 }
 
+// The gated feed-forward block of SwiGLU and GeGLU: two layers of one input and one size, multiplied together.
+RewriteResult FuseGate(Graph& graph, Node& mul) {
+  const Node* gate = mul.input(0).ProducedBy("PackedFC");
+  const Node* up = mul.input(1).ProducedBy("PackedFC");
+  if (gate == nullptr || up == nullptr || gate == up || gate->inputs[0] != up->inputs[0]) return NoMatch();
+  if (LayerEpilogue::HasActivation(up->args)) std::swap(gate, up);
+  if (LayerEpilogue::HasActivation(up->args)) return Declined("both layers have an activation");
+  if (gate->inputs[LayerEpilogue::kResidual] != nullptr || up->inputs[LayerEpilogue::kResidual] != nullptr)
+    return Declined("a layer has a residual");
+  if (ArgsOf<FusedFcArgs>(*gate) != ArgsOf<FusedFcArgs>(*up) ||
+      gate->input(1).tensor()->shape() != up->input(1).tensor()->shape()) {
+    return Declined("the layers differ in form");
+  }
+  if (!mul.input(0).IsPrivateTo(mul) || !mul.input(1).IsPrivateTo(mul)) return Declined("a product is kept or shared");
+  graph.Replace(
+      mul,
+      {"GatedFC", {gate->inputs[0], gate->inputs[1], gate->inputs[2], up->inputs[1], up->inputs[2]}, gate->args, gate});
+  return Applied();
+}
+
 }  // namespace
 
 void RegisterProducts(Registry& registry) {
@@ -95,6 +123,7 @@ void RegisterProducts(Registry& registry) {
   registry.Add({"pack-fc", Stage::kFuse, {"FC", "FCTransposed"}, PackFC, Target::kHost});
   registry.Add({"fuse-residual", Stage::kFuse, {"Add", "Sum"}, FuseResidual, Target::kHost});
   registry.Add({"fuse-activation", Stage::kFuse, {}, FuseActivation, Target::kHost});
+  registry.Add({"fuse-gate", Stage::kFuse, {"Mul"}, FuseGate, Target::kHost});
 }
 
 }  // namespace caffe2_lite

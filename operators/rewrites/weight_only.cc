@@ -24,7 +24,7 @@ RewriteResult TransposeQuantized(Graph& graph, Node& transpose) {
   if (!std::ranges::all_of(dequantize->inputs, is_constant)) return NoMatch();
   const Tensor& values = *dequantize->input(0).tensor();
   const int64_t axis = ArgsOf<LinearQuantizationArgs>(*dequantize).axis;
-  if (values.rank() != 2 || !QuantizedMatrix::kTypes.Contains(values.dtype()) || axis < -2 || axis > 1)
+  if (values.rank() != 2 || !CodeFormat::kElementTypes.Contains(values.dtype()) || axis < -2 || axis > 1)
     return NoMatch();
   if (std::ranges::any_of(transpose.output().uses, ReadsQuantizedActivations))
     return Declined("an integer layer may take the weights as they lie");

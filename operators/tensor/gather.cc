@@ -1,8 +1,9 @@
 // Gather, GatherElements and GatherND.
 #include <algorithm>
 #include <cstring>
-#include <memory>
+#include <optional>
 
+#include "caffe2_lite/base/element_bits.h"
 #include "caffe2_lite/graph/axis_rule.h"
 #include "caffe2_lite/graph/node_args.h"
 #include "caffe2_lite/graph/size_rule.h"
@@ -10,6 +11,7 @@
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/bytes.h"
+#include "operators/common/quantized_matrix.h"
 #include "operators/common/strided_loop.h"
 #include "operators/common/work_meter.h"
 #include "operators/tensor/args.h"
@@ -24,15 +26,17 @@ constexpr int64_t kShortestStoredRow = 64;
 
 // Copies slices out of the data, from `block` bytes into it on. An embedding table is read where it lies in its file,
 // so only the rows that are looked up come into memory. One that is tied to a layer is read from that layer's packed
-// weights, and so is not in memory twice.
+// weights, and so is not in memory twice. A quantised one stays quantised.
 class SliceCopier {
  public:
   SliceCopier(PrepareContext& ctx, int64_t length)
       : gather_(SelectGather(ctx.Input(0).dtype)), length_(length), width_(WidthOf(ctx.Input(0).dtype)) {
     if (ctx.Constant(0) == nullptr || length_ * width_ < kShortestStoredRow) return;
-    stored_ = StoredBytes(*ctx.Constant(0));
-    unpack_ = UnpackerOf(*ctx.Constant(0));
-    if (stored_ != nullptr || unpack_ != nullptr) ctx.Absorb(0);
+    const Tensor& table = *ctx.Constant(0);
+    stored_ = StoredBytes(table);
+    const bool is_narrow = ElementBits(table.dtype()) < 8 || QuantizedMatrixOf(table) != nullptr;
+    if (is_narrow || UnpackerOf(table) != nullptr) packed_ = table;
+    if (stored_ != nullptr || packed_) ctx.Absorb(0);
   }
 
   void operator()(const RunContext& run, int64_t block, const int64_t* offsets, int64_t count, void* to) const {
@@ -40,8 +44,9 @@ class SliceCopier {
     if (stored_ != nullptr) {
       for (int64_t i = 0; i < count; ++i)
         std::memcpy(AddBytes(to, i * bytes), stored_ + block + offsets[i] * width_, bytes);
-    } else if (unpack_ != nullptr) {
-      for (int64_t i = 0; i < count; ++i) (*unpack_)(block / width_ + offsets[i], length_, AddBytes(to, i * bytes));
+    } else if (packed_) {
+      for (int64_t i = 0; i < count; ++i)
+        ReadElements(*packed_, block / width_ + offsets[i], length_, AddBytes(to, i * bytes));
     } else {
       gather_(AddBytes(run.In(0), block), offsets, count, length_, to);
     }
@@ -52,7 +57,7 @@ class SliceCopier {
   int64_t length_;
   int64_t width_;
   const std::byte* stored_ = nullptr;
-  std::shared_ptr<const ElementReader> unpack_;
+  std::optional<Tensor> packed_;
 };
 
 // Gathers the same selection at each position of the data's first `outer_rank` axes.

@@ -11,10 +11,8 @@ void Multiply(const Gemm& gemm, int threads) {
     case DType::kFloat32: return MultiplyFloat32(gemm, threads);
     case DType::kFloat16: return MultiplyFloat16(gemm, threads);
     case DType::kBFloat16: return MultiplyBFloat16(gemm, threads);
-    case DType::kInt8:
     case DType::kUInt8: return MultiplyScaledInt8(gemm, threads);
-    case DType::kInt4:
-    case DType::kUInt4: return MultiplyScaledInt4(gemm, threads);
+    case DType::kUInt4: return MultiplyFourBits(gemm, threads);
     default: Fail("there is no GEMM for packed weights of ", gemm.b.element);
   }
 }

@@ -28,14 +28,16 @@ struct Epilogue {
   const float* bias = nullptr;      // One for each column.
   const float* residual = nullptr;  // Laid out as the result, whose memory it may be.
   Activation activation = {};
+  const float* gate = nullptr;  // Laid out as the result.
 
   // The epilogue of the part of the result that begins at this column, and this many elements into its memory.
   Epilogue At(int64_t column, int64_t offset) const {
-    return {bias != nullptr ? bias + column : nullptr, residual != nullptr ? residual + offset : nullptr, activation};
+    const auto moved = [](const float* data, int64_t by) { return data != nullptr ? data + by : nullptr; };
+    return {moved(bias, column), moved(residual, offset), activation, moved(gate, offset)};
   }
 };
 
-// c = activation(a * b + bias + residual).
+// c = activation(a * b + bias + residual) * gate.
 struct Gemm {
   LeftMatrix a;
   PackedMatrix b;
@@ -45,7 +47,8 @@ struct Gemm {
   // Takes b's panels from the last to the first. Alternating this between products with the same b makes each begin
   // with what is still in the cache.
   bool backwards = false;
-  // Where each row of c begins, in place of the stride. The rows must not overlap, and the activation may only clip.
+  // Where each row of c begins, in place of the stride. The rows must not overlap, and the epilogue may only add and
+  // clip.
   const int64_t* c_offsets = nullptr;
 };
 

@@ -14,36 +14,22 @@
 #define HWY_TARGET_INCLUDE "operators/cpu/simd/integer_gemm.cc"
 #include <hwy/foreach_target.h>
 
+#include "operators/cpu/simd/dot-inl.h"
 #include "operators/cpu/simd/gemm/driver-inl.h"
-#include "operators/cpu/simd/integer-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace caffe2_lite::simd::HWY_NAMESPACE {
 namespace {
 
-// No Highway target stands for VNNI alone: AVX3_DL would leave out Cascade Lake and the processors that have it with
-// AVX2. So the x86 targets have a second set of tiles, with the instruction in assembly.
-#if C2L_TARGET_HAS_AVX512
-bool HasVnni() { return __builtin_cpu_supports("avx512vnni"); }
-#elif C2L_TARGET_HAS_AVX2
-bool HasVnni() { return __builtin_cpu_supports("avxvnni"); }
-#else
-bool HasVnni() { return false; }
-#endif
+// Arm's instruction takes no unsigned activations.
 constexpr bool kMayHaveVnni = C2L_TARGET_HAS_AVX2;
+bool UsesVnni() { return kMayHaveVnni && UsesDot(); }
 
 template <bool kVnni>
 HWY_INLINE Ints AddWordProducts(Ints sums, Ints a, Ints b) {
-  if constexpr (!kVnni) return AddPairProducts(sums, a, b);
-#if C2L_TARGET_HAS_AVX512
-  asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(a.raw), "v"(b.raw));
-#elif C2L_TARGET_HAS_AVX2
-  asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums.raw) : "x"(a.raw), "x"(b.raw));
-#endif
-  return sums;
+  return kVnni ? AddQuadProducts(sums, a, b) : AddPairProducts(sums, a, b);
 }
 
-bool UsesVnni() { return HasVnni() && !vnni_is_off_for_tests; }
 int FactorsPerWord() { return UsesVnni() ? 4 : 2; }
 
 constexpr int kWordBytes = sizeof(int32_t);
@@ -299,8 +285,6 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace caffe2_lite::simd {
-
-bool vnni_is_off_for_tests = false;
 
 HWY_EXPORT(FactorSize);
 HWY_EXPORT(CopyUnsigned);

@@ -13,9 +13,6 @@
 
 namespace caffe2_lite::simd {
 
-// Like a change of the Highway target, a change of this spoils what was packed or prepared before.
-extern bool vnni_is_off_for_tests;
-
 // The bytes in a factor: 1 or 2.
 int64_t FactorSize();
 

@@ -48,13 +48,8 @@ HWY_INLINE void NarrowRow(const float* from, int64_t width, int bits, std::byte*
     const hn::Rebind<uint16_t, Tag> halves;
     for (int64_t j = 0; j < width; j += kLanes)
       hn::StoreU(hn::DemoteTo(halves, load(j)), halves, reinterpret_cast<uint16_t*>(to) + j);
-  } else if (bits == 8) {
-    for (int64_t j = 0; j < width; j += kLanes) StoreBytes(Whole(), load(j), bytes + j);
   } else {
-    for (int64_t j = 0; j < width; j += 2 * kLanes) {
-      const Ints high = j + kLanes < width ? hn::ShiftLeft<4>(load(j + kLanes)) : SplatInt(0);
-      StoreBytes(Whole(), hn::Or(hn::And(load(j), SplatInt(0xF)), high), bytes + j / 2);
-    }
+    for (int64_t j = 0; j < width; j += kLanes) StoreBytes(Whole(), load(j), bytes + j);
   }
 }
 
@@ -105,9 +100,7 @@ PackedColumn PackedMatrix::Column(int64_t col) const {
   const int64_t panel = col - in_panel;
   const std::byte* const start = data + layout.PanelOffset(panel, rows);
   const int64_t stride = layout.RowBytes(std::min<int64_t>(layout.panel_cols, cols - panel));
-  if (layout.lane_bits >= 8) return {start + in_panel * layout.lane_bits / 8, stride, 0};
-  const int64_t vector = in_panel / layout.vector_cols;
-  return {start + vector / 2 * layout.vector_cols + in_panel % layout.vector_cols, stride, vector % 2 == 0 ? 0 : 4};
+  return {start + in_panel * layout.lane_bits / 8, stride};
 }
 
 PanelLayout CurrentPanelLayout(DType element) { return HWY_DYNAMIC_DISPATCH(CurrentPanelLayout)(element); }
@@ -121,7 +114,7 @@ PackedMatrix Pack(const MatrixView& matrix, float* to) {
 }
 
 PackedMatrices::PackedMatrices(int64_t count, int64_t rows, int64_t cols, DType element)
-    : count_(count), first_{nullptr, rows, cols, element, CurrentPanelLayout(element)} {
+    : first_{nullptr, rows, cols, element, CurrentPanelLayout(element)} {
   matrix_bytes_ = RoundUp(CheckedMul(rows, first_.layout.RowBytes(cols)), kAlignment);
   elements_ = std::static_pointer_cast<std::byte>(AllocatePacked(ByteSize(DType::kUInt8, {{count, matrix_bytes_}})));
   first_.data = elements_.get();
@@ -132,27 +125,27 @@ void PackedMatrices::Set(int64_t index, const MatrixView& part, int64_t row, int
   HWY_DYNAMIC_DISPATCH(Pack)(part, first_.layout.lane_bits, panels, row, first_.rows);
 }
 
-PackedMatrices PackedMatrices::WithScales(int64_t block,
-                                          FunctionRef<Affine(int64_t, int64_t, int64_t)> affine_of) const {
-  const int64_t width = first_.layout.panel_cols;
-  const int64_t blocks = CeilDiv(first_.rows, block);
-  PackedMatrices scaled = *this;
-  scaled.matrix_scales_ = RoundUp(first_.cols, width) * 2 * blocks;
-  scaled.scales_ = std::static_pointer_cast<float>(AllocatePacked(count_ * scaled.matrix_scales_ * sizeof(float)));
-  scaled.first_.scales = {scaled.scales_.get(), block, blocks};
-  float* to = scaled.scales_.get();
-  for (int64_t index = 0; index < count_; ++index) {
-    for (int64_t panel = 0; panel < first_.cols; panel += width) {
-      for (int64_t b = 0; b < blocks; ++b, to += 2 * width) {
-        for (int64_t j = 0; j < width; ++j) {
-          const Affine affine = panel + j < first_.cols ? affine_of(index, b, panel + j) : Affine{0, 0};
-          to[j] = affine.scale;
-          to[width + j] = affine.zero_point;
-        }
-      }
-    }
+PackedMatrices PackedMatrices::Quantized(int bits, int64_t rows, const BlockScaling& scaling,
+                                         const PackedMatrices& scales, const PackedMatrices* zero_points) const {
+  const auto table_of = [](const PackedMatrix& table) {
+    return BlockTable{table.data, table.rows, table.element, table.layout.lane_bits / 8};
+  };
+  PackedMatrices codes = *this;
+  PackedMatrix& first = codes.first_;
+  first.padding = first.rows * (32 / bits) - rows;
+  first.rows = rows;
+  first.element = bits == 4 ? DType::kUInt4 : DType::kUInt8;
+  first.layout.lane_bits = bits;
+  first.scaling = scaling;
+  first.scaling.scales = table_of(scales.first_);
+  codes.scales_ = scales.elements_;
+  codes.scale_bytes_ = scales.matrix_bytes_;
+  if (zero_points != nullptr) {
+    first.scaling.zero_points = table_of(zero_points->first_);
+    codes.zero_points_ = zero_points->elements_;
+    codes.zero_point_bytes_ = zero_points->matrix_bytes_;
   }
-  return scaled;
+  return codes;
 }
 
 }  // namespace caffe2_lite::simd

@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <memory>
 
-#include "caffe2_lite/base/function_ref.h"
 #include "caffe2_lite/base/shape.h"
 #include "caffe2_lite/dtype.h"
 
@@ -27,14 +26,15 @@ constexpr int64_t kPackedColumnGrain = 64;
 // before, so a GEMM reads the whole matrix in order. The last panel is padded with zeros to a whole vector.
 //
 // A lane holds one element or, for a dot-product instruction, those of a few consecutive rows, which then count as one
-// row. Lanes of 4 bits come in pairs of vectors: the first has the low half of each byte, and the second the high half.
+// row.
+//
+// Block-quantised weights are codes of 4 or 8 bits, with `lane_bits` of that. They are stored as a matrix of 32-bit
+// words, each with the codes of 8 or 4 consecutive rows at kCodeShifts. So a mask leaves a byte for each of 4 rows.
 struct PanelLayout {
   // Of a panel that has this many columns.
-  constexpr int64_t RowBytes(int64_t cols) const {
-    return CeilDiv(CeilDiv(cols, vector_cols) * lane_bits, 8) * vector_cols;
-  }
+  constexpr int64_t RowBytes(int64_t cols) const { return CeilDiv(RoundUp(cols, vector_cols) * lane_bits, 8); }
   // The bytes before the panel that begins with this column.
-  constexpr int64_t PanelOffset(int64_t col, int64_t rows) const { return col * lane_bits / 8 * rows; }
+  constexpr int64_t PanelOffset(int64_t col, int64_t rows) const { return col * rows * lane_bits / 8; }
 
   bool operator==(const PanelLayout&) const = default;
 
@@ -44,32 +44,46 @@ struct PanelLayout {
   int32_t lane_bits;
 };
 
-// An integer q of the matrix stands for (q - zero_point) * scale. In each column, `block` rows share the two.
-struct BlockScales {
-  // The floats before those of the panel that begins with this column.
-  int64_t PanelOffset(int64_t col) const { return col * 2 * blocks; }
+constexpr uint32_t kCodeShifts[] = {0, 8, 16, 24, 4, 12, 20, 28};
 
-  const float* data = nullptr;  // [panel, block, scale or zero point, column of a whole panel]
-  int64_t block = 0;
+// A number for each block of each column, as a packed matrix with a row for each block.
+struct BlockTable {
+  int64_t PanelOffset(int64_t col) const { return col * blocks * width; }
+
+  const std::byte* data = nullptr;
   int64_t blocks = 0;
+  DType type = DType::kFloat32;  // A float of 32 or 16 bits, or uint8.
+  int32_t width = 0;             // In bytes.
+};
+
+// A code stands for (code - zero point) * scale, or for codebook[code] * scale. In each column, `block` rows share
+// them.
+struct BlockScaling {
+  int64_t block = 0;
+  BlockTable scales = {};
+  BlockTable zero_points = {};
+  int32_t zero_point = 0;  // Of every block, if there is no table.
+  const float* codebook = nullptr;
 };
 
 // Where the lanes of one column lie.
 struct PackedColumn {
   const std::byte* data;
   int64_t stride;  // In bytes, from row to row.
-  int shift;       // In bits, within the byte.
 };
 
 struct PackedMatrix {
   // The columns from a multiple of kPackedColumnGrain up to another, or to the end.
   PackedMatrix Columns(int64_t first, int64_t count) const {
     PackedMatrix part = *this;
-    part.data += layout.PanelOffset(first, rows);
-    part.scales.data += scales.PanelOffset(first);
+    part.data += PanelOffset(first);
+    part.scaling.scales.data += scaling.scales.PanelOffset(first);
+    part.scaling.zero_points.data += scaling.zero_points.PanelOffset(first);
     part.cols = count;
     return part;
   }
+  int64_t PanelOffset(int64_t col) const { return layout.PanelOffset(col, rows + padding); }
+  // Not for codes.
   PackedColumn Column(int64_t col) const;
 
   const std::byte* data = nullptr;
@@ -77,7 +91,8 @@ struct PackedMatrix {
   int64_t cols = 0;
   DType element = DType::kFloat32;
   PanelLayout layout = {};
-  BlockScales scales = {};
+  int64_t padding = 0;  // The rows that a panel has beyond those.
+  BlockScaling scaling = {};
 };
 
 // On this instruction set, for a GEMM whose left operand is float32.
@@ -92,36 +107,33 @@ PackedMatrix Pack(const MatrixView& matrix, float* to);
 // Packed matrices of one size, in memory of their own, for a GEMM whose left operand is float32. Copies share it.
 class PackedMatrices {
  public:
-  struct Affine {
-    float scale;
-    float zero_point;
-  };
-
-  // `element` is a float of 32 or 16 bits, or an integer of 8 or 4 bits. Integers need WithScales before a GEMM.
+  // `element` has 32, 16 or 8 bits. A GEMM takes only floats, or what Quantized makes.
   PackedMatrices(int64_t count, int64_t rows, int64_t cols, DType element = DType::kFloat32);
 
   // Sets the part of a matrix that begins at this row and column. Its columns must begin at a multiple of
-  // kPackedColumnGrain, and end at one or with the matrix. For any element but float32, `part` holds the bits of each,
-  // read as a whole number.
+  // kPackedColumnGrain, and end at one or with the matrix. For an element of under 32 bits, `part` holds the bits of
+  // each, read as a whole number.
   void Set(int64_t index, const MatrixView& part, int64_t row = 0, int64_t col = 0);
 
-  // The same elements, with the scales that `affine_of` gives for each block of `block` rows.
-  PackedMatrices WithScales(int64_t block,
-                            FunctionRef<Affine(int64_t index, int64_t block, int64_t col)> affine_of) const;
+  // Takes these matrices of words as codes of `bits`, with `rows` rows. `scaling` has all but its tables.
+  PackedMatrices Quantized(int bits, int64_t rows, const BlockScaling& scaling, const PackedMatrices& scales,
+                           const PackedMatrices* zero_points) const;
 
   PackedMatrix operator[](int64_t index) const {
     PackedMatrix matrix = first_;
     matrix.data += index * matrix_bytes_;
-    matrix.scales.data += index * matrix_scales_;
+    matrix.scaling.scales.data += index * scale_bytes_;
+    matrix.scaling.zero_points.data += index * zero_point_bytes_;
     return matrix;
   }
 
  private:
-  int64_t count_;
   int64_t matrix_bytes_;
-  int64_t matrix_scales_ = 0;
+  int64_t scale_bytes_ = 0;
+  int64_t zero_point_bytes_ = 0;
   std::shared_ptr<std::byte> elements_;
-  std::shared_ptr<float> scales_;
+  std::shared_ptr<std::byte> scales_;
+  std::shared_ptr<std::byte> zero_points_;
   PackedMatrix first_;
 };
 

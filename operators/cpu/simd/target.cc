@@ -26,6 +26,8 @@ std::string_view InstructionSet() {
 #if HWY_ONCE
 namespace caffe2_lite::simd {
 
+bool dot_is_off_for_tests = false;
+
 HWY_EXPORT(InstructionSet);
 
 std::string_view InstructionSet() { return HWY_DYNAMIC_DISPATCH(InstructionSet)(); }

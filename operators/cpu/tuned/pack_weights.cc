@@ -1,9 +1,11 @@
 #include "operators/cpu/tuned/pack_weights.h"
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 #include <vector>
 
+#include "caffe2_lite/base/half.h"
 #include "caffe2_lite/base/shape.h"
 #include "caffe2_lite/memory/memory.h"
 #include "caffe2_lite/memory/stored_weight.h"
@@ -11,16 +13,14 @@
 #include "caffe2_lite/operator/widen.h"
 #include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/converter.h"
-#include "operators/common/quantized_matrix.h"
 #include "operators/cpu/simd/transpose.h"
+#include "operators/cpu/tuned/pack_elements.h"
 
 namespace caffe2_lite {
 namespace {
 
 // A block stays in the L2 cache between being read and being packed.
 constexpr int64_t kBlockFloats = 64 * 1024;
-// A scale and a zero point take 8 bytes, so smaller blocks of quantised weights would save little over float32.
-constexpr int64_t kMinScaleBlock = 8;
 
 // Rows [first, first + count) of one group's matrix, and as much memory again to work in.
 struct RowBlock {
@@ -59,21 +59,15 @@ void ForEachRowBlock(const Tensor& w, int64_t groups, int64_t rows, int64_t grai
   });
 }
 
-// Calls `body(row, begin, end, to)` for the part of each row, of `length` elements, that a read wants.
-template <class T, class Body>
-void ForEachRowPart(int64_t length, int64_t first, int64_t count, T* to, const Body& body) {
-  for (int64_t at = first; at < first + count;) {
-    const int64_t begin = at % length;
-    const int64_t end = std::min(length, begin + first + count - at);
-    body(at / length, begin, end, to + (at - first));
-    at += end - begin;
-  }
-}
-
 // Reads weights back from what PackElements made of them.
 struct Unpacker {
   void operator()(int64_t first, int64_t count, void* elements) const {
-    switch (DTypeSize(packed[0].element)) {
+    if (dtype != packed[0].element) {
+      std::vector<uint16_t> halves(count);
+      Read(first, count, halves.data());
+      return HalvesToFloats(packed[0].element, halves.data(), static_cast<float*>(elements), count);
+    }
+    switch (DTypeSize(dtype)) {
       case 4: return Read(first, count, static_cast<uint32_t*>(elements));
       case 2: return Read(first, count, static_cast<uint16_t*>(elements));
       default: return Read(first, count, static_cast<uint8_t*>(elements));
@@ -94,37 +88,32 @@ struct Unpacker {
     const simd::PackedMatrix matrix = packed[output / shape.outputs];
     const simd::PackedColumn column = matrix.Column(output % shape.outputs);
     for (int64_t input = begin / shape.taps, tap = begin % shape.taps; begin < end; ++input, tap = 0) {
-      for (; tap < shape.taps && begin < end; ++tap, ++begin)
-        to = CopyLanes(matrix, column, tap * shape.inputs + input, 1, to);
+      for (; tap < shape.taps && begin < end; ++tap, ++begin) to = CopyLanes(column, tap * shape.inputs + input, 1, to);
     }
   }
 
   template <class T>
   void ReadInput(int64_t input, int64_t begin, int64_t end, T* to) const {
     const simd::PackedMatrix matrix = packed[0];
-    const int64_t adjacent = matrix.layout.lane_bits < 8 ? matrix.layout.vector_cols : matrix.layout.panel_cols;
+    const int64_t adjacent = matrix.layout.panel_cols;
     while (begin < end) {
       const int64_t col = begin % shape.taps * shape.outputs + begin / shape.taps;
       const int64_t run = shape.taps > 1 ? 1 : std::min(end - col, adjacent - col % adjacent);
-      to = CopyLanes(matrix, matrix.Column(col), input, run, to);
+      to = CopyLanes(matrix.Column(col), input, run, to);
       begin += run;
     }
   }
 
-  // Copies adjacent lanes of one row. A Tensor gives an element of 4 bits a whole byte.
+  // Copies adjacent lanes of one row.
   template <class T>
-  static T* CopyLanes(const simd::PackedMatrix& matrix, const simd::PackedColumn& first, int64_t row, int64_t count,
-                      T* to) {
-    const auto* const from = reinterpret_cast<const T*>(first.data + row * first.stride);
-    if (sizeof(T) > 1 || matrix.layout.lane_bits == 8) return std::copy_n(from, count, to);
-    const T sign = matrix.element == DType::kInt4 ? 8 : 0;
-    return std::transform(from, from + count, to,
-                          [&](T pair) { return static_cast<T>(((pair >> first.shift & 0xF) ^ sign) - sign); });
+  static T* CopyLanes(const simd::PackedColumn& first, int64_t row, int64_t count, T* to) {
+    return std::copy_n(reinterpret_cast<const T*>(first.data + row * first.stride), count, to);
   }
 
   simd::PackedMatrices packed;
   WeightShape shape;
   WeightOrder order;
+  DType dtype;  // The weights' own.
 };
 
 simd::PackedMatrices PackOutputsFirst(const Tensor& w, const WeightShape& shape, int threads) {
@@ -157,31 +146,19 @@ simd::PackedMatrices PackInputsFirst(const Tensor& w, const WeightShape& shape, 
   return packed;
 }
 
-// Packs weights in their own element type and makes that their home, unless it is already.
-simd::PackedMatrices PackElements(const Tensor& w, const WeightShape& shape, WeightOrder order, int threads) {
-  const std::shared_ptr<const ElementReader> reader = UnpackerOf(w);
-  const Unpacker* const home = reader != nullptr ? reader->target<Unpacker>() : nullptr;
-  if (home != nullptr && home->shape == shape && home->order == order &&
-      home->packed[0].layout == simd::CurrentPanelLayout(w.dtype())) {
-    return home->packed;
+// The floats as halves, if they all are. The scales of a model that was trained in 16 bits tend to be.
+Tensor LosslesslyNarrowed(const Tensor& w) {
+  Tensor floats = Transient(w);
+  for (const DType dtype : {DType::kBFloat16, DType::kFloat16}) {
+    Tensor halves = Converted(floats, dtype);
+    if (std::memcmp(Converted(halves, DType::kFloat32).raw_data(), floats.raw_data(), floats.nbytes()) == 0)
+      return halves;
   }
-  simd::PackedMatrices packed =
-      (order == WeightOrder::kInputsFirst ? PackInputsFirst : PackOutputsFirst)(w, shape, threads);
-  MoveToPacked(w, Unpacker{packed, shape, order});
-  return packed;
+  return floats;
 }
 
-int InputAxis(WeightOrder order) { return order == WeightOrder::kInputsFirst ? 0 : 1; }
-
-// What `w` is dequantised from, if it is worth keeping so. Otherwise null.
-const QuantizedMatrix* QuantizedForm(const Tensor& w, WeightOrder order) {
-  const QuantizedMatrix* const quantized = QuantizedMatrixOf(w);
-  return quantized != nullptr && quantized->block[InputAxis(order)] >= kMinScaleBlock ? quantized : nullptr;
-}
-
-// The elements that are packed for `w`.
-Tensor NarrowestForm(const Tensor& w, WeightOrder order) {
-  if (const QuantizedMatrix* const quantized = QuantizedForm(w, order)) return quantized->values;
+// The elements that are packed for `w`, unless it is quantised.
+const Tensor& NarrowestForm(const Tensor& w) {
   const Tensor* const halves = HalvesOf(w);
   return halves != nullptr ? *halves : w;
 }
@@ -203,18 +180,25 @@ void ForEachOutputBlock(const Tensor& w, const WeightShape& shape, int threads,
   });
 }
 
+simd::PackedMatrices PackElements(const Tensor& w, const WeightShape& shape, WeightOrder order, int threads,
+                                  bool narrows) {
+  const std::shared_ptr<const ElementReader> reader = UnpackerOf(w);
+  const Unpacker* const home = reader != nullptr ? reader->target<Unpacker>() : nullptr;
+  if (home != nullptr && home->shape == shape && home->order == order &&
+      home->packed[0].layout == simd::CurrentPanelLayout(home->packed[0].element)) {
+    return home->packed;
+  }
+  const Tensor elements = narrows && w.dtype() == DType::kFloat32 ? LosslesslyNarrowed(w) : w;
+  simd::PackedMatrices packed =
+      (order == WeightOrder::kInputsFirst ? PackInputsFirst : PackOutputsFirst)(elements, shape, threads);
+  MoveToPacked(w, Unpacker{packed, shape, order, w.dtype()});
+  return packed;
+}
+
 simd::PackedMatrices PackGemmWeights(const Tensor& w, const WeightShape& shape, WeightOrder order, int threads) {
-  simd::PackedMatrices packed = PackElements(NarrowestForm(w, order), shape, order, threads);
-  const QuantizedMatrix* const quantized = QuantizedForm(w, order);
-  if (quantized == nullptr) return packed;
-  const int64_t block_inputs = quantized->block[InputAxis(order)];
-  const auto* const scales = quantized->scales.data<float>();
-  return packed.WithScales(block_inputs, [&](int64_t group, int64_t block, int64_t col) {
-    const int64_t input = block * block_inputs;
-    const int64_t output = group * shape.outputs + col;
-    const int64_t at = InputAxis(order) == 0 ? quantized->BlockOf(input, output) : quantized->BlockOf(output, input);
-    return simd::PackedMatrices::Affine{scales[at], quantized->ZeroPoint(at)};
-  });
+  const QuantizedMatrix* const quantized = QuantizedForm(w, shape, order);
+  return quantized != nullptr ? PackQuantized(*quantized, shape, order, threads)
+                              : PackElements(NarrowestForm(w), shape, order, threads);
 }
 
 std::shared_ptr<const simd::PackedMatrices> GemmWeights(const PrepareContext& ctx, const Tensor& w,
@@ -224,10 +208,12 @@ std::shared_ptr<const simd::PackedMatrices> GemmWeights(const PrepareContext& ct
 }
 
 void PackWhileLoading(const Tensor& w, bool transposed, int threads) {
+  if (w.dtype() != DType::kFloat32 || w.rank() != 2) return;
   const WeightOrder order = FcWeightOrder(transposed);
-  const Tensor elements = NarrowestForm(w, order);
-  if (w.dtype() != DType::kFloat32 || w.rank() != 2 || !IsInItsFile(elements)) return;
-  PackElements(elements, {w.shape()[1 - InputAxis(order)], w.shape()[InputAxis(order)]}, order, threads);
+  const WeightShape shape = {w.shape()[transposed ? 1 : 0], w.shape()[transposed ? 0 : 1]};
+  const QuantizedMatrix* const quantized = QuantizedForm(w, shape, order);
+  if (IsInItsFile(quantized != nullptr ? quantized->codes : NarrowestForm(w)))
+    PackGemmWeights(w, shape, order, threads);
 }
 
 void MoveToPanels(const Tensor& w, const WeightShape& shape, std::shared_ptr<const float> panels, int64_t width) {

@@ -14,11 +14,11 @@ namespace caffe2_lite::cuda {
 namespace {
 
 Kernel PrepareFC(const Request& request) {
-  const auto& [axis, transposed] = request.args<FcArgs>();
+  const FcArgs& args = request.args<FcArgs>();
   const PrepareContext& ctx = request.ctx;
   const DType dtype = RequireSameFloats(ctx);
-  const FcShape shape(ctx, axis, transposed);
-  Gemm gemm = {dtype, ctx.runtime().tf32, shape.m, shape.n, shape.k, false, !transposed};
+  const FcShape shape(ctx, args.axis, args.transposed);
+  Gemm gemm = {dtype, ctx.runtime().tf32, shape.m, shape.n, shape.k, false, !args.transposed};
   // In float16 the bias comes first, so that the sum is rounded once.
   if (dtype == DType::kFloat16 && ctx.HasInput(2)) {
     gemm.adds = true;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "operators/cpu/simd/integer_gemm.h"
+#include "operators/cpu/simd/target.h"
 #include "tests/operators/literals.h"
 #include "tests/operators/twins.h"
 
@@ -45,11 +45,11 @@ Tensor Offsets(int64_t count) {
 
 void WithAndWithoutVnni(const std::function<void()>& body) {
   struct Restore {
-    ~Restore() { simd::vnni_is_off_for_tests = false; }
+    ~Restore() { simd::dot_is_off_for_tests = false; }
   } const restore;
   for (const bool off : {false, true}) {
     SCOPED_TRACE(off ? "without VNNI" : "with VNNI, if there is any");
-    simd::vnni_is_off_for_tests = off;
+    simd::dot_is_off_for_tests = off;
     body();
   }
 }

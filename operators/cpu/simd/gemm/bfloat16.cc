@@ -20,7 +20,7 @@ struct BFloat16 {
   static constexpr int64_t kMinTilesToKeep = 8;  // As for float16.
   static constexpr int kGemvPanels = 4;
   template <int kVectors>
-  using Scaler = Unscaled;
+  using Rows = PlainRows<BFloat16, kVectors>;
 
   static HWY_INLINE Vec Load(const std::byte* row, int vector) {
     return caffe2_lite::HWY_NAMESPACE::LoadBFloat16(reinterpret_cast<const uint16_t*>(row) + vector * kLanes);

@@ -16,7 +16,8 @@
 //     void ApplyEpilogue(int64_t begin, int64_t end);            // It gets every row of every pass once.
 //   };
 //
-// float_microkernel-inl.h has the one for float32 activations, and ../integer_gemm.cc the one for 8-bit activations.
+// float_microkernel-inl.h has the one for float32 activations, ../integer_gemm.cc the one for 8-bit activations, and
+// ../rounded_gemm.cc the one for activations that are int8 by blocks.
 #if defined(C2L_SIMD_GEMM_DRIVER_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef C2L_SIMD_GEMM_DRIVER_INL_H
 #undef C2L_SIMD_GEMM_DRIVER_INL_H
@@ -163,14 +164,13 @@ class GemmBlock {
     const int64_t row_bytes = kLayout.RowBytes(std::min<int64_t>(kPanelCols, pass.cols));
     pass.vectors = CeilDiv(pass.cols, kLanes);
     pass.tiles = Microkernel::TileCount(end_ - begin_, pass.vectors);
-    pass.b = b.data + kLayout.PanelOffset(pass.col, b.rows) + pass.b_row * row_bytes;
+    pass.b = b.data + kLayout.PanelOffset(pass.col, b.rows + b.padding) + pass.b_row * row_bytes;
 
     // The tiles share the fetching of as much again of b.
     Prefetch prefetch = {pass.b, 0};
     if (pass.tiles > 1 || kTraits.one_tile_prefetches) {
-      prefetch = {shape_.backwards && pass.is_last
-                      ? b.data + kLayout.PanelOffset(std::max<int64_t>(0, pass.col - kPanelCols), b.rows)
-                      : pass.b + pass.depth() * row_bytes,
+      prefetch = {shape_.backwards && pass.is_last ? b.data + b.PanelOffset(std::max<int64_t>(0, pass.col - kPanelCols))
+                                                   : pass.b + pass.depth() * row_bytes,
                   std::min<int64_t>(kCacheLine, CeilDiv(row_bytes, pass.tiles))};
     }
 

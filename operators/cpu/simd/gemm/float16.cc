@@ -21,7 +21,7 @@ struct Float16 {
   static constexpr int64_t kMinTilesToKeep = 8;
   static constexpr int kGemvPanels = 4;
   template <int kVectors>
-  using Scaler = Unscaled;
+  using Rows = PlainRows<Float16, kVectors>;
 
   static HWY_INLINE Vec Load(const std::byte* row, int vector) {
     return caffe2_lite::HWY_NAMESPACE::LoadFloat16(reinterpret_cast<const uint16_t*>(row) + vector * kLanes);

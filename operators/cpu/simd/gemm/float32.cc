@@ -21,7 +21,7 @@ struct Float32 {
   static constexpr int64_t kMinTilesToKeep = 0;  // There is nothing to widen.
   static constexpr int kGemvPanels = 1;
   template <int kVectors>
-  using Scaler = Unscaled;
+  using Rows = PlainRows<Float32, kVectors>;
 
   static HWY_INLINE Vec Load(const std::byte* row, int vector) {
     return hn::Load(Tag(), reinterpret_cast<const float*>(row) + vector * kLanes);

@@ -5,8 +5,7 @@
 //     // From this many tiles on, the first of a pass keeps the floats, and the others read them as float32.
 //     static constexpr int64_t kMinTilesToKeep;
 //     static constexpr int kGemvPanels;  // In a tile of one row, if a vector is a whole cache line.
-//     static auto Load(const std::byte* row, int vector);
-//     template <int kVectors> using Scaler = ...;  // From what Load gives to floats. See Unscaled.
+//     template <int kVectors> using Rows = ...;  // Walks down a tile's part of b. See PlainRows.
 //   };
 //
 // The sums are the same for every format, so narrow weights give the bits that their values in float32 would.
@@ -67,12 +66,24 @@ struct FloatTile {
   Activation::Bounds bounds;
 };
 
-// The Scaler of a format whose Load gives floats.
-struct Unscaled {
-  HWY_INLINE explicit Unscaled(const FloatTile& /*tile*/) {}
+// The Rows of a format that has `static Vec Load(const std::byte* row, int vector)`.
+template <class Format, int kVectors>
+class PlainRows {
+ public:
+  HWY_INLINE explicit PlainRows(const FloatTile& tile) : next_(tile.b), panel_bytes_(tile.panel_bytes) {}
+
   // Called before each row.
-  HWY_INLINE void NextRow() {}
-  HWY_INLINE Vec operator()(Vec loaded, int /*vector*/) const { return loaded; }
+  HWY_INLINE void Next() { next_ += kRowBytes; }
+  HWY_INLINE Vec operator()(int j) const {
+    return Format::Load(next_ - kRowBytes + j / kRowVectors * panel_bytes_, j % kRowVectors);
+  }
+
+ private:
+  static constexpr int kRowVectors = std::min(kVectors, kTileVectors);
+  static constexpr int64_t kRowBytes = LayoutOf(Format::kLaneBits).RowBytes(kRowVectors * kLanes);
+
+  const std::byte* next_;
+  int64_t panel_bytes_;
 };
 
 template <int kRows, int kVectors>
@@ -81,6 +92,19 @@ HWY_INLINE void PrefetchTile(const float* c, int64_t stride) {
   for (int64_t i = 0, row = 0; i < kRows; ++i, row = Opaque(row + stride)) {
 #pragma GCC unroll 16
     for (int j = 0; j < kVectors * kLanes; j += kCacheLine / sizeof(float)) __builtin_prefetch(c + row + j);
+  }
+}
+
+template <int kRows, int kVectors>
+HWY_INLINE void StartTile(const FloatTile& tile, Vec (&sums)[kRows][kVectors]) {
+#pragma GCC unroll 16
+  for (int j = 0; j < kVectors; ++j) {
+    const float* bias = tile.bias;
+    const Vec start = bias == nullptr    ? Splat(0)
+                      : j < kVectors - 1 ? Whole::Load(bias + j * kLanes)
+                                         : Part{tile.last_lanes}.Load(bias + j * kLanes);
+#pragma GCC unroll 16
+    for (int i = 0; i < kRows; ++i) sums[i][j] = start;
   }
 }
 
@@ -114,36 +138,24 @@ HWY_FLATTEN void MultiplyFloatTile(const FloatTile& tile, Prefetch prefetch) {
   }
 
   Vec sums[kRows][kVectors];
-#pragma GCC unroll 16
-  for (int j = 0; j < kVectors; ++j) {
-    const float* bias = tile.bias;
-    const Vec start = bias == nullptr    ? Splat(0)
-                      : j < kVectors - 1 ? Whole::Load(bias + j * kLanes)
-                                         : Part{tile.last_lanes}.Load(bias + j * kLanes);
-#pragma GCC unroll 16
-    for (int i = 0; i < kRows; ++i) sums[i][j] = start;
-  }
+  StartTile(tile, sums);
 
-  constexpr int kRowVectors = std::min(kVectors, kTileVectors);
-  constexpr int64_t kRowBytes = LayoutOf(Format::kLaneBits).RowBytes(kRowVectors * kLanes);
   // The first of several tiles is at least this tall.
   constexpr bool kMayKeep = Format::kLaneBits < 32 && kRows > kTileRows / 2;
-  const std::byte* b = tile.b;
-  const int64_t panel_bytes = tile.panel_bytes;
   float* kept = tile.kept;
-  typename Format::template Scaler<kVectors> scaler(tile);
+  typename Format::template Rows<kVectors> b(tile);
   for (const int64_t run : tile.runs) {
     // With few multiplications in each step, counting the steps costs 2% of a large product and 10% of a shallow one.
 #if HWY_TARGET == HWY_AVX2
 #pragma GCC unroll 4
 #endif
-    for (int64_t k = run, end = run + tile.run_length; k != end; ++k, b += kRowBytes) {
+    for (int64_t k = run, end = run + tile.run_length; k != end; ++k) {
       prefetch.Next();
-      scaler.NextRow();
+      b.Next();
       Vec row[kVectors];
 #pragma GCC unroll 16
       for (int j = 0; j < kVectors; ++j) {
-        row[j] = scaler(Format::Load(b + j / kRowVectors * panel_bytes, j % kRowVectors), j);
+        row[j] = b(j);
         // A GEMV uses each vector at once, since all of them would not fit the registers.
         if constexpr (kRows == 1) sums[0][j] = hn::MulAdd(Splat(tile.a[0][k]), row[j], sums[0][j]);
       }
@@ -169,6 +181,18 @@ HWY_FLATTEN void MultiplyFloatTile(const FloatTile& tile, Prefetch prefetch) {
   } else {
     StoreTile<false>(tile, sums, Part{tile.last_lanes});
   }
+}
+
+// The part of the epilogue that does not happen in registers.
+HWY_INLINE void FinishRows(const Gemm& gemm, int64_t begin, int64_t end, int64_t col, int64_t cols) {
+  const int64_t at = begin * gemm.c_stride + col;
+  float* c = gemm.c + at;
+  const Epilogue epilogue = gemm.epilogue.At(col, at);
+  if (!epilogue.activation.only_clips()) simd::Activate(epilogue.activation, c, c, cols, end - begin, gemm.c_stride);
+  if (epilogue.gate == nullptr) return;
+  for (const float* gate = epilogue.gate; begin < end; ++begin, c += gemm.c_stride, gate += gemm.c_stride)
+    ForEachVector(
+        cols, [&](int64_t j, auto lanes) HWY_ATTR { lanes.Store(lanes.Load(c + j) * lanes.Load(gate + j), c + j); });
 }
 
 using FloatTileFunction = void (*)(const FloatTile&, Prefetch);
@@ -217,7 +241,7 @@ class FloatMicrokernel {
   }
 
   HWY_INLINE FloatMicrokernel(const Gemm& gemm, int64_t begin, int64_t end) : gemm_(gemm), begin_(begin), end_(end) {
-    tile_.panel_bytes = LayoutOf(Format::kLaneBits).PanelOffset(kPanelCols, gemm.b.rows);
+    tile_.panel_bytes = gemm.b.PanelOffset(kPanelCols);
     tile_.matrix = &gemm.b;
     tile_.c_stride = gemm.c_stride;
   }
@@ -228,7 +252,7 @@ class FloatMicrokernel {
     cols_ = pass.cols;
     vectors_ = pass.vectors;
     addend_ = is_first ? gemm_.epilogue.residual : gemm_.c;
-    activates_ = pass.is_last && !gemm_.epilogue.activation.only_clips();
+    activates_ = pass.is_last && (!gemm_.epilogue.activation.only_clips() || gemm_.epilogue.gate != nullptr);
     tile_.runs = pass.runs;
     tile_.run_length = pass.length;
     tile_.b = pass.b;
@@ -264,9 +288,7 @@ class FloatMicrokernel {
   HWY_INLINE bool IsEpilogueDue(int64_t waiting) const { return activates_ && waiting * vectors_ >= kActivatedVectors; }
 
   HWY_INLINE void ApplyEpilogue(int64_t begin, int64_t end) const {
-    if (!activates_) return;
-    float* const c = gemm_.c + begin * gemm_.c_stride + tile_.b_col;
-    simd::Activate(gemm_.epilogue.activation, c, c, cols_, end - begin, gemm_.c_stride);
+    if (activates_) FinishRows(gemm_, begin, end, tile_.b_col, cols_);
   }
 
  private:

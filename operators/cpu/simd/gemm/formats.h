@@ -10,5 +10,7 @@ void MultiplyFloat16(const Gemm& gemm, int threads);
 void MultiplyBFloat16(const Gemm& gemm, int threads);
 void MultiplyScaledInt8(const Gemm& gemm, int threads);
 void MultiplyScaledInt4(const Gemm& gemm, int threads);
+// In codebook.cc. It passes what it does not look up to the one above.
+void MultiplyFourBits(const Gemm& gemm, int threads);
 
 }  // namespace caffe2_lite::simd

@@ -1,34 +1,18 @@
-// Weights of int8 or uint8 with scales and zero points, which are dequantised in registers.
-#include <cstddef>
-#include <cstdint>
-
+// Weights of 8 bits with scales and zero points, which are dequantised in registers.
 #include "operators/cpu/simd/gemm/formats.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "operators/cpu/simd/gemm/scaled_int8.cc"
 #include <hwy/foreach_target.h>
 
-#include "operators/cpu/simd/gemm/block_scaler-inl.h"
+#include "operators/cpu/simd/gemm/blocks-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace caffe2_lite::simd::HWY_NAMESPACE {
-namespace {
 
-struct ScaledInt8 {
-  static constexpr int kLaneBits = 8;
-  static constexpr int64_t kMinTilesToKeep = 2;
-  static constexpr int kGemvPanels = 2;
-  template <int kVectors>
-  using Scaler = BlockScaler<kLaneBits, DType::kInt8, kVectors>;
-
-  static HWY_INLINE Ints Load(const std::byte* row, int vector) {
-    return LoadBytes(Whole(), reinterpret_cast<const uint8_t*>(row) + vector * kLanes);
-  }
-};
-
-}  // namespace
-
-void MultiplyScaledInt8(const Gemm& gemm, int threads) { RunGemm<FloatMicrokernel<ScaledInt8>>(gemm, threads); }
+void MultiplyScaledInt8(const Gemm& gemm, int threads) {
+  RunGemm<FloatMicrokernel<BlockFormat<8, IntegerDecoder<8>>>>(gemm, threads);
+}
 
 }  // namespace caffe2_lite::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

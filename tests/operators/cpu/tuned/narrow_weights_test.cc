@@ -166,7 +166,8 @@ TEST(NarrowWeights, ArePackedInTheirOwnType) {
       return PackedElement({Dequantizing(sharing)}, QuantizedConstants(dtype, shape, sharing),
                            WeightOrder::kOutputsFirst);
     };
-    for (const Sharing sharing : {Sharing{-1}, {0}, {1, 16}}) EXPECT_EQ(element(sharing), dtype);
+    for (const Sharing sharing : {Sharing{-1}, {0}, {1, 16}})
+      EXPECT_EQ(element(sharing), ElementBits(dtype) == 4 ? DType::kUInt4 : DType::kUInt8);
     // A scale for each input would take more than the floats do.
     for (const Sharing sharing : {Sharing{1}, {0, 16}}) EXPECT_EQ(element(sharing), DType::kFloat32);
   }
@@ -178,7 +179,7 @@ TEST(QuantizedWeights, StayQuantizedBehindATranspose) {
                                      {"Transpose", {"d"}, {"w"}, {{"perm", Shape{1, 0}}}}};
     const TensorMap constants = QuantizedConstants(DType::kInt8, {21, 40}, sharing);
     ExpectFcHasBitsOfFloat32(weights, {3, 40, 21}, /*transposed=*/true, constants);
-    EXPECT_EQ(PackedElement(weights, constants, WeightOrder::kInputsFirst), DType::kInt8);
+    EXPECT_EQ(PackedElement(weights, constants, WeightOrder::kInputsFirst), DType::kUInt8);
   }
 }
 
@@ -196,7 +197,13 @@ TEST(NarrowWeights, MoveIntoTheirPackingAndAreReadBack) {
     const Tensor weight = DerivedWeight(values);
     ConstantCache cache;
     const Tensor w = kHalfTypes.Contains(dtype) ? WidenedConstant(cache, weight)
-                                                : Dequantized({weight, Floats({}, {2}), {}, {shape[0], shape[1]}});
+                                                : Dequantized({weight,
+                                                               CodeFormat::OfElements(dtype),
+                                                               shape[0],
+                                                               shape[1],
+                                                               shape[1],
+                                                               {shape[0], shape[1]},
+                                                               Floats({}, {2})});
     const simd::PackedMatrices packed = PackGemmWeights(w, layer, order, 1);
     ASSERT_NE(UnpackerOf(weight), nullptr);
     EXPECT_EQ(PackGemmWeights(w, layer, order, 1)[0].data, packed[0].data);

@@ -8,6 +8,7 @@
 #include "caffe2_lite/plugin_abi.h"
 #include "onnx_import/rules.h"
 #include "operators/math/args.h"
+#include "operators/nn/attention.h"
 #include "operators/tensor/args.h"
 #include "operators/tensor/resize_args.h"
 
@@ -35,6 +36,18 @@ Rule WithAllOutputs(size_t count) {
 }
 
 void Refuse(Exporter& /*op*/) { Fail(ErrorCode::kUnsupported, "ONNX has no such operator"); }
+
+// ONNX lets one row of a mask serve every query, but ONNX Runtime does not.
+void ExportAttention(Exporter& op) {
+  std::vector<std::string> inputs = op.Inputs();
+  const Fact& mask = op.facts().Of(op.OptionalInput(AttentionArgs::kMask));
+  if (mask.rank >= 2 && mask.dim(-2).Is(1)) {
+    const std::string queries = op.Compute("Shape", {op.Input(AttentionArgs::kQuery)}, {{"start", -2}, {"end", -1}});
+    const std::string shape = op.Compute("Concat", {queries, op.Ints({1}, "keys")}, {{"axis", 0}});
+    inputs[AttentionArgs::kMask] = op.Compute("Expand", {inputs[AttentionArgs::kMask], shape});
+  }
+  op.Emit(op.type(), std::move(inputs), op.Outputs(), op.TakeAttributes());
+}
 
 void ExportConstantOfShape(Exporter& op) {
   Args args = op.TakeAttributes();
@@ -131,6 +144,7 @@ using RuleTable = std::map<std::string_view, Rule>;
 RuleTable MakeRules() {
   return {
       {"Affine", ExportAffine},
+      {"Attention", ExportAttention},
       {"BatchMatMul", ExportBatchMatMul},
       {"ChannelMoments", ExportChannelMoments},
       {"ConstantOfShape", ExportConstantOfShape},

@@ -1,6 +1,7 @@
 #include "tests/support/decoders.h"
 
 #include <span>
+#include <utility>
 
 #include "caffe2_lite/base/check.h"
 #include "caffe2_lite/base/shape.h"
@@ -140,6 +141,19 @@ Decoder WithAttention(const std::string& name, const std::string& nodes, const s
           Tokens};
 }
 
+// One of ONNX Runtime's operators, with a mask.
+Decoder Fused(const std::string& name, const std::string& caches, const std::string& nodes,
+              std::map<std::string, std::string> carry) {
+  return {name,
+          StrCat("g (float[2, T, 32] x, int64[2, A] mask, int64[1] pick, ", caches, R"() {
+    k = Sin(x)
+    v = Cos(x)
+    padding = Cast<to = 6>(mask)
+    )",
+                 nodes, kEnd),
+          std::move(carry), MaskedTokens};
+}
+
 Decoder Scattered(const std::string& name, const std::string& more = "") {
   Decoder decoder = WithAttention(name, R"(
     keys = TensorScatter(past_k, k4, at)
@@ -160,7 +174,11 @@ Decoder Scattered(const std::string& name, const std::string& more = "") {
 }  // namespace
 
 Predictor Decoder::Load(const Options& options) const {
-  const std::string bytes = ParseOnnx(24, graph).SerializeAsString();
+  auto model = ParseOnnx(24, graph);
+  auto& vendor = *model.add_opset_import();
+  vendor.set_domain("com.microsoft");
+  vendor.set_version(1);
+  const std::string bytes = model.SerializeAsString();
   return Predictor::LoadFromBuffer(std::as_bytes(std::span(bytes)), options);
 }
 
@@ -187,6 +205,18 @@ std::vector<Decoder> InPlaceDecoders() {
                         attended = Attention(q4, kt, vt))",
                     "[2, P, 2, 16]"),
       Scattered("TensorScatter"),
+      Fused("MultiHeadAttention",
+            "float[2, 2, P, 16] past_k, float[2, 2, P, 16] past_v) => (float[] y, float[] keys, float[] values",
+            R"(attended, keys, values = com.microsoft.MultiHeadAttention<num_heads = 2, unidirectional = 1>(
+                   x, k, v, , padding, , past_k, past_v))",
+            {{"keys", "past_k"}, {"values", "past_v"}}),
+      Fused("ProjectedAttention", "float[2, 2, 2, P, 16] past) => (float[] y, float[] present",
+            R"(rows = Constant<value = int64[2] {32, 96}>() ones = ConstantOfShape<value = float[1] {1}>(rows)
+               upper = Trilu(ones) w = Softmax<axis = 0>(upper)
+               attended, present = com.microsoft.Attention<num_heads = 2, unidirectional = 1,
+                   mask_filter_value = -3.4028235e38>(k, w, , padding, past)
+               keys, values = Split<num_outputs = 2>(present) past_k = Identity(past))",
+            {{"present", "past"}}),
   };
 }
 

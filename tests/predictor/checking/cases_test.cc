@@ -43,6 +43,7 @@ INSTANTIATE_TEST_SUITE_P(Caffe2Arguments, CaseTest, CasesIn("caffe2_arguments"),
 INSTANTIATE_TEST_SUITE_P(Untidy, CaseTest, CasesIn("untidy"), NameOf);
 INSTANTIATE_TEST_SUITE_P(Field, CaseTest, CasesIn("field"), NameOf);
 INSTANTIATE_TEST_SUITE_P(Reports, CaseTest, CasesIn("reports"), NameOf);
+INSTANTIATE_TEST_SUITE_P(Vendor, CaseTest, CasesIn("vendor"), NameOf);
 
 }  // namespace
 }  // namespace caffe2_lite

@@ -22,14 +22,14 @@ static void Run(const void* self, C2lCall* call) {
 
 uint32_t c2l_plugin_abi_version(void) { return ABI; }
 void c2l_plugin_register(C2lCall* call) {
-  const C2lOperator definition = {DOMAIN, TYPE, SINCE, 1, 1, 1, 1, .create = Create, .run = Run};
+  const C2lOperator definition = {DOMAIN, TYPE, SINCE, INPUTS, INPUTS, 1, 1, .create = Create, .run = Run};
   call->engine->add_operator(call, &definition);
 }
 """
 
 
 def compile_plugin(name="rank.so", source=SOURCE, include=BUILD / "include", **macros):
-    macros = {"ABI": "C2L_PLUGIN_ABI_VERSION", "DOMAIN": '"me"', "TYPE": '"Rank"', "SINCE": 1} | macros
+    macros = {"ABI": "C2L_PLUGIN_ABI_VERSION", "DOMAIN": '"me"', "TYPE": '"Rank"', "SINCE": 1, "INPUTS": 1} | macros
     flags = [f"-D{macro}={value}" for macro, value in macros.items()]
     command = ["cc", "-std=c99", "-pedantic-errors", "-shared", "-fPIC", f"-I{include}", *flags, "-o", name]
     subprocess.run([*command, "-xc", "-"], input=source, text=True, check=True)
@@ -125,6 +125,19 @@ def test_an_earlier_plug_in_keeps_an_operator_that_the_engine_has_gained():
     assert fetched("model.onnx", "x=[0,0]") == {"y": [0, 0]}
     assert fetched("model.onnx", "x=[0,0]", f"--plugin={compile_plugin(ABI=1, **names)}") == {"y": 101}
     assert "already defined by the engine" in error_of(compile_plugin(**names))
+
+
+@pytest.mark.parametrize("abi", [1, "C2L_PLUGIN_ABI_VERSION"])
+@pytest.mark.parametrize(("domain", "op"), [("com.microsoft", "Gelu"), ("", "SimplifiedLayerNormalization")])
+def test_any_plug_in_wins_over_a_vendors_operator(domain, op, abi):
+    header = '<ir_version: 8, opset_import: ["": 17, "com.microsoft": 1]>'
+    node = f"{domain}.{op}(x)" if domain else f"{op}(x, x)"
+    onnx.save(onnx.parser.parse_model(f"{header} g (float[2] x) => (y) {{ y = {node} }}"), "model.onnx")
+    assert fetched("model.onnx", "x=[0,0]") == {"y": [0, 0]}
+    plugin = compile_plugin(ABI=abi, DOMAIN=f'"{domain}"', TYPE=f'"{op}"', INPUTS=1 if domain else 2)
+    assert fetched("model.onnx", "x=[0,0]", f"--plugin={plugin}") == {"y": 101}
+    c2l("convert", "model.onnx", "nets", "--to=nets", f"--plugin={plugin}")
+    assert fetched("nets", "x=[0,0]", f"--plugin={plugin}") == {"y": 101}
 
 
 def test_an_operator_is_defined_once():

@@ -19,6 +19,7 @@ from scripts.models.real import (
     speech,
     vision,
     voice_activity,
+    wild,
 )
 from scripts.models.real.trial import Trial, judge, time_against_onnxruntime
 
@@ -37,6 +38,7 @@ CHECKS: dict[str, Callable[[Path], Iterator[Trial]]] = {
     "rapidocr": ocr.rapidocr,
     "magika": file_types.magika,
     "sklearn": pipelines.scikit_learn,
+    "wild": wild.suite,
 }
 
 

@@ -8,13 +8,8 @@ import torch
 
 from scripts.models import bench_models
 from scripts.models.case_files import read_arrays
-from scripts.models.real.engines import Engine, Inputs
 from scripts.models.real.sources import exports
-from scripts.models.real.trial import Result, Trial
-
-
-def _run(model: Path, inputs: Inputs, engine: Engine) -> Result:
-    return Result(engine.run(model, inputs))
+from scripts.models.real.trial import Result, Trial, run_once
 
 
 def suite(folder: Path) -> Iterator[Trial]:
@@ -24,8 +19,8 @@ def suite(folder: Path) -> Iterator[Trial]:
             bench_models.export(name, case)
         inputs = read_arrays(case, 0, "input")
         expected = Result(list(read_arrays(case, 0, "output").values()))
-        yield Trial(f"{name}, torchscript", partial(_run, case / "model.onnx", inputs), expected)
+        yield Trial(f"{name}, torchscript", partial(run_once, case / "model.onnx", inputs), expected)
 
         examples = {key: torch.tensor(array) for key, array in inputs.items()}
         for exporter, model in exports(case, bench_models.build(name)[0], examples, exporters=["dynamo"]):
-            yield Trial(f"{name}, {exporter}", partial(_run, model, inputs), expected)
+            yield Trial(f"{name}, {exporter}", partial(run_once, model, inputs), expected)

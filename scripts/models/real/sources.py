@@ -12,6 +12,18 @@ from torch import Tensor, nn
 EXPORTERS = ("torchscript", "dynamo")
 
 
+class ByKeyword(nn.Module):
+    """Gives a Hugging Face model its arguments under these names, and returns its first output."""
+
+    def __init__(self, model: nn.Module, names: Sequence[str]) -> None:
+        super().__init__()
+        self.model = model
+        self.names = names
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        return self.model(**dict(zip(self.names, inputs, strict=True)))[0]
+
+
 def hub_file(repository: str, name: str) -> Path:
     return Path(hf_hub_download(repository, name))
 

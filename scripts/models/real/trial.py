@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
 import caffe2_lite
-from scripts.models.real.engines import Array, Caffe2Lite, Engine, OnnxRuntime
+from scripts.models.real.engines import Array, Caffe2Lite, Engine, Inputs, OnnxRuntime
 
 
 @dataclass(frozen=True)
@@ -15,19 +16,33 @@ class Result:
     answer: str = ""  # What a user would read, such as a transcript. It must equal the reference's.
 
 
+def relative_error(actual: Array, expected: Array) -> float:
+    return float(np.abs(actual - expected).max() / np.abs(expected).max())
+
+
+def relative_error_in_norm(actual: Array, expected: Array) -> float:
+    wide = expected.astype(np.float64)
+    return float(np.linalg.norm(actual - wide) / np.linalg.norm(wide))
+
+
 @dataclass(frozen=True)
 class Trial:
     name: str
     task: Callable[[Engine], Result]
     expected: Result | None = None  # By default, the task's result in ONNX Runtime with its optimisations off.
     tolerance: float = 1e-4
+    measure: Callable[[Array, Array], float] = relative_error
+
+    def error(self, actual: Sequence[Array], expected: Sequence[Array]) -> float:
+        """The largest of any tensor. It is infinite if a shape or type differs."""
+        if [(x.shape, x.dtype) for x in actual] != [(x.shape, x.dtype) for x in expected]:
+            return np.inf
+        return float(np.max([self.measure(a, e) for a, e in zip(actual, expected, strict=True)]))
 
 
-def relative_error(actual: Sequence[Array], expected: Sequence[Array]) -> float:
-    """The largest max |actual - expected| / max |expected| of any tensor. It is infinite if a shape or type differs."""
-    if [(x.shape, x.dtype) for x in actual] != [(x.shape, x.dtype) for x in expected]:
-        return np.inf
-    return float(np.max([np.abs(a - e).max() / np.abs(e).max() for a, e in zip(actual, expected, strict=True)]))
+def run_once(model: Path, inputs: Inputs, engine: Engine) -> Result:
+    """The task of a trial that only compares the model's outputs."""
+    return Result(engine.run(model, inputs))
 
 
 def judge(trial: Trial) -> tuple[bool, list[str]]:
@@ -42,7 +57,7 @@ def judge(trial: Trial) -> tuple[bool, list[str]]:
             passed = False
             lines.append(f"{mode}: {refusal}")
             continue
-        error = relative_error(actual.tensors, expected.tensors)
+        error = trial.error(actual.tensors, expected.tensors)
         same_answer = actual.answer == expected.answer
         passed &= same_answer and error < trial.tolerance
         lines.append(f"{mode}: relative error {error:.1e}" + ("" if same_answer else f", but answers {actual.answer}"))

@@ -1,0 +1,19 @@
+"""Models as people ship them, against ONNX Runtime with its optimisations off."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from scripts.models import wild_models
+from scripts.models.case_files import read_arrays
+from scripts.models.real.trial import Result, Trial, relative_error_in_norm, run_once
+
+
+def suite(folder: Path) -> Iterator[Trial]:
+    for name, model in wild_models.SUITE.items():
+        case = folder / "wild" / name
+        if not read_arrays(case, 0, "output"):
+            wild_models.export(name, case)
+        task = partial(run_once, case / "model.onnx", read_arrays(case, 0, "input"))
+        expected = Result(list(read_arrays(case, 0, "output").values()))
+        yield Trial(name, task, expected, model.tolerance, relative_error_in_norm)

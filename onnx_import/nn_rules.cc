@@ -156,6 +156,18 @@ void TranslateRmsNormalization(NodeTranslator& node) {
   node.Finish("CastLike", {node.Compute(node.type(), node.Inputs(), node.TakeAttributes()), node.Input(1)});
 }
 
+// Before opset 17 it is ONNX Runtime's operator, whose Y has the type of the scale.
+void TranslateLayerNormalization(NodeTranslator& node) {
+  const DType dtype = node.Known(node.Input(0)).dtype;
+  if (node.opset() >= 17 || (dtype != DType::kUndefined && dtype == node.Known(node.Input(1)).dtype))
+    return Forward(node, node.type());
+  std::vector<std::string> inputs = node.Inputs();
+  for (std::string& input : inputs) input = input.empty() ? "" : node.Compute("WidenHalves", {input});
+  const std::string y = node.NewName("y");
+  node.Emit(node.type(), std::move(inputs), {y, node.Output(1), node.Output(2)}, node.TakeAttributes());
+  node.Finish("CastLike", {y, node.Input(1)});
+}
+
 void TranslateRoiAlign(NodeTranslator& node) {
   Args args = node.TakeAttributes();
   constexpr const char* kMode = "coordinate_transformation_mode";

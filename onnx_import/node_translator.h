@@ -25,7 +25,7 @@ class NodeTranslator final : public Translator {
  public:
   NodeTranslator(const OnnxNode& node, GraphTranslator& graph);
 
-  int64_t opset() const { return *node_.opset; }
+  int64_t opset() const { return node_.opset.value_or(1); }
 
   // Whether there is such a graph attribute that Subgraph was not yet asked for.
   bool HasSubgraph(std::string_view name) const;

@@ -136,7 +136,7 @@ RuleTable StandardRules() {
       {"IsNaN", Same},
       {"LRN", Same},
       {"LSTM", TranslateRecurrent},
-      {"LayerNormalization", Same},
+      {"LayerNormalization", TranslateLayerNormalization},
       {"LeakyRelu", Same},
       {"Less", Binary("LT")},
       {"LessOrEqual", Renamed("LE")},
@@ -288,12 +288,13 @@ RuleTable StandardRules() {
 }
 
 // No standard defines a vendor's operators, so a plug-in of any version may.
+constexpr uint32_t kVendors = std::numeric_limits<uint32_t>::max();
+
 RuleTable MakeRules() {
   RuleTable rules = StandardRules();
   for (const auto family : {AttentionRules, BlockQuantizedRules, ExpertRules, FusedLayerRules, GroupQueryRules,
                             IntegerLayerRules, NormalizationRules, QLinearRules}) {
-    for (auto& [type, rule] : family())
-      rules.emplace(type, Entry(std::move(rule), std::numeric_limits<uint32_t>::max()));
+    for (auto& [type, rule] : family()) rules.emplace(type, Entry(std::move(rule), kVendors));
   }
   return rules;
 }
@@ -308,6 +309,15 @@ const Entry* FindEntry(std::string_view domain, std::string_view type) {
   return found != Rules().end() ? &found->second : nullptr;
 }
 
+// What to do about an operator that nobody defines.
+std::string RemedyFor(std::string_view domain, std::string_view type) {
+  if (domain == "com.microsoft.nchwc")
+    return "ONNX Runtime wrote it for one processor, so save the model at ORT_ENABLE_EXTENDED or below";
+  if (domain == "com.microsoft" && type == "EPContext")
+    return "it holds code that was compiled for one execution provider, so use the model that it was compiled from";
+  return HowToSupply(domain, type);
+}
+
 }  // namespace
 
 // A plug-in that may define an operator wins.
@@ -317,8 +327,10 @@ const Rule& FindRule(const OnnxNode& node) {
   const bool is_custom = (entry == nullptr || entry->plugin_version > 1) &&
                          FindCustomOperator(domain, node.type, node.opset.value_or(0)) != nullptr;
   C2L_CHECK(entry != nullptr || is_custom, ErrorCode::kUnsupported, "the operator is not supported; ",
-            HowToSupply(domain, node.type));
-  C2L_CHECK(node.opset.value_or(0) >= 1, "the model imports no valid opset for the domain");
+            RemedyFor(domain, node.type));
+  // ONNX Runtime needs no import of its own domain, and its optimiser leaves that out of a model in memory.
+  const bool is_implied = !is_custom && entry->plugin_version == kVendors && !node.domain.empty() && !node.opset;
+  C2L_CHECK(is_implied || node.opset.value_or(0) >= 1, "the model imports no valid opset for the domain");
   static const Rule* const custom = new Rule(&NodeTranslator::EmitAsCustom);
   return is_custom ? *custom : entry->rule;
 }

@@ -69,6 +69,7 @@ void TranslateBatchNormalization(NodeTranslator& node);
 void TranslateDeformConv(NodeTranslator& node);
 void TranslateDropout(NodeTranslator& node);
 void TranslateGridSample(NodeTranslator& node);
+void TranslateLayerNormalization(NodeTranslator& node);
 void TranslateMeanVarianceNormalization(NodeTranslator& node);
 void TranslateResize(NodeTranslator& node);
 void TranslateRmsNormalization(NodeTranslator& node);

@@ -196,11 +196,11 @@ class CacheRewriter {
   }
 
   // Where the reader finds a view of a present, if that is what `dense` is.
-  std::optional<Place> PlaceOf(Value& dense, bool scalings, const Node& reader) {
+  std::optional<Place> PlaceOf(Value& dense, bool scalings, int strided_axes, const Node& reader) {
     const ViewChain chain(dense, scalings);
     const auto found = places_.find(&chain.root());
     if (found == places_.end()) return {};
-    return Place{found->second.source, &chain.LayoutFrom(*found->second.layout, graph_, reader, 2)};
+    return Place{found->second.source, &chain.LayoutFrom(*found->second.layout, graph_, reader, strided_axes)};
   }
 
   void ReadIntoFusedAttention(Node& node) {
@@ -208,7 +208,8 @@ class CacheRewriter {
     for (const int i : {1, 2}) {
       Value*& layout = spec.inputs[FusedAttentionArgs::kFirstLayout + i];
       // Only K has factors among its views.
-      const std::optional<Place> place = PlaceOf(DenseValue(node.input(i), layout), /*scalings=*/i == 1, node);
+      const std::optional<Place> place =
+          PlaceOf(DenseValue(node.input(i), layout), /*scalings=*/i == 1, /*strided_axes=*/2, node);
       if (!place) continue;
       spec.inputs[i] = place->source;
       layout = place->layout;
@@ -224,7 +225,9 @@ class CacheRewriter {
     for (const int which : {0, 1}) {
       Value* const all = node.inputs[AttentionArgs::kPastKey] != nullptr ? presents_[&node][which]
                                                                          : node.inputs[AttentionArgs::kKey + which];
-      const std::optional<Place> place = all != nullptr ? PlaceOf(*all, /*scalings=*/false, node) : std::nullopt;
+      // The last axis may hold repeated heads, which have strides only once the attention has split it.
+      const std::optional<Place> place =
+          all != nullptr ? PlaceOf(*all, /*scalings=*/false, /*strided_axes=*/0, node) : std::nullopt;
       if (!place) return;
       spec.inputs[kKeyBuffer + which] = place->source;
       spec.inputs[kKeyLayout + which] = place->layout;

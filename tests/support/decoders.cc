@@ -200,6 +200,13 @@ std::vector<Decoder> InPlaceDecoders() {
                     R"(keys = Concat<axis = 1>(past_k, k) values = Concat<axis = 1>(past_v, v)
                         attended = Attention<q_num_heads = 4, kv_num_heads = 2>(q, keys, values))",
                     "[2, P, 32]"),
+      WithAttention("RepeatedHeadsInRows", R"(keys = Concat<axis = 2>(past_k, k4) values = Concat<axis = 2>(past_v, v4)
+          axis = Constant<value = int64[1] {2}>() twice = Constant<value = int64[3] {2, 1, 1}>()
+          rows = Constant<value = int64[3] {0, 0, 64}>()
+          k5 = Unsqueeze(keys, axis) k6 = Expand(k5, twice) k7 = Transpose<perm = [0, 3, 1, 2, 4]>(k6)
+          v5 = Unsqueeze(values, axis) v6 = Expand(v5, twice) v7 = Transpose<perm = [0, 3, 1, 2, 4]>(v6)
+          k8 = Reshape(k7, rows) v8 = Reshape(v7, rows)
+          attended = com.microsoft.MultiHeadAttention<num_heads = 4>(q, k8, v8))"),
       WithAttention("StepsBeforeHeads", R"(keys = Concat<axis = 1>(past_k, kh) values = Concat<axis = 1>(past_v, vh)
                         kt = Transpose<perm = [0, 2, 1, 3]>(keys) vt = Transpose<perm = [0, 2, 1, 3]>(values)
                         attended = Attention(q4, kt, vt))",

@@ -1,10 +1,15 @@
 // RNN, LSTM and GRU. Each direction becomes one FC over all time steps and a RecurrentNetwork, whose step net is an FC
 // and a cell. The operators that cut the weights apart end up in the init net unless the weights are fed.
+//
+// ONNX Runtime's DynamicQuantizeLSTM has 8-bit layers in the place of both FCs, and W and R transposed. X gets one
+// scale for the whole sequence and batch, and the hidden state a new one at each step. So a result depends on later
+// steps and on the other samples.
 #include <algorithm>
 #include <cctype>
 #include <utility>
 
 #include "caffe2_lite/base/shape.h"
+#include "onnx_import/integer_layer_writer.h"
 #include "onnx_import/rules.h"
 
 namespace caffe2_lite {
@@ -12,8 +17,8 @@ namespace {
 
 using Names = std::vector<std::string>;
 
-// ONNX's input positions.
-enum Input : uint8_t { kX, kW, kR, kB, kLengths, kFirstState, kPeepholes = 7 };
+// ONNX's input positions, and then DynamicQuantizeLSTM's. Each scale is followed by its zero point.
+enum Input : uint8_t { kX, kW, kR, kB, kLengths, kFirstState, kPeepholes = 7, kWScale, kRScale = 10 };
 
 struct ActivationType {
   std::string_view name;
@@ -52,10 +57,11 @@ std::vector<ActivationOp> ReadActivations(const Args& attributes) {
 
 class Expansion {
  public:
-  explicit Expansion(NodeTranslator& node)
+  Expansion(NodeTranslator& node, bool is_quantized)
       : node_(node),
         attributes_(node.attributes()),
-        is_lstm_(node.type() == "LSTM"),
+        is_quantized_(is_quantized),
+        is_lstm_(is_quantized || node.type() == "LSTM"),
         is_gru_(node.type() == "GRU"),
         gates_(is_lstm_  ? 4
                : is_gru_ ? 3
@@ -64,24 +70,27 @@ class Expansion {
         direction_(attributes_.Choice("direction", {"forward", "reverse", "bidirectional"})),
         directions_(direction_ == 2 ? 2 : 1),
         batch_first_(node.opset() >= 14 && attributes_.Bool("layout", false)),
-        hidden_(attributes_.Int("hidden_size", node.Known(node.Input(kR)).SizeAlong(2, /*of_rank=*/3))),
+        hidden_(
+            attributes_.Int("hidden_size", node.Known(node.Input(kR)).SizeAlong(is_quantized ? 1 : 2, /*of_rank=*/3))),
         activations_(ReadActivations(attributes_)) {
     C2L_CHECK(hidden_ > 0, "hidden_size is ", hidden_, " but must be positive");
-    if (node.opset() < 7) node.Ignore({"output_sequence"});
+    if (!is_quantized && node.opset() < 7) node.Ignore({"output_sequence"});
     // RNN's default is a list of two, which exporters write out for one direction too.
     if (gates_ == 1 && activations_.size() == 2) activations_.resize(directions_);
     C2L_CHECK(activations_.empty() || std::cmp_equal(activations_.size(), directions_ * ActivationsPerCell()),
               "there are ", activations_.size(), " activations but there must be ", directions_ * ActivationsPerCell());
     const int64_t rows = CheckedMul(hidden_, 2 * gates_) / 2;
-    CheckKnownShape(kW, "W", {directions_, rows, -1});
-    CheckKnownShape(kR, "R", {directions_, rows, hidden_});
+    CheckKnownShape(kW, "W", is_quantized ? Shape{directions_, -1, rows} : Shape{directions_, rows, -1});
+    CheckKnownShape(kR, "R", is_quantized ? Shape{directions_, hidden_, rows} : Shape{directions_, rows, hidden_});
     CheckKnownShape(kB, "B", {directions_, 2 * rows});
   }
 
   void Emit() {
     const std::string x = TimeFirst(node_.Input(kX));
-    const Names w = ByDirection(node_.Input(kW), "W");
-    const Names r = ByDirection(node_.Input(kR), "R");
+    IntegerLayerWriter integer_layer(node_);
+    const QuantizedBlob x_bytes = is_quantized_ ? integer_layer.QuantizeDynamically(x) : QuantizedBlob();
+    const std::vector<QuantizedBlob> w = WeightsByDirection(kW, kWScale, "W");
+    const std::vector<QuantizedBlob> r = WeightsByDirection(kR, kRScale, "R");
     const Names b = ByDirection(node_.OptionalInput(kB), "B");
     const Names p = ByDirection(is_lstm_ ? node_.OptionalInput(kPeepholes) : "", "P");
     std::vector<Names> initial(states_);
@@ -93,7 +102,11 @@ class Expansion {
     for (int d = 0; d < directions_; ++d) {
       const Names biases = Split(b[d], {gates_ * hidden_, gates_ * hidden_}, {Name(d, "Wb"), Name(d, "Rb")});
       Names inputs = {Name(d, "gates"), node_.OptionalInput(kLengths)};
-      node_.Emit("FC", {x, w[d], biases[0]}, {inputs[0]}, {{"axis", int64_t{2}}});
+      if (is_quantized_) {
+        integer_layer.Multiply(x_bytes, w[d], biases[0], inputs[0]);
+      } else {
+        node_.Emit("FC", {x, w[d].values, biases[0]}, {inputs[0]}, {{"axis", int64_t{2}}});
+      }
       for (const Names& state : initial) inputs.push_back(state[d]);
       Names outputs;
       for (int i = 0; i <= states_; ++i) {
@@ -146,6 +159,16 @@ class Expansion {
     return parts;
   }
 
+  // Float weights have only their values.
+  std::vector<QuantizedBlob> WeightsByDirection(Input input, Input scale, std::string_view role) {
+    const Names values = ByDirection(node_.Input(input), role);
+    const Names scales = ByDirection(is_quantized_ ? node_.Input(scale) : "", StrCat(role, "_scale"));
+    const Names zero_points = ByDirection(is_quantized_ ? node_.Input(scale + 1) : "", StrCat(role, "_zero_point"));
+    std::vector<QuantizedBlob> weights(directions_);
+    for (int d = 0; d < directions_; ++d) weights[d] = {values[d], scales[d], zero_points[d]};
+    return weights;
+  }
+
   const std::string& Axis(int axis) {
     if (axes_[axis].empty()) axes_[axis] = node_.Ints({axis}, StrCat("axis", axis));
     return axes_[axis];
@@ -178,9 +201,10 @@ class Expansion {
     return args;
   }
 
-  std::shared_ptr<const Net> StepNet(int d, const std::string& r, const std::string& bias,
+  std::shared_ptr<const Net> StepNet(int d, const QuantizedBlob& recurrent, const std::string& bias,
                                      const std::string& peepholes) {
     Net net = {.name = Name(d, "step"), .inputs = {Name(d, "x_t"), Name(d, "h")}, .outputs = {Name(d, "next_h")}};
+    const std::string& r = recurrent.values;
     const std::string x = net.inputs[0];
     const std::string h = net.inputs[1];
     const auto compute = [&](std::string type, Names inputs, std::string_view hint, Args args = {}) {
@@ -197,7 +221,12 @@ class Expansion {
       net.outputs.push_back(Name(d, "next_c"));
       Args args = CellArgs(d, 3);
       if (attributes_.Bool("input_forget", false)) args.Set("input_forget", int64_t{1});
-      finish("LSTMUnit", {x, compute("FC", {h, r, bias}, "r_t"), net.inputs[2], peepholes}, std::move(args));
+      const std::string gates = is_quantized_ ? Name(d, "r_t") : compute("FC", {h, r, bias}, "r_t");
+      if (is_quantized_) {
+        IntegerLayerWriter layer(node_, &net);
+        layer.Multiply(layer.QuantizeDynamically(h), recurrent, bias, gates);
+      }
+      finish("LSTMUnit", {x, gates, net.inputs[2], peepholes}, std::move(args));
     } else if (is_gru_ && attributes_.Int("linear_before_reset", 0) != 0) {
       finish("GRUUnit", {x, compute("FC", {h, r, bias}, "r_t"), h}, CellArgs(d, 2));
     } else if (is_gru_) {
@@ -221,6 +250,7 @@ class Expansion {
 
   NodeTranslator& node_;
   const Args& attributes_;
+  bool is_quantized_;
   bool is_lstm_;
   bool is_gru_;
   int64_t gates_;
@@ -235,6 +265,8 @@ class Expansion {
 
 }  // namespace
 
-void TranslateRecurrent(NodeTranslator& node) { Expansion(node).Emit(); }
+void TranslateQuantizedLstm(NodeTranslator& node) { Expansion(node, /*is_quantized=*/true).Emit(); }
+
+void TranslateRecurrent(NodeTranslator& node) { Expansion(node, /*is_quantized=*/false).Emit(); }
 
 }  // namespace caffe2_lite

@@ -79,6 +79,7 @@ void TranslateSoftmaxCrossEntropyLoss(NodeTranslator& node);
 void TranslateUpsample(NodeTranslator& node);
 
 // recurrent_rules.cc
+void TranslateQuantizedLstm(NodeTranslator& node);
 void TranslateRecurrent(NodeTranslator& node);
 
 // tensor_rules.cc

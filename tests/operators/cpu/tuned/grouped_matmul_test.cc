@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "caffe2_lite/base/shape.h"
 #include "tests/operators/literals.h"
 #include "tests/operators/twins.h"
 
@@ -29,6 +30,26 @@ TEST(PackedGroupedMatMul, AgreesOnEverySize) {
            {0, 2, 9, 5}, {3, 0, 9, 5}, {1, 1, 1, 1}, {1, 3, 530, 597}, {7, 2, 1030, 67}, {301, 2, 33, 131}}) {
     SCOPED_TRACE(StrCat(Shape{rows, choices, k, n}));
     EXPECT_THAT(ExpectTwinsAgree(Experts(rows, choices, k, n)), ElementsAre("PackedGroupedMatMul"));
+  }
+}
+
+TEST(PackedGroupedMatMul, AgreesOnQuantizedWeights) {
+  constexpr int64_t kInputs = 168;
+  constexpr int64_t kOutputs = 597;
+  constexpr int64_t kBlock = 32;
+  for (const int64_t bits : {2, 4, 8}) {
+    for (const int64_t rows : {1, 23}) {
+      SCOPED_TRACE(StrCat(Shape{bits, rows}));
+      Tensor codes(DType::kUInt8, {kGroups, kOutputs, kInputs * bits / 8});
+      std::generate_n(codes.mutable_data<uint8_t>(), codes.size(), [] { return RandomInt(0, 255); });
+      TwinCase twins = Experts(rows, 3, kInputs, kOutputs);
+      twins.constants.erase("w");
+      twins.constants["codes"] = codes;
+      twins.constants["scales"] = Weights({kGroups, kOutputs, CeilDiv(kInputs, kBlock)}, kInputs << 2 * bits);
+      twins.ops.insert(twins.ops.begin(),
+                       {"DequantizeBlocks", {"codes", "scales"}, {"w"}, {{"bits", bits}, {"block_size", kBlock}}});
+      EXPECT_THAT(ExpectTwinsAgree(twins), ElementsAre("PackedGroupedMatMul"));
+    }
   }
 }
 

@@ -27,22 +27,22 @@ struct Buffer {
   const DType shown;  // The type of the tensors that lie in it.
   const int axis;
   Mutex mutex;
-  std::vector<int64_t> lengths;  // Of the tensors that lie in it, in ascending order.
+  std::vector<int64_t> lengths;  // Of the tensors that lie in it, in ascending order. Some may be equal.
 };
 
 // Keeps the first positions of a buffer from being written again.
 class Prefix {
  public:
-  // The buffer must be locked, and hold nothing as long.
+  // The buffer must be locked.
   Prefix(std::shared_ptr<Buffer> buffer, Shape shape, int64_t old_length)
       : buffer_(std::move(buffer)), shape_(std::move(shape)), old_length_(old_length) {
-    buffer_->lengths.push_back(length());
+    buffer_->lengths.insert(std::ranges::upper_bound(buffer_->lengths, length()), length());
   }
   Prefix(const Prefix&) = delete;
   Prefix& operator=(const Prefix&) = delete;
   ~Prefix() {
     const std::scoped_lock lock(buffer_->mutex);
-    std::erase(buffer_->lengths, length());
+    buffer_->lengths.erase(std::ranges::find(buffer_->lengths, length()));
   }
 
   const std::shared_ptr<Buffer>& buffer() const { return buffer_; }
@@ -138,6 +138,23 @@ GrownTensor Grow(const Tensor& past, int axis, int64_t length, DType stored) {
   std::shared_ptr<const Prefix> prefix = ExtendInPlace(past, axis, grown, stored, capacity);
   if (prefix == nullptr) prefix = ExtendCopy(past, axis, grown, stored, capacity);
   return {DeferredTensor(past.dtype(), std::move(grown), PrefixReader{prefix}), prefix->buffer()->tensor};
+}
+
+Tensor Shorten(const Tensor& tensor, int axis, int64_t length) {
+  Shape shape = tensor.shape();
+  shape[axis] = length;
+  if (const Prefix* const whole = PrefixOf(tensor); whole != nullptr && whole->buffer()->axis == axis) {
+    const std::scoped_lock lock(whole->buffer()->mutex);
+    return DeferredTensor(tensor.dtype(), shape,
+                          PrefixReader{std::make_shared<const Prefix>(whole->buffer(), shape, length)});
+  }
+  Tensor copy = Tensor::Uninitialized(tensor.dtype(), std::move(shape));
+  const auto [rows, whole_length, inner] = SplitAtAxis(tensor.shape(), axis);
+  auto* const to = static_cast<std::byte*>(copy.mutable_raw_data());
+  for (int64_t row = 0; row < rows; ++row)
+    ReadElements(tensor, row * whole_length * inner, length * inner,
+                 to + row * length * inner * DTypeSize(copy.dtype()));
+  return copy;
 }
 
 void FinishGrowing(const Tensor& grown) { PrefixOf(grown)->RoundNewPositions(); }

@@ -23,6 +23,10 @@ struct GrownTensor {
 // Not for strings. The buffer has the type `stored`: the tensor's own, or float32 for float16 and bfloat16.
 GrownTensor Grow(const Tensor& past, int axis, int64_t length, DType stored);
 
+// The first `length` positions of any tensor but one of strings. Those of a growing tensor stay in its buffer, where
+// they can grow again once the longer tensor is dropped. Any other's are copied.
+Tensor Shorten(const Tensor& tensor, int axis, int64_t length);
+
 // Ends the writing of what Grow has given: the new positions of a wider buffer are rounded to the tensor's type.
 void FinishGrowing(const Tensor& grown);
 

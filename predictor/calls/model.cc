@@ -61,6 +61,7 @@ std::optional<Net> EditedNet(const Net& predict, const CallForm& form) {
   }
   if (!form.stream) return {};
   Net net = predict;
+  if (form.stream->decoder) form.stream->decoder->ApplyTo(net);
   net.outputs = form.stream->UncarriedOf(net.outputs);
   form.stream->ExposeInnerStates(net, [&](const std::string& name) {
     return std::ranges::any_of(form.feeds, [&](const CallForm::Input& feed) { return feed.info.name == name; });

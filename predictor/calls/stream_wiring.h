@@ -5,12 +5,14 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "caffe2_lite/base/function_ref.h"
 #include "caffe2_lite/graph/build_graph.h"
 #include "caffe2_lite/net/net.h"
 #include "caffe2_lite/stream.h"
+#include "predictor/editing/decoder_edit.h"
 #include "predictor/model_files/signature.h"
 
 namespace caffe2_lite {
@@ -36,9 +38,11 @@ struct StreamWiring {
 
   // Throws if the model does not suit the options.
   StreamWiring(const Net& predict, const Signature& signature, const StreamOptions& options);
+  // A Generator's, which has no wires if the model has no cache.
+  StreamWiring(std::vector<Wire> wires, DecoderEdit edit) : wires(std::move(wires)), decoder(std::move(edit)) {}
 
   // Whether it carries the inner state of the recurrences, and not outputs that the user has named.
-  bool is_inner() const { return wires[0].inner.has_value(); }
+  bool is_inner() const { return !wires.empty() && wires[0].inner.has_value(); }
   const Wire* FindInput(std::string_view name) const;
 
   // What a call returns by default.
@@ -60,6 +64,7 @@ struct StreamWiring {
   bool operator==(const StreamWiring&) const = default;
 
   std::vector<Wire> wires;
+  std::optional<DecoderEdit> decoder;
 };
 
 }  // namespace caffe2_lite

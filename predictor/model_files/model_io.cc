@@ -12,6 +12,7 @@
 #include "caffe2_lite/operator/registry.h"
 #include "onnx_import/archive.h"
 #include "operators/caffe2/nets.h"
+#include "predictor/model_files/language_config.h"
 #include "predictor/model_files/model_source.h"
 #include "predictor/model_files/net_files.h"
 
@@ -31,6 +32,7 @@ LoadedModel Load(const fs::path& path, const Options& options, std::vector<Error
     if (problems != nullptr) problems->clear();
     model.source = FindModel(path, options.map_weights ? FileAccess::kMap : FileAccess::kRead);
     model.nets = model.source.Load(options, problems);
+    AttachLanguageConfig(model.source, model.nets.predict);
   });
   return model;
 } catch (const Error& error) {
@@ -70,7 +72,10 @@ void ReadingModel(FunctionRef<void()> read) try { RetryWhileFilesChange(read); }
 NetPair LoadModel(const fs::path& path, const Options& options) { return Load(path, options).nets; }
 
 NetPair LoadModel(const SharedBytes& bytes, const Options& options) try {
-  return FindModel(bytes).Load(options);
+  const ModelSource source = FindModel(bytes);
+  NetPair nets = source.Load(options);
+  AttachLanguageConfig(source, nets.predict);
+  return nets;
 } catch (const Error& error) {
   Fail("cannot load the buffer: ", error);
 }

@@ -19,6 +19,7 @@ namespace caffe2_lite::python {
 
 namespace nb = nanobind;
 
+void BindGenerator(nb::module_& module);
 void BindPredictor(nb::module_& module);
 void BindStream(nb::module_& module);
 void BindWorkspace(nb::module_& module);

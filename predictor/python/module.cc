@@ -80,6 +80,7 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param): na
   python::BindWorkspace(module);
   python::BindPredictor(module);
   python::BindStream(module);
+  python::BindGenerator(module);
   module.def("run_node", python::RunNode, arg("node"), arg("inputs"), arg("opset").none(), arg("device") = "cpu",
              arg("options"));
   module.attr("__version__") = C2L_VERSION;

@@ -1,6 +1,8 @@
-add_executable(fma_peak fma_peak.cc)
-target_include_directories(fma_peak PRIVATE "${PROJECT_SOURCE_DIR}")
-target_link_libraries(fma_peak PRIVATE hwy::hwy Threads::Threads)
+foreach(program fma_peak read_bandwidth)
+  add_executable(${program} ${program}.cc)
+  target_include_directories(${program} PRIVATE "${PROJECT_SOURCE_DIR}")
+  target_link_libraries(${program} PRIVATE hwy::hwy Threads::Threads)
+endforeach()
 
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   add_library(hide_avx512 MODULE hide_avx512.cc)

@@ -5,14 +5,11 @@ so that reading the weights is most of a token's time. The models are exported t
 """
 
 import argparse
-import multiprocessing
 import statistics
-from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Iterator
 from copy import copy
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -20,20 +17,13 @@ from scripts.benchmarks.decode import Calls, decode, empty_cache, step
 from scripts.benchmarks.engines import BUILD, OURS, Array
 from scripts.benchmarks.measures import relative_error, resident_bytes
 from scripts.benchmarks.report import add_page_options, markdown, publish
-from scripts.benchmarks.turns import Work, median_ratio, racers, take_turns
+from scripts.benchmarks.turns import Work, in_new_process, median_ratio, racers, take_turns
 
 SHORT_PROMPT = 8
 LONG_PROMPT = 128
 TOKENS = 8
 # Rounding the weights to float16 moves the logits by about a thousandth.
 MAX_ERROR = 1e-2
-
-Result = TypeVar("Result")
-
-
-def in_new_process(function: Callable[[], Result]) -> Result:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(function).result()
 
 
 def export() -> tuple[Path, Path]:

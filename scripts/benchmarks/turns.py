@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
 from itertools import pairwise
+from typing import TypeVar
 
 Work = Callable[[], object]
 # Runs in the new process, so it must be a module's function or a partial of one.
@@ -14,7 +15,14 @@ SetUp = Callable[[], Work]
 # Takes one turn, and returns the median seconds of a call in it.
 Turn = Callable[[], float]
 
+Result = TypeVar("Result")
+
 TURN_SECONDS = 0.15
+
+
+def in_new_process(function: Callable[[], Result]) -> Result:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(function).result()
 
 
 def _median_seconds(work: Work) -> float:

@@ -1,8 +1,11 @@
 """An ONNX inference engine in the style of Caffe2."""
 
 from caffe2_lite._native import (
+    Conversation,
     DeviceTensor,
     Error,
+    Generation,
+    Generator,
     Interrupted,
     OperatorTime,
     Predictor,
@@ -14,8 +17,11 @@ from caffe2_lite._native import (
 )
 
 __all__ = [
+    "Conversation",
     "DeviceTensor",
     "Error",
+    "Generation",
+    "Generator",
     "Interrupted",
     "OperatorTime",
     "Predictor",

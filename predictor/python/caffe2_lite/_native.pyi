@@ -225,6 +225,70 @@ class Stream:
     def __copy__(self) -> Stream:
         """A stream that goes on from the same state by itself."""
 
+class _GenerateOptions(TypedDict, total=False):
+    repetition_penalty: float
+    temperature: float | None
+    top_k: int | None
+    top_p: float | None
+    seed: int | None
+    timeout: float | None
+    cancel: _Event | None
+
+@final
+class Generation:
+    """An iterator of new token ids, each computed as it is asked for. After an error it can go on."""
+
+    def __iter__(self) -> Generation: ...
+    def __next__(self) -> int: ...
+
+@final
+class Conversation:
+    """A sequence of tokens and its KV cache."""
+
+    def generate(
+        self, token_ids: Iterable[int], max_tokens: int, stop_tokens: Iterable[int] = (), **options: Unpack[_GenerateOptions]
+    ) -> Generation:
+        """As Generator.generate, after the tokens so far. It appends `token_ids`, and then each token that it gives."""
+    def rewind(self, length: int) -> None:
+        """Keeps the first `length` tokens."""
+    @property
+    def tokens(self) -> list[int]: ...
+    def __len__(self) -> int: ...
+    def __copy__(self) -> Conversation:
+        """An independent conversation with the same tokens, which need not be computed again."""
+    def __deepcopy__(self, memo: object) -> Conversation: ...
+
+@final
+class Generator:
+    """A decoder-only language model, seen as token ids in and token ids out. It keeps no state."""
+
+    def __init__(
+        self,
+        predictor: Predictor,
+        *,
+        context_length: int | None = None,
+        head_size: int | None = None,
+        prompt_chunk: int = 512,
+    ) -> None:
+        """`context_length` and `head_size` overrule the files that lay beside the model as it was loaded."""
+    def generate(
+        self, token_ids: Iterable[int], max_tokens: int, stop_tokens: Iterable[int] = (), **options: Unpack[_GenerateOptions]
+    ) -> Generation:
+        """Continues the prompt, until it has given `max_tokens` or one of `stop_tokens`.
+
+        It is greedy unless `temperature`, `top_k`, `top_p` or `seed` is given. The options mean what they do in Hugging
+        Face transformers.
+        """
+    def conversation(self) -> Conversation:
+        """A new, empty one."""
+    @property
+    def end_tokens(self) -> list[int]:
+        """Those with which the model ends a text, for `stop_tokens`."""
+    @property
+    def context_length(self) -> int | None: ...
+    @property
+    def vocabulary_size(self) -> int | None: ...
+
 @final
 class Workspace:
     """Named blobs, and the nets that read and write them. The methods have Caffe2's names."""

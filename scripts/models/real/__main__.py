@@ -27,6 +27,7 @@ CHECKS: dict[str, Callable[[Path], Iterator[Trial]]] = {
     "suite": benchmarks.suite,
     "minilm": embeddings.minilm,
     "distilgpt2": generation.distilgpt2,
+    "smollm2": generation.smollm2,
     "whisper": generation.whisper,
     "resnet50": vision.resnet50,
     "vit": vision.vit,
@@ -62,7 +63,7 @@ def main() -> int:
     for name in arguments.checks or CHECKS:
         for trial in CHECKS[name](arguments.models):
             passed, lines = judge(trial)
-            if passed and arguments.times:
+            if passed and arguments.times and trial.is_timed:
                 lines += time_against_onnxruntime(trial)
             print(f"{'ok' if passed else 'FAILED':6}  {trial.name}", *lines, sep="\n        ", flush=True)
             failures += not passed

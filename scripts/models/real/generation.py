@@ -17,12 +17,15 @@ from transformers import (
     WhisperProcessor,
 )
 
+import caffe2_lite
+from scripts.models.builder_models import SMOLLM2, pretrained
 from scripts.models.real.engines import Array, Engine, Inputs
 from scripts.models.real.sources import exports
 from scripts.models.real.speech import spoken_sample
 from scripts.models.real.trial import Result, Trial
 
 NEW_TOKENS = 32
+GENERATED_TOKENS = 40
 
 # Given all the tokens so far, the logits of the next.
 NextLogits = Callable[[list[int]], Array]
@@ -104,6 +107,26 @@ def distilgpt2(folder: Path) -> Iterator[Trial]:
 
     for exporter, step in _export_step(folder / name, _Step(model.transformer, model.lm_head), cache):
         yield Trial(f"{name}, {exporter}", partial(continue_text, step), expected)
+
+
+def smollm2(folder: Path) -> Iterator[Trial]:
+    """The builder's float32 export, through a Generator."""
+    model = AutoModelForCausalLM.from_pretrained(SMOLLM2, dtype=torch.float32)
+    tokenizer = AutoTokenizer.from_pretrained(SMOLLM2)
+    question = [{"role": "user", "content": "Explain in a few sentences why the sky is blue."}]
+    prompt = tokenizer.apply_chat_template(question, add_generation_prompt=True, return_tensors="pt")
+    ids = prompt["input_ids"][0].tolist()
+    export = pretrained(folder, SMOLLM2, "fp32")
+
+    def result(tokens: list[int]) -> Result:
+        return Result([np.array(tokens)], f"{len(tokens)} tokens, {tokenizer.decode(tokens)!r}")
+
+    def answer(engine: Engine) -> Result:
+        generator = caffe2_lite.Generator(caffe2_lite.Predictor(export, threads=1, optimize=engine.optimize))
+        return result(list(generator.generate(ids, GENERATED_TOKENS, generator.end_tokens)))
+
+    expected = model.generate(**prompt, max_new_tokens=GENERATED_TOKENS, do_sample=False)[0, len(ids) :].tolist()
+    yield Trial(f"{SMOLLM2}, builder", answer, result(expected), is_timed=False)
 
 
 def whisper(folder: Path) -> Iterator[Trial]:

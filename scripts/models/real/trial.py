@@ -21,6 +21,7 @@ class Trial:
     task: Callable[[Engine], Result]
     expected: Result | None = None  # By default, the task's result in ONNX Runtime with its optimisations off.
     tolerance: float = 1e-4
+    is_timed: bool = True  # False if the task does not call the engine that it is given.
 
 
 def relative_error(actual: Sequence[Array], expected: Sequence[Array]) -> float:

@@ -127,7 +127,7 @@ std::shared_ptr<const Prefix> ExtendCopy(const Tensor& past, int axis, const Sha
 }  // namespace
 
 int64_t CapacityFor(int64_t length) {
-  return RoundUp(length, std::max(kMinCapacity, static_cast<int64_t>(std::bit_floor<uint64_t>(length) / 2)));
+  return RoundUp(length + 1, std::max(kMinCapacity, static_cast<int64_t>(std::bit_floor<uint64_t>(length) / 2)));
 }
 
 GrownTensor Grow(const Tensor& past, int axis, int64_t length, DType stored) {

@@ -11,7 +11,8 @@
 
 namespace caffe2_lite {
 
-// The capacity of the buffer for a length. It grows geometrically, by at most a half.
+// The capacity of the buffer for a length. It grows geometrically, by at most a half. There is always room for one
+// more, since a prompt, or a chunk of one, often has just such a round length and a token follows it.
 int64_t CapacityFor(int64_t length);
 
 struct GrownTensor {

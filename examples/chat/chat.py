@@ -19,7 +19,7 @@ from tokenizers.decoders import DecodeStream
 import caffe2_lite
 
 SYSTEM = "You are a helpful AI assistant named SmolLM, trained by Hugging Face"
-# What a terminal obeys rather than shows: C0 and C1 codes but tab and newline, line separators, and bidirectional controls.
+# What a terminal obeys: C0 and C1 codes but tab and newline, line separators, and bidirectional controls.
 CONTROL_CODES = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]")
 
 

@@ -1,6 +1,7 @@
 // A classifier keeps one token of its last layer, and a decoder the last. Whatever treats each token on its own before
 // that, such as the layer's feed-forward block, need only see the tokens that are kept.
 #include <algorithm>
+#include <limits>
 #include <map>
 #include <ranges>
 
@@ -77,6 +78,22 @@ Block LargestBlockBefore(const Node& select) {
   return whole;
 }
 
+// transformers slices `[:, 0:]` before its output layer. That would pass for the selection, and hold up the real one.
+RewriteResult DropWholeSlice(Graph& graph, Node& slice) {
+  const auto holds = [](const Value* input, int64_t number) {
+    const Tensor* const list = input->tensor();
+    return list != nullptr && list->dtype() == DType::kInt64 && list->shape() == Shape{1} &&
+           *list->data<int64_t>() == number;
+  };
+  if (!SelectsRows(slice) || !holds(slice.inputs[1], 0) ||
+      !holds(slice.inputs[2], std::numeric_limits<int64_t>::max()) ||
+      (slice.inputs[4] != nullptr && !holds(slice.inputs[4], 1))) {
+    return NoMatch();
+  }
+  graph.Replace(slice.output(), slice.input(0));
+  return Applied();
+}
+
 RewriteResult SelectEarly(Graph& graph, Node& select) {
   if (!SelectsRows(select)) return NoMatch();
   const Block block = LargestBlockBefore(select);
@@ -100,6 +117,9 @@ RewriteResult SelectEarly(Graph& graph, Node& select) {
 
 }  // namespace
 
-void RegisterSelectEarly(Registry& registry) { registry.Add({"select-early", Stage::kLayout, {}, SelectEarly}); }
+void RegisterSelectEarly(Registry& registry) {
+  registry.Add({"drop-whole-slice", Stage::kLayout, {"Slice"}, DropWholeSlice});
+  registry.Add({"select-early", Stage::kLayout, {}, SelectEarly});
+}
 
 }  // namespace caffe2_lite

@@ -44,10 +44,11 @@ std::unique_ptr<InPlaceCalls> InPlaceCalls::For(const CallForm& form, const Grap
 
 std::optional<std::vector<Blob>> InPlaceCalls::Run(const Call& call, std::span<const Blob* const> feeds, Caller& caller,
                                                    Requester with_request) {
-  // An empty cache, as with the prompt, has nothing to keep.
+  // An empty cache has nothing to keep. But more tokens are sure to follow a Generator's prompt, so that is written
+  // straight into the buffer, and not copied there.
   const auto holds_elements = [&](const Carry& carry) {
     return feeds[carry.feed]->is_tensor() && feeds[carry.feed]->tensor().rank() > 0 &&
-           feeds[carry.feed]->tensor().size() > 0;
+           (feeds[carry.feed]->tensor().size() > 0 || call.stream->decoder);
   };
   if (!std::ranges::all_of(carries_, holds_elements)) return {};
   if (const uint64_t refusals = refusals_;
@@ -67,7 +68,9 @@ std::optional<std::vector<Blob>> InPlaceCalls::Run(const Call& call, std::span<c
   return results;
 }
 
-bool InPlaceCalls::Updates(size_t fetch) const { return std::ranges::count(carries_, fetch, &Carry::fetch) > 0; }
+bool InPlaceCalls::Updates(size_t fetch) const {
+  return std::ranges::binary_search(carries_, fetch, {}, &Carry::fetch);
+}
 
 const StatefulProgram& InPlaceCalls::ProgramFrom(Requester with_request) {
   std::unique_lock lock(mutex_);

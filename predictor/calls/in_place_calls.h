@@ -39,7 +39,7 @@ class InPlaceCalls {
   const StatefulProgram& ProgramFrom(Requester with_request);
 
   Runtime& runtime_;
-  std::vector<Carry> carries_;
+  std::vector<Carry> carries_;          // In the order of their fetches.
   std::atomic<uint64_t> refusals_ = 0;  // In a row.
   Mutex mutex_;
   std::unique_ptr<const StatefulProgram> program_;  // Compiled by the first call that has a state.

@@ -111,17 +111,21 @@ void Sampler::Penalize(std::span<const int64_t> earlier) {
   }
 }
 
-// The k-th largest maximum of a block is no larger than the k-th largest logit, and few logits lie above it.
+// The k-th largest maximum of a block is no larger than the k-th largest logit, and few logits lie above it. Where
+// many do, the bound is raised whenever the candidates reach twice k.
 float Sampler::LowestOfTopK() {
   if (top_k_ == 0 || top_k_ >= vocabulary_) return Floats::lowest();
   candidates_ = maxima_;
-  const float bound = top_k_ <= std::ssize(maxima_) ? KthLargest(candidates_, top_k_) : -Floats::infinity();
+  float bound = top_k_ <= std::ssize(maxima_) ? KthLargest(candidates_, top_k_) : -Floats::infinity();
   candidates_.clear();
   for (int64_t block = 0; block < std::ssize(maxima_); ++block) {
     if (maxima_[block] < bound) continue;
     for (const float score : std::span(scores_).subspan(block * kLogitBlock, kLogitBlock)) {
       if (score >= bound) candidates_.push_back(score);
     }
+    if (std::ssize(candidates_) < 2 * top_k_) continue;
+    bound = KthLargest(candidates_, top_k_);
+    candidates_.resize(top_k_);
   }
   return std::max(KthLargest(candidates_, top_k_), Floats::lowest());
 }

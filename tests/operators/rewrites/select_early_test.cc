@@ -43,6 +43,19 @@ TEST(SelectEarly, PassesEachNodeOnce) {
   EXPECT_THAT(ExpectTwinsAgree(twins), ElementsAre("Gather", "Negative", "Abs", "Gather"));
 }
 
+TEST(SelectEarly, PassesASliceThatKeepsEverything) {
+  const TwinCase twins = {
+      {{"Negative", {"x"}, {"t"}},
+       {"Slice", {"t", "start", "end", "axis", "step"}, {"t"}},
+       {"Abs", {"t"}, {"t"}},
+       {"Gather", {"t", "last"}, {"y"}, {{"axis", int64_t{-2}}}}},
+      {{"x", RandomFloats({2, 4, 3})}},
+      {{"start", List({0})}, {"end", List({kMax64})}, {"axis", List({1})}, {"step", List({1})}, {"last", List({-1})}}};
+  EXPECT_THAT(ExpectTwinsAgree(twins), ElementsAre("Gather", "Negative", "Abs"));
+  for (const char* name : {"start", "end", "step"})
+    EXPECT_EQ(ExpectTwinsAgree(WithConstant(twins, name, List({2}))).front(), "Slice") << name;
+}
+
 TEST(SelectEarly, NeedsEachRowToStandAlone) {
   const TwinCase twins = OneTokenOfABlock();
   for (const TwinCase& declined :

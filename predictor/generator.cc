@@ -7,25 +7,25 @@
 #include "caffe2_lite/base/budget.h"
 #include "caffe2_lite/base/check.h"
 #include "caffe2_lite/threads/mutex.h"
-#include "predictor/generation/decoder.h"
-#include "predictor/generation/sampler.h"
-#include "predictor/generation/sequence.h"
+#include "predictor/generation/language_model.h"
+#include "predictor/generation/token_sampler.h"
+#include "predictor/generation/token_sequence.h"
 #include "predictor/predictor_access.h"
 
 namespace caffe2_lite {
 
 struct Generator::Source {
   Predictor predictor;
-  Decoder decoder;
+  LanguageModel language_model;
 };
 
 struct Conversation::State {
-  State(std::shared_ptr<const Generator::Source> source, Sequence sequence)
+  State(std::shared_ptr<const Generator::Source> source, TokenSequence sequence)
       : source(std::move(source)), sequence(std::move(sequence)) {}
 
   const std::shared_ptr<const Generator::Source> source;
   Mutex mutex;
-  Sequence sequence;
+  TokenSequence sequence;
   uint64_t turn = 0;  // Counts the calls that end a Generation.
 };
 
@@ -35,7 +35,7 @@ struct Generation::State {
   int64_t Next() {
     const std::scoped_lock lock(conversation->mutex);
     C2L_CHECK(conversation->turn == turn, "the conversation has been continued or rewound since this generation began");
-    Sequence& sequence = conversation->sequence;
+    TokenSequence& sequence = conversation->sequence;
     const std::shared_ptr<const Model> model = PredictorAccess::ModelOf(conversation->source->predictor);
     const Tensor logits = sequence.NextLogits(*model, {.deadline = options.deadline, .cancel = options.cancel});
     const int64_t token = sampler->Choose(logits, sequence.tokens());
@@ -47,7 +47,7 @@ struct Generation::State {
   Mutex mutex;
   // These two are let go at the end, and with them a cache that nobody else holds.
   std::shared_ptr<Conversation::State> conversation;
-  std::optional<Sampler> sampler;
+  std::optional<TokenSampler> sampler;
   uint64_t turn = 0;
   int64_t given = 0;
 };
@@ -82,15 +82,15 @@ Conversation& Conversation::operator=(const Conversation& other) {
 
 Generation Conversation::Generate(const std::vector<int64_t>& token_ids, const GenerateOptions& options) {
   C2L_CHECK(options.max_tokens >= 0, "max_tokens is ", options.max_tokens, " but must not be negative");
-  const Decoder& decoder = state_->source->decoder;
-  decoder.CheckTokens(token_ids, "token_ids");
-  decoder.CheckTokens(options.stop_tokens, "stop_tokens");
+  const LanguageModel& language_model = state_->source->language_model;
+  language_model.CheckTokens(token_ids, "token_ids");
+  language_model.CheckTokens(options.stop_tokens, "stop_tokens");
   auto generation = std::make_shared<Generation::State>(options);
 
   const std::scoped_lock lock(state_->mutex);
   const int64_t length = std::ssize(state_->sequence.tokens()) + std::ssize(token_ids);
   C2L_CHECK(length > 0, "the prompt is empty, but there must be at least one token to continue");
-  decoder.CheckRoom(length, /*for_next=*/options.max_tokens > 0);
+  language_model.CheckRoom(length, /*for_next=*/options.max_tokens > 0);
   state_->sequence.Append(token_ids);
   generation->turn = ++state_->turn;
   if (options.max_tokens > 0) generation->conversation = state_;
@@ -115,9 +115,9 @@ int64_t Conversation::size() const {
 }
 
 Generator::Generator(Predictor predictor, const GeneratorOptions& options) {
-  Decoder decoder =
-      WithinLimits(predictor.options().limits, [&] { return Decoder(*PredictorAccess::ModelOf(predictor), options); });
-  source_ = std::make_shared<const Source>(Source{std::move(predictor), std::move(decoder)});
+  LanguageModel language_model = WithinLimits(
+      predictor.options().limits, [&] { return LanguageModel(*PredictorAccess::ModelOf(predictor), options); });
+  source_ = std::make_shared<const Source>(Source{std::move(predictor), std::move(language_model)});
 }
 
 Generation Generator::Generate(const std::vector<int64_t>& token_ids, const GenerateOptions& options) const {
@@ -125,11 +125,11 @@ Generation Generator::Generate(const std::vector<int64_t>& token_ids, const Gene
 }
 
 Conversation Generator::NewConversation() const {
-  return Conversation(std::make_shared<Conversation::State>(source_, Sequence(source_->decoder)));
+  return Conversation(std::make_shared<Conversation::State>(source_, TokenSequence(source_->language_model)));
 }
 
-const std::vector<int64_t>& Generator::end_tokens() const { return source_->decoder.end_tokens(); }
-std::optional<int64_t> Generator::context_length() const { return source_->decoder.context_length(); }
-std::optional<int64_t> Generator::vocabulary_size() const { return source_->decoder.vocabulary_size(); }
+const std::vector<int64_t>& Generator::end_tokens() const { return source_->language_model.end_tokens(); }
+std::optional<int64_t> Generator::context_length() const { return source_->language_model.context_length(); }
+std::optional<int64_t> Generator::vocabulary_size() const { return source_->language_model.vocabulary_size(); }
 
 }  // namespace caffe2_lite

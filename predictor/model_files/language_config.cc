@@ -5,6 +5,8 @@
 #include <initializer_list>
 #include <memory>
 #include <nlohmann/json.hpp>
+#include <system_error>
+#include <utility>
 
 #include "caffe2_lite/base/check.h"
 #include "caffe2_lite/files/mapped_file.h"
@@ -127,7 +129,9 @@ void AttachLanguageConfig(const ModelSource& source, Net& predict) {
   Json summary = Json::object();
   Summarize(*source.files, summary);
   // The repositories on the Hugging Face hub keep their exports in a folder of this name, and the files above it.
-  if (const std::filesystem::path folder = source.path.parent_path(); summary.empty() && folder.filename() == "onnx")
+  std::error_code ignored;
+  const std::filesystem::path folder = std::filesystem::absolute(source.path, ignored).lexically_normal().parent_path();
+  if (summary.empty() && folder.filename() == "onnx" && std::filesystem::exists(folder.parent_path(), ignored))
     Summarize(*OpenFolder(folder.parent_path()), summary);
   if (summary.empty()) return;
   predict.metadata.graph_props[kProperty] =

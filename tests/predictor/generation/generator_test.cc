@@ -10,6 +10,8 @@
 #include "caffe2_lite/execution/planner.h"
 #include "caffe2_lite/memory/deferred_tensor.h"
 #include "caffe2_lite/memory/growing_tensor.h"
+#include "predictor/generation/language_model.h"
+#include "predictor/predictor_access.h"
 #include "tests/support/onnx_models.h"
 #include "tests/support/run.h"
 
@@ -83,6 +85,15 @@ TEST(Generator, AnotherOneNeedsNoNewPlan) {
   const int64_t plans = PlansMade();
   generate();
   EXPECT_EQ(PlansMade(), plans);
+}
+
+TEST(Generator, ThePromptGoesStraightIntoTheGrowingCache) {
+  const std::shared_ptr<const Model> model = PredictorAccess::ModelOf(Averaging());
+  BlobMap cache;
+  LanguageModel(*model, {}).Step(*model, Tokens{6, 2, 4}, 0, cache, {});
+  const Tensor& values = cache.at("past_v").tensor();
+  EXPECT_NE(ReaderOf(values), nullptr);
+  EXPECT_THAT(values, TensorEq(Floats({1, 1, 3, 1}, {6, 2, 4})));
 }
 
 TEST(Shorten, AGrowingTensorGoesOnInItsBuffer) {

@@ -1,4 +1,4 @@
-#include "predictor/generation/sampler.h"
+#include "predictor/generation/token_sampler.h"
 
 #include <algorithm>
 #include <cmath>
@@ -51,8 +51,11 @@ int64_t FindWeight(std::span<const float> weights, float floor, double& target) 
 
 }  // namespace
 
-Sampler::Sampler(const GenerateOptions& options)
-    : top_k_(options.top_k.value_or(0)), top_p_(options.top_p.value_or(1)) {
+TokenSampler::TokenSampler(const GenerateOptions& options)
+    : is_greedy_(options.temperature == 0 || !(options.temperature || options.top_k || options.top_p || options.seed)),
+      top_k_(options.top_k.value_or(0)),
+      top_p_(options.top_p.value_or(1)),
+      random_(options.seed || is_greedy_ ? options.seed.value_or(0) : NewSeed()) {
   const double temperature = options.temperature.value_or(1);
   C2L_CHECK(std::isfinite(temperature) && temperature >= 0, "temperature is ", temperature,
             " but must be finite and not negative");
@@ -60,13 +63,11 @@ Sampler::Sampler(const GenerateOptions& options)
   C2L_CHECK(top_p_ >= 0 && top_p_ <= 1, "top_p is ", top_p_, " but must be between 0 and 1");
   C2L_CHECK(std::isfinite(options.repetition_penalty) && options.repetition_penalty > 0, "repetition_penalty is ",
             options.repetition_penalty, " but must be finite and positive");
-  is_greedy_ = temperature == 0 || !(options.temperature || options.top_k || options.top_p || options.seed);
   penalty_ = ToPositiveFloat(options.repetition_penalty);
   inverse_temperature_ = is_greedy_ ? 1 : ToPositiveFloat(1 / temperature);
-  if (!is_greedy_) random_.seed(options.seed ? *options.seed : NewSeed());
 }
 
-int64_t Sampler::Choose(const Tensor& logits, std::span<const int64_t> earlier) {
+int64_t TokenSampler::Choose(const Tensor& logits, std::span<const int64_t> earlier) {
   Load(logits);
   if (penalty_ != 1) Penalize(earlier);
   const bool has_nan = !simd::BlockMaxima(scores_.data(), std::ssize(maxima_), maxima_.data());
@@ -83,7 +84,7 @@ int64_t Sampler::Choose(const Tensor& logits, std::span<const int64_t> earlier) 
   return SampleNucleus();
 }
 
-void Sampler::Load(const Tensor& logits) {
+void TokenSampler::Load(const Tensor& logits) {
   C2L_CHECK(kRealTypes.Contains(logits.dtype()) && logits.rank() > 0 && logits.size() > 0 &&
                 logits.size() == logits.shape().back(),
             ErrorCode::kUnsupported, "the logits of one token are ", Describe(Blob(logits)),
@@ -96,7 +97,7 @@ void Sampler::Load(const Tensor& logits) {
   std::fill(scores_.begin() + vocabulary_, scores_.end(), -Floats::infinity());
 }
 
-void Sampler::Penalize(std::span<const int64_t> earlier) {
+void TokenSampler::Penalize(std::span<const int64_t> earlier) {
   is_repeated_.resize(vocabulary_);
   for (; noted_ < earlier.size(); ++noted_) {
     const int64_t token = earlier[noted_];
@@ -113,7 +114,7 @@ void Sampler::Penalize(std::span<const int64_t> earlier) {
 
 // The k-th largest maximum of a block is no larger than the k-th largest logit, and few logits lie above it. Where
 // many do, the bound is raised whenever the candidates reach twice k.
-float Sampler::LowestOfTopK() {
+float TokenSampler::LowestOfTopK() {
   if (top_k_ == 0 || top_k_ >= vocabulary_) return Floats::lowest();
   candidates_ = maxima_;
   float bound = top_k_ <= std::ssize(maxima_) ? KthLargest(candidates_, top_k_) : -Floats::infinity();
@@ -133,7 +134,7 @@ float Sampler::LowestOfTopK() {
 // Rejection sampling. A token is in the nucleus if those that are likelier have less than top_p together. If the one
 // that is drawn is not, neither is any that is at most as likely, so the next is drawn from those above it. Each round
 // halves the mass that is left, on average.
-int64_t Sampler::SampleNucleus() {
+int64_t TokenSampler::SampleNucleus() {
   double total = SumWeightsAbove(0);
   const double nucleus = top_p_ * total;
   for (float floor = 0;;) {
@@ -145,12 +146,12 @@ int64_t Sampler::SampleNucleus() {
   }
 }
 
-double Sampler::SumWeightsAbove(float floor) {
+double TokenSampler::SumWeightsAbove(float floor) {
   simd::BlockSumsAbove(scores_.data(), maxima_.data(), std::ssize(maxima_), floor, sums_.data());
   return std::accumulate(sums_.begin(), sums_.end(), 0.0);
 }
 
-int64_t Sampler::Draw(double total, float floor) {
+int64_t TokenSampler::Draw(double total, float floor) {
   double target = static_cast<double>(random_() >> 11) * 0x1p-53 * total;
   const int64_t first = FindWeight(sums_, 0, target) * kLogitBlock;
   return first + FindWeight(std::span(scores_).subspan(first, kLogitBlock), floor, target);

@@ -16,9 +16,9 @@ namespace caffe2_lite {
 
 // How to call one language model, with a batch of one and no padding. It serves any Model that differs from the first
 // only in its weights. Immutable.
-class Decoder {
+class LanguageModel {
  public:
-  Decoder(const Model& model, const GeneratorOptions& options);
+  LanguageModel(const Model& model, const GeneratorOptions& options);
 
   // Computes `tokens`, which follow the `cached` that are in `cache`, and adds them to it. Returns the logits for the
   // token after them. After an error the cache is unchanged. That of a model without one stays empty.

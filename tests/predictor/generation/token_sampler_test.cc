@@ -1,5 +1,5 @@
-// The Sampler against sorting, on every instruction set. tests/exporters compares it with transformers.
-#include "predictor/generation/sampler.h"
+// The TokenSampler against sorting, on every instruction set. tests/exporters compares it with transformers.
+#include "predictor/generation/token_sampler.h"
 
 #include <algorithm>
 #include <cmath>
@@ -39,7 +39,7 @@ std::vector<double> Probabilities(const Tensor& logits, const GenerateOptions& o
 void ExpectDistribution(const Tensor& logits, GenerateOptions options) {
   constexpr int kDraws = 3000;
   options.seed = 1;
-  Sampler sampler(options);
+  TokenSampler sampler(options);
   std::vector<int> counts(logits.size());
   for (int draw = 0; draw < kDraws; ++draw) ++counts.at(sampler.Choose(logits, {}));
   const std::vector<double> probabilities = Probabilities(logits, options);
@@ -49,7 +49,7 @@ void ExpectDistribution(const Tensor& logits, GenerateOptions options) {
   }
 }
 
-TEST(Sampler, DrawsFromTheDistributionThatSortingGives) {
+TEST(TokenSampler, DrawsFromTheDistributionThatSortingGives) {
   for (const int64_t size : {1, 5, 128, 129, 700}) {
     Tensor logits = RandomFloats({size});
     if (size > 1) logits.mutable_data<float>()[1] = -kInfinity;
@@ -63,31 +63,31 @@ TEST(Sampler, DrawsFromTheDistributionThatSortingGives) {
   }
 }
 
-TEST(Sampler, GreedyTakesTheFirstOfTheLargestAndSeesEveryNaN) {
+TEST(TokenSampler, GreedyTakesTheFirstOfTheLargestAndSeesEveryNaN) {
   ForEachSimdTarget([] {
     for (const int64_t at : {0, 17, 127, 128, 299}) {
       Tensor logits = RandomFloats({300});
       logits.mutable_data<float>()[at] = logits.mutable_data<float>()[299] = 1e30F;
-      EXPECT_EQ(Sampler({.max_tokens = 1}).Choose(logits, {}), at);
+      EXPECT_EQ(TokenSampler({.max_tokens = 1}).Choose(logits, {}), at);
       logits.mutable_data<float>()[at] = std::nanf("");
-      EXPECT_THAT(ErrorOf([&] { Sampler({.max_tokens = 1}).Choose(logits, {}); }), HasSubstr("NaN"));
+      EXPECT_THAT(ErrorOf([&] { TokenSampler({.max_tokens = 1}).Choose(logits, {}); }), HasSubstr("NaN"));
     }
   });
 }
 
-TEST(Sampler, TakesExtremeTemperatures) {
+TEST(TokenSampler, TakesExtremeTemperatures) {
   const Tensor logits = Floats({3}, {-kInfinity, 3e38F, -3e38F});
   ForEachSimdTarget([&] {
-    EXPECT_EQ(Sampler({.max_tokens = 1, .temperature = 1e-300}).Choose(logits, {}), 1);
-    EXPECT_NE(Sampler({.max_tokens = 1, .temperature = 1e300}).Choose(logits, {}), 0);
+    EXPECT_EQ(TokenSampler({.max_tokens = 1, .temperature = 1e-300}).Choose(logits, {}), 1);
+    EXPECT_NE(TokenSampler({.max_tokens = 1, .temperature = 1e300}).Choose(logits, {}), 0);
   });
 }
 
 // With equal logits a token is the top bits of a number of MT19937-64. These are the first for its default seed.
-TEST(Sampler, ASeedGivesTheSameTokensEverywhere) {
+TEST(TokenSampler, ASeedGivesTheSameTokensEverywhere) {
   const Tensor logits(DType::kFloat32, {1024});
   ForEachSimdTarget([&] {
-    Sampler sampler({.max_tokens = 3, .seed = 5489});
+    TokenSampler sampler({.max_tokens = 3, .seed = 5489});
     const std::vector<int64_t> tokens = {sampler.Choose(logits, {}), sampler.Choose(logits, {}),
                                          sampler.Choose(logits, {})};
     EXPECT_THAT(tokens,

@@ -11,10 +11,10 @@
 namespace caffe2_lite {
 
 // Chooses the tokens of one generation. Nothing is sorted: it works on blocks of logits, and looks into only a few.
-class Sampler {
+class TokenSampler {
  public:
   // Throws if an option is out of range.
-  explicit Sampler(const GenerateOptions& options);
+  explicit TokenSampler(const GenerateOptions& options);
 
   // `earlier` has all tokens so far, and begins with those of the last call. It draws no random number if it throws.
   int64_t Choose(const Tensor& logits, std::span<const int64_t> earlier);

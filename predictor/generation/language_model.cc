@@ -1,4 +1,4 @@
-#include "predictor/generation/decoder.h"
+#include "predictor/generation/language_model.h"
 
 #include <algorithm>
 #include <limits>
@@ -66,15 +66,15 @@ Tensor FeedFor(const DecoderPorts::Input& input, std::span<const int64_t> tokens
 
 }  // namespace
 
-Decoder::Decoder(const Model& model, const GeneratorOptions& options)
+LanguageModel::LanguageModel(const Model& model, const GeneratorOptions& options)
     : config_(ConfigOf(model, options)),
       ports_(FindDecoderPorts(model, config_)),
       prompt_chunk_(options.prompt_chunk),
       first_wiring_(WiringOf(ports_, /*has_past=*/false)),
       later_wiring_(WiringOf(ports_, /*has_past=*/true)) {}
 
-Tensor Decoder::Step(const Model& model, std::span<const int64_t> tokens, int64_t cached, BlobMap& cache,
-                     const RunOptions& options) const {
+Tensor LanguageModel::Step(const Model& model, std::span<const int64_t> tokens, int64_t cached, BlobMap& cache,
+                           const RunOptions& options) const {
   std::vector<NamedBlob> inputs;
   inputs.reserve(ports_.inputs.size());
   for (const DecoderPorts::Input& input : ports_.inputs) inputs.push_back({input.name, FeedFor(input, tokens, cached)});
@@ -93,7 +93,7 @@ Tensor Decoder::Step(const Model& model, std::span<const int64_t> tokens, int64_
   }
 }
 
-std::span<const int64_t> Decoder::FirstChunk(std::span<const int64_t> tokens, int64_t cached) const {
+std::span<const int64_t> LanguageModel::FirstChunk(std::span<const int64_t> tokens, int64_t cached) const {
   // Optimum traces the second branch of a merged decoder on one token, and so may leave out its causal mask.
   const bool is_merged = ports_.Find(Role::kHasPast) != nullptr;
   if (ports_.takes_one_token || (is_merged && cached > 0)) return tokens.first(1);
@@ -101,7 +101,7 @@ std::span<const int64_t> Decoder::FirstChunk(std::span<const int64_t> tokens, in
   return tokens.first(std::min(std::ssize(tokens), prompt_chunk_));
 }
 
-BlobMap Decoder::Shortened(const BlobMap& cache, int64_t cached, int64_t length) const {
+BlobMap LanguageModel::Shortened(const BlobMap& cache, int64_t cached, int64_t length) const {
   if (length == 0) return {};
   BlobMap shorter;
   for (const DecoderPorts::Cache& each : ports_.caches) {
@@ -112,7 +112,7 @@ BlobMap Decoder::Shortened(const BlobMap& cache, int64_t cached, int64_t length)
   return shorter;
 }
 
-void Decoder::CheckTokens(std::span<const int64_t> tokens, std::string_view name) const {
+void LanguageModel::CheckTokens(std::span<const int64_t> tokens, std::string_view name) const {
   const int64_t end = ports_.vocabulary_size.value_or(std::numeric_limits<int32_t>::max());
   for (size_t i = 0; i < tokens.size(); ++i) {
     C2L_CHECK(tokens[i] >= 0 && tokens[i] < end, name, "[", i, "] is ", tokens[i], ", which is outside the vocabulary",
@@ -120,7 +120,7 @@ void Decoder::CheckTokens(std::span<const int64_t> tokens, std::string_view name
   }
 }
 
-void Decoder::CheckRoom(int64_t length, bool for_next) const {
+void LanguageModel::CheckRoom(int64_t length, bool for_next) const {
   if (!config_.context_length) return;
   const int64_t most = *config_.context_length;
   C2L_CHECK(length <= most, length, " tokens would pass the context length of ", most);

@@ -2,11 +2,14 @@
 
 import argparse
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel
 
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _NEEDED_FILES = ["*.json", "*.safetensors", "*.txt", "*.jinja", "*.model"]
@@ -26,18 +29,26 @@ def build(source: Path, folder: Path, precision: str) -> None:
         partial.rename(folder)
 
 
-def download(name: str) -> Path:
-    from huggingface_hub import snapshot_download
+def build_from(model: "PreTrainedModel", folder: Path, precision: str) -> None:
+    """The same for a model in memory. The builder insists on a tokenizer, so it gets one of a single word."""
+    from tokenizers import Tokenizer, models
+    from transformers import PreTrainedTokenizerFast
 
-    return Path(snapshot_download(name, allow_patterns=_NEEDED_FILES))
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.parent) as source:
+        model.save_pretrained(source)
+        PreTrainedTokenizerFast(tokenizer_object=Tokenizer(models.WordLevel({"?": 0}, "?"))).save_pretrained(source)
+        build(Path(source), folder, precision)
 
 
 def pretrained(models: Path, name: str = SMOLLM2, precision: str = "int4") -> Path:
     """The folder of a model from the Hugging Face hub. What `models` already holds is reused."""
     folder = models / name / precision
     if not folder.exists():
+        from huggingface_hub import snapshot_download
+
         print(f"Exporting {name} to {folder}", file=sys.stderr)
-        build(download(name), folder, precision)
+        build(Path(snapshot_download(name, allow_patterns=_NEEDED_FILES)), folder, precision)
     return folder
 
 
@@ -59,13 +70,8 @@ def random_llama(models: Path) -> Path:
         max_position_embeddings=4096,
     )
     print(f"Exporting {folder}", file=sys.stderr)
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder.parent) as source:
-        torch.manual_seed(0)
-        AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).save_pretrained(source)
-        for path in download(SMOLLM2).glob("tokenizer*"):  # The builder insists on one.
-            shutil.copy(path, source)
-        build(Path(source), folder, "int4")
+    torch.manual_seed(0)
+    build_from(AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16), folder, "int4")
     return folder
 
 

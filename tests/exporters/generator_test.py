@@ -1,6 +1,7 @@
 """Generator against transformers: `model.generate` on tiny random models, and its logits processors."""
 
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from transformers import GPT2Config, GPT2LMHeadModel, LlamaConfig, LlamaForCausa
 
 from caffe2_lite import Generator, Predictor
 from language_models import with_logits
+from scripts.models.builder_models import build_from
 from scripts.models.causal_lm import export_causal_lm
 
 PROMPT = [5, 99, 17, 3, 42, 42, 8]
@@ -18,7 +20,7 @@ COMMON = {"vocab_size": VOCABULARY, "initializer_range": 0.5, "bos_token_id": 1,
 
 
 def llama() -> LlamaForCausalLM:
-    sizes = {"hidden_size": 32, "intermediate_size": 48, "num_attention_heads": 4, "num_key_value_heads": 2}
+    sizes = {"hidden_size": 64, "intermediate_size": 48, "num_attention_heads": 4, "num_key_value_heads": 2}
     return LlamaForCausalLM(LlamaConfig(num_hidden_layers=2, max_position_embeddings=64, **sizes, **COMMON))
 
 
@@ -35,14 +37,24 @@ def test_pytorchs_exports(make, dynamo: bool, names_outputs: bool, tmp_path) -> 
     torch.manual_seed(0)
     model = make().eval()
     export_causal_lm(model, tmp_path / "model.onnx", dynamo=dynamo, names_outputs=names_outputs)
+    check_against_generate(model, tmp_path)
 
+
+def test_the_builders_export(tmp_path: Path) -> None:
+    torch.manual_seed(0)
+    model = llama().eval()
+    build_from(model, tmp_path / "export", "fp32")
+    check_against_generate(model, tmp_path / "export")
+
+
+def check_against_generate(model: transformers.PreTrainedModel, folder: Path) -> None:
     def expected(prompt: list[int], **options) -> list[int]:
         ids = torch.tensor([prompt])
         tokens = model.generate(ids, attention_mask=torch.ones_like(ids), max_new_tokens=12, pad_token_id=0, **options)
         return tokens[0, len(prompt) :].tolist()
 
     for optimize, chunk in (True, 512), (True, 3), (False, 512):
-        generator = Generator(Predictor(tmp_path, optimize=optimize), prompt_chunk=chunk)
+        generator = Generator(Predictor(folder, optimize=optimize), prompt_chunk=chunk)
         ends = generator.end_tokens
         assert (generator.context_length, ends, generator.vocabulary_size) == (64, [2], VOCABULARY)
         assert list(generator.generate(PROMPT, 12, ends, repetition_penalty=1.5)) == expected(

@@ -11,7 +11,8 @@
 
 namespace caffe2_lite {
 
-// The capacity of the buffer for a length. It grows geometrically, by at most a half.
+// The capacity of the buffer for a length. It grows geometrically, by at most a half. There is always room for one
+// more, since a prompt, or a chunk of one, often has just such a round length and a token follows it.
 int64_t CapacityFor(int64_t length);
 
 struct GrownTensor {
@@ -22,6 +23,10 @@ struct GrownTensor {
 // A tensor that begins with `past` and has the greater `length` along `axis`. Dropping it gives the new positions back.
 // Not for strings. The buffer has the type `stored`: the tensor's own, or float32 for float16 and bfloat16.
 GrownTensor Grow(const Tensor& past, int axis, int64_t length, DType stored);
+
+// The first `length` positions of any tensor but one of strings. Those of a growing tensor stay in its buffer, where
+// they can grow again once the longer tensor is dropped. Any other's are copied.
+Tensor Shorten(const Tensor& tensor, int axis, int64_t length);
 
 // Ends the writing of what Grow has given: the new positions of a wider buffer are rounded to the tensor's type.
 void FinishGrowing(const Tensor& grown);

@@ -32,6 +32,7 @@ class Trial:
     expected: Result | None = None  # By default, the task's result in ONNX Runtime with its optimisations off.
     tolerance: float = 1e-4
     measure: Callable[[Array, Array], float] = relative_error
+    is_timed: bool = True  # False if the task does not call the engine that it is given.
 
     def error(self, actual: Sequence[Array], expected: Sequence[Array]) -> float:
         """The largest of any tensor. It is infinite if a shape or type differs."""

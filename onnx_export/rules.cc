@@ -68,6 +68,11 @@ void ExportDft(Exporter& op) {
   op.Finish(op.type(), std::move(inputs), op.TakeAttributes());
 }
 
+// ONNX's Attention has no length for each sample's past, so this stays ONNX Runtime's operator.
+void ExportGroupQueryAttention(Exporter& op) {
+  op.EmitMicrosoft(op.type(), op.Inputs(), op.AllOutputs(3), op.TakeAttributes());
+}
+
 // Opset 29 has other defaults than the native operator.
 void ExportHammingWindow(Exporter& op) {
   Args args = op.TakeAttributes();
@@ -165,6 +170,7 @@ RuleTable MakeRules() {
       {"GatherND", ExportWithCoordinates},
       {"GivenTensorFill", Renamed("GivenTensorFill")},
       {"GroupNormalization", ExportGroupNormalization},
+      {"GroupQueryAttention", ExportGroupQueryAttention},
       {"HammingWindow", ExportHammingWindow},
       {"If", ExportIf},
       {"LE", Ordering("LessOrEqual")},

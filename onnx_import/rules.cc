@@ -292,8 +292,8 @@ constexpr uint32_t kVendors = std::numeric_limits<uint32_t>::max();
 
 RuleTable MakeRules() {
   RuleTable rules = StandardRules();
-  for (const auto family : {AttentionRules, BlockQuantizedRules, ExpertRules, FusedLayerRules, GroupQueryRules,
-                            IntegerLayerRules, NormalizationRules, QLinearRules}) {
+  for (const auto family : {AttentionRules, BlockQuantizedRules, ExpertRules, FusedLayerRules, IntegerLayerRules,
+                            NormalizationRules, QLinearRules}) {
     for (auto& [type, rule] : family()) rules.emplace(type, Entry(std::move(rule), kVendors));
   }
   return rules;

@@ -9,6 +9,7 @@
 #include "caffe2_lite/execution/open_plan.h"
 #include "caffe2_lite/execution/optimize.h"
 #include "caffe2_lite/execution/subnet.h"
+#include "caffe2_lite/operator/state_writer.h"
 
 namespace caffe2_lite {
 namespace {
@@ -44,7 +45,12 @@ std::optional<std::vector<Blob>> StatefulProgram::Run(std::span<const Blob* cons
     VLOG(1) << "the state is not updated in place: " << error.what();
     return {};
   }
-  return bound.plan->Run(*bound.preparation, caller);
+  try {
+    return bound.plan->Run(*bound.preparation, caller);
+  } catch (const NotInPlace&) {
+    // The new positions are given back, and a scatter that has run will write the same again.
+    return {};
+  }
 }
 
 StatefulProgram::BoundPlan StatefulProgram::Bind(std::span<const Blob* const> feeds, Caller& caller) const {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <exception>
+
 #include "caffe2_lite/operator/operator.h"
 
 namespace caffe2_lite {
@@ -8,6 +10,10 @@ namespace caffe2_lite {
 // Its kernel may write the new positions of a growing tensor, and whatever else it has first saved to the UndoLog. Only
 // a StatefulProgram has such operators.
 class StateWriter : public Operator {};
+
+// What such a kernel throws if the elements of its inputs ask for more than an append. The ordinary Program then serves
+// the call.
+class NotInPlace : public std::exception {};
 
 inline bool WritesState(const OperatorBase& op) { return dynamic_cast<const StateWriter*>(&op) != nullptr; }
 

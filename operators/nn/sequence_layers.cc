@@ -9,34 +9,23 @@
 #include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/threads/thread_pool.h"
+#include "operators/common/lane_loop.h"
 #include "operators/common/strided_loop.h"
 #include "operators/cpu/simd/activation.h"
 #include "operators/nn/heads.h"
+#include "operators/nn/rotation.h"
 
 namespace caffe2_lite {
 namespace {
 
 constexpr TypeSet kFloat32 = {DType::kFloat32};
 
-// Calls `body` on [0, count). Whole blocks have a fixed length, without
-// which the compiler does not vectorise at -O2.
-template <class Body>
-[[gnu::always_inline]] inline void ForEachLane(int64_t count, Body body) {
-  constexpr int64_t kLanes = 8;
-  int64_t i = 0;
-  for (; i + kLanes <= count; i += kLanes) {
-    for (int64_t lane = 0; lane < kLanes; ++lane) body(i + lane);
-  }
-  for (; i < count; ++i) body(i);
-}
-
 // y = keep * y + factor * x.
 void Blend(float keep, float* __restrict y, float factor, const float* __restrict x, int64_t count) {
   ForEachLane(count, [&](int64_t i) { y[i] = keep * y[i] + factor * x[i]; });
 }
 
-// Turns pairs among the first elements of each head by angles whose cosines and sines are [batch, steps, pairs]. A pair
-// is two neighbours if `interleaved`, and otherwise an element of each half.
+// Turns pairs among the first elements of each head by angles whose cosines and sines are [batch, steps, pairs].
 class RotaryEmbedding final : public Operator {
  public:
   explicit RotaryEmbedding(const Args& args)
@@ -56,19 +45,19 @@ class RotaryEmbedding final : public Operator {
               given, " but must have ", angles);
     C2L_CHECK(ctx.InputLike(2, 0).shape == given, "the sines must have the cosines' shape ", given);
 
-    return [this, x, turned, strides = BroadcastStrides(given, angles)](const RunContext& run) {
-      ParallelForRanges(
-          run.threads, x.batch * x.steps, CeilDiv(kElementsPerTask, x.heads * x.size), [&](int64_t begin, int64_t end) {
-            for (int64_t token = begin; token < end; ++token) {
-              const int64_t angle = token / x.steps * strides[0] + token % x.steps * strides[1];
-              for (int64_t head = 0; head < x.heads; ++head) {
-                const int64_t at = x.Offset(token / x.steps, head, token % x.steps);
-                Turn(run.In<float>(0) + at, run.In<float>(1) + angle, run.In<float>(2) + angle, run.Out<float>(0) + at,
-                     turned / 2);
-                std::copy_n(run.In<float>(0) + at + turned, x.size - turned, run.Out<float>(0) + at + turned);
-              }
-            }
-          });
+    return [x, rotate = Rotation{x.size, turned / 2, interleaved_},
+            strides = BroadcastStrides(given, angles)](const RunContext& run) {
+      ParallelForRanges(run.threads, x.batch * x.steps, CeilDiv(kElementsPerTask, x.heads * x.size),
+                        [&](int64_t begin, int64_t end) {
+                          for (int64_t token = begin; token < end; ++token) {
+                            const int64_t angle = token / x.steps * strides[0] + token % x.steps * strides[1];
+                            for (int64_t head = 0; head < x.heads; ++head) {
+                              const int64_t at = x.Offset(token / x.steps, head, token % x.steps);
+                              rotate(run.In<float>(0) + at, run.In<float>(1) + angle, run.In<float>(2) + angle,
+                                     run.Out<float>(0) + at);
+                            }
+                          }
+                        });
     };
   }
 
@@ -77,22 +66,6 @@ class RotaryEmbedding final : public Operator {
   }
 
  private:
-  void Turn(const float* x, const float* cos, const float* sin, float* y, int64_t pairs) const {
-    if (interleaved_) return TurnPairs<2>(x, x + 1, cos, sin, y, y + 1, pairs);
-    TurnPairs<1>(x, x + pairs, cos, sin, y, y + pairs, pairs);
-  }
-
-  // Inlining would lose the promises that let it be vectorised.
-  template <int kStep>
-  [[gnu::noinline]] static void TurnPairs(const float* __restrict a, const float* __restrict b,
-                                          const float* __restrict cos, const float* __restrict sin,
-                                          float* __restrict turned_a, float* __restrict turned_b, int64_t count) {
-    ForEachLane(count, [&](int64_t i) {
-      turned_a[i * kStep] = cos[i] * a[i * kStep] - sin[i] * b[i * kStep];
-      turned_b[i * kStep] = sin[i] * a[i * kStep] + cos[i] * b[i * kStep];
-    });
-  }
-
   int64_t heads_;
   int64_t turned_;
   bool interleaved_;

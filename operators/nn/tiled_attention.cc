@@ -1,10 +1,13 @@
 #include "operators/nn/tiled_attention.h"
 
 #include <algorithm>
+#include <numeric>
+#include <span>
 
 #include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/grain.h"
 #include "operators/common/strided_loop.h"
+#include "operators/cpu/simd/decode_attention.h"
 
 namespace caffe2_lite {
 namespace {
@@ -15,6 +18,8 @@ namespace {
 constexpr double kMinParallelWork = 1 << 15;
 // With this many heads for each thread, a thread takes whole heads, and is the only one to read their keys and values.
 constexpr int64_t kMinHeadsPerWorker = 4;
+// More heads than this gain nothing from being decoded together, and leave the threads fewer tasks.
+constexpr int64_t kMaxGroup = 16;
 
 Shape WithLast(Shape shape, int64_t size) {
   if (shape.empty()) return {size};
@@ -61,10 +66,19 @@ TiledAttention::TiledAttention(PrepareContext& ctx, const Layouts& layouts, cons
       table_masks_(RowStarts(layouts.mask, table_shape_)),
       table_limits_(Stretched(layouts.limits, table_shape_)),
       heads_(NumElements(layouts.y.shape()) / (y_.form().rows * y_.form().cols)),
+      sinks_(layouts.q.shape().size() > 2 ? layouts.q.shape().end()[-3] : 1),
       blocks_(CeilDiv(y_.form().rows, simd::kMaxBlockQueries)),
       worker_floats_(simd::AttentionScratch(k_.form().rows, k_.form().cols, v_.form().cols)) {
   const double work = static_cast<double>(NumElements(layouts.y.shape())) * static_cast<double>(k_.form().rows);
   workers_ = work >= kMinParallelWork ? ctx.threads() : 1;
+  const auto is_by_rows = [](const Matrices& m) { return m.form().col_stride == 1 && m.form().rows > 0; };
+  if (y_.form().rows == 1 && is_by_rows(k_) && is_by_rows(v_)) {
+    static_assert(kMaxGroup <= simd::kMaxBlockQueries,
+                  "Attend's scratch memory must hold a group's queries and scores");
+    group_ = CountHeadsThatShareKeys();
+    partials_scratch_ = ctx.ReserveScratch<float>(
+        NumElements(Shape{heads_, CeilDiv(k_.form().rows, simd::kPartKeys), simd::PartialFloats(v_.form().cols)}));
+  }
   worker_scratch_ = ctx.ReserveScratch<float>(CheckedMul(workers_, worker_floats_));
   table_scratch_ = ctx.ReserveScratch<simd::VisibleKeys>(NumElements(table_shape_));
 }
@@ -72,6 +86,7 @@ TiledAttention::TiledAttention(PrepareContext& ctx, const Layouts& layouts, cons
 void TiledAttention::operator()(const RunContext& run, const Operands& operands) const {
   auto* const visible = run.Scratch<simd::VisibleKeys>(table_scratch_);
   FindVisibleKeys(operands, visible, workers_);
+  if (group_ > 0 && (operands.mask == nullptr || mask_.form().col_stride == 1)) return Decode(run, operands, visible);
   const int64_t task_blocks = heads_ >= kMinHeadsPerWorker * workers_ ? blocks_ : 1;
   ParallelFor(workers_, heads_ * blocks_ / task_blocks, [&](int64_t task, int worker) {
     float* const scratch = run.Scratch<float>(worker_scratch_) + worker * worker_floats_;
@@ -113,7 +128,63 @@ void TiledAttention::Attend(const Operands& in, const simd::VisibleKeys* visible
                 .visible_stride = table_.form().row_stride,
                 .y = in.y + y_.Offset(head, first),
                 .y_stride = y_.form().row_stride},
-               weighting_, scratch);
+               WeightingOf(in, head), scratch);
+}
+
+simd::Weighting TiledAttention::WeightingOf(const Operands& in, int64_t head) const {
+  simd::Weighting weighting = weighting_;
+  if (in.sinks != nullptr) weighting.sink = in.sinks[head % sinks_];
+  return weighting;
+}
+
+// Their values, mask and limits must be the same too.
+int64_t TiledAttention::CountHeadsThatShareKeys() const {
+  int64_t count = heads_;
+  for (int64_t head = 1; head < heads_ && count > 1; ++head) {
+    const auto moves = [&](const Matrices& m) { return m.Offset(head) != m.Offset(head - 1); };
+    if (head % count != 0 && (moves(k_) || moves(v_) || moves(mask_) || moves(table_))) count = std::gcd(count, head);
+  }
+  int64_t group = std::min(count, kMaxGroup);
+  while (count % group != 0) --group;
+  return group;
+}
+
+// The parts do not depend on the number of threads either.
+void TiledAttention::Decode(const RunContext& run, const Operands& in, const simd::VisibleKeys* visible) const {
+  const auto parts_of = [](const simd::VisibleKeys& keys) { return CeilDiv(keys.end - keys.begin, simd::kPartKeys); };
+  int64_t parts = 0;
+  for (const simd::VisibleKeys& keys : std::span(visible, NumElements(table_shape_)))
+    parts = std::max(parts, parts_of(keys));
+  const int64_t size = q_.form().cols;
+  const int64_t floats = simd::PartialFloats(v_.form().cols);
+  float* const partials = run.Scratch<float>(partials_scratch_);  // [groups, parts, heads of a group]
+  const auto scratch_of = [&](int worker) { return run.Scratch<float>(worker_scratch_) + worker * worker_floats_; };
+
+  ParallelFor(workers_, heads_ / group_ * parts, [&](int64_t task, int worker) {
+    const int64_t head = task / parts * group_;
+    const simd::VisibleKeys& keys = visible[table_.Offset(head)];
+    const int64_t first = keys.begin + task % parts * simd::kPartKeys;
+    const int64_t count = std::min(simd::kPartKeys, keys.end - first);
+    if (count <= 0) return;
+    float* const scores = scratch_of(worker);
+    float* const queries = scores + group_ * simd::kPartKeys;
+    for (int64_t i = 0; i < group_; ++i) {
+      const float* const query = in.q + q_.Offset(head + i);
+      for (int64_t j = 0; j < size; ++j) queries[i * size + j] = weighting_.scale * query[j * q_.form().col_stride];
+    }
+    simd::AttendPart({.q = {queries, group_, size, size},
+                      .k = k_.Rows(in.k, head, first, count),
+                      .v = v_.Rows(in.v, head, first, count),
+                      .mask = first + count > keys.unmasked_end ? in.mask + mask_.Offset(head) + first : nullptr},
+                     weighting_, scores, partials + task * group_ * floats);
+  });
+  ParallelFor(heads_ * parts * floats >= kElementsPerTask ? workers_ : 1, heads_, [&](int64_t head, int worker) {
+    const float* const own = partials + (head / group_ * parts * group_ + head % group_) * floats;
+    if (!simd::MergeParts(own, parts_of(visible[table_.Offset(head)]), group_ * floats, v_.form().cols,
+                          WeightingOf(in, head).sink, in.y + y_.Offset(head))) {
+      Attend(in, visible, head, 0, scratch_of(worker));
+    }
+  });
 }
 
 }  // namespace caffe2_lite

@@ -29,6 +29,7 @@ class TiledAttention {
     float* y;
     const float* mask;                 // May be null.
     const KeyRange* limits = nullptr;  // The keys that a query may see. May be null.
+    const float* sinks = nullptr;      // For each head along the axis before the queries. May be null.
   };
 
   TiledAttention(PrepareContext& ctx, const Layouts& layouts, const simd::Weighting& weighting);
@@ -53,6 +54,10 @@ class TiledAttention {
 
   void FindVisibleKeys(const Operands& in, simd::VisibleKeys* visible, int threads) const;
   void Attend(const Operands& in, const simd::VisibleKeys* visible, int64_t head, int64_t block, float* scratch) const;
+  simd::Weighting WeightingOf(const Operands& in, int64_t head) const;
+
+  int64_t CountHeadsThatShareKeys() const;
+  void Decode(const RunContext& run, const Operands& in, const simd::VisibleKeys* visible) const;
 
   simd::Weighting weighting_;
   Matrices q_, k_, v_, y_, mask_;
@@ -62,11 +67,15 @@ class TiledAttention {
   StridedLayout table_masks_;   // For each entry, its row of the mask.
   StridedLayout table_limits_;  // And its limit.
   int64_t heads_;
+  int64_t sinks_;
   int64_t blocks_;  // Of queries, in each head.
   int workers_;
   int64_t worker_floats_;
   size_t worker_scratch_;
   size_t table_scratch_;
+  // Unless it is 0, each head has one query, and so many heads at a time go through simd::AttendPart.
+  int64_t group_ = 0;
+  size_t partials_scratch_ = 0;
 };
 
 }  // namespace caffe2_lite

@@ -12,6 +12,7 @@
 #include "operators/cpu/tuned/attention.h"
 #include "operators/cpu/tuned/kv_cache.h"
 #include "operators/nn/attention.h"
+#include "operators/nn/group_query.h"
 #include "operators/rewrites/match.h"
 #include "operators/rewrites/view_chain.h"
 #include "operators/tensor/args.h"
@@ -97,6 +98,61 @@ bool IsScatteredInto(const Value& result, const Value& past) {
   const Node* scatter = result.ProducedBy("TensorScatter");
   return scatter != nullptr && scatter->inputs[0] == &past && past.dtype != DType::kUndefined &&
          past.dtype != DType::kString && HasOneReaderOfElements(past);
+}
+
+// The input of a value's producer, if that is of this type. Otherwise the value itself.
+const Value* Before(std::string_view type, const Value* value) {
+  return value != nullptr && value->ProducedBy(type) != nullptr ? value->producer->inputs[0] : value;
+}
+
+// A GroupQueryAttention whose keys and values are both carried, and read by no other node.
+struct CarriedGroupQuery {
+  Node* node;
+  std::array<Carry, 2> carries;
+};
+
+std::vector<CarriedGroupQuery> FindGroupQueries(const Graph& graph, std::span<const Carry> carries) {
+  std::unordered_map<const Value*, Carry> by_present;
+  for (const Carry& carry : carries) {
+    const Value* const result = graph.fetches()[carry.fetch];
+    const Value* const present = Before("NarrowHalves", result);
+    if (result->uses.empty() && (present == result || present->IsPrivateTo(*result->producer)))
+      by_present.emplace(present, carry);
+  }
+  std::vector<CarriedGroupQuery> found;
+  for (const Node& node : graph.nodes()) {
+    const auto* const args = node.erased ? nullptr : FindArgs<GroupQueryArgs>(node);
+    if (args == nullptr || args->slides || args->is_quantized() || node.outputs[GroupQueryArgs::kScores]) continue;
+    const auto carry_of = [&](int which) -> std::optional<Carry> {
+      const auto carried = by_present.find(node.outputs[GroupQueryArgs::kPresentKey + which]);
+      const Value* const past = Before("WidenHalves", node.inputs[GroupQueryArgs::kPastKey + which]);
+      if (carried == by_present.end() || graph.feeds()[carried->second.feed] != past) return {};
+      return carried->second;
+    };
+    const std::optional<Carry> keys = carry_of(0);
+    const std::optional<Carry> values = carry_of(1);
+    if (keys && values) found.push_back({node.output().producer, {*keys, *values}});
+  }
+  return found;
+}
+
+void AppendInPlace(Graph& graph, const CarriedGroupQuery& carried, std::vector<State>& states) {
+  constexpr int kAxis = -2;
+  Node& node = *carried.node;
+  Value* const query = node.inputs[GroupQueryArgs::kQuery];
+  NodeSpec attend = {"CachedGroupQuery", node.inputs, node.args};
+  for (const int which : {0, 1}) {
+    Value* const past = graph.feeds()[carried.carries[which].feed];
+    Value& buffer = graph.Insert(node, {"CacheBuffer", {past, query}, {{"axis", int64_t{kAxis}}}});
+    NodeSpec append = {"AppendGroupQuery", node.inputs, node.args};
+    append.inputs.insert(append.inputs.begin(), &buffer);
+    append.args.Set("values", int64_t{which});
+    attend.inputs.push_back(&graph.Insert(node, std::move(append)));
+    states.push_back({past, &graph.Insert(node, {"GrownCache", {past, query, attend.inputs.back()}}), &buffer, kAxis});
+  }
+  graph.Replace(node, std::move(attend));
+  for (const int which : {0, 1})
+    graph.Replace(*graph.fetches()[carried.carries[which].fetch], *states.end()[which - 2].result);
 }
 
 class CacheRewriter {
@@ -246,7 +302,11 @@ class CacheRewriter {
 std::vector<Carry> CarriesToKeepInPlace(const Graph& graph, std::vector<Carry> carries) {
   if (std::ranges::any_of(graph.nodes(), [](const Node& node) { return node.device || node.schema->is_dynamic(); }))
     return {};
+  std::unordered_set<size_t> of_group_queries;
+  for (const CarriedGroupQuery& found : FindGroupQueries(graph, carries))
+    of_group_queries.insert({found.carries[0].fetch, found.carries[1].fetch});
   std::erase_if(carries, [&](const Carry& carry) {
+    if (of_group_queries.contains(carry.fetch)) return false;
     Value& result = *graph.fetches()[carry.fetch];
     const Value& past = *graph.feeds()[carry.feed];
     return !IsScatteredInto(result, past) && AppendsOf(result, past).empty();
@@ -256,6 +316,7 @@ std::vector<Carry> CarriesToKeepInPlace(const Graph& graph, std::vector<Carry> c
 
 std::vector<State> KeepStateInPlace(Graph& graph, std::span<const Carry> carries) {
   std::vector<State> states;
+  for (const CarriedGroupQuery& found : FindGroupQueries(graph, carries)) AppendInPlace(graph, found, states);
   CacheRewriter caches(graph);
   for (const Carry& carry : carries) {
     Value& past = *graph.feeds()[carry.feed];

@@ -1,8 +1,9 @@
-// Makes a Graph update its state where it lies, for a StatefulProgram. There are two patterns:
+// Makes a Graph update its state where it lies, for a StatefulProgram. There are three patterns:
 //
 // - The result is the feed with positions appended, by Concat or by Attention's past_key and past_value. The feed may
 //   hold many caches, which any views take apart and which Concat stacks again. Each gets its new positions in the
 //   buffer of a growing tensor, and attention reads them there.
+// - The results are the two presents of a GroupQueryAttention, and the feeds are its past.
 // - The result is a TensorScatter into the feed, whose elements nothing else reads.
 //
 // Whether a stack puts each cache back where it came from depends on shapes, so that is checked while preparing.

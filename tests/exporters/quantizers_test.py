@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import onnx
 import onnxruntime
 import pytest
 from onnxruntime import quantization
-from onnxruntime.quantization import QuantFormat, QuantType
+from onnxruntime.quantization import QuantFormat, QuantType, matmul_nbits_quantizer
+from onnxruntime.quantization.matmul_bnb4_quantizer import MatMulBnb4Quantizer
 
 import caffe2_lite
 from quantized import exported, rewritten_types
@@ -157,3 +159,56 @@ def test_qdq_with_vendor_operators(activation_type: QuantType, weight_type: Quan
 
 def test_qdq_with_vendor_operators_is_rewritten_alike() -> None:
     assert rewritten_types(static(extra_options={"UseQDQContribOps": True})) == rewritten_types(static())
+
+
+FEED_FORWARD = """feed_forward (int64[2,T] ids) => (float[2,T,37] y) {
+  x = Gather(table, ids)
+  hidden = MatMul(x, inner)
+  y = MatMul(hidden, outer)
+}"""
+FEED_FORWARD_WEIGHTS = {"table": (50, 96), "inner": (96, 150), "outer": (150, 37)}
+
+
+def check_blocks(model: onnx.ModelProto, tolerance: float) -> None:
+    """On one token and on many. The weights must stay packed."""
+    for tokens in 1, 9:
+        feeds = {"ids": np.random.default_rng(0).integers(0, 50, (2, tokens))}
+        expected = run_in_onnxruntime(model, feeds)[0]
+        for optimize in True, False:
+            actual = caffe2_lite.Predictor(model.SerializeToString(), optimize=optimize).run(feeds)["y"]
+            assert np.linalg.norm(actual - expected) < tolerance * np.linalg.norm(expected)
+    assert rewritten_types(model).count("PackedFC") == 2
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"is_symmetric": True, "block_size": 32, "accuracy_level": 4},
+        {"block_size": 16, "accuracy_level": 4},
+        {"bits": 8, "block_size": 64},
+        {"bits": 2, "block_size": 32},
+        {"block_size": 32, "op_types_to_quantize": ("MatMul", "Gather")},
+        {"block_size": 32, "quant_format": QuantFormat.QDQ},
+        {"algo_config": matmul_nbits_quantizer.HQQWeightOnlyQuantConfig(block_size=32)},
+    ],
+    ids=["default", "builder", "asymmetric-int8", "8-bits", "2-bits", "gather", "qdq", "hqq"],
+)
+def test_n_bits(options: dict[str, Any]) -> None:
+    model = onnx.load_from_string(with_noise(FEED_FORWARD, FEED_FORWARD_WEIGHTS, opset=21))
+    quantizer = matmul_nbits_quantizer.MatMulNBitsQuantizer(model, **options)
+    quantizer.process()
+    types = {node.op_type for node in quantizer.model.model.graph.node}
+    assert ("DequantizeLinear" if "quant_format" in options else "MatMulNBits") in types
+    assert ("GatherBlockQuantized" in types) == ("op_types_to_quantize" in options)
+    # An activation near a tie may round to the other of two int8 values.
+    check_blocks(quantizer.model.model, 2e-3 if "accuracy_level" in options else 1e-5)
+
+
+@pytest.mark.parametrize("quant_type", [MatMulBnb4Quantizer.FP4, MatMulBnb4Quantizer.NF4])
+def test_bnb4(quant_type: int) -> None:
+    model = onnx.load_from_string(with_noise(FEED_FORWARD, FEED_FORWARD_WEIGHTS, opset=17))
+    quantizer = MatMulBnb4Quantizer(model, quant_type, block_size=64)
+    quantizer.process()
+    assert vendor_types(quantizer.model.model) == {"MatMulBnb4"}
+    check_blocks(quantizer.model.model, 1e-5)

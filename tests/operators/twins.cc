@@ -55,6 +55,17 @@ void ExpectFastPath(const Net& net, const TwinCase& twins, const CompiledNet& pl
 
 }  // namespace
 
+void WithAndWithoutDot(const std::function<void()>& body) {
+  struct Restore {
+    ~Restore() { simd::dot_is_off_for_tests = false; }
+  } const restore;
+  for (const bool off : {false, true}) {
+    SCOPED_TRACE(off ? "without the dot instruction" : "with it, if there is one");
+    simd::dot_is_off_for_tests = off;
+    body();
+  }
+}
+
 bool CanSeeVectorFunctions() { return !std::has_single_bit(static_cast<uint64_t>(HWY_TARGETS)); }
 
 Tensor Weights(Shape shape, int64_t depth) {

@@ -1,6 +1,7 @@
 // Compares the tuned path with its plain twin.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -30,6 +31,9 @@ TwinCase NearMiss(TwinCase twins);
 // It also fails if it would only compare the plain path with itself, unless the case is a near miss. So several
 // operators must be rewritten, and a single one must be rewritten or get a tuned kernel.
 std::vector<std::string> ExpectTwinsAgree(const TwinCase& twins);
+
+// Calls `body` with the processor's dot-product instruction, VNNI or SDOT, if it has one, and again without.
+void WithAndWithoutDot(const std::function<void()>& body);
 
 // A build for one instruction set has no dispatch by which to see that a kernel calls one.
 bool CanSeeVectorFunctions();

@@ -154,6 +154,46 @@ Decoder Fused(const std::string& name, const std::string& caches, const std::str
           std::move(carry), MaskedTokens};
 }
 
+// As ONNX Runtime's model builder writes it. With `is_padded`, the second sample is shorter, and overwrites its
+// padding.
+Decoder GroupQuery(const std::string& name, const std::string& type = "float", bool is_padded = false,
+                   const std::string& more = "attended = Cast<to = 1>(mixed)") {
+  const std::string cache = type + "[2, 2, P, 16] ";
+  return {name,
+          StrCat("g (float[2, T, 32] x, int64[2, A] mask, int64[1] pick, ", cache, "past_k, ", cache,
+                 "past_v) => (float[] y, ", type, "[] keys, ", type, R"([] values)
+      <int64[1] a1 = {1}, int64 i1 = {1}, float[3] range = {0, 36000, 1}, int64[2] rows = {-1, 8}> {
+    first, end, step = Split<num_outputs = 3>(range)
+    count = Range(first, end, step)
+    wide_angles = Reshape(count, rows)
+    wide_cos = Cos(wide_angles)
+    wide_sin = Sin(wide_angles)
+    k = Sin(x)
+    v = Cos(x)
+    wide = Concat<axis = 2>(x, k, k, v)
+    qkv = Cast<to = )",
+                 type == "float" ? 1 : 10, R"(>(wide)
+    cos = CastLike(wide_cos, qkv)
+    sin = CastLike(wide_sin, qkv)
+    lengths = ReduceSum(mask, a1)
+    last = Sub(lengths, i1)
+    last32 = Cast<to = 6>(last)
+    mask_shape = Shape(mask)
+    total = Gather(mask_shape, i1)
+    total32 = Cast<to = 6>(total)
+    mixed, keys, values = com.microsoft.GroupQueryAttention<num_heads = 4, kv_num_heads = 2, do_rotary = 1,
+        local_window_size = 20>(qkv, , , past_k, past_v, last32, total32, cos, sin)
+    )",
+                 more, kEnd),
+          {{"keys", "past_k"}, {"values", "past_v"}},
+          [is_padded](int64_t length, int64_t count) {
+            TensorMap inputs = MaskedTokens(length, count);
+            if (!is_padded) inputs["mask"] = Filled({2, length + count}, 1);
+            return inputs;
+          },
+          type == "float" ? 1e-5 : 2e-3};
+}
+
 Decoder Scattered(const std::string& name, const std::string& more = "") {
   Decoder decoder = WithAttention(name, R"(
     keys = TensorScatter(past_k, k4, at)
@@ -212,6 +252,8 @@ std::vector<Decoder> InPlaceDecoders() {
                         attended = Attention(q4, kt, vt))",
                     "[2, P, 2, 16]"),
       Scattered("TensorScatter"),
+      GroupQuery("GroupQuery"),
+      GroupQuery("GroupQueryOfHalves", "float16"),
       Fused("MultiHeadAttention",
             "float[2, 2, P, 16] past_k, float[2, 2, P, 16] past_v) => (float[] y, float[] keys, float[] values",
             R"(attended, keys, values = com.microsoft.MultiHeadAttention<num_heads = 2, unidirectional = 1>(
@@ -243,6 +285,9 @@ std::vector<Decoder> NearMissDecoders() {
                "more = Add(v, factor) keys = Concat<axis = 2>(past_k, k) values = Concat<axis = 2>(past_v, more)"),
       WithAttention("ScoresAreRead", R"(mixed, keys, values, scores = Attention(q4, k4, v4, , past_k, past_v)
                                         top = ReduceMax(scores) attended = Add(mixed, top))"),
+      GroupQuery("PaddedGroupQuery", "float", /*is_padded=*/true),
+      GroupQuery("GroupQueryWhoseKeysAreRead", "float", /*is_padded=*/false,
+                 "top = ReduceMax(keys) attended = Add(mixed, top)"),
       Scattered("OldCacheIsRead", "total = ReduceL1(past_k) attended = Add(attended0, total)"),
   };
 }

@@ -28,8 +28,6 @@ constexpr int kTileRows = HWY_TARGET == HWY_AVX2 || kLanes == 1 ? 4 : 8;
 constexpr int kMaxVectors = 3;
 constexpr int kLineFloats = 16;
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
-// Unless a query has a score above this, its skipped keys may have weight.
-constexpr float kLowScore = kSkippingMask / 16;
 
 MatrixView Rows(MatrixView matrix, int64_t first, int64_t count) {
   if (matrix.data != nullptr) matrix.data += first * matrix.row_stride;
@@ -114,7 +112,8 @@ class QueryLanes {
         masks_(scores_ + kStretchKeys * kWidth),
         queries_(masks_ + kStretchKeys * kWidth),
         results_(queries_ + block.q.cols * kWidth) {
-    std::fill_n(tops_, kWidth, std::numeric_limits<float>::lowest());
+    std::fill_n(tops_, kWidth, std::max(weighting.sink, std::numeric_limits<float>::lowest()));
+    if (weighting.sink != -kInfinity) std::fill_n(sums_, kWidth, 0.5F);  // What HalfExp makes of the top.
     for (int64_t i = 0; i < block.q.rows; ++i) {
       const VisibleKeys& visible = block.visible[i * block.visible_stride];
       any_ = {std::min(any_.begin, visible.begin), std::max(any_.end, visible.end)};
@@ -127,6 +126,7 @@ class QueryLanes {
   std::bitset<kMaxBlockQueries> Run() {
     PrefetchRows(block_.k, any_.begin);
     LoadQueries();
+    if (any_.size() == 0) std::fill_n(results_, block_.v.cols * kWidth, 0);
     for (int64_t first = any_.begin; first < any_.end; first += kStretchKeys) {
       const Range keys = {first, std::min(first + kStretchKeys, any_.end)};
       Score(keys);
@@ -282,7 +282,8 @@ void AttendOne(const QueryBlock& block, int64_t query, const VisibleKeys& visibl
     return AttendOne(block, query, {allowed.begin, allowed.begin, allowed.end, allowed}, weighting, scratch);
   }
   const bool all_hidden = std::all_of(scores, scores + keys, [](float score) { return score == -kInfinity; });
-  simd::Softmax(scores, scores, 1, keys);
+  scores[keys] = weighting.sink;
+  simd::Softmax(scores, scores, 1, weighting.sink != -kInfinity ? keys + 1 : keys);
   const bool is_zero = all_hidden ? weighting.zeros != Weighting::Zeros::kNever
                                   : weighting.zeros == Weighting::Zeros::kAlways && std::isnan(scores[0]);
   const int64_t counted = is_zero ? 0 : keys;
@@ -354,7 +355,7 @@ VisibleKeys FindVisibleKeys(const float* mask, KeyRange allowed) {
 
 int64_t AttentionScratch(int64_t keys, int64_t size, int64_t value_size) {
   const int64_t rows = CheckedAdd(CheckedAdd(size, RoundUp(value_size, kQueryGranule)), 2 * kStretchKeys);
-  return std::max(CheckedMul(rows, kMaxBlockQueries), RoundUp(CheckedAdd(keys, size), kQueryGranule));
+  return std::max(CheckedMul(rows, kMaxBlockQueries), RoundUp(CheckedAdd(keys, size + 1), kQueryGranule));
 }
 
 void Attend(const QueryBlock& block, const Weighting& weighting, float* scratch) {

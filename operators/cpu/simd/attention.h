@@ -13,6 +13,8 @@ namespace caffe2_lite::simd {
 constexpr float kHidingMask = -1e30F;
 // Keys with a mask this low are skipped: only a score near overflow could lift one to the others.
 constexpr float kSkippingMask = -1e38F;
+// Unless a query has a score above this, its skipped keys may have weight.
+constexpr float kLowScore = kSkippingMask / 16;
 
 // A query may see the keys that are `allowed`. Its mask is zero in [begin, unmasked_end), and skips those outside
 // [begin, end). They count after all if the scores of the others turn out as low.
@@ -38,6 +40,8 @@ struct Weighting {
   // A mask at or below this replaces the score. Any other is added to it.
   float fill = -std::numeric_limits<float>::infinity();
   Zeros zeros = Zeros::kNever;
+  // One more score, which takes its share of the weight but has no value.
+  float sink = -std::numeric_limits<float>::infinity();
 };
 
 // The most queries in a block. They are best a multiple of kQueryGranule.

@@ -57,8 +57,7 @@ class CacheBuffer final : public Operator {
 
   Kernel Prepare(PrepareContext& ctx) const override {
     const TensorInfo& past = ctx.Input(0);
-    C2L_CHECK(past.dtype != DType::kString && past.size() > 0 && ctx.Input(1).size() > 0,
-              "a cache must hold numbers, and get more");
+    C2L_CHECK(past.dtype != DType::kString && ctx.Input(1).size() > 0, "a cache must hold numbers, and get more");
     Shape shape = past.shape;
     int64_t& length = shape[NormalizeAxis(axis_, past.rank())];
     length = CapacityFor(CheckedAdd(length, LengthOf(ctx, 1, axis_)));
@@ -103,6 +102,12 @@ class AppendedLayout final : public Operator {
     C2L_CHECK(std::ranges::equal(ShapeView(shape).subspan(axis), row), "a part of a cache must have whole rows");
     C2L_CHECK(LengthOf(ctx, kNew, axis_) == LengthOf(ctx, kFirst, axis_), "all parts of a cache must grow alike");
     JoinPart(ctx.InputName(kNew), ctx.InputLike(kNew, kPart).shape, axis, shape);
+    if (ctx.Input(kPast).size() == 0) {
+      // An empty view tells nothing of where it lies. CommitCache refuses this guess unless the part is the whole.
+      Shape capacity = shape;
+      capacity[axis] = CapacityFor(shape[axis]);
+      return SetLayout(ctx, StridedLayout::WithStrides(shape, StridesOf(capacity)));
+    }
     Shape strides = StridesIn(part);
     if (row[0] == 1) strides[axis] = NumElements(row);
     return SetLayout(ctx, Strided(shape, strides, part.offset()));

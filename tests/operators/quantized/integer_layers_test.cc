@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "operators/cpu/simd/target.h"
 #include "tests/operators/literals.h"
 #include "tests/operators/twins.h"
 
@@ -41,17 +40,6 @@ Tensor Offsets(int64_t count) {
   std::vector<int32_t> values(count);
   for (int32_t& value : values) value = static_cast<int32_t>(RandomInt(-9999, 9999));
   return Int32s({count}, values);
-}
-
-void WithAndWithoutVnni(const std::function<void()>& body) {
-  struct Restore {
-    ~Restore() { simd::dot_is_off_for_tests = false; }
-  } const restore;
-  for (const bool off : {false, true}) {
-    SCOPED_TRACE(off ? "without VNNI" : "with VNNI, if there is any");
-    simd::dot_is_off_for_tests = off;
-    body();
-  }
 }
 
 // Builds a net in which the bytes `name` have the parameters `name_scale` and `name_zero`.
@@ -103,7 +91,7 @@ struct QuantizedNet : TwinCase {
     TwinCase twins = *this;
     if (!also_fetched.empty()) twins.outputs.push_back(also_fetched);
     std::vector<std::string> types;
-    WithAndWithoutVnni([&] { types = ExpectTwinsAgree(twins); });
+    WithAndWithoutDot([&] { types = ExpectTwinsAgree(twins); });
     std::erase(types, "Transpose");
     return types;
   }
@@ -165,7 +153,7 @@ TEST(IntegerFC, IsExactAtTheExtremes) {
       EXPECT_THAT(CompiledNet(net, feeds, {{"w", Bytes(kS8, {1000, 1}, weight, weight)}}).Run(feeds)[0],
                   TensorEq(Int32s({1, 1}, {255 * weight * 1000})));
     };
-    WithAndWithoutVnni([&] { ForEachSimdTarget(check); });
+    WithAndWithoutDot([&] { ForEachSimdTarget(check); });
   }
 }
 

@@ -1,4 +1,5 @@
 // The attention kernels and the thin product against their plain twins.
+#include <algorithm>
 #include <functional>
 #include <limits>
 
@@ -71,7 +72,7 @@ TEST(FusedAttention, AgreesOnEveryTail) {
 TEST(FusedAttention, SkipsOnlyTheKeysThatAreHidden) {
   constexpr int64_t kKeys = 290;
   for (const float hidden : {-kInf, kLowest, -1e4F}) {
-    for (const int64_t queries : {3, 150}) {
+    for (const int64_t queries : {1, 3, 150}) {
       const std::vector<std::function<bool(int64_t, int64_t)>> patterns = {
           [&](int64_t query, int64_t key) { return key <= query + kKeys - queries; },
           [](int64_t query, int64_t key) { return key >= query + 130 && key < query + 140; },
@@ -97,6 +98,26 @@ TEST(FusedAttention, ANaNSpoilsOnlyItsOwnQuery) {
             MaskOf(queries, 200, [&](int64_t query, int64_t key) { return query == 1 && key == 9 ? bad : 0; });
         EXPECT_THAT(ExpectTwinsAgree(Masked(queries, 200, 5, mask, guarded)), ElementsAre("FusedAttention"));
       }
+    }
+  }
+}
+
+TEST(Attention, DecodesGroupsOfEverySize) {
+  for (const int64_t group : {1, 2, 3, 5, 16, 17, 36}) {
+    for (const int64_t keys : {1, 15, 128, 129, 400}) {
+      const int64_t size = RandomInt(1, 80);
+      SCOPED_TRACE(StrCat(Shape{group, keys, size}));
+      TwinCase twins = {{{"Attention", {"q", "k", "v", "mask"}, {"y"}, {{"softcap", keys % 2 != 0 ? 0.F : 2.F}}}},
+                        {{"q", RandomFloats({2, 2 * group, 1, size})},
+                         {"k", RandomFloats({2, 2, keys, size})},
+                         {"v", RandomFloats({2, 2, keys, RandomInt(1, 140)})},
+                         {"mask", RandomFloats({2, keys == 129 ? 2 * group : 1, 1, keys})}}};
+      ExpectTwinsAgree(twins);
+      float* const mask = twins.feeds["mask"].mutable_data<float>();
+      std::fill_n(mask, keys / 2, -kInf);
+      mask[keys - 1] = 200;
+      twins.feeds["q"].mutable_data<float>()[size] = kNaN;
+      ExpectTwinsAgree(twins);
     }
   }
 }

@@ -1,0 +1,70 @@
+// RoPE as transformers spells it: x * cos + concat(-x[..., half:], x[..., :half]) * sin.
+#include <limits>
+#include <optional>
+
+#include "caffe2_lite/graph/node_args.h"
+#include "caffe2_lite/operator/registry.h"
+#include "operators/rewrites/match.h"
+#include "operators/tensor/args.h"
+
+namespace caffe2_lite {
+namespace {
+
+enum SliceInput : uint8_t { kData, kStarts, kEnds, kAxes, kSteps };
+
+std::optional<int64_t> OnlyInt(const Value* value) {
+  const Tensor* const list = value != nullptr ? value->tensor() : nullptr;
+  if (list == nullptr || list->dtype() != DType::kInt64 || list->size() != 1) return {};
+  return *list->data<int64_t>();
+}
+
+// A Slice of the last axis, with a step of 1, that only `reader` observes.
+const Node* LastAxisSlice(const Value& value, const Node& reader) {
+  const Node* const slice = PrivateProducer(value, "Slice", reader);
+  const std::optional<int64_t> axis = slice != nullptr ? OnlyInt(slice->inputs[kAxes]) : std::nullopt;
+  if (!axis || !slice->input(kData).IsLastAxis(*axis)) return nullptr;
+  return slice->inputs[kSteps] == nullptr || OnlyInt(slice->inputs[kSteps]) == 1 ? slice : nullptr;
+}
+
+// The Slice of the lower half, if `value` is concat(-upper, lower).
+const Node* LowerOfSwapped(const Value& value, const Node& reader) {
+  const Node* const concat = PrivateProducer(value, "Concat", reader);
+  if (concat == nullptr || concat->inputs.size() != 2 || !value.IsLastAxis(ArgsOf<ConcatArgs>(*concat).axis))
+    return nullptr;
+  const Node* const negation = PrivateProducer(concat->input(0), "Negative", *concat);
+  const Node* const upper = negation != nullptr ? LastAxisSlice(negation->input(0), *negation) : nullptr;
+  const Node* const lower = LastAxisSlice(concat->input(1), *concat);
+  if (upper == nullptr || lower == nullptr || upper->inputs[kData] != lower->inputs[kData]) return nullptr;
+  const Value* const half = lower->inputs[kEnds];
+  const bool meet =
+      upper->inputs[kStarts] == half || (OnlyInt(half) && OnlyInt(half) == OnlyInt(upper->inputs[kStarts]));
+  const bool are_whole =
+      OnlyInt(lower->inputs[kStarts]) == 0 && OnlyInt(upper->inputs[kEnds]) == std::numeric_limits<int64_t>::max();
+  return meet && are_whole ? lower : nullptr;
+}
+
+RewriteResult FuseRotation(Graph& graph, Node& add) {
+  for (const int side : {0, 1}) {
+    const Node* const by_cos = PrivateProducer(add.input(side), "Mul", add);
+    const Node* const by_sin = PrivateProducer(add.input(1 - side), "Mul", add);
+    if (by_cos == nullptr || by_sin == nullptr) return NoMatch();
+    for (const int swapped : {0, 1}) {
+      const Node* const lower = LowerOfSwapped(by_sin->input(swapped), *by_sin);
+      Value* const x = lower != nullptr ? lower->inputs[kData] : nullptr;
+      if (x == nullptr || (by_cos->inputs[0] != x && by_cos->inputs[1] != x)) continue;
+      if (x->dtype != DType::kFloat32) return Declined("it is not float32");
+      Value* const cos = by_cos->inputs[by_cos->inputs[0] == x ? 1 : 0];
+      graph.Replace(add, {"RotateHalves", {x, cos, by_sin->inputs[1 - swapped], lower->inputs[kEnds]}});
+      return Applied();
+    }
+  }
+  return NoMatch();
+}
+
+}  // namespace
+
+void RegisterRotation(Registry& registry) {
+  registry.Add({"fuse-rotation", Stage::kFuse, {"Add"}, FuseRotation, Target::kHost});
+}
+
+}  // namespace caffe2_lite

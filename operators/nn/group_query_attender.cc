@@ -48,9 +48,10 @@ class PlainAttender {
       : call_(call),
         capacity_(capacity),
         shown_(ctx.HasOutput(kScores) ? call.args().shown : Shown::kNothing),
-        bias_strides_(ctx.HasInput(kBias) ? BroadcastStrides(ctx.Input(kBias).shape,
-                                                             {call.batch, call.args().heads, call.steps, call.total})
-                                          : Shape(4)),
+        bias_strides_(
+            ctx.HasInput(kBias)
+                ? BroadcastStrides(ctx.Input(kBias).shape, Shape{call.batch, call.args().heads, call.steps, call.total})
+                : Shape(4)),
         queries_(queries),
         scores_(ctx.ReserveScratch<float>(CheckedMul(ctx.threads(), capacity + 1))) {}
 

@@ -10,6 +10,7 @@
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/grain.h"
+#include "operators/common/strided_loop.h"
 #include "operators/nn/group_query.h"
 
 namespace caffe2_lite {
@@ -77,9 +78,9 @@ class CacheUpdate {
   CacheUpdate(PrepareContext& ctx, const GroupQueryCall& call, Input input)
       : call_(call),
         input_(input),
-        past_(kPastKey + input - kKey),
-        scales_(kKeyScale + input - kKey),
-        present_(kPresentKey + input - kKey),
+        past_(kPastKey + (input - kKey)),
+        scales_(kKeyScale + (input - kKey)),
+        present_(kPresentKey + (input - kKey)),
         length_(call.args().slides ? call.past_capacity : std::max(call.past_capacity, call.total)),
         capacity_(call.args().slides ? CheckedAdd(length_, call.steps) : length_) {
     const GroupQueryArgs& args = call.args();

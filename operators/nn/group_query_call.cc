@@ -5,6 +5,7 @@
 
 #include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/grain.h"
+#include "operators/common/strided_loop.h"
 #include "operators/nn/group_query.h"
 
 namespace caffe2_lite {

@@ -58,7 +58,9 @@ void InlineLastIf(Net& net, const std::string& flag, bool value) {
 void DecoderEdit::ApplyTo(Net& predict) const {
   if (known_flag) InlineLastIf(predict, known_flag->first, known_flag->second);
   // A cache that keeps every position grows in place, and can be rewound. The window hides the older ones all the same.
-  for (Op& op : predict.ops) op.args.Erase("sliding_window_cache");
+  for (Op& op : predict.ops) {
+    if (op.domain == kNativeDomain) op.args.Erase("sliding_window_cache");
+  }
   predict.outputs = {logits};
   if (!selects_last_token) return;
   const std::string last = NewNames(predict, {}).Like("last_token");

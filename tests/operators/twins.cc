@@ -9,6 +9,8 @@
 #include <typeindex>
 #include <utility>
 
+#include "operators/cpu/simd/target.h"
+
 namespace caffe2_lite {
 namespace {
 

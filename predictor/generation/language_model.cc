@@ -30,6 +30,24 @@ LanguageConfig ConfigOf(const Model& model, const GeneratorOptions& options) {
   return config;
 }
 
+const Op* ProducerOf(const Net& net, const std::string& name, std::string_view type) {
+  const auto found = std::ranges::find(net.ops, std::vector{name}, &Op::outputs);
+  return found != net.ops.end() && found->type == type ? &*found : nullptr;
+}
+
+// The builder writes LongRoPE as If(length > N). Taking any other such If for it would only cost time.
+std::optional<int64_t> ShortContextOf(const Model& model) {
+  for (const Op& op : model.nets().predict.ops) {
+    const Op* const test = op.type == "If" ? ProducerOf(model.nets().predict, op.inputs[0], "GT") : nullptr;
+    const Op* const bound =
+        test != nullptr ? ProducerOf(model.nets().init, test->inputs[1], "GivenTensorFill") : nullptr;
+    if (bound == nullptr) continue;
+    const Tensor value = bound->args.GetTensor("values");
+    if (value.dtype() == DType::kInt64 && value.size() == 1) return *value.data<int64_t>();
+  }
+  return {};
+}
+
 StreamWiring WiringOf(const DecoderPorts& ports, bool has_past) {
   std::vector<StreamWiring::Wire> wires;
   wires.reserve(ports.caches.size());
@@ -70,6 +88,7 @@ LanguageModel::LanguageModel(const Model& model, const GeneratorOptions& options
     : config_(ConfigOf(model, options)),
       ports_(FindDecoderPorts(model, config_)),
       prompt_chunk_(options.prompt_chunk),
+      short_context_(ShortContextOf(model)),
       first_wiring_(WiringOf(ports_, /*has_past=*/false)),
       later_wiring_(WiringOf(ports_, /*has_past=*/true)) {}
 
@@ -98,11 +117,16 @@ std::span<const int64_t> LanguageModel::FirstChunk(std::span<const int64_t> toke
   const bool is_merged = ports_.Find(Role::kHasPast) != nullptr;
   if (ports_.takes_one_token || (is_merged && cached > 0)) return tokens.first(1);
   if (ports_.caches.empty() || is_merged) return tokens;
-  return tokens.first(std::min(std::ssize(tokens), prompt_chunk_));
+  const int64_t count = std::min(std::ssize(tokens), prompt_chunk_);
+  return tokens.first(Continues(cached + count, cached + std::ssize(tokens)) ? count : *short_context_ + 1 - cached);
+}
+
+bool LanguageModel::Continues(int64_t cached, int64_t length) const {
+  return !short_context_ || (cached > *short_context_) == (length > *short_context_);
 }
 
 BlobMap LanguageModel::Shortened(const BlobMap& cache, int64_t cached, int64_t length) const {
-  if (length == 0) return {};
+  if (length == 0 || !Continues(length, cached)) return {};
   BlobMap shorter;
   for (const DecoderPorts::Cache& each : ports_.caches) {
     const Tensor& whole = cache.at(each.input).tensor();

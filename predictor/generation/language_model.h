@@ -28,6 +28,10 @@ class LanguageModel {
   // As many of `tokens` as one Step may take.
   std::span<const int64_t> FirstChunk(std::span<const int64_t> tokens, int64_t cached) const;
 
+  // Whether the cache of so many tokens is the start of that of `length`. With LongRoPE it is not, once the length has
+  // passed that at which every position gets other angles.
+  bool Continues(int64_t cached, int64_t length) const;
+
   // The cache of the first `length` of its `cached` tokens. Empty if it does not keep the tokens apart, as a recurrent
   // state does not.
   BlobMap Shortened(const BlobMap& cache, int64_t cached, int64_t length) const;
@@ -45,6 +49,7 @@ class LanguageModel {
   LanguageConfig config_;
   DecoderPorts ports_;
   int64_t prompt_chunk_;
+  std::optional<int64_t> short_context_;  // The greatest length that has LongRoPE's first angles.
   // For an empty cache and for any other. They differ only for a merged decoder.
   StreamWiring first_wiring_;
   StreamWiring later_wiring_;

@@ -20,6 +20,7 @@ Tensor TokenSequence::NextLogits(const Model& model, const RunOptions& options) 
   language_model_->CheckRoom(length, /*for_next=*/true);
   // Logits are not kept, so after a rewind the last token is computed again.
   if (cached_ == length) WithinLimits(model.options().limits, [&] { ShortenCache(length - 1); });
+  if (!language_model_->Continues(cached_, length)) ShortenCache(0);
   while (true) {
     const std::span<const int64_t> chunk = language_model_->FirstChunk(std::span(tokens_).subspan(cached_), cached_);
     const int64_t end = cached_ + std::ssize(chunk);

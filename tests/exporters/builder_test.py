@@ -1,5 +1,6 @@
 """Tiny decoders from ONNX Runtime GenAI's model builder, against ONNX Runtime without its optimisations."""
 
+import itertools
 import json
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from caffe2_lite import Generator, Predictor
 from scripts.models.builder_models import build_from
 
 VOCABULARY, PROMPT = 160, 11
+SLIDING_ROOM = PROMPT + 2  # Of a cache that slides. The third new token makes it drop positions.
 COMMON = {
     "vocab_size": VOCABULARY,
     "hidden_size": 128,
@@ -27,14 +29,14 @@ COMMON = {
     "pad_token_id": 0,
 }
 WINDOWS = {"head_dim": 32, "sliding_window": 4, "layer_types": ["sliding_attention", "full_attention"]}
-LONG_ROPE = {"rope_type": "longrope", "rope_theta": 1e4, "short_factor": [1.0] * 16, "long_factor": [4.0] * 16}
+LONG_ROPE = {"type": "longrope", "rope_theta": 1e4, "short_factor": [1.0] * 16, "long_factor": [4.0] * 16}
 FAMILIES = {
     "llama": (transformers.LlamaConfig, {"tie_word_embeddings": True}),
     "mistral": (transformers.MistralConfig, {"sliding_window": 4}),
     "qwen2": (transformers.Qwen2Config, {}),
     "qwen3": (transformers.Qwen3Config, {"head_dim": 32}),
+    "gemma": (transformers.GemmaConfig, {"head_dim": 32}),
     "gemma2": (transformers.Gemma2Config, WINDOWS),
-    "gemma3": (transformers.Gemma3TextConfig, WINDOWS),
     "phi2": (transformers.PhiConfig, {"num_key_value_heads": 4}),
     # The second new token changes the tables of angles.
     "phi3": (transformers.Phi3Config, {"rope_parameters": LONG_ROPE, "original_max_position_embeddings": PROMPT + 1}),
@@ -61,11 +63,12 @@ class Oracle:
     def step(self, tokens: np.ndarray, mask: np.ndarray, last: dict | None) -> tuple[dict, dict]:
         """The feeds and the results of the call that follows the results `last`."""
         known = {"input_ids": tokens, "attention_mask": mask, "position_ids": mask.cumsum(1)[:, -tokens.shape[1] :] - 1}
-        empty = np.zeros((len(tokens), self.decoder["num_key_value_heads"], 0, self.decoder["head_size"]), np.float32)
-        feeds = {
-            name: known[name] if name in known else last[name.replace("past_key_values", "present")] if last else empty
-            for name in (info.name for info in self.session.get_inputs())
-        }
+        for layer, kind in itertools.product(range(self.decoder["num_hidden_layers"]), ("key", "value")):
+            room = SLIDING_ROOM if layer in self.decoder.get("sliding_window", {}).get("layers", ()) else 0
+            shape = len(tokens), self.decoder["num_key_value_heads"], room, self.decoder["head_size"]
+            past = last[f"present.{layer}.{kind}"] if last else np.zeros(shape, np.float32)
+            known[f"past_key_values.{layer}.{kind}"] = past
+        feeds = {info.name: known[info.name] for info in self.session.get_inputs()}
         names = [info.name for info in self.session.get_outputs()]
         return feeds, dict(zip(names, self.session.run(names, feeds), strict=True))
 
@@ -85,26 +88,26 @@ def test_a_prompt_and_the_next_tokens(family: str, precision: str, tmp_path: Pat
     rng = np.random.default_rng(0)
 
     mask = np.ones((2, PROMPT), np.int64)
-    mask[1, 6:] = 0
+    if "sliding_window" not in oracle.decoder:  # ONNX Runtime refuses to pad a cache that slides.
+        mask[1, 6:] = 0
     results = None
     for count in PROMPT, 1, 1:
         feeds, results = oracle.step(rng.integers(3, VOCABULARY, (2, count)), mask, results)
         is_token = mask[:, -count:] == 1
-        is_cached = np.arange(mask.shape[1]) < mask.sum(1, keepdims=True)
         for predictor in predictors:
             for name, actual in predictor.run(feeds).items():
-                pair = [
-                    x[is_token] if name == "logits" else x.swapaxes(1, 2)[is_cached] for x in (actual, results[name])
-                ]
-                assert relative_error(*pair) < tolerance, name
+                expected = results[name]
+                if name != "logits":
+                    actual, expected = actual.swapaxes(1, 2), expected.swapaxes(1, 2)
+                counts = is_token if name == "logits" else np.arange(actual.shape[1]) < mask.sum(1, keepdims=True)
+                assert relative_error(actual[counts], expected[counts]) < tolerance, name
         mask = np.pad(mask, ((0, 0), (0, 1)), constant_values=1)
 
-    prompt = rng.integers(3, VOCABULARY, PROMPT).tolist()
-    seen, fresh, results = 0, prompt, None
-    for token in Generator(predictors[0]).generate(prompt, 6):
-        seen += len(fresh)
-        _, results = oracle.step(np.array([fresh]), np.ones((1, seen), np.int64), results)
-        logits = results["logits"][0, -1]
-        assert logits[token] >= logits.max() - 5 * tolerance * logits.std()
-        fresh = [token]
-    assert seen == PROMPT + 5
+    conversation = Generator(predictors[0], prompt_chunk=4).conversation()
+    for fresh in rng.integers(3, VOCABULARY, PROMPT).tolist(), []:
+        for token in conversation.generate(fresh, 6):
+            before = np.array([conversation.tokens[:-1]])
+            logits = oracle.step(before, np.ones_like(before), None)[1]["logits"][0, -1]
+            assert logits[token] >= logits.max() - 5 * tolerance * logits.std()
+        assert len(conversation) == PROMPT + 6
+        conversation.rewind(PROMPT)

@@ -162,10 +162,16 @@ Decoder GroupQuery(const std::string& name, const std::string& type = "float", b
   return {name,
           StrCat("g (float[2, T, 32] x, int64[2, A] mask, int64[1] pick, ", cache, "past_k, ", cache,
                  "past_v) => (float[] y, ", type, "[] keys, ", type, R"([] values)
-      <int64[1] a1 = {1}, int64 i1 = {1}, float[3] range = {0, 36000, 1}, int64[2] rows = {-1, 8}> {
+      <int64[1] a1 = {1}, int64 i1 = {1}, int64 i30 = {30}, float[3] range = {0, 36000, 1}, int64[2] rows = {-1, 8}> {
     first, end, step = Split<num_outputs = 3>(range)
     count = Range(first, end, step)
-    wide_angles = Reshape(count, rows)
+    mask_shape = Shape(mask)
+    total = Gather(mask_shape, i1)
+    is_long = Greater(total, i30)
+    pace = If<then_branch = t () => (float slow) { slow = Constant<value = float {0.5}>() },
+              else_branch = e () => (float fast) { fast = Constant<value = float {1}>() }>(is_long)
+    paced = Mul(count, pace)
+    wide_angles = Reshape(paced, rows)
     wide_cos = Cos(wide_angles)
     wide_sin = Sin(wide_angles)
     k = Sin(x)
@@ -178,8 +184,6 @@ Decoder GroupQuery(const std::string& name, const std::string& type = "float", b
     lengths = ReduceSum(mask, a1)
     last = Sub(lengths, i1)
     last32 = Cast<to = 6>(last)
-    mask_shape = Shape(mask)
-    total = Gather(mask_shape, i1)
     total32 = Cast<to = 6>(total)
     mixed, keys, values = com.microsoft.GroupQueryAttention<num_heads = 4, kv_num_heads = 2, do_rotary = 1,
         local_window_size = 20>(qkv, , , past_k, past_v, last32, total32, cos, sin)

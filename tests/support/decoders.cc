@@ -162,19 +162,19 @@ Decoder GroupQuery(const std::string& name, const std::string& type = "float", b
   return {name,
           StrCat("g (float[2, T, 32] x, int64[2, A] mask, int64[1] pick, ", cache, "past_k, ", cache,
                  "past_v) => (float[] y, ", type, "[] keys, ", type, R"([] values)
-      <int64[1] a1 = {1}, int64 i1 = {1}, int64 i30 = {30}, float[3] range = {0, 36000, 1}, int64[2] rows = {-1, 8}> {
+      <int64[1] a1 = {1}, int64 i1 = {1}, int64 i6 = {6}, float[3] range = {0, 36000, 1}, int64[2] rows = {-1, 8}> {
     first, end, step = Split<num_outputs = 3>(range)
     count = Range(first, end, step)
     mask_shape = Shape(mask)
     total = Gather(mask_shape, i1)
-    is_long = Greater(total, i30)
+    is_long = Greater(total, i6)
     pace = If<then_branch = t () => (float slow) { slow = Constant<value = float {0.5}>() },
               else_branch = e () => (float fast) { fast = Constant<value = float {1}>() }>(is_long)
-    paced = Mul(count, pace)
-    wide_angles = Reshape(paced, rows)
+    wide_angles = Reshape(count, rows)
     wide_cos = Cos(wide_angles)
     wide_sin = Sin(wide_angles)
-    k = Sin(x)
+    paced = Mul(x, pace)
+    k = Sin(paced)
     v = Cos(x)
     wide = Concat<axis = 2>(x, k, k, v)
     qkv = Cast<to = )",
@@ -291,7 +291,7 @@ std::vector<Decoder> NearMissDecoders() {
                                         top = ReduceMax(scores) attended = Add(mixed, top))"),
       GroupQuery("PaddedGroupQuery", "float", /*is_padded=*/true),
       GroupQuery("GroupQueryWhoseKeysAreRead", "float", /*is_padded=*/false,
-                 "top = ReduceMax(keys) attended = Add(mixed, top)"),
+                 "top = ReduceMax<keepdims = 0>(keys) attended = Add(mixed, top)"),
       Scattered("OldCacheIsRead", "total = ReduceL1(past_k) attended = Add(attended0, total)"),
   };
 }

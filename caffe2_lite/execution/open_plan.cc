@@ -210,14 +210,20 @@ std::unique_ptr<Preparation> OpenPlan::Bind(std::span<const Blob* const> feeds, 
   for (const int position : open_) {
     if (roles_[position] == Role::kBefore && !bound->Run(position, caller)) return nullptr;
   }
+  std::vector<Growth> growths;
+  growths.reserve(source_.states.size());
   for (const State& state : source_.states) {
     if (!state.grows()) continue;
     const Shape& shape = (*bound)[state.result->id].info->shape;
     const int axis = NormalizeAxis(state.axis, static_cast<int>(shape.size()));
-    GrownTensor grown =
-        Grow(feeds[state.feed->id]->tensor(), axis, shape[axis], (*bound)[state.buffer->id].info->dtype);
-    bound->Supply(*state.result, std::move(grown.tensor));
-    bound->Supply(*state.buffer, std::move(grown.buffer));
+    growths.push_back({&feeds[state.feed->id]->tensor(), axis, shape[axis], (*bound)[state.buffer->id].info->dtype});
+  }
+  std::vector<GrownTensor> grown = Grow(growths);
+  auto next = grown.begin();
+  for (const State& state : source_.states) {
+    if (!state.grows()) continue;
+    bound->Supply(*state.result, std::move(next->tensor));
+    bound->Supply(*state.buffer, std::move(next++->buffer));
   }
   return bound;
 }

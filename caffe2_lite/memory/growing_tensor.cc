@@ -11,12 +11,15 @@
 #include "caffe2_lite/base/half.h"
 #include "caffe2_lite/base/shape.h"
 #include "caffe2_lite/memory/deferred_tensor.h"
+#include "caffe2_lite/memory/memory.h"
 #include "caffe2_lite/threads/mutex.h"
 
 namespace caffe2_lite {
 namespace {
 
 constexpr int64_t kMinCapacity = 16;
+// glibc reuses blocks of this size, where it would map and clear fresh pages for those over 32 MiB.
+constexpr int64_t kBlockBytes = 24 << 20;
 
 struct Buffer {
   Buffer(Tensor tensor, DType shown, int axis) : tensor(std::move(tensor)), shown(shown), axis(axis) {}
@@ -97,31 +100,45 @@ const Prefix* PrefixOf(const Tensor& tensor) {
   return own != nullptr && own->prefix->shape() == tensor.shape() ? own->prefix.get() : nullptr;
 }
 
-// Null unless `past` lies in a buffer of this form, with nothing behind it.
-std::shared_ptr<const Prefix> ExtendInPlace(const Tensor& past, int axis, const Shape& grown, DType stored,
-                                            const Shape& capacity) {
-  const Prefix* const old = PrefixOf(past);
-  if (old == nullptr) return nullptr;
-  const std::shared_ptr<Buffer>& buffer = old->buffer();
-  if (buffer->axis != axis || buffer->tensor.dtype() != stored || buffer->tensor.shape() != capacity) return nullptr;
-  const std::scoped_lock lock(buffer->mutex);
-  if (buffer->lengths.back() != old->length()) return nullptr;
-  return std::make_shared<const Prefix>(buffer, grown, old->length());
+Shape ShapeAt(const Growth& growth, int64_t length) {
+  Shape shape = growth.past->shape();
+  shape[growth.axis] = length;
+  return shape;
 }
 
-std::shared_ptr<const Prefix> ExtendCopy(const Tensor& past, int axis, const Shape& grown, DType stored,
-                                         const Shape& capacity) {
-  Tensor copy = Tensor::Uninitialized(stored, capacity);
-  const auto [rows, length, inner] = SplitAtAxis(past.shape(), axis);
+int64_t BufferBytes(const Growth& growth) {
+  return RoundUp(static_cast<int64_t>(ByteSize(growth.stored, ShapeAt(growth, CapacityFor(growth.length)))),
+                 kAlignment);
+}
+
+// Null unless the past lies in a buffer of the right form, with nothing behind it.
+std::shared_ptr<const Prefix> ExtendInPlace(const Growth& growth) {
+  const Prefix* const old = PrefixOf(*growth.past);
+  if (old == nullptr) return nullptr;
+  const std::shared_ptr<Buffer>& buffer = old->buffer();
+  if (buffer->axis != growth.axis || buffer->tensor.dtype() != growth.stored ||
+      buffer->tensor.shape()[growth.axis] != CapacityFor(growth.length)) {
+    return nullptr;
+  }
+  const std::scoped_lock lock(buffer->mutex);
+  if (buffer->lengths.back() != old->length()) return nullptr;
+  return std::make_shared<const Prefix>(buffer, ShapeAt(growth, growth.length), old->length());
+}
+
+std::shared_ptr<const Prefix> ExtendCopy(const Growth& growth, const std::shared_ptr<std::byte>& memory) {
+  const Tensor& past = *growth.past;
+  const int64_t capacity = CapacityFor(growth.length);
+  const auto [rows, length, inner] = SplitAtAxis(past.shape(), growth.axis);
   const int64_t count = length * inner;
-  std::vector<uint16_t> halves(stored != past.dtype() ? count : 0);
+  std::vector<uint16_t> halves(growth.stored != past.dtype() ? count : 0);
   for (int64_t row = 0; row < rows; ++row) {
-    void* const to =
-        static_cast<std::byte*>(copy.mutable_raw_data()) + row * capacity[axis] * inner * DTypeSize(stored);
+    void* const to = memory.get() + row * capacity * inner * DTypeSize(growth.stored);
     ReadElements(past, row * count, count, halves.empty() ? to : halves.data());
     if (!halves.empty()) HalvesToFloats(past.dtype(), halves.data(), static_cast<float*>(to), count);
   }
-  return std::make_shared<const Prefix>(std::make_shared<Buffer>(std::move(copy), past.dtype(), axis), grown, length);
+  Tensor buffer = Tensor::Wrap(growth.stored, ShapeAt(growth, capacity), memory);
+  return std::make_shared<const Prefix>(std::make_shared<Buffer>(std::move(buffer), past.dtype(), growth.axis),
+                                        ShapeAt(growth, growth.length), length);
 }
 
 }  // namespace
@@ -130,14 +147,34 @@ int64_t CapacityFor(int64_t length) {
   return RoundUp(length + 1, std::max(kMinCapacity, static_cast<int64_t>(std::bit_floor<uint64_t>(length) / 2)));
 }
 
-GrownTensor Grow(const Tensor& past, int axis, int64_t length, DType stored) {
-  Shape grown = past.shape();
-  Shape capacity = past.shape();
-  grown[axis] = length;
-  capacity[axis] = CapacityFor(length);
-  std::shared_ptr<const Prefix> prefix = ExtendInPlace(past, axis, grown, stored, capacity);
-  if (prefix == nullptr) prefix = ExtendCopy(past, axis, grown, stored, capacity);
-  return {DeferredTensor(past.dtype(), std::move(grown), PrefixReader{prefix}), prefix->buffer()->tensor};
+std::vector<GrownTensor> Grow(std::span<const Growth> growths) {
+  std::vector<std::shared_ptr<const Prefix>> prefixes;
+  prefixes.reserve(growths.size());
+  int64_t bytes = 0;
+  for (const Growth& growth : growths) {
+    if (prefixes.emplace_back(ExtendInPlace(growth)) == nullptr) bytes = CheckedAdd(bytes, BufferBytes(growth));
+  }
+  std::shared_ptr<void> block;
+  int64_t size = 0;
+  int64_t used = 0;
+  std::vector<GrownTensor> grown;
+  grown.reserve(growths.size());
+  for (size_t i = 0; i < growths.size(); ++i) {
+    if (prefixes[i] == nullptr) {
+      const int64_t wanted = BufferBytes(growths[i]);
+      if (block == nullptr || used + wanted > size) {
+        size = std::min(bytes, wanted * std::max<int64_t>(1, kBlockBytes / std::max<int64_t>(wanted, 1)));
+        block = AllocateHost(size);
+        used = 0;
+      }
+      prefixes[i] = ExtendCopy(growths[i], {block, static_cast<std::byte*>(block.get()) + used});
+      used += wanted;
+      bytes -= wanted;
+    }
+    grown.push_back({DeferredTensor(growths[i].past->dtype(), prefixes[i]->shape(), PrefixReader{prefixes[i]}),
+                     prefixes[i]->buffer()->tensor});
+  }
+  return grown;
 }
 
 Tensor Shorten(const Tensor& tensor, int axis, int64_t length) {

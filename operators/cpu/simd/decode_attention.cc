@@ -14,6 +14,7 @@
 #include <hwy/foreach_target.h>
 
 #include "operators/cpu/simd/math-inl.h"
+#include "operators/cpu/simd/reduce_each-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace caffe2_lite::simd::HWY_NAMESPACE {
@@ -24,23 +25,7 @@ constexpr int kTileHeads = kRegisters / 8;
 constexpr int kTileVectors = 4;
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
-// Lane i is the sum of the lanes of vectors[i]. It overwrites them.
-template <int kCount = kLanes>
-HWY_INLINE Vec SumEach(Vec* vectors) {
-#if HWY_TARGET != HWY_SCALAR
-  if constexpr (kCount > 1) {
-#pragma GCC unroll 8
-    for (int i = 0; i < kCount / 2; ++i) {
-      vectors[i] = hn::ConcatEven(Tag(), vectors[2 * i + 1], vectors[2 * i]) +
-                   hn::ConcatOdd(Tag(), vectors[2 * i + 1], vectors[2 * i]);
-    }
-    return SumEach<kCount / 2>(vectors);
-  }
-#endif
-  return vectors[0];
-}
-
-// Prefetches a share of the rows from `first`, which may lie past the matrix.
+// The rows may lie past the matrix.
 HWY_INLINE void PrefetchRows(const MatrixView& matrix, int64_t first, int64_t count) {
   for (int64_t i = first; i < first + count; ++i) {
     for (int64_t j = 0; j < matrix.cols; j += kLineFloats)

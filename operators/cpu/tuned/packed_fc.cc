@@ -8,6 +8,7 @@
 #include "caffe2_lite/graph/size_rule.h"
 #include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/operator/registry.h"
+#include "caffe2_lite/threads/thread_pool.h"
 #include "operators/cpu/simd/rounded_gemm.h"
 #include "operators/cpu/tuned/layer_epilogue.h"
 #include "operators/cpu/tuned/pack_weights.h"
@@ -27,9 +28,10 @@ class LayerInput {
  public:
   class Rows {
    public:
-    void Multiply(const simd::PackedMatrix& b, const simd::Epilogue& epilogue, float* y, const RunContext& run) const {
-      const simd::Gemm gemm = {{floats_, count_, b.rows}, b, y, b.cols, epilogue, /*backwards=*/run.iteration % 2 != 0};
-      rounded_ ? simd::Multiply(*rounded_, gemm, run.threads) : simd::Multiply(gemm, run.threads);
+    // It fills in the left operand.
+    void Multiply(simd::Gemm gemm, int threads) const {
+      gemm.a = {floats_, count_, gemm.b.rows};
+      rounded_ ? simd::Multiply(*rounded_, gemm, threads) : simd::Multiply(gemm, threads);
     }
 
    private:
@@ -78,10 +80,10 @@ class PackedFC final : public OperatorWith<FusedFcArgs> {
     const FcShape shape(ctx, args_.axis, args_.transposed);
     const Weights w = WeightsOf(ctx, 1, shape, args_);
     const LayerInput x(ctx, shape, args_.int8_block, {w});
-    return epilogue_.Prepare(ctx, shape.output,
-                             [w, x, b = (*w)[0]](const RunContext& run, const auto& epilogue, float* y) {
-                               x.Load(run).Multiply(b, epilogue, y, run);
-                             });
+    return epilogue_.Prepare(
+        ctx, shape.output, [w, x, b = (*w)[0]](const RunContext& run, const auto& epilogue, float* y) {
+          x.Load(run).Multiply({{}, b, y, b.cols, epilogue, /*backwards=*/run.iteration % 2 != 0}, run.threads);
+        });
   }
 
   void Sizes(SizeContext& ctx) const { ctx.SetShape(0, args_.ResultDims(ctx, 1)); }
@@ -105,18 +107,33 @@ class GatedFC final : public Operator {
     ctx.SetOutput(0, DType::kFloat32, shape.output);
     const Weights gate = WeightsOf(ctx, kGateW, shape, args_);
     const Weights up = WeightsOf(ctx, kUpW, shape, args_);
-    return [this, gate, up, x = LayerInput(ctx, shape, args_.int8_block, {gate, up}),
-            gates = ctx.ReserveScratch<float>(ctx.Output(0).size())](const RunContext& run) {
+    // With few rows a thread takes both products of its columns, so that the threads meet once.
+    const int64_t grains = CeilDiv(shape.n, simd::kPackedColumnGrain);
+    const bool is_split = shape.m <= kFewRows && shape.n * shape.k >= kMinSplitWeights;
+    return [this, gate, up, x = LayerInput(ctx, shape, args_.int8_block, {gate, up}), cols = shape.n, grains,
+            parts = is_split ? std::min<int64_t>(ctx.threads(), grains) : 1,
+            scratch = ctx.ReserveScratch<float>(ctx.Output(0).size())](const RunContext& run) {
       const LayerInput::Rows rows = x.Load(run);
-      rows.Multiply((*gate)[0], {.bias = run.In<float>(kGateB), .activation = activation_}, run.Scratch<float>(gates),
-                    run);
-      rows.Multiply((*up)[0], {.bias = run.In<float>(kUpB), .gate = run.Scratch<float>(gates)}, run.Out<float>(0), run);
+      ParallelFor(run.threads, parts, [&](int64_t part, int) {
+        const auto start = [&](int64_t i) { return std::min(cols, grains * i / parts * simd::kPackedColumnGrain); };
+        const int64_t first = start(part);
+        const auto multiply = [&](const Weights& w, const simd::Epilogue& epilogue, float* y) {
+          rows.Multiply(
+              {{}, (*w)[0].Columns(first, start(part + 1) - first), y + first, cols, epilogue.At(first, first)},
+              parts > 1 ? 1 : run.threads);
+        };
+        multiply(gate, {.bias = run.In<float>(kGateB), .activation = activation_}, run.Scratch<float>(scratch));
+        multiply(up, {.bias = run.In<float>(kUpB), .gate = run.Scratch<float>(scratch)}, run.Out<float>(0));
+      });
     };
   }
 
   void Sizes(SizeContext& ctx) const { ctx.SetShape(0, args_.ResultDims(ctx, kGateW)); }
 
  private:
+  static constexpr int64_t kFewRows = 6;
+  static constexpr int64_t kMinSplitWeights = 128 * 1024;
+
   FusedFcArgs args_;
   Activation activation_;
 };

@@ -100,9 +100,12 @@ TEST(Shorten, AGrowingTensorGoesOnInItsBuffer) {
   const Tensor dense = Floats({2, 3}, {1, 2, 3, 4, 5, 6});
   EXPECT_THAT(Shorten(dense, 1, 2), TensorEq(Floats({2, 2}, {1, 2, 4, 5})));
 
-  GrownTensor whole = Grow(dense, 1, 4, DType::kFloat32);
-  const auto grows_in_place = [buffer = whole.buffer](const Tensor& tensor) {
-    return IdentityOf(Grow(tensor, 1, 3, DType::kFloat32).buffer) == IdentityOf(buffer);
+  const auto grown = [](const Tensor& past, int64_t length) {
+    return Grow(std::vector<Growth>{{&past, 1, length, DType::kFloat32}}).front();
+  };
+  GrownTensor whole = grown(dense, 4);
+  const auto grows_in_place = [&, buffer = whole.buffer](const Tensor& tensor) {
+    return IdentityOf(grown(tensor, 3).buffer) == IdentityOf(buffer);
   };
   const Tensor shorter = Shorten(whole.tensor, 1, 2);
   Shorten(whole.tensor, 1, 2);  // Dropping one of the same length must not give up the other's claim.

@@ -218,7 +218,8 @@ void RunGemm(const typename Microkernel::Problem& problem, int threads) {
   const auto row_at = [&](int64_t block) {
     return shape.begin + std::min(rows, row_tiles * block / row_blocks * kTileRows);
   };
-  const auto col_at = [&](int64_t block) { return std::min(cols, panels * block / col_blocks * kPanelCols); };
+  // The caller starts first, so an odd panel is its own.
+  const auto col_at = [&](int64_t block) { return std::min(cols, CeilDiv(panels * block, col_blocks) * kPanelCols); };
   ParallelFor(static_cast<int>(workers), row_blocks * col_blocks, [&](int64_t task, int) HWY_ATTR {
     const int64_t row_block = task % row_blocks;
     const int64_t col_block = task / row_blocks;

@@ -178,17 +178,17 @@ bool OpenPlan::IsAtAnotherLength(std::span<const Blob* const> feeds) const {
   return true;
 }
 
-bool OpenPlan::Holds(const Value& value, const Preparation& bound) const {
-  const Change change = changes_[value.id];
-  const Preparation::Entry& planned = preparation_[value.id];
-  if (is_unchecked_[value.id]) return true;
-  return *bound[value.id].info == *planned.info &&
-         (change == Change::kElements || planned.known == nullptr || AreSame(bound[value.id].known, planned.known));
+bool OpenPlan::ValueHolds(int value, const Preparation& bound) const {
+  const Change change = changes_[value];
+  const Preparation::Entry& planned = preparation_[value];
+  if (is_unchecked_[value]) return true;
+  return *bound[value].info == *planned.info &&
+         (change == Change::kElements || planned.known == nullptr || AreSame(bound[value].known, planned.known));
 }
 
-bool OpenPlan::Holds(int position, const Preparation& bound) const {
-  for (const Value* output : source_.schedule.entries[position].node->outputs) {
-    if (output != nullptr && !Holds(*output, bound)) return false;
+bool OpenPlan::NodeHolds(int position, const Preparation& bound) const {
+  for (const Schedule::Port& output : source_.schedule.OutputsOf(source_.schedule.entries[position])) {
+    if (output.value != nullptr && !ValueHolds(output.id, bound)) return false;
   }
   if (roles_[position] != Role::kOpenStep) return true;
   const Prepared& now = bound.PreparedAt(position);
@@ -200,12 +200,12 @@ std::unique_ptr<Preparation> OpenPlan::Bind(std::span<const Blob* const> feeds, 
   auto bound = std::make_unique<Preparation>(source_.runtime, source_.schedule, &preparation_);
   AddFeeds(feeds, *bound);
   for (const Value* feed : source_.graph.feeds()) {
-    if (!Holds(*feed, *bound)) return nullptr;
+    if (!ValueHolds(feed->id, *bound)) return nullptr;
     if (is_needed_[feed->id]) bound->Supply(*feed, feeds[feed->id]->tensor());
   }
   for (const int position : open_) {
     bound->Prepare(position, caller);
-    if (!Holds(position, *bound)) return nullptr;
+    if (!NodeHolds(position, *bound)) return nullptr;
   }
   for (const int position : open_) {
     if (roles_[position] == Role::kBefore && !bound->Run(position, caller)) return nullptr;

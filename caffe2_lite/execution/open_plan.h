@@ -58,8 +58,8 @@ class OpenPlan {
   void FindNeeded();
   void MakeClosedPlan();
   void FindUnchecked();
-  bool Holds(const Value& value, const Preparation& bound) const;
-  bool Holds(int position, const Preparation& bound) const;
+  bool ValueHolds(int value, const Preparation& bound) const;
+  bool NodeHolds(int position, const Preparation& bound) const;
 
   Source source_;
   std::vector<bool> is_read_while_preparing_;  // By value id, as are the next three.

@@ -39,7 +39,7 @@ void Preparation::Prepare(int position, Caller& caller) {
     if (input.constant != nullptr) {
       operand = {&input.constant->info, &input.constant->tensor, true};
     } else if (input.value != nullptr) {
-      const Entry& settled = entries_[input.value->id];
+      const Entry& settled = entries_[input.id];
       operand = {settled.info, input.source >= 0 || input.is_read_while_preparing ? settled.known : nullptr};
       C2L_CHECK(operand.info != nullptr && (operand.value != nullptr || !input.is_read_while_preparing),
                 node.origin.location, " needs a Plan of its own");
@@ -63,9 +63,10 @@ void Preparation::Prepare(int position, Caller& caller) {
 
 void Preparation::Repeat(int position, int earlier) {
   prepared_[position] = prepared_[earlier];
-  const std::vector<Value*>& outputs = schedule_.entries[position].node->outputs;
+  const std::span<const Schedule::Port> outputs = schedule_.OutputsOf(schedule_.entries[position]);
+  const std::span<const Schedule::Port> originals = schedule_.OutputsOf(schedule_.entries[earlier]);
   for (size_t i = 0; i < outputs.size(); ++i) {
-    if (outputs[i] != nullptr) entries_[outputs[i]->id] = entries_[schedule_.entries[earlier].node->outputs[i]->id];
+    if (outputs[i].value != nullptr) entries_[outputs[i].id] = entries_[originals[i].id];
   }
 }
 

@@ -90,7 +90,8 @@ void Schedule::CompletePorts() {
   std::unordered_map<std::string, const Constant*> distinct;
   for (Port& port : ports) {
     if (port.value == nullptr) continue;
-    port.last_use = last_use[port.value->id];
+    port.id = port.value->id;
+    port.last_use = last_use[port.id];
     const Tensor* tensor = port.value->tensor();
     if (tensor == nullptr) continue;
     Key key;

@@ -23,6 +23,7 @@ struct Schedule {
     int source = -1;                     // For an input that a node computes, the index of that output's port.
     int last_use = -1;
     bool is_read_while_preparing = false;
+    int id = -1;  // The value's.
   };
 
   struct Entry {
@@ -47,6 +48,9 @@ struct Schedule {
   int size() const { return static_cast<int>(entries.size()); }
   std::span<const Port> InputsOf(const Entry& entry) const {
     return std::span(ports).subspan(entry.first_input, entry.first_output - entry.first_input);
+  }
+  std::span<const Port> OutputsOf(const Entry& entry) const {
+    return std::span(ports).subspan(entry.first_output, entry.end - entry.first_output);
   }
   Device* DeviceFrom(int position) const { return position < size() ? entries[position].next_device : nullptr; }
 

@@ -175,7 +175,8 @@ void TiledAttention::Decode(const RunContext& run, const Operands& in, const sim
     simd::AttendPart({.q = {queries, group_, size, size},
                       .k = k_.Rows(in.k, head, first, count),
                       .v = v_.Rows(in.v, head, first, count),
-                      .mask = first + count > keys.unmasked_end ? in.mask + mask_.Offset(head) + first : nullptr},
+                      .mask = first + count > keys.unmasked_end ? in.mask + mask_.Offset(head) + first : nullptr,
+                      .is_first = first == keys.begin},
                      weighting_, scores, partials + task * group_ * floats);
   });
   ParallelFor(heads_ * parts * floats >= kElementsPerTask ? workers_ : 1, heads_, [&](int64_t head, int worker) {

@@ -23,6 +23,7 @@ namespace {
 constexpr int kLineFloats = 16;
 constexpr int kTileHeads = kRegisters / 8;
 constexpr int kTileVectors = 4;
+constexpr int64_t kKeysAhead = 32;
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 // The rows may lie past the matrix.
@@ -55,9 +56,13 @@ HWY_INLINE Vec ScoreKeys(const float* query, const MatrixView& k, int64_t first)
 
 void Score(const DecodePart& part, float* scores) {
   const int64_t share = CeilDiv(kLanes, part.q.rows);
+  if (part.is_first) PrefetchRows(part.k, 0, std::min(kKeysAhead, part.k.rows));
   for (int64_t first = 0; first < part.k.rows; first += kLanes) {
     for (int64_t head = 0; head < part.q.rows; ++head) {
-      PrefetchRows(part.v, first + head * share, std::min(share, kLanes - head * share));
+      const int64_t count = std::min(share, kLanes - head * share);
+      if (part.is_first && first + kKeysAhead < part.k.rows)
+        PrefetchRows(part.k, first + kKeysAhead + head * share, count);
+      PrefetchRows(part.v, first + head * share, count);
       const float* const query = part.q.data + head * part.q.row_stride;
       Whole::Store(first + kLanes <= part.k.rows ? ScoreKeys<true>(query, part.k, first)
                                                  : ScoreKeys<false>(query, part.k, first),

@@ -15,6 +15,7 @@ struct DecodePart {
   MatrixView k;       // [keys, size], with from 1 to kPartKeys keys.
   MatrixView v;       // [keys, value size]
   const float* mask;  // One for each key, or null.
+  bool is_first;      // No part before it has prefetched its keys.
 };
 
 // One head's result for one part is the weighted sum of the values, then the largest score, then the sum of the

@@ -18,6 +18,15 @@ std::optional<int64_t> OnlyInt(const Value* value) {
   return *list->data<int64_t>();
 }
 
+// TorchScript makes a list of the one number for each Slice.
+bool AreOneInt(const Value& a, const Value& b) {
+  const Node* const list_a = a.ProducedBy("ExpandDims");
+  const Node* const list_b = b.ProducedBy("ExpandDims");
+  if (list_a != nullptr && list_b != nullptr)
+    return a.rank == 1 && b.rank == 1 && list_a->inputs[0] == list_b->inputs[0];
+  return &a == &b || (OnlyInt(&a) && OnlyInt(&a) == OnlyInt(&b));
+}
+
 // A Slice of the last axis, with a step of 1, that only `reader` observes.
 const Node* LastAxisSlice(const Value& value, const Node& reader) {
   const Node* const slice = PrivateProducer(value, "Slice", reader);
@@ -35,12 +44,9 @@ const Node* LowerOfSwapped(const Value& value, const Node& reader) {
   const Node* const upper = negation != nullptr ? LastAxisSlice(negation->input(0), *negation) : nullptr;
   const Node* const lower = LastAxisSlice(concat->input(1), *concat);
   if (upper == nullptr || lower == nullptr || upper->inputs[kData] != lower->inputs[kData]) return nullptr;
-  const Value* const half = lower->inputs[kEnds];
-  const bool meet =
-      upper->inputs[kStarts] == half || (OnlyInt(half) && OnlyInt(half) == OnlyInt(upper->inputs[kStarts]));
   const bool are_whole =
       OnlyInt(lower->inputs[kStarts]) == 0 && OnlyInt(upper->inputs[kEnds]) == std::numeric_limits<int64_t>::max();
-  return meet && are_whole ? lower : nullptr;
+  return are_whole && AreOneInt(lower->input(kEnds), upper->input(kStarts)) ? lower : nullptr;
 }
 
 RewriteResult FuseRotation(Graph& graph, Node& add) {
@@ -64,7 +70,8 @@ RewriteResult FuseRotation(Graph& graph, Node& add) {
 }  // namespace
 
 void RegisterRotation(Registry& registry) {
-  registry.Add({"fuse-rotation", Stage::kFuse, {"Add"}, FuseRotation, Target::kHost});
+  // Before the Transpose of the heads sinks past the Slices.
+  registry.Add({"fuse-rotation", Stage::kSimplify, {"Add"}, FuseRotation, Target::kHost});
 }
 
 }  // namespace caffe2_lite

@@ -4,6 +4,7 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 import torch
 import transformers
@@ -11,6 +12,7 @@ from transformers import GPT2Config, GPT2LMHeadModel, LlamaConfig, LlamaForCausa
 
 from caffe2_lite import Generator, Predictor
 from language_models import with_logits
+from lowering import rewritten_types
 from scripts.models.builder_models import build_from
 from scripts.models.causal_lm import export_causal_lm
 
@@ -38,6 +40,9 @@ def test_pytorchs_exports(make, dynamo: bool, names_outputs: bool, tmp_path) -> 
     model = make().eval()
     export_causal_lm(model, tmp_path / "model.onnx", dynamo=dynamo, names_outputs=names_outputs)
     check_against_generate(model, tmp_path)
+    if make is llama:
+        types = Counter(rewritten_types(onnx.load(tmp_path / "model.onnx")))
+        assert (types["RotateHalves"], types["FusedAttention"], types["GatedFC"]) == (4, 2, 2)
 
 
 def test_the_builders_export(tmp_path: Path) -> None:

@@ -5,12 +5,11 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import onnx
 from tokenizers import Tokenizer
 
-from scripts.models.real.engines import Engine, Inputs, OnnxRuntime
+from scripts.models.real.engines import Engine, Inputs
 from scripts.models.real.sources import hub_file
-from scripts.models.real.trial import Result, Trial
+from scripts.models.real.trial import Result, Trial, with_the_same_roundings
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 SENTENCES = [
@@ -41,16 +40,6 @@ def _search(model: Path, batches: list[Inputs], engine: Engine) -> Result:
     return Result(states, f"the questions are nearest to sentences {(questions @ sentences.T).argmax(1).tolist()}")
 
 
-def _with_the_same_roundings(model: Path, batch: Inputs, engine: Engine) -> Result:
-    """Computes every activation that is quantised, and the output, from the reference's quantised activations."""
-    graph = onnx.load(model).graph
-    quantisers = [node for node in graph.node if node.op_type == "DynamicQuantizeLinear"]
-    if not isinstance(engine, OnnxRuntime):
-        rounded = tuple(node.output[0] for node in quantisers)
-        batch = {**batch, **dict(zip(rounded, OnnxRuntime(optimize=False).run(model, batch, rounded), strict=True))}
-    return Result(engine.run(model, batch, (*(node.input[0] for node in quantisers), graph.output[0].name)))
-
-
 def minilm(_: Path) -> Iterator[Trial]:
     tokenizer = Tokenizer.from_file(str(hub_file(REPOSITORY, "tokenizer.json")))
     tokenizer.enable_padding()
@@ -59,4 +48,6 @@ def minilm(_: Path) -> Iterator[Trial]:
     quantised = hub_file(REPOSITORY, "onnx/model_quantized.onnx")
     # An activation that differs in its last bit may round to the next of 256 steps, and later layers spread that.
     yield Trial(f"{REPOSITORY}, quantised", partial(_search, quantised, batches), tolerance=0.1)
-    yield Trial(f"{REPOSITORY}, quantised, same roundings", partial(_with_the_same_roundings, quantised, batches[0]))
+    yield Trial(
+        f"{REPOSITORY}, quantised, same roundings", partial(with_the_same_roundings, quantised, batches[0], None)
+    )

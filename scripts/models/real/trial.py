@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
+import onnx
 
 import caffe2_lite
 from scripts.models.real.engines import Array, Caffe2Lite, Engine, Inputs, OnnxRuntime
@@ -44,6 +46,18 @@ class Trial:
 def run_once(model: Path, inputs: Inputs, engine: Engine) -> Result:
     """The task of a trial that only compares the model's outputs."""
     return Result(engine.run(model, inputs))
+
+
+def with_the_same_roundings(model: Path, inputs: Inputs, last: str | None, engine: Engine) -> Result:
+    """Computes each activation that is quantised from the reference's quantised ones, up to `last` or the output."""
+    graph = onnx.load(model).graph
+    last = last or graph.output[0].name
+    nodes = takewhile(lambda node: last not in node.output, graph.node)
+    quantisers = [node for node in nodes if node.op_type in ("DynamicQuantizeLinear", "DynamicQuantizeLSTM")]
+    if not isinstance(engine, OnnxRuntime):
+        rounded = tuple(node.output[0] for node in quantisers)
+        inputs = {**inputs, **dict(zip(rounded, OnnxRuntime(optimize=False).run(model, inputs, rounded), strict=True))}
+    return Result(engine.run(model, inputs, tuple(dict.fromkeys([*(node.input[0] for node in quantisers), last]))))
 
 
 def judge(trial: Trial) -> tuple[bool, list[str]]:

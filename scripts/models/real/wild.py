@@ -6,7 +6,7 @@ from pathlib import Path
 
 from scripts.models import wild_models
 from scripts.models.case_files import read_arrays
-from scripts.models.real.trial import Result, Trial, relative_error_in_norm, run_once
+from scripts.models.real.trial import Result, Trial, relative_error_in_norm, run_once, with_the_same_roundings
 
 
 def suite(folder: Path) -> Iterator[Trial]:
@@ -17,3 +17,7 @@ def suite(folder: Path) -> Iterator[Trial]:
         task = partial(run_once, case / "model.onnx", read_arrays(case, 0, "input"))
         expected = Result(list(read_arrays(case, 0, "output").values()))
         yield Trial(name, task, expected, model.tolerance, relative_error_in_norm)
+    kokoro = folder / "wild" / "kokoro_int8"
+    inputs = read_arrays(kokoro, 0, "input")
+    durations = partial(with_the_same_roundings, kokoro / "model.onnx", inputs, "/encoder/Div_output_0")
+    yield Trial("kokoro_int8, durations with the same roundings", durations)

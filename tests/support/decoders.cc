@@ -162,7 +162,7 @@ Decoder GroupQuery(const std::string& name, const std::string& type = "float", b
   return {name,
           StrCat("g (float[2, T, 32] x, int64[2, A] mask, int64[1] pick, ", cache, "past_k, ", cache,
                  "past_v) => (float[] y, ", type, "[] keys, ", type, R"([] values)
-      <int64[1] a1 = {1}, int64 i1 = {1}, int64 i6 = {6}, float[3] range = {0, 18000, 1}, int64[2] rows = {-1, 4}> {
+      <int64[1] a1 = {1}, int64 i1 = {1}, int64 i6 = {6}, float[3] range = {0, 9000, 1}, int64[2] rows = {-1, 2}> {
     first, end, step = Split<num_outputs = 3>(range)
     count = Range(first, end, step)
     mask_shape = Shape(mask)

@@ -26,8 +26,7 @@ TwinCase OneTokenOfABlock() {
 
 TEST(SelectEarly, GoesBeforeAWholeBlock) {
   const TwinCase twins = OneTokenOfABlock();
-  EXPECT_THAT(ExpectTwinsAgree(twins),
-              ElementsAre("Gather", "LayerNormalization", "PackedFC", "PackedFC", "Mul", "Add"));
+  EXPECT_THAT(ExpectTwinsAgree(twins), ElementsAre("Gather", "LayerNormalization", "GatedFC", "Add"));
   EXPECT_EQ(ExpectTwinsAgree(WithConstant(twins, "index", Int64s({1, 1}, {-1}))).front(), "Gather");
   EXPECT_EQ(ExpectTwinsAgree(WithOp(twins, 5, {"Slice", {"sum", "one", "end", "one"}, {"y"}})).front(), "Slice");
 }

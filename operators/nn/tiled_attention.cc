@@ -72,9 +72,9 @@ TiledAttention::TiledAttention(PrepareContext& ctx, const Layouts& layouts, cons
   const double work = static_cast<double>(NumElements(layouts.y.shape())) * static_cast<double>(k_.form().rows);
   workers_ = work >= kMinParallelWork ? ctx.threads() : 1;
   const auto is_by_rows = [](const Matrices& m) { return m.form().col_stride == 1 && m.form().rows > 0; };
-  if (y_.form().rows == 1 && is_by_rows(k_) && is_by_rows(v_)) {
-    static_assert(kMaxGroup <= simd::kMaxBlockQueries,
-                  "Attend's scratch memory must hold a group's queries and scores");
+  if (y_.form().rows == 1 && is_by_rows(q_) && is_by_rows(k_) && is_by_rows(v_)) {
+    static_assert(kMaxGroup <= simd::kMaxBlockQueries, "Attend's scratch memory must hold a group's scores");
+    query_step_ = q_.Offset(std::min<int64_t>(1, heads_ - 1)) - q_.Offset(0);
     group_ = CountHeadsThatShareKeys();
     partials_scratch_ = ctx.ReserveScratch<float>(
         NumElements(Shape{heads_, CeilDiv(k_.form().rows, simd::kPartKeys), simd::PartialFloats(v_.form().cols)}));
@@ -137,12 +137,14 @@ simd::Weighting TiledAttention::WeightingOf(const Operands& in, int64_t head) co
   return weighting;
 }
 
-// Their values, mask and limits must be the same too.
+// Their values, mask and limits must be the same too, and their queries evenly spaced.
 int64_t TiledAttention::CountHeadsThatShareKeys() const {
   int64_t count = heads_;
   for (int64_t head = 1; head < heads_ && count > 1; ++head) {
     const auto moves = [&](const Matrices& m) { return m.Offset(head) != m.Offset(head - 1); };
-    if (head % count != 0 && (moves(k_) || moves(v_) || moves(mask_) || moves(table_))) count = std::gcd(count, head);
+    if (head % count != 0 && (q_.Offset(head) - q_.Offset(head - 1) != query_step_ || moves(k_) || moves(v_) ||
+                              moves(mask_) || moves(table_)))
+      count = std::gcd(count, head);
   }
   int64_t group = std::min(count, kMaxGroup);
   while (count % group != 0) --group;
@@ -155,29 +157,31 @@ void TiledAttention::Decode(const RunContext& run, const Operands& in, const sim
   int64_t parts = 0;
   for (const simd::VisibleKeys& keys : std::span(visible, NumElements(table_shape_)))
     parts = std::max(parts, parts_of(keys));
-  const int64_t size = q_.form().cols;
   const int64_t floats = simd::PartialFloats(v_.form().cols);
   float* const partials = run.Scratch<float>(partials_scratch_);  // [groups, parts, heads of a group]
   const auto scratch_of = [&](int worker) { return run.Scratch<float>(worker_scratch_) + worker * worker_floats_; };
 
-  ParallelFor(workers_, heads_ / group_ * parts, [&](int64_t task, int worker) {
-    const int64_t head = task / parts * group_;
-    const simd::VisibleKeys& keys = visible[table_.Offset(head)];
-    const int64_t first = keys.begin + task % parts * simd::kPartKeys;
-    const int64_t count = std::min(simd::kPartKeys, keys.end - first);
-    if (count <= 0) return;
-    float* const scores = scratch_of(worker);
-    float* const queries = scores + group_ * simd::kPartKeys;
-    for (int64_t i = 0; i < group_; ++i) {
-      const float* const query = in.q + q_.Offset(head + i);
-      for (int64_t j = 0; j < size; ++j) queries[i * size + j] = weighting_.scale * query[j * q_.form().col_stride];
-    }
-    simd::AttendPart({.q = {queries, group_, size, size},
-                      .k = k_.Rows(in.k, head, first, count),
-                      .v = v_.Rows(in.v, head, first, count),
-                      .mask = first + count > keys.unmasked_end ? in.mask + mask_.Offset(head) + first : nullptr,
-                      .is_first = first == keys.begin},
-                     weighting_, scores, partials + task * group_ * floats);
+  const int64_t tasks = heads_ / group_ * parts;
+  const auto head_of = [&](int64_t task) { return task / parts * group_; };
+  const auto keys_of = [&](int64_t task) {
+    const simd::VisibleKeys& keys = visible[table_.Offset(head_of(task))];
+    const int64_t first = std::min(keys.begin + task % parts * simd::kPartKeys, keys.end);
+    return KeyRange{first, std::min(first + simd::kPartKeys, keys.end)};
+  };
+
+  ParallelFor(workers_, tasks, [&](int64_t task, int worker) {
+    const int64_t head = head_of(task);
+    const KeyRange keys = keys_of(task);
+    if (keys.size() == 0) return;
+    const int64_t next = std::min(task + 1, tasks - 1);
+    const KeyRange next_keys = keys_of(next);
+    const bool is_masked = keys.end > visible[table_.Offset(head)].unmasked_end;
+    simd::AttendPart({.q = {in.q + q_.Offset(head), group_, q_.form().cols, query_step_},
+                      .k = k_.Rows(in.k, head, keys.begin, keys.size()),
+                      .v = v_.Rows(in.v, head, keys.begin, keys.size()),
+                      .mask = is_masked ? in.mask + mask_.Offset(head) + keys.begin : nullptr,
+                      .next_k = k_.Rows(in.k, head_of(next), next_keys.begin, next_keys.size())},
+                     weighting_, scratch_of(worker), partials + task * group_ * floats);
   });
   ParallelFor(heads_ * parts * floats >= kElementsPerTask ? workers_ : 1, heads_, [&](int64_t head, int worker) {
     const float* const own = partials + (head / group_ * parts * group_ + head % group_) * floats;

@@ -75,6 +75,7 @@ class TiledAttention {
   size_t table_scratch_;
   // Unless it is 0, each head has one query, and so many heads at a time go through simd::AttendPart.
   int64_t group_ = 0;
+  int64_t query_step_ = 0;  // From head to head.
   size_t partials_scratch_ = 0;
 };
 

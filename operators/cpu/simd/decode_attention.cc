@@ -1,5 +1,5 @@
-// A cache is too large for the processor's, so this is bound by memory. Each of the two products prefetches what the
-// other reads next, which keeps the bus busy throughout.
+// A cache is too large for the processor's, so this is bound by memory. It prefetches a fixed distance ahead, from the
+// keys on into the values and from those into the next part's keys, which keeps the bus busy throughout.
 #include "operators/cpu/simd/decode_attention.h"
 
 #include <algorithm>
@@ -23,15 +23,18 @@ namespace {
 constexpr int kLineFloats = 16;
 constexpr int kTileHeads = kRegisters / 8;
 constexpr int kTileVectors = 4;
-constexpr int64_t kKeysAhead = 32;
+constexpr int64_t kPrefetchFloats = 1536;
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
-// The rows may lie past the matrix.
-HWY_INLINE void PrefetchRows(const MatrixView& matrix, int64_t first, int64_t count) {
-  for (int64_t i = first; i < first + count; ++i) {
-    for (int64_t j = 0; j < matrix.cols; j += kLineFloats)
-      __builtin_prefetch(matrix.data + i * matrix.row_stride + j, 0, 2);
-  }
+// Prefetches a row of `matrix` or, if it lies past that, of the rows that are read next.
+HWY_INLINE void PrefetchRow(const MatrixView& matrix, const MatrixView& next, int64_t row) {
+  const MatrixView& from = row < matrix.rows ? matrix : next;
+  if (row >= matrix.rows && (row -= matrix.rows) >= next.rows) return;
+  for (int64_t j = 0; j < from.cols; j += kLineFloats) __builtin_prefetch(from.data + row * from.row_stride + j);
+}
+
+HWY_INLINE int64_t RowsAhead(const MatrixView& matrix) {
+  return std::min(kPartKeys, CeilDiv(kPrefetchFloats, std::max<int64_t>(matrix.cols, 1)));
 }
 
 // The products of a query and kLanes keys from `first`. Where the keys run out, the last is repeated.
@@ -54,19 +57,17 @@ HWY_INLINE Vec ScoreKeys(const float* query, const MatrixView& k, int64_t first)
   return SumEach(sums);
 }
 
-void Score(const DecodePart& part, float* scores) {
+void Score(const DecodePart& part, float scale, float* scores) {
   const int64_t share = CeilDiv(kLanes, part.q.rows);
-  if (part.is_first) PrefetchRows(part.k, 0, std::min(kKeysAhead, part.k.rows));
+  const int64_t ahead = RowsAhead(part.k);
   for (int64_t first = 0; first < part.k.rows; first += kLanes) {
     for (int64_t head = 0; head < part.q.rows; ++head) {
-      const int64_t count = std::min(share, kLanes - head * share);
-      if (part.is_first && first + kKeysAhead < part.k.rows)
-        PrefetchRows(part.k, first + kKeysAhead + head * share, count);
-      PrefetchRows(part.v, first + head * share, count);
+      for (int64_t i = head * share; i < std::min<int64_t>((head + 1) * share, kLanes); ++i)
+        PrefetchRow(part.k, part.v, first + i + ahead);
       const float* const query = part.q.data + head * part.q.row_stride;
-      Whole::Store(first + kLanes <= part.k.rows ? ScoreKeys<true>(query, part.k, first)
-                                                 : ScoreKeys<false>(query, part.k, first),
-                   scores + head * kPartKeys + first);
+      const Vec products = first + kLanes <= part.k.rows ? ScoreKeys<true>(query, part.k, first)
+                                                         : ScoreKeys<false>(query, part.k, first);
+      Whole::Store(products * Splat(scale), scores + head * kPartKeys + first);
     }
   }
 }
@@ -98,16 +99,16 @@ void Weigh(const DecodePart& part, const Weighting& weighting, float* scores, fl
   statistics[1] = Sum(sum);
 }
 
-// The weighted sums of kVectors vectors of the values, from `column`, for kHeads heads. The tile that `prefetches` does
-// so for the keys of the next part.
+// The weighted sums of kVectors vectors of the values, from `column`, for kHeads heads.
 template <int kHeads, int kVectors, class Lanes>
 HWY_INLINE void MixTile(const DecodePart& part, const float* weights, int64_t column, Lanes lanes, bool prefetches,
                         float* partials) {
   Vec sums[kHeads][kVectors];
 #pragma GCC unroll 16
   for (int i = 0; i < kHeads * kVectors; ++i) sums[i / kVectors][i % kVectors] = Splat(0);
+  const int64_t ahead = RowsAhead(part.v);
   for (int64_t key = 0; key < part.v.rows; ++key) {
-    if (prefetches) PrefetchRows(part.k, part.k.rows + key, 1);
+    if (prefetches) PrefetchRow(part.v, part.next_k, key + ahead);
     Vec value[kVectors];
 #pragma GCC unroll 4
     for (int j = 0; j < kVectors; ++j)
@@ -143,12 +144,11 @@ void Mix(const DecodePart& part, int64_t heads, const float* weights, bool prefe
 
 void AttendPart(const DecodePart& part, const Weighting& weighting, float* scores, float* partials) {
   const int64_t stride = PartialFloats(part.v.cols);
-  Score(part, scores);
+  Score(part, weighting.scale, scores);
   for (int64_t head = 0; head < part.q.rows; ++head)
     Weigh(part, weighting, scores + head * kPartKeys, partials + head * stride + part.v.cols);
   for (int64_t head = 0; head < part.q.rows; head += kTileHeads) {
-    Mix(part, part.q.rows - head, scores + head * kPartKeys, head == 0 && part.k.rows == kPartKeys,
-        partials + head * stride);
+    Mix(part, part.q.rows - head, scores + head * kPartKeys, head == 0, partials + head * stride);
   }
 }
 

@@ -11,11 +11,11 @@ namespace caffe2_lite::simd {
 constexpr int64_t kPartKeys = 128;
 
 struct DecodePart {
-  MatrixView q;       // [heads, size], already scaled. Its rows, as those of the next two, are contiguous.
+  MatrixView q;       // [heads, size]. Its rows, as those of the next two, are contiguous.
   MatrixView k;       // [keys, size], with from 1 to kPartKeys keys.
   MatrixView v;       // [keys, value size]
   const float* mask;  // One for each key, or null.
-  bool is_first;      // No part before it has prefetched its keys.
+  MatrixView next_k;  // The keys to prefetch, of which there may be none.
 };
 
 // One head's result for one part is the weighted sum of the values, then the largest score, then the sum of the

@@ -84,8 +84,8 @@ using NibbleDot = PairDot;
 
 // Of 16 registers, a taller tile would leave none for unpacking the codes.
 constexpr int kRoundedTileRows = kRegisters == 32 ? kTileRows : 4;
-// How far a GEMV prefetches.
-constexpr int64_t kPrefetchBytes = 4096;
+// How far a GEMV prefetches. SmolLM2 decodes 5% slower with 4096, and 13% with 2048.
+constexpr int64_t kPrefetchBytes = 6144;
 // A block of a's rows, and their results, stay in the L2 cache while the panels pass.
 constexpr int64_t kBlockBytes = kBlockFloats * sizeof(float);
 

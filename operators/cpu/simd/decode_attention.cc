@@ -29,7 +29,8 @@ constexpr float kInfinity = std::numeric_limits<float>::infinity();
 // Prefetches a row of `matrix` or, if it lies past that, of the rows that are read next.
 HWY_INLINE void PrefetchRow(const MatrixView& matrix, const MatrixView& next, int64_t row) {
   const MatrixView& from = row < matrix.rows ? matrix : next;
-  if (row >= matrix.rows && (row -= matrix.rows) >= next.rows) return;
+  if (row >= matrix.rows) row -= matrix.rows;
+  if (row >= from.rows) return;
   for (int64_t j = 0; j < from.cols; j += kLineFloats) __builtin_prefetch(from.data + row * from.row_stride + j);
 }
 

@@ -187,7 +187,8 @@ HWY_FLATTEN void MultiplyRoundedTile(const RoundedTile& tile, Prefetch prefetch)
     }
     if constexpr (kSpills) asm("" : "+m"(sums));
 
-    if ((left_in_block -= chunk) == 0) {
+    left_in_block -= chunk;
+    if (left_in_block == 0) {
       left_in_block = scaling.block;
       scale_rows.Next();
       if (zero_rows.exists()) zero_rows.Next();

@@ -158,7 +158,7 @@ Tensor LosslesslyNarrowed(const Tensor& w) {
 }
 
 // The elements that are packed for `w`, unless it is quantised.
-const Tensor& NarrowestForm(const Tensor& w) {
+Tensor NarrowestForm(const Tensor& w) {
   const Tensor* const halves = HalvesOf(w);
   return halves != nullptr ? *halves : w;
 }

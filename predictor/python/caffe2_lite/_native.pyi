@@ -246,7 +246,11 @@ class Conversation:
     """A sequence of tokens and its KV cache."""
 
     def generate(
-        self, token_ids: Iterable[int], max_tokens: int, stop_tokens: Iterable[int] = (), **options: Unpack[_GenerateOptions]
+        self,
+        token_ids: Iterable[int],
+        max_tokens: int,
+        stop_tokens: Iterable[int] = (),
+        **options: Unpack[_GenerateOptions],
     ) -> Generation:
         """As Generator.generate, after the tokens so far. It appends `token_ids`, and then each token that it gives."""
     def rewind(self, length: int) -> None:
@@ -272,7 +276,11 @@ class Generator:
     ) -> None:
         """`context_length` and `head_size` overrule the files that lay beside the model as it was loaded."""
     def generate(
-        self, token_ids: Iterable[int], max_tokens: int, stop_tokens: Iterable[int] = (), **options: Unpack[_GenerateOptions]
+        self,
+        token_ids: Iterable[int],
+        max_tokens: int,
+        stop_tokens: Iterable[int] = (),
+        **options: Unpack[_GenerateOptions],
     ) -> Generation:
         """Continues the prompt, until it has given `max_tokens` or one of `stop_tokens`.
 

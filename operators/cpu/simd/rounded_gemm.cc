@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <limits>
 #include <type_traits>
 #include <utility>
 
@@ -25,6 +26,7 @@ namespace {
 //   static Ints Start(int32_t value);
 //   static Ints Add(Ints sums, Ints codes, Ints activations);
 //   static Ints Total(Ints sums, int32_t value);  // With the same value, which the total includes.
+//   static Ints First(Ints codes, Ints activations);  // Optional: Start and Add in one.
 struct WideSums {
   static constexpr int kOffset = 0;
   static HWY_INLINE Ints Start(int32_t value) { return SplatInt(value); }
@@ -66,6 +68,11 @@ struct NibbleDot {
   static constexpr int kOffset = 0;
 
   static HWY_INLINE Ints Start(int32_t /*value*/) { return SplatInt(0); }
+  static HWY_INLINE Ints First(Ints codes, Ints activations) {
+    Ints products;
+    asm("vpmaddubsw %2, %1, %0" : "=v"(products.raw) : "v"(codes.raw), "v"(activations.raw));
+    return products;
+  }
   static HWY_INLINE Ints Add(Ints sums, Ints codes, Ints activations) {
     Ints products;
     // In assembly, or the compiler reorders the sums and runs out of registers.
@@ -93,6 +100,7 @@ constexpr int64_t kBlockBytes = kBlockFloats * sizeof(float);
 struct RoundedTile {
   RoundedRows a;
   FloatTile rest;
+  const float* late_operand;  // The gate or the addend, which is read after the last chunk. May be null.
 };
 
 HWY_INLINE Ints SplatWord(const int8_t* from) {
@@ -106,6 +114,10 @@ HWY_FLATTEN void MultiplyRoundedTile(const RoundedTile& tile, Prefetch prefetch)
   constexpr int kPlanes = 8 / kBits;
   // If the floats do not fit the registers beside the integers, they pass through memory once for each chunk.
   constexpr bool kSpills = (2 * kRows + 2) * kVectors + 2 > kRegisters;
+  if constexpr (kHasSmallCache && kRows > 1) {
+    PrefetchTile<kRows, kVectors>(tile.rest.c, tile.rest.c_stride);
+    if (tile.late_operand != nullptr) PrefetchTile<kRows, kVectors>(tile.late_operand, tile.rest.c_stride);
+  }
   Vec sums[kRows][kVectors];
   StartTile(tile.rest, sums);
 
@@ -133,8 +145,8 @@ HWY_FLATTEN void MultiplyRoundedTile(const RoundedTile& tile, Prefetch prefetch)
         __builtin_prefetch(scale_rows.row() + kPrefetchBytes / 4 + j);
     }
 
-    const int8_t* const end = a + chunk;
-    do {
+    // One row of b's words.
+    const auto step = [&](auto is_first) HWY_ATTR {
       if constexpr (kRows == 1) {
 #pragma GCC unroll 4
         for (int j = 0; j < kVectors * kLanes; j += kCacheLine / 4) __builtin_prefetch(b + kPrefetchBytes / 4 + j);
@@ -154,11 +166,32 @@ HWY_FLATTEN void MultiplyRoundedTile(const RoundedTile& tile, Prefetch prefetch)
         for (int i = 0; i < kRows; ++i) {
           const Ints activations = SplatWord(a + i * stride);
 #pragma GCC unroll 4
-          for (int j = 0; j < kVectors; ++j) dots[i][j] = Dot::Add(dots[i][j], codes[j], activations);
+          for (int j = 0; j < kVectors; ++j) {
+            if constexpr (is_first) {
+              dots[i][j] = plane == 0 ? Dot::First(codes[j], activations) : Dot::Add(dots[i][j], codes[j], activations);
+            } else {
+              dots[i][j] = Dot::Add(dots[i][j], codes[j], activations);
+            }
+          }
         }
       }
       b += kVectors * kLanes;
-    } while (a != end);
+    };
+    if constexpr (kRows > 1 && requires { &Dot::First; }) {
+      // A chunk has two steps or four. Unrolled, a prompt is 4% faster on a Zen 3.
+      static_assert(RoundedRows::kMaxChunk == 4 * 4 * kPlanes);
+      step(std::true_type());
+      step(std::false_type());
+      if (chunk == RoundedRows::kMaxChunk) {
+        step(std::false_type());
+        step(std::false_type());
+      }
+    } else {
+      const int8_t* const end = a + chunk;
+      do {
+        step(std::false_type());
+      } while (a != end);
+    }
 
     Vec products[kRows][kVectors];
 #pragma GCC unroll 8
@@ -194,6 +227,7 @@ HWY_FLATTEN void MultiplyRoundedTile(const RoundedTile& tile, Prefetch prefetch)
       if (zero_rows.exists()) zero_rows.Next();
     }
   }
+  if (tile.rest.last_lanes == kLanes) return StoreTile<false>(tile.rest, sums, Whole());
   StoreTile<false>(tile.rest, sums, Part{tile.rest.last_lanes});
 }
 
@@ -213,7 +247,10 @@ class RoundedMicrokernel {
  public:
   using Problem = RoundedGemm;
 
-  static constexpr MicrokernelTraits kTraits = {.lane_bits = kBits, .one_tile_prefetches = true};
+  // Own rows stay in their core's cache from one layer to the next, which gains 3% on two cores of a Zen 3.
+  static constexpr MicrokernelTraits kTraits = {.lane_bits = kBits,
+                                                .one_tile_prefetches = true,
+                                                .own_rows = kHasSmallCache ? 32 : std::numeric_limits<int64_t>::max()};
 
   static HWY_INLINE GemmShape ShapeOf(const RoundedGemm& gemm) {
     const PackedMatrix& b = gemm.rest.b;
@@ -250,7 +287,9 @@ class RoundedMicrokernel {
     const int64_t at = row * gemm_.c_stride + tile_.rest.b_col;
     tile_.a.values = a_.values + row * a_.chunks_per_row * a_.chunk;
     tile_.a.chunks = a_.chunks + row * a_.chunks_per_row;
-    tile_.rest.addend = gemm_.epilogue.At(0, at).residual;
+    const Epilogue epilogue = gemm_.epilogue.At(0, at);
+    tile_.rest.addend = epilogue.residual;
+    tile_.late_operand = epilogue.gate != nullptr ? epilogue.gate : epilogue.residual;
     tile_.rest.c = gemm_.c + at;
     kTiles[(rows - 1) * kTileVectors + vectors_ - 1](tile_, prefetch);
   }

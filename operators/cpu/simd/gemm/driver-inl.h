@@ -63,6 +63,8 @@ struct MicrokernelTraits {
   // Spare tasks, of at least so many rows, let a thread take over from a slower one.
   int64_t tasks_per_worker = 0;
   int64_t min_task_rows = 1;
+  // With this many rows for each, threads share out the rows even if b is the larger operand.
+  int64_t own_rows = std::numeric_limits<int64_t>::max();
 };
 
 // What the driver needs to know of one GEMM.
@@ -209,7 +211,8 @@ void RunGemm(const typename Microkernel::Problem& problem, int threads) {
   int64_t row_blocks = CeilDiv(rows, shape.block_rows);
   int64_t col_blocks = 1;
   if (workers > 1) {
-    if (rows < cols && panels >= workers) col_blocks = shape.wants_wide_tasks ? workers : panels;
+    const bool by_columns = rows < cols && panels >= workers && rows / workers < kTraits.own_rows;
+    if (by_columns) col_blocks = shape.wants_wide_tasks ? workers : panels;
     const int64_t wanted = CeilDiv(kTraits.tasks_per_worker * workers, col_blocks);
     row_blocks = std::max(row_blocks, std::min(wanted, rows / kTraits.min_task_rows));
     if (col_blocks == 1) row_blocks = std::min(row_tiles, RoundUp(row_blocks, workers));

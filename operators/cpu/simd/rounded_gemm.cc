@@ -145,8 +145,9 @@ HWY_FLATTEN void MultiplyRoundedTile(const RoundedTile& tile, Prefetch prefetch)
         __builtin_prefetch(scale_rows.row() + kPrefetchBytes / 4 + j);
     }
 
-    // One row of b's words.
-    const auto step = [&](auto is_first) HWY_ATTR {
+    const auto add = [](Ints sums, Ints codes, Ints values) HWY_ATTR { return Dot::Add(sums, codes, values); };
+    // One row of b's words, whose first plane goes through `add_first`.
+    const auto step = [&](const auto& add_first) HWY_ATTR {
       if constexpr (kRows == 1) {
 #pragma GCC unroll 4
         for (int j = 0; j < kVectors * kLanes; j += kCacheLine / 4) __builtin_prefetch(b + kPrefetchBytes / 4 + j);
@@ -167,11 +168,8 @@ HWY_FLATTEN void MultiplyRoundedTile(const RoundedTile& tile, Prefetch prefetch)
           const Ints activations = SplatWord(a + i * stride);
 #pragma GCC unroll 4
           for (int j = 0; j < kVectors; ++j) {
-            if constexpr (is_first) {
-              dots[i][j] = plane == 0 ? Dot::First(codes[j], activations) : Dot::Add(dots[i][j], codes[j], activations);
-            } else {
-              dots[i][j] = Dot::Add(dots[i][j], codes[j], activations);
-            }
+            Ints& dot = dots[i][j];
+            dot = plane == 0 ? add_first(dot, codes[j], activations) : add(dot, codes[j], activations);
           }
         }
       }
@@ -180,16 +178,16 @@ HWY_FLATTEN void MultiplyRoundedTile(const RoundedTile& tile, Prefetch prefetch)
     if constexpr (kRows > 1 && requires { &Dot::First; }) {
       // A chunk has two steps or four. Unrolled, a prompt is 4% faster on a Zen 3.
       static_assert(RoundedRows::kMaxChunk == 4 * 4 * kPlanes);
-      step(std::true_type());
-      step(std::false_type());
+      step([](Ints /*sums*/, Ints codes, Ints values) HWY_ATTR { return Dot::First(codes, values); });
+      step(add);
       if (chunk == RoundedRows::kMaxChunk) {
-        step(std::false_type());
-        step(std::false_type());
+        step(add);
+        step(add);
       }
     } else {
       const int8_t* const end = a + chunk;
       do {
-        step(std::false_type());
+        step(add);
       } while (a != end);
     }
 

@@ -100,7 +100,6 @@ constexpr int64_t kBlockBytes = kBlockFloats * sizeof(float);
 struct RoundedTile {
   RoundedRows a;
   FloatTile rest;
-  const float* late_operand;  // The gate or the addend, which is read after the last chunk. May be null.
 };
 
 HWY_INLINE Ints SplatWord(const int8_t* from) {
@@ -114,10 +113,7 @@ HWY_FLATTEN void MultiplyRoundedTile(const RoundedTile& tile, Prefetch prefetch)
   constexpr int kPlanes = 8 / kBits;
   // If the floats do not fit the registers beside the integers, they pass through memory once for each chunk.
   constexpr bool kSpills = (2 * kRows + 2) * kVectors + 2 > kRegisters;
-  if constexpr (kHasSmallCache && kRows > 1) {
-    PrefetchTile<kRows, kVectors>(tile.rest.c, tile.rest.c_stride);
-    if (tile.late_operand != nullptr) PrefetchTile<kRows, kVectors>(tile.late_operand, tile.rest.c_stride);
-  }
+  if constexpr (kHasSmallCache && kRows > 1) PrefetchStridedTile<kRows, kVectors>(tile.rest);
   Vec sums[kRows][kVectors];
   StartTile(tile.rest, sums);
 
@@ -225,8 +221,7 @@ HWY_FLATTEN void MultiplyRoundedTile(const RoundedTile& tile, Prefetch prefetch)
       if (zero_rows.exists()) zero_rows.Next();
     }
   }
-  if (tile.rest.last_lanes == kLanes) return StoreTile<false>(tile.rest, sums, Whole());
-  StoreTile<false>(tile.rest, sums, Part{tile.rest.last_lanes});
+  StoreStridedTile(tile.rest, sums);
 }
 
 template <int kBits, class Dot, int... kIndices>
@@ -286,8 +281,10 @@ class RoundedMicrokernel {
     tile_.a.values = a_.values + row * a_.chunks_per_row * a_.chunk;
     tile_.a.chunks = a_.chunks + row * a_.chunks_per_row;
     const Epilogue epilogue = gemm_.epilogue.At(0, at);
+    if (kHasSmallCache && rows > 1 && epilogue.gate != nullptr) {  // It gains 1 to 2% on a Zen 3.
+      for (int64_t i = 0; i < rows; ++i) PrefetchTile<1, kTileVectors>(epilogue.gate + i * gemm_.c_stride, 0);
+    }
     tile_.rest.addend = epilogue.residual;
-    tile_.late_operand = epilogue.gate != nullptr ? epilogue.gate : epilogue.residual;
     tile_.rest.c = gemm_.c + at;
     kTiles[(rows - 1) * kTileVectors + vectors_ - 1](tile_, prefetch);
   }

@@ -127,14 +127,29 @@ HWY_INLINE void StoreTile(const FloatTile& tile, Vec (&sums)[kRows][kVectors], L
   }
 }
 
+// These two are for a tile whose rows are `c_stride` apart.
+template <int kRows, int kVectors>
+HWY_INLINE void PrefetchStridedTile(const FloatTile& tile) {
+  if (tile.addend != nullptr) PrefetchTile<kRows, kVectors>(tile.addend, tile.c_stride);
+  if (kHasSmallCache && tile.addend != tile.c) PrefetchTile<kRows, kVectors>(tile.c, tile.c_stride);
+}
+
+template <int kRows, int kVectors>
+HWY_INLINE void StoreStridedTile(const FloatTile& tile, Vec (&sums)[kRows][kVectors]) {
+  if (tile.last_lanes == kLanes) {
+    StoreTile<false>(tile, sums, Whole());
+  } else {
+    StoreTile<false>(tile, sums, Part{tile.last_lanes});
+  }
+}
+
 template <class Format, int kRows, int kVectors>
 HWY_FLATTEN void MultiplyFloatTile(const FloatTile& tile, Prefetch prefetch) {
   if (tile.c_offsets != nullptr) {
 #pragma GCC unroll 16
     for (int i = 0; i < kRows; ++i) PrefetchTile<1, kVectors>(tile.c + tile.c_offsets[i], 0);
   } else {
-    if (tile.addend != nullptr) PrefetchTile<kRows, kVectors>(tile.addend, tile.c_stride);
-    if (kHasSmallCache && tile.addend != tile.c) PrefetchTile<kRows, kVectors>(tile.c, tile.c_stride);
+    PrefetchStridedTile<kRows, kVectors>(tile);
   }
 
   Vec sums[kRows][kVectors];
@@ -176,10 +191,8 @@ HWY_FLATTEN void MultiplyFloatTile(const FloatTile& tile, Prefetch prefetch) {
 
   if (tile.c_offsets != nullptr) {
     StoreTile<true>(tile, sums, Part{tile.last_lanes});
-  } else if (tile.last_lanes == kLanes) {
-    StoreTile<false>(tile, sums, Whole());
   } else {
-    StoreTile<false>(tile, sums, Part{tile.last_lanes});
+    StoreStridedTile(tile, sums);
   }
 }
 

@@ -21,6 +21,16 @@ def relative_error(actual: Array, expected: Array) -> float:
     return float(np.nan_to_num(np.abs(actual - expected).max() / np.abs(expected).max(), nan=np.inf))
 
 
+def relative_error_in_norm(actual: Array, expected: Array) -> float:
+    """|actual - expected| / |expected| in the 2-norm. Another shape makes it infinite."""
+    if actual.shape != expected.shape:
+        return np.inf
+    if np.array_equal(actual, expected):
+        return 0
+    wide = expected.astype(np.float64)
+    return float(np.linalg.norm(actual - wide) / np.linalg.norm(wide))
+
+
 def seconds_for(call: Callable[[], object]) -> float:
     start = time.perf_counter()
     call()

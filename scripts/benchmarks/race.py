@@ -2,16 +2,21 @@
 
 Each engine runs in a process of its own, called from Python. Once their outputs have been checked they take short
 turns, and so does a measurement of the FMA peak. Run it with nothing else running; scripts/benchmark sets it up.
+
+A case's tolerance.txt, if it has one, bounds the relative error in the 2-norm, in place of --max-error.
 """
 
 import argparse
+import math
 import subprocess
+from collections.abc import Iterable
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from scripts.benchmarks.engines import BUILD, OURS, PEERS, Engine, hold_to_avx2
+from scripts.benchmarks.engines import BUILD, OURS, PEERS, Array, Engine, hold_to_avx2
 from scripts.benchmarks.flops import count_flops
-from scripts.benchmarks.measures import relative_error
+from scripts.benchmarks.measures import relative_error, relative_error_in_norm
 from scripts.benchmarks.report import (
     Comparison,
     Result,
@@ -22,8 +27,18 @@ from scripts.benchmarks.report import (
     ratio_table,
     write_to_page,
 )
-from scripts.benchmarks.turns import Work, racers, take_turns
+from scripts.benchmarks.turns import Turn, Work, racers, take_turns
 from scripts.models.case_files import read_arrays
+
+
+def check(engine: Engine, case: Path, outputs: Iterable[Array], options: argparse.Namespace) -> None:
+    own = case / "tolerance.txt"
+    measure = relative_error_in_norm if own.exists() else relative_error
+    tolerance = float(own.read_text()) if own.exists() else options.max_error
+    for actual, expected in zip(outputs, read_arrays(case, 0, "output").values(), strict=True):
+        error = measure(actual, expected)
+        if not error <= tolerance:
+            raise ValueError(f"{engine.name} on {case.name}: the relative error is {error:.1e}")
 
 
 def set_up(engine: Engine, case: Path, threads: int, options: argparse.Namespace) -> Work:
@@ -31,10 +46,7 @@ def set_up(engine: Engine, case: Path, threads: int, options: argparse.Namespace
         hold_to_avx2()
     infer = engine.load(case / "model.onnx", threads)
     feeds = {name: array.copy() for name, array in read_arrays(case, 0, "input").items()}  # Writable, so shareable.
-    for actual, expected in zip(infer(feeds), read_arrays(case, 0, "output").values(), strict=True):
-        error = relative_error(actual, expected)
-        if not error < options.max_error:
-            raise ValueError(f"{engine.name} on {case.name}: the relative error is {error:.1e}")
+    check(engine, case, infer(feeds), options)
     return partial(infer, feeds)
 
 
@@ -43,9 +55,22 @@ def fma_peak(threads: int, avx2: bool) -> float:
 
 
 def measure(case: Path, peers: list[Engine], threads: int, options: argparse.Namespace) -> Result:
-    with racers([partial(set_up, engine, case, threads, options) for engine in (OURS, *peers)]) as turns:
-        ours, *theirs, peak = take_turns([*turns, partial(fma_peak, threads, options.avx2)], options.rounds)
-    flops = count_flops(case / "model.onnx", read_arrays(case, 0, "input"))
+    def start(engine: Engine) -> Turn:
+        try:
+            [turn] = processes.enter_context(racers([partial(set_up, engine, case, threads, options)]))
+        except Exception as error:
+            if engine is OURS or not options.skip_failing_peers:
+                raise
+            print(f"{engine.name} is left out of {case.name}: {' '.join(str(error).split())[:200]}", flush=True)
+            return lambda: math.inf
+        return turn
+
+    with ExitStack() as processes:
+        turns = [*map(start, (OURS, *peers)), partial(fma_peak, threads, options.avx2)]
+        ours, *theirs, peak = take_turns(turns, options.rounds)
+    if all(math.isinf(seconds[0]) for seconds in theirs):
+        raise ValueError(f"no peer runs {case.name}")
+    flops = None if options.brief else count_flops(case / "model.onnx", read_arrays(case, 0, "input"))
     return Result(case.name, ours, theirs, peak, flops)
 
 
@@ -56,6 +81,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--peers", default=",".join(PEERS), help="default: %(default)s")
     parser.add_argument("--rounds", type=int, default=11)
     parser.add_argument("--max-error", type=float, default=1e-4, help="relative to the largest expected element")
+    parser.add_argument("--skip-failing-peers", action="store_true", help="where one cannot load a model, or is wrong")
     parser.add_argument("--avx2", action="store_true", help="hold every engine to AVX2")
     add_page_options(parser, "main")
     parser.add_argument("--brief", action="store_true", help="give that section only our times and the ratios")

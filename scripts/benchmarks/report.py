@@ -1,6 +1,7 @@
 """Benchmark results as Markdown tables and a chart, and the way in which a table gets into the manual."""
 
 import argparse
+import math
 import platform
 import re
 import statistics
@@ -15,20 +16,25 @@ from scripts.benchmarks.turns import median_ratio
 
 @dataclass(frozen=True)
 class Result:
-    """One model's seconds in each round, and the FMA peak in each, in operations a second."""
+    """One model's seconds in each round, and the FMA peak in each, in operations a second.
+
+    A peer that cannot run the model takes infinitely long.
+    """
 
     model: str
     ours: list[float]
     peers: list[list[float]]
     peak: list[float]
-    flops: int
+    flops: int | None
 
     def ratio(self) -> float:
         """The faster peer's time over ours."""
         return min(median_ratio(peer, self.ours) for peer in self.peers)
 
-    def share_of_peak(self) -> float:
-        return median_ratio([self.flops / seconds for seconds in self.ours], self.peak)
+    def share_of_peak(self) -> str:
+        if self.flops is None:
+            return ""
+        return f"{median_ratio([self.flops / seconds for seconds in self.ours], self.peak):.0%}"
 
 
 @dataclass(frozen=True)
@@ -47,6 +53,8 @@ class Comparison:
 
 
 def duration(seconds: float) -> str:
+    if math.isinf(seconds):
+        return "fails"
     return f"{seconds * 1e3:.4g} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.3g} µs"
 
 
@@ -64,7 +72,7 @@ def markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 def full_table(comparison: Comparison) -> str:
     def row(result: Result) -> list[str]:
         times = [duration(statistics.median(seconds)) for seconds in (result.ours, *result.peers)]
-        return [result.model, *times, f"{result.ratio():.2f}", f"{result.share_of_peak():.0%}"]
+        return [result.model, *times, f"{result.ratio():.2f}", result.share_of_peak()]
 
     peak = statistics.median(figure for result in comparison.results for figure in result.peak)
     engines = [OURS.name, *(f"{peer.name} {peer.version()}" for peer in comparison.peers)]
@@ -82,7 +90,12 @@ def brief_table(comparisons: Sequence[Comparison]) -> str:
         return [results[0].model, *chain.from_iterable(pairs)]
 
     header = ["model", *chain.from_iterable((f"ours, {each.title()}", "ratio") for each in comparisons)]
-    return markdown(header, map(row, zip(*(each.results for each in comparisons), strict=True)))
+    summaries = {"median": statistics.median, "geometric mean": statistics.geometric_mean, "worst": min}
+    rows = list(map(row, zip(*(each.results for each in comparisons), strict=True)))
+    for name, summarize in summaries.items():
+        cells = [("", f"**{summarize([result.ratio() for result in each.results]):.2f}**") for each in comparisons]
+        rows.append([name, *chain.from_iterable(cells)])
+    return markdown(header, rows)
 
 
 def ratio_table(comparisons: Sequence[Comparison]) -> str:

@@ -1,7 +1,8 @@
 """Writes models as people ship them: published files, and exports that went through optimisers and quantisers.
 
-Each lands as OUT/NAME/model.onnx with test_data_set_0/. The expected outputs are those of ONNX Runtime with its
-optimisations off. `scripts/check_models wild` makes and checks them all. Needs scripts/requirements/models.txt.
+Each lands as OUT/NAME/model.onnx with test_data_set_0/ and tolerance.txt. The expected outputs are those of ONNX
+Runtime with its optimisations off. `scripts/check_models wild` checks them all, and `scripts/benchmark wild` times
+them. Needs scripts/requirements/models.txt.
 """
 
 import os
@@ -214,12 +215,13 @@ SUITE = {
 }
 
 
-def export(name: str, case: Path) -> None:
+def export(suite: dict[str, WildModel], name: str, case: Path) -> None:
     case.mkdir(parents=True, exist_ok=True)
     with warnings.catch_warnings(action="ignore"):
-        feeds = SUITE[name].make(case / "model.onnx", np.random.default_rng(0))
+        feeds = suite[name].make(case / "model.onnx", np.random.default_rng(0))
     write_data_set(case, 0, feeds, evaluate_as_written(onnx.load(case / "model.onnx"), feeds))
+    (case / "tolerance.txt").write_text(f"{suite[name].tolerance}\n")
 
 
 if __name__ == "__main__":
-    export_named(__doc__, list(SUITE), export)
+    export_named(__doc__, list(SUITE), partial(export, SUITE))

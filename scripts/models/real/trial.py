@@ -22,11 +22,6 @@ def relative_error(actual: Array, expected: Array) -> float:
     return float(np.abs(actual - expected).max() / np.abs(expected).max())
 
 
-def relative_error_in_norm(actual: Array, expected: Array) -> float:
-    wide = expected.astype(np.float64)
-    return float(np.linalg.norm(actual - wide) / np.linalg.norm(wide))
-
-
 @dataclass(frozen=True)
 class Trial:
     name: str

@@ -13,7 +13,7 @@
 #include "operators/common/type_argument.h"
 #include "operators/cpu/simd/activation.h"
 #include "operators/cpu/simd/normalize.h"
-#include "operators/nn/normalization.h"
+#include "operators/nn/group_normalization.h"
 
 namespace caffe2_lite {
 namespace {
@@ -69,13 +69,8 @@ class GroupNormalization final : public OperatorWith<GroupNormArgs> {
   Kernel Prepare(PrepareContext& ctx) const override {
     const TensorInfo& x = ctx.Input(0, FloatTypes::kSet);
     const AxisSplit split = SplitAtChannels(x);
-    const int64_t groups = args_.GroupsOf(split.length);
-    C2L_CHECK(args_.groups == 0 || split.length % groups == 0, "X's ", split.length, " channels do not divide into ",
-              groups, " groups");
-    const Shape& scale = ctx.InputLike(1, 0).shape;
-    C2L_CHECK(scale == Shape{split.length} || scale == Shape{groups}, "X has ", split.length,
-              " channels but scale has shape ", scale);
-    C2L_CHECK(ctx.InputLike(2, 0).shape == scale, "bias must have scale's shape ", scale);
+    const int64_t groups = CheckGroups(ctx, args_, split.length);
+    const Shape& scale = ctx.Input(1).shape;
     ctx.SetOutput(0, x.dtype, x.shape);
     ctx.AllowInPlace(0);
     if (x.size() == 0) return {};
@@ -241,12 +236,14 @@ void RegisterChannelNormalization(Registry& registry) {
       .Inputs({"X", "scale", "bias"})
       .WidensHalves()
       .Axes(BySample())
-      .Sizes(ShapedLike(0));
+      .Sizes(ShapedLike(0))
+      .ChannelsLast("ChannelsLastGroupNormalization");
   registry.Add<GroupNormalization>("InstanceNormalization", true)
       .Inputs({"X", "scale", "bias"})
       .WidensHalves()
       .Axes(BySample())
-      .Sizes(ShapedLike(0));
+      .Sizes(ShapedLike(0))
+      .ChannelsLast("ChannelsLastInstanceNormalization");
   registry.Add<ChannelMoments>("ChannelMoments")
       .Outputs({"mean", "variance"})
       .WidensHalves(0)

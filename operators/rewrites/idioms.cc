@@ -72,12 +72,6 @@ const Value* Unscaled(const Value& value, double factor) {
   return scaled && std::abs(scaled->scalar / factor - 1) < 1e-6 ? scaled->operand : nullptr;
 }
 
-bool IsSquareOf(const Value& value, const Value& root) {
-  if (const Node* mul = value.ProducedBy("Mul")) return mul->inputs[0] == &root && mul->inputs[1] == &root;
-  const Node* pow = value.ProducedBy("Pow");
-  return pow != nullptr && pow->inputs[0] == &root && ScalarBeside(pow->input(1), root) == 2.F;
-}
-
 // The operand of a binary operator of this type whose other operand is `x`. Otherwise null.
 const Value* Beside(const Value* value, std::string_view type, const Value& x) {
   const Node* node = value != nullptr ? value->ProducedBy(type) : nullptr;

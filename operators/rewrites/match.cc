@@ -43,6 +43,12 @@ std::optional<WithScalar> AsScaling(const Node& node) {
   return {{quotient->operand, 1 / quotient->scalar}};
 }
 
+bool IsSquareOf(const Value& value, const Value& root) {
+  if (const Node* mul = value.ProducedBy("Mul")) return mul->inputs[0] == &root && mul->inputs[1] == &root;
+  const Node* pow = value.ProducedBy("Pow");
+  return pow != nullptr && pow->inputs[0] == &root && ScalarBeside(pow->input(1), root) == 2.F;
+}
+
 std::optional<Activation> ConstantActivation(const Node& node) {
   if (node.type() != "Clip") return ActivationOf(node.type(), node.args);
   constexpr float kInfinity = std::numeric_limits<float>::infinity();

@@ -28,6 +28,9 @@ std::optional<WithScalar> SplitScalar(const Node& node);
 // Matches a product with a constant, however it is written: Mul, Div or Scale.
 std::optional<WithScalar> AsScaling(const Node& node);
 
+// Whether `value` is the product of `root` with itself, or its second power.
+bool IsSquareOf(const Value& value, const Value& root);
+
 // What an activation computes, or a Clip whose bounds are constant.
 std::optional<Activation> ConstantActivation(const Node& node);
 

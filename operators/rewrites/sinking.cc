@@ -38,6 +38,17 @@ const Node* TransposeBy(const Value& value, const Shape& perm) {
   return transpose != nullptr && PermOf(*transpose) == perm ? transpose : nullptr;
 }
 
+// Whether it has this rank, and a Transpose from `perm` would move only axes of size 1, and so no element. A mask
+// [N,1,T] and a gate [N,C,1] are such.
+bool KeepsItsOrder(const Value& value, const Shape& perm) {
+  if (value.rank != std::ssize(perm)) return false;
+  Shape moved;
+  for (int axis = 0; axis < std::ssize(perm); ++axis) {
+    if (value.dim(axis).size() != 1) moved.push_back(perm[axis]);
+  }
+  return std::ranges::is_sorted(moved);
+}
+
 // Whether it is free, or at least wise, to give an operand the layout from before `perm`.
 bool CanUntranspose(const Value& value, const Shape& perm, bool broadcasts) {
   const int rank = static_cast<int>(perm.size());
@@ -63,12 +74,19 @@ Value& Untranspose(Graph& graph, const Node& reader, Value& value, const Shape& 
 RewriteResult SinkTranspose(Graph& graph, Node& node) {
   const std::optional<NamedAxes> along = node.schema->is_variadic() ? node.schema->named_axes(node) : std::nullopt;
   if (!along && !node.schema->is_elementwise()) return NoMatch();
-  const auto transposed = std::ranges::find_if(
-      node.inputs, [](const Value* input) { return input != nullptr && input->ProducedBy("Transpose"); });
+  const auto is_transposed = [](const Value* input) { return input != nullptr && input->ProducedBy("Transpose"); };
+  auto transposed = std::ranges::find_if(node.inputs, [&](const Value* input) {
+    return is_transposed(input) && !KeepsItsOrder(*input, PermOf(*input->producer));
+  });
+  // Only a Transpose that moves elements may add one that does not. Otherwise each would be sunk in turn, without end.
+  const bool moves = transposed != node.inputs.end();
+  if (!moves) transposed = std::ranges::find_if(node.inputs, is_transposed);
   if (transposed == node.inputs.end()) return NoMatch();
   const Node& transpose = *(*transposed)->producer;
   const Shape perm = PermOf(transpose);
-  const auto follows = [&](const Value* input) { return input == nullptr || CanUntranspose(*input, perm, !along); };
+  const auto follows = [&](const Value* input) {
+    return input == nullptr || CanUntranspose(*input, perm, !along) || (moves && KeepsItsOrder(*input, perm));
+  };
   if (perm.empty() || !std::ranges::all_of(node.inputs, follows)) return Declined("an operand has another layout");
 
   NodeSpec sunk = {node.type(), node.inputs, node.args};

@@ -13,6 +13,7 @@
 #include "operators/common/strided_loop.h"
 #include "operators/common/work_meter.h"
 #include "operators/nn/block_products.h"
+#include "operators/nn/planar_conv.h"
 #include "operators/nn/product.h"
 #include "operators/nn/window_axes.h"
 
@@ -137,6 +138,9 @@ class Conv final : public OperatorWith<ConvArgs> {
     const ConvShape shape = args_.Resolve(ctx, Layout::kChannelsFirst);
     ctx.SetOutput(0, dtype, shape.output.ToShape(Layout::kChannelsFirst));
     if (ctx.Output(0).size() == 0) return {};
+    if (ctx.tuned() && dtype == DType::kFloat32) {
+      if (Kernel planar = PreparePlanarConv(ctx, shape, args_.is_transposed())) return planar;
+    }
     return FloatTypes::Dispatch(dtype, [&]<class T>() {
       return args_.is_transposed() ? PrepareConvTranspose<T>(ctx, shape) : PrepareConv<T>(ctx, shape);
     });

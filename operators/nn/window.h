@@ -78,6 +78,7 @@ class WindowArgs {
 
   // Whether a stride other than 1 or a pad other than 0 was given.
   bool strides_or_pads() const;
+  int64_t last_stride() const { return strides_.empty() ? 1 : strides_.back(); }
 
   // With `ceil_mode` a last window may overhang the padding, as long as it begins before the padding at the end.
   Window Slide(ShapeView input, ShapeView kernel, bool ceil_mode = false) const;

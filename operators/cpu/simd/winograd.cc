@@ -220,11 +220,11 @@ HWY_FLATTEN void FinishZeros(const Epilogue& epilogue, float* y, int64_t channel
   if (!epilogue.activation.only_clips()) simd::Activate(epilogue.activation, y, y, channels);
 }
 
-HWY_FLATTEN float SumMagnitudes(const float* taps, int64_t count, float* sums) {
+HWY_FLATTEN float SumMagnitudes(const float* filters, int64_t taps, int64_t count, float* sums) {
   Vec total = Splat(0);
   ForEachVector(count, [&](int64_t i, auto lanes) HWY_ATTR {
     Vec sum = Splat(0);
-    for (int tap = 0; tap < winograd::kTaps; ++tap) sum += hn::Abs(lanes.Load(taps + tap * count + i));
+    for (int64_t tap = 0; tap < taps; ++tap) sum += hn::Abs(lanes.Load(filters + tap * count + i));
     lanes.Store(sum, sums + i);
     total += sum;
   });
@@ -269,8 +269,8 @@ void winograd::FinishZeros(const Epilogue& epilogue, float* y, int64_t channels)
   HWY_DYNAMIC_DISPATCH(FinishZeros)(epilogue, y, channels);
 }
 
-float winograd::SumMagnitudes(const float* taps, int64_t count, float* sums) {
-  return HWY_DYNAMIC_DISPATCH(SumMagnitudes)(taps, count, sums);
+float winograd::SumMagnitudes(const float* filters, int64_t taps, int64_t count, float* sums) {
+  return HWY_DYNAMIC_DISPATCH(SumMagnitudes)(filters, taps, count, sums);
 }
 
 }  // namespace caffe2_lite::simd

@@ -72,7 +72,7 @@ uint64_t FindNonZero(const Pixels& pixels, int64_t channels);
 // The result of a window of zeros.
 void FinishZeros(const Epilogue& epilogue, float* y, int64_t channels);
 
-// Gives each of `count` kernels, as [tap, kernel], the sum of its taps' magnitudes. Returns the sum of those.
-float SumMagnitudes(const float* taps, int64_t count, float* sums);
+// Gives each of `count` filters, as [tap, filter], the sum of its taps' magnitudes. Returns the sum of those.
+float SumMagnitudes(const float* filters, int64_t taps, int64_t count, float* sums);
 
 }  // namespace caffe2_lite::simd::winograd

@@ -66,10 +66,15 @@ class ChannelsLastConv final : public Operator {
 
  private:
   LayerEpilogue::Product ChooseAlgorithm(PrepareContext& ctx, const ConvShape& shape, const Tensor& w) const {
-    if (args_.is_transposed()) return PrepareTransposedConv(ctx, shape, w);
-    if (LayerEpilogue::Product winograd = PrepareWinograd(ctx, shape, w)) return winograd;
+    if (args_.is_transposed()) {
+      if (LayerEpilogue::Product product = PrepareSubpixelConv(ctx, shape, w)) return product;
+      return PreparePatchConv(ctx, shape, w);
+    }
     if (shape.groups > 1 && SlidingConv::Suits(shape.group_inputs(), shape.group_outputs()))
       return SlidingConv(ctx, shape, w);
+    for (const auto prepare : {PrepareWinograd, PrepareLineWinogradConv, PrepareNarrowConv}) {
+      if (LayerEpilogue::Product product = prepare(ctx, shape, w)) return product;
+    }
     return IndirectConv(ctx, shape, w);
   }
 

@@ -9,12 +9,29 @@ namespace caffe2_lite {
 
 // Winograd's F(4x4, 3x3), which does a quarter of the multiplications, for one group, a 3x3 kernel and no stride.
 // The second is for small images: it transforms the kernels as it goes, and so reads a quarter as much.
-// Both give nothing for weights that do not suit them: see winograd_guard.h.
+// Both give nothing for weights that do not suit them: see filter_survey.h.
 LayerEpilogue::Product PrepareWinogradConv(PrepareContext& ctx, const ConvShape& shape, const Tensor& w);
 LayerEpilogue::Product PrepareSmallWinogradConv(PrepareContext& ctx, const ConvShape& shape, const Tensor& w);
 
+// Winograd's F(4, r) along the first axis that has a window, for one group and any filter. Gives nothing for a shape on
+// which it would not pay, or for weights that do not suit it.
+LayerEpilogue::Product PrepareLineWinogradConv(PrepareContext& ctx, const ConvShape& shape, const Tensor& w);
+
+// Dot products, for groups that have fewer outputs than a vector has lanes. Gives nothing where they would not pay.
+LayerEpilogue::Product PrepareNarrowConv(PrepareContext& ctx, const ConvShape& shape, const Tensor& w);
+
+// A transposed convolution as an ordinary one for each phase of its stride. Those multiply padding too, so it
+// gives nothing for an image so small that patches are faster.
+LayerEpilogue::Product PrepareSubpixelConv(PrepareContext& ctx, const ConvShape& shape, const Tensor& w);
+
 // A transposed convolution of one group: a product gives each input pixel's patch of the output, and the patches are
 // summed.
-LayerEpilogue::Product PrepareTransposedConv(PrepareContext& ctx, const ConvShape& shape, const Tensor& w);
+LayerEpilogue::Product PreparePatchConv(PrepareContext& ctx, const ConvShape& shape, const Tensor& w);
+
+// The part of an epilogue that kernels apply in registers.
+inline simd::Epilogue OnlyClipping(simd::Epilogue epilogue) {
+  if (!epilogue.activation.only_clips()) epilogue.activation = {};
+  return epilogue;
+}
 
 }  // namespace caffe2_lite

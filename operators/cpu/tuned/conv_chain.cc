@@ -94,7 +94,7 @@ class Bands {
   }
 
   void operator()(const RunContext& run, const simd::Epilogue& epilogue, float* y) const {
-    const Call call = {run, expand_ ? expand_->PaddedInput(run) : run.In<float>(0), epilogue, y};
+    const Call call = {run, expand_ ? expand_->windows().Padded(run) : run.In<float>(0), epilogue, y};
     const int64_t lines = shape_.input.batch * rows_.output;
     ParallelFor(workers_, workers_, [&](int64_t part, int) {
       const int64_t end = lines * (part + 1) / workers_;
@@ -189,7 +189,7 @@ class Bands {
     std::copy_n(shared, band.inherited * row_floats, to);
     const int64_t first_row = band.image * rows_.input + band.rows.begin + band.inherited;
     simd::Multiply(
-        {expand_->Windows(call.x, first_row * cols_.input, (band.rows.size() - band.inherited) * cols_.input),
+        {expand_->windows().Rows(call.x, first_row * cols_.input, (band.rows.size() - band.inherited) * cols_.input),
          expand_->Weights(0).Columns(channels.begin, channels.size()), to + band.inherited * row_floats, step,
          links_.expand->EpilogueIn(call.run).At(channels.begin, 0)});
     std::copy_n(to + (band.rows.size() - band.bequeathed) * row_floats, band.bequeathed * row_floats, shared);

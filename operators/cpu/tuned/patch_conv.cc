@@ -14,7 +14,7 @@ constexpr int64_t kGrainChannels = 64;
 
 }  // namespace
 
-LayerEpilogue::Product PrepareTransposedConv(PrepareContext& ctx, const ConvShape& shape, const Tensor& w) {
+LayerEpilogue::Product PreparePatchConv(PrepareContext& ctx, const ConvShape& shape, const Tensor& w) {
   const int64_t inputs = shape.input.channels;
   const int64_t outputs = shape.output.channels;
   const int64_t taps = shape.window.Count(&WindowAxis::kernel);

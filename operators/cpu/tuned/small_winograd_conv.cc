@@ -24,7 +24,7 @@ using simd::winograd::kTaps;
 constexpr int64_t kBandFloats = 160 * 1024;
 
 // [block of outputs, input, tap, output of the block]
-std::shared_ptr<float> PackWeights(const Tensor& w, int threads, KernelSurvey& survey) {
+std::shared_ptr<float> PackWeights(const Tensor& w, int threads, FilterSurvey& survey) {
   const WeightShape shape = {w.shape()[0], w.shape()[1], kTaps};
   const int64_t depth = shape.inputs * kTaps;
   auto packed = std::static_pointer_cast<float>(AllocatePacked(simd::PackedSize(depth, shape.outputs) * sizeof(float)));
@@ -42,7 +42,7 @@ std::shared_ptr<float> PackWeights(const Tensor& w, int threads, KernelSurvey& s
   return packed;
 }
 
-using Kernels = SurveyedKernels<std::shared_ptr<float>>;
+using Kernels = SurveyedFilters<std::shared_ptr<float>>;
 
 struct SmallWinogradKey {
   using Value = Kernels;
@@ -121,7 +121,8 @@ class SmallWinogradConv {
 
 LayerEpilogue::Product PrepareSmallWinogradConv(PrepareContext& ctx, const ConvShape& shape, const Tensor& w) {
   std::shared_ptr<const Kernels> kernels = ctx.cache().Get({&w}, SmallWinogradKey(), [&] {
-    return Kernels(w, [&](KernelSurvey& survey) { return PackWeights(w, ctx.threads(), survey); });
+    return Kernels(
+        w, [&](FilterSurvey& survey) { return PackWeights(w, ctx.threads(), survey); }, WinogradGuard::Covers);
   });
   if (!kernels->packed) return {};
   return SmallWinogradConv(ctx, shape, std::move(kernels));

@@ -21,7 +21,7 @@ constexpr int64_t kBlockFloats = 96 * 1024;
 constexpr int64_t kMinBlockTiles = 30;
 
 // For each point a matrix [channel, output channel].
-simd::PackedMatrices PackWeights(const Tensor& w, int threads, KernelSurvey& survey) {
+simd::PackedMatrices PackWeights(const Tensor& w, int threads, FilterSurvey& survey) {
   using simd::winograd::kTaps;
   constexpr int64_t kRows = 8;  // Of each matrix, transformed together so that they are packed in long runs.
   const WeightShape shape = {w.shape()[0], w.shape()[1], kTaps};
@@ -44,7 +44,7 @@ simd::PackedMatrices PackWeights(const Tensor& w, int threads, KernelSurvey& sur
   return packed;
 }
 
-using Kernels = SurveyedKernels<simd::PackedMatrices>;
+using Kernels = SurveyedFilters<simd::PackedMatrices>;
 
 struct WinogradKey {
   using Value = Kernels;
@@ -118,7 +118,8 @@ class WinogradConv {
 
 LayerEpilogue::Product PrepareWinogradConv(PrepareContext& ctx, const ConvShape& shape, const Tensor& w) {
   std::shared_ptr<const Kernels> kernels = ctx.cache().Get({&w}, WinogradKey(), [&] {
-    return Kernels(w, [&](KernelSurvey& survey) { return PackWeights(w, ctx.threads(), survey); });
+    return Kernels(
+        w, [&](FilterSurvey& survey) { return PackWeights(w, ctx.threads(), survey); }, WinogradGuard::Covers);
   });
   if (!kernels->packed) return {};
   return WinogradConv(ctx, shape, std::move(kernels));

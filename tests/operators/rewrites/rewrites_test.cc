@@ -61,10 +61,10 @@ TEST(FoldBatchNorm, RoundsOnce) {
 
 TEST(FoldScaleOrBias, TakesOnlyConstantsAlongTheChannels) {
   const TwinCase twins = {{{"Conv", {"x", "w"}, {"t"}}, {"Mul", {"c", "t"}, {"u"}}, {"Add", {"u", "d"}, {"y"}}},
-                          {{"x", RandomFloats({1, 2, 3, 3})}},
-                          {{"w", RandomFloats({3, 2, 1, 1})}, {"c", RandomFloats({3, 1, 1})}, {"d", Float(2)}}};
+                          {{"x", RandomFloats({1, 2, 8, 8})}},
+                          {{"w", RandomFloats({8, 2, 1, 1})}, {"c", RandomFloats({8, 1, 1})}, {"d", Float(2)}}};
   EXPECT_THAT(ExpectTwinsAgree(twins), ElementsAre("Transpose", "ChannelsLastConv", "Transpose"));
-  for (const Shape& other : {Shape{3}, Shape{3, 1, 1, 1}, Shape{1, 1, 3, 1, 1}}) {
+  for (const Shape& other : {Shape{8}, Shape{8, 1, 1, 1}, Shape{1, 1, 8, 1, 1}}) {
     EXPECT_THAT(ExpectTwinsAgree(WithConstant(twins, "c", RandomFloats(other))), Contains("Mul"));
   }
 }
@@ -184,8 +184,8 @@ TEST(ChannelsLast, LeavesOneTransposeAtEachEnd) {
                            {"MaxPool", {"b"}, {"c", "indices"}, {{"kernel_shape", Shape{2, 2}}}},
                            {"SpatialBN", {"c", "p", "p", "p", "p"}, {"d"}},
                            {"Conv", {"d", "w"}, {"y"}}},
-                          {{"x", RandomFloats({2, 3, 4, 5})}},
-                          {{"w", RandomFloats({3, 3, 1, 1})}, {"p", RandomFloats({3}, 1, 2)}}};
+                          {{"x", RandomFloats({2, 9, 4, 5})}},
+                          {{"w", RandomFloats({9, 9, 1, 1})}, {"p", RandomFloats({9}, 1, 2)}}};
   EXPECT_THAT(ExpectTwinsAgree(twins), ElementsAre("Transpose", "ChannelsLastConv", "ChannelsLastMaxPool",
                                                    "ChannelsLastSpatialBN", "ChannelsLastConv", "Transpose"));
   for (const char* tap : {"a", "b", "c", "d"}) ExpectTwinsAgree(Fetching(twins, tap));

@@ -97,7 +97,7 @@ TEST(HalfWeights, GiveTheBitsOfFloat32InAConvolution) {
                         {{"h", Converted(Weights(w, NumElements(w) / w[0]), DType::kFloat16)}});
   };
   expect("Conv", {}, {1, 130, 7, 8}, {67, 130, 2, 3});
-  expect("Conv", {{"group", int64_t{3}}}, {2, 15, 9}, {21, 5, 2});
+  expect("Conv", {{"group", int64_t{3}}}, {2, 15, 9}, {27, 5, 2});
   expect("ConvTranspose", {}, {1, 20, 3, 3}, {20, 17, 2, 3});
 }
 

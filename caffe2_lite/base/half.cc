@@ -29,16 +29,21 @@ HWY_INLINE void Convert(const From* from, To* to, int64_t count, const auto& con
 }  // namespace
 
 void WidenVectors(DType dtype, const uint16_t* halves, float* floats, int64_t count) {
-  Convert(halves, floats, count, [dtype](const uint16_t* from, float* to) HWY_ATTR {
-    hn::StoreU(dtype == DType::kFloat16 ? LoadFloat16(from) : LoadBFloat16(from), FloatTag(), to);
-  });
+  const auto widen = [=](const auto& load) HWY_ATTR {
+    Convert(halves, floats, count,
+            [&](const uint16_t* from, float* to) HWY_ATTR { hn::StoreU(load(from), FloatTag(), to); });
+  };
+  if (dtype == DType::kFloat16) return widen([](const uint16_t* from) HWY_ATTR { return LoadFloat16(from); });
+  widen([](const uint16_t* from) HWY_ATTR { return LoadBFloat16(from); });
 }
 
 void NarrowVectors(DType dtype, const float* floats, uint16_t* halves, int64_t count) {
-  Convert(floats, halves, count, [dtype](const float* from, uint16_t* to) HWY_ATTR {
-    const Floats v = hn::LoadU(FloatTag(), from);
-    dtype == DType::kFloat16 ? StoreFloat16(v, to) : StoreBFloat16(v, to);
-  });
+  const auto narrow = [=](const auto& store) HWY_ATTR {
+    Convert(floats, halves, count,
+            [&](const float* from, uint16_t* to) HWY_ATTR { store(hn::LoadU(FloatTag(), from), to); });
+  };
+  if (dtype == DType::kFloat16) return narrow([](Floats v, uint16_t* to) HWY_ATTR { StoreFloat16(v, to); });
+  narrow([](Floats v, uint16_t* to) HWY_ATTR { StoreBFloat16(v, to); });
 }
 
 }  // namespace caffe2_lite::HWY_NAMESPACE

@@ -88,9 +88,7 @@ class Optimizer {
     if (has_held_) RunStage(Stage::kSimplify);
     RunStage(Stage::kLayout);
     RunStage(Stage::kFuse);
-    if (std::ranges::any_of(graph_.nodes(), [](const Node& node) { return node.device != nullptr; })) {
-      RunStage(Stage::kChain);
-    }
+    RunStage(Stage::kChain);
     return std::move(records_);
   }
 

@@ -1,6 +1,10 @@
 #include "operators/common/arithmetic.h"
 
+#include <type_traits>
+
+#include "operators/common/division.h"
 #include "operators/common/scalar.h"
+#include "operators/common/vector_row.h"
 
 namespace caffe2_lite {
 namespace {
@@ -15,8 +19,14 @@ void TunedRow(const Row& row) {
 
 template <Arithmetic kOp, class Fn>
 RowFn SelectRow(DType dtype, bool tuned) {
-  if (tuned && dtype == DType::kFloat32) return TunedRow<kOp, Fn>;
-  return NumericTypes::Dispatch(dtype, []<class T>() -> RowFn { return MapRow<Fn, T, T, T>; });
+  return NumericTypes::Dispatch(dtype, [=]<class T>() -> RowFn {
+    if constexpr (std::is_same_v<T, float>) {
+      if (tuned) return TunedRow<kOp, Fn>;
+    } else if (tuned && HasVectors()) {
+      return VectorRow<Fn, T, T, T>;
+    }
+    return MapRow<Fn, T, T, T>;
+  });
 }
 
 }  // namespace
@@ -27,12 +37,18 @@ RowFn ArithmeticRow(Arithmetic operation, DType dtype, bool tuned) {
     case kAdd: return SelectRow<kAdd, scalar::Add>(dtype, tuned);
     case kSub: return SelectRow<kSub, scalar::Sub>(dtype, tuned);
     case kMul: return SelectRow<kMul, scalar::Mul>(dtype, tuned);
-    case kDiv: return SelectRow<kDiv, scalar::Div>(dtype, tuned);
+    case kDiv: return SelectRow<kDiv, division::Div>(dtype, tuned);
     case kMin: return SelectRow<kMin, scalar::Min>(dtype, tuned);
     case kMax: return SelectRow<kMax, scalar::Max>(dtype, tuned);
     case kPRelu: return SelectRow<kPRelu, scalar::PRelu>(dtype, tuned);
   }
   __builtin_unreachable();
+}
+
+ElementFunction ArithmeticFunction(Arithmetic operation, DType dtype, bool tuned) {
+  const bool is_slow = !tuned || (operation == Arithmetic::kDiv && IntegerTypes::kSet.Contains(dtype));
+  return {dtype, ArithmeticRow(operation, dtype, tuned),
+          is_slow ? ElementFunction::kScalarStep : ElementFunction::kVectorStep};
 }
 
 Broadcast PrepareFloatAdd(const Shape& a, const Shape& b, bool tuned) {

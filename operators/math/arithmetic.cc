@@ -1,12 +1,12 @@
 // Add, Sub, Mul, Div, Min, Max, Sum, Mean, Mod and PRelu.
 #include "operators/common/arithmetic.h"
 
+#include <span>
 #include <utility>
-#include <vector>
 
 #include "caffe2_lite/graph/size_rule.h"
 #include "caffe2_lite/graph/type_rule.h"
-#include "operators/common/scalar.h"
+#include "operators/common/division.h"
 #include "operators/common/type_argument.h"
 #include "operators/math/args.h"
 #include "operators/math/elementwise.h"
@@ -15,82 +15,67 @@ namespace caffe2_lite {
 namespace {
 
 // Combines any number of inputs from left to right.
-class Combine final : public Operator {
+class Combine : public ElementOperator {
  public:
   explicit Combine(Arithmetic operation) : operation_(operation) {}
 
-  Kernel Prepare(PrepareContext& ctx) const override {
-    const DType dtype = CommonInputType(ctx, NumericTypes::kSet);
-    if (ctx.num_inputs() == 1) return ctx.AliasInput(ctx.Input(0).shape);
-    ctx.SetOutput(0, dtype, BroadcastInputShapes(ctx));
-    ctx.AllowInPlace(0);
-    ctx.AllowInPlace(1);
-
-    const RowFn row = ArithmeticRow(operation_, dtype, ctx.tuned());
-    std::vector<Broadcast> steps;
-    for (int i = 1; i < ctx.num_inputs(); ++i) {
-      steps.push_back({{i == 1 ? ctx.Input(0) : ctx.Output(0), ctx.Input(i)}, ctx.Output(0), row});
-    }
-    return [steps = std::move(steps)](const RunContext& run) {
-      const void* so_far = run.In(0);
-      for (int i = 0; i < std::ssize(steps); ++i) {
-        steps[i]({so_far, run.In(i + 1)}, run.Out(0), run.threads);
-        so_far = run.Out(0);
-      }
-    };
+  Term Build(const PrepareContext& ctx, std::span<const Term> inputs, Formula& formula) const override {
+    const ElementFunction combine =
+        ArithmeticFunction(operation_, CommonInputType(ctx, NumericTypes::kSet), ctx.tuned());
+    Term so_far = inputs[0];
+    for (const Term input : inputs.subspan(1)) so_far = formula.Apply(combine, {so_far, input});
+    return so_far;
   }
 
  private:
   Arithmetic operation_;
 };
 
-class Mean final : public Operator {
+class Mean final : public Combine {
  public:
-  Kernel Prepare(PrepareContext& ctx) const override {
-    const DType dtype = CommonInputType(ctx, FloatTypes::kSet);
-    Kernel sum = Combine(Arithmetic::kAdd).Prepare(ctx);
-    if (ctx.num_inputs() == 1) return sum;
+  Mean() : Combine(Arithmetic::kAdd) {}
 
-    const Tensor count = FloatTypes::Dispatch(
-        dtype, [&]<class T>() { return Tensor::FromValues<T>({}, {static_cast<T>(ctx.num_inputs())}); });
-    const Broadcast divide({ctx.Output(0), InfoOf(count)}, ctx.Output(0),
-                           ArithmeticRow(Arithmetic::kDiv, dtype, ctx.tuned()));
-    return [=](const RunContext& run) {
-      sum(run);
-      divide({run.Out(0), count.raw_data()}, run.Out(0), run.threads);
-    };
+  Term Build(const PrepareContext& ctx, std::span<const Term> inputs, Formula& formula) const override {
+    const DType dtype = CommonInputType(ctx, FloatTypes::kSet);
+    const Term sum = Combine::Build(ctx, inputs, formula);
+    if (inputs.size() == 1) return sum;
+    const RowFn divide = ArithmeticRow(Arithmetic::kDiv, dtype, ctx.tuned());
+    return FloatTypes::Dispatch(dtype, [&]<class T>() {
+      const auto by_count = [divide, count = static_cast<T>(inputs.size())](const Row& row) {
+        divide({{row.in[0], &count}, {1, 0}, row.out, row.count});
+      };
+      return formula.Apply({dtype, by_count, ElementFunction::kVectorStep}, {sum});
+    });
   }
 };
 
-class Mod final : public OperatorWith<ModArgs> {
+class Mod final : public ElementOperator {
  public:
-  using OperatorWith::OperatorWith;
+  explicit Mod(const Args& args)
+      : select_(ModArgs(args).truncates ? SelectFrom<NumericTypes, division::TruncatedMod, 2>
+                                        : SelectFrom<NumericTypes, division::FlooredMod, 2>) {}
 
-  Kernel Prepare(PrepareContext& ctx) const override {
-    const DType dtype = CommonInputType(ctx, NumericTypes::kSet);
-    const SelectFunction select =
-        args_.truncates ? SelectFrom<NumericTypes, scalar::TruncatedMod, 2> : SelectFrom<NumericTypes, Floored, 2>;
-    return PrepareBroadcast(ctx, dtype, select(dtype).row);
+  Term Build(const PrepareContext& ctx, std::span<const Term> inputs, Formula& formula) const override {
+    ElementFunction function = select_(CommonInputType(ctx, NumericTypes::kSet), ctx.tuned());
+    function.cost = ElementFunction::kScalarStep;
+    return formula.Apply(std::move(function), inputs);
   }
 
  private:
-  struct Floored {
-    template <class T>
-    T operator()(T a, T b) const {
-      const T remainder = scalar::FlooredMod()(a, b);
-      if constexpr (std::floating_point<T>) return std::copysign(remainder, b);  // Even a zero has the sign.
-      return remainder;
-    }
-  };
+  SelectFunction select_;
 };
 
-class PRelu final : public Operator {
+class PRelu final : public Combine {
  public:
-  Kernel Prepare(PrepareContext& ctx) const override {
+  PRelu() : Combine(Arithmetic::kPRelu) {}
+
+  Term Build(const PrepareContext& ctx, std::span<const Term> inputs, Formula& formula) const override {
     C2L_CHECK(BroadcastsTo(ctx.Input(1).shape, ctx.Input(0).shape), "slope has shape ", ctx.Input(1).shape,
               " but must broadcast to X's ", ctx.Input(0).shape);
-    return Combine(Arithmetic::kPRelu).Prepare(ctx);
+    return Combine::Build(ctx, inputs, formula);
   }
+
+  bool BroadcastsFreely() const override { return false; }
 };
 
 }  // namespace
@@ -128,7 +113,7 @@ void RegisterArithmetic(Registry& registry) {
       .WidensHalves()
       .Types(LikeAnyInput)
       .NeedsOpset(28, [](const Node& node) {
-        return !ArgsOf<ModArgs>(node).truncates && kRealTypes.Contains(node.input(0).dtype);
+        return !ModArgs(node.args).truncates && kRealTypes.Contains(node.input(0).dtype);
       });
   registry.Add<PRelu>("PRelu").Inputs({"X", "slope"}).Elementwise().WidensHalves().Types(LikeAnyInput).JoinsChains();
 }

@@ -1,18 +1,20 @@
 #include "operators/math/elementwise.h"
+
 #include <algorithm>
+#include <utility>
+
 #include "caffe2_lite/graph/size_rule.h"
 #include "caffe2_lite/graph/type_rule.h"
 
 namespace caffe2_lite {
 namespace {
 
-class Elementwise final : public Operator {
+class Elementwise final : public ElementOperator {
  public:
   Elementwise(TypeSet allowed, SelectFunction select) : allowed_(allowed), select_(select) {}
 
-  Kernel Prepare(PrepareContext& ctx) const override {
-    const ElementFunction function = select_(CommonInputType(ctx, allowed_));
-    return PrepareBroadcast(ctx, function.output, function.row);
+  Term Build(const PrepareContext& ctx, std::span<const Term> inputs, Formula& formula) const override {
+    return formula.Apply(select_(CommonInputType(ctx, allowed_), ctx.tuned()), inputs);
   }
 
  private:
@@ -53,7 +55,7 @@ Schema& AddElementwise(Registry& registry, std::string type, TypeSet allowed, Se
   // A predicate gives bool for every type that it takes.
   DType sample = DType::kFloat32;
   while (!allowed.Contains(sample)) sample = DTypeFromNumber(static_cast<int>(sample) + 1);
-  schema.Types(select(sample).output == DType::kBool ? Gives(DType::kBool) : LikeAnyInput);
+  schema.Types(select(sample, /*tuned=*/false).output == DType::kBool ? Gives(DType::kBool) : LikeAnyInput);
   return allowed.Contains(DType::kFloat32) ? schema.WidensHalves() : schema;
 }
 

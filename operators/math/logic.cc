@@ -1,6 +1,9 @@
 // Comparisons, Boolean and bitwise operators, and Where.
+#include <algorithm>
 #include <functional>
+#include <span>
 #include <string>
+#include <type_traits>
 #include <utility>
 
 #include "caffe2_lite/graph/graph.h"
@@ -19,18 +22,33 @@ struct Choose {
   }
 };
 
-class Where final : public Operator {
+// The same without a branch, which a random condition would mispredict.
+struct ChooseBits {
+  template <class T>
+  T operator()(bool condition, T x, T y) const {
+    return y ^ ((x ^ y) & scalar::Negate(T{condition}));
+  }
+};
+
+class Where final : public ElementOperator {
  public:
-  Kernel Prepare(PrepareContext& ctx) const override {
+  Term Build(const PrepareContext& ctx, std::span<const Term> inputs, Formula& formula) const override {
     ctx.Input(0, {DType::kBool});
     const DType dtype = ctx.InputLike(2, 1).dtype;
-    const RowFn row = DispatchByWidth(dtype, []<class T>() -> RowFn { return MapRow<Choose, T, bool, T, T>; });
-    return PrepareBroadcast(ctx, dtype, row);
+    ElementFunction function = DispatchByWidth(dtype, [&]<class T>() -> ElementFunction {
+      if constexpr (std::is_integral_v<T>) {
+        return ExactFunction<ChooseBits, T, bool, T, T>(ctx.tuned());
+      } else {
+        return {dtype, MapRow<Choose, T, bool, T, T>};
+      }
+    });
+    function.output = dtype;
+    return formula.Apply(std::move(function), inputs);
   }
 };
 
 // A right shift keeps the sign. A negative shift, like one by the width of the type or more, shifts every bit out.
-class BitShift final : public Operator {
+class BitShift final : public ElementOperator {
  public:
   explicit BitShift(const Args& args)
       : select_(args.Choice("direction", {"LEFT", "RIGHT"}) == 0 ? SelectFrom<Types, Shift<true>, 2>
@@ -38,9 +56,8 @@ class BitShift final : public Operator {
     C2L_CHECK(args.Has("direction"), "the argument \"direction\" is required");
   }
 
-  Kernel Prepare(PrepareContext& ctx) const override {
-    const ElementFunction function = select_(CommonInputType(ctx, Types::kSet));
-    return PrepareBroadcast(ctx, function.output, function.row);
+  Term Build(const PrepareContext& ctx, std::span<const Term> inputs, Formula& formula) const override {
+    return formula.Apply(select_(CommonInputType(ctx, Types::kSet), ctx.tuned()), inputs);
   }
 
  private:
@@ -50,10 +67,11 @@ class BitShift final : public Operator {
   struct Shift {
     template <class T>
     T operator()(T x, T by) const {
-      if (scalar::IsNegative(by) || std::cmp_greater_equal(by, 8 * sizeof(T))) {
-        return static_cast<T>(!kLeft && scalar::IsNegative(x) ? -1 : 0);
-      }
-      return kLeft ? static_cast<T>(scalar::Wrapping(x) << by) : static_cast<T>(x >> by);
+      constexpr unsigned kLastBit = 8 * sizeof(T) - 1;
+      const bool is_too_far = scalar::Wrapping(by) > kLastBit;
+      const auto distance = std::min<decltype(scalar::Wrapping(by))>(scalar::Wrapping(by), kLastBit);
+      const auto shifted = kLeft ? static_cast<T>(scalar::Wrapping(x) << distance) : static_cast<T>(x >> distance);
+      return is_too_far && (kLeft || std::is_unsigned_v<T>) ? T{0} : shifted;
     }
   };
 
@@ -81,8 +99,8 @@ void RegisterLogic(Registry& registry) {
   AddBinary<NumericTypes::With<bool>>(registry, "GE", std::greater_equal());
 
   using Bool = TypeList<bool>;
-  AddBinary<Bool>(registry, "And", std::logical_and());
-  AddBinary<Bool>(registry, "Or", std::logical_or());
+  AddBinary<Bool>(registry, "And", std::bit_and<bool>());
+  AddBinary<Bool>(registry, "Or", std::bit_or<bool>());
   AddBinary<Bool>(registry, "Xor", std::not_equal_to());
   AddUnary<Bool>(registry, "Not", std::logical_not());
   registry.Add<Where>("Where")

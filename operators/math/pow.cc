@@ -1,9 +1,16 @@
+#include <array>
 #include <cmath>
 #include <concepts>
+#include <optional>
+#include <span>
 
 #include "caffe2_lite/operator/registry.h"
-#include "operators/common/broadcast.h"
+#include "operators/common/arithmetic.h"
+#include "operators/common/converter.h"
+#include "operators/common/formula.h"
 #include "operators/common/scalar.h"
+#include "operators/common/vector_row.h"
+#include "operators/cpu/simd/elementary.h"
 
 namespace caffe2_lite {
 namespace {
@@ -38,17 +45,48 @@ struct Power {
   }
 };
 
+void PowerOfFloats(const Row& row) {
+  simd::Power(static_cast<const float*>(row.in[0]), row.step[0], static_cast<const float*>(row.in[1]), row.step[1],
+              static_cast<float*>(row.out), row.count);
+}
+
+// The exponent, if it is one number that is known by now and that a float holds exactly.
+std::optional<float> KnownExponent(const PrepareContext& ctx) {
+  const Tensor* const exponent = ctx.operand(1).value;
+  if (exponent == nullptr || exponent->size() != 1) return {};
+  double value = 0;
+  Converter(exponent->dtype(), DType::kFloat64)(exponent->raw_data(), &value, 1, /*threads=*/1);
+  constexpr double kLargestExactInteger = 0x1p24;
+  if (!(std::abs(value) <= kLargestExactInteger) || static_cast<float>(value) != value) return {};
+  return static_cast<float>(value);
+}
+
 // The result has the type of X, whatever that of the exponent.
-class Pow final : public Operator {
+class Pow final : public ElementOperator {
  public:
-  Kernel Prepare(PrepareContext& ctx) const override {
+  Term Build(const PrepareContext& ctx, std::span<const Term> inputs, Formula& formula) const override {
     using BaseTypes = FloatTypes::With<int32_t, int64_t>;
     const DType base = ctx.Input(0, BaseTypes::kSet).dtype;
     const DType exponent = ctx.Input(1, NumericTypes::kSet).dtype;
+    const std::optional<float> known = ctx.tuned() ? KnownExponent(ctx) : std::nullopt;
+    // An integer saturates under an exponent that is a float, where Mul would wrap.
+    if (known == 2 && (FloatTypes::kSet.Contains(base) || IntegerTypes::kSet.Contains(exponent))) {
+      return formula.Apply(ArithmeticFunction(Arithmetic::kMul, base, /*tuned=*/true), std::array{inputs[0], inputs[0]},
+                           BroadcastShapes(ctx.Input(0).shape, ctx.Input(1).shape));
+    }
+    if (ctx.tuned() && base == DType::kFloat32 && HasVectors()) {
+      if (exponent == base) return formula.Apply({base, PowerOfFloats, ElementFunction::kScalarStep}, inputs);
+      if (known) {
+        const auto raise = [by = *known](const Row& row) {
+          PowerOfFloats({{row.in[0], &by}, {1, 0}, row.out, row.count});
+        };
+        return formula.Apply({base, raise, ElementFunction::kScalarStep}, inputs);
+      }
+    }
     const RowFn row = BaseTypes::Dispatch(base, [&]<class B>() {
       return NumericTypes::Dispatch(exponent, []<class E>() -> RowFn { return MapRow<Power, B, B, E>; });
     });
-    return PrepareBroadcast(ctx, base, row);
+    return formula.Apply({base, row, ElementFunction::kLibraryCall}, inputs);
   }
 };
 

@@ -27,7 +27,8 @@ double NormalQuantile(double p) {
 }  // namespace
 
 void RegisterProbit(Registry& registry) {
-  AddUnary<FloatTypes>(registry, "Probit", [](auto p) { return NormalQuantile(p); });
+  using Quantile = decltype([](auto p) { return NormalQuantile(p); });
+  AddElementwise(registry, "Probit", FloatTypes::kSet, SelectLibraryCall<Quantile>);
 }
 
 }  // namespace caffe2_lite

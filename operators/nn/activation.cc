@@ -2,20 +2,23 @@
 
 #include <algorithm>
 #include <array>
-#include <functional>
+#include <bit>
 #include <limits>
+#include <span>
+#include <type_traits>
 
 #include "caffe2_lite/graph/size_rule.h"
 #include "caffe2_lite/operator/registry.h"
-#include "caffe2_lite/threads/thread_pool.h"
+#include "operators/common/arithmetic.h"
+#include "operators/common/formula.h"
 #include "operators/common/scalar.h"
+#include "operators/common/vector_row.h"
+#include "operators/cpu/simd/double_activation.h"
 
 namespace caffe2_lite {
 namespace {
 
 using Kind = Activation::Kind;
-
-constexpr int64_t kGrain = 16384;
 
 // An operator type, its function with the default parameters, and the arguments that set them.
 struct Definition {
@@ -63,127 +66,151 @@ Activation Read(const Definition& definition, const Args& args, const std::strin
   return result;
 }
 
+// Applies a function that has parameters, one element at a time.
 template <class T, class Function>
-void Map(const RunContext& run, int64_t size, const Function& function) {
-  ParallelForRanges(run.threads, size, kGrain, [&](int64_t begin, int64_t end) {
-    std::transform(run.In<T>(0) + begin, run.In<T>(0) + end, run.Out<T>(0) + begin, function);
+ElementFunction EachElement(Function function, ElementFunction::Cost cost) {
+  const auto map = [function](const Row& row) {
+    const T* const x = static_cast<const T*>(row.in[0]);
+    std::transform(x, x + row.count, static_cast<T*>(row.out), function);
+  };
+  return {DTypeOf<T>(), map, cost};
+}
+
+void ActivateRow(const Activation& activation, const float* x, const Row& row) {
+  simd::Activate(activation, x, static_cast<float*>(row.out), row.count);
+}
+
+void ActivateRow(const Activation& activation, const double* x, const Row& row) {
+  simd::ActivateDoubles(activation, x, static_cast<double*>(row.out), row.count);
+}
+
+struct Rectify {
+  template <class T>
+  T operator()(T x) const {
+    return std::max(x, T{0});
+  }
+};
+
+// With integers it must be Relu.
+ElementFunction ActivationFunction(const Activation& activation, DType dtype, bool tuned) {
+  return NumericTypes::Dispatch(dtype, [&]<class T>() -> ElementFunction {
+    if constexpr (std::is_floating_point_v<T>) {
+      if (!tuned) return EachElement<T>(activation, ElementFunction::kLibraryCall);
+      return {dtype, [activation](const Row& row) { ActivateRow(activation, static_cast<const T*>(row.in[0]), row); },
+              activation.only_clips() ? ElementFunction::kVectorStep : ElementFunction::kVectorPolynomial};
+    } else {
+      return ExactFunction<Rectify, T, T>(tuned);
+    }
   });
 }
 
-void MapVectors(const RunContext& run, int64_t size, const Activation& activation) {
-  ParallelForRanges(run.threads, size, kGrain, [&](int64_t begin, int64_t end) {
-    simd::Activate(activation, run.In<float>(0) + begin, run.Out<float>(0) + begin, end - begin);
-  });
-}
-
-int64_t ShapeLikeInput(PrepareContext& ctx, TypeSet allowed) {
-  const TensorInfo& x = ctx.Input(0, allowed);
-  ctx.SetOutput(0, x.dtype, x.shape);
-  ctx.AllowInPlace(0);
-  return x.size();
-}
-
-class Activate final : public Operator {
+class Activate final : public ElementOperator {
  public:
   Activate(const Args& args, const Definition* definition) : activation_(Read(*definition, args)) {}
 
-  Kernel Prepare(PrepareContext& ctx) const override {
+  Term Build(const PrepareContext& ctx, std::span<const Term> inputs, Formula& formula) const override {
     const bool is_relu = activation_.kind == Kind::kClip;
-    const int64_t size = ShapeLikeInput(ctx, is_relu ? NumericTypes::kSet : FloatTypes::kSet);
-    const DType dtype = ctx.Input(0).dtype;
-    if (ctx.tuned() && dtype == DType::kFloat32) {
-      return [this, size](const RunContext& run) { MapVectors(run, size, activation_); };
-    }
-    return NumericTypes::Dispatch(dtype, [&]<class T>() -> Kernel {
-      if constexpr (std::is_floating_point_v<T>) {
-        return [this, size](const RunContext& run) { Map<T>(run, size, activation_); };
-      } else {
-        return [size](const RunContext& run) { Map<T>(run, size, [](T x) { return std::max(x, T{0}); }); };
-      }
-    });
+    const DType dtype = ctx.Input(0, is_relu ? NumericTypes::kSet : FloatTypes::kSet).dtype;
+    return formula.Apply(ActivationFunction(activation_, dtype, ctx.tuned()), inputs);
   }
 
  private:
   Activation activation_;
 };
 
-constexpr int64_t kGatesAtOnce = 512;
-
-template <class T>
-void MultiplyByGates(const Activation& activation, const T* a, const T* b, T* y, int64_t count, bool tuned) {
-  std::array<T, kGatesAtOnce> gates;
-  if constexpr (std::is_same_v<T, float>) {
-    if (tuned) simd::Activate(activation, a, gates.data(), count);
-  }
-  if (!tuned || !std::is_same_v<T, float>) std::transform(a, a + count, gates.data(), activation);
-  std::transform(gates.data(), gates.data() + count, b, y, std::multiplies());
-}
-
 // GeGLU and SwiGLU: an activation of A, times B.
-class Gate final : public Operator {
+class Gate final : public ElementOperator {
  public:
   Gate(const Args& args, const Definition* definition) : activation_(Read(*definition, args)) {}
 
-  Kernel Prepare(PrepareContext& ctx) const override {
-    const int64_t size = ShapeLikeInput(ctx, FloatTypes::kSet);
-    C2L_CHECK(ctx.InputLike(1, 0).shape == ctx.Input(0).shape, "A has shape ", ctx.Input(0).shape, " but B has ",
-              ctx.Input(1).shape);
-    return FloatTypes::Dispatch(ctx.Input(0).dtype, [&]<class T>() -> Kernel {
-      return [this, size, tuned = ctx.tuned()](const RunContext& run) {
-        ParallelForRanges(run.threads, size, kGrain, [&](int64_t begin, int64_t end) {
-          for (int64_t at = begin; at < end; at += kGatesAtOnce) {
-            MultiplyByGates(activation_, run.In<T>(0) + at, run.In<T>(1) + at, run.Out<T>(0) + at,
-                            std::min(kGatesAtOnce, end - at), tuned);
-          }
-        });
-      };
-    });
+  Term Build(const PrepareContext& ctx, std::span<const Term> inputs, Formula& formula) const override {
+    const auto& [dtype, shape] = ctx.Input(0, FloatTypes::kSet);
+    C2L_CHECK(ctx.InputLike(1, 0).shape == shape, "A has shape ", shape, " but B has ", ctx.Input(1).shape);
+    const Term gates = formula.Apply(ActivationFunction(activation_, dtype, ctx.tuned()), {inputs[0]});
+    return formula.Apply(ArithmeticFunction(Arithmetic::kMul, dtype, ctx.tuned()), {gates, inputs[1]});
   }
+
+  bool BroadcastsFreely() const override { return false; }
 
  private:
   Activation activation_;
 };
 
 // If min > max, every element becomes max.
-class Clip final : public Operator {
+class Clip final : public ElementOperator {
  public:
-  Kernel Prepare(PrepareContext& ctx) const override {
-    const int64_t size = ShapeLikeInput(ctx, NumericTypes::kSet);
+  Term Build(const PrepareContext& ctx, std::span<const Term> inputs, Formula& formula) const override {
+    const TensorInfo& x = ctx.Input(0, NumericTypes::kSet);
+    std::array<Term, Row::kMaxInputs> operands = {inputs[0], inputs[0], inputs[0]};
     for (const int bound : {1, 2}) {
-      C2L_CHECK(!ctx.HasInput(bound) || ctx.InputLike(bound, 0).size() == 1, ctx.InputName(bound),
-                " must be one number");
+      if (!ctx.HasInput(bound)) continue;
+      C2L_CHECK(ctx.InputLike(bound, 0).size() == 1, ctx.InputName(bound), " must be one number");
+      operands[bound] = inputs[bound];
     }
-    return NumericTypes::Dispatch(ctx.Input(0).dtype, [&]<class T>() -> Kernel {
-      return [size, tuned = ctx.tuned()](const RunContext& run) {
-        const T low = run.In(1) ? *run.In<T>(1) : scalar::kLowest<T>;
-        const T high = run.In(2) ? *run.In<T>(2) : scalar::kHighest<T>;
-        if constexpr (std::is_same_v<T, float>) {
-          if (tuned) return MapVectors(run, size, {Kind::kClip, low, high});
-        }
-        Map<T>(run, size, [=](T x) { return std::min(std::max(x, low), high); });
-      };
+    return NumericTypes::Dispatch(x.dtype, [&]<class T>() {
+      return formula.Apply(Function<T>(ctx.HasInput(1), ctx.HasInput(2), ctx.tuned()), operands, x.shape);
     });
+  }
+
+  bool BroadcastsFreely() const override { return false; }
+
+ private:
+  struct Clamp {
+    template <class T>
+    T operator()(T x, T low, T high) const {
+      const T raised = x < low ? low : x;
+      return high < raised ? high : raised;
+    }
+  };
+
+  // It ignores the operand in the place of a bound that was left out.
+  template <class T>
+  static ElementFunction Function(bool has_low, bool has_high, bool tuned) {
+    const RowFn clamp = tuned && HasVectors() ? VectorRow<Clamp, T, T, T, T> : MapRow<Clamp, T, T, T, T>;
+    const auto bounded = [=](const Row& row) {
+      clamp({{row.in[0], has_low ? row.in[1] : &scalar::kLowest<T>, has_high ? row.in[2] : &scalar::kHighest<T>},
+             {1, 0, 0},
+             row.out,
+             row.count});
+    };
+    return {DTypeOf<T>(), bounded, ElementFunction::kVectorStep};
   }
 };
 
 // Zeroes what lies in [-lambd, lambd], and moves the rest toward zero by `bias`.
-class Shrink final : public Operator {
+class Shrink final : public ElementOperator {
  public:
   explicit Shrink(const Args& args) : threshold_(args.Float("lambd", 0.5F)), bias_(args.Float("bias", 0)) {}
 
-  Kernel Prepare(PrepareContext& ctx) const override {
-    const int64_t size = ShapeLikeInput(ctx, NumericTypes::kSet);
-    return NumericTypes::Dispatch(ctx.Input(0).dtype, [&]<class T>() -> Kernel {
-      return [this, size](const RunContext& run) {
-        std::transform(run.In<T>(0), run.In<T>(0) + size, run.Out<T>(0), [this](T element) {
-          const auto x = static_cast<double>(element);
-          return scalar::Convert<T>(x < -threshold_ ? x + bias_ : x > threshold_ ? x - bias_ : 0);
-        });
+  Term Build(const PrepareContext& ctx, std::span<const Term> inputs, Formula& formula) const override {
+    const DType dtype = ctx.Input(0, NumericTypes::kSet).dtype;
+    if (ctx.tuned() && dtype == DType::kFloat32 && HasVectors()) {
+      const auto shrink = [this](const Row& row) {
+        VectorRow<OfFloats, float, float, float, float>(
+            {{row.in[0], &threshold_, &bias_}, {1, 0, 0}, row.out, row.count});
       };
+      return formula.Apply({dtype, shrink, ElementFunction::kVectorStep}, inputs);
+    }
+    return NumericTypes::Dispatch(dtype, [&]<class T>() {
+      const auto shrink = [this](T element) {
+        const auto x = static_cast<double>(element);
+        return scalar::Convert<T>(x < -threshold_ ? x + bias_ : x > threshold_ ? x - bias_ : 0);
+      };
+      return formula.Apply(EachElement<T>(shrink, ElementFunction::kScalarStep), inputs);
     });
   }
 
  private:
+  // It masks bits, since the compiler will not select between sums that the source computes only on a condition.
+  struct OfFloats {
+    float operator()(float x, float threshold, float bias) const {
+      const int32_t below = -int32_t{x < -threshold};
+      const int32_t above = -int32_t{x > threshold} & ~below;
+      return std::bit_cast<float>((std::bit_cast<int32_t>(x + bias) & below) |
+                                  (std::bit_cast<int32_t>(x - bias) & above));
+    }
+  };
+
   float threshold_;
   float bias_;
 };

@@ -1,12 +1,8 @@
 // Single operators that exporters spell out as several.
-#include <algorithm>
 #include <array>
-#include <cmath>
-#include <numbers>
 
 #include "caffe2_lite/graph/node_args.h"
 #include "caffe2_lite/operator/registry.h"
-#include "operators/cpu/simd/activation.h"
 #include "operators/math/args.h"
 #include "operators/nn/activation.h"
 #include "operators/nn/softmax.h"
@@ -41,17 +37,6 @@ RewriteResult UnflattenSoftmax(Graph& graph, Node& reshape) {
   return Applied();
 }
 
-RewriteResult FuseSwish(Graph& graph, Node& mul) {
-  for (const int side : {0, 1}) {
-    const Node* sigmoid = mul.input(1 - side).ProducedBy("Sigmoid");
-    if (sigmoid == nullptr || sigmoid->inputs[0] != mul.inputs[side]) continue;
-    if (!sigmoid->output().IsPrivateTo(mul)) return Declined("the sigmoid is kept or shared");
-    graph.Replace(mul, {"Swish", {mul.inputs[side]}});
-    return Applied();
-  }
-  return NoMatch();
-}
-
 // GPT-2 flattens its tokens for each product. An activation goes back before the Reshape, where it can join the
 // product.
 RewriteResult ActivateBeforeReshape(Graph& graph, Node& node) {
@@ -64,61 +49,6 @@ RewriteResult ActivateBeforeReshape(Graph& graph, Node& node) {
   Value& activated = graph.Insert(node, {node.type(), {&product}, node.args});
   graph.Replace(node, {"Reshape", {&activated, reshape->inputs[1]}, reshape->args, reshape});
   return Applied();
-}
-
-// What `value` is `factor` times, to the precision with which a model may spell the factor. Otherwise null.
-const Value* Unscaled(const Value& value, double factor) {
-  const std::optional<WithScalar> scaled = value.producer != nullptr ? AsScaling(*value.producer) : std::nullopt;
-  return scaled && std::abs(scaled->scalar / factor - 1) < 1e-6 ? scaled->operand : nullptr;
-}
-
-// The operand of a binary operator of this type whose other operand is `x`. Otherwise null.
-const Value* Beside(const Value* value, std::string_view type, const Value& x) {
-  const Node* node = value != nullptr ? value->ProducedBy(type) : nullptr;
-  return node == nullptr         ? nullptr
-         : node->inputs[0] == &x ? node->inputs[1]
-         : node->inputs[1] == &x ? node->inputs[0]
-                                 : nullptr;
-}
-
-bool IsCubeOf(const Value& value, const Value& root) {
-  if (const Node* pow = value.ProducedBy("Pow"))
-    return pow->inputs[0] == &root && ScalarBeside(pow->input(1), root) == 3.F;
-  const Value* square = Beside(&value, "Mul", root);
-  return square != nullptr && IsSquareOf(*square, root);
-}
-
-// Gelu's `approximate` if `value` is 1 + erf(x / sqrt(2)) or 1 + tanh(sqrt(2 / pi) * (x + 0.044715 x^3)). Otherwise
-// null.
-const char* GeluForm(const Value& value, const Value& x) {
-  const Node* add = value.ProducedBy("Add");
-  const std::optional<WithScalar> sum = add != nullptr ? SplitScalar(*add) : std::nullopt;
-  if (!sum || sum->scalar != 1) return nullptr;
-  if (const Node* erf = PrivateProducer(*sum->operand, "Erf", *add)) {
-    return Unscaled(erf->input(0), 1 / std::numbers::sqrt2) == &x ? "none" : nullptr;
-  }
-  const Node* tanh = PrivateProducer(*sum->operand, "Tanh", *add);
-  const Value* term = tanh != nullptr ? Beside(Unscaled(tanh->input(0), Activation::kSqrt2OverPi), "Add", x) : nullptr;
-  const Value* cube = term != nullptr ? Unscaled(*term, Activation::kGeluCubic) : nullptr;
-  return cube != nullptr && IsCubeOf(*cube, x) ? "tanh" : nullptr;
-}
-
-// The product of x, 0.5 and one of those, in any order.
-RewriteResult FuseGelu(Graph& graph, Node& mul) {
-  for (const int side : {0, 1}) {
-    const Node* inner = PrivateProducer(mul.input(side), "Mul", mul);
-    if (inner == nullptr) continue;
-    const std::array factors = {mul.inputs[1 - side], inner->inputs[0], inner->inputs[1]};
-    std::array order = {0, 1, 2};
-    do {
-      Value& x = *factors[order[0]];
-      if (const char* form = ScalarBeside(*factors[order[1]], x) == 0.5F ? GeluForm(*factors[order[2]], x) : nullptr) {
-        graph.Replace(mul, {"Gelu", {&x}, {{"approximate", form}}});
-        return Applied();
-      }
-    } while (std::ranges::next_permutation(order).found);
-  }
-  return NoMatch();
 }
 
 // What `value` is the mean of, along the last axis and keeping it. Otherwise null.
@@ -199,8 +129,6 @@ void RegisterIdioms(Registry& registry) {
   registry.Add({"remove-copy", Stage::kSimplify, {"Copy"}, RemoveCopy});
   registry.Add({"remove-cast", Stage::kSimplify, {}, RemoveCast});
   registry.Add({"unflatten-softmax", Stage::kSimplify, {"Reshape"}, UnflattenSoftmax});
-  registry.Add({"fuse-swish", Stage::kSimplify, {"Mul"}, FuseSwish});
-  registry.Add({"fuse-gelu", Stage::kSimplify, {"Mul"}, FuseGelu});
   registry.Add({"fuse-layer-norm", Stage::kSimplify, {"Mul"}, FuseLayerNorm});
   registry.Add({"fuse-layer-norm-bias", Stage::kSimplify, {"Add"}, FuseLayerNormBias});
   // Not before the activations that are spelt out have been recognised.

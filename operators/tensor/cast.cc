@@ -1,3 +1,5 @@
+#include <span>
+
 #include "caffe2_lite/base/element_bits.h"
 #include "caffe2_lite/graph/axis_rule.h"
 #include "caffe2_lite/graph/graph.h"
@@ -5,23 +7,25 @@
 #include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/operator/widen.h"
+#include "operators/common/conversion.h"
 #include "operators/common/converter.h"
+#include "operators/common/formula.h"
 
 namespace caffe2_lite {
 namespace {
 
-Kernel ConvertKernel(const Converter& convert, int64_t size) {
-  return [=](const RunContext& run) { convert(run.In(0), run.Out(0), size, run.threads); };
+Term BuildCast(const PrepareContext& ctx, Term x, DType to, Float8Rounding rounding, Formula& formula) {
+  const DType from = ctx.Input(0).dtype;
+  return from == to ? x : formula.Apply(Conversion(from, to, ctx.tuned(), rounding), {x});
 }
 
 Kernel PrepareCast(PrepareContext& ctx, DType to, Float8Rounding rounding) {
   const TensorInfo& x = ctx.Input(0);
-  if (x.dtype == to) return ctx.AliasInput(x.shape);
   if (kHalfTypes.Contains(x.dtype) && to == DType::kFloat32 && ctx.Constant(0) != nullptr) {
     return ctx.SetOutputValue(WidenedConstant(ctx.cache(), *ctx.Constant(0)));
   }
-  ctx.SetOutput(0, to, x.shape);
-  return ConvertKernel(Converter(x.dtype, to, rounding), x.size());
+  Formula formula(ctx);
+  return formula.Finish(BuildCast(ctx, 0, to, rounding, formula));
 }
 
 Float8Rounding ReadRounding(const Args& args) {
@@ -29,11 +33,15 @@ Float8Rounding ReadRounding(const Args& args) {
           static_cast<Float8Rounding::Direction>(args.Choice("round_mode", {"up", "down", "nearest"}))};
 }
 
-class Cast final : public Operator {
+class Cast final : public ElementOperator {
  public:
   explicit Cast(const Args& args) : to_(DTypeFromNumber(args.Int("to"))), rounding_(ReadRounding(args)) {}
 
   Kernel Prepare(PrepareContext& ctx) const override { return PrepareCast(ctx, to_, rounding_); }
+
+  Term Build(const PrepareContext& ctx, std::span<const Term> inputs, Formula& formula) const override {
+    return BuildCast(ctx, inputs[0], to_, rounding_, formula);
+  }
 
  private:
   DType to_;
@@ -58,9 +66,13 @@ class CastLike final : public Operator {
 };
 
 // Casts float16 and bfloat16 to float32, and leaves any other type alone.
-class Widen final : public Operator {
+class Widen final : public ElementOperator {
  public:
   Kernel Prepare(PrepareContext& ctx) const override { return PrepareCast(ctx, WidenedType(ctx.Input(0).dtype), {}); }
+
+  Term Build(const PrepareContext& ctx, std::span<const Term> inputs, Formula& formula) const override {
+    return BuildCast(ctx, inputs[0], WidenedType(ctx.Input(0).dtype), {}, formula);
+  }
 };
 
 int BitsOf(DType dtype) {
@@ -78,7 +90,8 @@ class BitCast final : public Operator {
     ctx.SetOutput(0, to_, x.shape);
     // Among these types the spare bits differ, so they are made anew.
     if (bits_ <= 4 || to_ == DType::kBool) {
-      return ConvertKernel(Converter(DType::kUInt8, to_ == DType::kFloat4E2M1 ? DType::kUInt4 : to_), x.size());
+      return [convert = Converter(DType::kUInt8, to_ == DType::kFloat4E2M1 ? DType::kUInt4 : to_),
+              size = x.size()](const RunContext& run) { convert(run.In(0), run.Out(0), size, run.threads); };
     }
     return [to = to_, size = x.size()](const RunContext& run) { CopyElements(to, run.In(0), run.Out(0), size); };
   }

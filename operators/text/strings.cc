@@ -9,7 +9,7 @@
 #include "caffe2_lite/graph/size_rule.h"
 #include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/operator/registry.h"
-#include "operators/common/broadcast.h"
+#include "operators/common/formula.h"
 #include "operators/common/work_meter.h"
 #include "operators/text/pieces.h"
 #include "operators/text/unicode.h"
@@ -24,11 +24,11 @@ struct Joined {
   }
 };
 
-class StringConcat final : public Operator {
+class StringConcat final : public ElementOperator {
  public:
-  Kernel Prepare(PrepareContext& ctx) const override {
+  Term Build(const PrepareContext& ctx, std::span<const Term> inputs, Formula& formula) const override {
     for (const int input : {0, 1}) ctx.Input(input, {DType::kString});
-    return PrepareBroadcast(ctx, DType::kString, MapRow<Joined, std::string, std::string, std::string>);
+    return formula.Apply({DType::kString, MapRow<Joined, std::string, std::string, std::string>}, inputs);
   }
 };
 

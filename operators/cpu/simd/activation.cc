@@ -1,76 +1,98 @@
 #include "operators/cpu/simd/activation.h"
 
 #include <algorithm>
-
 #include <utility>
+
+#include "operators/cpu/simd/double_activation.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "operators/cpu/simd/activation.cc"
 #include <hwy/foreach_target.h>
 
-#include "operators/cpu/simd/math-inl.h"
+#include "operators/cpu/simd/elementary-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace caffe2_lite::simd::HWY_NAMESPACE {
+namespace {
 
-void Activate(const Activation& activation, const float* x, float* y, int64_t cols, int64_t rows, int64_t stride) {
-  if (stride == cols) cols *= std::exchange(rows, 1);
-  const auto map = [=](const auto& function) HWY_ATTR {
-    for (int64_t row = 0; row < rows; ++row) {
-      const float* from = x + row * stride;
-      float* to = y + row * stride;
-      ForEachVector(cols, [&](int64_t i, auto lanes) HWY_ATTR { lanes.Store(function(lanes.Load(from + i)), to + i); });
-    }
-  };
-  const Vec alpha = Splat(activation.alpha);
-  const Vec beta = Splat(activation.beta);
-  const Vec zero = Splat(0);
-  const Vec half = Splat(0.5F);
-  const Vec one = Splat(1);
-  const auto elu = [=](Vec v, Vec exponent) HWY_ATTR {
-    return hn::IfThenElse(v < zero, alpha * Expm1(Clip(exponent, Splat(kMinExpArgument), zero)), v);
-  };
+// Calls `map` with the activation as a function of a vector, in one stage or two. Returns false if it has none.
+template <class V, class Map>
+HWY_INLINE bool WithVectorFunction(const Activation& activation, const Map& map) {
+  const V alpha = All<V>(activation.alpha);
+  const V beta = All<V>(activation.beta);
+  const V zero = All<V>(0);
+  const V one = All<V>(1);
+  const V two = All<V>(2);
+  const auto decay = [](V v) HWY_ATTR { return ExpOfMinusAbs(v); };
+  const auto elu = [=](V v, V exponent) HWY_ATTR { return hn::IfThenElse(v < zero, alpha * Expm1(exponent), v); };
 
   using enum Activation::Kind;
   switch (activation.kind) {
-    case kAffine: return map([=](Vec v) HWY_ATTR { return hn::MulAdd(alpha, v, beta); });
-    case kCelu:
-      if (activation.alpha <= 0) break;
-      return map([=](Vec v) HWY_ATTR { return elu(v, v / alpha); });
-    case kClip: return map([=](Vec v) HWY_ATTR { return Clip(v, alpha, beta); });
-    case kElu: return map([=](Vec v) HWY_ATTR { return elu(v, v); });
-    case kErf: return map([](Vec v) HWY_ATTR { return Erf(v); });
-    case kExp: return map([](Vec v) HWY_ATTR { return Exp(v); });
-    case kGelu: return map([](Vec v) HWY_ATTR { return Gelu(v); });
+    case kAffine: return map([=](V v) HWY_ATTR { return hn::MulAdd(alpha, v, beta); });
+    case kCelu: return activation.alpha > 0 && map([=](V v) HWY_ATTR { return elu(v, v / alpha); });
+    case kClip: return map([=](V v) HWY_ATTR { return Clip(v, alpha, beta); });
+    case kElu: return map([=](V v) HWY_ATTR { return elu(v, v); });
+    case kErf:
+      if constexpr (kIsSingle<V>)
+        return map([](V v) HWY_ATTR { return StartErf(v); }, [](V v, V m) HWY_ATTR { return FinishErf(v, m); });
+      return false;
+    case kExp: return map([](V v) HWY_ATTR { return Exp(v); });
+    case kGelu:
+      if constexpr (kIsSingle<V>)
+        return map([](V v) HWY_ATTR { return StartGelu(v); }, [](V v, V m) HWY_ATTR { return FinishGelu(v, m); });
+      return false;
     case kGeluTanh:
-      return map([](Vec v) HWY_ATTR {
+      return map([](V v) HWY_ATTR {
         constexpr double kLinear = 2 * Activation::kSqrt2OverPi;
         return v / SigmoidDivisor(v * Polynomial(v * v, kLinear, kLinear * Activation::kGeluCubic));
       });
-    case kHardSigmoid: return map([=](Vec v) HWY_ATTR { return Clip(hn::MulAdd(alpha, v, beta), zero, one); });
+    case kHardSigmoid: return map([=](V v) HWY_ATTR { return Clip(hn::MulAdd(alpha, v, beta), zero, one); });
     case kHardSwish:
-      return map([=](Vec v) HWY_ATTR { return v * Clip(hn::MulAdd(v, Splat(1.F / 6), half), zero, one); });
-    case kLeakyRelu: return map([=](Vec v) HWY_ATTR { return hn::IfThenElse(v < zero, alpha * v, v); });
+      return map([=](V v) HWY_ATTR { return v * AtMost(AtLeast(v + All<V>(3), zero) * All<V>(1. / 6), one); });
+    case kLeakyRelu: return map([=](V v) HWY_ATTR { return hn::IfThenElse(v < zero, alpha * v, v); });
     case kMish:
       // With e = exp(v), tanh(log(1 + e)) = n / (n + 2) where n = e * (e + 2). From v = 20 on that rounds to 1.
-      return map([](Vec v) HWY_ATTR {
-        const Vec e = ExpFlushed(AtMost(v, Splat(20)));
-        const Vec n = e * (e + Splat(2));
-        return v * (n / (n + Splat(2)));
+      return map([=](V v) HWY_ATTR {
+        const V e = Exp(AtMost(v, All<V>(20)));
+        const V n = hn::MulAdd(e, e, e + e);
+        return v * (n / (n + two));
       });
-    case kScaledTanh: return map([=](Vec v) HWY_ATTR { return alpha * Tanh(beta * v); });
-    case kSelu: return map([=](Vec v) HWY_ATTR { return beta * elu(v, v); });
-    case kSigmoid: return map([](Vec v) HWY_ATTR { return Sigmoid(v); });
-    case kSoftsign: return map([=](Vec v) HWY_ATTR { return v / (one + hn::Abs(v)); });
-    case kSwish: return map([=](Vec v) HWY_ATTR { return v / SigmoidDivisor(alpha * v); });
-    case kTanh: return map([](Vec v) HWY_ATTR { return Tanh(v); });
-    case kThresholdedRelu: return map([=](Vec v) HWY_ATTR { return hn::IfThenElseZero(v > alpha, v); });
-    case kNone:
-    case kSoftplus: break;
+    case kScaledTanh: return map([=](V v) HWY_ATTR { return alpha * Tanh(beta * v); });
+    case kSelu: return map([=](V v) HWY_ATTR { return beta * elu(v, v); });
+    case kSigmoid: return map(decay, [](V v, V e) HWY_ATTR { return FinishSigmoid(v, e); });
+    case kSoftplus: return map(decay, [=](V v, V e) HWY_ATTR { return AtLeast(v, zero) + elementary::SmallLog1p(e); });
+    case kSoftsign: return map([=](V v) HWY_ATTR { return v / (one + hn::Abs(v)); });
+    case kSwish: return map([=](V v) HWY_ATTR { return v / SigmoidDivisor(alpha * v); });
+    case kTanh:
+      return map([](V v) HWY_ATTR { return StartTanh(v); }, [](V v, V m) HWY_ATTR { return FinishTanh(v, m); });
+    case kThresholdedRelu: return map([=](V v) HWY_ATTR { return hn::IfThenElseZero(v > alpha, v); });
+    case kNone: break;
   }
+  return false;
+}
+
+template <class T>
+HWY_INLINE void ActivateRows(const Activation& activation, const T* x, T* y, int64_t cols, int64_t rows,
+                             int64_t stride) {
+  const auto map = [=](const auto&... stages) HWY_ATTR {
+    for (int64_t row = 0; row < rows; ++row) MapVectors(x + row * stride, y + row * stride, cols, stages...);
+    return true;
+  };
+  if (WithVectorFunction<hn::Vec<hn::ScalableTag<T>>>(activation, map)) return;
   for (int64_t row = 0; row < rows; ++row) {
     std::transform(x + row * stride, x + row * stride + cols, y + row * stride, activation);
   }
+}
+
+}  // namespace
+
+void Activate(const Activation& activation, const float* x, float* y, int64_t cols, int64_t rows, int64_t stride) {
+  if (stride == cols) cols *= std::exchange(rows, 1);
+  ActivateRows(activation, x, y, cols, rows, stride);
+}
+
+void ActivateDoubles(const Activation& activation, const double* x, double* y, int64_t count) {
+  ActivateRows(activation, x, y, count, 1, 0);
 }
 
 }  // namespace caffe2_lite::simd::HWY_NAMESPACE
@@ -80,9 +102,14 @@ HWY_AFTER_NAMESPACE();
 namespace caffe2_lite::simd {
 
 HWY_EXPORT(Activate);
+HWY_EXPORT(ActivateDoubles);
 
 void Activate(const Activation& activation, const float* x, float* y, int64_t cols, int64_t rows, int64_t stride) {
   HWY_DYNAMIC_DISPATCH(Activate)(activation, x, y, cols, rows, stride);
+}
+
+void ActivateDoubles(const Activation& activation, const double* x, double* y, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(ActivateDoubles)(activation, x, y, count);
 }
 
 }  // namespace caffe2_lite::simd

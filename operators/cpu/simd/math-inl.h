@@ -1,5 +1,5 @@
-// Transcendental functions on vectors, good to a few units in the last place. A NaN stays a NaN. The polynomials are
-// minimax fits of relative error.
+// The exponential function and its kin on vectors. Unless it says otherwise, each is within 3 units in the last place
+// (ULP), and a NaN stays a NaN. The polynomials are minimax fits of relative error.
 #if defined(C2L_SIMD_MATH_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef C2L_SIMD_MATH_INL_H
 #undef C2L_SIMD_MATH_INL_H
@@ -9,50 +9,65 @@
 
 #include <numbers>
 
-#include "operators/cpu/simd/vector-inl.h"
+#include "operators/cpu/simd/real-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace caffe2_lite::simd::HWY_NAMESPACE {
 
 // c0 + c1 x + c2 x^2 + ...
-template <class... Rest>
-HWY_INLINE Vec Polynomial(Vec x, float c0, Rest... rest) {
+template <class V, class... Rest>
+HWY_INLINE V Polynomial(V x, double c0, Rest... rest) {
   if constexpr (sizeof...(Rest) == 0) {
-    return Splat(c0);
+    return All<V>(c0);
   } else {
-    return hn::MulAdd(Polynomial(x, rest...), x, Splat(c0));
+    return hn::MulAdd(Polynomial(x, rest...), x, All<V>(c0));
   }
 }
 
 // exp(x) = scale * (1 + fraction), where scale is a power of two.
+template <class V>
 struct ExpParts {
-  Vec scale;
-  Vec fraction;
+  V scale;
+  V fraction;
 };
 
 // Below this, exp(x) is not a normal float.
 constexpr float kMinExpArgument = -87.3F;
 
-// Adding 1.5 * 2^23 rounds to an integer n and leaves it in the low bits, here with the exponent's bias.
-constexpr float kRoundingMagic = 0x1.8p23F + 127;
+// Adding this rounds to an integer n and leaves it in the low bits.
+template <class V>
+constexpr double kRounder = kIsSingle<V> ? 0x1.8p23 : 0x1.8p52;
+// The same, with the exponent's bias added to n.
+template <class V>
+constexpr double kBiasedRounder = kRounder<V> + (LaneLimits<V>::max_exponent - 1);
 
 // 2^n, from such a sum.
-HWY_INLINE Vec PowerOfTwo(Vec shifted) {
-  return hn::BitCast(Tag(), hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Tag>(), shifted)));
+template <class V>
+HWY_INLINE V PowerOfTwo(V shifted) {
+  return FromBits<V>(hn::ShiftLeft<kFractionBits<V>>(BitsOf(shifted)));
 }
 
-// For x in [kMinExpArgument, 89]. The scale overflows from 88.4 on. It is multiplied by 2^boost, which moves those
-// limits.
-HWY_INLINE ExpParts SplitExp(Vec x, float boost = 0) {
-  const Vec magic = Splat(kRoundingMagic + boost);
-  const Vec shifted = hn::MulAdd(x, Splat(std::numbers::log2e_v<float>), magic);
-  const Vec n = shifted - magic;
+// `rounder` is kBiasedRounder plus a whole number k, and the scale is then 2^k times as large.
+template <class V>
+HWY_INLINE ExpParts<V> SplitExpWith(V x, V rounder) {
+  const V shifted = hn::MulAdd(x, All<V>(std::numbers::log2e), rounder);
+  const V n = shifted - rounder;
   // ln 2 in two parts, the first short enough that its product with n is exact.
-  constexpr float kLn2High = 0x1.62e4p-1F;
-  constexpr auto kLn2Low = static_cast<float>(std::numbers::ln2 - kLn2High);
-  const Vec r = hn::NegMulAdd(n, Splat(kLn2Low), hn::NegMulAdd(n, Splat(kLn2High), x));
-  const Vec tail = Polynomial(r, 0.499999982F, 0.166665436F, 0.0416671998F, 0.00836652375F, 0.0013882532F);
+  const V r = hn::NegMulAdd(n, All<V>(std::numbers::ln2 - 0x1.62e4p-1, 1.9082149292705877e-10),
+                            hn::NegMulAdd(n, All<V>(0x1.62e4p-1, 0x1.62e42feep-1), x));
+  const V tail = kIsSingle<V> ? Polynomial(r, 0.499999982F, 0.166665436F, 0.0416671998F, 0.00836652375F, 0.0013882532F)
+                              : Polynomial(r, 0.5, 0.16666666666666677, 0.0416666666666666, 0.00833333333332146,
+                                           0.001388888888892843, 0.00019841269886493123, 2.4801587227176362e-05,
+                                           2.755724388194168e-06, 2.7557362414757415e-07, 2.510914080532339e-08,
+                                           2.0886404884964266e-09);
   return {PowerOfTwo(shifted), hn::MulAdd(tail, r * r, r)};
+}
+
+// With floats, for x in [kMinExpArgument, 89]. The scale overflows from 88.4 on. It is multiplied by 2^boost, which
+// moves those limits.
+template <class V>
+HWY_INLINE ExpParts<V> SplitExp(V x, float boost = 0) {
+  return SplitExpWith(x, All<V>(kBiasedRounder<V> + boost));
 }
 
 // For x <= 88. A result too small to be normal is zero, since such numbers slow down whatever reads them.
@@ -72,54 +87,124 @@ HWY_INLINE Vec BoostedExp(Vec x) {
 // 2^(x - 1), for x <= 128, to 2e-7. It is exact at 0, and zero from -126 down.
 HWY_INLINE Vec HalfExp2(Vec x) {
   const Vec power = AtLeast(x, Splat(-126));
-  const Vec magic = Splat(kRoundingMagic - 1);
+  const Vec magic = Splat(kBiasedRounder<Vec> - 1);
   const Vec shifted = power + magic;
   const Vec r = power - (shifted - magic);
   return PowerOfTwo(shifted) *
          Polynomial(r, 1.F, 0.693147004F, 0.240222424F, 0.0555073358F, 0.00967151299F, 0.00132647273F);
 }
 
-// exp(x) - 1, for x in [kMinExpArgument, 88].
-HWY_INLINE Vec Expm1(Vec x) {
-  const ExpParts e = SplitExp(x);
-  return hn::MulAdd(e.scale, e.fraction, e.scale - Splat(1));
+// exp(x) - 1, for x up to 88, or up to 709 with doubles.
+template <class V>
+HWY_INLINE V Expm1(V x) {
+  const ExpParts e = SplitExp(AtLeast(x, All<V>(-40)));
+  return hn::MulAdd(e.scale, e.fraction, e.scale - All<V>(1));
 }
 
-// For any x. Squaring exp(x / 2) overflows and underflows where exp(x) does.
-HWY_INLINE Vec Exp(Vec x) {
-  const Vec root = ExpFlushed(AtMost(x * Splat(0.5F), Splat(88)));
-  return root * root;
+// Exp where the scale may be out of range: it is computed 2^64 times nearer to 1.
+template <class V>
+HWY_INLINE V ExtremeExp(V x) {
+  const V low = All<V>(-104, -746);
+  const auto is_small = x < All<V>(0);
+  const V rounder = hn::IfThenElse(is_small, All<V>(kBiasedRounder<V> + 64), All<V>(kBiasedRounder<V> - 64));
+  const ExpParts e = SplitExpWith(Clip(x, low, All<V>(89, 710)), rounder);
+  // A product that underflows is slow, and masks make -inf common.
+  const V factor = hn::IfThenZeroElse(x < low, hn::IfThenElse(is_small, All<V>(0x1p-64), All<V>(0x1p64)));
+  return hn::MulAdd(e.scale, e.fraction, e.scale) * factor;
+}
+
+// For any x. Both ways give the same bits where both apply.
+template <class V>
+HWY_INLINE V Exp(V x) {
+  if (HWY_UNLIKELY(!hn::AllFalse(hn::DFromV<V>(), hn::Abs(x) > All<V>(87, 708)))) return ExtremeExp(x);
+  const ExpParts e = SplitExp(x);
+  return hn::MulAdd(e.scale, e.fraction, e.scale);
 }
 
 // 1 + exp(-x), for any x.
-HWY_INLINE Vec SigmoidDivisor(Vec x) {
-  const ExpParts e = SplitExp(Clip(hn::Neg(x), Splat(-30), Splat(89)));
-  return hn::MulAdd(e.scale, Splat(1) + e.fraction, Splat(1));
+template <class V>
+HWY_INLINE V SigmoidDivisor(V x) {
+  const ExpParts e = SplitExp(Clip(hn::Neg(x), All<V>(-40), All<V>(89, 710)));
+  return hn::MulAdd(e.scale, All<V>(1) + e.fraction, All<V>(1));
 }
 
-HWY_INLINE Vec Sigmoid(Vec x) { return Splat(1) / SigmoidDivisor(x); }
+// The functions from here on also come in two stages, for MapVectors: F(x) is FinishF(x, StartF(x)).
 
-HWY_INLINE Vec Tanh(Vec x) {
-  const Vec a = AtMost(hn::Abs(x), Splat(10));
-  const Vec e = Expm1(a + a);
-  return hn::CopySign(e / (e + Splat(2)), x);
+template <class V>
+HWY_INLINE V ExpOfMinusAbs(V x) {
+  return Exp(hn::Neg(hn::Abs(x)));
 }
 
-// erf(a) = 1 - exp(a * p(a)), where p fits ln(erfc(a)) / a on [0, 4]. Beyond 4 it rounds to 1.
-HWY_INLINE Vec Erf(Vec x) {
+// Its first stage is ExpOfMinusAbs.
+template <class V>
+HWY_INLINE V FinishSigmoid(V x, V e) {
+  const V one = All<V>(1);
+  return hn::IfThenElse(x < All<V>(0), e, one) / (one + e);
+}
+
+HWY_INLINE Vec Sigmoid(Vec x) { return FinishSigmoid(x, ExpOfMinusAbs(x)); }
+
+// |x| = n ln(2) / 2 + r, where `shifted` is n plus kBiasedRounder. Beyond the limit, tanh rounds to 1.
+template <class V>
+struct TanhArgument {
+  HWY_INLINE explicit TanhArgument(V x)
+      : a(AtMost(hn::Abs(x), All<V>(10, 20))),
+        shifted(hn::MulAdd(a, All<V>(2 * std::numbers::log2e), All<V>(kBiasedRounder<V>))) {}
+
+  V a;
+  V shifted;
+};
+
+// tanh(r).
+template <class V>
+HWY_INLINE V StartTanh(V x) {
+  const auto [a, shifted] = TanhArgument(x);
+  const V r = hn::NegMulAdd(shifted - All<V>(kBiasedRounder<V>), All<V>(std::numbers::ln2 / 2), a);
+  const V z = r * r;
+  const V tail = kIsSingle<V> ? Polynomial(z, -0.33333322F, 0.13331142F, -0.052715182F)
+                              : Polynomial(z, -0.33333333333332454, 0.13333333332771302, -0.05396825276439253,
+                                           0.02186936958445833, -0.008857275132391231, 0.003444460190690798);
+  return hn::MulAdd(tail, z * r, r);
+}
+
+// The addition theorem, with tanh(n ln(2) / 2) = (2^n - 1) / (2^n + 1).
+template <class V>
+HWY_INLINE V FinishTanh(V x, V t) {
+  const V power = PowerOfTwo(TanhArgument(x).shifted);
+  const V below = power - All<V>(1);
+  const V above = power + All<V>(1);
+  return hn::CopySignToAbs(hn::MulAdd(above, t, below) / hn::MulAdd(below, t, above), x);
+}
+
+template <class V>
+HWY_INLINE V Tanh(V x) {
+  return FinishTanh(x, StartTanh(x));
+}
+
+// ln(erfc(a)) = a * p(a) - a, for a = |x| in [0, 4]. Beyond 4, erf rounds to 1.
+HWY_INLINE Vec StartErf(Vec x) {
   const Vec a = AtMost(hn::Abs(x), Splat(4));
-  const Vec p = Polynomial(a, -1.12837921F, -0.636616491F, -0.102814446F, 0.0193218138F, -0.000205849135F,
-                           -0.00125165338F, 0.000380968566F, -4.07036596e-05F);
-  return hn::CopySign(Expm1(a * p), x);
+  return hn::MulSub(a,
+                    Polynomial(a, -0.12837921F, -0.63661635F, -0.10281569F, 0.01932603F, -0.00021262355F,
+                               -0.0012461678F, 0.00037881586F, -4.0379728e-05F),
+                    a);
 }
 
-// x * Phi(x). With a = |x|, Phi(-a) = 2^(a * p(a) - 1), where p is fitted for an absolute error of 1.5e-8 in the
-// result. It falls without bound.
-HWY_INLINE Vec Gelu(Vec x) {
+HWY_INLINE Vec FinishErf(Vec x, Vec logarithm) {
+  const ExpParts e = SplitExp(logarithm);
+  return hn::CopySign(hn::MulAdd(e.scale, e.fraction, e.scale - Splat(1)), x);
+}
+
+// GELU is x * Phi(x). With a = |x|, Phi(-a) = 2^(a * p(a) - 1), where p is fitted for an absolute error of 1.5e-8 in
+// the result. It falls without bound.
+HWY_INLINE Vec StartGelu(Vec x) {
   const Vec a = hn::Abs(x);
-  const Vec p = Polynomial(a, -1.151106F, -0.459198236F, -0.0525337867F, 0.00712715881F, -0.000191960076F,
-                           -0.000161175019F, 3.37102138e-05F, -2.33242781e-06F);
-  const Vec tail = HalfExp2(a * p);
+  return a * Polynomial(a, -1.151106F, -0.459198236F, -0.0525337867F, 0.00712715881F, -0.000191960076F,
+                        -0.000161175019F, 3.37102138e-05F, -2.33242781e-06F);
+}
+
+HWY_INLINE Vec FinishGelu(Vec x, Vec power) {
+  const Vec tail = HalfExp2(power);
   return x * hn::IfThenElse(x < Splat(0), tail, Splat(1) - tail);
 }
 

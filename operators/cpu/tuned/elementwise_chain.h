@@ -1,5 +1,5 @@
-// ElementwiseChain applies several element-wise operators, each to the result of the one before and to inputs of the
-// chain. A device does so in one pass over memory.
+// ElementwiseChain applies several element-wise operators, each to inputs of the chain and to the results of earlier
+// ones, in one pass over memory. On a device, a link reads no result but that of the link before.
 #pragma once
 
 #include <span>
@@ -16,11 +16,11 @@ constexpr int kMaxChainLinks = 8;
 
 struct ChainLink {
   static constexpr int kLeftOut = -1;
-  static constexpr int kCarried = -2;  // The result of the link before.
+  static constexpr int kCarried = -2;  // The result of the link before. Each lower number goes one link further back.
 
   std::string type;
   Args args;
-  std::vector<int> inputs;  // Each is one of those two, or an input of the chain.
+  std::vector<int> inputs;  // Each is one of those, or an input of the chain.
   std::string name = {};    // For messages.
 };
 

@@ -17,6 +17,7 @@ template <class From, class To>
 HWY_INLINE void Convert(const From* from, To* to, int64_t count, const auto& convert) {
   constexpr int64_t kLanes = hn::MaxLanes(FloatTag());
   int64_t i = 0;
+#pragma GCC unroll 4
   for (; i + kLanes <= count; i += kLanes) convert(from + i, to + i);
   if (i >= count) return;
   From last[kLanes] = {};

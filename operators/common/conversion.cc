@@ -50,10 +50,8 @@ struct Convert<int64_t, To> {
   static To Easy(int64_t x) { return static_cast<To>(static_cast<int32_t>(x)); }
 };
 
-template <std::floating_point To>
-struct Convert<bool, To> {
-  To operator()(bool x) const { return static_cast<To>(int32_t{x}); }
-};
+template <class To>
+struct Convert<bool, To> : Convert<uint8_t, To> {};
 
 ElementFunction BetweenCommonTypes(DType from, DType to) {
   return CommonTypes::Dispatch(from, [&]<class From>() {

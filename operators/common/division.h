@@ -1,10 +1,12 @@
 // Div and Mod, with the easy cases by which VectorRow does without the processor's integer division and without fmod.
 #pragma once
 
+#include <bit>
 #include <cmath>
 #include <concepts>
 #include <cstdint>
 #include <limits>
+#include <type_traits>
 
 #include "operators/common/scalar.h"
 
@@ -18,7 +20,18 @@ bool IsShort(T x) {
   return std::is_signed_v<T> ? scalar::Wrapping(x) + kLimit <= 2 * kLimit : scalar::Wrapping(x) <= kLimit;
 }
 
-// In the easy cases, a double holds so many more digits than the operands that truncating its quotient is exact.
+// It masks bits, since the compiler would turn the sum with a conditional zero into a branch.
+template <class T>
+T ZeroUnless(bool condition, T x) {
+  if constexpr (std::integral<T>) {
+    return condition ? x : T{0};
+  } else {
+    using Bits = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
+    return std::bit_cast<T>(std::bit_cast<Bits>(x) & (condition ? Bits{-1} : Bits{0}));
+  }
+}
+
+// A double holds so many more digits than these integers that truncating its quotient is exact.
 struct EasyCases {
   template <std::integral T>
   static bool IsEasy(T a, T b) {
@@ -41,9 +54,10 @@ struct Div : scalar::Div, EasyCases {
 struct TruncatedMod : scalar::TruncatedMod, EasyCases {
   using EasyCases::IsEasy;
 
-  template <std::same_as<float> T>
+  template <std::floating_point T>
   static bool IsEasy(T a, T b) {
-    return (int{std::abs(a) * 0x1p-27F < std::abs(b)} & int{std::abs(b) <= std::numeric_limits<T>::max()}) != 0;
+    constexpr T kScale = std::same_as<T, float> ? 0x1p-22 : 0x1p-30;
+    return (int{std::abs(a) * kScale < std::abs(b)} & int{std::abs(b) <= std::numeric_limits<T>::max()}) != 0;
   }
 
   template <class T>
@@ -51,7 +65,10 @@ struct TruncatedMod : scalar::TruncatedMod, EasyCases {
     if constexpr (std::integral<T>) {
       return static_cast<T>(static_cast<int32_t>(a) - Quotient(a, b) * static_cast<int32_t>(b));
     } else {
-      return std::copysign(static_cast<T>(a - static_cast<int32_t>(double{a} / b) * double{b}), a);
+      // The rounded quotient is right or one too large, and either way the remainder is exact.
+      const T divisor = std::abs(b);
+      const T remainder = std::fma(-static_cast<T>(static_cast<int32_t>(std::abs(a) / divisor)), divisor, std::abs(a));
+      return std::copysign(remainder + ZeroUnless(remainder < 0, divisor), a);
     }
   }
 };
@@ -67,7 +84,7 @@ struct FlooredMod : TruncatedMod {
   static T Easy(T a, T b) {
     const T remainder = TruncatedMod::Easy(a, b);
     const int wraps = int{remainder != 0} & int{scalar::IsNegative(remainder) != scalar::IsNegative(b)};
-    return Signed(static_cast<T>(remainder + static_cast<T>(wraps) * b), b);
+    return Signed(static_cast<T>(remainder + ZeroUnless(wraps != 0, b)), b);
   }
 
  private:

@@ -14,7 +14,7 @@
 
 // These loops wait for memory, so they would gain little from a third version for AVX-512.
 #ifdef __x86_64__
-#define C2L_VECTOR_LOOP [[gnu::target("avx2"), gnu::flatten]]
+#define C2L_VECTOR_LOOP [[gnu::target("avx2,fma"), gnu::flatten]]
 #else
 #define C2L_VECTOR_LOOP [[gnu::flatten]]
 #endif
@@ -29,7 +29,7 @@ inline bool HasVectors() {
 
 namespace vector_row {
 
-// Compilers vectorise bytes more readily than bools.
+// GCC vectorises little that takes a bool, so a function gets its byte instead.
 template <class T>
 using Stored = std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>;
 
@@ -53,7 +53,7 @@ struct Source {
     next = copies.data();
   }
 
-  T operator[](int lane) const { return static_cast<T>(next[lane]); }
+  Stored<T> operator[](int lane) const { return next[lane]; }
 
   const Stored<T>* next;
   int64_t stride;
@@ -72,6 +72,7 @@ void StoreLanes(Stored<Out>* out, const Compute& compute) {
   std::ranges::copy(results, out);
 #else
 #pragma GCC ivdep
+#pragma GCC unroll 2
   for (int lane = 0; lane < kLanes; ++lane) out[lane] = static_cast<Out>(compute(lane));
 #endif
 }
@@ -80,8 +81,11 @@ template <int kLanes, class Fn, class Out, class... Ins>
 void MapLanes(Stored<Out>* out, int64_t count, Source<Ins>... in) {
   for (const Stored<Out>* const end = out + count; out != end; out += kLanes, ((in.next += in.stride), ...)) {
     if constexpr (kHasEasyCase<Fn, Ins...>) {
-      int hard = 0;
-      for (int lane = 0; lane < kLanes; ++lane) hard |= Fn::IsEasy(in[lane]...) ? 0 : -1;
+      // It is as wide as the inputs, so that no mask needs narrowing.
+      using Mask = std::conditional_t<(... && (sizeof(Ins) == 8)), int64_t, int32_t>;
+      Mask hard = 0;
+#pragma GCC unroll 8
+      for (int lane = 0; lane < kLanes; ++lane) hard |= Fn::IsEasy(in[lane]...) ? Mask{0} : Mask{-1};
       if (hard == 0) {
         StoreLanes<kLanes, Out>(out, [&](int lane) { return Fn::Easy(in[lane]...); });
       } else {

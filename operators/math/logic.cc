@@ -22,11 +22,11 @@ struct Choose {
   }
 };
 
-// The same without a branch, which a random condition would mispredict.
-struct ChooseBits {
+// The same on values, both of which are loaded. So the compiler needs no branch.
+struct ChooseValue {
   template <class T>
-  T operator()(bool condition, T x, T y) const {
-    return y ^ ((x ^ y) & scalar::Negate(T{condition}));
+  T operator()(uint8_t condition, T x, T y) const {
+    return condition != 0 ? x : y;
   }
 };
 
@@ -37,7 +37,7 @@ class Where final : public ElementOperator {
     const DType dtype = ctx.InputLike(2, 1).dtype;
     ElementFunction function = DispatchByWidth(dtype, [&]<class T>() -> ElementFunction {
       if constexpr (std::is_integral_v<T>) {
-        return ExactFunction<ChooseBits, T, bool, T, T>(ctx.tuned());
+        return ExactFunction<ChooseValue, T, bool, T, T>(ctx.tuned());
       } else {
         return {dtype, MapRow<Choose, T, bool, T, T>};
       }
@@ -99,10 +99,10 @@ void RegisterLogic(Registry& registry) {
   AddBinary<NumericTypes::With<bool>>(registry, "GE", std::greater_equal());
 
   using Bool = TypeList<bool>;
-  AddBinary<Bool>(registry, "And", std::bit_and<bool>());
-  AddBinary<Bool>(registry, "Or", std::bit_or<bool>());
+  AddBinary<Bool>(registry, "And", [](auto a, auto b) { return (a & b) != 0; });
+  AddBinary<Bool>(registry, "Or", [](auto a, auto b) { return (a | b) != 0; });
   AddBinary<Bool>(registry, "Xor", std::not_equal_to());
-  AddUnary<Bool>(registry, "Not", std::logical_not());
+  AddUnary<Bool>(registry, "Not", [](auto x) { return x == 0; });
   registry.Add<Where>("Where")
       .Inputs({"condition", "X", "Y"})
       .Outputs({"output"})

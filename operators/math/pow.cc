@@ -69,10 +69,14 @@ class Pow final : public ElementOperator {
     const DType base = ctx.Input(0, BaseTypes::kSet).dtype;
     const DType exponent = ctx.Input(1, NumericTypes::kSet).dtype;
     const std::optional<float> known = ctx.tuned() ? KnownExponent(ctx) : std::nullopt;
-    // An integer saturates under an exponent that is a float, where Mul would wrap.
-    if (known == 2 && (FloatTypes::kSet.Contains(base) || IntegerTypes::kSet.Contains(exponent))) {
-      return formula.Apply(ArithmeticFunction(Arithmetic::kMul, base, /*tuned=*/true), std::array{inputs[0], inputs[0]},
-                           BroadcastShapes(ctx.Input(0).shape, ctx.Input(1).shape));
+    // An integer saturates under an exponent that is a float, where Mul would wrap. A cube of floats is rounded once.
+    const bool multiplies = FloatTypes::kSet.Contains(base) || IntegerTypes::kSet.Contains(exponent);
+    if (multiplies && (known == 2 || (known == 3 && base != DType::kFloat32))) {
+      const ElementFunction multiply = ArithmeticFunction(Arithmetic::kMul, base, /*tuned=*/true);
+      const Term x = inputs[0];
+      const Term square =
+          formula.Apply(multiply, std::array{x, x}, BroadcastShapes(ctx.Input(0).shape, ctx.Input(1).shape));
+      return known == 2 ? square : formula.Apply(multiply, {square, x});
     }
     if (ctx.tuned() && base == DType::kFloat32 && HasVectors()) {
       if (exponent == base) return formula.Apply({base, PowerOfFloats, ElementFunction::kScalarStep}, inputs);

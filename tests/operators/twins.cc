@@ -41,6 +41,7 @@ void ExpectFastPath(const Net& net, const TwinCase& twins, const CompiledNet& pl
       return record.rewrite == twins.rewrite && record.declined.empty();
     });
     EXPECT_EQ(applied, !twins.is_near_miss) << "the rewrite " << twins.rewrite << (applied ? " fired" : " never fired");
+    return;
   }
   if (twins.is_near_miss || tuned.NodeTypes() != plain.NodeTypes()) return;
   const std::string types = Join(plain.NodeTypes(), ", ");

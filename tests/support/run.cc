@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "caffe2_lite/execution/profile.h"
+#include "operators/cpu/tuned/elementwise_chain.h"
 
 namespace caffe2_lite {
 namespace {
@@ -36,7 +37,14 @@ std::vector<Tensor> CompiledNet::Run(const TensorMap& feeds, bool to_host) {
 
 std::vector<std::string> CompiledNet::NodeTypes() const {
   std::vector<std::string> types;
-  for (const Node& node : program_.graph().nodes()) types.push_back(node.type());
+  for (const Node& node : program_.graph().nodes()) {
+    // Nearly any element-wise operator that a rewrite leaves ends up in a chain on the CPU, so its links are listed.
+    if (node.device == nullptr && node.type() == "ElementwiseChain") {
+      for (const ChainLink& link : LinksOf(node.args)) types.push_back(link.type);
+    } else {
+      types.push_back(node.type());
+    }
+  }
   return types;
 }
 

@@ -23,7 +23,6 @@ HWY_INLINE bool WithVectorFunction(const Activation& activation, const Map& map)
   const V zero = All<V>(0);
   const V one = All<V>(1);
   const V two = All<V>(2);
-  const auto decay = [](V v) HWY_ATTR { return ExpOfMinusAbs(v); };
   const auto elu = [=](V v, V exponent) HWY_ATTR { return hn::IfThenElse(v < zero, alpha * Expm1(exponent), v); };
 
   using enum Activation::Kind;
@@ -59,12 +58,16 @@ HWY_INLINE bool WithVectorFunction(const Activation& activation, const Map& map)
       });
     case kScaledTanh: return map([=](V v) HWY_ATTR { return alpha * Tanh(beta * v); });
     case kSelu: return map([=](V v) HWY_ATTR { return beta * elu(v, v); });
-    case kSigmoid: return map(decay, [](V v, V e) HWY_ATTR { return FinishSigmoid(v, e); });
-    case kSoftplus: return map(decay, [=](V v, V e) HWY_ATTR { return AtLeast(v, zero) + elementary::SmallLog1p(e); });
+    case kSigmoid:
+      return map([](V v) HWY_ATTR { return StartSigmoid(v); },
+                 [](V, ExpRatio<V> e) HWY_ATTR { return FinishSigmoid(e); });
+    case kSoftplus:
+      return map([](V v) HWY_ATTR { return Exp(hn::Neg(hn::Abs(v))); },
+                 [=](V v, V e) HWY_ATTR { return AtLeast(v, zero) + elementary::SmallLog1p(e); });
     case kSoftsign: return map([=](V v) HWY_ATTR { return v / (one + hn::Abs(v)); });
     case kSwish: return map([=](V v) HWY_ATTR { return v / SigmoidDivisor(alpha * v); });
     case kTanh:
-      return map([](V v) HWY_ATTR { return StartTanh(v); }, [](V v, V m) HWY_ATTR { return FinishTanh(v, m); });
+      return map([](V v) HWY_ATTR { return StartTanh(v); }, [](V, ExpRatio<V> e) HWY_ATTR { return FinishTanh(e); });
     case kThresholdedRelu: return map([=](V v) HWY_ATTR { return hn::IfThenElseZero(v > alpha, v); });
     case kNone: break;
   }
@@ -75,7 +78,7 @@ template <class T>
 HWY_INLINE void ActivateRows(const Activation& activation, const T* x, T* y, int64_t cols, int64_t rows,
                              int64_t stride) {
   const auto map = [=](const auto&... stages) HWY_ATTR {
-    for (int64_t row = 0; row < rows; ++row) MapVectors(x + row * stride, y + row * stride, cols, stages...);
+    MapRows(x, y, cols, rows, stride, stages...);
     return true;
   };
   if (WithVectorFunction<hn::Vec<hn::ScalableTag<T>>>(activation, map)) return;

@@ -24,8 +24,13 @@ void Binary(Arithmetic op, const float* a, int64_t a_step, const float* b, int64
   const auto map = [=](auto function) HWY_ATTR {
     WithOperand(a, a_step, [=](auto left) HWY_ATTR {
       WithOperand(b, b_step, [=](auto right) HWY_ATTR {
-        ForEachVector(count, [=](int64_t i, auto lanes)
-                                 HWY_ATTR { lanes.Store(function(left(i, lanes), right(i, lanes)), y + i); });
+        const auto compute = [=](int64_t i, auto lanes)
+                                 HWY_ATTR { lanes.Store(function(left(i, lanes), right(i, lanes)), y + i); };
+        // Within a chain the operands are in the first-level cache, where the loop's own instructions count.
+        int64_t i = 0;
+#pragma GCC unroll 4
+        for (; i + kLanes <= count; i += kLanes) compute(i, Whole());
+        if (kLanes > 1 && i < count) compute(i, Part{count - i});
       });
     });
   };

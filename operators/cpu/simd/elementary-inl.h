@@ -121,66 +121,58 @@ template <class V>
 struct Angle {
   static constexpr double kLargest = kIsSingle<V> ? 0x1p20 : 0x1p40;
 
-  HWY_INLINE explicit Angle(V x) {
+  static HWY_INLINE Angle Of(V x) {
     const V a = hn::Abs(x);
-    shifted = hn::MulAdd(a, All<V>(2 * std::numbers::inv_pi), All<V>(kRounder<V>));
+    const V shifted = hn::MulAdd(a, All<V>(2 * std::numbers::inv_pi), All<V>(kRounder<V>));
     const V n = shifted - All<V>(kRounder<V>);
     V r = hn::NegMulAdd(n, All<V>(std::numbers::pi / 2), a);
     r = hn::NegMulAdd(n, All<V>(-0x1.777a5cp-25, 0x1.1a62633145c07p-54), r);
-    r = hn::NegMulAdd(n, All<V>(-0x1.ee59dap-50, -0x1.f1976b7ed8fbcp-110), r);
-    const V z = r * r;
-    sine =
-        hn::MulAdd(kIsSingle<V> ? Polynomial(z, -0.1666665F, 0.008331838F, -0.00019473335F)
-                                : Polynomial(z, -0.1666666666666663, 0.008333333333321896, -0.00019841269829430066,
-                                             2.7557313569950998e-06, -2.5050740105775122e-08, 1.5895801951695662e-10),
-                   z * r, r);
-    cosine = kIsSingle<V> ? Polynomial(z, 1, -0.5F, 0.041666638F, -0.0013886951F, 2.4392233e-05F)
-                          : Polynomial(z, 1, -0.5, 0.04166666666666659, -0.0013888888888872327, 2.480158728844632e-05,
-                                       -2.7557314072595163e-07, 2.087568740371105e-09, -1.1357883699845172e-11);
-  }
-
-  // sin(|x| + quarters * pi / 2). Bit 0 of the number of quarter turns picks the function, and bit 1 the sign.
-  HWY_INLINE V Sine(int quarters) const {
-    constexpr int kSignBit = 8 * sizeof(hn::TFromV<V>) - 1;
-    const auto turns = BitsOf(quarters != 0 ? shifted + All<V>(quarters) : shifted);
-    constexpr hn::RebindToSigned<hn::DFromV<V>> kSigned;
-    const V size = FromBits<V>(hn::IfNegativeThenElse(hn::BitCast(kSigned, hn::ShiftLeft<kSignBit>(turns)),
-                                                      hn::BitCast(kSigned, cosine), hn::BitCast(kSigned, sine)));
-    return hn::Xor(size, hn::And(FromBits<V>(hn::ShiftLeft<kSignBit - 1>(turns)), All<V>(-0.0)));
+    return {shifted, hn::NegMulAdd(n, All<V>(-0x1.ee59dap-50, -0x1.f1976b7ed8fbcp-110), r)};
   }
 
   V shifted;  // n plus kRounder.
-  V sine;     // Of r.
-  V cosine;
+  V r;
 };
 
-// `y`, negated where the sign of x is set.
-template <class V>
-HWY_INLINE V Odd(V x, V y) {
-  return hn::Xor(y, hn::And(x, All<V>(-0.0)));
-}
-
+// The sine or the cosine of x, where |x| is at most the largest Angle.
 template <bool kCosine, class V>
-HWY_INLINE V ModerateWave(V x) {
-  return kCosine ? Angle(x).Sine(1) : Odd(x, Angle(x).Sine(0));
+HWY_INLINE V ModerateWave(V x, Angle<V> angle) {
+  const V z = angle.r * angle.r;
+  const V tail = kIsSingle<V> ? Polynomial(z, -0.1666665F, 0.008331838F, -0.00019473335F)
+                              : Polynomial(z, -0.1666666666666663, 0.008333333333321896, -0.00019841269829430066,
+                                           2.7557313569950998e-06, -2.5050740105775122e-08, 1.5895801951695662e-10);
+  const V sine = hn::MulAdd(tail, z * angle.r, angle.r);
+  const V cosine = kIsSingle<V>
+                       ? Polynomial(z, 1, -0.5F, 0.041666638F, -0.0013886951F, 2.4392233e-05F)
+                       : Polynomial(z, 1, -0.5, 0.04166666666666659, -0.0013888888888872327, 2.480158728844632e-05,
+                                    -2.7557314072595163e-07, 2.087568740371105e-09, -1.1357883699845172e-11);
+
+  // The cosine is a quarter turn ahead. Bit 0 of the number of quarter turns picks the polynomial, and bit 1 the sign.
+  constexpr hn::RebindToSigned<hn::DFromV<V>> kSigned;
+  constexpr int kSignBit = 8 * sizeof(hn::TFromV<V>) - 1;
+  const auto turns = BitsOf(kCosine ? angle.shifted + All<V>(1) : angle.shifted);
+  const V size = FromBits<V>(hn::IfNegativeThenElse(hn::BitCast(kSigned, hn::ShiftLeft<kSignBit>(turns)),
+                                                    hn::BitCast(kSigned, cosine), hn::BitCast(kSigned, sine)));
+  const V sign = FromBits<V>(hn::ShiftLeft<kSignBit - 1>(turns));
+  return hn::Xor(size, hn::And(kCosine ? sign : hn::Xor(sign, x), All<V>(-0.0)));
 }
 
-// The sine, or the cosine.
+// The same for any x.
 template <bool kCosine>
-HWY_INLINE Doubles Wave(Doubles x) {
+HWY_INLINE Doubles Wave(Doubles x, Angle<Doubles> angle) {
   const auto exact = [](double v) { return kCosine ? std::cos(v) : std::sin(v); };
-  return Completed(All<Doubles>(Angle<Doubles>::kLargest), exact, x, ModerateWave<kCosine>(x));
+  return Completed(All<Doubles>(Angle<Doubles>::kLargest), exact, x, ModerateWave<kCosine>(x, angle));
 }
 
 template <bool kCosine>
 HWY_NOINLINE Vec WaveInDoubles(Vec x) {
-  return InDoubles([](Doubles v) HWY_ATTR { return Wave<kCosine>(v); }, x);
+  return InDoubles([](Doubles v) HWY_ATTR { return Wave<kCosine>(v, Angle<Doubles>::Of(v)); }, x);
 }
 
 template <bool kCosine>
-HWY_INLINE Vec Wave(Vec x) {
+HWY_INLINE Vec Wave(Vec x, Angle<Vec> angle) {
   const Vec limit = Splat(Angle<Vec>::kLargest);
-  const Vec y = ModerateWave<kCosine>(x);
+  const Vec y = ModerateWave<kCosine>(x, angle);
   return AnyAbove(hn::Abs(x), limit) ? hn::IfThenElse(hn::Abs(x) > limit, WaveInDoubles<kCosine>(x), y) : y;
 }
 
@@ -276,10 +268,10 @@ HWY_INLINE V Atanh(V x) {
 
 // This and the power have the precision of a float, and a little more.
 HWY_INLINE Doubles Tan(Doubles x) {
-  const Angle angle(x);
+  const auto angle = Angle<Doubles>::Of(x);
   return Completed(
       All<Doubles>(Angle<Doubles>::kLargest), [](double v) { return std::tan(v); }, x,
-      Odd(x, angle.Sine(0) / angle.Sine(1)));
+      ModerateWave<false>(x, angle) / ModerateWave<true>(x, angle));
 }
 
 // The logarithm of the size of x^y, clipped to bounds that lie beyond every float.

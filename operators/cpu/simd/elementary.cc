@@ -20,7 +20,8 @@ namespace fn = elementary;
 template <class T>
 void Evaluate(Elementary function, const T* x, T* y, int64_t count) {
   using V = hn::Vec<hn::ScalableTag<T>>;
-  const auto map = [=](const auto& of_vector) HWY_ATTR { MapVectors(x, y, count, of_vector); };
+  const auto map = [=](const auto&... stages) HWY_ATTR { MapRows(x, y, count, 1, 0, stages...); };
+  const auto reduce = [](V v) HWY_ATTR { return fn::Angle<V>::Of(v); };
   using enum Elementary;
   switch (function) {
     case kAcos: return map([](V v) HWY_ATTR { return fn::Acos(v); });
@@ -30,14 +31,14 @@ void Evaluate(Elementary function, const T* x, T* y, int64_t count) {
     case kAtan: return map([](V v) HWY_ATTR { return fn::Atan(v); });
     case kAtanh: return map([](V v) HWY_ATTR { return fn::Atanh(v); });
     case kCeil: return map([](V v) HWY_ATTR { return hn::Ceil(v); });
-    case kCos: return map([](V v) HWY_ATTR { return fn::Wave<true>(v); });
+    case kCos: return map(reduce, [](V v, fn::Angle<V> angle) HWY_ATTR { return fn::Wave<true>(v, angle); });
     case kCosh: return map([](V v) HWY_ATTR { return fn::Cosh(v); });
     case kExpm1: return map([](V v) HWY_ATTR { return fn::WholeExpm1(v); });
     case kFloor: return map([](V v) HWY_ATTR { return hn::Floor(v); });
     case kLog: return map([](V v) HWY_ATTR { return fn::Log(v); });
     case kLog1p: return map([](V v) HWY_ATTR { return fn::Log1p(v); });
     case kRound: return map([](V v) HWY_ATTR { return hn::Round(v); });
-    case kSin: return map([](V v) HWY_ATTR { return fn::Wave<false>(v); });
+    case kSin: return map(reduce, [](V v, fn::Angle<V> angle) HWY_ATTR { return fn::Wave<false>(v, angle); });
     case kSinh: return map([](V v) HWY_ATTR { return fn::Sinh(v); });
     case kSqrt: return map([](V v) HWY_ATTR { return hn::Sqrt(v); });
     case kTan:

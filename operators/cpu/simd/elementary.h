@@ -29,7 +29,7 @@ enum class Elementary : uint8_t {
 
 namespace simd {
 
-// These kernels count on fused multiply-adds, so call them only if HasVectors().
+// These kernels count on fused multiply-adds, so call them only on an instruction set that has vectors.
 void Evaluate(Elementary function, const float* x, float* y, int64_t count);
 void Evaluate(Elementary function, const double* x, double* y, int64_t count);
 

@@ -47,27 +47,40 @@ HWY_INLINE V PowerOfTwo(V shifted) {
   return FromBits<V>(hn::ShiftLeft<kFractionBits<V>>(BitsOf(shifted)));
 }
 
+// exp(x) = scale * exp(r), where |r| is at most ln(2) / 2.
+template <class V>
+struct ReducedExp {
+  V scale;
+  V r;
+};
+
 // `rounder` is kBiasedRounder plus a whole number k, and the scale is then 2^k times as large.
 template <class V>
-HWY_INLINE ExpParts<V> SplitExpWith(V x, V rounder) {
+HWY_INLINE ReducedExp<V> ReduceExp(V x, V rounder) {
   const V shifted = hn::MulAdd(x, All<V>(std::numbers::log2e), rounder);
   const V n = shifted - rounder;
   // ln 2 in two parts, the first short enough that its product with n is exact.
   const V r = hn::NegMulAdd(n, All<V>(std::numbers::ln2 - 0x1.62e4p-1, 1.9082149292705877e-10),
                             hn::NegMulAdd(n, All<V>(0x1.62e4p-1, 0x1.62e42feep-1), x));
+  return {PowerOfTwo(shifted), r};
+}
+
+template <class V>
+HWY_INLINE V ReducedExpm1(V r) {
   const V tail = kIsSingle<V> ? Polynomial(r, 0.499999982F, 0.166665436F, 0.0416671998F, 0.00836652375F, 0.0013882532F)
                               : Polynomial(r, 0.5, 0.16666666666666677, 0.0416666666666666, 0.00833333333332146,
                                            0.001388888888892843, 0.00019841269886493123, 2.4801587227176362e-05,
                                            2.755724388194168e-06, 2.7557362414757415e-07, 2.510914080532339e-08,
                                            2.0886404884964266e-09);
-  return {PowerOfTwo(shifted), hn::MulAdd(tail, r * r, r)};
+  return hn::MulAdd(tail, r * r, r);
 }
 
 // With floats, for x in [kMinExpArgument, 89]. The scale overflows from 88.4 on. It is multiplied by 2^boost, which
 // moves those limits.
 template <class V>
 HWY_INLINE ExpParts<V> SplitExp(V x, float boost = 0) {
-  return SplitExpWith(x, All<V>(kBiasedRounder<V> + boost));
+  const auto [scale, r] = ReduceExp(x, All<V>(kBiasedRounder<V> + boost));
+  return {scale, ReducedExpm1(r)};
 }
 
 // For x <= 88. A result too small to be normal is zero, since such numbers slow down whatever reads them.
@@ -107,10 +120,10 @@ HWY_INLINE V ExtremeExp(V x) {
   const V low = All<V>(-104, -746);
   const auto is_small = x < All<V>(0);
   const V rounder = hn::IfThenElse(is_small, All<V>(kBiasedRounder<V> + 64), All<V>(kBiasedRounder<V> - 64));
-  const ExpParts e = SplitExpWith(Clip(x, low, All<V>(89, 710)), rounder);
+  const auto [scale, r] = ReduceExp(Clip(x, low, All<V>(89, 710)), rounder);
   // A product that underflows is slow, and masks make -inf common.
   const V factor = hn::IfThenZeroElse(x < low, hn::IfThenElse(is_small, All<V>(0x1p-64), All<V>(0x1p64)));
-  return hn::MulAdd(e.scale, e.fraction, e.scale) * factor;
+  return hn::MulAdd(scale, ReducedExpm1(r), scale) * factor;
 }
 
 // For any x. Both ways give the same bits where both apply.
@@ -128,58 +141,65 @@ HWY_INLINE V SigmoidDivisor(V x) {
   return hn::MulAdd(e.scale, All<V>(1) + e.fraction, All<V>(1));
 }
 
-// The functions from here on also come in two stages, for MapVectors: F(x) is FinishF(x, StartF(x)).
+// The functions from here on come in two stages, for MapRows: FinishF takes what StartF gives.
 
+// An exponential as power * (1 + tanh) / (1 - tanh). That division merges with the one that tanh and the sigmoid need.
 template <class V>
-HWY_INLINE V ExpOfMinusAbs(V x) {
-  return Exp(hn::Neg(hn::Abs(x)));
-}
-
-// Its first stage is ExpOfMinusAbs.
-template <class V>
-HWY_INLINE V FinishSigmoid(V x, V e) {
-  const V one = All<V>(1);
-  return hn::IfThenElse(x < All<V>(0), e, one) / (one + e);
-}
-
-HWY_INLINE Vec Sigmoid(Vec x) { return FinishSigmoid(x, ExpOfMinusAbs(x)); }
-
-// |x| = n ln(2) / 2 + r, where `shifted` is n plus kBiasedRounder. Beyond the limit, tanh rounds to 1.
-template <class V>
-struct TanhArgument {
-  HWY_INLINE explicit TanhArgument(V x)
-      : a(AtMost(hn::Abs(x), All<V>(10, 20))),
-        shifted(hn::MulAdd(a, All<V>(2 * std::numbers::log2e), All<V>(kBiasedRounder<V>))) {}
-
-  V a;
-  V shifted;
+struct ExpRatio {
+  V power;
+  V tanh;
 };
 
-// tanh(r).
+// tanh(k r), where k is a power of two and |k r| is at most ln(2) / 4.
 template <class V>
-HWY_INLINE V StartTanh(V x) {
-  const auto [a, shifted] = TanhArgument(x);
-  const V r = hn::NegMulAdd(shifted - All<V>(kBiasedRounder<V>), All<V>(std::numbers::ln2 / 2), a);
-  const V z = r * r;
-  const V tail = kIsSingle<V> ? Polynomial(z, -0.33333322F, 0.13331142F, -0.052715182F)
-                              : Polynomial(z, -0.33333333333332454, 0.13333333332771302, -0.05396825276439253,
-                                           0.02186936958445833, -0.008857275132391231, 0.003444460190690798);
-  return hn::MulAdd(tail, z * r, r);
+HWY_INLINE V ReducedTanh(V r, double k = 1) {
+  if constexpr (kIsSingle<V>) {
+    return r * Polynomial(r * r, k, -0.33331272F * k * k * k, 0.13110562F * k * k * k * k * k);
+  } else {
+    const V x = r * All<V>(k);
+    return x * Polynomial(x * x, 1, -0.33333333333332454, 0.13333333332771302, -0.05396825276439253,
+                          0.02186936958445833, -0.008857275132391231, 0.003444460190690798);
+  }
 }
 
-// The addition theorem, with tanh(n ln(2) / 2) = (2^n - 1) / (2^n + 1).
+// Of exp(2 x). Beyond the bounds, tanh rounds to 1 or -1.
 template <class V>
-HWY_INLINE V FinishTanh(V x, V t) {
-  const V power = PowerOfTwo(TanhArgument(x).shifted);
-  const V below = power - All<V>(1);
-  const V above = power + All<V>(1);
-  return hn::CopySignToAbs(hn::MulAdd(above, t, below) / hn::MulAdd(below, t, above), x);
+HWY_INLINE ExpRatio<V> StartTanh(V x) {
+  const V clipped = Clip(x, All<V>(-10, -20), All<V>(10, 20));
+  const V rounder = All<V>(kBiasedRounder<V>);
+  const V shifted = hn::MulAdd(clipped, All<V>(2 * std::numbers::log2e), rounder);
+  return {PowerOfTwo(shifted), ReducedTanh(hn::NegMulAdd(shifted - rounder, All<V>(std::numbers::ln2 / 2), clipped))};
+}
+
+// The signs are so that -0 gives -0.
+template <class V>
+HWY_INLINE V FinishTanh(ExpRatio<V> e) {
+  const V difference = All<V>(1) - e.power;
+  const V sum = All<V>(1) + e.power;
+  return hn::MulSub(sum, e.tanh, difference) / hn::NegMulAdd(difference, e.tanh, sum);
 }
 
 template <class V>
 HWY_INLINE V Tanh(V x) {
-  return FinishTanh(x, StartTanh(x));
+  return FinishTanh(StartTanh(x));
 }
+
+// Of exp(-x) / 2^64, which stays finite until the sigmoid rounds to 0.
+template <class V>
+HWY_INLINE ExpRatio<V> StartSigmoid(V x) {
+  const auto [scale, r] =
+      ReduceExp(Clip(hn::Neg(x), All<V>(-20, -40), All<V>(104, 746)), All<V>(kBiasedRounder<V> - 64));
+  return {scale, ReducedTanh(r, 0.5)};
+}
+
+template <class V>
+HWY_INLINE V FinishSigmoid(ExpRatio<V> e) {
+  const V one = All<V>(0x1p-64);
+  const V below = hn::NegMulAdd(one, e.tanh, one);
+  return below / (below + hn::MulAdd(e.power, e.tanh, e.power));
+}
+
+HWY_INLINE Vec Sigmoid(Vec x) { return FinishSigmoid(StartSigmoid(x)); }
 
 // ln(erfc(a)) = a * p(a) - a, for a = |x| in [0, 4]. Beyond 4, erf rounds to 1.
 HWY_INLINE Vec StartErf(Vec x) {

@@ -97,20 +97,38 @@ HWY_INLINE void MapVectors(const T* x, T* y, int64_t count, const Function& func
   ForEachVectorOf<T>(count, [&](int64_t i, auto lanes) HWY_ATTR { lanes.Store(function(lanes.Load(x + i)), y + i); });
 }
 
+// The same on `rows` rows of `cols` elements that begin `stride` apart.
+template <class T, class Function>
+HWY_INLINE void MapRows(const T* x, T* y, int64_t cols, int64_t rows, int64_t stride, const Function& function) {
+  for (int64_t row = 0; row < rows; ++row) MapVectors(x + row * stride, y + row * stride, cols, function);
+}
+
 // The elements that go through one stage of a function before any goes through the next.
 constexpr int64_t kStageLength = 256;
 
 // The same with `second(v, first(v))`. A long chain of dependent instructions fills the processor's scheduler with
 // work that must wait, so its two halves run faster as separate loops.
 template <class T, class First, class Second>
-HWY_INLINE void MapVectors(const T* x, T* y, int64_t count, const First& first, const Second& second) {
-  HWY_ALIGN T middle[kStageLength];
-  for (int64_t at = 0; at < count; at += kStageLength) {
-    const int64_t length = std::min(kStageLength, count - at);
-    MapVectors(x + at, middle, length, first);
-    ForEachVectorOf<T>(length, [&](int64_t i, auto lanes) HWY_ATTR {
-      lanes.Store(second(lanes.Load(x + at + i), lanes.Load(middle + i)), y + at + i);
-    });
+HWY_INLINE void MapRows(const T* x, T* y, int64_t cols, int64_t rows, int64_t stride, const First& first,
+                        const Second& second) {
+  using V = hn::Vec<hn::ScalableTag<T>>;
+  constexpr int64_t kCount = hn::MaxLanes(hn::DFromV<V>());
+  std::invoke_result_t<First, V> middle[kStageLength / kCount];
+  for (int64_t col = 0; col < cols; col += kStageLength) {
+    const int64_t length = std::min(kStageLength, cols - col);
+    for (int64_t begin = 0, end = 0; begin < rows; begin = end) {
+      auto* next = middle;
+      for (; end < rows && (next - middle) * kCount + length <= kStageLength; ++end) {
+        const T* const from = x + end * stride + col;
+        ForEachVectorOf<T>(length, [&](int64_t i, auto lanes) HWY_ATTR { *next++ = first(lanes.Load(from + i)); });
+      }
+      next = middle;
+      for (int64_t row = begin; row < end; ++row) {
+        const int64_t at = row * stride + col;
+        ForEachVectorOf<T>(length, [&](int64_t i, auto lanes)
+                                       HWY_ATTR { lanes.Store(second(lanes.Load(x + at + i), *next++), y + at + i); });
+      }
+    }
   }
 }
 

@@ -1,9 +1,11 @@
 // The shared drivers, on shapes chosen to reach their tails, blocks and thread boundaries. The expected values come
 // from direct index arithmetic.
 #include <algorithm>
+#include <array>
 #include <limits>
 
 #include "operators/common/arithmetic.h"
+#include "operators/common/converter.h"
 #include "operators/common/transposer.h"
 #include "tests/support/run.h"
 
@@ -45,6 +47,33 @@ TEST(BroadcastTest, AddsAnyShapesOnAnyNumberOfThreads) {
       PrepareFloatAdd(a_shape, b_shape, tuned)({a.raw_data(), b.raw_data()}, sum.mutable_raw_data(), tuned ? 3 : 1);
       EXPECT_THAT(sum, TensorEq(expected)) << StrCat(a_shape, " + ", b_shape);
     }
+  }
+}
+
+// Short rows are joined into blocks, for which an operand that is broadcast within them is spread out.
+TEST(BroadcastTest, SpreadsOperandsOfEveryWidthAlongAnyAxes) {
+  for (int trial = 0; trial < 120; ++trial) {
+    Shape shape(RandomInt(1, 5));
+    for (int64_t& size : shape) size = RandomInt(2, 5);
+    shape[RandomInt(0, std::ssize(shape) - 1)] = RandomInt(2, trial % 4 == 0 ? 1500 : 150);
+    const auto operand = [&] {
+      Shape own = shape;
+      for (int64_t& size : own) size = RandomInt(0, 1) == 0 ? 1 : size;
+      return RunOp("Floor", {RandomFloats(own, 0, 100)});
+    };
+    const Tensor a = operand();
+    const Tensor b = operand();
+    Tensor expected = Stretched(a, shape);
+    const Tensor addend = Stretched(b, shape);
+    for (int64_t i = 0; i < expected.size(); ++i) expected.mutable_data<float>()[i] += addend.data<float>()[i];
+
+    const DType dtype =
+        std::array{DType::kUInt8, DType::kInt16, DType::kFloat32, DType::kInt64, DType::kFloat64}[trial % 5];
+    const Broadcast add({{dtype, a.shape()}, {dtype, b.shape()}}, {dtype, shape},
+                        ArithmeticRow(Arithmetic::kAdd, dtype, true));
+    Tensor sum(dtype, shape);
+    add({Converted(a, dtype).raw_data(), Converted(b, dtype).raw_data()}, sum.mutable_raw_data(), 3);
+    EXPECT_THAT(sum, TensorEq(Converted(expected, dtype))) << StrCat(a.shape(), " + ", b.shape(), " to ", shape);
   }
 }
 

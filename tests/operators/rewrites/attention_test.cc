@@ -151,7 +151,7 @@ TEST(FuseAttention, TakesMasksByWhereAndTheGuardAgainstNaN) {
     const Op add_bias = {"Add", {"t", "bias"}, {"t"}};
     for (const TwinCase& fused : {twins, low, WithOp(low, 1, {"Where", {"seen", "fill", "t"}, {"t"}})})
       EXPECT_THAT(Kernels(fused), ElementsAre("Where", "FusedAttention"));
-    EXPECT_THAT(Kernels(WithOp(twins, 2, add_bias)), ElementsAre("Where", "Add", "FusedAttention"));
+    EXPECT_THAT(Kernels(WithOp(twins, 2, add_bias)), ElementsAre("ElementwiseChain", "FusedAttention"));
     for (const TwinCase& declined :
          {WithOp(low, 2, add_bias), WithConstant(twins, "fill", Float(0)), WithConstant(twins, "zero", Float(1)),
           WithOp(low, 2, {"Scale", {"t"}, {"t"}, {{"scale", 2.F}}}), Fetching(twins, "nan"),
@@ -166,9 +166,10 @@ TEST(ShareMaskValues, MergesMasksMadeOfEqualNumbers) {
                            {"Add", {"a", "b"}, {"y"}}},
                           {{"seen", Bools({2}, {true, false})}},
                           {{"zero", Float(0)}, {"low", Float(-9)}, {"zero_again", Float(0)}, {"low_again", Float(-9)}}};
-  EXPECT_THAT(Kernels(twins), ElementsAre("Where", "Add"));
+  EXPECT_THAT(ExpectTwinsAgree(twins), ElementsAre("Where", "Add"));
   for (const Tensor& other : {Float(-8), Floats({1, 1}, {-9})})
-    EXPECT_THAT(Kernels(NearMiss(WithConstant(twins, "low_again", other))), ElementsAre("Where", "Where", "Add"));
+    EXPECT_THAT(ExpectTwinsAgree(NearMiss(WithConstant(twins, "low_again", other))),
+                ElementsAre("Where", "Where", "Add"));
 }
 
 TEST(TakeStepsFirst, AbsorbsTheTransposesAroundAttention) {

@@ -16,12 +16,12 @@ namespace {
 
 // All buffers together. It leaves a part of a 32 KiB cache to the tensors that stream through.
 constexpr int64_t kBufferSpace = 24 << 10;
-// The longest block that has buffers. It is enough to hide the cost of calling a step.
-constexpr int64_t kLongestBlock = 1024;
+// The size of a buffer that is enough to hide the cost of calling a step.
+constexpr int64_t kLargestBuffer = 4096;
 // Blocks are multiples of this where they can be, so that each begins a cache line and ends in a whole vector.
 constexpr int64_t kBlockUnit = 64;
-// A single step is quicker on rows of this length than on operands that were first spread out.
-constexpr int64_t kLongRow = 256;
+// A single step is quicker on rows of this many bytes than on operands that were first spread out.
+constexpr int64_t kLongRow = 1024;
 // Spreading may write this far past its end.
 constexpr int64_t kOvershoot = 32;
 constexpr int64_t kMaxSpreadWidth = 8;
@@ -225,12 +225,12 @@ void BlockLoop::ChooseBlocks(int temporaries, bool can_spread) {
   }
   const auto longest_with = [&](int buffers) {
     if (buffers == 0) return task;
-    return std::min(kLongestBlock, (kBufferSpace / buffers - kBlockUnit) / widest / kBlockUnit * kBlockUnit);
+    return std::min(kLargestBuffer, kBufferSpace / buffers - kBlockUnit) / widest / kBlockUnit * kBlockUnit;
   };
 
   split_ = rank() - 1;
   int64_t longest = longest_with(temporaries + spread);
-  if (can_spread && (steps_.size() > 1 || lengths_.back() < kLongRow)) {
+  if (can_spread && (steps_.size() > 1 || lengths_.back() < kLongRow / widest)) {
     while (split_ > 0 && inner_ * lengths_[split_] <= longest / 2) inner_ *= lengths_[split_--];
   }
   if (inner_ == 1) longest = longest_with(temporaries);

@@ -58,11 +58,37 @@ std::vector<Formula::Pass> Formula::GroupByShape() const {
 Kernel Formula::Finish(Term result) {
   if (steps_.empty()) return ctx_.AliasInput(info(result).shape);
   ctx_.SetOutput(0, info(result).dtype, info(result).shape);
-  const int inputs = ctx_.num_inputs();
-  for (int i = 0; i < inputs; ++i) {
+  for (int i = 0; i < ctx_.num_inputs(); ++i) {
     if (ctx_.HasInput(i)) ctx_.AllowInPlace(i);
   }
+  return IsOneShortRow() ? OneRowKernel() : PassesKernel(result);
+}
 
+// Shape arithmetic, and the steps of a decoder or of a recurrent net, are mostly such. Loops would take longer to
+// prepare and to start than the row takes to compute.
+bool Formula::IsOneShortRow() const {
+  constexpr int64_t kLongest = 1024;
+  const BlockLoop::Step& step = steps_.front();
+  const int64_t size = info(step.output).size();
+  const auto is_row = [&](Term term) { return info(term).size() == size || info(term).size() == 1; };
+  return steps_.size() == 1 && size <= kLongest &&
+         std::ranges::all_of(std::span(step.inputs).first(step.arity), is_row);
+}
+
+Kernel Formula::OneRowKernel() {
+  BlockLoop::Step& step = steps_.front();
+  Row prototype = {{}, {}, nullptr, info(step.output).size()};
+  for (int i = 0; i < step.arity; ++i) prototype.step[i] = info(step.inputs[i]).size() != 1;
+  return [prototype, step = std::move(step)](const RunContext& run) {
+    Row row = prototype;
+    for (int i = 0; i < step.arity; ++i) row.in[i] = run.In(step.inputs[i]);
+    row.out = run.Out(0);
+    step.function.row(row);
+  };
+}
+
+Kernel Formula::PassesKernel(Term result) {
+  const int inputs = ctx_.num_inputs();
   // A run's addresses are those of the inputs, of the output, and of the terms that outlive their pass, in scratch.
   struct Home {
     int address = BlockLoop::kTemporary;

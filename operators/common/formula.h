@@ -44,7 +44,10 @@ class Formula {
  private:
   struct Pass;
 
+  bool IsOneShortRow() const;
+  Kernel OneRowKernel();
   std::vector<Pass> GroupByShape() const;
+  Kernel PassesKernel(Term result);
 
   PrepareContext& ctx_;
   std::vector<const TensorInfo*> infos_;  // By term. Null for an input that was left out.

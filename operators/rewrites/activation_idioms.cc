@@ -32,11 +32,8 @@ double PrecisionOf(const Node& node) {
 // A value as a number times some factors, however the multiplications are grouped.
 class Product {
  public:
-  // Looks through the products that only `reader` needs, and through `value` itself if there is no reader. It leaves
-  // `atom` whole.
-  explicit Product(Value& value, const Node* reader = nullptr, const Value* atom = nullptr) : atom_(atom) {
-    Multiply(value, reader, kMaxDepth);
-  }
+  // It looks into the factors that nothing else reads, but not into `atom`.
+  explicit Product(Value& value, const Value* atom = nullptr) : atom_(atom) { Multiply(value, nullptr, kMaxDepth); }
 
   const std::vector<Value*>& factors() const { return factors_; }
   double number() const { return number_; }
@@ -50,20 +47,27 @@ class Product {
 
   void Multiply(Value& value, const Node* reader, int depth) {
     const Node* const node = value.producer;
-    if (node == nullptr || depth == 0 || &value == atom_ || (reader != nullptr && !value.IsPrivateTo(*reader))) {
-      factors_.push_back(&value);
-    } else if (const std::optional<WithScalar> scaling = AsScaling(*node)) {
+    const bool is_open =
+        node != nullptr && depth > 0 && &value != atom_ && (reader == nullptr || value.IsPrivateTo(*reader));
+    if (!is_open || !MultiplyByOperands(*node, depth - 1)) factors_.push_back(&value);
+  }
+
+  // Returns false if the node is no product.
+  bool MultiplyByOperands(const Node& node, int depth) {
+    if (const std::optional<WithScalar> scaling = AsScaling(node)) {
       number_ *= scaling->scalar;
-      precision_ = std::max(precision_, PrecisionOf(*node));
-      Multiply(*scaling->operand, node, depth - 1);
-    } else if (node->type() == "Mul") {
-      for (Value* input : node->inputs) Multiply(*input, node, depth - 1);
-    } else if (const auto power = node->type() == "Pow" ? SplitScalar(*node) : std::nullopt;
-               power && (power->scalar == 2 || power->scalar == 3)) {
-      factors_.insert(factors_.end(), static_cast<size_t>(power->scalar), power->operand);
-    } else {
-      factors_.push_back(&value);
+      precision_ = std::max(precision_, PrecisionOf(node));
+      Multiply(*scaling->operand, &node, depth);
+      return true;
     }
+    if (node.type() == "Mul") {
+      for (Value* input : node.inputs) Multiply(*input, &node, depth);
+      return true;
+    }
+    const std::optional<WithScalar> power = node.type() == "Pow" ? SplitScalar(node) : std::nullopt;
+    if (!power || (power->scalar != 2 && power->scalar != 3)) return false;
+    factors_.insert(factors_.end(), static_cast<size_t>(power->scalar), power->operand);
+    return true;
   }
 
   const Value* atom_;
@@ -88,11 +92,11 @@ Value* Less(const Value& value, float addend) {
 
 // Whether `value` is sqrt(2 / pi) * (x + 0.044715 x^3).
 bool IsGeluCubic(Value& value, const Value& x) {
-  const Product scaled(value, nullptr, &x);
+  const Product scaled(value, &x);
   if (!scaled.HasNumber(Activation::kSqrt2OverPi) || scaled.factors().size() != 1) return false;
   const Node* const add = scaled.factors()[0]->ProducedBy("Add");
   if (add == nullptr || std::ranges::count(add->inputs, &x) != 1) return false;
-  return Product(add->input(add->inputs[0] == &x ? 1 : 0), nullptr, &x).Is(Activation::kGeluCubic, x, 3);
+  return Product(add->input(add->inputs[0] == &x ? 1 : 0), &x).Is(Activation::kGeluCubic, x, 3);
 }
 
 // Each of these matches `product`, which is a number times x times `gate`.
@@ -112,8 +116,7 @@ std::optional<NodeSpec> AsSwish(const Product& product, Value& x, const Value& g
 // x / 2 * (1 + erf(x / sqrt(2))), or the same with the tanh of that cubic.
 std::optional<NodeSpec> AsGelu(const Product& product, Value& x, const Value& gate) {
   const Value* const odd = product.number() == 0.5 ? Less(gate, 1) : nullptr;
-  if (Value* const argument = Under("Erf", odd);
-      argument && Product(*argument, nullptr, &x).Is(1 / std::numbers::sqrt2, x)) {
+  if (Value* const argument = Under("Erf", odd); argument && Product(*argument, &x).Is(1 / std::numbers::sqrt2, x)) {
     return NodeSpec{"Gelu", {&x}, {{"approximate", "none"}}};
   }
   if (Value* const argument = Under("Tanh", odd); argument && IsGeluCubic(*argument, x)) {

@@ -7,8 +7,10 @@
 #endif
 
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <new>
 #include <type_traits>
 
 #include "operators/cpu/simd/vector-inl.h"
@@ -113,14 +115,18 @@ HWY_INLINE void MapRows(const T* x, T* y, int64_t cols, int64_t rows, int64_t st
                         const Second& second) {
   using V = hn::Vec<hn::ScalableTag<T>>;
   constexpr int64_t kCount = hn::MaxLanes(hn::DFromV<V>());
-  std::invoke_result_t<First, V> middle[kStageLength / kCount];
+  // Bytes, because GCC cannot compile the implicit constructor of a struct of NEON vectors.
+  using Middle = std::invoke_result_t<First, V>;
+  alignas(Middle) std::byte storage[sizeof(Middle) * (kStageLength / kCount)];
+  auto* const middle = reinterpret_cast<Middle*>(storage);
   for (int64_t col = 0; col < cols; col += kStageLength) {
     const int64_t length = std::min(kStageLength, cols - col);
     for (int64_t begin = 0, end = 0; begin < rows; begin = end) {
       auto* next = middle;
       for (; end < rows && (next - middle) * kCount + length <= kStageLength; ++end) {
         const T* const from = x + end * stride + col;
-        ForEachVectorOf<T>(length, [&](int64_t i, auto lanes) HWY_ATTR { *next++ = first(lanes.Load(from + i)); });
+        ForEachVectorOf<T>(length,
+                           [&](int64_t i, auto lanes) HWY_ATTR { ::new (next++) Middle(first(lanes.Load(from + i))); });
       }
       next = middle;
       for (int64_t row = begin; row < end; ++row) {

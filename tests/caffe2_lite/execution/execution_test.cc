@@ -30,7 +30,7 @@ TEST(Program, DoesShapeArithmeticWhilePreparingAndReusesMemory) {
   net.ops.push_back({"Softmax", {"t"}, {"t"}});
   net.ops.push_back({"ReduceSum", {"t"}, {"y"}});
   const Tensor x = RandomFloats({4, 8, 8});
-  const CompiledNet compiled(net, {{"x", x}});
+  const CompiledNet compiled(net, {{"x", x}}, {}, kPlain);  // Otherwise the Relus would be one step.
   const std::shared_ptr<const Plan> plan = compiled.program().Prepare({{InfoOf(x)}});
   EXPECT_TRUE(compiled.program().IsCoveredBy(*plan));
   EXPECT_EQ(plan->steps.size(), 12);

@@ -45,6 +45,10 @@ def test_stray_bits_are_read_as_numpy_reads_them() -> None:
     for dtype in (ml_dtypes.int4, ml_dtypes.uint4, ml_dtypes.int2):
         assert_same(cast(raw.view(dtype), onnx.TensorProto.INT32), raw.view(dtype).astype(np.int32))
     assert cast(raw.view(bool), onnx.TensorProto.INT32).tolist() == [1, 1, 1]
+    for at in (0, 100, 199):
+        one_large = np.ones(200, np.uint8)
+        one_large[at] = 2
+        assert cast(one_large.view(bool), onnx.TensorProto.INT32).tolist() == [1] * 200
 
 
 def misaligned(array: NDArray[Any]) -> NDArray[Any]:

@@ -48,7 +48,7 @@ std::vector<T> Arguments() {
     const auto at = static_cast<T>(edge);
     x.insert(x.end(), {at, std::nextafter(at, T{0}), std::nextafter(at, Limits<T>::max())});
   }
-  std::mt19937_64 random(1);
+  std::mt19937_64 random(RandomInt(0, 1000));
   std::uniform_real_distribution<T> fraction(1, 2);
   for (int i = 0; i < 1500; ++i) {
     // The C standard does not say what becomes of a signalling NaN.

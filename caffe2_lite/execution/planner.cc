@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <memory_resource>
+#include <optional>
 #include <string>
 #include <unordered_map>
 #include <utility>
@@ -12,6 +13,8 @@
 #include "caffe2_lite/device/device_tensor.h"
 #include "caffe2_lite/execution/arena_layout.h"
 #include "caffe2_lite/execution/evaluate.h"
+#include "caffe2_lite/execution/nesting.h"
+#include "caffe2_lite/operator/block_copies.h"
 
 namespace caffe2_lite {
 namespace {
@@ -71,6 +74,8 @@ class Planner {
     ++plans_made;
     plan_.end = position_;
     DropUnreadSteps();
+    // A step of an open Plan may copy other blocks on each call.
+    if (device_ == nullptr && is_left_out_ == nullptr) ElideCopies();
     if (std::ranges::any_of(storages_, &Storage::on_device)) ClaimDevice();
     AssignAddresses();
     for (int position = start_; position < plan_.end; ++position) AddOutputs(EntryAt(position));
@@ -116,6 +121,8 @@ class Planner {
     bool is_mirror = false;
     bool is_used = false;  // By a step that runs.
     int mirror = -1;  // The Storage on the other side, host or device, that holds a copy of what is in this one now.
+    int last_write = -1;
+    std::optional<Nesting::Place> place = {};  // If it lies inside another Storage.
     Plan::Address address = {};
   };
 
@@ -255,6 +262,7 @@ class Planner {
         storages_.push_back({slot.info, position_, position_, -1, on_device});
       }
       storages_[slot.storage].mirror = -1;
+      storages_[slot.storage].last_write = position_;
       return slot;
     });
     if (prepared.kernel) pending_.push_back({position_, std::move(prepared), on_device ? Kind::kDevice : Kind::kHost});
@@ -340,6 +348,48 @@ class Planner {
     std::erase_if(pending_, [](const PendingStep& step) { return !step.prepared.kernel; });
   }
 
+  bool IsInArena(const Storage& storage) const {
+    return storage.input < 0 && storage.last < plan_.end && storage.info->dtype != DType::kString;
+  }
+
+  Nesting StartNesting() const {
+    std::vector<Nesting::Memory> memories;
+    memories.reserve(storages_.size());
+    for (const Storage& storage : storages_) {
+      // An input is the caller's, and so must keep its elements to the end.
+      const int last = storage.input >= 0 ? plan_.end : storage.last;
+      const size_t bytes = storage.info->size() * DTypeSize(storage.info->dtype);
+      memories.push_back({{bytes, storage.first, last}, storage.last_write, !IsInArena(storage)});
+    }
+    return Nesting(std::move(memories));
+  }
+
+  // Puts storages inside others where that spares a copy, and drops the steps that have none left to make.
+  void ElideCopies() {
+    std::optional<Nesting> nesting;
+    std::vector<Nesting::Copy> copies;
+    for (PendingStep& step : pending_) {
+      const auto* const kernel = step.prepared.kernel.target<BlockCopies>();
+      if (kernel == nullptr) continue;
+      if (!nesting) nesting = StartNesting();
+      const Entry& entry = EntryAt(step.position);
+      copies.clear();
+      for (const BlockCopies::Block& block : kernel->blocks()) {
+        const Nesting::Place from = {InputsOf(entry)[block.input].storage, static_cast<size_t>(block.from)};
+        const Nesting::Place to = {OutputsOf(entry)[block.output].storage, static_cast<size_t>(block.to)};
+        if (from.memory >= 0) copies.push_back({from, to, static_cast<size_t>(block.bytes)});
+      }
+      if (nesting->Elide(step.position, copies) == kernel->blocks().size()) step.prepared.kernel = nullptr;
+    }
+    if (!nesting) return;
+    std::erase_if(pending_, [](const PendingStep& step) { return !step.prepared.kernel; });
+    for (int index = 0; Storage & storage : storages_) {
+      if (const Nesting::Place place = nesting->PlaceOf(index); place.memory != index) storage.place = place;
+      storage.first = nesting->LifetimeOf(index).first;
+      storage.last = nesting->LifetimeOf(index++).last;
+    }
+  }
+
   void ClaimDevice() {
     static std::atomic<uintptr_t> plans = 0;
     plan_.device = device_;
@@ -366,7 +416,7 @@ class Planner {
     for (Storage& storage : storages_) {
       if (storage.input >= 0) {
         storage.address.base = Plan::InputBase(storage.input);
-      } else if (storage.last >= plan_.end || storage.info->dtype == DType::kString) {
+      } else if (!IsInArena(storage)) {
         storage.address.base = plan_.BufferBase(plan_.buffers.size());
         plan_.buffers.push_back({*storage.info, storage.on_device});
       }
@@ -374,6 +424,11 @@ class Planner {
     std::vector<size_t> scratch(pending_.size());
     plan_.arena_bytes = LayOut(/*on_device=*/false, scratch);
     if (plan_.device != nullptr) plan_.device_arena_bytes = LayOut(/*on_device=*/true, scratch);
+    for (Storage& storage : storages_) {
+      if (!storage.place) continue;
+      storage.address = storages_[storage.place->memory].address;
+      storage.address.offset += storage.place->offset;
+    }
 
     plan_.steps.reserve(pending_.size());
     size_t operands = 0;
@@ -401,7 +456,7 @@ class Planner {
     for (Storage& storage : storages_) {
       if (storage.address.base >= 0 || storage.on_device != on_device) continue;
       storage.address.base = on_device ? Plan::kDeviceArenaBase : Plan::kArenaBase;
-      if (!storage.is_used) continue;
+      if (!storage.is_used || storage.place) continue;
       lifetimes.push_back({ByteSize(storage.info->dtype, storage.info->shape), storage.first, storage.last});
       offsets.push_back(&storage.address.offset);
     }

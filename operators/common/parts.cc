@@ -1,5 +1,7 @@
 #include "operators/common/parts.h"
 
+#include <algorithm>
+
 namespace caffe2_lite {
 
 View PartOf(const Shape& whole, int axis, int64_t position) {
@@ -28,6 +30,11 @@ void CheckSplit(ShapeView lengths, int64_t total) {
     sum = CheckedAdd(sum, length);
   }
   C2L_CHECK(sum == total, "split ", lengths, " adds up to ", sum, " but the axis has size ", total);
+}
+
+void CheckRepeats(ShapeView repeats, int rank) {
+  C2L_CHECK(std::ssize(repeats) == rank && std::ranges::all_of(repeats, [](int64_t n) { return n >= 0; }),
+            "repeats is ", repeats, " but must be ", rank, " numbers that are not negative");
 }
 
 }  // namespace caffe2_lite

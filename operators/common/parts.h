@@ -19,4 +19,7 @@ void JoinPart(std::string_view name, const Shape& part, int axis, Shape& whole);
 // Throws unless parts of these lengths fill an axis of size `total`.
 void CheckSplit(ShapeView lengths, int64_t total);
 
+// Throws unless a tensor of this rank can be tiled so many times along each axis.
+void CheckRepeats(ShapeView repeats, int rank);
+
 }  // namespace caffe2_lite

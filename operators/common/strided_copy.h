@@ -2,8 +2,10 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 #include "caffe2_lite/operator/operator.h"
+#include "operators/common/row_copier.h"
 #include "operators/common/strided_loop.h"
 
 namespace caffe2_lite {
@@ -25,19 +27,20 @@ class StridedCopy {
   void operator()(const void* from, void* to, int threads) const;
 
  private:
-  using CopyRow = void (*)(const void* from, int64_t from_step, void* to, int64_t to_step, int64_t count);
+  struct Place {
+    int64_t from;
+    int64_t to;
+  };
 
+  // The loop visits cells, and a cell is one contiguous row or, where the innermost axes are short, a few. Each row of
+  // a cell is then copied for many cells at once, so that no loop is short.
   StridedLoop loop_;
-  int64_t width_;
-  int64_t from_offset_;
-  int64_t to_offset_;
-  CopyRow copy_row_;
+  RowCopier rows_;
+  Place origin_;
+  std::vector<Place> cell_;  // The rows of the first cell. Empty if it has just one.
 };
 
 // The kernel that copies a view of input 0, which has this shape, to output 0.
 Kernel CopyViewKernel(DType dtype, ShapeView shape, const View& view);
-
-// Writes `count` copies of the element at `value`.
-void FillElements(DType dtype, const void* value, void* to, int64_t count);
 
 }  // namespace caffe2_lite

@@ -97,6 +97,8 @@ Transposer::Transposer(DType dtype, ShapeView shape, ShapeView perm, bool tuned)
   };
   try_matrices(float{});
   try_matrices(uint8_t{});
+  try_matrices(uint16_t{});
+  try_matrices(uint64_t{});
   if (!run_) run_ = StridedCopy(dtype, transposed, {strides});
 }
 

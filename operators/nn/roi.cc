@@ -2,12 +2,15 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <optional>
+#include <vector>
 
 #include "caffe2_lite/base/budget.h"
 #include "caffe2_lite/graph/size_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/threads/thread_pool.h"
 #include "operators/nn/sampler.h"
+#include "operators/nn/vector_sampler.h"
 #include "operators/nn/window.h"
 
 namespace caffe2_lite {
@@ -27,12 +30,13 @@ struct Regions {
     ctx.SetOutput(0, x.dtype, {count, image.channels, rows, cols});
   }
 
-  // Where the planes of a sample begin in X.
-  int64_t SampleOffset(double index) const {
+  int64_t Sample(double index) const {
     C2L_CHECK(index >= 0 && index < static_cast<double>(image.batch), "batch index ", index,
               " is out of range for a batch of ", image.batch);
-    return static_cast<int64_t>(index) * image.channels * pixels;
+    return static_cast<int64_t>(index);
   }
+  // Where the planes of a sample begin in X.
+  int64_t SampleOffset(double index) const { return Sample(index) * image.channels * pixels; }
 
   Image image;
   int64_t count;
@@ -125,6 +129,88 @@ class RoiAlign final : public Operator {
     }
   }
 
+  // The weighted pixels of each cell along one axis. A cell's own are their products with those of the other axis.
+  struct AxisTaps {
+    struct Tap {
+      int32_t pixel;
+      float weight;
+    };
+
+    // Past a cell's last tap come those that change neither a sum nor a maximum.
+    Tap At(int64_t cell, int64_t index, bool is_max) const {
+      const int64_t at = starts[cell] + index;
+      return at < starts[cell + 1] ? taps[at] : is_max ? taps[starts[cell]] : Tap{simd::kNowhere, 0};
+    }
+
+    std::vector<Tap> taps;
+    std::vector<int64_t> starts = {0};
+    int64_t most = 0;  // In one cell.
+  };
+
+  // Nothing if a cell has too many samples for float32 sums and padded tables.
+  std::optional<AxisTaps> TapsAlong(const Axis& axis, int64_t cells) const {
+    constexpr double kMostSamples = 32;
+    if (axis.samples > kMostSamples) return {};
+    AxisTaps along;
+    std::vector<AxisTaps::Tap>& taps = along.taps;
+    // In a mean, neighbouring samples share the tap of a pixel. One without weight stays apart, since it makes NaN of
+    // an infinite pixel.
+    const auto add = [&](double pixel, double weight) {
+      const AxisTaps::Tap tap = {static_cast<int32_t>(pixel),
+                                 static_cast<float>(is_max_ ? weight : weight / axis.samples)};
+      const auto same = std::find_if(taps.begin() + along.starts.back(), taps.end(), [&](const AxisTaps::Tap& other) {
+        return !is_max_ && other.pixel == tap.pixel && (other.weight == 0) == (tap.weight == 0);
+      });
+      same != taps.end() ? void(same->weight += tap.weight) : taps.push_back(tap);
+    };
+    for (int64_t cell = 0; cell < cells; ++cell) {
+      const std::vector<double> inside = axis.SamplesOf(cell);
+      if (is_max_ && static_cast<double>(inside.size()) < std::max(axis.samples, 1.0)) add(simd::kNowhere, 0);
+      for (const double position : inside) {
+        const double below = std::floor(position);
+        add(below, 1 - (position - below));
+        add(std::min(below + 1, axis.size - 1), position - below);
+      }
+      along.most = std::max(along.most, std::ssize(taps) - along.starts.back());
+      along.starts.push_back(std::ssize(taps));
+    }
+    return along;
+  }
+
+  void PoolVectors(const RunContext& run, const Regions& r, const VectorSampler& sampler, int64_t region) const {
+    const int64_t sample = r.Sample(static_cast<double>(run.In<int64_t>(2)[region]));
+    const float* const box = run.In<float>(1) + region * 4;
+    const int64_t width = r.image.spatial[1];
+    const std::optional<AxisTaps> down = TapsAlong(Divide(box[1], box[3], r.rows, r.image.spatial[0]), r.rows);
+    const std::optional<AxisTaps> across = TapsAlong(Divide(box[0], box[2], r.cols, width), r.cols);
+    if (!down || !across) return Pool<float>(run, r, region);
+
+    constexpr int64_t kBlock = 64;  // Of cells.
+    const int64_t cells = r.rows * r.cols;
+    const int64_t taps = down->most * across->most;
+    std::vector<int32_t> positions(std::max<int64_t>(taps, 1) * kBlock);
+    std::vector<float> weights(positions.size());
+    for (int64_t first = 0; first < cells; first += kBlock) {
+      CheckInterrupt();
+      const int64_t count = std::min(kBlock, cells - first);
+      for (int64_t i = 0; i < count; ++i) {
+        const int64_t row = (first + i) / r.cols;
+        const int64_t col = (first + i) % r.cols;
+        for (int64_t u = 0, at = i; u < down->most; ++u) {
+          const AxisTaps::Tap y = down->At(row, u, is_max_);
+          for (int64_t v = 0; v < across->most; ++v, at += kBlock) {
+            const AxisTaps::Tap x = across->At(col, v, is_max_);
+            positions[at] = std::min(y.pixel, x.pixel) < 0 ? simd::kNowhere : y.pixel * width + x.pixel;
+            weights[at] = y.weight * x.weight;
+          }
+        }
+      }
+      const simd::Blend blend = is_max_ ? simd::Blend::kMax : simd::Blend::kSum;
+      sampler.Read(run, sample, {positions.data(), weights.data(), count, taps, kBlock, blend},
+                   run.Out<float>(0) + region * r.image.channels * cells + first, cells);
+    }
+  }
+
   // Of a cell's `samples`, the sampler holds those that are `inside` the image.
   template <class T>
   T Reduce(const Sampler& sampler, const T* plane, int64_t inside, double samples) const {
@@ -151,6 +237,15 @@ Kernel RoiAlign::Prepare(PrepareContext& ctx) const {
   const Regions regions(ctx, 4, pooled_);
   C2L_CHECK(ctx.Input(2, {DType::kInt64}).shape == Shape{regions.count}, "batch_indices must have shape ",
             Shape{regions.count});
+  if (VectorSampler::Serves(ctx, regions.image)) {
+    constexpr double kTypicalTaps = 9;
+    const VectorSampler sampler(ctx, regions.image,
+                                kTypicalTaps * static_cast<double>(regions.count * regions.rows * regions.cols));
+    return [this, regions, sampler](const RunContext& run) {
+      sampler.Begin(run);
+      ParallelFor(run.threads, regions.count, [&](int64_t region, int) { PoolVectors(run, regions, sampler, region); });
+    };
+  }
   return FloatTypes::Dispatch(ctx.Input(0).dtype, [&]<class T>() -> Kernel {
     return [this, regions](const RunContext& run) {
       ParallelFor(run.threads, regions.count, [&](int64_t region, int) { Pool<T>(run, regions, region); });

@@ -13,6 +13,10 @@ constexpr size_t kMaxRank = 8;
 // Far outside any image, and safe to convert to an integer.
 constexpr double kFarAway = 0x1p52;
 
+double Bounded(double coordinate) {
+  return std::isnan(coordinate) ? -kFarAway : std::clamp(coordinate, -kFarAway, kFarAway);
+}
+
 // Keys' cubic convolution kernel with a = -0.75, at a distance of at most 2.
 double CubicWeight(double distance) {
   constexpr double kA = -0.75;
@@ -73,9 +77,18 @@ void Sampler::Clear() {
   starts_.resize(1);
 }
 
+float Sampler::BringNear(double coordinate, const simd::SampledAxis& axis) {
+  coordinate = Bounded(coordinate);
+  if (axis.padding == Padding::kZeros || axis.padding == Padding::kBorder || axis.size == 1) {
+    return static_cast<float>(std::copysign(simd::SampledAxis::kFarthest / 2, coordinate) + std::fmod(coordinate, 2));
+  }
+  const int64_t period = 2 * (axis.padding == Padding::kMirrorAtEdge ? axis.size : axis.size - 1);
+  return static_cast<float>(std::fmod(coordinate, static_cast<double>(period)));
+}
+
 void Sampler::Interpolate(double coordinate, int64_t size) {
   along_axis_.clear();
-  coordinate = std::isnan(coordinate) ? -kFarAway : std::clamp(coordinate, -kFarAway, kFarAway);
+  coordinate = Bounded(coordinate);
   const auto add = [&](double position, double weight) {
     const int64_t pixel = PixelAt(static_cast<int64_t>(position), size);
     if (pixel >= 0) along_axis_.push_back({pixel, weight});

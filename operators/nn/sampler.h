@@ -6,15 +6,15 @@
 #include <vector>
 
 #include "caffe2_lite/base/shape.h"
+#include "operators/cpu/simd/resample.h"
 
 namespace caffe2_lite {
 
 // Turns points into weighted pixels once, so that every channel can then be read at those points.
 class Sampler {
  public:
-  enum class Interpolation : uint8_t { kLinear, kNearest, kCubic };
-  // What lies outside the image. A mirror stands at the outer edge of the last pixel, or at its centre.
-  enum class Padding : uint8_t { kZeros, kBorder, kMirrorAtEdge, kMirrorAtCentre };
+  using Interpolation = simd::SampledAxis::Interpolation;
+  using Padding = simd::SampledAxis::Padding;
 
   struct Tap {
     int64_t offset;  // Row-major in the image.
@@ -26,6 +26,9 @@ class Sampler {
   // `point` has a coordinate for each axis, in which the centres of the pixels are 0, 1, 2 and so on.
   void Add(std::span<const double> point);
   void Clear();
+
+  // A coordinate that simd::SpreadTaps can take, and that reads as the given one does, which may be anything.
+  static float BringNear(double coordinate, const simd::SampledAxis& axis);
 
   // The pixels that the point with this number reads. Zeros from outside the image are left out.
   std::span<const Tap> TapsOf(int64_t point) const {

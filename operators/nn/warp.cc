@@ -1,19 +1,24 @@
 // Operators that read an image at computed points: GridSample, with AffineGrid to make its grid, and DeformConv.
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <numeric>
 #include <utility>
 
+#include "caffe2_lite/base/small_buffer.h"
 #include "caffe2_lite/graph/axis_rule.h"
 #include "caffe2_lite/graph/size_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/bytes.h"
+#include "operators/common/grain.h"
 #include "operators/common/scalar.h"
+#include "operators/common/strided_loop.h"
 #include "operators/common/work_meter.h"
 #include "operators/nn/block_products.h"
 #include "operators/nn/conv.h"
 #include "operators/nn/sampler.h"
+#include "operators/nn/vector_sampler.h"
 
 namespace caffe2_lite {
 namespace {
@@ -42,6 +47,10 @@ class GridSample final : public Operator {
               " coordinates for each point");
     const Shape points(grid.shape.begin() + 1, grid.shape.end() - 1);
     ctx.SetOutput(0, x.dtype, Image{image.batch, image.channels, points}.ToShape(Layout::kChannelsFirst));
+    if (grid.dtype == DType::kFloat32 && VectorSampler::Serves(ctx, image) && image.spatial.size() <= kMaxVectorRank &&
+        std::ranges::max(image.spatial) <= simd::SampledAxis::kLargestSize) {
+      return PrepareVectors(ctx, image, NumElements(points));
+    }
 
     const auto locate = FloatTypes::Dispatch(grid.dtype, []<class T>() { return &GridSample::Locate<T>; });
     const ReadPlane read = nearest ? DispatchByWidth(x.dtype, []<class T>() { return &CopyNearest<T>; })
@@ -78,7 +87,67 @@ class GridSample final : public Operator {
  private:
   using ReadPlane = void (*)(const Sampler& sampler, const void* plane, void* y, int64_t count);
 
+  static constexpr size_t kMaxVectorRank = 3;
+
   // Computes in the grid's own type, so that a point halfway between two pixels rounds as it does in other engines.
+  template <class T>
+  static T InPixels(T coordinate, T size, bool align_corners) {
+    return align_corners ? (coordinate + 1) / 2 * (size - 1) : ((coordinate + 1) * size - 1) / 2;
+  }
+
+  Kernel PrepareVectors(PrepareContext& ctx, const Image& image, int64_t count) const {
+    std::vector<simd::SampledAxis> axes;
+    int64_t taps = 1;
+    for (const int64_t size : image.spatial) {
+      axes.push_back({size, interpolation_, padding_});
+      taps *= axes.back().taps();
+    }
+    const VectorSampler sampler(ctx, image, static_cast<double>(image.batch * count) * static_cast<double>(taps));
+    // Beside reading its channels, a point costs about as much as a few more.
+    constexpr int64_t kChannelsPerPoint = 2;
+    const int64_t grain =
+        GrainFor(kElementsPerTask, std::min(count, kBlock) * taps * (image.channels + kChannelsPerPoint));
+    return [=, this, blocks = CeilDiv(count, kBlock)](const RunContext& run) {
+      sampler.Begin(run);
+      ParallelForRanges(run.threads, image.batch * blocks, grain, [&](int64_t begin, int64_t end) {
+        constexpr size_t kCommonTaps = 8 * kBlock;
+        SmallBuffer<int32_t, kCommonTaps> positions(taps * kBlock);
+        SmallBuffer<float, kCommonTaps> weights(taps * kBlock);
+        for (int64_t task = begin; task < end; ++task) {
+          const int64_t sample = task / blocks;
+          const int64_t first = task % blocks * kBlock;
+          const float* const grid = run.In<float>(1) + (sample * count + first) * std::ssize(axes);
+          sampler.Read(run, sample,
+                       FindTaps(axes, grid, std::min(kBlock, count - first), positions.data(), weights.data()),
+                       run.Out<float>(0) + sample * image.channels * count + first, count);
+        }
+      });
+    };
+  }
+
+  // Fills the tables, which have a row of kBlock for each tap.
+  simd::Taps FindTaps(std::span<const simd::SampledAxis> axes, const float* grid, int64_t count, int32_t* positions,
+                      float* weights) const {
+    std::fill_n(positions, kBlock, 0);
+    std::fill_n(weights, kBlock, 1);
+    const int64_t rank = std::ssize(axes);
+    const bool align_corners = align_corners_;
+    std::array<float, kBlock> coordinates = {};
+    int64_t taps = 1;
+    for (int64_t column = rank - 1; const simd::SampledAxis& axis : axes) {
+      const auto size = static_cast<float>(axis.size);
+      for (int64_t i = 0; i < count; ++i) {
+        const float at = InPixels(grid[i * rank + column], size, align_corners);
+        coordinates[i] = std::fabs(at) < simd::SampledAxis::kFarthest ? at : Sampler::BringNear(at, axis);
+      }
+      simd::SpreadTaps(axis, coordinates.data(), RoundUp(count, simd::kTapPadding), taps, kBlock, positions, weights);
+      taps *= axis.taps();
+      --column;
+    }
+    const bool is_nearest = interpolation_ == Sampler::Interpolation::kNearest;
+    return {positions, weights, count, taps, kBlock, is_nearest ? simd::Blend::kCopy : simd::Blend::kSum};
+  }
+
   template <class T>
   void Locate(const void* grid, int64_t first, int64_t count, const Shape& image, Sampler& sampler) const {
     sampler.Clear();
@@ -86,8 +155,7 @@ class GridSample final : public Operator {
     const T* coordinate = static_cast<const T*>(grid) + first * std::ssize(image);
     for (int64_t i = 0; i < count; ++i) {
       for (size_t axis = image.size(); axis-- > 0; ++coordinate) {
-        const auto size = static_cast<T>(image[axis]);
-        point[axis] = align_corners_ ? (*coordinate + 1) / 2 * (size - 1) : ((*coordinate + 1) * size - 1) / 2;
+        point[axis] = InPixels(*coordinate, static_cast<T>(image[axis]), align_corners_);
       }
       sampler.Add(point);
     }

@@ -8,14 +8,83 @@
 #include "caffe2_lite/graph/node_args.h"
 #include "caffe2_lite/graph/size_rule.h"
 #include "caffe2_lite/graph/type_rule.h"
+#include "caffe2_lite/operator/block_copies.h"
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/bytes.h"
+#include "operators/common/grain.h"
 #include "operators/common/parts.h"
 #include "operators/tensor/args.h"
 
 namespace caffe2_lite {
 namespace {
+
+// The kernel that copies between the whole, which is output 0 if it `joins` and otherwise input 0, and its parts on the
+// other side. Both are seen as `rows` rows.
+class PartCopies {
+ public:
+  // Nothing, unless there is one row, or enough for threads to share.
+  static Kernel Prepare(const PrepareContext& ctx, bool joins, int axis, const Shape& lengths) {
+    constexpr int64_t kFewestRows = 32;
+    const TensorInfo& whole = joins ? ctx.Output(0) : ctx.Input(0);
+    if (!ctx.tuned() || whole.dtype == DType::kString || whole.size() == 0) return {};
+    const AxisSplit split = SplitAtAxis(whole.shape, axis);
+    if (split.outer > 1 && split.outer < kFewestRows) return {};
+    PartCopies copies(joins, split.outer, split.length * split.inner);
+    int64_t start = 0;
+    for (int i = 0; i < std::ssize(lengths); start += lengths[i++] * split.inner) {
+      if (lengths[i] > 0 && (joins || ctx.HasOutput(i)))
+        copies.parts_.push_back({i, start, RowCopier(whole.dtype, lengths[i] * split.inner)});
+    }
+    return split.outer == 1 ? Kernel(copies.AsBlocks()) : Kernel(std::move(copies));
+  }
+
+  // Goes through the whole once, in blocks of rows that stay in the first-level cache while each part is copied.
+  void operator()(const RunContext& run) const {
+    constexpr int64_t kBlockElements = 2048;
+    const int64_t block = GrainFor(kBlockElements, row_length_);
+    ParallelForRanges(run.threads, rows_, GrainFor(kElementsPerTask, row_length_), [&](int64_t begin, int64_t end) {
+      for (int64_t row = begin; row < end; row += block) {
+        const int64_t count = std::min(block, end - row);
+        for (const auto& [operand, start, copier] : parts_) {
+          const int64_t in_part = row * copier.length() * copier.width();
+          const int64_t in_whole = (row * row_length_ + start) * copier.width();
+          if (joins_) {
+            copier.Strided(AddBytes(run.In(operand), in_part), copier.length(), AddBytes(run.Out(0), in_whole),
+                           row_length_, count);
+          } else {
+            copier.Strided(AddBytes(run.In(0), in_whole), row_length_, AddBytes(run.Out(operand), in_part),
+                           copier.length(), count);
+          }
+        }
+      }
+    });
+  }
+
+ private:
+  struct Part {
+    int operand;
+    int64_t start;  // In a row of the whole.
+    RowCopier copier;
+  };
+
+  PartCopies(bool joins, int64_t rows, int64_t row_length) : joins_(joins), rows_(rows), row_length_(row_length) {}
+
+  BlockCopies AsBlocks() const {
+    BlockCopies blocks;
+    for (const auto& [operand, start, copier] : parts_) {
+      const int64_t at = start * copier.width();
+      const int64_t bytes = copier.length() * copier.width();
+      joins_ ? blocks.Add({operand, 0, 0, at, bytes}) : blocks.Add({0, at, operand, 0, bytes});
+    }
+    return blocks;
+  }
+
+  bool joins_;
+  int64_t rows_;
+  int64_t row_length_;
+  std::vector<Part> parts_;
+};
 
 class Concat final : public OperatorWith<ConcatArgs> {
  public:
@@ -29,8 +98,9 @@ class Concat final : public OperatorWith<ConcatArgs> {
     ctx.SetOutput(0, dtype, shape);
 
     if (ctx.Output(0).size() == 0) return {};
-    const int64_t rows = NumElements(ShapeView(shape).first(axis));
-    if (ctx.tuned() && dtype != DType::kString && rows >= kMinRows) return JoinRows(ctx, rows);
+    Shape lengths(ctx.num_inputs());
+    for (int i = 0; i < ctx.num_inputs(); ++i) lengths[i] = ctx.Input(i).shape[axis];
+    if (Kernel tuned = PartCopies::Prepare(ctx, /*joins=*/true, axis, lengths)) return tuned;
 
     std::vector<std::pair<int, StridedCopy>> copies;
     int64_t position = 0;
@@ -79,27 +149,6 @@ class Concat final : public OperatorWith<ConcatArgs> {
   }
 
  private:
-  // With fewer, threads could not share them out.
-  static constexpr int64_t kMinRows = 32;
-
-  // Writes the output in order, which the processor foresees better than one pass over it for each input.
-  static Kernel JoinRows(const PrepareContext& ctx, int64_t rows) {
-    const auto row_bytes = [&](const TensorInfo& info) { return info.size() / rows * WidthOf(info.dtype); };
-    Shape lengths(ctx.num_inputs());
-    for (int i = 0; i < ctx.num_inputs(); ++i) lengths[i] = row_bytes(ctx.Input(i));
-    return [rows, lengths, total = row_bytes(ctx.Output(0)),
-            grain = kElementsPerTask / (ctx.Output(0).size() / rows) + 1](const RunContext& run) {
-      ParallelForRanges(run.threads, rows, grain, [&](int64_t begin, int64_t end) {
-        std::byte* to = run.Out<std::byte>(0) + begin * total;
-        for (int64_t row = begin; row < end; ++row) {
-          for (int i = 0; i < std::ssize(lengths); ++i) {
-            to = std::copy_n(run.In<std::byte>(i) + row * lengths[i], lengths[i], to);
-          }
-        }
-      });
-    };
-  }
-
   static Shape JoinedShape(const PrepareContext& ctx, int axis) {
     Shape shape = ctx.Input(0).shape;
     for (int i = 1; i < ctx.num_inputs(); ++i) JoinPart(ctx.InputName(i), ctx.InputLike(i, 0).shape, axis, shape);
@@ -119,12 +168,17 @@ class Split final : public OperatorWith<SplitArgs> {
         ctx.HasInput(1) ? GivenLengths(ctx, x.shape[axis]) : EqualLengths(ctx.num_outputs(), x.shape[axis]);
     if (lengths.size() == 1) return ctx.AliasInput(x.shape);
 
-    std::vector<std::pair<int, StridedCopy>> copies;
     Shape part = x.shape;
-    int64_t position = 0;
     for (int i = 0; i < ctx.num_outputs(); ++i) {
       part[axis] = lengths[i];
       ctx.SetOutput(i, x.dtype, part);
+    }
+    if (Kernel tuned = PartCopies::Prepare(ctx, /*joins=*/false, axis, lengths)) return tuned;
+
+    std::vector<std::pair<int, StridedCopy>> copies;
+    int64_t position = 0;
+    for (int i = 0; i < ctx.num_outputs(); ++i) {
+      part[axis] = lengths[i];
       if (ctx.HasOutput(i)) copies.emplace_back(i, StridedCopy(x.dtype, part, PartOf(x.shape, axis, position)));
       position += lengths[i];
     }

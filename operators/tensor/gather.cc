@@ -1,17 +1,20 @@
 // Gather, GatherElements and GatherND.
 #include <algorithm>
-#include <cstring>
+#include <array>
 #include <optional>
 
 #include "caffe2_lite/base/element_bits.h"
 #include "caffe2_lite/graph/axis_rule.h"
 #include "caffe2_lite/graph/node_args.h"
 #include "caffe2_lite/graph/size_rule.h"
+#include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/memory/stored_weight.h"
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/bytes.h"
+#include "operators/common/grain.h"
 #include "operators/common/quantized_matrix.h"
+#include "operators/common/row_copier.h"
 #include "operators/common/strided_loop.h"
 #include "operators/common/work_meter.h"
 #include "operators/tensor/args.h"
@@ -29,9 +32,8 @@ constexpr int64_t kShortestStoredRow = 64;
 // weights, and so is not in memory twice. A quantised one stays quantised.
 class SliceCopier {
  public:
-  SliceCopier(PrepareContext& ctx, int64_t length)
-      : gather_(SelectGather(ctx.Input(0).dtype)), length_(length), width_(WidthOf(ctx.Input(0).dtype)) {
-    if (ctx.Constant(0) == nullptr || length_ * width_ < kShortestStoredRow) return;
+  SliceCopier(PrepareContext& ctx, int64_t length) : rows_(ctx.Input(0).dtype, length) {
+    if (ctx.Constant(0) == nullptr || length * rows_.width() < kShortestStoredRow) return;
     const Tensor& table = *ctx.Constant(0);
     stored_ = StoredBytes(table);
     const bool is_narrow = ElementBits(table.dtype()) < 8 || QuantizedMatrixOf(table) != nullptr;
@@ -40,25 +42,22 @@ class SliceCopier {
   }
 
   void operator()(const RunContext& run, int64_t block, const int64_t* offsets, int64_t count, void* to) const {
-    const int64_t bytes = length_ * width_;
-    if (stored_ != nullptr) {
-      for (int64_t i = 0; i < count; ++i)
-        std::memcpy(AddBytes(to, i * bytes), stored_ + block + offsets[i] * width_, bytes);
-    } else if (packed_) {
-      for (int64_t i = 0; i < count; ++i)
-        ReadElements(*packed_, block / width_ + offsets[i], length_, AddBytes(to, i * bytes));
-    } else {
-      gather_(AddBytes(run.In(0), block), offsets, count, length_, to);
+    if (stored_ != nullptr || !packed_) {
+      return rows_.Gather(AddBytes(stored_ != nullptr ? stored_ : run.In(0), block), offsets, to, count);
     }
+    const int64_t bytes = rows_.length() * rows_.width();
+    for (int64_t i = 0; i < count; ++i)
+      ReadElements(*packed_, block / rows_.width() + offsets[i], rows_.length(), AddBytes(to, i * bytes));
   }
 
  private:
-  GatherFn gather_;
-  int64_t length_;
-  int64_t width_;
+  RowCopier rows_;
   const std::byte* stored_ = nullptr;
   std::optional<Tensor> packed_;
 };
+
+// The slices of this length that are worth a task. Finding one costs as much as copying a few elements.
+int64_t GrainOf(int64_t length) { return GrainFor(kElementsPerTask, length + 3); }
 
 // Gathers the same selection at each position of the data's first `outer_rank` axes.
 Kernel PrepareGather(PrepareContext& ctx, const Selection& selection, int outer_rank = 0) {
@@ -69,25 +68,78 @@ Kernel PrepareGather(PrepareContext& ctx, const Selection& selection, int outer_
   ctx.SetOutput(0, data.dtype, shape);
   if (ctx.Output(0).size() == 0) return {};
 
-  const int64_t width = WidthOf(data.dtype);
-  const int64_t block_bytes = data.size() / NumElements(outer) * width;
-  return [=, slices = NumElements(outer) * selection.count, copy = SliceCopier(ctx, selection.slice_length),
+  const int64_t length = selection.slice_length;
+  const int64_t bytes = length * WidthOf(data.dtype);
+  const int64_t blocks = NumElements(outer);
+  const SliceCopier copy(ctx, length);
+  if (blocks == 1) {
+    return [=](const RunContext& run) {
+      const int64_t step = std::min(kSlicesPerBlock, GrainFor(WorkMeter::kPeriod, length));
+      ParallelForRanges(run.threads, selection.count, GrainOf(length), [&](int64_t begin, int64_t end) {
+        std::array<int64_t, kSlicesPerBlock> offsets;
+        for (WorkMeter meter; begin < end; begin += step) {
+          const int64_t count = std::min(step, end - begin);
+          selection.locate(run.In(1), begin, begin + count, offsets.data());
+          copy(run, 0, offsets.data(), count, AddBytes(run.Out(0), begin * bytes));
+          meter.Add(count * length);
+        }
+      });
+    };
+  }
+  return [=, block_bytes = data.size() / blocks * WidthOf(data.dtype),
           scratch = ctx.ReserveScratch<int64_t>(selection.count)](const RunContext& run) {
     auto* const offsets = run.Scratch<int64_t>(scratch);
-    selection.locate(run.In(1), offsets);
-    const int64_t length = selection.slice_length;
+    selection.LocateAll(run.In(1), offsets, run.threads);
     const auto copy_slices = [&](int64_t begin, int64_t end) {
       for (int64_t block = begin / selection.count; begin < end; ++block) {
         const int64_t first = begin - block * selection.count;
         const int64_t count = std::min(selection.count - first, end - begin);
-        copy(run, block * block_bytes, offsets + first, count, AddBytes(run.Out(0), begin * length * width));
+        copy(run, block * block_bytes, offsets + first, count, AddBytes(run.Out(0), begin * bytes));
         begin += count;
       }
     };
     // Scattered reads are so slow that even one range needs parts.
-    ParallelForRanges(run.threads, slices, CeilDiv(kElementsPerTask, length), [&](int64_t first, int64_t last) {
+    ParallelForRanges(run.threads, blocks * selection.count, GrainOf(length), [&](int64_t first, int64_t last) {
       WorkMeter().InPieces(last - first, length,
                            [&](int64_t begin, int64_t end) { copy_slices(first + begin, first + end); });
+    });
+  };
+}
+
+// y[i] = data[i * steps[0] + the offset of indices[i * steps[1]]].
+template <class T, class Index>
+void GatherRow(IndexedAxis axis, const void* data, const void* indices, StridedLoop::Offsets steps, void* y,
+               int64_t count) {
+  const auto* const from = static_cast<const T*>(data);
+  const auto* const index = static_cast<const Index*>(indices);
+  auto* const to = static_cast<T*>(y);
+  if (axis.stride == 1 && steps[0] == 0 && steps[1] == 1) {
+    // Along the last axis, where a plain index needs one comparison and no arithmetic.
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < count; ++i) {
+      const auto at = static_cast<uint64_t>(index[i]);
+      to[i] = from[__builtin_expect(at < static_cast<uint64_t>(axis.length), 1) ? at : axis.Offset(index[i])];
+    }
+  } else {
+    for (int64_t i = 0; i < count; ++i) to[i] = from[i * steps[0] + axis.Offset(index[i * steps[1]])];
+  }
+}
+
+// Single elements are read as they are located, since storing their offsets would double the work.
+Kernel PrepareElements(PrepareContext& ctx, const IndexedElements& elements) {
+  if (elements.LongestSlice() > 1) return PrepareGather(ctx, elements.Select(elements.LongestSlice()));
+  const DType dtype = ctx.Input(0).dtype;
+  ctx.SetOutput(0, dtype, elements.shape());
+  const auto gather_row = DispatchByWidth(dtype, [&]<class T>() {
+    return elements.index_type() == DType::kInt64 ? GatherRow<T, int64_t> : GatherRow<T, int32_t>;
+  });
+  return [gather_row, loop = elements.loop(), axis = elements.axis(), width = WidthOf(dtype),
+          index_width = WidthOf(elements.index_type())](const RunContext& run) {
+    ParallelForRanges(run.threads, loop.size(), GrainOf(1), [&](int64_t begin, int64_t end) {
+      loop.ForEachRow(begin, end, [&](int64_t position, int64_t count, const StridedLoop::Offsets& row) {
+        gather_row(axis, AddBytes(run.In(0), row[0] * width), AddBytes(run.In(1), row[1] * index_width), loop.steps(),
+                   AddBytes(run.Out(0), position * width), count);
+      });
     });
   };
 }
@@ -135,9 +187,28 @@ class GatherElements final : public OperatorWith<GatherArgs> {
  public:
   using OperatorWith::OperatorWith;
 
-  Kernel Prepare(PrepareContext& ctx) const override { return PrepareGather(ctx, SelectElements(ctx, args_.axis)); }
+  Kernel Prepare(PrepareContext& ctx) const override {
+    return PrepareElements(ctx,
+                           IndexedElements::Paired(ctx.Input(0).shape, args_.axis, ctx.Input(1, IndexTypes::kSet)));
+  }
 
   void Axes(AxisContext& ctx) const { PairsElements(ctx, args_.axis); }
+};
+
+// A GatherElements of indices that are repeated by an Expand or a Tile, which is not carried out.
+class GatherRepeated final : public Operator {
+ public:
+  static constexpr int kSizes = 2;
+
+  explicit GatherRepeated(const Args& args) : axis_(GatherArgs(args).axis), is_tile_(args.Bool("is_tile", false)) {}
+
+  Kernel Prepare(PrepareContext& ctx) const override {
+    return PrepareElements(ctx, PairRepeated(ctx, axis_, kSizes, is_tile_));
+  }
+
+ private:
+  int64_t axis_;
+  bool is_tile_;
 };
 
 class GatherND final : public OperatorWith<GatherNdArgs> {
@@ -188,6 +259,12 @@ void RegisterGather(Registry& registry) {
       .Axes(RuleOf<GatherElements>)
       .MovesData()
       .Sizes(ShapedLike(1));
+  registry.Add<GatherRepeated>("GatherRepeated")
+      .Inputs({"data", "indices", "sizes"})
+      .ReadsValues({GatherRepeated::kSizes})
+      .Internal()
+      .Types(LikeInput(0))
+      .Sizes(RankedLike(0));
   registry.Add<GatherND>("GatherND")
       .Inputs({"data", "indices"})
       .Axes(RuleOf<GatherND>)

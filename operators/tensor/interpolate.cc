@@ -24,8 +24,8 @@ double Weight(const ResizeFilter& filter, double distance) {
 template <class T>
 class Interpolation {
  public:
-  Interpolation(const AxisSplit& input, int64_t output_length, const FilterTaps& taps)
-      : input_(input), output_length_(output_length), window_(taps.window) {
+  Interpolation(const AxisSplit& input, const FilterTaps& taps)
+      : input_(input), output_length_(taps.output_length()), window_(taps.window) {
     taps_.reserve(taps.positions.size());
     WorkMeter meter;
     for (size_t i = 0; i < taps.positions.size(); ++i) {
@@ -34,10 +34,10 @@ class Interpolation {
     }
   }
 
-  void operator()(const void* from, void* to, int threads) const {
+  void operator()(const void* from, void* to, const RunContext& run) const {
     const int64_t inner = input_.inner;
     const int64_t grain = CeilDiv(kElementsPerTask, inner * window_);
-    ParallelForRanges(threads, input_.outer * output_length_, grain, [&](int64_t begin, int64_t end) {
+    ParallelForRanges(run.threads, input_.outer * output_length_, grain, [&](int64_t begin, int64_t end) {
       for (int64_t block = begin / output_length_; begin < end; ++block) {
         const int64_t first = begin - block * output_length_;
         const int64_t count = std::min(output_length_ - first, end - begin);
@@ -111,11 +111,8 @@ FilterTaps::FilterTaps(const ResizeAxis& axis, CoordinateMode mode, const Resize
   }
 }
 
-ResizePass PrepareInterpolation(DType dtype, const AxisSplit& input, const ResizeAxis& axis, CoordinateMode mode,
-                                const ResizeFilter& filter) {
-  const FilterTaps taps(axis, mode, filter);
-  return FloatTypes::Dispatch(dtype,
-                              [&]<class T>() { return ResizePass(Interpolation<T>(input, axis.output_length, taps)); });
+ResizePass PrepareInterpolation(DType dtype, const AxisSplit& input, const FilterTaps& taps) {
+  return FloatTypes::Dispatch(dtype, [&]<class T>() { return ResizePass(Interpolation<T>(input, taps)); });
 }
 
 }  // namespace caffe2_lite

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "caffe2_lite/base/shape.h"
+#include "caffe2_lite/device/kernel.h"
 #include "operators/tensor/resize_axis.h"
 
 namespace caffe2_lite {
@@ -21,6 +22,8 @@ struct ResizeFilter {
 struct FilterTaps {
   FilterTaps(const ResizeAxis& axis, CoordinateMode mode, const ResizeFilter& filter);
 
+  int64_t output_length() const { return std::ssize(positions) / window; }
+
   int64_t window;
   // `window` of each for every output position.
   std::vector<int64_t> positions;
@@ -28,11 +31,10 @@ struct FilterTaps {
 };
 
 // One step from a dense tensor to another.
-using ResizePass = std::function<void(const void* from, void* to, int threads)>;
+using ResizePass = std::function<void(const void* from, void* to, const RunContext& run)>;
 
 // Resizes the middle axis of a float32 or float64 input. Positions that are to be extrapolated are left to the
 // caller to overwrite. The output must not be empty.
-ResizePass PrepareInterpolation(DType dtype, const AxisSplit& input, const ResizeAxis& axis, CoordinateMode mode,
-                                const ResizeFilter& filter);
+ResizePass PrepareInterpolation(DType dtype, const AxisSplit& input, const FilterTaps& taps);
 
 }  // namespace caffe2_lite

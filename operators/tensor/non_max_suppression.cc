@@ -1,12 +1,17 @@
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <limits>
 #include <optional>
+#include <span>
 #include <vector>
 
-#include "caffe2_lite/base/budget.h"
+#include "caffe2_lite/execution/caller.h"
 #include "caffe2_lite/graph/size_rule.h"
 #include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/operator/registry.h"
+#include "caffe2_lite/threads/thread_pool.h"
+#include "operators/common/grain.h"
 #include "operators/common/operands.h"
 #include "operators/common/work_meter.h"
 
@@ -28,10 +33,48 @@ struct Box {
   float area() const { return u.length() * v.length(); }
 };
 
-float IntersectionOverUnion(const Box& a, const Box& b) {
-  const float shared = Box{a.u & b.u, a.v & b.v}.area();
-  return shared > 0 ? shared / (a.area() + b.area() - shared) : 0;
-}
+// The boxes that have been taken, in blocks that the compiler compares with a new box in vectors.
+class TakenBoxes {
+ public:
+  void Add(const Box& box) {
+    if (count_ % kLanes == 0) blocks_.emplace_back();
+    Block& block = blocks_.back();
+    const size_t lane = count_++ % kLanes;
+    block.u_low[lane] = box.u.low;
+    block.u_high[lane] = box.u.high;
+    block.v_low[lane] = box.v.low;
+    block.v_high[lane] = box.v.high;
+    block.area[lane] = box.area();
+  }
+
+  // Whether the intersection over union of any with `box` is above `overlap`, which is not negative.
+  bool Suppress(const Box box, float overlap) const {
+    const float area = box.area();
+    for (size_t first = 0; const Block& block : blocks_) {
+      const int lanes = static_cast<int>(std::min(kLanes, count_ - first));
+      int count = 0;
+      for (int i = 0; i < static_cast<int>(kLanes); ++i) {
+        const float shared =
+            Box{box.u & Interval{block.u_low[i], block.u_high[i]}, box.v & Interval{block.v_low[i], block.v_high[i]}}
+                .area();
+        count += static_cast<int>(shared / (area + block.area[i] - shared) > overlap) & static_cast<int>(i < lanes);
+      }
+      if (count > 0) return true;
+      first += kLanes;
+    }
+    return false;
+  }
+
+ private:
+  static constexpr size_t kLanes = 16;
+
+  struct Block {
+    std::array<float, kLanes> u_low, u_high, v_low, v_high, area;
+  };
+
+  std::vector<Block> blocks_;
+  size_t count_ = 0;
+};
 
 struct Limits {
   int64_t boxes_per_class = 0;
@@ -58,13 +101,34 @@ void CheckBoxesAndScores(const Tensor& boxes, const Tensor& scores) {
             boxes.shape()[1], "]");
 }
 
+// Looking at a score takes a few cycles.
+constexpr int64_t kScoresPerTask = 1 << 13;
+
+struct Candidate {
+  float score;
+  int64_t box;
+};
+
+// Lists in `room` the boxes whose scores pass. It takes no branch, which would be a guess each time.
+std::span<Candidate> Candidates(std::span<const float> scores, const Limits& limits, std::span<Candidate> room) {
+  constexpr float kInfinity = std::numeric_limits<float>::infinity();
+  if (limits.score == kInfinity) return {};
+  const float least = limits.score ? std::nextafter(*limits.score, kInfinity) : -kInfinity;
+  size_t count = 0;
+  for (int64_t i = 0; const float score : scores) {
+    room[count] = {score, i++};
+    count += score >= least ? 1 : 0;
+  }
+  return room.first(count);
+}
+
 // For each image and class, takes boxes in order of score and drops those that overlap one already taken. The result
 // has a row (image, class, box) for each that is left.
 class NonMaxSuppression final : public DynamicOperator {
  public:
   explicit NonMaxSuppression(const Args& args) : centered_(args.Bool("center_point_box", false)) {}
 
-  void Run(std::span<const Blob* const> inputs, std::span<Blob> outputs, Caller& /*caller*/) const override {
+  void Run(std::span<const Blob* const> inputs, std::span<Blob> outputs, Caller& caller) const override {
     const Tensor& boxes = inputs[0]->tensor();
     const Tensor& scores = inputs[1]->tensor();
     CheckBoxesAndScores(boxes, scores);
@@ -72,14 +136,19 @@ class NonMaxSuppression final : public DynamicOperator {
     const int64_t classes = scores.shape()[1];
     const int64_t count = scores.shape()[2];
 
-    std::vector<int64_t> rows;
-    for (int64_t line = 0; line * count < scores.size(); ++line) {
-      CheckInterrupt();
-      const int64_t image = line / classes;
-      const std::span<const float> line_scores = scores.values<float>().subspan(line * count, count);
-      for (const int64_t box : Select(boxes.data<float>() + image * count * 4, line_scores, limits)) {
-        rows.insert(rows.end(), {image, line % classes, box});
+    const int64_t lines = count > 0 ? scores.size() / count : 0;
+    std::vector<std::vector<int64_t>> selected(lines);
+    ParallelForRanges(caller.threads(), lines, GrainFor(kScoresPerTask, count), [&](int64_t begin, int64_t end) {
+      std::vector<Candidate> candidates(count);
+      for (int64_t line = begin; line < end; ++line) {
+        selected[line] =
+            Select(boxes.data<float>() + line / classes * count * 4,
+                   Candidates(scores.values<float>().subspan(line * count, count), limits, candidates), limits);
       }
+    });
+    std::vector<int64_t> rows;
+    for (int64_t line = 0; line < lines; ++line) {
+      for (const int64_t box : selected[line]) rows.insert(rows.end(), {line / classes, line % classes, box});
     }
     outputs[0] = Tensor::FromValues({std::ssize(rows) / 3, 3}, rows);
   }
@@ -93,27 +162,26 @@ class NonMaxSuppression final : public DynamicOperator {
     return {along(box[0], box[2]), along(box[1], box[3])};
   }
 
-  std::vector<int64_t> Select(const float* boxes, std::span<const float> scores, const Limits& limits) const {
-    // A heap, because the limit is usually reached long before the candidates run out. Ties go to the lower index.
-    std::vector<int64_t> candidates;
+  std::vector<int64_t> Select(const float* boxes, std::span<Candidate> candidates, const Limits& limits) const {
+    // The limit is usually reached long before the candidates run out, so they are sorted in ever larger batches.
+    constexpr int64_t kFirstBatch = 256;
     WorkMeter meter;
-    for (int64_t i = 0; i < std::ssize(scores); ++i) {
-      meter.Add();
-      if (limits.score ? scores[i] > *limits.score : !std::isnan(scores[i])) candidates.push_back(i);
-    }
-    const auto is_worse = [&](int64_t a, int64_t b) { return scores[a] != scores[b] ? scores[a] < scores[b] : a > b; };
-    std::ranges::make_heap(candidates, meter.Counting(is_worse));
-
+    const auto is_better = meter.Counting(
+        [](const Candidate& a, const Candidate& b) { return a.score != b.score ? a.score > b.score : a.box < b.box; });
     std::vector<int64_t> selected;
-    std::vector<Box> taken;
-    for (; !candidates.empty() && std::ssize(selected) < limits.boxes_per_class; candidates.pop_back()) {
-      CheckInterrupt();
-      std::ranges::pop_heap(candidates, is_worse);
-      const Box box = Decode(boxes + candidates.back() * 4);
-      const auto suppresses = [&](const Box& other) { return IntersectionOverUnion(box, other) > limits.overlap; };
-      if (std::ranges::any_of(taken, suppresses)) continue;
-      selected.push_back(candidates.back());
-      taken.push_back(box);
+    TakenBoxes taken;
+    auto sorted = candidates.begin();
+    for (auto next = sorted; next != candidates.end() && std::ssize(selected) < limits.boxes_per_class; ++next) {
+      if (next == sorted) {
+        sorted += std::min<int64_t>(candidates.end() - next, kFirstBatch + 3 * (next - candidates.begin()));
+        std::nth_element(next, sorted, candidates.end(), is_better);
+        std::sort(next, sorted, is_better);
+      }
+      meter.Add(std::ssize(selected) + 1);
+      const Box box = Decode(boxes + next->box * 4);
+      if (taken.Suppress(box, limits.overlap)) continue;
+      selected.push_back(next->box);
+      taken.Add(box);
     }
     return selected;
   }

@@ -9,7 +9,9 @@
 #include "caffe2_lite/memory/undo_log.h"
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/operator/state_writer.h"
+#include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/bytes.h"
+#include "operators/common/grain.h"
 #include "operators/common/operands.h"
 #include "operators/common/strided_copy.h"
 #include "operators/common/transposer.h"
@@ -117,18 +119,20 @@ class ReverseSequence final : public Operator {
     const int64_t batch = x.shape[1 - time_axis_];
     CheckOnePerSequence(ctx, 1, batch);
     ctx.SetOutput(0, x.dtype, x.shape);
-    return [=, this, dtype = x.dtype, inner = SplitAtAxis(x.shape, 1).inner](const RunContext& run) {
-      for (int64_t b = 0; b < batch; ++b) {
-        const int64_t length = run.In<int64_t>(1)[b];
-        C2L_CHECK(length >= 0 && length <= steps, "sequence_lens holds ", length, " but X has ", steps, " steps");
-        const auto at = [&](int64_t t) {
-          return (time_axis_ == 0 ? t * batch + b : b * steps + t) * inner * WidthOf(dtype);
-        };
-        for (int64_t t = 0; t < steps; ++t) {
-          CopyElements(dtype, AddBytes(run.In(0), at(t < length ? length - 1 - t : t)), AddBytes(run.Out(0), at(t)),
-                       inner);
+    const int64_t inner = SplitAtAxis(x.shape, 1).inner;
+    return [=, rows = RowCopier(x.dtype, inner), step = (time_axis_ == 0 ? batch : 1) * inner,
+            sequence = (time_axis_ == 0 ? 1 : steps) * inner](const RunContext& run) {
+      ParallelForRanges(run.threads, batch, GrainFor(kElementsPerTask, steps * inner), [&](int64_t begin, int64_t end) {
+        for (int64_t b = begin; b < end; ++b) {
+          const int64_t length = run.In<int64_t>(1)[b];
+          C2L_CHECK(length >= 0 && length <= steps, "sequence_lens holds ", length, " but X has ", steps, " steps");
+          const auto at = [&](auto* data, int64_t t) {
+            return AddBytes(data, (b * sequence + t * step) * rows.width());
+          };
+          if (length > 0) rows.Strided(at(run.In(0), length - 1), -step, at(run.Out(0), 0), step, length);
+          if (length < steps) rows.Strided(at(run.In(0), length), step, at(run.Out(0), length), step, steps - length);
         }
-      }
+      });
     };
   }
 

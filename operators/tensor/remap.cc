@@ -1,14 +1,39 @@
 #include "operators/tensor/remap.h"
 
+#include <algorithm>
+#include <array>
+
 #include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/bytes.h"
-#include "operators/common/strided_copy.h"
+#include "operators/common/grain.h"
+#include "operators/common/strided_loop.h"
 #include "operators/common/work_meter.h"
 
 namespace caffe2_lite {
+namespace {
+
+// Fewer slices are not worth a call for each row.
+constexpr int64_t kShortestSegment = 8;
+// A batch of rows stays in the first-level cache while its segments are made.
+constexpr int64_t kBatchRows = 128;
+constexpr int64_t kBatchBytes = 1 << 13;
+
+}  // namespace
+
+// Rows, by their offsets in a source and in the output.
+struct Remap::Batch {
+  void Add(int64_t source, int64_t target) {
+    from[count] = source;
+    to[count++] = target;
+  }
+
+  int64_t count = 0;
+  std::array<int64_t, kBatchRows> from;
+  std::array<int64_t, kBatchRows> to;
+};
 
 Remap::Remap(const TensorInfo& input, const Shape& output, const std::vector<bool>& mapped, SourceFn source)
-    : dtype_(input.dtype), gather_(SelectGather(input.dtype)) {
+    : dtype_(input.dtype), slices_(input.dtype, 1) {
   const Shape strides = StridesOf(input.shape);
   const auto offsets_along = [&](int axis) {
     std::vector<int64_t> offsets(ByteSize(DType::kInt64, Shape{output[axis]}) / sizeof(int64_t));
@@ -23,81 +48,133 @@ Remap::Remap(const TensorInfo& input, const Shape& output, const std::vector<boo
 
   int axis = input.rank() - 1;
   while (!mapped[axis]) --axis;
-  slice_length_ = NumElements(ShapeView(output).subspan(axis + 1));
+  slices_ = RowCopier(dtype_, NumElements(ShapeView(output).subspan(axis + 1)));
   slice_offsets_ = offsets_along(axis);
-  segments_ = Segments(slice_offsets_, slice_length_);
+  FindSegments();
   while (axis-- > 0) {
-    outer_.push_back({output[axis], strides[axis], mapped[axis] ? offsets_along(axis) : std::vector<int64_t>()});
     rows_ *= output[axis];
+    if (!mapped[axis] && !mapped[axis + 1]) {
+      outer_.back().length *= output[axis];
+    } else {
+      outer_.push_back({output[axis], strides[axis], mapped[axis] ? offsets_along(axis) : std::vector<int64_t>()});
+    }
   }
+  if (outer_.empty()) outer_.push_back({1, 0, {}});
 }
 
-std::vector<Remap::Segment> Remap::Segments(const std::vector<int64_t>& offsets, int64_t slice_length) {
-  constexpr int64_t kShortestCopy = 8;  // Fewer slices are not worth a call of their own.
+void Remap::FindSegments() {
   using enum Segment::Kind;
-  std::vector<Segment> segments;
+  const std::vector<int64_t>& offsets = slice_offsets_;
+  const int64_t longest = GrainFor(kElementsPerTask, slices_.length());
   WorkMeter meter;
   for (int64_t begin = 0, count = 0; begin < std::ssize(offsets); begin += count) {
     meter.Add(count);
     const bool outside = offsets[begin] == kOutside;
-    const int64_t step = outside ? 0 : slice_length;
+    const int64_t step = outside ? 0 : slices_.length();
+    const int64_t most = std::min(longest, std::ssize(offsets) - begin);
     count = 1;
-    while (begin + count < std::ssize(offsets) && offsets[begin + count] == offsets[begin] + count * step) ++count;
+    while (count < most && offsets[begin + count] == offsets[begin] + count * step) ++count;
 
-    const Segment::Kind kind = outside ? kFill : count >= kShortestCopy ? kCopy : kGather;
-    if (kind == kGather && !segments.empty() && segments.back().kind == kGather) {
-      segments.back().count += count;
+    const bool is_run = count >= kShortestSegment || 2 * count > std::ssize(offsets);
+    const Segment::Kind kind = outside ? kFill : is_run ? kCopy : kGather;
+    if (kind == kGather && !segments_.empty() && segments_.back().kind == kGather && segments_.back().count < longest) {
+      segments_.back().count += count;
     } else {
-      segments.push_back({kind, begin, count});
+      segments_.push_back({kind, begin, count});
     }
   }
-  return segments;
+  // Copies go first, since the processor foresees their reads and writes, and the edges then find both in the cache.
+  std::ranges::stable_partition(segments_, [](const Segment& segment) { return segment.kind == kCopy; });
 }
 
 void Remap::operator()(const void* from, const void* fill, void* to, int threads) const {
-  const int64_t width = WidthOf(dtype_);
-  const int64_t length = std::ssize(slice_offsets_) * slice_length_;
-  ParallelForRanges(threads, rows_, CeilDiv(kElementsPerTask, length), [&](int64_t begin, int64_t end) {
-    int64_t previous = kOutside;
-    WorkMeter meter;
-    for (int64_t row = begin; row < end; ++row) {
-      meter.Add(length);
-      void* const out = AddBytes(to, row * length * width);
-      const int64_t offset = RowOffset(row);
-      if (offset == kOutside) {
-        FillElements(dtype_, fill, out, length);
-      } else if (offset == previous) {
-        CopyElements(dtype_, AddBytes(out, -length * width), out, length);
-      } else {
-        MakeRow(AddBytes(from, offset * width), fill, out);
-      }
-      previous = offset;
+  const int64_t length = row_length();
+  if (length <= kElementsPerTask) {
+    return ParallelForRanges(threads, rows_, kElementsPerTask / length,
+                             [&](int64_t begin, int64_t end) { MakeRows(begin, end, from, fill, to); });
+  }
+  const int64_t segments = std::ssize(segments_);
+  const int64_t grain = CeilDiv(kElementsPerTask, length / segments);
+  ParallelForRanges(threads, rows_ * segments, grain, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      Segment segment = segments_[i % segments];
+      Batch row;
+      row.Add(OffsetAlong(outer_, i / segments), i / segments * length);
+      if (row.from[0] == kOutside) segment.kind = Segment::Kind::kFill;
+      MakeSegment(segment, row, from, fill, to);
     }
   });
 }
 
-int64_t Remap::RowOffset(int64_t row) const {
+int64_t Remap::OffsetAlong(std::span<const OuterAxis> axes, int64_t position) {
   int64_t sum = 0;
-  for (const OuterAxis& axis : outer_) {
-    const int64_t position = row % axis.length;
-    const int64_t offset = axis.offsets.empty() ? position * axis.stride : axis.offsets[position];
+  for (const OuterAxis& axis : axes) {
+    const int64_t offset = axis.OffsetOf(position % axis.length);
     if (offset == kOutside) return kOutside;
     sum += offset;
-    row /= axis.length;
+    position /= axis.length;
   }
   return sum;
 }
 
-void Remap::MakeRow(const void* from, const void* fill, void* to) const {
-  const int64_t width = WidthOf(dtype_);
-  for (const auto& [kind, begin, count] : segments_) {
-    const int64_t* const offsets = &slice_offsets_[begin];
-    void* const out = AddBytes(to, begin * slice_length_ * width);
-    switch (kind) {
-      case Segment::Kind::kFill: FillElements(dtype_, fill, out, count * slice_length_); break;
-      case Segment::Kind::kCopy: gather_(from, offsets, 1, count * slice_length_, out); break;
-      case Segment::Kind::kGather: gather_(from, offsets, count, slice_length_, out); break;
+void Remap::MakeRows(int64_t begin, int64_t end, const void* from, const void* fill, void* to) const {
+  const int64_t length = row_length();
+  const int64_t batch_rows = std::min(kBatchRows, GrainFor(kBatchBytes, length * slices_.width()));
+  const RowCopier whole_rows(dtype_, length);
+  const OuterAxis& inner = outer_[0];
+  const auto offset_of_plane = [&](int64_t plane) { return OffsetAlong(std::span(outer_).subspan(1), plane); };
+  int64_t plane = begin / inner.length;
+  int64_t position = begin % inner.length;
+  int64_t base = offset_of_plane(plane);
+  int64_t previous = kOutside;
+  WorkMeter meter;
+  for (int64_t row = begin; row < end; meter.Add(batch_rows * length)) {
+    Batch fresh;
+    Batch repeated;  // These are copied from the row before them.
+    for (const int64_t stop = std::min(end, row + batch_rows); row < stop; ++row, ++position) {
+      if (position == inner.length) {
+        position = 0;
+        base = offset_of_plane(++plane);
+      }
+      const int64_t along = inner.OffsetOf(position);
+      const int64_t offset = base == kOutside || along == kOutside ? kOutside : base + along;
+      if (offset == kOutside) {
+        FillElements(dtype_, fill, AddBytes(to, row * length * slices_.width()), length);
+      } else if (offset == previous) {
+        repeated.Add((row - 1) * length, row * length);
+      } else {
+        fresh.Add(offset, row * length);
+      }
+      previous = offset;
     }
+    for (const Segment& segment : segments_) MakeSegment(segment, fresh, from, fill, to);
+    whole_rows.Move(to, repeated.from.data(), to, repeated.to.data(), repeated.count);
+  }
+}
+
+void Remap::MakeSegment(const Segment& segment, const Batch& rows, const void* from, const void* fill, void* to) const {
+  if (rows.count == 0) return;
+  const int64_t* const offsets = &slice_offsets_[segment.begin];
+  const int64_t length = segment.count * slices_.length();
+  const auto in = [&](int64_t offset) { return AddBytes(from, offset * slices_.width()); };
+  const auto out = [&](int64_t offset) {
+    return AddBytes(to, (segment.begin * slices_.length() + offset) * slices_.width());
+  };
+  const auto in_each_row = [&](const RowCopier& copier, const void* source, const int64_t* sources, void* target) {
+    copier.Move(source, sources, target, rows.to.data(), rows.count);
+  };
+  if (segment.kind == Segment::Kind::kCopy) {
+    in_each_row(RowCopier(dtype_, length), in(offsets[0]), rows.from.data(), out(0));
+  } else if (segment.kind == Segment::Kind::kGather && segment.count < kShortestSegment) {
+    for (int64_t i = 0; i < segment.count; ++i)
+      in_each_row(slices_, in(offsets[i]), rows.from.data(), out(i * slices_.length()));
+  } else if (segment.kind == Segment::Kind::kGather) {
+    for (int64_t i = 0; i < rows.count; ++i) slices_.Gather(in(rows.from[i]), offsets, out(rows.to[i]), segment.count);
+  } else {
+    // The first row's constants serve the others.
+    static constexpr std::array<int64_t, kBatchRows> kZeros = {};
+    FillElements(dtype_, fill, out(rows.to[0]), length);
+    RowCopier(dtype_, length).Move(out(rows.to[0]), kZeros.data(), out(0), rows.to.data() + 1, rows.count - 1);
   }
 }
 

@@ -1,11 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "caffe2_lite/base/function_ref.h"
 #include "caffe2_lite/operator/operator.h"
-#include "operators/tensor/indexing.h"
+#include "operators/common/row_copier.h"
 
 namespace caffe2_lite {
 
@@ -26,15 +27,17 @@ class Remap {
   void operator()(const void* from, const void* fill, void* to, int threads) const;
 
  private:
-  // The output is made a row at a time. A row spans the last mapped axis and those after it, so it is a series of
+  // The output is made of rows. A row spans the last mapped axis and those after it, so it is a series of
   // slices that are contiguous in the input too.
   struct OuterAxis {
+    int64_t OffsetOf(int64_t position) const { return offsets.empty() ? position * stride : offsets[position]; }
+
     int64_t length;
     int64_t stride;
     std::vector<int64_t> offsets;  // Empty unless the axis is mapped.
   };
 
-  // Consecutive slices of a row that are made in the same way.
+  // Consecutive slices of a row that are made in the same way, and for a batch of rows at a time.
   struct Segment {
     enum class Kind : uint8_t { kFill, kCopy, kGather };
     Kind kind;
@@ -42,15 +45,19 @@ class Remap {
     int64_t count;
   };
 
-  static std::vector<Segment> Segments(const std::vector<int64_t>& offsets, int64_t slice_length);
-  int64_t RowOffset(int64_t row) const;
-  void MakeRow(const void* from, const void* fill, void* to) const;
+  struct Batch;
+
+  int64_t row_length() const { return std::ssize(slice_offsets_) * slices_.length(); }
+  void FindSegments();
+  // The offset in the input of a row-major position among these axes, or kOutside.
+  static int64_t OffsetAlong(std::span<const OuterAxis> axes, int64_t position);
+  void MakeRows(int64_t begin, int64_t end, const void* from, const void* fill, void* to) const;
+  void MakeSegment(const Segment& segment, const Batch& rows, const void* from, const void* fill, void* to) const;
 
   DType dtype_;
-  GatherFn gather_;
+  RowCopier slices_;
   int64_t rows_ = 1;
-  std::vector<OuterAxis> outer_;  // Innermost first.
-  int64_t slice_length_;
+  std::vector<OuterAxis> outer_;  // Innermost first. There is at least one.
   std::vector<int64_t> slice_offsets_;
   std::vector<Segment> segments_;
 };

@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <cmath>
+#include <span>
 #include <utility>
+#include <vector>
 
 #include "caffe2_lite/graph/axis_rule.h"
 #include "caffe2_lite/graph/node_args.h"
@@ -11,6 +13,7 @@
 #include "operators/common/work_meter.h"
 #include "operators/tensor/remap.h"
 #include "operators/tensor/resize_args.h"
+#include "operators/tensor/vector_interpolation.h"
 
 namespace caffe2_lite {
 namespace {
@@ -34,7 +37,7 @@ class PassChain {
   void ConvertTo(DType dtype) {
     if (dtype == result_.dtype) return;
     const auto pass = [convert = Converter(result_.dtype, dtype), size = result_.size()](
-                          const void* from, void* to, int threads) { convert(from, to, size, threads); };
+                          const void* from, void* to, const RunContext& run) { convert(from, to, size, run.threads); };
     Add(pass, {dtype, result_.shape});
   }
 
@@ -42,7 +45,7 @@ class PassChain {
     using Nearest = decltype([](auto x) { return std::rint(x); });
     const RowFn row = FloatTypes::Dispatch(result_.dtype, []<class T>() -> RowFn { return MapRow<Nearest, T, T>; });
     const Broadcast round({result_}, result_, row);
-    Add([round](const void* from, void* to, int threads) { round({from}, to, threads); }, result_);
+    Add([round](const void* from, void* to, const RunContext& run) { round({from}, to, run.threads); }, result_);
   }
 
   Kernel Finish(PrepareContext& ctx) && {
@@ -51,7 +54,7 @@ class PassChain {
       const void* from = run.In(0);
       for (size_t i = 0; i < passes.size(); ++i) {
         void* const to = i + 1 == passes.size() ? run.Out(0) : run.Scratch<void>(buffers[i % 2]);
-        passes[i](from, to, run.threads);
+        passes[i](from, to, run);
         from = to;
       }
     };
@@ -77,7 +80,7 @@ class Resize final : public OperatorWith<ResizeArgs> {
     if (ctx.Output(0).size() == 0) return {};
 
     PassChain chain(x);
-    if (args_.interpolates()) AddInterpolation(geometry, chain);
+    if (args_.interpolates()) AddInterpolation(ctx, geometry, chain);
     if (!args_.interpolates() || args_.crops()) AddRemap(geometry, shape, chain);
     return std::move(chain).Finish(ctx);
   }
@@ -109,17 +112,30 @@ class Resize final : public OperatorWith<ResizeArgs> {
     return true;
   }
 
-  void AddInterpolation(const std::vector<ResizeAxis>& geometry, PassChain& chain) const {
+  void AddInterpolation(PrepareContext& ctx, const std::vector<ResizeAxis>& geometry, PassChain& chain) const {
     const DType dtype = chain.result().dtype;
     chain.ConvertTo(dtype == DType::kFloat32 || DTypeSize(dtype) <= 2 ? DType::kFloat32 : DType::kFloat64);
-    for (const int axis : ResizeArgs::OrderOfPasses(geometry)) {
-      TensorInfo result = chain.result();
-      const AxisSplit input = SplitAtAxis(result.shape, axis);
-      result.shape[axis] = geometry[axis].output_length;
-      chain.Add(PrepareInterpolation(result.dtype, input, geometry[axis], args_.coordinates(), args_.filter()), result);
-    }
+    std::vector<AxisFilter> filters;
+    for (const int axis : ResizeArgs::OrderOfPasses(geometry))
+      filters.push_back({axis, {geometry[axis], args_.coordinates(), args_.filter()}});
+    AddFilters(ctx, filters, chain);
     if (IntegerTypes::kSet.Contains(dtype)) chain.Round();
     chain.ConvertTo(dtype);
+  }
+
+  // As one pass if they can be, and otherwise one by one.
+  static void AddFilters(PrepareContext& ctx, std::span<const AxisFilter> filters, PassChain& chain) {
+    const TensorInfo x = chain.result();
+    const bool is_tuned = ctx.tuned() && x.dtype == DType::kFloat32;
+    ResizePass pass = is_tuned ? PrepareVectorInterpolation(ctx, x.shape, filters) : ResizePass();
+    if (!pass && filters.size() > 1) {
+      for (const AxisFilter& filter : filters) AddFilters(ctx, {&filter, 1}, chain);
+      return;
+    }
+    if (!pass) pass = PrepareInterpolation(x.dtype, SplitAtAxis(x.shape, filters[0].axis), filters[0].taps);
+    TensorInfo y = x;
+    for (const auto& [axis, taps] : filters) y.shape[axis] = taps.output_length();
+    chain.Add(std::move(pass), std::move(y));
   }
 
   // Picks the nearest neighbours, unless interpolation has filled the output, and extrapolates outside the input.
@@ -130,7 +146,7 @@ class Resize final : public OperatorWith<ResizeArgs> {
     const auto source = [&](int axis, int64_t position) { return args_.Source(geometry[axis], position); };
     const DType dtype = chain.result().dtype;
     chain.Add([remap = Remap(chain.result(), shape, mapped, source), fill = args_.Fill(dtype)](
-                  const void* from, void* to, int threads) { remap(from, fill.raw_data(), to, threads); },
+                  const void* from, void* to, const RunContext& run) { remap(from, fill.raw_data(), to, run.threads); },
               {dtype, shape});
   }
 };

@@ -64,7 +64,7 @@ class SparseLengthsSum final : public Operator {
       return [=](const RunContext& run) {
         auto* const offsets = run.Scratch<int64_t>(scratch);
         int64_t* const bounds = offsets + rows.count;
-        rows.locate(run.In(kIndices), offsets);
+        rows.LocateAll(run.In(kIndices), offsets, run.threads);
         IndexTypes::Dispatch(length_type, [&]<class Length>() {
           FindBounds(std::span(run.In<Length>(kLengths), bags), rows.count, bounds);
         });

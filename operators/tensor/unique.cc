@@ -1,6 +1,10 @@
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cmath>
 #include <concepts>
+#include <limits>
+#include <numeric>
 #include <string>
 #include <utility>
 
@@ -10,6 +14,7 @@
 #include "caffe2_lite/operator/registry.h"
 #include "operators/common/bytes.h"
 #include "operators/common/converter.h"
+#include "operators/common/row_copier.h"
 #include "operators/common/work_meter.h"
 
 namespace caffe2_lite {
@@ -47,30 +52,88 @@ Tensor SortKeys(const Tensor& x) {
 // Equal slices, as a range of the sorted positions.
 using Group = std::span<const int64_t>;
 
+// The groups of `order`, where `differs(a, b)` tells whether two places in it have different slices.
+template <class Differs>
+std::vector<Group> GroupsOf(const std::vector<int64_t>& order, const Differs& differs) {
+  std::vector<Group> groups;
+  WorkMeter meter;
+  for (size_t begin = 0, end = 1; begin < order.size(); ++end, meter.Add()) {
+    if (end < order.size() && !differs(begin, end)) continue;
+    groups.emplace_back(&order[begin], end - begin);
+    begin = end;
+  }
+  return groups;
+}
+
+// Unsigned integers that are ordered, and equal, as SliceLess has the numbers.
+template <class T>
+uint64_t RankOf(T number) {
+  if constexpr (std::floating_point<T>) {
+    using Bits = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
+    constexpr Bits kSign = Bits{1} << (8 * sizeof(T) - 1);
+    const auto bits = std::bit_cast<Bits>(number + 0);  // Which turns -0 into 0.
+    return std::isnan(number) ? ~Bits{0} : (bits & kSign) != 0 ? ~bits : bits | kSign;
+  } else {
+    return static_cast<uint64_t>(number) - static_cast<uint64_t>(std::numeric_limits<T>::min());
+  }
+}
+
+// A stable radix sort of the ranks and their positions, on only those digits in which some ranks differ.
+void SortByRank(std::vector<uint64_t>& ranks, std::vector<int64_t>& order) {
+  constexpr int kBits = 8;
+  const uint64_t least = std::ranges::min(ranks);
+  uint64_t differences = 0;
+  for (uint64_t& rank : ranks) differences |= rank -= least;
+  std::vector<uint64_t> sorted_ranks(ranks.size());
+  std::vector<int64_t> sorted_order(ranks.size());
+  WorkMeter meter;
+  for (int shift = 0; shift < 64; shift += kBits) {
+    const auto digit = [shift](uint64_t rank) { return rank >> shift & ((1 << kBits) - 1); };
+    if (digit(differences) == 0) continue;
+    std::array<int64_t, 1 << kBits> next = {};
+    for (const uint64_t rank : ranks) ++next[digit(rank)];
+    std::exclusive_scan(next.begin(), next.end(), next.begin(), int64_t{0});
+    meter.InPieces(std::ssize(ranks), [&, from = ranks.data(), to = sorted_ranks.data()](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        const int64_t place = next[digit(from[i])]++;
+        to[place] = from[i];
+        sorted_order[place] = order[i];
+      }
+    });
+    ranks.swap(sorted_ranks);
+    order.swap(sorted_order);
+  }
+}
+
 // Fills `order` with the sorted positions. Each group begins with its first occurrence.
 std::vector<Group> GroupSlices(const Tensor& x, AxisSplit split, std::vector<int64_t>& order) {
   const Tensor keys = SortKeys(x);
   if (keys.size() != x.size()) split.inner *= 2;
   if (split.inner == 0) split.outer = 0;
+  WorkMeter meter;
+  order.reserve(split.length);
+  meter.InPieces(split.length, [&](int64_t begin, int64_t end) {
+    order.resize(end);
+    std::iota(order.begin() + begin, order.end(), begin);
+  });
+
+  constexpr int64_t kFewestForRadixSort = 64;
+  using Ranked = NumericTypes::With<bool>;
+  if (keys.size() == split.length && split.length >= kFewestForRadixSort && Ranked::kSet.Contains(keys.dtype())) {
+    std::vector<uint64_t> ranks(split.length);
+    Ranked::Dispatch(keys.dtype(),
+                     [&]<class T>() { std::ranges::transform(keys.values<T>(), ranks.begin(), RankOf<T>); });
+    SortByRank(ranks, order);
+    return GroupsOf(order, [&](size_t a, size_t b) { return ranks[a] != ranks[b]; });
+  }
   const auto slice_less =
       NumericTypes::With<bool, std::string>::Dispatch(keys.dtype(), []<class T>() { return &SliceLess<T>; });
-  WorkMeter meter;
   const auto less = [&](int64_t a, int64_t b) {
     meter.Add(split.outer * split.inner + 1);
     return slice_less(keys.raw_data(), split, a, b);
   };
-  order.reserve(split.length);
-  for (int64_t position = 0; position < split.length; ++position) {
-    meter.Add();
-    order.push_back(position);
-  }
   std::sort(order.begin(), order.end(), [&](int64_t a, int64_t b) { return a < b ? !less(b, a) : less(a, b); });
-  std::vector<Group> groups;
-  for (auto begin = order.begin(), end = begin; begin != order.end(); begin = end) {
-    end = std::find_if(begin + 1, order.end(), [&](int64_t position) { return less(*begin, position); });
-    groups.emplace_back(begin, end);
-  }
-  return groups;
+  return GroupsOf(order, [&](size_t a, size_t b) { return less(order[a], order[b]); });
 }
 
 // The distinct slices along `axis`, or without it the distinct elements, sorted or in order of first occurrence.
@@ -112,17 +175,19 @@ class Unique final : public DynamicOperator {
   }
 
  private:
-  static Tensor TakeSlices(const Tensor& x, const AxisSplit& split, const std::vector<int64_t>& positions) {
+  static Tensor TakeSlices(const Tensor& x, const AxisSplit& split, std::vector<int64_t> positions) {
     Tensor y = Tensor::Uninitialized(x.dtype(), {split.outer, std::ssize(positions), split.inner});
+    if (y.size() == 0) return y;
+    const RowCopier slices(x.dtype(), split.inner);
     const int64_t bytes = split.inner * WidthOf(x.dtype());
-    void* to = y.mutable_raw_data();
+    for (int64_t& position : positions) position *= split.inner;
+    void* const to = y.mutable_raw_data();
     WorkMeter meter;
-    for (int64_t block = 0; block < split.outer && y.size() > 0; ++block) {
-      for (const int64_t position : positions) {
-        CopyElements(x.dtype(), AddBytes(x.raw_data(), (block * split.length + position) * bytes), to, split.inner);
-        to = AddBytes(to, bytes);
-        meter.Add(split.inner);
-      }
+    for (int64_t block = 0; block < split.outer; ++block) {
+      meter.InPieces(std::ssize(positions), split.inner, [&](int64_t begin, int64_t end) {
+        slices.Gather(AddBytes(x.raw_data(), block * split.length * bytes), &positions[begin],
+                      AddBytes(to, (block * std::ssize(positions) + begin) * bytes), end - begin);
+      });
     }
     return y;
   }

@@ -4,8 +4,11 @@
 #include "caffe2_lite/graph/axis_rule.h"
 #include "caffe2_lite/graph/node_args.h"
 #include "caffe2_lite/graph/size_rule.h"
+#include "caffe2_lite/operator/block_copies.h"
 #include "caffe2_lite/operator/registry.h"
+#include "operators/common/bytes.h"
 #include "operators/common/operands.h"
+#include "operators/common/parts.h"
 #include "operators/common/strided_copy.h"
 #include "operators/common/transposer.h"
 #include "operators/tensor/args.h"
@@ -52,6 +55,14 @@ Dim SlicedDim(const Dim& length, const Dim& start, const Dim& end, const Dim& st
   return end.is_symbolic() && length.size() ? end.AtMost(*length.size()) : Dim();
 }
 
+bool IsContiguous(const Shape& shape, const View& view) {
+  int64_t dense = 1;
+  for (size_t axis = shape.size(); axis-- > 0; dense *= shape[axis]) {
+    if (shape[axis] != 1 && view.strides[axis] != dense) return false;
+  }
+  return true;
+}
+
 class Slice final : public Operator {
  public:
   Kernel Prepare(PrepareContext& ctx) const override {
@@ -68,7 +79,12 @@ class Slice final : public Operator {
     }
     if (is_whole) return ctx.AliasInput(shape);
     ctx.SetOutput(0, x.dtype, shape);
-    return CopyViewKernel(x.dtype, shape, view);
+    if (!ctx.tuned() || x.dtype == DType::kString || !IsContiguous(shape, view)) {
+      return CopyViewKernel(x.dtype, shape, view);
+    }
+    BlockCopies copy;
+    copy.Add({0, view.offset * WidthOf(x.dtype), 0, 0, NumElements(shape) * WidthOf(x.dtype)});
+    return copy;
   }
 
   // Along the positions it may take the same of each, or a part of the last.
@@ -155,8 +171,7 @@ class Tile final : public Operator {
   Kernel Prepare(PrepareContext& ctx) const override {
     const TensorInfo& x = ctx.Input(0);
     const Shape repeats = ctx.Ints(1);
-    C2L_CHECK(repeats.size() == x.shape.size() && std::ranges::all_of(repeats, [](int64_t n) { return n >= 0; }),
-              "repeats is ", repeats, " but must be ", x.rank(), " numbers that are not negative");
+    CheckRepeats(repeats, x.rank());
     Shape shape;
     Shape source;
     Shape tiled;

@@ -83,6 +83,12 @@ void TransposeFloats(const TransposeShape& shape, const float* from, float* to) 
 void TransposeBytes(const TransposeShape& shape, const uint8_t* from, uint8_t* to) {
   TransposeElements(shape, from, to);
 }
+void TransposeHalves(const TransposeShape& shape, const uint16_t* from, uint16_t* to) {
+  TransposeElements(shape, from, to);
+}
+void TransposeWords(const TransposeShape& shape, const uint64_t* from, uint64_t* to) {
+  TransposeElements(shape, from, to);
+}
 
 }  // namespace caffe2_lite::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -92,6 +98,8 @@ namespace caffe2_lite::simd {
 
 HWY_EXPORT(TransposeFloats);
 HWY_EXPORT(TransposeBytes);
+HWY_EXPORT(TransposeHalves);
+HWY_EXPORT(TransposeWords);
 
 void Transpose(const TransposeShape& shape, const float* from, float* to) {
   HWY_DYNAMIC_DISPATCH(TransposeFloats)(shape, from, to);
@@ -99,6 +107,14 @@ void Transpose(const TransposeShape& shape, const float* from, float* to) {
 
 void Transpose(const TransposeShape& shape, const uint8_t* from, uint8_t* to) {
   HWY_DYNAMIC_DISPATCH(TransposeBytes)(shape, from, to);
+}
+
+void Transpose(const TransposeShape& shape, const uint16_t* from, uint16_t* to) {
+  HWY_DYNAMIC_DISPATCH(TransposeHalves)(shape, from, to);
+}
+
+void Transpose(const TransposeShape& shape, const uint64_t* from, uint64_t* to) {
+  HWY_DYNAMIC_DISPATCH(TransposeWords)(shape, from, to);
 }
 
 }  // namespace caffe2_lite::simd

@@ -1,9 +1,12 @@
 #include "operators/common/row_copier.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
+#include <type_traits>
 
 #include "caffe2_lite/base/machine.h"
+#include "caffe2_lite/base/shape.h"
 #include "caffe2_lite/base/types.h"
 #include "operators/common/bytes.h"
 
@@ -89,7 +92,43 @@ void Fill(const T& value, T* to, int64_t count) {
   fill_block(to + count - kBlock);
 }
 
+// Inlining would lose the promises that let it be vectorised.
+template <class T>
+[[gnu::noinline]] void RepeatTwice(const T* __restrict from, int64_t count, T* __restrict to) {
+  constexpr int64_t kBlock = CeilDiv(kChunk, sizeof(T));
+  int64_t i = 0;
+#pragma GCC unroll 2
+  for (; i + kBlock <= count; i += kBlock) {
+    for (int64_t j = 0; j < kBlock; ++j) to[2 * (i + j)] = to[2 * (i + j) + 1] = from[i + j];
+  }
+  for (; i < count; ++i) to[2 * i] = to[2 * i + 1] = from[i];
+}
+
+template <class T>
+void Repeat(const void* source, int64_t count, int64_t times, void* target) {
+  const auto* const from = static_cast<const T*>(source);
+  auto* to = static_cast<T*>(target);
+  if (times == 2) return RepeatTwice(from, count, to);
+  int64_t i = 0;
+  if constexpr (std::is_integral_v<T>) {
+    // Whole chunks are written, and the next element overwrites what was too much.
+    constexpr int64_t kBlock = kChunk / sizeof(T);
+    const int64_t followed = count - CeilDiv(RoundUp(times, kBlock) - times, times);
+    for (; i < followed; ++i, to += times) {
+      std::array<T, kBlock> chunk;
+      chunk.fill(from[i]);
+#pragma GCC unroll 2
+      for (int64_t j = 0; j < times; j += kBlock) std::memcpy(to + j, chunk.data(), kChunk);
+    }
+  }
+  for (; i < count; ++i, to += times) Fill(from[i], to, times);
+}
+
 }  // namespace
+
+RepeatFn SelectRepeat(DType dtype) {
+  return DispatchByWidth(dtype, []<class T>() -> RepeatFn { return Repeat<T>; });
+}
 
 RowCopier::RowCopier(DType dtype, int64_t length) : dtype_(dtype), length_(length), width_(WidthOf(dtype)) {}
 

@@ -35,4 +35,8 @@ class RowCopier {
 // Writes `count` copies of the element at `value`.
 void FillElements(DType dtype, const void* value, void* to, int64_t count);
 
+// Writes each of `count` elements so many `times` in a row, which must be at least one.
+using RepeatFn = void (*)(const void* from, int64_t count, int64_t times, void* to);
+RepeatFn SelectRepeat(DType dtype);
+
 }  // namespace caffe2_lite

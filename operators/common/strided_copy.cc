@@ -35,13 +35,16 @@ StridedCopy::StridedCopy(DType dtype, ShapeView shape, const View& from, const V
     : loop_(shape, {from.strides, to.strides}), rows_(dtype, 1), origin_{from.offset, to.offset} {
   std::span<const StridedLoop::Axis> axes = loop_.axes();
   if (loop_.size() < kFewestToPlan || axes.size() == 1) return;
-  if (const StridedLoop::Axis& row = axes.back();
-      row.strides[0] == 1 && row.strides[1] == 1 && row.length <= kLongestRow) {
+  const StridedLoop::Axis row = axes.back();
+  const StridedLoop::Offsets next = axes[axes.size() - 2].strides;
+  const bool is_short = row.strides[1] == 1 && row.length <= kLongestRow;
+  if (is_short && row.strides[0] == 0 && next[0] == 1 && next[1] == row.length) repeat_ = SelectRepeat(dtype);
+  if (is_short && (row.strides[0] == 1 || repeat_ != nullptr)) {
     rows_ = RowCopier(dtype, row.length);
     axes = axes.first(axes.size() - 1);
   }
   std::vector<Place> cell = {origin_};
-  for (; axes.size() > 1; axes = axes.first(axes.size() - 1)) {
+  for (; axes.size() > 1 && repeat_ == nullptr; axes = axes.first(axes.size() - 1)) {
     const auto& [length, strides] = axes.back();
     const int64_t rows = std::ssize(cell) * length;
     if (rows > kCellRows || rows * rows_.length() * rows_.width() > kCellBytes) break;
@@ -64,9 +67,10 @@ void StridedCopy::operator()(const void* from, void* to, int threads) const {
     loop_.ForEachRow(begin, end, [&](int64_t, int64_t count, const StridedLoop::Offsets& offsets) {
       for (int64_t i = 0; i < count; i += block) {
         for (const Place& place : cell) {
-          rows_.Strided(AddBytes(from, (place.from + offsets[0] + i * steps[0]) * rows_.width()), steps[0],
-                        AddBytes(to, (place.to + offsets[1] + i * steps[1]) * rows_.width()), steps[1],
-                        std::min(block, count - i));
+          const void* const source = AddBytes(from, (place.from + offsets[0] + i * steps[0]) * rows_.width());
+          void* const target = AddBytes(to, (place.to + offsets[1] + i * steps[1]) * rows_.width());
+          repeat_ != nullptr ? repeat_(source, count, rows_.length(), target)
+                             : rows_.Strided(source, steps[0], target, steps[1], std::min(block, count - i));
         }
       }
     });

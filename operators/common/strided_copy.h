@@ -37,7 +37,8 @@ class StridedCopy {
   StridedLoop loop_;
   RowCopier rows_;
   Place origin_;
-  std::vector<Place> cell_;  // The rows of the first cell. Empty if it has just one.
+  std::vector<Place> cell_;    // The rows of the first cell. Empty if it has just one.
+  RepeatFn repeat_ = nullptr;  // Set if a row repeats one element, and the next row the next element.
 };
 
 // The kernel that copies a view of input 0, which has this shape, to output 0.

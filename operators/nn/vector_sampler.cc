@@ -54,7 +54,8 @@ void VectorSampler::Read(const RunContext& run, int64_t sample, const simd::Taps
     for (int64_t point = 0; point < taps.points; point += kTilePoints) {
       const int64_t points = std::min(kTilePoints, taps.points - point);
       alignas(kAlignment) std::array<float, kTilePoints * kTileChannels> tile;
-      simd::BlendRows(taps.Some(point, points), {x + channel, channels, channels_, 0, kZeros.data()}, tile.data());
+      simd::BlendRows(taps.Some(point, points), simd::Rows<float>{x + channel, channels, channels_, 0, kZeros.data()},
+                      tile.data());
       simd::Transpose({points, channels, channels, y_stride}, tile.data(), planes + point);
     }
   }

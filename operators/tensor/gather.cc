@@ -59,6 +59,26 @@ class SliceCopier {
 // The slices of this length that are worth a task. Finding one costs as much as copying a few elements.
 int64_t GrainOf(int64_t length) { return GrainFor(kElementsPerTask, length + 3); }
 
+// So few slices of each block are not worth a call. Each is copied for many blocks at once.
+constexpr int64_t kFewSlices = 8;
+
+Kernel GatherColumns(const Selection& selection, const RowCopier& slices, int64_t blocks, int64_t block_length) {
+  return [=, row_length = selection.count * slices.length()](const RunContext& run) {
+    constexpr int64_t kBlocksInCache = 128;
+    std::array<int64_t, kFewSlices> offsets;
+    selection.locate(run.In(1), 0, selection.count, offsets.data());
+    ParallelForRanges(run.threads, blocks, GrainOf(row_length), [&](int64_t begin, int64_t end) {
+      for (; begin < end; begin += kBlocksInCache) {
+        for (int64_t i = 0; i < selection.count; ++i) {
+          slices.Strided(AddBytes(run.In(0), (begin * block_length + offsets[i]) * slices.width()), block_length,
+                         AddBytes(run.Out(0), (begin * row_length + i * slices.length()) * slices.width()), row_length,
+                         std::min(kBlocksInCache, end - begin));
+        }
+      }
+    });
+  };
+}
+
 // Gathers the same selection at each position of the data's first `outer_rank` axes.
 Kernel PrepareGather(PrepareContext& ctx, const Selection& selection, int outer_rank = 0) {
   const TensorInfo& data = ctx.Input(0);
@@ -71,6 +91,9 @@ Kernel PrepareGather(PrepareContext& ctx, const Selection& selection, int outer_
   const int64_t length = selection.slice_length;
   const int64_t bytes = length * WidthOf(data.dtype);
   const int64_t blocks = NumElements(outer);
+  if (blocks > selection.count && selection.count <= kFewSlices && ctx.Constant(0) == nullptr) {
+    return GatherColumns(selection, RowCopier(data.dtype, length), blocks, data.size() / blocks);
+  }
   const SliceCopier copy(ctx, length);
   if (blocks == 1) {
     return [=](const RunContext& run) {
@@ -106,41 +129,48 @@ Kernel PrepareGather(PrepareContext& ctx, const Selection& selection, int outer_
   };
 }
 
-// y[i] = data[i * steps[0] + the offset of indices[i * steps[1]]].
+// y[i] = data[i * step + the offset of indices[i * index_step]].
 template <class T, class Index>
-void GatherRow(IndexedAxis axis, const void* data, const void* indices, StridedLoop::Offsets steps, void* y,
-               int64_t count) {
-  const auto* const from = static_cast<const T*>(data);
-  const auto* const index = static_cast<const Index*>(indices);
-  auto* const to = static_cast<T*>(y);
+[[gnu::always_inline]] inline void GatherRow(IndexedAxis axis, const T* data, int64_t step, const Index* indices,
+                                             int64_t index_step, T* y, int64_t count) {
+#pragma GCC unroll 2
+  for (int64_t i = 0; i < count; ++i) y[i] = data[i * step + axis.Offset(indices[i * index_step])];
+}
+
+template <class T, class Index>
+void GatherRange(const StridedLoop& loop, IndexedAxis axis, const RunContext& run, int64_t begin, int64_t end) {
+  const auto for_each_row = [&](auto gather_row) {
+    loop.ForEachRow(begin, end,
+                    [gather_row, data = run.In<T>(0), indices = run.In<Index>(1), y = run.Out<T>(0)](
+                        int64_t position, int64_t count, const StridedLoop::Offsets& row) {
+                      gather_row(data + row[0], indices + row[1], y + position, count);
+                    });
+  };
+  const StridedLoop::Offsets steps = loop.steps();
   if (axis.stride == 1 && steps[0] == 0 && steps[1] == 1) {
-    // Along the last axis, where a plain index needs one comparison and no arithmetic.
-#pragma GCC unroll 4
-    for (int64_t i = 0; i < count; ++i) {
-      const auto at = static_cast<uint64_t>(index[i]);
-      to[i] = from[__builtin_expect(at < static_cast<uint64_t>(axis.length), 1) ? at : axis.Offset(index[i])];
-    }
+    // Along the last axis the compiler is shown that there is no arithmetic.
+    for_each_row([axis](const T* data, const Index* indices, T* y, int64_t count) {
+      IndexedAxis last = axis;
+      last.stride = 1;
+      GatherRow(last, data, 0, indices, 1, y, count);
+    });
   } else {
-    for (int64_t i = 0; i < count; ++i) to[i] = from[i * steps[0] + axis.Offset(index[i * steps[1]])];
+    for_each_row([axis, steps](const T* data, const Index* indices, T* y, int64_t count) {
+      GatherRow(axis, data, steps[0], indices, steps[1], y, count);
+    });
   }
 }
 
 // Single elements are read as they are located, since storing their offsets would double the work.
 Kernel PrepareElements(PrepareContext& ctx, const IndexedElements& elements) {
   if (elements.LongestSlice() > 1) return PrepareGather(ctx, elements.Select(elements.LongestSlice()));
-  const DType dtype = ctx.Input(0).dtype;
-  ctx.SetOutput(0, dtype, elements.shape());
-  const auto gather_row = DispatchByWidth(dtype, [&]<class T>() {
-    return elements.index_type() == DType::kInt64 ? GatherRow<T, int64_t> : GatherRow<T, int32_t>;
+  ctx.SetOutput(0, ctx.Input(0).dtype, elements.shape());
+  const auto gather = DispatchByWidth(ctx.Input(0).dtype, [&]<class T>() {
+    return elements.index_type() == DType::kInt64 ? GatherRange<T, int64_t> : GatherRange<T, int32_t>;
   });
-  return [gather_row, loop = elements.loop(), axis = elements.axis(), width = WidthOf(dtype),
-          index_width = WidthOf(elements.index_type())](const RunContext& run) {
-    ParallelForRanges(run.threads, loop.size(), GrainOf(1), [&](int64_t begin, int64_t end) {
-      loop.ForEachRow(begin, end, [&](int64_t position, int64_t count, const StridedLoop::Offsets& row) {
-        gather_row(axis, AddBytes(run.In(0), row[0] * width), AddBytes(run.In(1), row[1] * index_width), loop.steps(),
-                   AddBytes(run.Out(0), position * width), count);
-      });
-    });
+  return [gather, loop = elements.loop(), axis = elements.axis()](const RunContext& run) {
+    ParallelForRanges(run.threads, loop.size(), GrainOf(1),
+                      [&](int64_t begin, int64_t end) { gather(loop, axis, run, begin, end); });
   };
 }
 

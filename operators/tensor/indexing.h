@@ -34,9 +34,11 @@ struct IndexedAxis {
 
   // The element offset that an index stands for.
   int64_t Offset(int64_t index) const {
-    const int64_t position = index < 0 ? index + length : index;
-    if (static_cast<uint64_t>(position) >= static_cast<uint64_t>(length)) Refuse(index, number, length);
-    return position * stride;
+    if (static_cast<uint64_t>(index) >= static_cast<uint64_t>(length)) [[unlikely]] {
+      if (index >= 0 || index < -length) Refuse(index, number, length);
+      index += length;
+    }
+    return index * stride;
   }
 
   [[noreturn]] static void Refuse(int64_t index, int number, int64_t length);

@@ -2,6 +2,7 @@
 #include <array>
 #include <cmath>
 #include <limits>
+#include <memory>
 #include <optional>
 #include <span>
 #include <vector>
@@ -102,23 +103,35 @@ void CheckBoxesAndScores(const Tensor& boxes, const Tensor& scores) {
 }
 
 // Looking at a score takes a few cycles.
-constexpr int64_t kScoresPerTask = 1 << 13;
+constexpr int64_t kScoresPerTask = 1 << 14;
 
 struct Candidate {
   float score;
   int64_t box;
 };
 
-// Lists in `room` the boxes whose scores pass. It takes no branch, which would be a guess each time.
+// Lists in `room` the boxes whose scores pass. It skips blocks in which none does, as is usual, and within the
+// others takes no branch, which would be a guess each time.
 std::span<Candidate> Candidates(std::span<const float> scores, const Limits& limits, std::span<Candidate> room) {
   constexpr float kInfinity = std::numeric_limits<float>::infinity();
   if (limits.score == kInfinity) return {};
   const float least = limits.score ? std::nextafter(*limits.score, kInfinity) : -kInfinity;
   size_t count = 0;
-  for (int64_t i = 0; const float score : scores) {
-    room[count] = {score, i++};
-    count += score >= least ? 1 : 0;
+  const auto list = [&](size_t begin, size_t end) {
+    for (size_t i = begin; i < end; ++i) {
+      const float score = scores[i];
+      room[count] = {score, static_cast<int64_t>(i)};
+      count += score >= least ? 1 : 0;
+    }
+  };
+  constexpr size_t kBlock = 32;
+  const size_t whole = scores.size() / kBlock * kBlock;
+  for (size_t first = 0; first < whole; first += kBlock) {
+    int passes = 0;
+    for (size_t i = 0; i < kBlock; ++i) passes |= scores[first + i] >= least ? -1 : 0;
+    if (passes != 0) list(first, first + kBlock);
   }
+  list(whole, scores.size());
   return room.first(count);
 }
 
@@ -139,7 +152,8 @@ class NonMaxSuppression final : public DynamicOperator {
     const int64_t lines = count > 0 ? scores.size() / count : 0;
     std::vector<std::vector<int64_t>> selected(lines);
     ParallelForRanges(caller.threads(), lines, GrainFor(kScoresPerTask, count), [&](int64_t begin, int64_t end) {
-      std::vector<Candidate> candidates(count);
+      const auto room = std::make_unique_for_overwrite<Candidate[]>(count);
+      const std::span<Candidate> candidates(room.get(), count);
       for (int64_t line = begin; line < end; ++line) {
         selected[line] =
             Select(boxes.data<float>() + line / classes * count * 4,

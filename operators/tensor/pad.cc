@@ -28,7 +28,7 @@ class Pad final : public Operator {
     if (ctx.Output(0).size() == 0) return {};
 
     const auto source = [&](int axis, int64_t position) { return padding.Source(axis, position); };
-    return [remap = Remap(x, padding.shape(), padding.padded(), source), zero = Tensor(x.dtype, {}),
+    return [remap = Remap(x, padding.shape(), padding.padded(), source, ctx.tuned()), zero = Tensor(x.dtype, {}),
             has_value = padding.has_value()](const RunContext& run) {
       remap(run.In(0), has_value ? run.In(2) : zero.raw_data(), run.Out(0), run.threads);
     };

@@ -8,6 +8,7 @@
 #include "operators/common/grain.h"
 #include "operators/common/strided_loop.h"
 #include "operators/common/work_meter.h"
+#include "operators/cpu/simd/resample.h"
 
 namespace caffe2_lite {
 namespace {
@@ -32,8 +33,8 @@ struct Remap::Batch {
   std::array<int64_t, kBatchRows> to;
 };
 
-Remap::Remap(const TensorInfo& input, const Shape& output, const std::vector<bool>& mapped, SourceFn source)
-    : dtype_(input.dtype), slices_(input.dtype, 1) {
+Remap::Remap(const TensorInfo& input, const Shape& output, const std::vector<bool>& mapped, SourceFn source, bool tuned)
+    : dtype_(input.dtype), tuned_(tuned), slices_(input.dtype, 1) {
   const Shape strides = StridesOf(input.shape);
   const auto offsets_along = [&](int axis) {
     std::vector<int64_t> offsets(ByteSize(DType::kInt64, Shape{output[axis]}) / sizeof(int64_t));
@@ -62,9 +63,28 @@ Remap::Remap(const TensorInfo& input, const Shape& output, const std::vector<boo
   if (outer_.empty()) outer_.push_back({1, 0, {}});
 }
 
+bool Remap::FindRepeats() {
+  const std::vector<int64_t>& offsets = slice_offsets_;
+  if (slices_.length() != 1 || offsets[0] != 0) return false;
+  const int64_t times = std::ranges::find_if(offsets, [](int64_t offset) { return offset != 0; }) - offsets.begin();
+  if (times == 1 || std::ssize(offsets) % times != 0) return false;
+  WorkMeter meter;
+  for (int64_t i = 0; i < std::ssize(offsets); ++i, meter.Add()) {
+    if (offsets[i] != i / times) return false;
+  }
+  repeats_ = times;
+  return true;
+}
+
 void Remap::FindSegments() {
   using enum Segment::Kind;
   const std::vector<int64_t>& offsets = slice_offsets_;
+  if (FindRepeats()) {
+    const int64_t piece = RoundUp(kElementsPerTask, repeats_);
+    for (int64_t begin = 0; begin < std::ssize(offsets); begin += piece)
+      segments_.push_back({kRepeat, begin, std::min(piece, std::ssize(offsets) - begin)});
+    return;
+  }
   const int64_t longest = GrainFor(kElementsPerTask, slices_.length());
   WorkMeter meter;
   for (int64_t begin = 0, count = 0; begin < std::ssize(offsets); begin += count) {
@@ -130,7 +150,7 @@ void Remap::MakeRows(int64_t begin, int64_t end, const void* from, const void* f
   WorkMeter meter;
   for (int64_t row = begin; row < end; meter.Add(batch_rows * length)) {
     Batch fresh;
-    Batch repeated;  // These are copied from the row before them.
+    Batch repeated;  // These are copied from the row before them, unless making them is as quick.
     for (const int64_t stop = std::min(end, row + batch_rows); row < stop; ++row, ++position) {
       if (position == inner.length) {
         position = 0;
@@ -140,7 +160,7 @@ void Remap::MakeRows(int64_t begin, int64_t end, const void* from, const void* f
       const int64_t offset = base == kOutside || along == kOutside ? kOutside : base + along;
       if (offset == kOutside) {
         FillElements(dtype_, fill, AddBytes(to, row * length * slices_.width()), length);
-      } else if (offset == previous) {
+      } else if (offset == previous && repeats_ == 1) {
         repeated.Add((row - 1) * length, row * length);
       } else {
         fresh.Add(offset, row * length);
@@ -165,6 +185,13 @@ void Remap::MakeSegment(const Segment& segment, const Batch& rows, const void* f
   };
   if (segment.kind == Segment::Kind::kCopy) {
     in_each_row(RowCopier(dtype_, length), in(offsets[0]), rows.from.data(), out(0));
+  } else if (segment.kind == Segment::Kind::kRepeat && tuned_ && repeats_ == 2 && slices_.width() == sizeof(float)) {
+    simd::DoubleColumns(static_cast<const float*>(in(offsets[0])), rows.from.data(), static_cast<float*>(out(0)),
+                        rows.to.data(), rows.count, segment.count / 2);
+  } else if (segment.kind == Segment::Kind::kRepeat) {
+    const RepeatFn repeat = SelectRepeat(dtype_);
+    for (int64_t i = 0, count = segment.count / repeats_; i < rows.count; ++i)
+      repeat(in(rows.from[i] + offsets[0]), count, repeats_, out(rows.to[i]));
   } else if (segment.kind == Segment::Kind::kGather && segment.count < kShortestSegment) {
     for (int64_t i = 0; i < segment.count; ++i)
       in_each_row(slices_, in(offsets[i]), rows.from.data(), out(i * slices_.length()));

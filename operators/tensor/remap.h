@@ -21,7 +21,7 @@ class Remap {
 
   // Asks `source` only about the axes for which `mapped` is true, of which there must be one. The output must not be
   // empty.
-  Remap(const TensorInfo& input, const Shape& output, const std::vector<bool>& mapped, SourceFn source);
+  Remap(const TensorInfo& input, const Shape& output, const std::vector<bool>& mapped, SourceFn source, bool tuned);
 
   // Elements that are outside along any axis get the one at `fill`.
   void operator()(const void* from, const void* fill, void* to, int threads) const;
@@ -39,7 +39,7 @@ class Remap {
 
   // Consecutive slices of a row that are made in the same way, and for a batch of rows at a time.
   struct Segment {
-    enum class Kind : uint8_t { kFill, kCopy, kGather };
+    enum class Kind : uint8_t { kFill, kCopy, kRepeat, kGather };
     Kind kind;
     int64_t begin;
     int64_t count;
@@ -49,17 +49,21 @@ class Remap {
 
   int64_t row_length() const { return std::ssize(slice_offsets_) * slices_.length(); }
   void FindSegments();
+  // Whether the row is an enlargement by a whole factor, which it then keeps in `repeats_`.
+  bool FindRepeats();
   // The offset in the input of a row-major position among these axes, or kOutside.
   static int64_t OffsetAlong(std::span<const OuterAxis> axes, int64_t position);
   void MakeRows(int64_t begin, int64_t end, const void* from, const void* fill, void* to) const;
   void MakeSegment(const Segment& segment, const Batch& rows, const void* from, const void* fill, void* to) const;
 
   DType dtype_;
+  bool tuned_;
   RowCopier slices_;
   int64_t rows_ = 1;
   std::vector<OuterAxis> outer_;  // Innermost first. There is at least one.
   std::vector<int64_t> slice_offsets_;
   std::vector<Segment> segments_;
+  int64_t repeats_ = 1;
 };
 
 }  // namespace caffe2_lite

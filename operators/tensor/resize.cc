@@ -81,7 +81,7 @@ class Resize final : public OperatorWith<ResizeArgs> {
 
     PassChain chain(x);
     if (args_.interpolates()) AddInterpolation(ctx, geometry, chain);
-    if (!args_.interpolates() || args_.crops()) AddRemap(geometry, shape, chain);
+    if (!args_.interpolates() || args_.crops()) AddRemap(geometry, shape, ctx.tuned(), chain);
     return std::move(chain).Finish(ctx);
   }
 
@@ -114,38 +114,47 @@ class Resize final : public OperatorWith<ResizeArgs> {
 
   void AddInterpolation(PrepareContext& ctx, const std::vector<ResizeAxis>& geometry, PassChain& chain) const {
     const DType dtype = chain.result().dtype;
-    chain.ConvertTo(dtype == DType::kFloat32 || DTypeSize(dtype) <= 2 ? DType::kFloat32 : DType::kFloat64);
     std::vector<AxisFilter> filters;
     for (const int axis : ResizeArgs::OrderOfPasses(geometry))
       filters.push_back({axis, {geometry[axis], args_.coordinates(), args_.filter()}});
-    AddFilters(ctx, filters, chain);
+    if (dtype == DType::kFloat32 || !AddVectorPass(ctx, filters, chain)) {
+      chain.ConvertTo(dtype == DType::kFloat32 || DTypeSize(dtype) <= 2 ? DType::kFloat32 : DType::kFloat64);
+      if (!AddVectorPass(ctx, filters, chain)) AddOneByOne(ctx, filters, chain);
+    }
     if (IntegerTypes::kSet.Contains(dtype)) chain.Round();
     chain.ConvertTo(dtype);
   }
 
-  // As one pass if they can be, and otherwise one by one.
-  static void AddFilters(PrepareContext& ctx, std::span<const AxisFilter> filters, PassChain& chain) {
-    const TensorInfo x = chain.result();
-    const bool is_tuned = ctx.tuned() && x.dtype == DType::kFloat32;
-    ResizePass pass = is_tuned ? PrepareVectorInterpolation(ctx, x.shape, filters) : ResizePass();
-    if (!pass && filters.size() > 1) {
-      for (const AxisFilter& filter : filters) AddFilters(ctx, {&filter, 1}, chain);
-      return;
+  static Shape Filtered(Shape shape, std::span<const AxisFilter> filters) {
+    for (const auto& [axis, taps] : filters) shape[axis] = taps.output_length();
+    return shape;
+  }
+
+  // Returns false if there is none for these filters.
+  static bool AddVectorPass(PrepareContext& ctx, std::span<const AxisFilter> filters, PassChain& chain) {
+    ResizePass pass = PrepareVectorInterpolation(ctx, chain.result(), filters);
+    if (!pass) return false;
+    chain.Add(std::move(pass), {DType::kFloat32, Filtered(chain.result().shape, filters)});
+    return true;
+  }
+
+  static void AddOneByOne(PrepareContext& ctx, std::span<const AxisFilter> filters, PassChain& chain) {
+    for (const AxisFilter& filter : filters) {
+      if (AddVectorPass(ctx, {&filter, 1}, chain)) continue;
+      const TensorInfo x = chain.result();
+      chain.Add(PrepareInterpolation(x.dtype, SplitAtAxis(x.shape, filter.axis), filter.taps),
+                {x.dtype, Filtered(x.shape, {&filter, 1})});
     }
-    if (!pass) pass = PrepareInterpolation(x.dtype, SplitAtAxis(x.shape, filters[0].axis), filters[0].taps);
-    TensorInfo y = x;
-    for (const auto& [axis, taps] : filters) y.shape[axis] = taps.output_length();
-    chain.Add(std::move(pass), std::move(y));
   }
 
   // Picks the nearest neighbours, unless interpolation has filled the output, and extrapolates outside the input.
-  void AddRemap(const std::vector<ResizeAxis>& geometry, const Shape& shape, PassChain& chain) const {
+  void AddRemap(const std::vector<ResizeAxis>& geometry, const Shape& shape, bool tuned, PassChain& chain) const {
     std::vector<bool> mapped;
     mapped.reserve(geometry.size());
     for (const ResizeAxis& axis : geometry) mapped.push_back(!axis.IsIdentity());
     const auto source = [&](int axis, int64_t position) { return args_.Source(geometry[axis], position); };
     const DType dtype = chain.result().dtype;
-    chain.Add([remap = Remap(chain.result(), shape, mapped, source), fill = args_.Fill(dtype)](
+    chain.Add([remap = Remap(chain.result(), shape, mapped, source, tuned), fill = args_.Fill(dtype)](
                   const void* from, void* to, const RunContext& run) { remap(from, fill.raw_data(), to, run.threads); },
               {dtype, shape});
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -16,9 +17,11 @@ namespace {
 
 // Shorter slices, such as the colours of a pixel, would leave most of a vector empty. Their elements count as columns.
 constexpr int64_t kShortestRow = 8;
-// The elements of a band between two axes, which should fit the second-level cache twice over.
-constexpr int64_t kBandElements = 1 << 14;
+// The elements of a band between two axes, which should fit the second-level cache several times over.
+constexpr int64_t kBandElements = 1 << 13;
 constexpr int64_t kLargestSlice = 1 << 17;
+// BlendColumns is quickest on a multiple of this many.
+constexpr int64_t kBlocksAtOnce = 4;
 
 // One axis of blocks that are [length, inner].
 class AxisBlend {
@@ -45,6 +48,7 @@ class AxisBlend {
   }
 
   const AxisSplit& input() const { return input_; }
+  bool by_columns() const { return by_columns_; }
   int64_t input_size() const { return input_.length * input_.inner; }
   int64_t output_size() const { return output_length_ * input_.inner; }
   simd::Taps taps() const { return {positions_.data(), weights_.data(), points_, window_, stride_}; }
@@ -54,7 +58,7 @@ class AxisBlend {
     const simd::Taps some = taps().Some(first, count);
     if (by_columns_) return simd::BlendColumns(some, x, blocks, input_size(), y + first, points_);
     for (int64_t block = 0; block < blocks; ++block) {
-      simd::BlendRows(some, {x + block * input_size(), input_.inner, input_.inner},
+      simd::BlendRows(some, simd::Rows<float>{x + block * input_size(), input_.inner, input_.inner},
                       y + block * output_size() + first * input_.inner);
     }
   }
@@ -62,7 +66,6 @@ class AxisBlend {
   void operator()(const void* from, void* to, const RunContext& run) const {
     // Columns come in pieces whose taps stay in the first-level cache for all the blocks of a task.
     constexpr int64_t kTapsPerPiece = 2048;
-    constexpr int64_t kBlocksAtOnce = 4;
     const int64_t work = window_ * output_size() / points_;
     const int64_t piece = std::min(points_, by_columns_ ? RoundUp(GrainFor(kTapsPerPiece, window_), simd::kTapPadding)
                                                         : GrainFor(kElementsPerTask, work));
@@ -90,6 +93,8 @@ class AxisBlend {
 };
 
 // The tensor is [block, position along the outermost resized axis, slice]. The other axes lie within a slice.
+// Bytes are read only where that axis leads.
+template <class T>
 class BandedBlend {
  public:
   BandedBlend(PrepareContext& ctx, AxisBlend lead, bool leads_first, std::vector<AxisBlend> others,
@@ -97,7 +102,10 @@ class BandedBlend {
       : lead_(std::move(lead)), leads_first_(leads_first), others_(std::move(others)) {
     const simd::Taps taps = lead_.taps();
     // Neighbouring bands of an enlargement both need the slices between them, which must remain a small share.
-    const int64_t slices = std::max(GrainFor(kBandElements, largest_slice), leads_first ? 1 : 4 * taps.per_point);
+    const int64_t fitting = GrainFor(kBandElements, largest_slice);
+    const int64_t slices = ShrinksBilinearly() ? GrainFor(kBandElements, output_slice())
+                           : leads_first       ? RoundUp(fitting, kBlocksAtOnce)
+                                               : std::max(fitting, 2 * taps.per_point);
     const int64_t length = leads_first ? slices : slices * std::max<int64_t>(taps.points / lead_.input().length, 1);
     int64_t most_slices = 0;
     WorkMeter meter;
@@ -112,7 +120,7 @@ class BandedBlend {
       bands_.push_back(band);
     }
     bands_per_task_ = GrainFor(kElementsPerTask, most_slices * largest_slice * taps.per_point);
-    buffer_size_ = RoundUp(most_slices * largest_slice, simd::kTapPadding);
+    buffer_size_ = ShrinksBilinearly() ? 0 : RoundUp(most_slices * largest_slice, simd::kTapPadding);
     buffers_ = ctx.ReserveScratch<float>(CheckedMul(2 * std::min<int64_t>(ctx.threads(), tasks()), buffer_size_));
   }
 
@@ -124,7 +132,7 @@ class BandedBlend {
       float* const buffers = run.Scratch<float>(buffers_) + 2 * buffer_size_ * worker;
       const int64_t end = std::min((task + 1) * bands_per_task_, lead_.input().outer * bands);
       for (int64_t i = task * bands_per_task_; i < end; ++i) {
-        MakeBand(bands_[i % bands], static_cast<const float*>(from) + i / bands * input_size, buffers,
+        MakeBand(bands_[i % bands], static_cast<const T*>(from) + i / bands * input_size, buffers,
                  static_cast<float*>(to) + i / bands * output_size);
       }
     });
@@ -143,13 +151,25 @@ class BandedBlend {
   int64_t input_slice() const { return others_.front().input().outer * others_.front().input_size(); }
   int64_t output_slice() const { return others_.back().input().outer * others_.back().output_size(); }
 
-  void MakeBand(const Band& band, const float* x, float* buffers, float* y) const {
+  // Then nothing lies between the two axes.
+  bool ShrinksBilinearly() const {
+    const simd::Taps across = others_[0].taps();
+    return std::is_same_v<T, float> && leads_first_ && others_.size() == 1 && lead_.taps().per_point == 2 &&
+           across.per_point == 2 && across.points == output_slice() && others_[0].by_columns() &&
+           2 * output_slice() < input_slice();
+  }
+
+  void MakeBand(const Band& band, const T* x, float* buffers, float* y) const {
     const simd::Taps taps = lead_.taps().Some(band.first, band.count);
     y += band.first * output_slice();
-    const float* from = x + band.low * input_slice();
+    if constexpr (std::is_same_v<T, float>) {
+      if (ShrinksBilinearly()) return simd::ShrinkBilinear(taps, others_[0].taps(), x, input_slice(), y);
+    }
+    const float* from = buffers;
     if (leads_first_) {
-      simd::BlendRows(taps, {x, input_slice(), input_slice()}, buffers);
-      from = buffers;
+      simd::BlendRows(taps, simd::Rows<T>{x, input_slice(), input_slice()}, buffers);
+    } else if constexpr (std::is_same_v<T, float>) {
+      from = x + band.low * input_slice();
     }
     const int64_t slices = leads_first_ ? band.count : band.high - band.low;
     for (const AxisBlend& blend : others_) {
@@ -157,7 +177,7 @@ class BandedBlend {
       blend.Make(from, slices * blend.input().outer, 0, blend.taps().points, to);
       from = to;
     }
-    if (!leads_first_) simd::BlendRows(taps, {from, output_slice(), output_slice(), band.low}, y);
+    if (!leads_first_) simd::BlendRows(taps, simd::Rows<float>{from, output_slice(), output_slice(), band.low}, y);
   }
 
   AxisBlend lead_;
@@ -172,10 +192,15 @@ class BandedBlend {
 
 }  // namespace
 
-ResizePass PrepareVectorInterpolation(PrepareContext& ctx, Shape shape, std::span<const AxisFilter> filters) {
+ResizePass PrepareVectorInterpolation(PrepareContext& ctx, const TensorInfo& x, std::span<const AxisFilter> filters) {
+  Shape shape = x.shape;
   const AxisFilter& lead = *std::ranges::min_element(filters, {}, &AxisFilter::axis);
   const AxisSplit split = SplitAtAxis(shape, lead.axis);
   if (split.length > std::numeric_limits<int32_t>::max() / kShortestRow) return {};
+  const bool leads_first = &lead == &filters.front();
+  const bool shrinks_bytes =
+      x.dtype == DType::kUInt8 && leads_first && filters.size() > 1 && split.inner >= simd::kTapPadding;
+  if (!ctx.tuned() || (x.dtype != DType::kFloat32 && !shrinks_bytes)) return {};
   if (filters.size() == 1) return AxisBlend(split, lead.taps, split.inner < kShortestRow);
 
   shape.erase(shape.begin(), shape.begin() + lead.axis + 1);
@@ -190,8 +215,9 @@ ResizePass PrepareVectorInterpolation(PrepareContext& ctx, Shape shape, std::spa
     if (largest_slice > kLargestSlice) return {};
     others.emplace_back(within, filter.taps, within.inner < kShortestRow);
   }
-  return BandedBlend(ctx, AxisBlend(split, lead.taps, /*by_columns=*/false), &lead == &filters.front(),
-                     std::move(others), largest_slice);
+  AxisBlend outermost(split, lead.taps, /*by_columns=*/false);
+  if (shrinks_bytes) return BandedBlend<uint8_t>(ctx, std::move(outermost), true, std::move(others), largest_slice);
+  return BandedBlend<float>(ctx, std::move(outermost), leads_first, std::move(others), largest_slice);
 }
 
 }  // namespace caffe2_lite

@@ -1,4 +1,4 @@
-// The tuned twin of interpolate.h, for float32. It makes the same sums in the same order.
+// The tuned twin of interpolate.h. It makes the same sums in the same order.
 #pragma once
 
 #include <span>
@@ -13,9 +13,12 @@ struct AxisFilter {
   FilterTaps taps;
 };
 
-// Resizes an input of this shape along the axes of the filters in turn. Several axes are taken through one band of the
+// Resizes `x` along the axes of the filters in turn, to float32. Several axes are taken through one band of the
 // outermost at a time, so that what lies between them stays in the cache. That axis must be the first or the last in
-// turn. Gives nothing if such a band would be too large, or an axis too long for 32-bit positions.
-ResizePass PrepareVectorInterpolation(PrepareContext& ctx, Shape shape, std::span<const AxisFilter> filters);
+// turn.
+//
+// It serves float32, and an image of bytes that shrinks, of which most need then never be converted. It gives nothing
+// for other inputs, on the plain path, if a band would be too large, or if an axis is too long for 32-bit positions.
+ResizePass PrepareVectorInterpolation(PrepareContext& ctx, const TensorInfo& x, std::span<const AxisFilter> filters);
 
 }  // namespace caffe2_lite

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <limits>
+#include <type_traits>
+
+#include "caffe2_lite/base/machine.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "operators/cpu/simd/resample.cc"
@@ -38,6 +41,33 @@ HWY_INLINE void Unrolled(const Body& body) {
   for (int i = 0; i < kCount; ++i) body(i);
 }
 
+// Reads the same columns of one row after another.
+class Gatherer {
+ public:
+#if HWY_TARGET == HWY_AVX2
+  // AVX2's gather is slower than a load for each lane, on AMD's processors and on Intel's with current microcode.
+  HWY_INLINE explicit Gatherer(Positions columns) {
+    hn::StoreU(hn::BitCast(hn::RebindToUnsigned<Tag>(), columns), hn::RebindToUnsigned<Tag>(), at_);
+    asm("" : "+m"(at_));  // Loading them back is quicker than extracting them.
+  }
+  HWY_INLINE Vec operator()(const float* x) const {
+    const auto lane = [&](int i) HWY_ATTR { return _mm256_broadcast_ss(x + at_[i]); };
+    const auto pair = [&](int i) HWY_ATTR { return _mm256_blend_ps(lane(i), lane(i + 1), 0b10101010); };
+    const auto four = [&](int i) HWY_ATTR { return _mm256_blend_ps(pair(i), pair(i + 2), 0b11001100); };
+    return Vec{_mm256_blend_ps(four(0), four(4), 0b11110000)};
+  }
+
+ private:
+  uint32_t at_[kLanes];
+#else
+  HWY_INLINE explicit Gatherer(Positions columns) : at_(columns) {}
+  HWY_INLINE Vec operator()(const float* x) const { return hn::GatherIndex(Tag(), x, at_); }
+
+ private:
+  Positions at_;
+#endif
+};
+
 // Calls `take(row, values)` with the columns `at` of each row. Where they lie within one vector or two, as in an
 // enlargement or a smooth warp, a permutation takes the place of the far slower gather.
 template <int kRows, class Take>
@@ -70,10 +100,8 @@ HWY_INLINE void ReadColumns(Positions at, const float* x, int64_t length, const 
     });
   }
   const auto is_inside = hn::RebindMask(Tag(), at > SplatPosition(kNowhere));
-  const Positions inside = hn::Max(at, SplatPosition(0));
-  Unrolled<kRows>([&](int row) HWY_ATTR {
-    take(row, hn::IfThenElseZero(is_inside, hn::GatherIndex(Tag(), x + row * length, inside)));
-  });
+  const Gatherer gather(hn::Max(at, SplatPosition(0)));
+  Unrolled<kRows>([&](int row) HWY_ATTR { take(row, hn::IfThenElseZero(is_inside, gather(x + row * length))); });
 }
 
 template <Blend kBlend, int kRows>
@@ -95,60 +123,160 @@ void BlendColumnsOf(const Taps taps, const float* x, int64_t length, float* y, i
   }
 }
 
+template <class Lanes>
+HWY_INLINE Vec LoadFloats(Lanes lanes, const float* x) {
+  return lanes.Load(x);
+}
+HWY_INLINE Vec LoadFloats(Whole /*lanes*/, const uint8_t* x) {
+  return hn::ConvertTo(Tag(), hn::PromoteTo(PositionTag(), hn::LoadU(hn::Rebind<uint8_t, Tag>(), x)));
+}
+
+// Both are worked out, so that the choice needs no branch.
+template <class T>
+HWY_INLINE const T* RowAt(const Rows<T>& x, int64_t position) {
+  const T* const inside = x.data + Opaque(std::max<int64_t>(position - x.first, 0) * x.stride);
+  return position == kNowhere ? x.zeros : inside;
+}
+
 // Makes kVectors of one point's row, from `column` on.
-template <Blend kBlend, int kVectors, class Lanes>
-HWY_INLINE void BlendVectors(const Taps& taps, int64_t point, const Rows& x, int64_t column, Lanes lanes, float* y) {
+template <Blend kBlend, int kVectors, class T, class Lanes>
+HWY_INLINE void BlendVectors(const Taps& taps, int64_t point, const Rows<T>& x, int64_t column, Lanes lanes, float* y) {
   Vec results[kVectors];
   Unrolled<kVectors>([&](int i) HWY_ATTR { results[i] = Start<kBlend>(); });
   for (int64_t tap = 0, at = point; tap < taps.per_point; ++tap, at += taps.stride) {
-    const int64_t position = taps.positions[at];
-    // Both are worked out, so that the choice needs no branch.
-    const float* const inside = x.data + Opaque(std::max<int64_t>(position - x.first, 0) * x.stride);
-    const float* const row = (position == kNowhere ? x.zeros : inside) + column;
+    const T* const row = RowAt(x, taps.positions[at]) + column;
     const Vec weight = Splat(kBlend == Blend::kCopy ? 1 : taps.weights[at]);
-    Unrolled<kVectors>([&](int i)
-                           HWY_ATTR { results[i] = Step<kBlend>(results[i], weight, lanes.Load(row + i * kLanes)); });
+    Unrolled<kVectors>(
+        [&](int i) HWY_ATTR { results[i] = Step<kBlend>(results[i], weight, LoadFloats(lanes, row + i * kLanes)); });
   }
   Unrolled<kVectors>([&](int i) HWY_ATTR { lanes.Store(results[i], y + column + i * kLanes); });
 }
 
 // A row's last vectors step back to fit, and so repeat some work where a tail would need masks.
-template <Blend kBlend, int kVectors>
-void BlendRowsOf(const Taps taps, const Rows x, float* y) {
+template <Blend kBlend, int kVectors, class T>
+void BlendRowsOf(const Taps taps, const Rows<T> x, float* y) {
   constexpr int64_t kWidth = kVectors * kLanes;
-  if (x.length < kWidth) {
-    if constexpr (kVectors > 1) return BlendRowsOf<kBlend, kVectors / 2>(taps, x, y);
+  if (x.length >= kWidth) {
+    for (int64_t point = 0; point < taps.points; ++point, y += x.length) {
+      for (int64_t i = 0; i < x.length; i += kWidth)
+        BlendVectors<kBlend, kVectors>(taps, point, x, std::min(i, x.length - kWidth), Whole(), y);
+    }
+  } else if constexpr (kVectors > 1) {
+    BlendRowsOf<kBlend, kVectors / 2>(taps, x, y);
+  } else if constexpr (std::is_same_v<T, float>) {
     for (int64_t point = 0; point < taps.points; ++point)
       BlendVectors<kBlend, 1>(taps, point, x, 0, Part{x.length}, y + point * x.length);
-    return;
-  }
-  for (int64_t point = 0; point < taps.points; ++point, y += x.length) {
-    for (int64_t i = 0; i < x.length; i += kWidth)
-      BlendVectors<kBlend, kVectors>(taps, point, x, std::min(i, x.length - kWidth), Whole(), y);
   }
 }
 
-template <class Body>
-HWY_INLINE void WithBlend(Blend blend, const Body& body) {
-  switch (blend) {
-    case Blend::kSum: return body(std::integral_constant<Blend, Blend::kSum>());
-    case Blend::kMax: return body(std::integral_constant<Blend, Blend::kMax>());
-    case Blend::kCopy: return body(std::integral_constant<Blend, Blend::kCopy>());
+// The taps of a linear or a cubic filter are so few that they stay in registers for the whole of a long row.
+template <int kTaps, class T>
+void SumLongRows(const Taps taps, const Rows<T> x, float* y) {
+  constexpr int kVectors = std::max<int>(kAlignment / sizeof(float) / kLanes, 1);
+  constexpr int64_t kWidth = kVectors * kLanes;
+  for (int64_t point = 0; point < taps.points; ++point, y += x.length) {
+    const T* rows[kTaps];
+    const T* next[kTaps];
+    Vec weights[kTaps];
+    Unrolled<kTaps>([&](int tap) HWY_ATTR {
+      rows[tap] = RowAt(x, taps.positions[tap * taps.stride + point]);
+      next[tap] = RowAt(x, taps.positions[tap * taps.stride + std::min(point + 1, taps.points - 1)]);
+      weights[tap] = Splat(taps.weights[tap * taps.stride + point]);
+    });
+    const auto sum_at = [&](int64_t column) HWY_ATTR {
+      Unrolled<kTaps>([&](int tap) HWY_ATTR { __builtin_prefetch(next[tap] + column); });
+      Unrolled<kVectors>([&](int i) HWY_ATTR {
+        Vec sum = Start<Blend::kSum>();
+        Unrolled<kTaps>([&](int tap) HWY_ATTR {
+          sum = Step<Blend::kSum>(sum, weights[tap], LoadFloats(Whole(), rows[tap] + column + i * kLanes));
+        });
+        Whole::Store(sum, y + column + i * kLanes);
+      });
+    };
+    for (int64_t column = 0; column < x.length - kWidth; column += kWidth) sum_at(column);
+    sum_at(x.length - kWidth);
+  }
+}
+
+template <class T>
+HWY_INLINE void SumRows(const Taps& taps, const Rows<T>& x, float* y) {
+  constexpr int64_t kShortestLongRow = 64;
+  if (x.length >= kShortestLongRow && taps.per_point == 2) return SumLongRows<2>(taps, x, y);
+  if (x.length >= kShortestLongRow && taps.per_point == 4) return SumLongRows<4>(taps, x, y);
+  BlendRowsOf<Blend::kSum, 4>(taps, x, y);
+}
+
+// Four rows share the reading of the tables, and so do the three of an image.
+template <Blend kBlend>
+void BlendColumnsAs(const Taps& taps, const float* x, int64_t rows, int64_t length, float* y, int64_t y_stride) {
+  for (int64_t row = 0, count = 0; row < rows; row += count) {
+    count = rows - row >= 3 ? std::min<int64_t>(rows - row, 4) : 1;
+    const auto blend = count == 4   ? BlendColumnsOf<kBlend, 4>
+                       : count == 3 ? BlendColumnsOf<kBlend, 3>
+                                    : BlendColumnsOf<kBlend, 1>;
+    blend(taps, x + row * length, length, y + row * y_stride, y_stride);
   }
 }
 
 void BlendColumns(const Taps& taps, const float* x, int64_t rows, int64_t length, float* y, int64_t y_stride) {
-  constexpr int kRows = 4;  // These share the reading of the tables.
-  WithBlend(taps.blend, [&](auto blend) HWY_ATTR {
-    int64_t row = 0;
-    for (; row + kRows <= rows; row += kRows)
-      BlendColumnsOf<blend(), kRows>(taps, x + row * length, length, y + row * y_stride, y_stride);
-    for (; row < rows; ++row) BlendColumnsOf<blend(), 1>(taps, x + row * length, length, y + row * y_stride, y_stride);
-  });
+  switch (taps.blend) {
+    case Blend::kSum: return BlendColumnsAs<Blend::kSum>(taps, x, rows, length, y, y_stride);
+    case Blend::kMax: return BlendColumnsAs<Blend::kMax>(taps, x, rows, length, y, y_stride);
+    case Blend::kCopy: return BlendColumnsAs<Blend::kCopy>(taps, x, rows, length, y, y_stride);
+  }
 }
 
-void BlendRows(const Taps& taps, const Rows& x, float* y) {
-  WithBlend(taps.blend, [&](auto blend) HWY_ATTR { BlendRowsOf<blend(), 4>(taps, x, y); });
+void BlendFloatRows(const Taps& taps, const Rows<float>& x, float* y) {
+  switch (taps.blend) {
+    case Blend::kSum: return SumRows(taps, x, y);
+    case Blend::kMax: return BlendRowsOf<Blend::kMax, 4>(taps, x, y);
+    case Blend::kCopy: return BlendRowsOf<Blend::kCopy, 4>(taps, x, y);
+  }
+}
+
+void BlendByteRows(const Taps& taps, const Rows<uint8_t>& x, float* y) { SumRows(taps, x, y); }
+
+void ShrinkBilinear(const Taps& down, const Taps& across, const float* x, int64_t length, float* y) {
+  constexpr int64_t kLine = kAlignment / sizeof(float);
+  const auto row_at = [=](int64_t tap, int64_t point)
+                          HWY_ATTR { return x + down.positions[tap * down.stride + point] * length; };
+  // Each vector of results asks for its share of the next point's rows, so that reading them overlaps the arithmetic.
+  const int64_t share = length * kLanes / across.points + 1;
+  for (int64_t point = 0; point < down.points; ++point, y += across.points) {
+    const int64_t next = std::min(point + 1, down.points - 1);
+    const float* const rows[] = {row_at(0, point), row_at(1, point), row_at(0, next), row_at(1, next)};
+    const Vec weights[] = {Splat(down.weights[point]), Splat(down.weights[down.stride + point])};
+    int64_t asked = 0;
+    ForEachVector(across.points, [&, across](int64_t i, auto lanes) HWY_ATTR {
+      for (const int64_t end = std::min(length, (i / kLanes + 1) * share); asked < end; asked += kLine) {
+        __builtin_prefetch(rows[2] + asked);
+        __builtin_prefetch(rows[3] + asked);
+      }
+      Vec result = Start<Blend::kSum>();
+      Unrolled<2>([&](int tap) HWY_ATTR {
+        const Gatherer gather(hn::LoadU(PositionTag(), across.positions + tap * across.stride + i));
+        Vec column = Start<Blend::kSum>();
+        Unrolled<2>([&](int row) HWY_ATTR { column = Step<Blend::kSum>(column, weights[row], gather(rows[row])); });
+        result = Step<Blend::kSum>(result, Whole::Load(across.weights + tap * across.stride + i), column);
+      });
+      lanes.Store(result, y + i);
+    });
+  }
+}
+
+void DoubleColumns(const float* x, const int64_t* from, float* y, const int64_t* to, int64_t rows, int64_t length) {
+  for (int64_t row = 0; row < rows; ++row) {
+    const auto double_at = [source = x + from[row], target = y + to[row]](auto tag, int64_t i) HWY_ATTR {
+      const auto values = hn::LoadU(tag, source + i);
+      hn::StoreInterleaved2(values, values, tag, target + 2 * i);
+    };
+    if (length < kLanes) {
+      for (int64_t i = 0; i < length; ++i) double_at(hn::CappedTag<float, 1>(), i);
+      continue;
+    }
+    for (int64_t i = 0; i < length - kLanes; i += kLanes) double_at(Tag(), i);
+    double_at(Tag(), length - kLanes);
+  }
 }
 
 // The pixels that stand at these whole positions along an axis, or kNowhere.
@@ -229,14 +357,27 @@ HWY_AFTER_NAMESPACE();
 namespace caffe2_lite::simd {
 
 HWY_EXPORT(BlendColumns);
-HWY_EXPORT(BlendRows);
+HWY_EXPORT(BlendFloatRows);
+HWY_EXPORT(BlendByteRows);
+HWY_EXPORT(ShrinkBilinear);
+HWY_EXPORT(DoubleColumns);
 HWY_EXPORT(SpreadTaps);
 
 void BlendColumns(const Taps& taps, const float* x, int64_t rows, int64_t length, float* y, int64_t y_stride) {
   HWY_DYNAMIC_DISPATCH(BlendColumns)(taps, x, rows, length, y, y_stride);
 }
 
-void BlendRows(const Taps& taps, const Rows& x, float* y) { HWY_DYNAMIC_DISPATCH(BlendRows)(taps, x, y); }
+void BlendRows(const Taps& taps, const Rows<float>& x, float* y) { HWY_DYNAMIC_DISPATCH(BlendFloatRows)(taps, x, y); }
+
+void BlendRows(const Taps& taps, const Rows<uint8_t>& x, float* y) { HWY_DYNAMIC_DISPATCH(BlendByteRows)(taps, x, y); }
+
+void ShrinkBilinear(const Taps& down, const Taps& across, const float* x, int64_t length, float* y) {
+  HWY_DYNAMIC_DISPATCH(ShrinkBilinear)(down, across, x, length, y);
+}
+
+void DoubleColumns(const float* x, const int64_t* from, float* y, const int64_t* to, int64_t rows, int64_t length) {
+  HWY_DYNAMIC_DISPATCH(DoubleColumns)(x, from, y, to, rows, length);
+}
 
 void SpreadTaps(const SampledAxis& axis, const float* coordinates, int64_t points, int64_t per_point, int64_t stride,
                 int32_t* positions, float* weights) {

@@ -34,16 +34,27 @@ struct Taps {
 // Positions are columns of `x`, which has `rows` rows of `length`. Writes y[row * y_stride + point].
 void BlendColumns(const Taps& taps, const float* x, int64_t rows, int64_t length, float* y, int64_t y_stride);
 
+template <class T>
 struct Rows {
-  const float* data;
+  const T* data;
   int64_t length;
   int64_t stride;
-  int64_t first = 0;             // The position of the row at `data`.
-  const float* zeros = nullptr;  // A row of them, if any tap is kNowhere.
+  int64_t first = 0;         // The position of the row at `data`.
+  const T* zeros = nullptr;  // A row of them, if any tap is kNowhere.
 };
 
 // Positions are rows of `x`. Writes a row for each point, end to end. The bits are those that BlendColumns would give.
-void BlendRows(const Taps& taps, const Rows& x, float* y);
+void BlendRows(const Taps& taps, const Rows<float>& x, float* y);
+// Only for Blend::kSum, and rows of at least kTapPadding.
+void BlendRows(const Taps& taps, const Rows<uint8_t>& x, float* y);
+
+// Gives the bits of BlendRows by `down` and then BlendColumns by `across`, where each is a sum of two taps that are
+// somewhere. It reads only the four elements that each result needs, which is quicker where a row shrinks to under
+// half.
+void ShrinkBilinear(const Taps& down, const Taps& across, const float* x, int64_t length, float* y);
+
+// Writes each of the `length` elements of so many rows twice. The rows are at these offsets. Bits are only moved.
+void DoubleColumns(const float* x, const int64_t* from, float* y, const int64_t* to, int64_t rows, int64_t length);
 
 // One axis of an image that is read between its pixels.
 struct SampledAxis {

@@ -57,26 +57,43 @@ void TransposeTiles(const TransposeShape shape, const T* from, T* to) {
   });
 }
 
-template <class T>
-HWY_INLINE void TransposeElements(const TransposeShape& shape, const T* from, T* to) {
+// For the two to four channels of an image or a complex number, which are too few for a tile. Returns false if the
+// matrix is no such thing.
+template <int kChannels, class T>
+HWY_INLINE bool TransposeChannels(const TransposeShape& shape, const T* from, T* to) {
   using Row = hn::CappedTag<T, 16>;
   constexpr int kSize = hn::MaxLanes(Row());
-  const auto [rows, cols, from_stride, to_stride] = shape;
-  // An image has three channels, which is too few for a tile.
-  if (rows == 3 && to_stride == 3 && cols >= kSize) {
-    ForEachBlock<kSize>(cols, [=, plane = from_stride](int64_t i) HWY_ATTR {
-      hn::StoreInterleaved3(hn::LoadU(Row(), from + i), hn::LoadU(Row(), from + plane + i),
-                            hn::LoadU(Row(), from + 2 * plane + i), Row(), to + 3 * i);
+  if (shape.rows == kChannels && shape.to_stride == kChannels && shape.cols >= kSize) {
+    ForEachBlock<kSize>(shape.cols, [=, plane = shape.from_stride](int64_t i) HWY_ATTR {
+      const auto channel = [&](int c) HWY_ATTR { return hn::LoadU(Row(), from + c * plane + i); };
+      T* const pixels = to + kChannels * i;
+      if constexpr (kChannels == 2) hn::StoreInterleaved2(channel(0), channel(1), Row(), pixels);
+      if constexpr (kChannels == 3) hn::StoreInterleaved3(channel(0), channel(1), channel(2), Row(), pixels);
+      if constexpr (kChannels == 4)
+        hn::StoreInterleaved4(channel(0), channel(1), channel(2), channel(3), Row(), pixels);
     });
-  } else if (cols == 3 && from_stride == 3 && rows >= kSize) {
-    ForEachBlock<kSize>(rows, [=, plane = to_stride](int64_t i) HWY_ATTR {
-      hn::Vec<Row> channels[3];
-      hn::LoadInterleaved3(Row(), from + 3 * i, channels[0], channels[1], channels[2]);
-      for (int c = 0; c < 3; ++c) hn::StoreU(channels[c], Row(), to + c * plane + i);
-    });
-  } else {
-    TransposeTiles<kSize>(shape, from, to);
+    return true;
   }
+  if (shape.cols != kChannels || shape.from_stride != kChannels || shape.rows < kSize) return false;
+  ForEachBlock<kSize>(shape.rows, [=, plane = shape.to_stride](int64_t i) HWY_ATTR {
+    hn::Vec<Row> v[kChannels];
+    const T* const pixels = from + kChannels * i;
+    if constexpr (kChannels == 2) hn::LoadInterleaved2(Row(), pixels, v[0], v[1]);
+    if constexpr (kChannels == 3) hn::LoadInterleaved3(Row(), pixels, v[0], v[1], v[2]);
+    if constexpr (kChannels == 4) hn::LoadInterleaved4(Row(), pixels, v[0], v[1], v[2], v[3]);
+#pragma GCC unroll 4
+    for (int c = 0; c < kChannels; ++c) hn::StoreU(v[c], Row(), to + c * plane + i);
+  });
+  return true;
+}
+
+template <class T>
+HWY_INLINE void TransposeElements(const TransposeShape& shape, const T* from, T* to) {
+  if (TransposeChannels<2>(shape, from, to) || TransposeChannels<3>(shape, from, to) ||
+      TransposeChannels<4>(shape, from, to)) {
+    return;
+  }
+  TransposeTiles<hn::MaxLanes(hn::CappedTag<T, 16>())>(shape, from, to);
 }
 
 void TransposeFloats(const TransposeShape& shape, const float* from, float* to) { TransposeElements(shape, from, to); }

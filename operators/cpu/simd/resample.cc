@@ -41,37 +41,21 @@ HWY_INLINE void Unrolled(const Body& body) {
   for (int i = 0; i < kCount; ++i) body(i);
 }
 
-// Reads the same columns of one row after another.
-class Gatherer {
- public:
+HWY_INLINE Vec Gather(const float* x, const int32_t* at) {
 #if HWY_TARGET == HWY_AVX2
   // AVX2's gather is slower than a load for each lane, on AMD's processors and on Intel's with current microcode.
-  HWY_INLINE explicit Gatherer(Positions columns) {
-    hn::StoreU(hn::BitCast(hn::RebindToUnsigned<Tag>(), columns), hn::RebindToUnsigned<Tag>(), at_);
-    asm("" : "+m"(at_));  // Loading them back is quicker than extracting them.
-  }
-  HWY_INLINE Vec operator()(const float* x) const {
-    const auto lane = [&](int i) HWY_ATTR { return _mm256_broadcast_ss(x + at_[i]); };
-    const auto pair = [&](int i) HWY_ATTR { return _mm256_blend_ps(lane(i), lane(i + 1), 0b10101010); };
-    const auto four = [&](int i) HWY_ATTR { return _mm256_blend_ps(pair(i), pair(i + 2), 0b11001100); };
-    return Vec{_mm256_blend_ps(four(0), four(4), 0b11110000)};
-  }
-
- private:
-  uint32_t at_[kLanes];
+  const auto four = [=](int i) HWY_ATTR { return _mm_setr_ps(x[at[i]], x[at[i + 1]], x[at[i + 2]], x[at[i + 3]]); };
+  return Vec{_mm256_setr_m128(four(0), four(4))};
 #else
-  HWY_INLINE explicit Gatherer(Positions columns) : at_(columns) {}
-  HWY_INLINE Vec operator()(const float* x) const { return hn::GatherIndex(Tag(), x, at_); }
-
- private:
-  Positions at_;
+  return hn::GatherIndex(Tag(), x, hn::LoadU(PositionTag(), at));
 #endif
-};
+}
 
-// Calls `take(row, values)` with the columns `at` of each row. Where they lie within one vector or two, as in an
+// Calls `take(row, values)` with the `columns` of each row. Where they lie within one vector or two, as in an
 // enlargement or a smooth warp, a permutation takes the place of the far slower gather.
 template <int kRows, class Take>
-HWY_INLINE void ReadColumns(Positions at, const float* x, int64_t length, const Take& take) {
+HWY_INLINE void ReadColumns(const int32_t* columns, const float* x, int64_t length, const Take& take) {
+  const Positions at = hn::LoadU(PositionTag(), columns);
   const hn::RebindToUnsigned<Tag> unsigned_tag;
   const auto lies_within = [&](int64_t first, int64_t count) HWY_ATTR {
     return hn::AllTrue(unsigned_tag, hn::BitCast(unsigned_tag, at - SplatPosition(first)) <
@@ -100,18 +84,23 @@ HWY_INLINE void ReadColumns(Positions at, const float* x, int64_t length, const 
     });
   }
   const auto is_inside = hn::RebindMask(Tag(), at > SplatPosition(kNowhere));
-  const Gatherer gather(hn::Max(at, SplatPosition(0)));
-  Unrolled<kRows>([&](int row) HWY_ATTR { take(row, hn::IfThenElseZero(is_inside, gather(x + row * length))); });
+  if (hn::AllTrue(Tag(), is_inside)) {
+    return Unrolled<kRows>([&](int row) HWY_ATTR { take(row, Gather(x + row * length, columns)); });
+  }
+  int32_t inside[kLanes];
+  hn::StoreU(hn::Max(at, SplatPosition(0)), PositionTag(), inside);
+  Unrolled<kRows>([&](int row)
+                      HWY_ATTR { take(row, hn::IfThenElseZero(is_inside, Gather(x + row * length, inside))); });
 }
 
 template <Blend kBlend, int kRows>
-void BlendColumnsOf(const Taps taps, const float* x, int64_t length, float* y, int64_t y_stride) {
+HWY_FLATTEN void BlendColumnsOf(const Taps taps, const float* x, int64_t length, float* y, int64_t y_stride) {
   for (int64_t i = 0; i < taps.points; i += kLanes) {
     Vec results[kRows];
     Unrolled<kRows>([&](int row) HWY_ATTR { results[row] = Start<kBlend>(); });
     for (int64_t tap = 0, at = i; tap < taps.per_point; ++tap, at += taps.stride) {
       const Vec weight = kBlend == Blend::kCopy ? Splat(1) : Whole::Load(taps.weights + at);
-      ReadColumns<kRows>(hn::LoadU(PositionTag(), taps.positions + at), x, length, [&](int row, Vec values) HWY_ATTR {
+      ReadColumns<kRows>(taps.positions + at, x, length, [&](int row, Vec values) HWY_ATTR {
         results[row] = Step<kBlend>(results[row], weight, values);
       });
     }
@@ -154,7 +143,7 @@ HWY_INLINE void BlendVectors(const Taps& taps, int64_t point, const Rows<T>& x, 
 
 // A row's last vectors step back to fit, and so repeat some work where a tail would need masks.
 template <Blend kBlend, int kVectors, class T>
-void BlendRowsOf(const Taps taps, const Rows<T> x, float* y) {
+HWY_FLATTEN void BlendRowsOf(const Taps taps, const Rows<T> x, float* y) {
   constexpr int64_t kWidth = kVectors * kLanes;
   if (x.length >= kWidth) {
     for (int64_t point = 0; point < taps.points; ++point, y += x.length) {
@@ -171,7 +160,7 @@ void BlendRowsOf(const Taps taps, const Rows<T> x, float* y) {
 
 // The taps of a linear or a cubic filter are so few that they stay in registers for the whole of a long row.
 template <int kTaps, class T>
-void SumLongRows(const Taps taps, const Rows<T> x, float* y) {
+HWY_FLATTEN void SumLongRows(const Taps taps, const Rows<T> x, float* y) {
   constexpr int kVectors = std::max<int>(kAlignment / sizeof(float) / kLanes, 1);
   constexpr int64_t kWidth = kVectors * kLanes;
   for (int64_t point = 0; point < taps.points; ++point, y += x.length) {
@@ -236,7 +225,7 @@ void BlendFloatRows(const Taps& taps, const Rows<float>& x, float* y) {
 
 void BlendByteRows(const Taps& taps, const Rows<uint8_t>& x, float* y) { SumRows(taps, x, y); }
 
-void ShrinkBilinear(const Taps& down, const Taps& across, const float* x, int64_t length, float* y) {
+HWY_FLATTEN void ShrinkBilinear(const Taps down, const Taps across, const float* x, int64_t length, float* y) {
   constexpr int64_t kLine = kAlignment / sizeof(float);
   const auto row_at = [=](int64_t tap, int64_t point)
                           HWY_ATTR { return x + down.positions[tap * down.stride + point] * length; };
@@ -247,16 +236,16 @@ void ShrinkBilinear(const Taps& down, const Taps& across, const float* x, int64_
     const float* const rows[] = {row_at(0, point), row_at(1, point), row_at(0, next), row_at(1, next)};
     const Vec weights[] = {Splat(down.weights[point]), Splat(down.weights[down.stride + point])};
     int64_t asked = 0;
-    ForEachVector(across.points, [&, across](int64_t i, auto lanes) HWY_ATTR {
+    ForEachVector(across.points, [&](int64_t i, auto lanes) HWY_ATTR {
       for (const int64_t end = std::min(length, (i / kLanes + 1) * share); asked < end; asked += kLine) {
         __builtin_prefetch(rows[2] + asked);
         __builtin_prefetch(rows[3] + asked);
       }
       Vec result = Start<Blend::kSum>();
       Unrolled<2>([&](int tap) HWY_ATTR {
-        const Gatherer gather(hn::LoadU(PositionTag(), across.positions + tap * across.stride + i));
+        const int32_t* const at = across.positions + tap * across.stride + i;
         Vec column = Start<Blend::kSum>();
-        Unrolled<2>([&](int row) HWY_ATTR { column = Step<Blend::kSum>(column, weights[row], gather(rows[row])); });
+        Unrolled<2>([&](int row) HWY_ATTR { column = Step<Blend::kSum>(column, weights[row], Gather(rows[row], at)); });
         result = Step<Blend::kSum>(result, Whole::Load(across.weights + tap * across.stride + i), column);
       });
       lanes.Store(result, y + i);
@@ -322,8 +311,8 @@ HWY_INLINE Vec Weigh(Vec coordinate, Vec* weights) {
 }
 
 template <int kTaps>
-void SpreadInto(const SampledAxis axis, const float* coordinates, int64_t points, int64_t per_point, int64_t stride,
-                int32_t* positions, float* weights) {
+HWY_FLATTEN void SpreadInto(const SampledAxis axis, const float* coordinates, int64_t points, int64_t per_point,
+                            int64_t stride, int32_t* positions, float* weights) {
   for (int64_t i = 0; i < points; i += kLanes) {
     Vec own_weights[kTaps];
     Positions pixels[kTaps];

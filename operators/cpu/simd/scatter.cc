@@ -13,36 +13,48 @@
 HWY_BEFORE_NAMESPACE();
 namespace caffe2_lite::simd::HWY_NAMESPACE {
 
+constexpr int kLine = kAlignment / sizeof(float);
+
+template <int kCount, class Function>
+HWY_INLINE void CombineFixed(const Function& function, const float* x, float* y) {
+  const hn::CappedTag<float, kCount> tag;
+#pragma GCC unroll 4
+  for (size_t i = 0; i < kCount; i += hn::MaxLanes(tag))
+    hn::StoreU(function(hn::LoadU(tag, y + i), hn::LoadU(tag, x + i)), tag, y + i);
+}
+
 // Ends with ever narrower vectors, since a load cannot take what a masked store has just written to the same row.
 template <int kWidth, class Function>
 HWY_INLINE void CombineTail(const Function& function, const float* x, float* y, int64_t count) {
   if constexpr (kWidth > 0) {
-    const hn::CappedTag<float, kWidth> tag;
     const int64_t done = count & kWidth;
-    if (done != 0) hn::StoreU(function(hn::LoadU(tag, y), hn::LoadU(tag, x)), tag, y);
+    if (done != 0) CombineFixed<kWidth>(function, x, y);
     CombineTail<kWidth / 2>(function, x + done, y + done, count);
   }
 }
 
+// Goes through a row a cache line at a time, and asks for the same line of a later row.
 template <class Function>
-void CombineEach(Function function, const float* x, const int64_t* from, float* y, const int64_t* to, int64_t count,
-                 int64_t length) {
-  constexpr int64_t kLine = kAlignment / sizeof(float);
+HWY_FLATTEN void CombineEach(Function function, const float* x, const int64_t* from, float* y, const int64_t* to,
+                             int64_t count, int64_t length) {
   constexpr int64_t kRowsAhead = 6;
-  // The processor follows a long row by itself.
-  const int64_t prefetched = std::min(length, 8 * kLine);
-  const int64_t whole = length / kLanes * kLanes;
+  const int64_t whole = length / kLine * kLine;
   for (int64_t i = 0; i < count; ++i) {
     const int64_t next = std::min(i + kRowsAhead, count - 1);
-    for (int64_t j = 0; j < prefetched; j += kLine) {
-      __builtin_prefetch(x + from[next] + j);
-      __builtin_prefetch(y + to[next] + j);
-    }
+    const auto prefetch = [update = x + from[next], row = y + to[next]](int64_t j) HWY_ATTR {
+      __builtin_prefetch(update + j);
+      __builtin_prefetch(row + j);
+    };
     const float* const update = x + from[i];
     float* const row = y + to[i];
-    for (int64_t j = 0; j < whole; j += kLanes)
-      Whole::Store(function(Whole::Load(row + j), Whole::Load(update + j)), row + j);
-    if (whole < length) CombineTail<kLanes / 2>(function, update + whole, row + whole, length);
+#pragma GCC unroll 2
+    for (int64_t j = 0; j < whole; j += kLine) {
+      prefetch(j);
+      CombineFixed<kLine>(function, update + j, row + j);
+    }
+    if (whole == length) continue;
+    prefetch(length - 1);
+    CombineTail<kLine / 2>(function, update + whole, row + whole, length);
   }
 }
 

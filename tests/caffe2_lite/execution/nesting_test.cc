@@ -10,6 +10,7 @@ namespace {
 
 using testing::Contains;
 using testing::ElementsAre;
+using testing::Not;
 
 const Args kFirstAxis = {{"axis", int64_t{0}}};
 
@@ -41,8 +42,21 @@ TEST(Nesting, PartsAreComputedIntoTheirConcat) {
 }
 
 TEST(Nesting, PartsAreReadWhereTheyLie) {
-  EXPECT_THAT(KernelsOf({{"Split", {"x"}, {"a", "b"}}, {"Slice", {"b", "1", "2"}, {"c"}}, {"Sub", {"a", "c"}, {"y"}}}),
-              ElementsAre("Sub"));
+  EXPECT_THAT(KernelsOf({{"Split", {"x"}, {"a", "b"}},
+                         {"Slice", {"b", "1", "3"}, {"c"}},
+                         {"Transpose", {"a"}, {"y"}},
+                         {"Transpose", {"c"}, {"z"}}},
+                        {"y", "z"}, {8, 16}),
+              ElementsAre("Transpose", "Transpose"));
+}
+
+TEST(Nesting, ThePartsOfADeadTensorAreWorkedOnInPlace) {
+  EXPECT_THAT(KernelsOf({{"Transpose", {"x"}, {"t"}},
+                         {"Split", {"t"}, {"a", "b"}},
+                         {"Abs", {"b"}, {"gate"}},
+                         {"Mul", {"a", "gate"}, {"c"}},
+                         {"Transpose", {"c"}, {"y"}}}),
+              Not(Contains("Split")));
 }
 
 TEST(Nesting, AFeedIsNotOverwritten) {

@@ -9,6 +9,7 @@
 #include "caffe2_lite/graph/size_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/threads/thread_pool.h"
+#include "operators/common/grain.h"
 #include "operators/nn/sampler.h"
 #include "operators/nn/vector_sampler.h"
 #include "operators/nn/window.h"
@@ -149,8 +150,8 @@ class RoiAlign final : public Operator {
 
   // Nothing if a cell has too many samples for float32 sums and padded tables.
   std::optional<AxisTaps> TapsAlong(const Axis& axis, int64_t cells) const {
-    constexpr double kMostSamples = 32;
-    if (axis.samples > kMostSamples) return {};
+    constexpr double kMostSamples = 256;
+    if (axis.samples > (is_max_ ? kMostSamples / 4 : kMostSamples)) return {};
     AxisTaps along;
     std::vector<AxisTaps::Tap>& taps = along.taps;
     // In a mean, neighbouring samples share the tap of a pixel. One without weight stays apart, since it makes NaN of
@@ -185,20 +186,21 @@ class RoiAlign final : public Operator {
     const std::optional<AxisTaps> across = TapsAlong(Divide(box[0], box[2], r.cols, width), r.cols);
     if (!down || !across) return Pool<float>(run, r, region);
 
-    constexpr int64_t kBlock = 64;  // Of cells.
     const int64_t cells = r.rows * r.cols;
     const int64_t taps = down->most * across->most;
-    std::vector<int32_t> positions(std::max<int64_t>(taps, 1) * kBlock);
+    constexpr int64_t kTapsPerBlock = 2048;
+    const int64_t block = RoundUp(std::min(cells, GrainFor(kTapsPerBlock, taps)), simd::kTapPadding);  // Of cells.
+    std::vector<int32_t> positions(std::max<int64_t>(taps, 1) * block);
     std::vector<float> weights(positions.size());
-    for (int64_t first = 0; first < cells; first += kBlock) {
+    for (int64_t first = 0; first < cells; first += block) {
       CheckInterrupt();
-      const int64_t count = std::min(kBlock, cells - first);
+      const int64_t count = std::min(block, cells - first);
       for (int64_t i = 0; i < count; ++i) {
         const int64_t row = (first + i) / r.cols;
         const int64_t col = (first + i) % r.cols;
         for (int64_t u = 0, at = i; u < down->most; ++u) {
           const AxisTaps::Tap y = down->At(row, u, is_max_);
-          for (int64_t v = 0; v < across->most; ++v, at += kBlock) {
+          for (int64_t v = 0; v < across->most; ++v, at += block) {
             const AxisTaps::Tap x = across->At(col, v, is_max_);
             positions[at] = std::min(y.pixel, x.pixel) < 0 ? simd::kNowhere : y.pixel * width + x.pixel;
             weights[at] = y.weight * x.weight;
@@ -206,7 +208,7 @@ class RoiAlign final : public Operator {
         }
       }
       const simd::Blend blend = is_max_ ? simd::Blend::kMax : simd::Blend::kSum;
-      sampler.Read(run, sample, {positions.data(), weights.data(), count, taps, kBlock, blend},
+      sampler.Read(run, sample, {positions.data(), weights.data(), count, taps, block, blend},
                    run.Out<float>(0) + region * r.image.channels * cells + first, cells);
     }
   }
@@ -238,9 +240,11 @@ Kernel RoiAlign::Prepare(PrepareContext& ctx) const {
   C2L_CHECK(ctx.Input(2, {DType::kInt64}).shape == Shape{regions.count}, "batch_indices must have shape ",
             Shape{regions.count});
   if (VectorSampler::Serves(ctx, regions.image)) {
-    constexpr double kTypicalTaps = 9;
-    const VectorSampler sampler(ctx, regions.image,
-                                kTypicalTaps * static_cast<double>(regions.count * regions.rows * regions.cols));
+    // A typical cell has three taps along each axis. With adaptive sampling a region reads all of its pixels, and a
+    // typical one is a third of the image along each axis.
+    const auto cells = static_cast<double>(regions.rows * regions.cols);
+    const double taps = std::max(9 * cells, sampling_ratio_ > 0 ? 0 : static_cast<double>(regions.pixels) / 9);
+    const VectorSampler sampler(ctx, regions.image, taps * static_cast<double>(regions.count));
     return [this, regions, sampler](const RunContext& run) {
       sampler.Begin(run);
       ParallelFor(run.threads, regions.count, [&](int64_t region, int) { PoolVectors(run, regions, sampler, region); });
@@ -298,10 +302,11 @@ class MaxRoiPool final : public Operator {
         if (cell % r.cols == 0) CheckInterrupt();
         const WindowAxis::Range rows = down[cell / r.cols];
         const WindowAxis::Range cols = across[cell % r.cols];
-        *y = rows.size() > 0 && cols.size() > 0 ? -std::numeric_limits<T>::infinity() : 0;
+        T largest = rows.size() > 0 && cols.size() > 0 ? -std::numeric_limits<T>::infinity() : 0;
         for (int64_t row = rows.begin; row < rows.end; ++row) {
-          for (int64_t col = cols.begin; col < cols.end; ++col) *y = std::max(*y, plane[row * width + col]);
+          for (int64_t col = cols.begin; col < cols.end; ++col) largest = std::max(largest, plane[row * width + col]);
         }
+        *y = largest;
       }
     }
   }

@@ -46,7 +46,7 @@ void VectorSampler::Read(const RunContext& run, int64_t sample, const simd::Taps
   for (int64_t channel = 0; channel < channels_; channel += kTileChannels) {
     const int64_t channels = std::min(kTileChannels, channels_ - channel);
     float* const planes = y + channel * y_stride;
-    meter.Add(taps.points * taps.per_point);
+    meter.Add(taps.points * taps.per_point * channels);
     if (!to_channels_last_) {
       simd::BlendColumns(taps, x + channel * pixels_, channels, pixels_, planes, y_stride);
       continue;
@@ -59,6 +59,34 @@ void VectorSampler::Read(const RunContext& run, int64_t sample, const simd::Taps
       simd::Transpose({points, channels, channels, y_stride}, tile.data(), planes + point);
     }
   }
+}
+
+std::vector<simd::SampledAxis> PointTaps::AxesOf(ShapeView image, simd::SampledAxis::Interpolation interpolation,
+                                                 simd::SampledAxis::Padding padding) {
+  constexpr size_t kMaxRank = 3;
+  std::vector<simd::SampledAxis> axes;
+  for (const int64_t size : image) {
+    if (size > simd::SampledAxis::kLargestSize || axes.size() == kMaxRank) return {};
+    axes.push_back({size, interpolation, padding});
+  }
+  return axes;
+}
+
+int64_t PointTaps::TapsPerPoint(std::span<const simd::SampledAxis> axes) {
+  int64_t taps = 1;
+  for (const simd::SampledAxis& axis : axes) taps *= axis.taps();
+  return taps;
+}
+
+PointTaps::PointTaps(std::span<const simd::SampledAxis> axes)
+    : axes_(axes), positions_(TapsPerPoint(axes) * kMaxPoints), weights_(TapsPerPoint(axes) * kMaxPoints) {}
+
+simd::Taps PointTaps::Start(int64_t points, const float* factors) {
+  std::fill_n(positions_.data(), kMaxPoints, 0);
+  std::fill_n(weights_.data(), kMaxPoints, 1);
+  if (factors != nullptr) std::copy_n(factors, points, weights_.data());
+  const bool copies = factors == nullptr && TapsPerPoint(axes_) == 1;
+  return {positions_.data(), weights_.data(), points, 1, kMaxPoints, copies ? simd::Blend::kCopy : simd::Blend::kSum};
 }
 
 }  // namespace caffe2_lite

@@ -1,11 +1,12 @@
 // Operators that read an image at computed points: GridSample, with AffineGrid to make its grid, and DeformConv.
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <numeric>
+#include <optional>
+#include <type_traits>
 #include <utility>
+#include <vector>
 
-#include "caffe2_lite/base/small_buffer.h"
 #include "caffe2_lite/graph/axis_rule.h"
 #include "caffe2_lite/graph/size_rule.h"
 #include "caffe2_lite/operator/registry.h"
@@ -14,7 +15,6 @@
 #include "operators/common/grain.h"
 #include "operators/common/scalar.h"
 #include "operators/common/strided_loop.h"
-#include "operators/common/work_meter.h"
 #include "operators/nn/block_products.h"
 #include "operators/nn/conv.h"
 #include "operators/nn/sampler.h"
@@ -24,7 +24,7 @@ namespace caffe2_lite {
 namespace {
 
 // The points whose taps exist at one time.
-constexpr int64_t kBlock = 256;
+constexpr int64_t kBlock = PointTaps::kMaxPoints;
 
 // A grid is [N, points..., coordinates], with the last spatial axis first. From -1 to 1 they span the image, between
 // the centres of its corner pixels with `align_corners`, and otherwise between their outer edges.
@@ -47,9 +47,9 @@ class GridSample final : public Operator {
               " coordinates for each point");
     const Shape points(grid.shape.begin() + 1, grid.shape.end() - 1);
     ctx.SetOutput(0, x.dtype, Image{image.batch, image.channels, points}.ToShape(Layout::kChannelsFirst));
-    if (grid.dtype == DType::kFloat32 && VectorSampler::Serves(ctx, image) && image.spatial.size() <= kMaxVectorRank &&
-        std::ranges::max(image.spatial) <= simd::SampledAxis::kLargestSize) {
-      return PrepareVectors(ctx, image, NumElements(points));
+    if (grid.dtype == DType::kFloat32 && VectorSampler::Serves(ctx, image)) {
+      const std::vector<simd::SampledAxis> axes = PointTaps::AxesOf(image.spatial, interpolation_, padding_);
+      if (!axes.empty()) return PrepareVectors(ctx, image, axes, NumElements(points));
     }
 
     const auto locate = FloatTypes::Dispatch(grid.dtype, []<class T>() { return &GridSample::Locate<T>; });
@@ -87,21 +87,15 @@ class GridSample final : public Operator {
  private:
   using ReadPlane = void (*)(const Sampler& sampler, const void* plane, void* y, int64_t count);
 
-  static constexpr size_t kMaxVectorRank = 3;
-
   // Computes in the grid's own type, so that a point halfway between two pixels rounds as it does in other engines.
   template <class T>
   static T InPixels(T coordinate, T size, bool align_corners) {
     return align_corners ? (coordinate + 1) / 2 * (size - 1) : ((coordinate + 1) * size - 1) / 2;
   }
 
-  Kernel PrepareVectors(PrepareContext& ctx, const Image& image, int64_t count) const {
-    std::vector<simd::SampledAxis> axes;
-    int64_t taps = 1;
-    for (const int64_t size : image.spatial) {
-      axes.push_back({size, interpolation_, padding_});
-      taps *= axes.back().taps();
-    }
+  Kernel PrepareVectors(PrepareContext& ctx, const Image& image, const std::vector<simd::SampledAxis>& axes,
+                        int64_t count) const {
+    const int64_t taps = PointTaps::TapsPerPoint(axes);
     const VectorSampler sampler(ctx, image, static_cast<double>(image.batch * count) * static_cast<double>(taps));
     // Beside reading its channels, a point costs about as much as a few more.
     constexpr int64_t kChannelsPerPoint = 2;
@@ -110,42 +104,20 @@ class GridSample final : public Operator {
     return [=, this, blocks = CeilDiv(count, kBlock)](const RunContext& run) {
       sampler.Begin(run);
       ParallelForRanges(run.threads, image.batch * blocks, grain, [&](int64_t begin, int64_t end) {
-        constexpr size_t kCommonTaps = 8 * kBlock;
-        SmallBuffer<int32_t, kCommonTaps> positions(taps * kBlock);
-        SmallBuffer<float, kCommonTaps> weights(taps * kBlock);
+        PointTaps finder(axes);
+        const int64_t rank = std::ssize(axes);
         for (int64_t task = begin; task < end; ++task) {
           const int64_t sample = task / blocks;
           const int64_t first = task % blocks * kBlock;
-          const float* const grid = run.In<float>(1) + (sample * count + first) * std::ssize(axes);
-          sampler.Read(run, sample,
-                       FindTaps(axes, grid, std::min(kBlock, count - first), positions.data(), weights.data()),
+          const auto coordinate = [grid = run.In<float>(1) + (sample * count + first) * rank, rank, along = axes.data(),
+                                   align_corners = align_corners_](int64_t axis, int64_t i) {
+            return InPixels(grid[i * rank + rank - 1 - axis], static_cast<float>(along[axis].size), align_corners);
+          };
+          sampler.Read(run, sample, finder.Find(std::min(kBlock, count - first), nullptr, coordinate),
                        run.Out<float>(0) + sample * image.channels * count + first, count);
         }
       });
     };
-  }
-
-  // Fills the tables, which have a row of kBlock for each tap.
-  simd::Taps FindTaps(std::span<const simd::SampledAxis> axes, const float* grid, int64_t count, int32_t* positions,
-                      float* weights) const {
-    std::fill_n(positions, kBlock, 0);
-    std::fill_n(weights, kBlock, 1);
-    const int64_t rank = std::ssize(axes);
-    const bool align_corners = align_corners_;
-    std::array<float, kBlock> coordinates = {};
-    int64_t taps = 1;
-    for (int64_t column = rank - 1; const simd::SampledAxis& axis : axes) {
-      const auto size = static_cast<float>(axis.size);
-      for (int64_t i = 0; i < count; ++i) {
-        const float at = InPixels(grid[i * rank + column], size, align_corners);
-        coordinates[i] = std::fabs(at) < simd::SampledAxis::kFarthest ? at : Sampler::BringNear(at, axis);
-      }
-      simd::SpreadTaps(axis, coordinates.data(), RoundUp(count, simd::kTapPadding), taps, kBlock, positions, weights);
-      taps *= axis.taps();
-      --column;
-    }
-    const bool is_nearest = interpolation_ == Sampler::Interpolation::kNearest;
-    return {positions, weights, count, taps, kBlock, is_nearest ? simd::Blend::kCopy : simd::Blend::kSum};
   }
 
   template <class T>
@@ -194,18 +166,18 @@ class AffineGrid final : public Operator {
     const Shape needed = {size[0], rank, rank + 1};
     C2L_CHECK(theta.shape == needed, "theta has shape ", theta.shape, " but size ", size, " needs ", needed);
     ctx.SetOutput(0, theta.dtype, Image{size[0], rank, image}.ToShape(Layout::kChannelsLast));
+    if (ctx.Output(0).size() == 0) return {};
+    const int64_t width = image.back();
     return FloatTypes::Dispatch(theta.dtype, [&]<class T>() -> Kernel {
-      return [=, this, pixels = NumElements(image)](const RunContext& run) {
-        T* y = run.Out<T>(0);
-        WorkMeter meter;
-        for (int64_t i = 0; i < size[0] * pixels; ++i) {
-          meter.Add();
-          const std::array<double, 4> point = PointAt(i % pixels, image);
-          const T* row = run.In<T>(0) + i / pixels * rank * (rank + 1);
-          for (int64_t axis = 0; axis < rank; ++axis, row += rank + 1) {
-            *y++ = static_cast<T>(std::inner_product(row, row + rank + 1, point.begin(), 0.0));
-          }
-        }
+      const auto make_row = rank == 2 ? &AffineGrid::MakeRow<T, 2> : &AffineGrid::MakeRow<T, 3>;
+      return [=, this, rows = NumElements(image) / width](const RunContext& run) {
+        ParallelForRanges(run.threads, size[0] * rows, GrainFor(kElementsPerTask, width * rank),
+                          [&](int64_t begin, int64_t end) {
+                            for (int64_t row = begin; row < end; ++row) {
+                              (this->*make_row)(run.In<T>(0) + row / rows * rank * (rank + 1), image, row % rows,
+                                                run.Out<T>(0) + row * width * rank);
+                            }
+                          });
       };
     });
   }
@@ -224,15 +196,32 @@ class AffineGrid final : public Operator {
   }
 
  private:
-  // A pixel's coordinates as in a grid, and then 1.
-  std::array<double, 4> PointAt(int64_t pixel, const Shape& image) const {
-    std::array<double, 4> point = {1, 1, 1, 1};
-    auto coordinate = point.begin();
-    for (auto size = image.rbegin(); size != image.rend(); pixel /= *size++) {
-      const auto twice_from_centre = static_cast<double>(2 * (pixel % *size) + 1 - *size);
-      *coordinate++ = *size == 1 ? 0 : twice_from_centre / static_cast<double>(align_corners_ ? *size - 1 : *size);
+  // The length of half a pixel in the coordinates of a grid.
+  double HalfPixel(int64_t size) const {
+    return size == 1 ? 0 : 1 / static_cast<double>(align_corners_ ? size - 1 : size);
+  }
+
+  // Only the first coordinate changes along a row of the image.
+  template <class T, int kRank>
+  void MakeRow(const T* theta, const Shape& image, int64_t row, T* y) const {
+    std::array<double, kRank> others = {};
+    others.back() = 1;
+    for (int i = 0; i < kRank - 1; row /= image[kRank - 2 - i++]) {
+      const int64_t size = image[kRank - 2 - i];
+      others[i] = static_cast<double>(2 * (row % size) + 1 - size) * HalfPixel(size);
     }
-    return point;
+    const int64_t width = image.back();
+    std::array<double, kRank> slopes;
+    std::array<double, kRank> centres;
+    for (int axis = 0; axis < kRank; ++axis, theta += kRank + 1) {
+      slopes[axis] = theta[0] * HalfPixel(width);
+      centres[axis] = std::inner_product(others.begin(), others.end(), theta + 1, 0.0);
+    }
+    for (int64_t from_centre = 1 - width; from_centre < width; from_centre += 2, y += kRank) {
+#pragma GCC unroll 3
+      for (int axis = 0; axis < kRank; ++axis)
+        y[axis] = static_cast<T>(slopes[axis] * static_cast<double>(from_centre) + centres[axis]);
+    }
   }
 
   bool align_corners_;
@@ -273,14 +262,36 @@ class DeformConv final : public Operator {
   static constexpr int kOffset = 3;
   static constexpr int kMask = 4;
 
+  // What the tuned path reads with. Each offset group counts as a sample of the image.
+  struct Vectors {
+    std::vector<simd::SampledAxis> axes;
+    VectorSampler sampler;
+  };
+
+  std::optional<Vectors> PrepareVectors(PrepareContext& ctx, const ConvShape& shape) const {
+    if (shape.input.channels == 0) return {};
+    const Image image = {shape.input.batch * offset_groups_, shape.input.channels / offset_groups_,
+                         shape.input.spatial};
+    const auto axes = PointTaps::AxesOf(image.spatial, Sampler::Interpolation::kLinear, Sampler::Padding::kZeros);
+    if (axes.empty() || !VectorSampler::Serves(ctx, image)) return {};
+    const int64_t points = ctx.Input(kOffset).size() / std::ssize(axes);
+    return Vectors{axes,
+                   {ctx, image, static_cast<double>(points) * static_cast<double>(PointTaps::TapsPerPoint(axes))}};
+  }
+
   template <class T>
   Kernel PrepareAs(PrepareContext& ctx, const ConvShape& shape, const Product& p) const {
     if (ctx.Output(0).size() == 0) return {};
     const BlockProducts<T> products(ctx, p, shape.input.batch, {.right_operands = shape.groups});
     const int64_t moves = shape.input.channels > 0 ? offset_groups_ * shape.window.Count(&WindowAxis::kernel) : 0;
+    const std::optional<Vectors> vectors = PrepareVectors(ctx, shape);
     return [=, this](const RunContext& run) {
+      if (vectors) vectors->sampler.Begin(run);
       products.ForEach(run, [&](int64_t sample, const auto& block) {
         ParallelFor(block.threads, moves, [&](int64_t move, int) {
+          if constexpr (std::is_same_v<T, float>) {
+            if (vectors) return UnfoldVectors(run, shape, *vectors, sample * moves + move, block.columns, block.right);
+          }
           UnfoldTap(run, shape, sample * moves + move, block.columns, block.right);
         });
         for (int64_t group = 0; group < shape.groups; ++group) {
@@ -312,20 +323,50 @@ class DeformConv final : public Operator {
     }
   }
 
-  // Where one tap of each window of the block lands. `offsets` is [axis, window].
+  // The tuned twin of UnfoldTap.
+  void UnfoldVectors(const RunContext& run, const ConvShape& shape, const Vectors& vectors, int64_t move,
+                     WindowAxis::Range block, float* columns) const {
+    const int64_t taps = shape.window.Count(&WindowAxis::kernel);
+    const int64_t windows = NumElements(shape.output.spatial);
+    const int64_t rank = std::ssize(vectors.axes);
+    const int64_t first_channel = move / taps % offset_groups_ * (shape.input.channels / offset_groups_);
+    float* const row = columns + (first_channel * taps + move % taps) * block.size();
+    PointTaps finder(vectors.axes);
+    std::vector<double> points(kBlock * rank);
+    for (int64_t first = block.begin; first < block.end; first += kBlock) {
+      const int64_t count = std::min(kBlock, block.end - first);
+      for (int64_t i = 0; i < count; ++i) {
+        MoveTap(shape, move % taps, first + i, run.In<float>(kOffset) + move * rank * windows, windows,
+                &points[i * rank]);
+      }
+      const float* const mask = run.In(kMask) != nullptr ? run.In<float>(kMask) + move * windows + first : nullptr;
+      const auto coordinate = [&](int64_t axis, int64_t i) { return static_cast<float>(points[i * rank + axis]); };
+      vectors.sampler.Read(run, move / taps, finder.Find(count, mask, coordinate), row + (first - block.begin),
+                           taps * block.size());
+    }
+  }
+
+  // Writes the point where one tap of a window lands. `offsets` is [axis, window].
+  template <class T>
+  static void MoveTap(const ConvShape& shape, int64_t tap, int64_t window, const T* offsets, int64_t windows,
+                      double* point) {
+    for (int64_t i = std::ssize(shape.window.axes) - 1, out = window; i >= 0; --i) {
+      const WindowAxis& axis = shape.window.axes[i];
+      point[i] =
+          static_cast<double>(axis.Position(out % axis.output, tap % axis.kernel)) + offsets[i * windows + window];
+      out /= axis.output;
+      tap /= axis.kernel;
+    }
+  }
+
+  // Where one tap of each window of the block lands.
   template <class T>
   static Sampler MovedTaps(const ConvShape& shape, int64_t tap, WindowAxis::Range block, const T* offsets) {
     Sampler sampler(shape.input.spatial, Sampler::Interpolation::kLinear, Sampler::Padding::kZeros);
     const int64_t windows = NumElements(shape.output.spatial);
     std::vector<double> point(shape.window.axes.size());
     for (int64_t window = block.begin; window < block.end; ++window) {
-      for (int64_t i = std::ssize(point) - 1, out = window, rest = tap; i >= 0; --i) {
-        const WindowAxis& axis = shape.window.axes[i];
-        point[i] =
-            static_cast<double>(axis.Position(out % axis.output, rest % axis.kernel)) + offsets[i * windows + window];
-        out /= axis.output;
-        rest /= axis.kernel;
-      }
+      MoveTap(shape, tap, window, offsets, windows, point.data());
       sampler.Add(point);
     }
     return sampler;

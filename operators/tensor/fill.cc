@@ -10,6 +10,7 @@
 #include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/memory/memory.h"
 #include "caffe2_lite/operator/registry.h"
+#include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/operands.h"
 #include "operators/common/scalar.h"
 #include "operators/common/strided_copy.h"
@@ -59,6 +60,14 @@ double CountSteps(T start, T limit, T delta) {
   }
 }
 
+template <class T>
+void WriteSteps(T start, T delta, int64_t begin, int64_t end, T* y) {
+  using Wide = std::conditional_t<std::integral<T>, uint64_t, double>;
+#pragma GCC unroll 4
+  for (int64_t i = begin; i < end; ++i)
+    y[i] = static_cast<T>(static_cast<Wide>(start) + static_cast<Wide>(i) * static_cast<Wide>(delta));
+}
+
 class Range final : public Operator {
  public:
   explicit Range(const Args& args) {
@@ -90,11 +99,8 @@ class Range final : public Operator {
     const auto count = static_cast<int64_t>(steps);
     ctx.SetOutput(0, DTypeOf<T>(), {count});
     return [=](const RunContext& run) {
-      using Wide = std::conditional_t<std::integral<T>, uint64_t, double>;
-      T* const y = run.Out<T>(0);
-      for (int64_t i = 0; i < count; ++i) {
-        y[i] = static_cast<T>(static_cast<Wide>(start) + static_cast<Wide>(i) * static_cast<Wide>(delta));
-      }
+      ParallelForRanges(run.threads, count, kElementsPerTask,
+                        [&](int64_t begin, int64_t end) { WriteSteps(start, delta, begin, end, run.Out<T>(0)); });
     };
   }
 };

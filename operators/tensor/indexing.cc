@@ -23,6 +23,7 @@ Shape Joined(ShapeView front, ShapeView back) {
 template <class Index>
 void LocateRow(IndexedAxis axis, const Index* indices, int64_t index_step, int64_t base, int64_t step, int64_t count,
                int64_t* offsets) {
+#pragma GCC unroll 4
   for (int64_t i = 0; i < count; ++i) offsets[i] = base + i * step + axis.Offset(indices[i * index_step]);
 }
 

@@ -7,8 +7,10 @@
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/bytes.h"
+#include "operators/common/grain.h"
 #include "operators/common/operands.h"
-#include "operators/common/strided_copy.h"
+#include "operators/common/row_copier.h"
+#include "operators/common/strided_loop.h"
 #include "operators/tensor/args.h"
 #include "operators/tensor/padding.h"
 #include "operators/tensor/remap.h"
@@ -72,17 +74,29 @@ class Trilu final : public OperatorWith<TriluArgs> {
     const int64_t cols = matrices.inner;
     const int64_t k = std::clamp<int64_t>(ctx.HasInput(1) ? ScalarInt(ctx, 1) : 0, -rows, cols);
     ctx.SetOutput(0, x.dtype, x.shape);
+    if (x.size() == 0) return {};
 
-    return [=, upper = args_.upper, dtype = x.dtype, zero = Tensor(x.dtype, {})](const RunContext& run) {
-      const int64_t width = WidthOf(dtype);
-      const int64_t grain = CeilDiv(kElementsPerTask, cols);
-      ParallelForRanges(run.threads, matrices.outer * rows, grain, [&](int64_t begin, int64_t end) {
-        for (int64_t row = begin; row < end; ++row) {
-          const auto at = [&](auto* data, int64_t col) { return AddBytes(data, (row * cols + col) * width); };
-          const int64_t left = std::clamp<int64_t>(row % rows + k + (upper ? 0 : 1), 0, cols);
+    // Small matrices come in batches that stay in the first-level cache, and one row of all of them is made at once.
+    constexpr int64_t kBatchElements = 4096;
+    const int64_t batch = std::min(matrices.outer, GrainFor(kBatchElements, rows * cols));
+    return [=, upper = args_.upper, zeros = Tensor(x.dtype, {cols})](const RunContext& run) {
+      const int64_t width = WidthOf(zeros.dtype());
+      const int64_t grain = GrainFor(kElementsPerTask, batch * cols);
+      ParallelForRanges(run.threads, CeilDiv(matrices.outer, batch) * rows, grain, [&](int64_t begin, int64_t end) {
+        for (int64_t task = begin; task < end; ++task) {
+          const int64_t first = task / rows * batch;
+          const int64_t row = task % rows;
+          const int64_t count = std::min(batch, matrices.outer - first);
+          const auto at = [&](auto* data, int64_t col) {
+            return AddBytes(data, ((first * rows + row) * cols + col) * width);
+          };
+          const int64_t left = std::clamp<int64_t>(row + k + (upper ? 0 : 1), 0, cols);
           const int64_t kept = upper ? cols - left : left;
-          CopyElements(dtype, at(run.In(0), upper ? left : 0), at(run.Out(0), upper ? left : 0), kept);
-          FillElements(dtype, zero.raw_data(), at(run.Out(0), upper ? 0 : left), cols - kept);
+          RowCopier(zeros.dtype(), kept)
+              .Strided(at(run.In(0), upper ? left : 0), rows * cols, at(run.Out(0), upper ? left : 0), rows * cols,
+                       count);
+          RowCopier(zeros.dtype(), cols - kept)
+              .Strided(zeros.raw_data(), 0, at(run.Out(0), upper ? 0 : left), rows * cols, count);
         }
       });
     };

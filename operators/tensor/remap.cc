@@ -146,11 +146,13 @@ void Remap::MakeRows(int64_t begin, int64_t end, const void* from, const void* f
   int64_t plane = begin / inner.length;
   int64_t position = begin % inner.length;
   int64_t base = offset_of_plane(plane);
+  // Repeating elements is as quick as copying them, and then the output is written in order.
+  const bool copies_repeated = repeats_ == 1;
   int64_t previous = kOutside;
   WorkMeter meter;
   for (int64_t row = begin; row < end; meter.Add(batch_rows * length)) {
     Batch fresh;
-    Batch repeated;  // These are copied from the row before them, unless making them is as quick.
+    Batch repeated;  // These are copied from the row before them.
     for (const int64_t stop = std::min(end, row + batch_rows); row < stop; ++row, ++position) {
       if (position == inner.length) {
         position = 0;
@@ -160,7 +162,7 @@ void Remap::MakeRows(int64_t begin, int64_t end, const void* from, const void* f
       const int64_t offset = base == kOutside || along == kOutside ? kOutside : base + along;
       if (offset == kOutside) {
         FillElements(dtype_, fill, AddBytes(to, row * length * slices_.width()), length);
-      } else if (offset == previous && repeats_ == 1) {
+      } else if (copies_repeated && offset == previous) {
         repeated.Add((row - 1) * length, row * length);
       } else {
         fresh.Add(offset, row * length);
@@ -185,9 +187,9 @@ void Remap::MakeSegment(const Segment& segment, const Batch& rows, const void* f
   };
   if (segment.kind == Segment::Kind::kCopy) {
     in_each_row(RowCopier(dtype_, length), in(offsets[0]), rows.from.data(), out(0));
-  } else if (segment.kind == Segment::Kind::kRepeat && tuned_ && repeats_ == 2 && slices_.width() == sizeof(float)) {
-    simd::DoubleColumns(static_cast<const float*>(in(offsets[0])), rows.from.data(), static_cast<float*>(out(0)),
-                        rows.to.data(), rows.count, segment.count / 2);
+  } else if (segment.kind == Segment::Kind::kRepeat && tuned_ && repeats_ == 2 && slices_.width() <= 4) {
+    simd::DoubleColumns(slices_.width(), in(offsets[0]), rows.from.data(), out(0), rows.to.data(), rows.count,
+                        segment.count / 2);
   } else if (segment.kind == Segment::Kind::kRepeat) {
     const RepeatFn repeat = SelectRepeat(dtype_);
     for (int64_t i = 0, count = segment.count / repeats_; i < rows.count; ++i)

@@ -253,19 +253,31 @@ HWY_FLATTEN void ShrinkBilinear(const Taps down, const Taps across, const float*
   }
 }
 
-void DoubleColumns(const float* x, const int64_t* from, float* y, const int64_t* to, int64_t rows, int64_t length) {
+// Uses the widest vector that fits a row.
+template <class T, int64_t kStep = hn::MaxLanes(hn::ScalableTag<T>())>
+void DoubleColumnsOf(const void* x, const int64_t* from, void* y, const int64_t* to, int64_t rows, int64_t length) {
+  if constexpr (kStep > 1) {
+    if (length < kStep) return DoubleColumnsOf<T, kStep / 2>(x, from, y, to, rows, length);
+  }
+  const hn::CappedTag<T, kStep> tag;
   for (int64_t row = 0; row < rows; ++row) {
-    const auto double_at = [source = x + from[row], target = y + to[row]](auto tag, int64_t i) HWY_ATTR {
+    const T* const source = static_cast<const T*>(x) + from[row];
+    T* const target = static_cast<T*>(y) + to[row];
+    const auto double_at = [=](int64_t i) HWY_ATTR {
       const auto values = hn::LoadU(tag, source + i);
       hn::StoreInterleaved2(values, values, tag, target + 2 * i);
     };
-    if (length < kLanes) {
-      for (int64_t i = 0; i < length; ++i) double_at(hn::CappedTag<float, 1>(), i);
-      continue;
-    }
-    for (int64_t i = 0; i < length - kLanes; i += kLanes) double_at(Tag(), i);
-    double_at(Tag(), length - kLanes);
+    for (int64_t i = 0; i < length - kStep; i += kStep) double_at(i);
+    double_at(length - kStep);
   }
+}
+
+void DoubleColumns(int64_t width, const void* x, const int64_t* from, void* y, const int64_t* to, int64_t rows,
+                   int64_t length) {
+  const auto of_width = width == 1   ? DoubleColumnsOf<uint8_t>
+                        : width == 2 ? DoubleColumnsOf<uint16_t>
+                                     : DoubleColumnsOf<uint32_t>;
+  of_width(x, from, y, to, rows, length);
 }
 
 // The pixels that stand at these whole positions along an axis, or kNowhere.
@@ -364,8 +376,9 @@ void ShrinkBilinear(const Taps& down, const Taps& across, const float* x, int64_
   HWY_DYNAMIC_DISPATCH(ShrinkBilinear)(down, across, x, length, y);
 }
 
-void DoubleColumns(const float* x, const int64_t* from, float* y, const int64_t* to, int64_t rows, int64_t length) {
-  HWY_DYNAMIC_DISPATCH(DoubleColumns)(x, from, y, to, rows, length);
+void DoubleColumns(int64_t width, const void* x, const int64_t* from, void* y, const int64_t* to, int64_t rows,
+                   int64_t length) {
+  HWY_DYNAMIC_DISPATCH(DoubleColumns)(width, x, from, y, to, rows, length);
 }
 
 void SpreadTaps(const SampledAxis& axis, const float* coordinates, int64_t points, int64_t per_point, int64_t stride,

@@ -54,7 +54,9 @@ void BlendRows(const Taps& taps, const Rows<uint8_t>& x, float* y);
 void ShrinkBilinear(const Taps& down, const Taps& across, const float* x, int64_t length, float* y);
 
 // Writes each of the `length` elements of so many rows twice. The rows are at these offsets. Bits are only moved.
-void DoubleColumns(const float* x, const int64_t* from, float* y, const int64_t* to, int64_t rows, int64_t length);
+// An element has `width` bytes: 1, 2 or 4.
+void DoubleColumns(int64_t width, const void* x, const int64_t* from, void* y, const int64_t* to, int64_t rows,
+                   int64_t length);
 
 // One axis of an image that is read between its pixels.
 struct SampledAxis {

@@ -60,6 +60,14 @@ def test_pad(dtype, mode):
         Node("Pad", x, ints(before + after), mode=mode).gives(expected)
 
 
+@pytest.mark.parametrize("shape", [(700, 5, 3), (90, 1, 1), (3, 70, 90)])
+@pytest.mark.parametrize("k", [-1, 0, 2])
+def test_triangles(shape, k):
+    x = noise(*shape)
+    Node("Trilu", x, ints(k)).gives(np.triu(x, k))
+    Node("Trilu", x, ints(k), upper=0).gives(np.tril(x, k))
+
+
 @every_width
 @pytest.mark.parametrize("times", [2, 3, 8, 21])
 def test_nearest_by_a_whole_factor(dtype, times):

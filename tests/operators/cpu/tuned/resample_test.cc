@@ -1,4 +1,4 @@
-// The vector kernels of Resize, GridSample and RoiAlign.
+// The vector kernels of Resize, GridSample, RoiAlign and DeformConv.
 #include <string>
 #include <vector>
 
@@ -86,7 +86,7 @@ TEST(VectorGridSample, EveryModeInOneToThreeDimensions) {
 TEST(VectorRoiAlign, RegionsOfAnySizeAndPlace) {
   const Tensor regions =
       Floats({8, 4}, {1.3F, 2.1F, 9.5F, 7.7F, 0,  0,  13, 11, -9,   -4, 30,  25, 5,    5,    5,    5,
-                      8,    9,    2,    1,    40, 40, 50, 50, -200, 2,  300, 4,  0.5F, 0.5F, 6.5F, 6.5F});
+                      8,    9,    2,    1,    40, 40, 50, 50, -500, 2,  300, 4,  0.5F, 0.5F, 6.5F, 6.5F});
   for (const int64_t channels : {3, 70}) {
     for (const char* mode : {"avg", "max"}) {
       for (const int ratio : {0, 1, 2}) {
@@ -101,6 +101,20 @@ TEST(VectorRoiAlign, RegionsOfAnySizeAndPlace) {
         }
       }
     }
+  }
+}
+
+TEST(VectorDeformConv, GroupsOfOffsetsWithAndWithoutAMask) {
+  for (const int64_t channels : {4, 18}) {
+    TwinCase twins = {
+        {{"DeformConv", {"x", "w", "", "offsets"}, {"y"}, {{"offset_group", 2}, {"pads", Shape{1, 0, 1, 0}}}}},
+        {{"x", RandomFloats({2, channels, 19, 18})},
+         {"w", Weights({5, channels, 3, 2}, channels * 6)},
+         {"offsets", With({kNaN, kInf, -1e9F}, RandomFloats({2, 24, 19, 17}, -3, 3))},
+         {"mask", RandomFloats({2, 12, 19, 17})}}};
+    ExpectTwinsAgree(twins);
+    twins.ops[0].inputs.emplace_back("mask");
+    ExpectTwinsAgree(twins);
   }
 }
 

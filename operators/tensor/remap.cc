@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/bytes.h"
@@ -141,34 +142,39 @@ void Remap::MakeRows(int64_t begin, int64_t end, const void* from, const void* f
   const int64_t length = row_length();
   const int64_t batch_rows = std::min(kBatchRows, GrainFor(kBatchBytes, length * slices_.width()));
   const RowCopier whole_rows(dtype_, length);
-  const OuterAxis& inner = outer_[0];
-  const auto offset_of_plane = [&](int64_t plane) { return OffsetAlong(std::span(outer_).subspan(1), plane); };
-  int64_t plane = begin / inner.length;
-  int64_t position = begin % inner.length;
-  int64_t base = offset_of_plane(plane);
   // Repeating elements is as quick as copying them, and then the output is written in order.
   const bool copies_repeated = repeats_ == 1;
+  // The rows of a plane differ only along the innermost of the outer axes.
+  const int64_t plane_rows = outer_[0].length;
+  const int64_t stride = outer_[0].stride;
+  const int64_t* const offsets = outer_[0].offsets.empty() ? nullptr : outer_[0].offsets.data();
+  const auto offset_of_plane = [&](int64_t plane) { return OffsetAlong(std::span(outer_).subspan(1), plane); };
+  int64_t plane = begin / plane_rows;
+  int64_t position = begin % plane_rows;
+  int64_t base = offset_of_plane(plane);
   int64_t previous = kOutside;
   WorkMeter meter;
   for (int64_t row = begin; row < end; meter.Add(batch_rows * length)) {
     Batch fresh;
     Batch repeated;  // These are copied from the row before them.
+    int64_t count = 0;
     for (const int64_t stop = std::min(end, row + batch_rows); row < stop; ++row, ++position) {
-      if (position == inner.length) {
+      if (position == plane_rows) [[unlikely]] {
         position = 0;
         base = offset_of_plane(++plane);
       }
-      const int64_t along = inner.OffsetOf(position);
-      const int64_t offset = base == kOutside || along == kOutside ? kOutside : base + along;
-      if (offset == kOutside) {
+      const int64_t along = offsets != nullptr ? offsets[position] : position * stride;
+      if (base == kOutside || along == kOutside) [[unlikely]] {
         FillElements(dtype_, fill, AddBytes(to, row * length * slices_.width()), length);
-      } else if (copies_repeated && offset == previous) {
+        previous = kOutside;
+      } else if (copies_repeated && std::exchange(previous, base + along) == base + along) {
         repeated.Add((row - 1) * length, row * length);
       } else {
-        fresh.Add(offset, row * length);
+        fresh.from[count] = base + along;
+        fresh.to[count++] = row * length;
       }
-      previous = offset;
     }
+    fresh.count = count;
     for (const Segment& segment : segments_) MakeSegment(segment, fresh, from, fill, to);
     whole_rows.Move(to, repeated.from.data(), to, repeated.to.data(), repeated.count);
   }

@@ -93,7 +93,11 @@ def test_gathers(dtype):
 @pytest.mark.parametrize(("reduction", "combine"), [("add", np.add), ("max", np.maximum), ("min", np.minimum)])
 def test_scatters_apply_their_updates_in_order(dtype, reduction, combine):
     for length in 3, 16, 47:
-        x, rows, updates = (9 * noise(90, length)).astype(dtype), places(90, 9000), (9 * noise(9000, length)).astype(dtype)
+        x, rows, updates = (
+            (9 * noise(90, length)).astype(dtype),
+            places(90, 9000),
+            (9 * noise(9000, length)).astype(dtype),
+        )
         expected = x.copy()
         combine.at(expected, rows, updates)
         Node("ScatterND", x, rows[:, None], updates, reduction=reduction).gives(expected, tolerance=0)

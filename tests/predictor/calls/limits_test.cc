@@ -177,7 +177,7 @@ TEST(Deadline, StopsOneLongOperator) {
            image + "y = LpPool<kernel_shape = [700, 700]>(a)",
            ones("a", {4000, 4000}, "int32") + "y = MatMul(a, a)",
            ones("a", {1, 64, 4, 4}) + ones("r", {1, 4}) +
-               "i = Constant<value_ints = [0]>() \n y = RoiAlign<sampling_ratio = 256, output_height = 300, "
+               "i = Constant<value_ints = [0]>() \n y = RoiAlign<sampling_ratio = 999, output_height = 300, "
                "output_width = 300>(a, r, i)",
            ones("b", {1, 500'000, 4}) + ones("s", {1, 1, 500'000}) +
                "m = Constant<value_int = 500000>() \n y = NonMaxSuppression(b, s, m)",

@@ -105,7 +105,7 @@ void Remap::FindSegments() {
     }
   }
   // Copies go first, since the processor foresees their reads and writes, and the edges then find both in the cache.
-  std::ranges::stable_partition(segments_, [](const Segment& segment) { return segment.kind == kCopy; });
+  std::ranges::partition(segments_, [](const Segment& segment) { return segment.kind == kCopy; });
 }
 
 void Remap::operator()(const void* from, const void* fill, void* to, int threads) const {
@@ -140,10 +140,11 @@ int64_t Remap::OffsetAlong(std::span<const OuterAxis> axes, int64_t position) {
 
 void Remap::MakeRows(int64_t begin, int64_t end, const void* from, const void* fill, void* to) const {
   const int64_t length = row_length();
-  const int64_t batch_rows = std::min(kBatchRows, GrainFor(kBatchBytes, length * slices_.width()));
   const RowCopier whole_rows(dtype_, length);
-  // Repeating elements is as quick as copying them, and then the output is written in order.
+  // Repeating elements is as quick as copying them, and then the output is written once and in order.
   const bool copies_repeated = repeats_ == 1;
+  const int64_t batch_rows =
+      copies_repeated ? std::min(kBatchRows, GrainFor(kBatchBytes, length * slices_.width())) : kBatchRows;
   // The rows of a plane differ only along the innermost of the outer axes.
   const int64_t plane_rows = outer_[0].length;
   const int64_t stride = outer_[0].stride;

@@ -103,8 +103,8 @@ int64_t MostOwners(const Selection& targets, int64_t data_size) {
 
 Kernel ApplyEach(ScatterRoutes routes, Apply apply, int64_t size) {
   const int64_t groups = routes.targets.count / std::max<int64_t>(routes.targets.group, 1);
-  return [groups, size, most_owners = MostOwners(routes.targets, size), routes = std::move(routes),
-          apply = std::move(apply)](const RunContext& run) {
+  const int64_t most_owners = MostOwners(routes.targets, size);
+  return [groups, size, most_owners, routes = std::move(routes), apply = std::move(apply)](const RunContext& run) {
     const Selection& targets = routes.targets;
     const int64_t owners = std::min<int64_t>(run.threads, most_owners);
     if (groups >= owners) {

@@ -43,6 +43,38 @@ HWY_INLINE void TransposeTile(const T* from, int64_t from_stride, T* to, int64_t
   for (int i = 0; i < kSize; ++i) hn::StoreU(rows[i], tag, to + i * to_stride);
 }
 
+#if HWY_TARGET != HWY_SCALAR
+// Four floats of every fourth row.
+template <class D>
+HWY_INLINE hn::Vec<D> LoadQuads(D tag, const float* from, int64_t stride) {
+  if constexpr (hn::MaxLanes(D()) == 4) {
+    return hn::LoadU(tag, from);
+  } else {
+    const hn::Half<D> half;
+    return hn::Combine(tag, LoadQuads(half, from + hn::MaxLanes(half) * stride, stride), LoadQuads(half, from, stride));
+  }
+}
+
+// For floats the loads put each 128-bit block in its place, which leaves only the cheap shuffles within blocks.
+template <int kSize>
+  requires(kSize >= 4)
+HWY_INLINE void TransposeTile(const float* from, int64_t from_stride, float* to, int64_t to_stride) {
+  const hn::CappedTag<float, kSize> tag;
+#pragma GCC unroll 4
+  for (int col = 0; col < kSize; col += 4) {
+    hn::Vec<decltype(tag)> rows[4];
+#pragma GCC unroll 4
+    for (int i = 0; i < 4; ++i) rows[i] = LoadQuads(tag, from + i * from_stride + col, from_stride);
+    const auto store = [&](int first, auto even_rows, auto odd_rows) HWY_ATTR {
+      hn::StoreU(hn::InterleaveLower(tag, even_rows, odd_rows), tag, to + first * to_stride);
+      hn::StoreU(hn::InterleaveUpper(tag, even_rows, odd_rows), tag, to + (first + 1) * to_stride);
+    };
+    store(col, hn::InterleaveLower(tag, rows[0], rows[2]), hn::InterleaveLower(tag, rows[1], rows[3]));
+    store(col + 2, hn::InterleaveUpper(tag, rows[0], rows[2]), hn::InterleaveUpper(tag, rows[1], rows[3]));
+  }
+}
+#endif
+
 // Uses the largest square tile that fits.
 template <int kSize, class T>
 void TransposeTiles(const TransposeShape shape, const T* from, T* to) {

@@ -147,7 +147,10 @@ template <class Format, int kRows, int kVectors>
 HWY_FLATTEN void MultiplyFloatTile(const FloatTile& tile, Prefetch prefetch) {
   if (tile.c_offsets != nullptr) {
 #pragma GCC unroll 16
-    for (int i = 0; i < kRows; ++i) PrefetchTile<1, kVectors>(tile.c + tile.c_offsets[i], 0);
+    for (int i = 0; i < kRows; ++i) {
+      PrefetchTile<1, kVectors>(tile.c + tile.c_offsets[i], 0);
+      if (tile.addend != nullptr) PrefetchTile<1, kVectors>(tile.addend + tile.c_offsets[i], 0);
+    }
   } else {
     PrefetchStridedTile<kRows, kVectors>(tile);
   }
@@ -189,23 +192,35 @@ HWY_FLATTEN void MultiplyFloatTile(const FloatTile& tile, Prefetch prefetch) {
     }
   }
 
-  if (tile.c_offsets != nullptr) {
-    StoreTile<true>(tile, sums, Part{tile.last_lanes});
-  } else {
+  if (tile.c_offsets == nullptr) {
     StoreStridedTile(tile, sums);
+  } else if (tile.last_lanes == kLanes) {
+    StoreTile<true>(tile, sums, Whole());
+  } else {
+    StoreTile<true>(tile, sums, Part{tile.last_lanes});
   }
 }
 
-// The part of the epilogue that does not happen in registers.
-HWY_INLINE void FinishRows(const Gemm& gemm, int64_t begin, int64_t end, int64_t col, int64_t cols) {
-  const int64_t at = begin * gemm.c_stride + col;
-  float* c = gemm.c + at;
-  const Epilogue epilogue = gemm.epilogue.At(col, at);
-  if (!epilogue.activation.only_clips()) simd::Activate(epilogue.activation, c, c, cols, end - begin, gemm.c_stride);
+// The part of the epilogue that does not happen in registers, for rows that are `c_stride` apart from `at` on.
+HWY_INLINE void FinishEvenRows(const Gemm& gemm, int64_t at, int64_t rows, int64_t col, int64_t cols) {
+  float* c = gemm.c + at + col;
+  const Epilogue epilogue = gemm.epilogue.At(col, at + col);
+  if (!epilogue.activation.only_clips()) simd::Activate(epilogue.activation, c, c, cols, rows, gemm.c_stride);
   if (epilogue.gate == nullptr) return;
-  for (const float* gate = epilogue.gate; begin < end; ++begin, c += gemm.c_stride, gate += gemm.c_stride)
+  for (const float* gate = epilogue.gate; rows > 0; --rows, c += gemm.c_stride, gate += gemm.c_stride)
     ForEachVector(
         cols, [&](int64_t j, auto lanes) HWY_ATTR { lanes.Store(lanes.Load(c + j) * lanes.Load(gate + j), c + j); });
+}
+
+// The same for any rows.
+HWY_INLINE void FinishRows(const Gemm& gemm, int64_t begin, int64_t end, int64_t col, int64_t cols) {
+  const int64_t* const offsets = gemm.c_offsets;
+  for (int64_t next = end; begin < end; begin = next) {
+    if (offsets != nullptr) {
+      for (next = begin + 1; next < end && offsets[next] == offsets[next - 1] + gemm.c_stride;) ++next;
+    }
+    FinishEvenRows(gemm, offsets != nullptr ? offsets[begin] : begin * gemm.c_stride, next - begin, col, cols);
+  }
 }
 
 using FloatTileFunction = void (*)(const FloatTile&, Prefetch);

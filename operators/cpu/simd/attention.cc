@@ -51,9 +51,9 @@ void CopyTransposed(const MatrixView& from, float* to, int64_t to_stride) {
   }
 }
 
-// The rows of one head are far apart, which the hardware does not foresee.
+// The hardware does not foresee the rows of one head if they are far apart.
 HWY_INLINE void PrefetchRows(const MatrixView& matrix, int64_t first, int64_t count = kTileRows) {
-  if (matrix.col_stride != 1) return;
+  if (matrix.col_stride != 1 || matrix.row_stride < matrix.cols + 2 * kLineFloats) return;
   for (int64_t i = first; i < std::min(first + count, matrix.rows); ++i) {
     for (int64_t j = 0; j < matrix.cols; j += kLineFloats) __builtin_prefetch(matrix.data + i * matrix.row_stride + j);
   }
@@ -117,7 +117,8 @@ class QueryLanes {
     for (int64_t i = 0; i < block.q.rows; ++i) {
       const VisibleKeys& visible = block.visible[i * block.visible_stride];
       any_ = {std::min(any_.begin, visible.begin), std::max(any_.end, visible.end)};
-      unmasked_ = {std::max(unmasked_.begin, visible.begin), std::min(unmasked_.end, visible.unmasked_end)};
+      all_ = {std::max(all_.begin, visible.begin), std::min(all_.end, visible.end)};
+      unmasked_end_ = std::min(unmasked_end_, visible.unmasked_end);
     }
   }
 
@@ -130,9 +131,11 @@ class QueryLanes {
     for (int64_t first = any_.begin; first < any_.end; first += kStretchKeys) {
       const Range keys = {first, std::min(first + kStretchKeys, any_.end)};
       Score(keys);
-      const int64_t unmasked_begin = std::clamp(unmasked_.begin, keys.begin, keys.end);
-      Mask(keys, {keys.begin, unmasked_begin});
-      Mask(keys, {std::clamp(unmasked_.end, unmasked_begin, keys.end), keys.end});
+      const int64_t all_begin = std::clamp(all_.begin, keys.begin, keys.end);
+      const int64_t all_end = std::clamp(all_.end, all_begin, keys.end);
+      Mask<false>(keys, {keys.begin, all_begin});
+      Mask<true>(keys, {std::clamp(unmasked_end_, all_begin, all_end), all_end});
+      Mask<false>(keys, {all_end, keys.end});
       if (keys.end == any_.end) PrefetchRows({block_.y, block_.q.rows, block_.v.cols, block_.y_stride}, 0, kWidth);
       Exponentiate(keys.size());
       const MatrixView values = Transposed(Rows(block_.v, first, keys.size()));
@@ -163,7 +166,12 @@ class QueryLanes {
 
   void Score(Range keys) {
     const MatrixView k = Rows(block_.k, keys.begin, keys.size());
+    // The tiles share the fetching of the mask, which may be as large as all the scores.
+    const bool is_masked = block_.mask.data != nullptr && block_.mask.row_stride != 0 && keys.end > unmasked_end_;
+    const MatrixView mask = Transposed(Rows(Transposed(block_.mask), keys.begin, keys.size()));
+    const int64_t mask_rows = CeilDiv(mask.rows, CeilDiv(k.rows, kTileRows));
     for (int64_t i = 0; i < k.rows; i += kTileRows) {
+      if (is_masked) PrefetchRows(mask, i / kTileRows * mask_rows, mask_rows);
       PrefetchRows(block_.k, keys.begin + i + kTileRows);
       PrefetchRows(block_.v, keys.begin + i);
       MultiplyTile<kVectors, false>(k, i, queries_, nullptr, scores_);
@@ -172,14 +180,15 @@ class QueryLanes {
       simd::Activate({Activation::Kind::kScaledTanh, cap, 1 / cap}, scores_, scores_, k.rows * kWidth);
   }
 
-  // Masks the scores of `part` of the stretch `keys`.
+  // Masks the scores of `part` of the stretch `keys`. With kAllSee, that is among the visible keys of every query.
+  template <bool kAllSee>
   void Mask(Range keys, Range part) {
     if (part.size() == 0) return;
     const bool has_mask = block_.mask.data != nullptr;
     if (has_mask) CopyTransposed(Transposed(Rows(Transposed(block_.mask), part.begin, part.size())), masks_, kWidth);
     float begins[kWidth] = {};  // Each query's keys, counted from the start of the part.
     float ends[kWidth] = {};
-    for (int64_t i = 0; i < block_.q.rows; ++i) {
+    for (int64_t i = 0; !kAllSee && i < block_.q.rows; ++i) {
       begins[i] = static_cast<float>(block_.visible[i * block_.visible_stride].begin - part.begin);
       ends[i] = static_cast<float>(block_.visible[i * block_.visible_stride].end - part.begin);
     }
@@ -192,7 +201,7 @@ class QueryLanes {
         const Vec mask = has_mask ? Whole::Load(masks_ + key * kWidth + j) : Splat(0);
         const Vec score = hn::IfThenElse(mask <= fill, mask, Whole::Load(scores + key * kWidth + j) + mask);
         const auto is_seen = hn::And(index >= Whole::Load(begins + j), index < Whole::Load(ends + j));
-        Whole::Store(hn::IfThenElse(is_seen, score, Splat(-kInfinity)), scores + key * kWidth + j);
+        Whole::Store(kAllSee ? score : hn::IfThenElse(is_seen, score, Splat(-kInfinity)), scores + key * kWidth + j);
       }
     }
   }
@@ -254,12 +263,13 @@ class QueryLanes {
   float* masks_;
   float* queries_;
   float* results_;
-  Range any_ = {std::numeric_limits<int64_t>::max(), 0};       // The keys that some query sees.
-  Range unmasked_ = {0, std::numeric_limits<int64_t>::max()};  // Those that all see, with a mask of zero.
-  float tops_[kWidth];                                         // The largest score so far.
-  float sums_[kWidth] = {};                                    // Of the weights.
-  float carries_[kWidth];                                      // By what the last stretch shrank the earlier weights.
-  float probes_[kWidth];                                       // NaN where a result is not finite.
+  Range any_ = {std::numeric_limits<int64_t>::max(), 0};  // The keys that some query sees.
+  Range all_ = {0, std::numeric_limits<int64_t>::max()};  // Those that all see.
+  int64_t unmasked_end_ = all_.end;                       // Of the first of these, whose masks are all zero.
+  float tops_[kWidth];                                    // The largest score so far.
+  float sums_[kWidth] = {};                               // Of the weights.
+  float carries_[kWidth];                                 // By what the last stretch shrank the earlier weights.
+  float probes_[kWidth];                                  // NaN where a result is not finite.
 };
 
 // A query on its own, with the keys or the head's elements along the vectors.
@@ -325,11 +335,7 @@ void Attend(const QueryBlock& block, const Weighting& weighting, float* scratch)
     const int64_t width = CeilDiv(vectors - done, parts);
     const int64_t first = done * kLanes;
     const int64_t count = std::min(width * kLanes, block.q.rows - first);
-    QueryBlock part = block;
-    part.q = Rows(block.q, first, count);
-    part.mask = Rows(block.mask, first, count);
-    part.visible += first * block.visible_stride;
-    part.y += first * block.y_stride;
+    const QueryBlock part = block.Queries(first, count);
     const std::bitset unfinished = width == 1   ? QueryLanes<1>(part, weighting, scratch).Run()
                                    : width == 2 ? QueryLanes<2>(part, weighting, scratch).Run()
                                                 : QueryLanes<3>(part, weighting, scratch).Run();

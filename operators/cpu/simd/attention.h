@@ -52,6 +52,16 @@ constexpr int64_t kMaxBlockQueries = 3 * kQueryGranule;
 constexpr int64_t kStretchKeys = 128;
 
 struct QueryBlock {
+  QueryBlock Queries(int64_t first, int64_t count) const {
+    QueryBlock part = *this;
+    part.q.data += first * q.row_stride;
+    if (mask.data != nullptr) part.mask.data += first * mask.row_stride;
+    part.q.rows = part.mask.rows = count;
+    part.visible += first * visible_stride;
+    part.y += first * y_stride;
+    return part;
+  }
+
   MatrixView q;     // [queries, size]
   MatrixView k;     // [keys, size]
   MatrixView v;     // [keys, value size]

@@ -1,10 +1,13 @@
 // RoPE as transformers spells it: x * cos + concat(-x[..., half:], x[..., :half]) * sin.
+#include <array>
 #include <limits>
 #include <optional>
+#include <utility>
 
 #include "caffe2_lite/graph/node_args.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/rewrites/match.h"
+#include "operators/rewrites/view_chain.h"
 #include "operators/tensor/args.h"
 
 namespace caffe2_lite {
@@ -67,11 +70,41 @@ RewriteResult FuseRotation(Graph& graph, Node& add) {
   return NoMatch();
 }
 
+// Heads that are transposed and then rotated must be copied. The other way round, attention reads through the
+// Transpose, and each token stays in one row.
+RewriteResult RotateBeforeTransposing(Graph& graph, Node& product) {
+  std::array<Node*, 2> rotations = {};
+  for (const int side : {0, 1}) {
+    const Value& rotated = ViewChain(product.input(side), /*scalings=*/true).root();
+    rotations[side] = rotated.ProducedBy("RotateHalves");
+    if (rotations[side] == nullptr || rotations[side]->input(0).ProducedBy("Transpose") == nullptr) return NoMatch();
+    const Node& rotation = *rotations[side];
+    const Shape perm = PermOf(*rotation.input(0).producer);
+    const auto rank = static_cast<int>(perm.size());
+    if (rank == 0 || perm.back() != rank - 1) return Declined("the last axis moves");
+    if (rotation.input(1).rank != rank || rotation.input(2).rank != rank)
+      return Declined("the angles have another rank");
+    if (!HasOneReaderOfElements(rotated)) return Declined("a rotated operand is kept or shared");
+  }
+  if (rotations[0] == rotations[1]) return NoMatch();
+  for (Node* rotation : rotations) {
+    const Node& transpose = *rotation->input(0).producer;
+    const Shape perm = PermOf(transpose);
+    NodeSpec spec = {rotation->type(), rotation->inputs};
+    spec.inputs[0] = transpose.inputs[0];
+    for (const int i : {1, 2})
+      spec.inputs[i] = &InsertTranspose(graph, *rotation, rotation->input(i), InversePermutation(perm));
+    ReplaceWithTransposed(graph, *rotation, std::move(spec), perm);
+  }
+  return Applied();
+}
+
 }  // namespace
 
 void RegisterRotation(Registry& registry) {
   // Before the Transpose of the heads sinks past the Slices.
   registry.Add({"fuse-rotation", Stage::kSimplify, {"Add"}, FuseRotation, Target::kHost});
+  registry.Add({"rotate-before-transposing", Stage::kLayout, {"BatchMatMul"}, RotateBeforeTransposing, Target::kHost});
 }
 
 }  // namespace caffe2_lite

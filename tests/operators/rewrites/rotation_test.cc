@@ -1,4 +1,5 @@
 #include <limits>
+#include <utility>
 
 #include "tests/operators/literals.h"
 #include "tests/operators/rewrites/variants.h"
@@ -48,6 +49,24 @@ TEST(FuseRotation, KeepsANanInItsPair) {
   twins.feeds["x"].mutable_data<float>()[3] = kNaN;
   twins.feeds["x"].mutable_data<float>()[35] = kInf;
   ExpectTwinsAgree(WithOp(WithOp(twins, 6, {"Add", {"b", "a"}, {"y"}}), 4, {"Mul", {"cos", "x"}, {"a"}}));
+}
+
+TEST(RotateBeforeTransposing, LetsTheProductReadThroughTheTransposes) {
+  TwinCase twins = Rotating({2, 3, 5, 6}, {2, 1, 5, 6}, {1, 1, 5, 6}, 3);
+  const std::vector<Op> rotation = std::exchange(twins.ops, {});
+  twins.feeds.erase("x");
+  for (const std::string name : {"q", "k"}) {
+    twins.feeds["steps_first_" + name] = RandomFloats({2, 5, 3, 6});
+    twins.ops.push_back(Transpose("steps_first_" + name, "x", {0, 2, 1, 3}));
+    twins.ops.insert(twins.ops.end(), rotation.begin(), rotation.end());
+    twins.ops.back().outputs = {name};
+  }
+  twins.ops.push_back({"BatchMatMul", {"q", "k"}, {"y"}, {{"trans_b", int64_t{1}}}});
+  twins.rewrite = "rotate-before-transposing";
+  ExpectTwinsAgree(twins);
+  ExpectTwinsAgree(NearMiss(Fetching(twins, "k")));
+  twins.feeds["cos"] = RandomFloats({5, 6});
+  ExpectTwinsAgree(NearMiss(twins));
 }
 
 TEST(FuseRotation, DeclinesOtherCutsAndKeptParts) {

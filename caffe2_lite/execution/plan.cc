@@ -7,7 +7,9 @@
 #include "caffe2_lite/base/small_buffer.h"
 #include "caffe2_lite/execution/evaluate.h"
 #include "caffe2_lite/execution/profile.h"
+#include "caffe2_lite/execution/skip_rows.h"
 #include "caffe2_lite/memory/deferred_tensor.h"
+#include "caffe2_lite/operator/row_kernel.h"
 
 namespace caffe2_lite {
 
@@ -46,7 +48,7 @@ Tensor Plan::TensorOf(const Output& output, std::span<const Tensor> allocated,
 void Plan::Run(std::span<const Step> some, std::span<void* const> bases, int threads, DeviceQueue* queue,
                Profile* profile, int64_t iteration) const {
   if (some.empty()) CheckInterrupt();
-  for (const Step& step : some) {
+  const auto run = [&](const Step& step, const Kernel& kernel) {
     CheckInterrupt();
     const int count = step.num_inputs + step.num_outputs;
     SmallBuffer<void*> pointers(count);
@@ -55,14 +57,18 @@ void Plan::Run(std::span<const Step> some, std::span<void* const> bases, int thr
         static_cast<std::byte*>(bases[step.kind == Step::Kind::kDevice ? kDeviceArenaBase : kArenaBase]);
     const auto start = profile != nullptr ? Profile::Clock::now() : Profile::Clock::time_point();
     try {
-      step.kernel(
-          {pointers.data(), pointers.data() + step.num_inputs, arena + step.scratch, threads, queue, iteration});
+      kernel({pointers.data(), pointers.data() + step.num_inputs, arena + step.scratch, threads, queue, iteration});
     } catch (const DataFault&) {
       throw;  // It is an earlier step's.
     } catch (const Error& error) {
       Blame(step, error);
     }
     if (profile != nullptr) ProfileAccess::Record(*profile, *step.node, start);
+  };
+  try {
+    for (const Step& step : some) run(step, step.kernel);
+  } catch (const RowsMissing&) {
+    for (const Step& step : some) run(step, KernelForAllRows(step));
   }
 }
 

@@ -14,6 +14,7 @@
 #include "caffe2_lite/execution/arena_layout.h"
 #include "caffe2_lite/execution/evaluate.h"
 #include "caffe2_lite/execution/nesting.h"
+#include "caffe2_lite/execution/skip_rows.h"
 #include "caffe2_lite/operator/block_copies.h"
 
 namespace caffe2_lite {
@@ -524,7 +525,9 @@ class Planner {
 }  // namespace
 
 Plan MakePlan(Runtime& runtime, const Schedule& schedule, int start, Device* device, LiveValues live) {
-  return Planner(runtime, schedule, start, device, live).Build();
+  Plan plan = Planner(runtime, schedule, start, device, live).Build();
+  SkipUnreadRows(runtime, plan);
+  return plan;
 }
 
 Plan MakePlanWithout(Runtime& runtime, const Schedule& schedule, const std::vector<bool>& is_left_out,

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <limits>
 #include <optional>
+#include <utility>
 
 #include "caffe2_lite/graph/axis_rule.h"
 #include "caffe2_lite/graph/node_args.h"
@@ -15,6 +16,7 @@
 #include "operators/common/converter.h"
 #include "operators/common/strided_copy.h"
 #include "operators/common/type_argument.h"
+#include "operators/nn/padded_attention.h"
 #include "operators/nn/product.h"
 #include "operators/nn/softmax.h"
 #include "operators/nn/tiled_attention.h"
@@ -71,6 +73,8 @@ class Cache {
 
   const Heads& heads() const { return heads_; }
   int64_t past_steps() const { return past_steps_; }
+  // Whether it is just the new ones, where they lie.
+  bool is_input() const { return !cached_ && !copy_fresh_; }
 
   // As Heads::Layout, in what Join gives.
   StridedLayout Layout(int64_t count, int64_t length) const {
@@ -208,12 +212,21 @@ Kernel PrepareTiled(PrepareContext& ctx, const Problem& p) {
                                            .y = p.y.Layout(p.q.heads, p.q.steps),
                                            .mask = p.bias.shape(),
                                            .limits = {samples, 1, steps, 1}};
-  return [p, samples, steps, attend = TiledAttention(ctx, layouts, p.options.WeightingFor(p.q)),
-          scratch = ctx.ReserveScratch<KeyRange>(samples * steps)](const RunContext& run) {
+  auto operands = [p, samples, steps, scratch = ctx.ReserveScratch<KeyRange>(samples * steps)](const RunContext& run) {
     auto* const limits = run.Scratch<KeyRange>(scratch);
     for (int64_t i = 0; i < samples * steps; ++i) limits[i] = p.Visible(run, i / steps, i % steps);
-    attend(run, {run.In<float>(kQuery), static_cast<const float*>(p.keys.Join(run)),
-                 static_cast<const float*>(p.values.Join(run)), run.Out<float>(kY), p.bias.Load<float>(run), limits});
+    return TiledAttention::Operands{run.In<float>(kQuery),
+                                    static_cast<const float*>(p.keys.Join(run)),
+                                    static_cast<const float*>(p.values.Join(run)),
+                                    run.Out<float>(kY),
+                                    p.bias.Load<float>(run),
+                                    limits};
+  };
+  const simd::Weighting weighting = p.options.WeightingFor(p.q);
+  if (p.keys.is_input() && p.values.is_input())
+    return PreparePaddedAttention(ctx, layouts, weighting, std::move(operands));
+  return [attend = TiledAttention(ctx, layouts, weighting), operands = std::move(operands)](const RunContext& run) {
+    attend(run, operands(run));
   };
 }
 

@@ -1,9 +1,12 @@
 #include "operators/nn/tiled_attention.h"
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 #include <span>
+#include <utility>
 
+#include "caffe2_lite/base/small_buffer.h"
 #include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/grain.h"
 #include "operators/common/strided_loop.h"
@@ -20,6 +23,30 @@ constexpr double kMinParallelWork = 1 << 15;
 constexpr int64_t kMinHeadsPerWorker = 4;
 // More heads than this gain nothing from being decoded together, and leave the threads fewer tasks.
 constexpr int64_t kMaxGroup = 16;
+// A thread that has this many queries of a head first copies its keys and values together. Where they lie, their rows
+// are often so far apart that they crowd into a few sets of the caches.
+constexpr int64_t kMinQueriesToCopy = 96;
+
+// An odd number of cache lines.
+int64_t CopyStride(int64_t cols) {
+  constexpr int64_t kLineFloats = 16;
+  return (CeilDiv(cols, kLineFloats) | 1) * kLineFloats;
+}
+
+// One query beyond a whole number of vectors, as in a window of 7x7 or with a class token, is faster on its own.
+int64_t QueriesInBlocks(int64_t queries) {
+  return queries > 1 && queries % simd::kQueryGranule == 1 ? queries - 1 : queries;
+}
+
+int64_t BlocksFor(int64_t queries) { return CeilDiv(QueriesInBlocks(queries), simd::kMaxBlockQueries); }
+
+simd::VisibleKeys Within(const simd::VisibleKeys& visible, KeyRange keys) {
+  const auto clamp = [&](int64_t key) { return std::clamp(key, keys.begin, keys.end); };
+  return {clamp(visible.begin),
+          clamp(visible.unmasked_end),
+          clamp(visible.end),
+          {clamp(visible.allowed.begin), clamp(visible.allowed.end)}};
+}
 
 Shape WithLast(Shape shape, int64_t size) {
   if (shape.empty()) return {size};
@@ -39,17 +66,17 @@ StridedLayout RowStarts(const Shape& dense, const Shape& target) {
 
 }  // namespace
 
-TiledAttention::Matrices::Matrices(const StridedLayout& layout) : layout_(layout) {
+HeadMatrices::HeadMatrices(const StridedLayout& layout) : layout_(layout) {
   const std::optional<Shape> strides = layout.LastStrides(2);
   C2L_CHECK(strides, "the rows or the columns of an operand are not evenly spaced");
   form_ = {nullptr, layout.shape().end()[-2], layout.shape().back(), (*strides)[0], (*strides)[1]};
 }
 
-int64_t TiledAttention::Matrices::Offset(int64_t head, int64_t row) const {
+int64_t HeadMatrices::Offset(int64_t head, int64_t row) const {
   return layout_.OffsetOf(head * form_.rows * form_.cols) + row * form_.row_stride;
 }
 
-simd::MatrixView TiledAttention::Matrices::Rows(const float* data, int64_t head, int64_t first, int64_t count) const {
+simd::MatrixView HeadMatrices::Rows(const float* data, int64_t head, int64_t first, int64_t count) const {
   return {data != nullptr ? data + Offset(head, first) : nullptr, count, form_.cols, form_.row_stride,
           form_.col_stride};
 }
@@ -67,11 +94,17 @@ TiledAttention::TiledAttention(PrepareContext& ctx, const Layouts& layouts, cons
       table_limits_(Stretched(layouts.limits, table_shape_)),
       heads_(NumElements(layouts.y.shape()) / (y_.form().rows * y_.form().cols)),
       sinks_(layouts.q.shape().size() > 2 ? layouts.q.shape().end()[-3] : 1),
-      blocks_(CeilDiv(y_.form().rows, simd::kMaxBlockQueries)),
+      blocks_(BlocksFor(y_.form().rows)),
       worker_floats_(simd::AttentionScratch(k_.form().rows, k_.form().cols, v_.form().cols)) {
   const double work = static_cast<double>(NumElements(layouts.y.shape())) * static_cast<double>(k_.form().rows);
   workers_ = work >= kMinParallelWork ? ctx.threads() : 1;
-  const auto is_by_rows = [](const Matrices& m) { return m.form().col_stride == 1 && m.form().rows > 0; };
+  const auto is_by_rows = [](const HeadMatrices& m) { return m.form().col_stride == 1 && m.form().rows > 0; };
+  task_blocks_ = workers_ == 1 || heads_ >= kMinHeadsPerWorker * workers_ ? blocks_ : 1;
+  if (is_by_rows(k_) && is_by_rows(v_) && y_.form().rows >= kMinQueriesToCopy * (task_blocks_ > 1 ? 1 : workers_)) {
+    copies_ = worker_floats_;
+    worker_floats_ =
+        CheckedAdd(worker_floats_, CheckedMul(k_.form().rows, CopyStride(k_.form().cols) + CopyStride(v_.form().cols)));
+  }
   if (y_.form().rows == 1 && is_by_rows(q_) && is_by_rows(k_) && is_by_rows(v_)) {
     static_assert(kMaxGroup <= simd::kMaxBlockQueries, "Attend's scratch memory must hold a group's scores");
     query_step_ = q_.Offset(std::min<int64_t>(1, heads_ - 1)) - q_.Offset(0);
@@ -87,11 +120,11 @@ void TiledAttention::operator()(const RunContext& run, const Operands& operands)
   auto* const visible = run.Scratch<simd::VisibleKeys>(table_scratch_);
   FindVisibleKeys(operands, visible, workers_);
   if (group_ > 0 && (operands.mask == nullptr || mask_.form().col_stride == 1)) return Decode(run, operands, visible);
-  const int64_t task_blocks = heads_ >= kMinHeadsPerWorker * workers_ ? blocks_ : 1;
-  ParallelFor(workers_, heads_ * blocks_ / task_blocks, [&](int64_t task, int worker) {
-    float* const scratch = run.Scratch<float>(worker_scratch_) + worker * worker_floats_;
-    for (int64_t i = task * task_blocks; i < (task + 1) * task_blocks; ++i)
-      Attend(operands, visible, i / blocks_, i % blocks_, scratch);
+  SmallBuffer<Worker> workers(workers_);
+  for (int i = 0; i < workers_; ++i) workers[i] = {run.Scratch<float>(worker_scratch_) + i * worker_floats_, -1};
+  ParallelFor(workers_, heads_ * blocks_ / task_blocks_, [&](int64_t task, int worker) {
+    const int64_t block = task * task_blocks_;
+    Attend(operands, visible, block / blocks_, block % blocks_, task_blocks_, workers[worker]);
   });
 }
 
@@ -100,7 +133,7 @@ void TiledAttention::FindVisibleKeys(const Operands& in, simd::VisibleKeys* visi
   const int64_t grain = GrainFor(kElementsPerTask, keys);
   ParallelForRanges(threads, NumElements(table_shape_), grain, [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {
-      const KeyRange allowed = in.limits != nullptr ? in.limits[table_limits_.OffsetOf(i)] : KeyRange{0, keys};
+      const KeyRange allowed = AllowedKeys(in, i);
       if (in.mask != nullptr && mask_.form().col_stride == 1) {
         visible[i] = simd::FindVisibleKeys(in.mask + table_masks_.OffsetOf(i), allowed);
       } else {
@@ -110,25 +143,53 @@ void TiledAttention::FindVisibleKeys(const Operands& in, simd::VisibleKeys* visi
   });
 }
 
+KeyRange TiledAttention::AllowedKeys(const Operands& in, int64_t entry) const {
+  return in.limits != nullptr ? in.limits[table_limits_.OffsetOf(entry)] : KeyRange{0, k_.form().rows};
+}
+
 // The blocks are of nearly equal size. They do not depend on the number of threads, and so neither does any bit.
 void TiledAttention::Attend(const Operands& in, const simd::VisibleKeys* visible, int64_t head, int64_t block,
-                            float* scratch) const {
-  const int64_t queries = y_.form().rows;
-  const int64_t keys = k_.form().rows;
-  const auto start = [&](int64_t index) {
-    return std::min(queries, CeilDiv(queries, simd::kQueryGranule) * index / blocks_ * simd::kQueryGranule);
+                            int64_t count, Worker& worker) const {
+  const auto [queries, keys] = in.hulls != nullptr ? in.hulls[head] : Hulls{{0, y_.form().rows}, {0, k_.form().rows}};
+  const int64_t blocks = BlocksFor(queries.size());
+  if (block >= blocks) return;
+  simd::QueryBlock whole = {.q = q_.Of(in.q, head),
+                            .k = k_.Of(in.k, head),
+                            .v = v_.Of(in.v, head),
+                            .mask = mask_.Of(in.mask, head),
+                            .visible = visible + table_.Offset(head),
+                            .visible_stride = table_.form().row_stride,
+                            .y = in.y + y_.Offset(head),
+                            .y_stride = y_.form().row_stride};
+  if (copies_ && queries.size() >= kMinQueriesToCopy) ReadFromCopy(whole, head, keys, worker);
+  const auto attend = [&, keys = keys, weighting = WeightingOf(in, head)](int64_t begin, int64_t end) {
+    simd::QueryBlock part = whole.Queries(begin, end - begin);
+    std::array<simd::VisibleKeys, simd::kMaxBlockQueries> narrowed;
+    if (keys.size() < whole.k.rows) {
+      for (int64_t i = 0; i < part.q.rows; ++i) narrowed[i] = Within(part.visible[i * part.visible_stride], keys);
+      part.visible = narrowed.data();
+      part.visible_stride = 1;
+    }
+    simd::Attend(part, weighting, worker.scratch);
   };
-  const int64_t first = start(block);
-  const int64_t count = start(block + 1) - first;
-  simd::Attend({.q = q_.Rows(in.q, head, first, count),
-                .k = k_.Rows(in.k, head, 0, keys),
-                .v = v_.Rows(in.v, head, 0, keys),
-                .mask = mask_.Rows(in.mask, head, first, count),
-                .visible = visible + table_.Offset(head, first),
-                .visible_stride = table_.form().row_stride,
-                .y = in.y + y_.Offset(head, first),
-                .y_stride = y_.form().row_stride},
-               WeightingOf(in, head), scratch);
+  const auto start = [blocks, first = queries.begin, total = QueriesInBlocks(queries.size())](int64_t index) {
+    return first + std::min(total, CeilDiv(total, simd::kQueryGranule) * index / blocks * simd::kQueryGranule);
+  };
+  const int64_t end = std::min(block + count, blocks);
+  for (; block < end; ++block) attend(start(block), start(block + 1));
+  if (end == blocks && start(end) < queries.end) attend(start(end), queries.end);
+}
+
+void TiledAttention::ReadFromCopy(simd::QueryBlock& head, int64_t index, KeyRange keys, Worker& worker) const {
+  const bool is_copied = std::exchange(worker.copied_head, index) == index;
+  float* copy = worker.scratch + *copies_;
+  for (simd::MatrixView* matrix : {&head.k, &head.v}) {
+    const int64_t stride = CopyStride(matrix->cols);
+    for (int64_t key = keys.begin; !is_copied && key < keys.end; ++key)
+      std::copy_n(matrix->data + key * matrix->row_stride, matrix->cols, copy + key * stride);
+    *matrix = {copy, matrix->rows, matrix->cols, stride, 1};
+    copy += matrix->rows * stride;
+  }
 }
 
 simd::Weighting TiledAttention::WeightingOf(const Operands& in, int64_t head) const {
@@ -141,7 +202,7 @@ simd::Weighting TiledAttention::WeightingOf(const Operands& in, int64_t head) co
 int64_t TiledAttention::CountHeadsThatShareKeys() const {
   int64_t count = heads_;
   for (int64_t head = 1; head < heads_ && count > 1; ++head) {
-    const auto moves = [&](const Matrices& m) { return m.Offset(head) != m.Offset(head - 1); };
+    const auto moves = [&](const HeadMatrices& m) { return m.Offset(head) != m.Offset(head - 1); };
     if (head % count != 0 && (q_.Offset(head) - q_.Offset(head - 1) != query_step_ || moves(k_) || moves(v_) ||
                               moves(mask_) || moves(table_)))
       count = std::gcd(count, head);
@@ -187,7 +248,8 @@ void TiledAttention::Decode(const RunContext& run, const Operands& in, const sim
     const float* const own = partials + (head / group_ * parts * group_ + head % group_) * floats;
     if (!simd::MergeParts(own, parts_of(visible[table_.Offset(head)]), group_ * floats, v_.form().cols,
                           WeightingOf(in, head).sink, in.y + y_.Offset(head))) {
-      Attend(in, visible, head, 0, scratch_of(worker));
+      Worker alone = {scratch_of(worker), -1};
+      Attend(in, visible, head, 0, 1, alone);
     }
   });
 }

@@ -20,43 +20,56 @@ constexpr int kMask = FusedAttentionArgs::kMask;
 constexpr int kFirstLayout = FusedAttentionArgs::kFirstLayout;
 // More operators than any model has between the product and the softmax, or just before the product. It bounds the
 // search.
-constexpr int kMaxSteps = 5;
+constexpr int kMaxSteps = 7;
 
-// An Add to the scores, or a Where that puts `fill` in the place of some.
+// An operator between the product and the softmax that the mask must go through.
 struct Masking {
+  enum class Kind : uint8_t { kAdd, kFill, kScale, kReshape };
+
+  Kind kind;
   const Node* node;
-  int scores_input;
-  std::optional<float> fill = {};
+  int scores_input = 0;
+  float fill = 0;  // What a Where puts in the place of some scores.
 };
+using enum Masking::Kind;
 
 struct Scores {
+  bool Has(Masking::Kind kind) const { return std::ranges::count(steps, kind, &Masking::kind) > 0; }
+
   const Node* product;
   float scale = 1;
-  std::vector<Masking> masks = {};  // In the order in which they apply.
+  std::vector<Masking> steps = {};  // In the order in which they apply.
 };
 
 std::optional<Masking> AsMasking(const Node& node, int input) {
-  if (node.type() == "Add") return Masking{&node, input};
+  if (IsReshape(node) && input == 0 && node.device == nullptr) return Masking{kReshape, &node};
+  if (node.type() == "Add") return Masking{kAdd, &node, input};
   if (node.type() != "Where" || input == 0) return {};
   const std::optional<float> fill = ScalarBeside(node.input(3 - input), node.input(input));
-  return fill && *fill < 0 ? std::optional(Masking{&node, input, fill}) : std::nullopt;
+  return fill && *fill < 0 ? std::optional(Masking{kFill, &node, input, *fill}) : std::nullopt;
 }
 
-// Matches a product, then scalings, then masks.
+bool IsReadOnlyBy(const Value& value, const Node& reader) {
+  return value.producer != nullptr && value.producer->device == reader.device && HasOneReaderOfElements(value);
+}
+
+// Matches a product, and then scalings, masks and reshapes. No scaling may follow a Where.
 std::optional<Scores> AsScores(const Value& value, const Node& reader, int steps = kMaxSteps) {
-  const Node* node = value.producer;
-  if (node == nullptr || steps < 0 || !value.IsPrivateTo(reader)) return {};
-  if (node->type() == "BatchMatMul") return Scores{node};
-  if (const std::optional<WithScalar> scaled = AsScaling(*node)) {
-    const std::optional<Scores> scores = AsScores(*scaled->operand, *node, steps - 1);
-    if (!scores || !scores->masks.empty() || !IsModerateFactor(scores->scale * scaled->scalar)) return {};
-    return Scores{scores->product, scores->scale * scaled->scalar};
+  if (steps < 0 || !IsReadOnlyBy(value, reader)) return {};
+  const Node& node = *value.producer;
+  if (node.type() == "BatchMatMul") return Scores{&node};
+  if (const std::optional<WithScalar> scaled = AsScaling(node)) {
+    std::optional<Scores> scores = AsScores(*scaled->operand, node, steps - 1);
+    if (!scores || scores->Has(kFill) || !IsModerateFactor(scores->scale * scaled->scalar)) return {};
+    scores->scale *= scaled->scalar;
+    if (scores->Has(kAdd)) scores->steps.push_back({kScale, &node, scaled->operand == node.inputs[0] ? 0 : 1});
+    return scores;
   }
-  for (int input = 0; input < std::ssize(node->inputs); ++input) {
-    const std::optional<Masking> masking = AsMasking(*node, input);
-    if (!masking || node->input(input).uses.size() != 1) continue;
-    if (std::optional<Scores> scores = AsScores(node->input(input), *node, steps - 1)) {
-      scores->masks.push_back(*masking);
+  for (int input = 0; input < std::ssize(node.inputs); ++input) {
+    const std::optional<Masking> masking = AsMasking(node, input);
+    if (!masking) continue;
+    if (std::optional<Scores> scores = AsScores(node.input(input), node, steps - 1)) {
+      scores->steps.push_back(*masking);
       return scores;
     }
   }
@@ -64,24 +77,37 @@ std::optional<Scores> AsScores(const Value& value, const Node& reader, int steps
 }
 
 // Several masks can be merged into one only if each fill is so low that adding a score to it changes nothing.
-bool CanMerge(const std::vector<Masking>& masks) {
-  const auto absorbs = [](const Masking& mask) { return mask.fill.value_or(simd::kHidingMask) <= simd::kHidingMask; };
-  return masks.size() < 2 || std::ranges::all_of(masks, absorbs);
+bool CanMerge(const std::vector<Masking>& steps) {
+  const auto is_mask = [](const Masking& step) { return step.kind == kAdd || step.kind == kFill; };
+  const auto absorbs = [](const Masking& step) { return step.kind != kFill || step.fill <= simd::kHidingMask; };
+  return std::ranges::count_if(steps, is_mask) < 2 || std::ranges::all_of(steps, absorbs);
 }
 
-// The mask is what the masking operators make of a score of zero.
-void SetMask(Graph& graph, const Node& before, NodeSpec& fused, const std::vector<Masking>& masks) {
+// The mask is what the operators make of a score of zero. Returns the scores to whose shape it broadcasts.
+Value& SetMask(Graph& graph, const Node& before, NodeSpec& fused, const Scores& scores) {
   Value*& mask = fused.inputs[kMask];
-  for (const auto& [node, scores_input, fill] : masks) {
-    if (mask == nullptr && !fill) {
+  Value* masked = scores.product->outputs[0];
+  bool is_reshaped = false;  // Since the last mask.
+  for (const auto& [kind, node, scores_input, fill] : scores.steps) {
+    is_reshaped |= kind == kReshape;
+    if (kind == kReshape) continue;
+    if (std::exchange(is_reshaped, false) && mask != nullptr) {
+      const auto shape_of = [&](Value* value) { return &graph.Insert(before, {"Shape", {value}}); };
+      mask = &graph.Insert(before, {"Expand", {mask, shape_of(masked)}});
+      mask =
+          &graph.Insert(before, {"Reshape", {mask, shape_of(node->inputs[scores_input])}, {{"allowzero", int64_t{1}}}});
+    }
+    masked = node->outputs[0];
+    if (mask == nullptr && kind == kAdd) {
       mask = node->inputs[1 - scores_input];
       continue;
     }
-    if (fill) fused.args.Set("fill", std::max(*fill, simd::kHidingMask));
-    NodeSpec spec = {node->type(), node->inputs, {}, node};
+    if (kind == kFill) fused.args.Set("fill", std::max(fill, simd::kHidingMask));
+    NodeSpec spec = {node->type(), node->inputs, node->args, node};
     spec.inputs[scores_input] = mask != nullptr ? mask : &graph.AddConstant(Tensor::FromValues<float>({}, {0}));
     mask = &graph.Insert(before, std::move(spec));
   }
+  return *masked;
 }
 
 // Makes an operand of a BatchMatMul input `index` of the fused operator. Transposes and constant factors go into the
@@ -137,12 +163,16 @@ const Value* GuardedBy(const Node& where) {
 }
 
 RewriteResult FuseAttention(Graph& graph, Node& output) {
-  const Node* where = output.input(0).ProducedBy("Where");
+  const Node* reshape = output.input(0).producer;
+  if (reshape != nullptr && (!IsReshape(*reshape) || reshape->device != nullptr)) reshape = nullptr;
+  const Value& weights = (reshape != nullptr ? *reshape : output).input(0);
+  const Node* where = weights.ProducedBy("Where");
   const Value* guarded = where != nullptr ? GuardedBy(*where) : nullptr;
-  const Node* softmax = (guarded != nullptr ? *guarded : output.input(0)).ProducedBy("Softmax");
-  if (softmax == nullptr) return NoMatch();
+  const Node* softmax = (guarded != nullptr ? *guarded : weights).ProducedBy("Softmax");
+  const auto is_fused = [](const Use& use) { return use.node->type() == "ReshapedAttention"; };
+  if (softmax == nullptr || std::ranges::any_of(output.input(0).uses, is_fused)) return NoMatch();
   const std::optional<Scores> scores = AsScores(softmax->input(0), *softmax);
-  if (!scores || !output.input(0).IsPrivateTo(output) || output.inputs[0] == output.inputs[1]) {
+  if (!scores || !IsReadOnlyBy(output.input(0), output) || !IsReadOnlyBy(weights, output)) {
     return Declined("the scores are kept, shared or computed in another way");
   }
   const Node& product = *scores->product;
@@ -152,16 +182,25 @@ RewriteResult FuseAttention(Graph& graph, Node& output) {
   if (!softmax->input(0).IsLastAxis(ArgsOf<SoftmaxArgs>(*softmax).axis))
     return Declined("the softmax is along another axis");
   if (ArgsOf<MatMulArgs>(output).trans_a) return Declined("the weights are transposed");
-  if (!CanMerge(scores->masks)) return Declined("one of several masks has a fill that is not low enough");
+  if (!CanMerge(scores->steps)) return Declined("one of several masks has a fill that is not low enough");
   if (q.rank < 2 || k.rank < 2 || v.rank < 2) return Declined("an operand may be a vector");
   if (!ComputesInFloat32(output.output().dtype)) return Declined("the operands may not be float32");
+  const bool reshapes = reshape != nullptr || scores->Has(kReshape);
+  if (reshapes && (output.output().dtype != DType::kFloat32 || output.input(0).rank < 2))
+    return Declined("the scores are reshaped, and may be halves or a vector");
 
   NodeSpec fused = {"FusedAttention", std::vector<Value*>(kFirstLayout + 3), {{"scale", scores->scale}}, softmax};
   if (guarded != nullptr) fused.args.Set("nan_to_zero", int64_t{1});
-  SetMask(graph, output, fused, scores->masks);
+  Value& masked = SetMask(graph, output, fused, *scores);
   SetOperand(graph, output, fused, 0, q, ArgsOf<MatMulArgs>(product).trans_a);
   SetOperand(graph, output, fused, 1, k, !ArgsOf<MatMulArgs>(product).trans_b);
   SetOperand(graph, output, fused, 2, v, ArgsOf<MatMulArgs>(output).trans_b);
+  if (reshapes) {
+    Value& original = graph.Insert(output, {output.type(), output.inputs, output.args});
+    fused.type = "ReshapedAttention";
+    fused.inputs.insert(fused.inputs.end(),
+                        {product.outputs[0], &masked, softmax->inputs[0], output.inputs[0], &original});
+  }
   graph.Replace(output, std::move(fused));
   return Applied();
 }
@@ -171,8 +210,9 @@ RewriteResult FuseAttention(Graph& graph, Node& output) {
 RewriteResult TransposeIntoAttention(Graph& graph, Node& transpose) {
   const Node* reshape = transpose.input(0).ProducedBy("Reshape");
   Value& y = reshape != nullptr ? reshape->input(0) : transpose.input(0);
-  const Node* attention = y.ProducedBy("FusedAttention");
-  if (attention == nullptr || FusedAttentionArgs(attention->args).transposes_result()) return NoMatch();
+  const Node* attention = y.producer;
+  const auto* const args = attention != nullptr ? FindArgs<FusedAttentionArgs>(*attention) : nullptr;
+  if (args == nullptr || args->transposes_result()) return NoMatch();
   if (!HasOneReaderOfElements(y) || !HasOneReaderOfElements(transpose.input(0)))
     return Declined("the result is kept or shared");
   const Shape perm = PermOf(transpose);

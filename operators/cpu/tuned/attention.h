@@ -27,6 +27,7 @@ class FusedAttentionArgs {
 
   float scale() const { return weighting_.scale; }
   bool transposes_result() const { return !y_perm_.empty(); }
+  const Shape& y_perm() const { return y_perm_; }
 
   // Checks the shapes of the inputs, but not their types.
   Problem Resolve(const PrepareContext& ctx) const;

@@ -160,6 +160,80 @@ TEST(FuseAttention, TakesMasksByWhereAndTheGuardAgainstNaN) {
   }
 }
 
+// As in Swin: a bias for each head, and then a mask for each window.
+TwinCase ShiftedWindows() {
+  return {{{"BatchMatMul", {"q", "k"}, {"t"}, {{"trans_b", int64_t{1}}}},
+           {"Add", {"t", "bias"}, {"t"}},
+           {"Reshape", {"t", "windows"}, {"t"}},
+           {"Add", {"t", "mask"}, {"t"}},
+           {"Reshape", {"t", "heads"}, {"t"}},
+           {"Softmax", {"t"}, {"weights"}},
+           {"BatchMatMul", {"weights", "v"}, {"t"}},
+           Transpose("t", "y", {0, 2, 1, 3})},
+          {{"q", RandomFloats({6, 2, 17, 4})}, {"k", RandomFloats({6, 2, 17, 4})}, {"v", RandomFloats({6, 2, 17, 5})}},
+          {{"bias", RandomFloats({2, 17, 17})},
+           {"windows", List({-1, 3, 2, 17, 17})},
+           {"mask", RandomFloats({3, 1, 17, 17}, -9, 0)},
+           {"heads", List({-1, 2, 17, 17})}}};
+}
+
+TEST(FuseAttention, TakesMasksBetweenReshapes) {
+  const TwinCase twins = ShiftedWindows();
+  EXPECT_THAT(Kernels(twins), ElementsAre("ReshapedAttention"));
+  EXPECT_THAT(Kernels(Feeding(twins, "bias")), ElementsAre("Expand", "Add", "ReshapedAttention"));
+  EXPECT_THAT(Kernels(WithOp(twins, 1, {"Copy", {"t"}, {"t"}})), ElementsAre("ReshapedAttention"));
+  EXPECT_THAT(Kernels(WithOp(twins, 3, {"Copy", {"t"}, {"t"}})), ElementsAre("ReshapedAttention"));
+  EXPECT_THAT(Kernels(NearMiss(Fetching(twins, "weights"))), Contains("Softmax"));
+}
+
+TEST(FuseAttention, RunsAsWrittenIfAReshapeDoesMoreThanRegroupHeads) {
+  const TwinCase twins = ShiftedWindows();
+  const TwinCase flat = WithConstant(WithConstant(twins, "windows", List({-1, 289})), "mask", RandomFloats({289}));
+  TwinCase stretched = WithConstant(twins, "mask", RandomFloats({2, 1, 1, 1, 17, 17}));
+  stretched.feeds["v"] = RandomFloats({12, 2, 17, 5});
+  const TwinCase regrouped = WithConstant(twins, "heads", List({6, 2, 17, 17}));
+  TwinCase shared = regrouped;
+  shared.feeds["q"] = shared.feeds["k"] = RandomFloats({3, 4, 17, 4});
+  shared.constants["bias"] = RandomFloats({17, 17});
+  for (const TwinCase& odd : {flat, stretched, shared}) EXPECT_THAT(Kernels(odd), Contains("Softmax"));
+}
+
+// As in DeBERTa and BART, whose heads are merged with the batch for both products.
+TEST(FuseAttention, TakesAReshapeOfTheWeights) {
+  const TwinCase twins = {{{"BatchMatMul", {"q", "k"}, {"t"}},
+                           {"Add", {"t", "bias"}, {"t"}},
+                           {"Reshape", {"t", "apart"}, {"t"}},
+                           {"Where", {"seen", "t", "fill"}, {"t"}},
+                           {"Softmax", {"t"}, {"weights"}},
+                           {"Shape", {"weights"}, {"size"}},
+                           {"Reshape", {"weights", "merged"}, {"t"}},
+                           {"BatchMatMul", {"t", "v"}, {"y"}}},
+                          {{"q", RandomFloats({4, 6, 5})},
+                           {"k", RandomFloats({4, 5, 3})},
+                           {"v", RandomFloats({4, 3, 7})},
+                           {"bias", RandomFloats({4, 6, 3})},
+                           {"seen", Bools({2, 1, 1, 3}, {true, false, true, false, false, false})}},
+                          {{"apart", List({2, 2, 6, 3})}, {"merged", List({4, 6, 3})}, {"fill", Float(-3e38F)}},
+                          {"y", "size"}};
+  EXPECT_THAT(Kernels(twins), ElementsAre("Where", "ReshapedAttention"));
+  EXPECT_THAT(Kernels(WithConstant(twins, "merged", List({2, 4, 3, 3}))), Contains("Softmax"));
+}
+
+// As in a conformer, whose relative positions give scores of their own.
+TEST(FuseAttention, TakesAFactorAfterABias) {
+  const TwinCase twins = {{{"BatchMatMul", {"q", "k"}, {"t"}},
+                           {"Add", {"t", "bias"}, {"t"}},
+                           {"Div", {"t", "root"}, {"t"}},
+                           {"Softmax", {"t"}, {"t"}},
+                           {"BatchMatMul", {"t", "v"}, {"y"}}},
+                          {{"q", RandomFloats({2, 9, 5})},
+                           {"k", RandomFloats({2, 5, 7})},
+                           {"v", RandomFloats({2, 7, 3})},
+                           {"bias", RandomFloats({2, 9, 7})}},
+                          {{"root", Float(3)}}};
+  EXPECT_THAT(Kernels(twins), ElementsAre("Div", "FusedAttention"));
+}
+
 TEST(ShareMaskValues, MergesMasksMadeOfEqualNumbers) {
   const TwinCase twins = {{{"Where", {"seen", "zero", "low"}, {"a"}},
                            {"Where", {"seen", "zero_again", "low_again"}, {"b"}},

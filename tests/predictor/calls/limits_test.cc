@@ -190,22 +190,22 @@ TEST(Deadline, StopsOneLongOperator) {
 TEST(Deadline, StopsARecurrentNetBetweenItsSteps) {
   const std::string graph = R"(g (float[T, 1, 1] x) => (float[1, 1, 2048] h)
       <int64[3] w_shape = {1, 2048, 1}, int64[3] r_shape = {1, 2048, 2048}> {
-    w = ConstantOfShape(w_shape)
+    w = ConstantOfShape<value = float[1] {1}>(w_shape)
     r = ConstantOfShape(r_shape)
     all, h = RNN<hidden_size = 2048>(x, w, r)
   })";
   const std::string lstm = R"(g (float[T, 1, 1] x) => (float[1, 1, 1024] h)
       <int64[3] w_shape = {1, 4096, 1}, int64[3] r_shape = {1, 4096, 1024}> {
-    w = ConstantOfShape(w_shape)
+    w = ConstantOfShape<value = float[1] {1}>(w_shape)
     r = ConstantOfShape(r_shape)
     all, h = LSTM<hidden_size = 1024>(x, w, r)
   })";
   for (const std::string& text : {graph, lstm}) {
     const Predictor predictor = Load(text, {});
-    const TensorMap inputs = {{"x", Tensor(DType::kFloat32, {10'000, 1, 1})}};
+    const TensorMap inputs = {{"x", RandomFloats({10'000, 1, 1})}};  // A state of zeros would take no time.
     const RunOptions options = {.deadline = std::chrono::steady_clock::now() + 300ms};
     EXPECT_THROW(predictor.Run(inputs, options), Interrupted);
-    EXPECT_THAT(ToDoubles(predictor.Run({{"x", RandomFloats({2, 1, 1})}}).at("h")), testing::Each(0));
+    EXPECT_THAT(ToDoubles(predictor.Run({{"x", Tensor(DType::kFloat32, {2, 1, 1})}}).at("h")), testing::Each(0));
   }
 }
 

@@ -2,77 +2,21 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cmath>
 #include <limits>
-#include <span>
 #include <utility>
 
-#include "caffe2_lite/base/check.h"
+#include "caffe2_lite/base/shape.h"
+#include "caffe2_lite/threads/thread_pool.h"
 
 namespace caffe2_lite {
 namespace {
 
-// Slots hold feature numbers of 28 bits, and twice as many slots as nodes must be numbered in 32.
-constexpr int64_t kMaxCount = 1 << 28;
-
-// The walks that advance together. Each step waits for two loads, so a lone walk leaves the processor idle.
-constexpr int kLanes = 8;
-
-uint32_t Outcome(double value, double split) { return (value <= split ? 1 : 0) | (value >= split ? 2 : 0); }
-
-// A bit for each Outcome.
-enum : uint8_t { kIfNaN = 1, kIfLess = 2, kIfGreater = 4, kIfEqual = 8 };
-
-uint32_t FalseOutcomes(const TreeList::Node& node) {
-  constexpr std::array<uint8_t, 6> kByTest = {kIfGreater,         kIfGreater | kIfEqual, kIfLess,
-                                              kIfLess | kIfEqual, kIfLess | kIfGreater,  kIfEqual};
-  return kByTest[static_cast<size_t>(node.test)] | (node.nan_is_true ? 0 : kIfNaN);
-}
-
-void CheckIndex(std::string_view what, int64_t index, int64_t count) {
-  C2L_CHECK(index >= 0 && index < count, "a tree names ", what, " ", index, ", which is not in [0, ", count, ")");
-}
-
-void CheckIndices(const TreeList& trees) {
-  C2L_CHECK(std::max({trees.roots.size(), trees.nodes.size(), trees.votes.size()}) < kMaxCount,
-            "the trees are too large");
-  C2L_CHECK(!trees.leaf_offsets.empty() && trees.leaf_offsets.front() == 0 &&
-                std::ranges::is_sorted(trees.leaf_offsets) && trees.leaf_offsets.back() == std::ssize(trees.votes),
-            "leaf_offsets must ascend from 0 to the number of weights, ", trees.votes.size());
-  const auto check = [&](TreeList::Branch branch) {
-    CheckIndex(branch.is_leaf ? "leaf" : "node", branch.index,
-               branch.is_leaf ? std::ssize(trees.leaf_offsets) - 1 : std::ssize(trees.nodes));
-  };
-  std::ranges::for_each(trees.roots, check);
-  for (const TreeList::Node& node : trees.nodes) {
-    CheckIndex("feature", node.feature, kMaxCount);
-    check(node.if_true);
-    check(node.if_false);
-  }
-  for (const TreeList::Vote& vote : trees.votes) CheckIndex("target", vote.target, trees.targets);
-}
-
-// Takes away nodes that nothing leads to for as long as there are any. What is left then lies on or below a cycle.
-void CheckForCycles(std::span<const TreeList::Node> nodes) {
-  std::vector<int64_t> parents(nodes.size());
-  for (const TreeList::Node& node : nodes) {
-    for (const TreeList::Branch& child : {node.if_true, node.if_false}) {
-      if (!child.is_leaf) ++parents[child.index];
-    }
-  }
-  std::vector<int64_t> taken;
-  for (int64_t i = 0; i < std::ssize(nodes); ++i) {
-    if (parents[i] == 0) taken.push_back(i);
-  }
-  for (size_t i = 0; i < taken.size(); ++i) {
-    for (const TreeList::Branch& child : {nodes[taken[i]].if_true, nodes[taken[i]].if_false}) {
-      if (!child.is_leaf && --parents[child.index] == 0) taken.push_back(child.index);
-    }
-  }
-  C2L_CHECK(taken.size() == nodes.size(), "the trees have a cycle, which leads to inner node ",
-            std::ranges::max_element(parents) - parents.begin());
-}
+// A tree is fetched once for a group of samples, whose keys should stay in the L2 cache.
+constexpr int64_t kMaxGroup = 256;
+constexpr int64_t kGroupKeys = 32 * 1024;
+// The walks of one sample that pay for another thread.
+constexpr int64_t kTreesPerTask = 256;
 
 }  // namespace
 
@@ -80,74 +24,149 @@ void CheckForCycles(std::span<const TreeList::Node> nodes) {
 // which lead to the same children.
 Forest::Forest(TreeList trees, Aggregate aggregate)
     : trees_(std::ssize(trees.roots)), targets_(trees.targets), aggregate_(aggregate) {
-  CheckIndices(trees);
-  CheckForCycles(trees.nodes);
-  slots_.reserve(trees_ + 2 * trees.nodes.size());
-  for (const TreeList::Branch& root : trees.roots) Place(trees, root);
-  for (const TreeList::Node& node : trees.nodes) {
-    Place(trees, node.if_true);
-    Place(trees, node.if_false);
-    features_ = std::max(features_, node.feature + 1);
+  ThresholdTrees thresholds(trees);
+  double_splits_.resize(RoundUp(trees_, 2) + 2 * thresholds.nodes.size());
+  words_.resize(WordOf(double_splits_.size()));
+  for (int64_t tree = 0; tree < trees_; ++tree) Place(thresholds, thresholds.roots[tree], tree);
+  for (size_t slot = RoundUp(trees_, 2); const ThresholdTrees::Node& node : thresholds.nodes) {
+    Place(thresholds, node.low, slot++);
+    Place(thresholds, node.high, slot++);
   }
+  masks_ = LeafMasks::IfFaster(thresholds);
+  columns_ = std::move(thresholds.columns);
+  for (const ThresholdTrees::Column& column : columns_) features_ = std::max<int64_t>(features_, column.feature + 1);
+
+  const auto is_not_one_vote = [](int64_t begin, int64_t end) { return end != begin + 1; };
+  if (!is_additive() || std::ranges::adjacent_find(trees.leaf_offsets, is_not_one_vote) != trees.leaf_offsets.end())
+    leaf_offsets_.assign(trees.leaf_offsets.begin(), trees.leaf_offsets.end());
   votes_ = std::move(trees.votes);
 }
 
-void Forest::Place(const TreeList& trees, TreeList::Branch branch) {
+void Forest::Place(const ThresholdTrees& trees, TreeList::Branch branch, size_t slot) {
+  uint32_t* const words = &words_[WordOf(slot)];
   if (branch.is_leaf) {
-    const Votes votes = {static_cast<uint32_t>(trees.leaf_offsets[branch.index]),
-                         static_cast<uint32_t>(trees.leaf_offsets[branch.index + 1])};
-    slots_.push_back({std::bit_cast<double>(votes), 0, 0, static_cast<uint32_t>(slots_.size())});
+    words[kFloatSplit] = static_cast<uint32_t>(branch.index);
+    words[kNext] = WordOf(slot);
   } else {
-    const TreeList::Node& node = trees.nodes[branch.index];
-    slots_.push_back({node.split, static_cast<uint32_t>(node.feature), FalseOutcomes(node),
-                      static_cast<uint32_t>(trees_ + 2 * branch.index)});
+    const ThresholdTrees::Node& node = trees.nodes[branch.index];
+    words[kFloatSplit] = node.float_split;
+    words[kKey] = (node.column + 1) * kLanes;
+    words[kNext] = WordOf(RoundUp(trees_, 2) + 2 * branch.index);
+    double_splits_[slot] = node.double_split;
   }
 }
 
-void Forest::Count(const Slot& leaf, double* scores) const {
-  const auto [begin, end] = std::bit_cast<Votes>(leaf.split);
-  for (const auto& [target, weight] : std::span(votes_.data() + begin, end - begin)) {
-    if (is_additive()) {
-      scores[target] += weight;
+int64_t Forest::GroupSize(int64_t samples) const {
+  if (samples < kLanes) return std::max<int64_t>(samples, 1);
+  const int64_t most = std::clamp<int64_t>(kGroupKeys / keys_per_block() * kLanes, kLanes, kMaxGroup);
+  return RoundUp(CeilDiv(samples, CeilDiv(samples, most)), kLanes);
+}
+
+// The keys, and then the leaves of one sample.
+int64_t Forest::ScratchBytes(int64_t samples) const {
+  const int64_t keys = CeilDiv(samples, kLanes) * keys_per_block();
+  return RoundUp(keys * int64_t{sizeof(uint64_t)} + (trees_ + kLanes) * int64_t{sizeof(uint32_t)}, 64);
+}
+
+template <class T>
+void Forest::LoadKeys(const T* sample, KeyOf<T>* keys) const {
+  *keys = 0;
+  for (const ThresholdTrees::Column& column : columns_) *(keys += kLanes) = column.Key(sample[column.feature]);
+}
+
+// Inlined, it would not have the registers that it needs.
+template <int kKeyStep, class Key>
+[[gnu::noinline]] void Forest::Walk(const Key* keys, size_t first, size_t last, uint32_t* leaves) const {
+  const uint32_t* const words = words_.data();
+  const uint64_t* const double_splits = double_splits_.data();
+  std::array<uint32_t, kLanes> at;
+#pragma GCC unroll 8
+  for (int lane = 0; lane < kLanes; ++lane) at[lane] = WordOf(kKeyStep == 0 ? std::min(first + lane, last) : first);
+  const auto field = [&](int lane, Field name) { return words[size_t{at[lane]} + name]; };
+  for (uint32_t any_key = 1; any_key != 0;) {
+#pragma GCC unroll 16
+    for (int i = 0; i < 2 * kLanes; ++i) {
+      const int lane = i % kLanes;
+      const Key split = sizeof(Key) == sizeof(float) ? field(lane, kFloatSplit) : double_splits[SlotAt(at[lane])];
+      at[lane] = field(lane, kNext) + (keys[size_t{field(lane, kKey)} + lane * kKeyStep] > split ? 1U : 0U);
+    }
+    any_key = 0;
+#pragma GCC unroll 8
+    for (int lane = 0; lane < kLanes; ++lane) any_key |= field(lane, kKey);
+  }
+#pragma GCC unroll 8
+  for (int lane = 0; lane < kLanes; ++lane) leaves[lane] = field(lane, kFloatSplit);
+}
+
+[[gnu::always_inline]] inline void Forest::Count(uint32_t leaf, double* scores) const {
+  if (leaf_offsets_.empty()) {
+    scores[votes_[leaf].target] += votes_[leaf].weight;
+    return;
+  }
+  const std::span votes(votes_.data() + leaf_offsets_[leaf], votes_.data() + leaf_offsets_[leaf + 1]);
+  if (is_additive()) {
+    for (const auto& [target, weight] : votes) scores[target] += weight;
+    return;
+  }
+  for (const auto& [target, weight] : votes) {
+    scores[target] =
+        aggregate_ == Aggregate::kMin ? std::fmin(scores[target], weight) : std::fmax(scores[target], weight);
+  }
+}
+
+void Forest::CountAll(std::span<const uint32_t> leaves, double* scores) const {
+  if (targets_ > 1 || !leaf_offsets_.empty()) {
+    for (const uint32_t leaf : leaves) Count(leaf, scores);
+    return;
+  }
+  double sum = *scores;  // In memory, each addition would wait for the last to be stored.
+  for (const uint32_t leaf : leaves) sum += votes_[leaf].weight;
+  *scores = sum;
+}
+
+// All blocks go through one tree before the next, so that it stays in the cache.
+template <class T>
+void Forest::ScoreBlocks(const T* x, int64_t blocks, int64_t stride, double* scores, KeyOf<T>* keys) const {
+  const int64_t block_keys = keys_per_block();
+  const int64_t targets = targets_;
+  for (int64_t i = 0; i < blocks * kLanes; ++i) LoadKeys(x + i * stride, keys + i / kLanes * block_keys + i % kLanes);
+  for (int64_t tree = 0; tree < trees_; ++tree) {
+    std::array<uint32_t, kMaxGroup> leaves;
+    for (int64_t block = 0; block < blocks; ++block)
+      Walk<1>(keys + block * block_keys, tree, tree, &leaves[block * kLanes]);
+    if (targets == 1 && leaf_offsets_.empty()) {
+      const TreeList::Vote* const votes = votes_.data();
+      for (int64_t i = 0; i < blocks * kLanes; ++i) scores[i] += votes[leaves[i]].weight;
     } else {
-      scores[target] =
-          aggregate_ == Aggregate::kMin ? std::fmin(scores[target], weight) : std::fmax(scores[target], weight);
+      for (int64_t i = 0; i < blocks * kLanes; ++i) Count(leaves[i], scores + i * targets);
     }
   }
 }
 
-// All samples go through one tree before the next, so that it stays in the cache. With few samples, the lanes of a
-// group are in different trees.
 template <class T>
-void Forest::Score(const T* x, int64_t samples, int64_t stride, double* scores) const {
+void Forest::FindLeaves(const T* sample, uint32_t* leaves, std::byte* scratch, int threads) const {
+  if (masks_) {
+    auto* const keys = reinterpret_cast<uint64_t*>(scratch);
+    for (size_t i = 0; i < columns_.size(); ++i) keys[i] = columns_[i].Key<double>(sample[columns_[i].feature]);
+    return masks_->FindLeaves(keys, leaves, threads);
+  }
+  auto* const keys = reinterpret_cast<KeyOf<T>*>(scratch);
+  LoadKeys(sample, keys);
+  ParallelForRanges(threads, trees_, kTreesPerTask, [&](int64_t begin, int64_t end) {
+    for (int64_t tree = begin; tree < end; tree += kLanes) Walk<0>(keys, tree, end - 1, leaves + tree);
+  });
+}
+
+template <class T>
+void Forest::Score(const T* x, int64_t samples, int64_t stride, double* scores, std::byte* scratch, int threads) const {
   const std::span all(scores, samples * targets_);
   std::ranges::fill(all, is_additive() ? 0 : std::numeric_limits<double>::quiet_NaN());
-  const Slot* const slots = slots_.data();
-  uint32_t tree = 0;
-  int64_t sample = 0;
-  for (int64_t left = trees_ * samples; left > 0; left -= kLanes) {
-    std::array<uint32_t, kLanes> at;
-    std::array<int64_t, kLanes> sample_of;
-    std::array<const T*, kLanes> features;
-    for (int lane = 0; lane < kLanes; ++lane) {
-      at[lane] = tree;
-      sample_of[lane] = sample;
-      features[lane] = x + sample * stride;
-      if (lane + 1 >= left) continue;  // Spare lanes repeat the last walk.
-      if (++sample == samples) sample = 0;
-      if (sample == 0) ++tree;
-    }
-    for (uint32_t moved = 1; moved != 0;) {
-      moved = 0;
-#pragma GCC unroll kLanes
-      for (int lane = 0; lane < kLanes; ++lane) {
-        const Slot& slot = slots[at[lane]];
-        const uint32_t next = slot.next + ((slot.false_if >> Outcome(features[lane][slot.feature], slot.split)) & 1);
-        moved |= next ^ std::exchange(at[lane], next);
-      }
-    }
-    for (int lane = 0; lane < kLanes && lane < left; ++lane)
-      Count(slots[at[lane]], scores + sample_of[lane] * targets_);
+  const int64_t blocks = masks_ && masks_->beats_blocks() ? 0 : samples / kLanes;
+  if (blocks > 0) ScoreBlocks(x, blocks, stride, scores, reinterpret_cast<KeyOf<T>*>(scratch));
+  auto* const leaves = reinterpret_cast<uint32_t*>(scratch + keys_per_block() * sizeof(uint64_t));
+  for (int64_t i = blocks * kLanes; i < samples; ++i) {
+    FindLeaves(x + i * stride, leaves, scratch, threads);
+    CountAll({leaves, static_cast<size_t>(trees_)}, scores + i * targets_);
   }
   for (double& score : all) {
     if (aggregate_ == Aggregate::kAverage && trees_ > 0) score /= static_cast<double>(trees_);
@@ -155,7 +174,7 @@ void Forest::Score(const T* x, int64_t samples, int64_t stride, double* scores) 
   }
 }
 
-template void Forest::Score(const float*, int64_t, int64_t, double*) const;
-template void Forest::Score(const double*, int64_t, int64_t, double*) const;
+template void Forest::Score(const float*, int64_t, int64_t, double*, std::byte*, int) const;
+template void Forest::Score(const double*, int64_t, int64_t, double*, std::byte*, int) const;
 
 }  // namespace caffe2_lite

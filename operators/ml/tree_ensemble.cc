@@ -6,6 +6,7 @@
 //   tree_leafs    Which of the `tree_roots` are leaves. By default none is.
 #include <algorithm>
 #include <cmath>
+#include <cstddef>
 #include <limits>
 #include <numeric>
 #include <utility>
@@ -30,9 +31,8 @@ using Test = TreeList::Test;
 // The mode that follows the Tests.
 constexpr int64_t kMemberMode = 6;
 
-// The most samples that go through the trees together, and the walks that pay for another thread.
-constexpr int64_t kSamplesPerTask = 128;
-constexpr int64_t kMinParallelWalks = 2048;
+// The walks that pay for another thread.
+constexpr int64_t kMinParallelWalks = 1024;
 
 // A list argument of any numeric type. An absent one is empty.
 template <class T>
@@ -163,18 +163,24 @@ class TreeEnsemble final : public Operator {
   Kernel PrepareAs(PrepareContext& ctx, Samples samples) const {
     const int64_t targets = forest_.targets();
     ctx.SetOutput(0, DTypeOf<T>(), {samples.count, targets});
-    const int workers = CheckedMul(samples.count, forest_.trees()) >= kMinParallelWalks ? ctx.threads() : 1;
-    const int64_t group = std::clamp<int64_t>(CeilDiv(samples.count, workers), 1, kSamplesPerTask);
-    const size_t scratch = ctx.ReserveScratch<double>(CheckedMul(workers * group, targets));
+    const int threads = CheckedMul(samples.count, forest_.trees()) >= kMinParallelWalks ? ctx.threads() : 1;
+    const int64_t group = forest_.GroupSize(CeilDiv(samples.count, threads));
+    const int64_t tasks = CeilDiv(samples.count, group);
+    const int workers = static_cast<int>(std::clamp<int64_t>(tasks, 1, threads));
+    const size_t all_scores = ctx.ReserveScratch<double>(CheckedMul(workers * group, targets));
+    const int64_t bytes = forest_.ScratchBytes(group);
+    const size_t scratch = ctx.ReserveScratch<std::byte>(workers * bytes);
     return [=, this, input = ConvertedInput<T>(ctx, 0)](const RunContext& run) {
       const T* x = input.Load(run);
-      ParallelFor(workers, CeilDiv(samples.count, group), [&](int64_t task, int worker) {
+      ParallelFor(workers, tasks, [&](int64_t task, int worker) {
         const int64_t first = task * group;
         const int64_t count = std::min(group, samples.count - first);
-        double* const scores = run.Scratch<double>(scratch) + worker * group * targets;
-        forest_.Score(x + first * samples.features, count, samples.features, scores);
-        for (int64_t i = 0; i < count * targets; ++i) {
-          run.Out<T>(0)[first * targets + i] = static_cast<T>(scores[i] + base_[i % base_.size()]);
+        double* scores = run.Scratch<double>(all_scores) + worker * group * targets;
+        forest_.Score(x + first * samples.features, count, samples.features, scores,
+                      run.Scratch<std::byte>(scratch) + worker * bytes, tasks == 1 ? run.threads : 1);
+        T* y = run.Out<T>(0) + first * targets;
+        for (int64_t sample = 0; sample < count; ++sample) {
+          for (int64_t i = 0; i < targets; ++i) *y++ = static_cast<T>(*scores++ + base_[base_.size() == 1 ? 0 : i]);
         }
       });
     };

@@ -1,6 +1,7 @@
 // IntegerFC and IntegerConv: every 8-bit layer with constant weights, whichever way the model spells it.
 #include <algorithm>
 #include <memory>
+#include <optional>
 #include <utility>
 
 #include "caffe2_lite/graph/node_args.h"
@@ -62,15 +63,23 @@ std::shared_ptr<const PackedGroups> PackWeights(PrepareContext& ctx, int64_t gro
     for (int64_t i = 0; i < depth; ++i) rows[i] = i % channels * taps + i / channels;
 
     const Tensor w = Transient(*ctx.Constant(kW));
-    PackedGroups packed = {Tensor::Uninitialized(DType::kUInt8, {groups, layout.PackedBytes()})};
-    auto* const memory = static_cast<std::byte*>(packed.memory.mutable_raw_data());
-    for (int64_t group = 0; group < groups; ++group) {
-      simd::IntegerWeights weights = WeightsFrom(ctx, w, group * layout.cols, transposed ? 1 : depth);
-      if (!transposed) weights.row_offsets = rows.data();
-      packed.matrices.push_back(simd::Pack(layout, weights, memory + group * layout.PackedBytes(), ctx.threads()));
-    }
-    MoveToPacked(*ctx.Constant(kW), GroupsReader(packed, taps, transposed, IsSigned(ctx, kW)));
-    return packed;
+    const auto pack_as = [&](simd::IntegerForm form) -> std::optional<PackedGroups> {
+      const int64_t bytes = layout.PackedBytes(form);
+      PackedGroups packed = {Tensor::Uninitialized(DType::kUInt8, {groups, bytes})};
+      auto* const memory = static_cast<std::byte*>(packed.memory.mutable_raw_data());
+      for (int64_t group = 0; group < groups; ++group) {
+        simd::IntegerWeights weights = WeightsFrom(ctx, w, group * layout.cols, transposed ? 1 : depth);
+        if (!transposed) weights.row_offsets = rows.data();
+        std::optional matrix = simd::Pack(layout, form, weights, memory + group * bytes, ctx.threads());
+        if (!matrix) return {};
+        packed.matrices.push_back(std::move(*matrix));
+      }
+      return packed;
+    };
+    std::optional<PackedGroups> packed;
+    for (auto form = simd::IntegerForms().begin(); !packed; ++form) packed = pack_as(*form);
+    MoveToPacked(*ctx.Constant(kW), GroupsReader(*packed, taps, transposed, IsSigned(ctx, kW)));
+    return std::move(*packed);
   });
 }
 
@@ -82,13 +91,14 @@ class IntegerFC final : public OperatorWith<FusedFcArgs> {
   Kernel Prepare(PrepareContext& ctx) const override {
     const FcShape shape(ctx.Input(kX).shape, ctx.Input(kW).shape, args_.axis, args_.transposed);
     const simd::IntegerLayout layout = {1, shape.k, shape.n};
-    ByteWindows rows(ctx, shape.m, shape.k, {IsSigned(ctx, kX), simd::FactorSize(), false, layout.OverreadsRuns()});
-    return epilogue_.Prepare(ctx, shape.output,
-                             [rows = std::move(rows), packed = PackWeights(ctx, 1, 1, layout, args_.transposed)](
-                                 const RunContext& run, const simd::IntegerEpilogue& epilogue) {
-                               simd::Multiply({rows.Read(run, run.In<uint8_t>(kX), 0), packed->matrices[0], epilogue},
-                                              run.threads);
-                             });
+    const std::shared_ptr packed = PackWeights(ctx, 1, 1, layout, args_.transposed);
+    const simd::IntegerForm form = packed->matrices[0].form;
+    ByteWindows rows(ctx, shape.m, shape.k, {IsSigned(ctx, kX), FactorSize(form), false, layout.OverreadsRuns(form)});
+    return epilogue_.Prepare(
+        ctx, shape.output,
+        [rows = std::move(rows), packed](const RunContext& run, const simd::IntegerEpilogue& epilogue) {
+          simd::Multiply({rows.Read(run, run.In<uint8_t>(kX), 0), packed->matrices[0], epilogue}, run.threads);
+        });
   }
 
   DType Type(const Node& node, size_t /*output*/) const { return epilogue_.ResultType(node); }
@@ -105,11 +115,13 @@ IntegerLayerEpilogue::Product PrepareIndirect(PrepareContext& ctx, const ConvSha
   const int64_t taps = shape.window.Count(&WindowAxis::kernel);
   const int64_t joined = joins_taps ? last.kernel : 1;
   const simd::IntegerLayout layout = {taps / joined, joined * shape.group_inputs(), shape.group_outputs()};
+  const std::shared_ptr packed = PackWeights(ctx, shape.groups, taps, layout, false);
+  const simd::IntegerForm form = packed->matrices[0].form;
   ByteWindows windows(ctx, shape.window, shape.input.batch, shape.input.channels,
-                      {IsSigned(ctx, kX), simd::FactorSize(), joins_taps, layout.OverreadsRuns()});
-  return [windows = std::move(windows), packed = PackWeights(ctx, shape.groups, taps, layout, false),
-          groups = shape.groups, group_bytes = shape.group_inputs() * simd::FactorSize()](
-             const RunContext& run, const simd::IntegerEpilogue& epilogue) {
+                      {IsSigned(ctx, kX), FactorSize(form), joins_taps, layout.OverreadsRuns(form)});
+  return [windows = std::move(windows), packed, groups = shape.groups,
+          group_bytes = shape.group_inputs() * FactorSize(form)](const RunContext& run,
+                                                                 const simd::IntegerEpilogue& epilogue) {
     const simd::ByteRows all = windows.Read(run, run.In<uint8_t>(kX), static_cast<uint8_t>(epilogue.zero_point));
     if (groups == 1) return simd::Multiply({all, packed->matrices[0], epilogue}, run.threads);
     ParallelFor(run.threads, CeilDiv(all.rows, kBlockPixels) * groups, [&](int64_t task, int) {

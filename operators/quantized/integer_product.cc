@@ -49,13 +49,14 @@ void MultiplyPlainly(const IntegerProduct& p, const ByteMatrix& a, const ByteMat
 void MultiplyPacked(const IntegerProduct& p, const ByteMatrix& a, const ByteMatrix& b, int32_t* c, std::byte* scratch,
                     int threads) {
   const simd::IntegerLayout layout = {1, p.k, p.n};
+  const simd::IntegerForm form = simd::IntegerForms().back();
   const simd::PackedIntegers packed =
-      simd::Pack(layout, {b.data, b.is_signed, b.zero_points, b.zero_point_varies}, scratch, threads);
-  auto* const factors = reinterpret_cast<uint8_t*>(scratch + layout.PackedBytes());
-  simd::CopyUnsigned(a.data, a.is_signed, p.m * p.k, simd::FactorSize(), factors);
+      simd::Pack(layout, form, {b.data, b.is_signed, b.zero_points, b.zero_point_varies}, scratch, threads).value();
+  auto* const factors = reinterpret_cast<uint8_t*>(scratch + layout.PackedBytes(form));
+  simd::CopyUnsigned(a.data, a.is_signed, p.m * p.k, FactorSize(form), factors);
   const simd::IntegerEpilogue epilogue = {
       .y = c, .stride = p.n, .zero_point = a.zero_point_varies ? 0 : ZeroPointOf(a, 0)};
-  simd::Multiply({{factors, p.m, p.k * simd::FactorSize()}, packed, epilogue}, threads);
+  simd::Multiply({{factors, p.m, p.k * FactorSize(form)}, packed, epilogue}, threads);
 
   for (int64_t i = 0; a.zero_point_varies && i < p.m; ++i) {
     const uint32_t zero_point = ZeroPointOf(a, i);
@@ -68,8 +69,9 @@ void MultiplyPacked(const IntegerProduct& p, const ByteMatrix& a, const ByteMatr
 
 int64_t IntegerProduct::ScratchBytes() const {
   if (!tuned) return CheckedMul(k, kStrip * sizeof(int16_t));
-  const int64_t factors = CheckedAdd(CheckedMul(CheckedMul(m, k), simd::FactorSize()), simd::ByteRows::kSlack);
-  return CheckedAdd(simd::IntegerLayout{1, k, n}.PackedBytes(), RoundUp(factors, kAlignment));
+  const simd::IntegerForm form = simd::IntegerForms().back();
+  const int64_t factors = CheckedAdd(CheckedMul(CheckedMul(m, k), FactorSize(form)), simd::ByteRows::kSlack);
+  return CheckedAdd(simd::IntegerLayout{1, k, n}.PackedBytes(form), RoundUp(factors, kAlignment));
 }
 
 void IntegerProduct::operator()(const ByteMatrix& a, const ByteMatrix& b, int32_t* c, std::byte* scratch,

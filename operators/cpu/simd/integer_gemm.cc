@@ -8,7 +8,6 @@
 
 #include "caffe2_lite/base/shape.h"
 #include "caffe2_lite/memory/memory.h"
-#include "caffe2_lite/threads/thread_pool.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "operators/cpu/simd/integer_gemm.cc"
@@ -21,16 +20,7 @@ HWY_BEFORE_NAMESPACE();
 namespace caffe2_lite::simd::HWY_NAMESPACE {
 namespace {
 
-// Arm's instruction takes no unsigned activations.
-constexpr bool kMayHaveVnni = C2L_TARGET_HAS_AVX2;
-bool UsesVnni() { return kMayHaveVnni && UsesDot(); }
-
-template <bool kVnni>
-HWY_INLINE Ints AddWordProducts(Ints sums, Ints a, Ints b) {
-  return kVnni ? AddQuadProducts(sums, a, b) : AddPairProducts(sums, a, b);
-}
-
-int FactorsPerWord() { return UsesVnni() ? 4 : 2; }
+using enum IntegerForm;
 
 constexpr int kWordBytes = sizeof(int32_t);
 constexpr PanelLayout kLayout = LayoutOf(8 * kWordBytes);
@@ -41,20 +31,61 @@ static_assert(kPanelCols <= SumBlock::kStride && SumBlock::kMaxRows % kTileRows 
 constexpr int64_t kBlockBytes = 256 * 1024;
 constexpr int64_t kMinBlockRows = 9 * SumBlock::kMaxRows;
 constexpr int64_t kMaxBlockRows = 32 * SumBlock::kMaxRows;
-// The elements to pack that take a microsecond or two, and so pay for another thread.
-constexpr int64_t kMinTaskElements = 32 * 1024;
-
-int64_t RunWords(const IntegerLayout& layout) { return CeilDiv(layout.run_length, FactorsPerWord()); }
-int64_t DepthInWords(const IntegerLayout& layout) { return layout.runs * RunWords(layout); }
-
 // What the tiles of one pass have in common.
 struct Panel {
   std::span<const int64_t> runs;
   int64_t run_bytes;
   const int32_t* b;
+  std::span<const Correction> corrections = {};
 };
 
-template <bool kVnni, int kRows, int kVectors>
+#if C2L_TARGET_HAS_AVX2
+// In each half of a lane, the saturated sum of two products of unsigned bytes of `a` and signed bytes of `b`.
+HWY_INLINE auto SumsOfTwoProducts(Ints a, Ints b) {
+#if C2L_TARGET_HAS_AVX512
+  return hn::Vec512<int16_t>{_mm512_maddubs_epi16(a.raw, b.raw)};
+#else
+  return hn::Vec256<int16_t>{_mm256_maddubs_epi16(a.raw, b.raw)};
+#endif
+}
+#endif
+
+// Adds the products of one word of each row, or of two, with the words of `b`.
+template <IntegerForm kForm, int kWords, int kRows, int kVectors>
+HWY_INLINE void AddProducts(const uint8_t* const* rows, int64_t k, const int32_t* b, Ints (&sums)[kRows][kVectors]) {
+  Ints words[kWords * kVectors];
+#pragma GCC unroll 8
+  for (int j = 0; j < kWords * kVectors; ++j) words[j] = hn::Load(IntTag(), b + j * kLanes);
+#pragma GCC unroll 6
+  for (int i = 0; i < kRows; ++i) {
+    const auto splat = [&](int64_t at) HWY_ATTR {
+      int32_t word = 0;
+      std::memcpy(&word, rows[i] + at, sizeof(word));
+      return SplatInt(word);
+    };
+    const Ints first = splat(k);
+    [[maybe_unused]] const Ints last = splat(k + (kWords - 1) * kWordBytes);
+#pragma GCC unroll 4
+    for (int j = 0; j < kVectors; ++j) {
+      if constexpr (kForm == kInt16) {
+        sums[i][j] = AddPairProducts(sums[i][j], first, words[j]);
+      } else if constexpr (kForm == kDotBytes) {
+        sums[i][j] = AddQuadProducts(sums[i][j], first, words[j]);
+      } else {
+#if C2L_TARGET_HAS_AVX2
+        auto halves = SumsOfTwoProducts(first, words[j]);
+        if constexpr (kWords == 2) halves += SumsOfTwoProducts(last, words[kVectors + j]);
+        const auto ones = hn::BitCast(IntTag(), hn::Set(hn::DFromV<decltype(halves)>(), 1));
+        sums[i][j] = AddPairProducts(sums[i][j], hn::BitCast(IntTag(), halves), ones);
+        // Otherwise the compiler does all the multiplications first, and spills their products.
+        asm volatile("" : "+v"(sums[i][j].raw));
+#endif
+      }
+    }
+  }
+}
+
+template <IntegerForm kForm, int kRows, int kVectors>
 HWY_FLATTEN void MultiplyWordTile(const ByteRows& a, int64_t row, const Panel& panel, Prefetch prefetch, int32_t* to) {
   const uint8_t* rows[kRows];
   Ints sums[kRows][kVectors];
@@ -67,18 +98,18 @@ HWY_FLATTEN void MultiplyWordTile(const ByteRows& a, int64_t row, const Panel& p
 
   const int32_t* b = panel.b;
   for (const int64_t run : panel.runs) {
-    for (int64_t k = run, end = run + panel.run_bytes; k != end; k += kWordBytes, b += kVectors * kLanes) {
-      prefetch.Next();
-      Ints words[kVectors];
-#pragma GCC unroll 4
-      for (int j = 0; j < kVectors; ++j) words[j] = hn::Load(IntTag(), b + j * kLanes);
-#pragma GCC unroll 6
-      for (int i = 0; i < kRows; ++i) {
-        int32_t word = 0;
-        std::memcpy(&word, rows[i] + k, sizeof(word));
-#pragma GCC unroll 4
-        for (int j = 0; j < kVectors; ++j) sums[i][j] = AddWordProducts<kVnni>(sums[i][j], SplatInt(word), words[j]);
+    int64_t k = run;
+    const int64_t end = run + panel.run_bytes;
+    if constexpr (kForm == kSumsOfFour) {
+      for (; k + 2 * kWordBytes <= end; k += 2 * kWordBytes, b += 2 * kVectors * kLanes) {
+        prefetch.Next();
+        prefetch.Next();
+        AddProducts<kForm, 2>(rows, k, b, sums);
       }
+    }
+    for (; k != end; k += kWordBytes, b += kVectors * kLanes) {
+      prefetch.Next();
+      AddProducts<kForm, 1>(rows, k, b, sums);
     }
   }
 
@@ -87,14 +118,26 @@ HWY_FLATTEN void MultiplyWordTile(const ByteRows& a, int64_t row, const Panel& p
 #pragma GCC unroll 4
     for (int j = 0; j < kVectors; ++j) hn::Store(sums[i][j], IntTag(), to + i * SumBlock::kStride + j * kLanes);
   }
+  if constexpr (kForm == kSumsOfTwo || kForm == kSumsOfFour) {
+    const int64_t* const runs = panel.runs.data();
+    for (const auto [run, index, col, excess] : panel.corrections) {
+      const int64_t k = runs[run] + index;
+      auto* const column = reinterpret_cast<uint32_t*>(to) + col;  // Unsigned, so that the sums may wrap.
+#pragma GCC unroll 6
+      for (int i = 0; i < kRows; ++i) column[i * SumBlock::kStride] += rows[i][k] * excess;
+    }
+  }
 }
 
-template <bool kVnni, int... kIndices>
+// Only x86 has the forms of bytes: Arm's instruction takes no unsigned activations.
+template <IntegerForm kForm, int... kIndices>
 constexpr auto TileKernels(std::integer_sequence<int, kIndices...> /*indices*/) {
-  return std::array{&MultiplyWordTile<kVnni, kIndices / kTileVectors + 1, kIndices % kTileVectors + 1>...};
+  constexpr IntegerForm kTaken = C2L_TARGET_HAS_AVX2 ? kForm : kInt16;
+  return std::array{&MultiplyWordTile<kTaken, kIndices / kTileVectors + 1, kIndices % kTileVectors + 1>...};
 }
 constexpr auto kTileIndices = std::make_integer_sequence<int, kTileRows * kTileVectors>();
-constexpr std::array kTileKernels = {TileKernels<false>(kTileIndices), TileKernels<kMayHaveVnni>(kTileIndices)};
+constexpr std::array kTileKernels = {TileKernels<kInt16>(kTileIndices), TileKernels<kDotBytes>(kTileIndices),
+                                     TileKernels<kSumsOfTwo>(kTileIndices), TileKernels<kSumsOfFour>(kTileIndices)};
 
 // A tile takes the whole depth, and leaves its sums in a SumBlock for the epilogue.
 class IntegerMicrokernel {
@@ -122,12 +165,13 @@ class IntegerMicrokernel {
   static HWY_INLINE int64_t TileCount(int64_t rows, int64_t /*vectors*/) { return CeilDiv(rows, kTileRows); }
 
   HWY_INLINE IntegerMicrokernel(const IntegerGemm& gemm, int64_t begin, int64_t end)
-      : gemm_(gemm), begin_(begin), tiles_(kTileKernels[UsesVnni() ? 1 : 0]) {
+      : gemm_(gemm), begin_(begin), tiles_(kTileKernels[static_cast<size_t>(gemm.b.form)]) {
     if (gemm.b.zero_points != nullptr) SumRows(end);
   }
 
   HWY_INLINE void Begin(const Pass& pass) {
     panel_ = {pass.runs, pass.length * kWordBytes, reinterpret_cast<const int32_t*>(pass.b)};
+    if (gemm_.b.corrections != nullptr) panel_.corrections = (*gemm_.b.corrections)[pass.col / kPanelCols];
     col_ = pass.col;
     cols_ = pass.cols;
     vectors_ = pass.vectors;
@@ -148,7 +192,7 @@ class IntegerMicrokernel {
 
  private:
   HWY_INLINE void SumRows(int64_t end) {
-    panel_ = {gemm_.a.runs, RunWords(gemm_.b.layout) * kWordBytes, gemm_.b.ones};
+    panel_ = {gemm_.a.runs, gemm_.b.words.rows / gemm_.b.layout.runs * kWordBytes, gemm_.b.ones};
     TileHeights heights(end - begin_, TileCount(end - begin_, vectors_));
     for (int64_t row = begin_; row < end;) {
       const int64_t rows = heights.Next();
@@ -179,104 +223,7 @@ class IntegerMicrokernel {
   int64_t vectors_ = 1;
 };
 
-// Up to a vector of elements that lie `stride` apart, as signed bytes.
-HWY_INLINE Ints LoadSigned(const uint8_t* from, int64_t stride, int64_t count, bool is_signed) {
-  Ints bytes;
-  if (stride == 1) {
-    bytes = count == kLanes ? LoadBytes(Whole(), from) : LoadBytes(Part{count}, from);
-  } else {
-    alignas(kAlignment) int32_t lanes[kLanes] = {};
-    for (int64_t i = 0; i < count; ++i) lanes[i] = from[i * stride];
-    bytes = hn::Load(IntTag(), lanes);
-  }
-  return hn::Xor(bytes, SplatInt(SignFlip(is_signed))) - SplatInt(0x80);
-}
-
-// Packs the vector of columns that begins at `col`, and writes their sums and zero points.
-void PackColumns(const IntegerLayout& layout, const IntegerWeights& w, int64_t col, int32_t* words, int32_t* sums,
-                 int32_t* zero_points) {
-  const int64_t count = std::min<int64_t>(kLanes, layout.cols - col);
-  const int64_t panel_col = col / kPanelCols * kPanelCols;
-  const int64_t width = std::min<int64_t>(kPanelCols, RoundUp(layout.cols - panel_col, kLanes));
-  words += panel_col * DepthInWords(layout) + col - panel_col;
-
-  const uint8_t zero = 0;
-  const int64_t step = w.zero_points != nullptr && w.zero_point_varies ? 1 : 0;
-  const Ints zero_point =
-      LoadSigned(w.zero_points != nullptr ? w.zero_points + col * step : &zero, step, count, w.is_signed);
-  const int bits = 32 / FactorsPerWord();
-  Ints sum = SplatInt(0);
-  for (int64_t run = 0, row = 0; run < layout.runs; ++run) {
-    for (const int64_t end = row + layout.run_length; row < end; words += width) {
-      Ints word = SplatInt(0);
-      for (int shift = 0; shift < 32 && row < end; shift += bits, ++row) {
-        const int64_t offset = w.row_offsets != nullptr ? w.row_offsets[row] : row * layout.cols;
-        const Ints factor = LoadSigned(w.data + offset + col * w.col_stride, w.col_stride, count, w.is_signed);
-        sum += factor - zero_point;
-        word = hn::Or(word, hn::ShiftLeftSame(hn::And(factor, SplatInt((1 << bits) - 1)), shift));
-      }
-      hn::Store(word, IntTag(), words);
-    }
-  }
-  hn::Store(sum, IntTag(), sums + col);
-  hn::Store(zero_point, IntTag(), zero_points + col);
-}
-
-void PackOnes(const IntegerLayout& layout, int32_t* to) {
-  const int factors = FactorsPerWord();
-  for (int64_t run = 0; run < layout.runs; ++run) {
-    for (int64_t left = layout.run_length; left > 0; left -= factors, to += kLanes) {
-      int32_t word = 0;
-      for (int64_t i = 0; i < std::min<int64_t>(left, factors); ++i) word |= 1 << (i * 32 / factors);
-      hn::Store(SplatInt(word), IntTag(), to);
-    }
-  }
-}
-
 }  // namespace
-
-int64_t FactorSize() { return 4 / FactorsPerWord(); }
-
-void CopyUnsigned(const uint8_t* from, bool is_signed, int64_t count, int64_t size, uint8_t* to) {
-  const uint8_t flip = SignFlip(is_signed);
-  const auto copy = [&]<class T>(T* elements) HWY_ATTR {
-    const hn::ScalableTag<T> wide;
-    const hn::Rebind<uint8_t, decltype(wide)> narrow;
-    constexpr int64_t kCount = hn::MaxLanes(hn::ScalableTag<T>());
-    if (count < kCount) {
-      for (int64_t i = 0; i < count; ++i) elements[i] = from[i] ^ flip;
-      return;
-    }
-    for (int64_t i = 0; i < count; i += kCount) {
-      const int64_t at = std::min(i, count - kCount);  // The last vector overlaps the one before.
-      const auto bytes = hn::Xor(hn::LoadU(narrow, from + at), hn::Set(narrow, flip));
-      if constexpr (sizeof(T) == 1) {
-        hn::StoreU(bytes, wide, elements + at);
-      } else {
-        hn::StoreU(hn::PromoteTo(wide, bytes), wide, elements + at);
-      }
-    }
-  };
-  return size == 1 ? copy(to) : copy(reinterpret_cast<uint16_t*>(to));
-}
-
-PackedIntegers PackIntegers(const IntegerLayout& layout, const IntegerWeights& weights, std::byte* to, int threads) {
-  const int64_t cols = RoundUp(layout.cols, kLanes);
-  const int64_t depth = DepthInWords(layout);
-  auto* const sums = reinterpret_cast<int32_t*>(to);
-  int32_t* const zero_points = sums + cols;
-  int32_t* const words = zero_points + cols;
-  int32_t* const ones = words + cols * depth;
-  const int64_t grain = RoundUp(CeilDiv(kMinTaskElements, depth * FactorsPerWord() + 1), kPanelCols);
-  ParallelForRanges(threads, layout.cols, grain, [&](int64_t begin, int64_t end) {
-    for (int64_t col = begin; col < end; col += kLanes) PackColumns(layout, weights, col, words, sums, zero_points);
-  });
-  const PackedMatrix matrix = {reinterpret_cast<const std::byte*>(words), depth, layout.cols,
-                               UsesVnni() ? DType::kInt8 : DType::kInt16, kLayout};
-  if (std::count(zero_points, zero_points + layout.cols, 0) == layout.cols) return {layout, matrix, sums, {}, {}};
-  PackOnes(layout, ones);
-  return {layout, matrix, sums, zero_points, ones};
-}
 
 void MultiplyIntegers(const IntegerGemm& gemm, int threads) { RunGemm<IntegerMicrokernel>(gemm, threads); }
 
@@ -286,27 +233,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace caffe2_lite::simd {
 
-HWY_EXPORT(FactorSize);
-HWY_EXPORT(CopyUnsigned);
-HWY_EXPORT(PackIntegers);
 HWY_EXPORT(MultiplyIntegers);
-
-int64_t FactorSize() { return HWY_DYNAMIC_DISPATCH(FactorSize)(); }
-
-void CopyUnsigned(const uint8_t* from, bool is_signed, int64_t count, int64_t size, uint8_t* to) {
-  HWY_DYNAMIC_DISPATCH(CopyUnsigned)(from, is_signed, count, size, to);
-}
-
-// The sums, the zero points, the words, and a vector of ones beside them.
-int64_t IntegerLayout::PackedBytes() const {
-  constexpr int64_t kWidestVector = kAlignment / sizeof(int32_t);
-  const int64_t depth = CheckedMul(runs, CeilDiv(run_length * FactorSize(), 4));
-  return CheckedMul(CheckedMul(depth + 2, RoundUp(cols, kWidestVector) + kWidestVector), sizeof(int32_t));
-}
-
-PackedIntegers Pack(const IntegerLayout& layout, const IntegerWeights& weights, std::byte* to, int threads) {
-  return HWY_DYNAMIC_DISPATCH(PackIntegers)(layout, weights, to, threads);
-}
 
 void Multiply(const IntegerGemm& gemm, int threads) { HWY_DYNAMIC_DISPATCH(MultiplyIntegers)(gemm, threads); }
 

@@ -1,20 +1,37 @@
 // The GEMM of 8-bit activations and weights. It is exact on every instruction set, but for wrapping to int32.
 //
-// Its step multiplies 32-bit words of "factors". With VNNI those are four bytes, unsigned on the left and signed on the
-// right. Without it they are two int16, since the older instruction for bytes saturates.
+// Its step multiplies 32-bit words of "factors", which are four bytes or two int16: see IntegerForm.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
+#include <optional>
 #include <span>
+#include <vector>
 
 #include "operators/cpu/simd/integer_epilogue.h"
 #include "operators/cpu/simd/packed_matrix.h"
 
 namespace caffe2_lite::simd {
 
-// The bytes in a factor: 1 or 2.
-int64_t FactorSize();
+// How the weights are packed and multiplied. Bytes are unsigned on the left and signed on the right.
+//
+// Without VNNI, x86 multiplies bytes only into sums of two that saturate at 16 bits. Those cannot overflow if the
+// positive weights of a sum add up to at most 128, and so do the negative ones. Most layers have few weights that break
+// this rule, once their zero points are taken off. Those are cut down, and the rest of each is a Correction.
+enum class IntegerForm : uint8_t {
+  kInt16,
+  kDotBytes,    // For VNNI.
+  kSumsOfTwo,   // On Zen 3 it is 1.33 times as fast as kInt16.
+  kSumsOfFour,  // The sums of two words are added before they are widened, which makes that 1.6 times.
+};
+
+// The forms for this machine, with the fastest first. The last takes any weights.
+std::span<const IntegerForm> IntegerForms();
+
+// In bytes.
+constexpr int64_t FactorSize(IntegerForm form) { return form == IntegerForm::kInt16 ? 2 : 1; }
 
 // Copies bytes, less their signs (see SignFlip), to elements of `size` bytes.
 void CopyUnsigned(const uint8_t* from, bool is_signed, int64_t count, int64_t size, uint8_t* to);
@@ -37,8 +54,8 @@ struct ByteRows {
 // The size of a right operand, which has `runs * run_length` rows.
 struct IntegerLayout {
   // It is a multiple of kAlignment.
-  int64_t PackedBytes() const;
-  bool OverreadsRuns() const { return run_length * FactorSize() % 4 != 0; }
+  int64_t PackedBytes(IntegerForm form) const;
+  bool OverreadsRuns(IntegerForm form) const { return run_length * FactorSize(form) % 4 != 0; }
 
   int64_t runs;
   int64_t run_length;
@@ -55,18 +72,34 @@ struct IntegerWeights {
   int64_t col_stride = 1;
 };
 
+// What a packed weight lacks.
+struct Correction {
+  uint32_t run;
+  uint32_t index;  // In the run.
+  uint16_t col;    // In the panel.
+  int16_t excess;
+};
+
+using CorrectionLists = std::vector<std::vector<Correction>>;
+
 struct PackedIntegers {
   IntegerLayout layout;
+  IntegerForm form;
   PackedMatrix words;          // Each lane is a word of signed factors. Runs are padded with zeros to words.
   const int32_t* column_sums;  // Of the elements less their zero points.
   // Null if all of these are zero. Otherwise each is multiplied by the sum of a row on the left, which is its product
   // with the panel of `ones`.
-  const int32_t* zero_points;
-  const int32_t* ones;
+  const int32_t* zero_points = nullptr;
+  const int32_t* ones = nullptr;
+  // Only for sums of two or four: the zero points that were taken off the factors, and a list for each panel.
+  const int32_t* origins = nullptr;
+  std::shared_ptr<const CorrectionLists> corrections = {};
 };
 
-// `to` has PackedBytes and is aligned to kAlignment.
-PackedIntegers Pack(const IntegerLayout& layout, const IntegerWeights& weights, std::byte* to, int threads);
+// `to` has PackedBytes and is aligned to kAlignment. Gives nothing if the corrections would cost more than the form
+// gains.
+std::optional<PackedIntegers> Pack(const IntegerLayout& layout, IntegerForm form, const IntegerWeights& weights,
+                                   std::byte* to, int threads);
 
 // Rows [begin, end) of `a`, whose elements are factors, times `b` give those rows of the result from column `col` on.
 struct IntegerGemm {

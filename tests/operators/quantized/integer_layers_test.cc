@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "operators/cpu/simd/integer_gemm.h"
 #include "tests/operators/literals.h"
 #include "tests/operators/twins.h"
 
@@ -197,6 +198,53 @@ TEST(IntegerConv, ConvolvesInEverySpelling) {
       EXPECT_THAT(net.Check(), ElementsAre("IntegerConv"));
     }
   }
+}
+
+// Weights within `spread` of their zero point, but for one in 400 that is as far from it as can be. Half of the
+// activations are the largest there is, so that a sum of 16 bits would overflow wherever it could.
+QuantizedNet LayerWithOutliers(Signs signs, const Shape& x, const Shape& w, int spread) {
+  QuantizedNet net = Layer(signs, x, w, {});
+  const int zero = static_cast<int>(RandomInt(100, 150));  // As unsigned.
+  const auto stored = [&](int64_t value) { return static_cast<uint8_t>(value ^ (signs.w == kS8 ? 0x80 : 0)); };
+  net.constants["w_zero"] = Bytes(signs.w, {}, stored(zero), stored(zero));
+  auto* const weights = static_cast<uint8_t*>(net.constants["w"].mutable_raw_data());
+  for (int64_t i = 0; i < NumElements(w); ++i)
+    weights[i] = stored(i % 401 == 400 ? 255 * RandomInt(0, 1) : zero + RandomInt(-spread, spread));
+  auto* const activations = static_cast<uint8_t*>(net.feeds["x"].mutable_raw_data());
+  for (int64_t i = 0; i < NumElements(x); ++i) {
+    if (RandomInt(0, 1) == 0) activations[i] = signs.x == kS8 ? 127 : 255;
+  }
+  return net;
+}
+
+// Without VNNI, the spreads lead to sums of four and of two.
+TEST(IntegerLayers, CorrectTheWeightsThatWouldSaturate) {
+  for (const Signs signs : kSigns) {
+    for (const int spread : {32, 64}) {
+      SCOPED_TRACE(StrCat(signs.x, " ", signs.w, " ", spread));
+      for (const Shape& s : {Shape{1, 77, 70}, Shape{4, 3, 401}, Shape{59, 130, 99}})
+        WithInteger(LayerWithOutliers(signs, {s[0], s[1]}, {s[1], s[2]}, spread), "MatMulInteger").Check();
+      for (const auto& [x, w, args] : ConvCases())
+        WithInteger(LayerWithOutliers(signs, x, w, spread), "ConvInteger", args).Check();
+    }
+  }
+}
+
+TEST(IntegerLayers, PackAsTheirWeightsAllow) {
+  const auto packs = [](simd::IntegerForm form, int spread) {
+    const QuantizedNet net = LayerWithOutliers(kSigns[2], {1, 200}, {200, 80}, spread);
+    const auto bytes = [&](const char* name) { return net.constants.at(name).data<uint8_t>(); };
+    const simd::IntegerLayout layout = {1, 200, 80};
+    Tensor memory(kU8, {layout.PackedBytes(form)});
+    auto* const to = static_cast<std::byte*>(memory.mutable_raw_data());
+    return simd::Pack(layout, form, {bytes("w"), false, bytes("w_zero"), false}, to, 1).has_value();
+  };
+  using enum simd::IntegerForm;
+  EXPECT_TRUE(packs(kSumsOfFour, 32));
+  EXPECT_FALSE(packs(kSumsOfFour, 64));
+  EXPECT_TRUE(packs(kSumsOfTwo, 64));
+  EXPECT_FALSE(packs(kSumsOfTwo, 100));
+  EXPECT_TRUE(packs(kInt16, 100));
 }
 
 // Its float result is "product".

@@ -132,8 +132,12 @@ def test_a_packed_weight_reads_back_bit_for_bit(operator, attributes, x, w):
         ("QLinearConv", {"group": 2}, (1, 1042, 3), (140, 521, 2)),
     ],
 )
-def test_a_packed_8_bit_weight_reads_back(operator, attributes, x, w, dtype):
-    weight = np.random.default_rng(0).integers(0, 256, w, np.uint8).view(dtype)
+@pytest.mark.parametrize("wild_share", [1, 0.003])
+def test_a_packed_8_bit_weight_reads_back(operator, attributes, x, w, dtype, wild_share):
+    # Without VNNI, weights that are mostly near their zero point are packed as bytes and corrections.
+    random = np.random.default_rng(0)
+    wild, tame = (random.integers(0, high, w, np.uint8) for high in (256, 30))
+    weight = np.where(random.random(w) < wild_share, wild, tame).view(dtype)
     weights = {"w": weight, "s": np.array(0.1, "f"), "z": np.array(3, np.uint8), "wz": np.array(5, dtype)}
     layer = node(operator, ["x", "s", "z", "w", "s", "wz", "s", "z"], ["q"], **attributes)
     nodes = [layer, node("DequantizeLinear", ["q", "s", "z"], ["y"])]

@@ -12,6 +12,7 @@
 #include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/threads/thread_pool.h"
+#include "operators/common/strided_loop.h"
 #include "operators/nn/product.h"
 
 namespace caffe2_lite {
@@ -19,6 +20,8 @@ namespace {
 
 // The multiply-adds that pay for another thread.
 constexpr double kMinParallelWork = 1 << 18;
+// Small matrices are handed out together, with up to this many.
+constexpr double kMinTaskWork = 1 << 15;
 
 template <class T>
 void AddToRows(const T* bias, T* y, int64_t rows, int64_t cols) {
@@ -110,14 +113,22 @@ class BatchMatMul final : public OperatorWith<MatMulArgs> {
     const int workers = count >= ctx.threads() && work >= kMinParallelWork ? ctx.threads() : 1;
     const size_t scratch = ctx.ReserveScratch<std::byte>(CheckedMul(workers, product.ScratchBytes()));
     const int64_t width = DTypeSize(product.dtype);
-    return [=](const RunContext& run) {
-      ParallelFor(workers, count, [&](int64_t i, int worker) {
-        product(run.In<std::byte>(0) + StridedOffset(i, batch, a_strides) * product.m * product.k * width,
-                run.In<std::byte>(1) + StridedOffset(i, batch, b_strides) * product.k * product.n * width,
-                run.Out<std::byte>(0) + i * product.m * product.n * width,
-                run.Scratch<std::byte>(scratch) + worker * product.ScratchBytes(), workers > 1 ? 1 : run.threads);
-      });
-    };
+    const auto grain =
+        static_cast<int64_t>(std::clamp(kMinTaskWork * static_cast<double>(count) / (work + 1), 1.0, 256.0));
+    return
+        [=, bytes = product.ScratchBytes(), loop = StridedLoop(batch, {a_strides, b_strides})](const RunContext& run) {
+          ParallelFor(workers, CeilDiv(count, grain), [&](int64_t task, int worker) {
+            const auto multiply = [&](int64_t first, int64_t length, const StridedLoop::Offsets& offsets) {
+              for (int64_t i = 0; i < length; ++i) {
+                product(run.In<std::byte>(0) + (offsets[0] + i * loop.steps()[0]) * product.m * product.k * width,
+                        run.In<std::byte>(1) + (offsets[1] + i * loop.steps()[1]) * product.k * product.n * width,
+                        run.Out<std::byte>(0) + (first + i) * product.m * product.n * width,
+                        run.Scratch<std::byte>(scratch) + worker * bytes, workers > 1 ? 1 : run.threads);
+              }
+            };
+            loop.ForEachRow(task * grain, std::min(count, (task + 1) * grain), multiply);
+          });
+        };
   }
 };
 

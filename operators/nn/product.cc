@@ -11,8 +11,10 @@
 #include "caffe2_lite/threads/mutex.h"
 #include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/strided_loop.h"
+#include "operators/cpu/simd/direct_gemm.h"
 #include "operators/cpu/simd/gemm.h"
 #include "operators/cpu/simd/gemv.h"
+#include "operators/cpu/simd/transpose.h"
 
 namespace caffe2_lite {
 namespace {
@@ -20,8 +22,26 @@ namespace {
 // A thread's share of a row of b: whole vectors, and enough cache lines for the hardware to fetch ahead.
 constexpr int64_t kMinGemvColumns = 256;
 
-bool IsGemv(const Product& p) { return p.m <= simd::kMaxGemvRows && !p.trans_a; }
-bool IsPacked(const Product& p) { return p.tuned && p.dtype == DType::kFloat32 && !IsGemv(p); }
+// The multiply-adds up to which packing and the driver would cost more than the product.
+constexpr int64_t kMaxDirectWork = 32 * 1024;
+// A task of the direct GEMM. With half the rows, copying b takes a tenth of the time.
+constexpr int64_t kDirectRows = 288;
+constexpr int64_t kDirectCols = 64;
+constexpr double kMinDirectTaskWork = 64 * 1024;
+
+enum class Method : uint8_t { kBlas, kDirect, kGemv, kOneColumn, kPacked };
+
+// For floats.
+Method MethodOf(const Product& p) {
+  if (!p.tuned) return Method::kBlas;
+  const int64_t b_size = p.k * p.n;
+  const bool has_few_rows = p.m <= simd::kMaxGemvRows;
+  if (p.dtype == DType::kFloat64) return has_few_rows && b_size > 1024 ? Method::kBlas : Method::kDirect;
+  if (p.n == 1 && (p.trans_a ? p.m : p.k) >= 16) return Method::kOneColumn;
+  if (has_few_rows && !p.trans_a && b_size > 64) return Method::kGemv;
+  const bool is_small = b_size <= kMaxDirectWork && p.m <= kMaxDirectWork && p.m * b_size <= kMaxDirectWork;
+  return is_small || (p.n < 8 && p.k < 16) ? Method::kDirect : Method::kPacked;
+}
 
 simd::MatrixView ViewOfB(const Product& p, const float* b) {
   return {b, p.k, p.n, p.trans_b ? 1 : p.n, p.trans_b ? p.k : 1};
@@ -37,13 +57,43 @@ void MultiplyAsGemv(const Product& p, const float* a, const float* b, float* c, 
   });
 }
 
+// The column is also a row, and so this is its GEMV with the transpose of a.
+void MultiplyByColumn(const Product& p, const float* a, const float* b, float* c, int threads) {
+  MultiplyAsGemv({p.dtype, p.tuned, 1, p.m, p.k, /*trans_a=*/false, /*trans_b=*/!p.trans_a}, b, a, c, threads);
+}
+
+template <class T>
+void MultiplyDirectly(const Product& p, const T* a, const T* b, T* c, int threads) {
+  const simd::DirectGemm<T> whole = {.a = {a, p.trans_a ? 1 : p.k, p.trans_a ? p.m : 1},
+                                     .b = {b, p.trans_b ? 1 : p.n, p.trans_b ? p.k : 1},
+                                     .c = c,
+                                     .c_stride = p.n,
+                                     .m = p.m,
+                                     .n = p.n,
+                                     .k = p.k};
+  if (p.m <= kDirectRows && p.n <= kDirectCols) return simd::Multiply(whole);
+  const int64_t rows = CeilDiv(p.m, CeilDiv(p.m, kDirectRows));
+  const int64_t col_blocks = CeilDiv(p.n, kDirectCols);
+  const double work = static_cast<double>(p.m * p.n) * static_cast<double>(p.k);
+  const auto workers = static_cast<int>(std::clamp<double>(work / kMinDirectTaskWork, 1, threads));
+  ParallelFor(workers, CeilDiv(p.m, rows) * col_blocks, [&](int64_t task, int) {
+    const int64_t row = task / col_blocks * rows;
+    const int64_t col = task % col_blocks * kDirectCols;
+    simd::DirectGemm<T> part = whole;
+    part.a.data += row * whole.a.row_stride;
+    part.b.data += col * whole.b.col_stride;
+    part.c += row * p.n + col;
+    part.m = std::min(rows, p.m - row);
+    part.n = std::min(kDirectCols, p.n - col);
+    simd::Multiply(part);
+  });
+}
+
 void MultiplyPacked(const Product& p, const float* a, const float* b, float* c, float* scratch, int threads) {
   const simd::PackedMatrix packed = simd::Pack(ViewOfB(p, b), scratch);
   if (p.trans_a) {
     float* const upright = scratch + simd::PackedSize(p.k, p.n);
-    for (int64_t i = 0; i < p.m; ++i) {
-      for (int64_t j = 0; j < p.k; ++j) upright[i * p.k + j] = a[j * p.m + i];
-    }
+    simd::Transpose({p.k, p.m, p.m, p.k}, a, upright);
     a = upright;
   }
   simd::Multiply({{a, p.m, p.k}, packed, c, p.n}, threads);
@@ -83,7 +133,7 @@ void MultiplyIntegers(const Product& p, const T* a, const T* b, T* c) {
 }  // namespace
 
 int64_t Product::ScratchBytes() const {
-  if (!IsPacked(*this)) return 0;
+  if (dtype != DType::kFloat32 || MethodOf(*this) != Method::kPacked) return 0;
   return CheckedMul(CheckedAdd(simd::PackedSize(k, n), trans_a ? simd::PackedSize(m, k) : 0), sizeof(float));
 }
 
@@ -97,13 +147,18 @@ void Product::operator()(const void* a, const void* b, void* c, std::byte* scrat
       const T* const left = static_cast<const T*>(a);
       const T* const right = static_cast<const T*>(b);
       T* const result = static_cast<T*>(c);
+      const Method method = MethodOf(*this);
       if (k == 0) {
         std::fill_n(result, m * n, 0);
+      } else if (method == Method::kDirect) {
+        MultiplyDirectly(*this, left, right, result, threads);
       } else if constexpr (std::is_same_v<T, double>) {
         MultiplyWithBlas(*this, left, right, result, cblas_dgemm);
-      } else if (tuned && IsGemv(*this)) {
+      } else if (method == Method::kGemv) {
         MultiplyAsGemv(*this, left, right, result, threads);
-      } else if (tuned) {
+      } else if (method == Method::kOneColumn) {
+        MultiplyByColumn(*this, left, right, result, threads);
+      } else if (method == Method::kPacked) {
         MultiplyPacked(*this, left, right, result, reinterpret_cast<float*>(scratch), threads);
       } else {
         MultiplyWithBlas(*this, left, right, result, cblas_sgemm);

@@ -10,8 +10,8 @@ namespace caffe2_lite {
 using ProductTypes = TypeList<float, double, int32_t, int64_t, uint32_t, uint64_t>;
 
 // A product of dense row-major matrices that may both change between runs: c[m, n] = a[m, k] * b[k, n], where a
-// transposed operand is stored with its two axes swapped. The tuned float32 product packs b on each run, unless a has
-// only a few rows. The plain one, and float64, use BLAS. Integers wrap.
+// transposed operand is stored with its two axes swapped. The tuned float32 product packs b on each run, unless it is
+// small, or a has only a few rows, or b one column. The plain one uses BLAS. Integers wrap.
 struct Product {
   // The memory that one call needs, a multiple of kAlignment.
   int64_t ScratchBytes() const;

@@ -1,8 +1,11 @@
 #include "operators/recurrent/usual_step.h"
-#include "caffe2_lite/graph/node_args.h"
-#include "operators/recurrent/args.h"
 
 #include <algorithm>
+
+#include "caffe2_lite/graph/node_args.h"
+#include "operators/cpu/tuned/layer_epilogue.h"
+#include "operators/nn/matmul.h"
+#include "operators/recurrent/args.h"
 
 namespace caffe2_lite {
 namespace {
@@ -10,7 +13,10 @@ namespace {
 constexpr int kBias = 2;
 
 bool IsPlainProduct(const Node& fc) {
-  return fc.args.empty() && std::all_of(fc.inputs.begin() + kBias + 1, fc.inputs.end(), std::logical_not());
+  const auto* const fused = FindArgs<FusedFcArgs>(fc);
+  const FcArgs& args = fused != nullptr ? *fused : ArgsOf<FcArgs>(fc);
+  return args == FcArgs({}, /*is_transposed=*/false) && !LayerEpilogue::HasActivation(fc.args) &&
+         std::all_of(fc.inputs.begin() + kBias + 1, fc.inputs.end(), std::logical_not());
 }
 
 }  // namespace

@@ -1,6 +1,8 @@
 // Each tuned kernel against its plain twin, on odd, empty and tail sizes.
 #include <algorithm>
+#include <memory>
 
+#include "operators/common/converter.h"
 #include "tests/operators/literals.h"
 #include "tests/operators/twins.h"
 
@@ -102,6 +104,49 @@ TEST(BatchMatMul, AgreesWithTransposesAndBroadcasting) {
                              {"b", Weights({RandomInt(1, 4), trans_b ? n : k, trans_b ? k : n}, k)}};
     SCOPED_TRACE(round);
     ExpectTwinsAgree({{{"BatchMatMul", {"a", "b"}, {"y"}, {{"trans_a", trans_a}, {"trans_b", trans_b}}}}, feeds});
+  }
+}
+
+TEST(BatchMatMul, AgreesOnColumnsSmallMatricesAndFloat64) {
+  for (const Shape& s : {Shape{3, 3, 3}, Shape{700, 1, 70}, Shape{2, 1, 19}, Shape{600, 3, 5}, Shape{7, 13, 300},
+                         Shape{300, 70, 21}, Shape{60, 50, 40}}) {
+    for (const int64_t flags : {0, 1, 2, 3}) {
+      SCOPED_TRACE(StrCat(s, flags));
+      const Args args = {{"trans_a", flags % 2}, {"trans_b", flags / 2}};
+      const Tensor a = RandomFloats({3, s[flags % 2 * 2], s[2 - flags % 2 * 2]});
+      const Tensor b = Weights({3, s[2 - flags / 2], s[1 + flags / 2]}, s[2]);
+      ExpectTwinsAgree({{{"BatchMatMul", {"a", "b"}, {"y"}, args}}, {{"a", a}, {"b", b}}});
+      ExpectTwinsAgree({.ops = {{"BatchMatMul", {"a", "b"}, {"y"}, args}},
+                        .feeds = {{"a", Converted(a, DType::kFloat64)}, {"b", Converted(b, DType::kFloat64)}},
+                        .tolerance = 1e-13});
+    }
+  }
+}
+
+// The other kernel gives the same results, so only its type shows which one runs.
+TEST(RecurrentNetwork, RunsTheUsualCellsAsOneKernel) {
+  for (const auto& [hidden, batch] : {std::pair<int64_t, int64_t>{5, 1}, {70, 13}, {200, 2}}) {
+    for (const bool is_lstm : {false, true}) {
+      SCOPED_TRACE(StrCat(hidden, " ", is_lstm));
+      const int64_t columns = (is_lstm ? 4 : 3) * hidden;
+      Net step = {.name = "step",
+                  .ops = {{"FC", {"h", "w", "b"}, {"r"}}, {"GRUUnit", {"x_t", "r", "h"}, {"next_h"}}},
+                  .inputs = {"x_t", "h"},
+                  .outputs = {"next_h"}};
+      if (is_lstm) {
+        step.ops[1] = {"LSTMUnit", {"x_t", "r", "c"}, {"next_h", "next_c"}};
+        step.inputs.emplace_back("c");
+        step.outputs.emplace_back("next_c");
+      }
+      const Args args = {{"step_net", std::make_shared<const Net>(step)}, {"hidden_size", hidden}};
+      const TwinCase twins = {{{"RecurrentNetwork", {"x"}, {"y"}, args}},
+                              {{"x", RandomFloats({9, batch, columns})}},
+                              {{"w", Weights({columns, hidden}, hidden)}, {"b", RandomFloats({columns})}}};
+      ExpectTwinsAgree(twins);
+      const CompiledNet net({.name = "n", .ops = twins.ops, .outputs = {"y"}}, twins.feeds, twins.constants);
+      const auto plan = net.program().Prepare({{InfoOf(twins.feeds.at("x"))}});
+      EXPECT_THAT(plan->steps.back().kernel.target_type().name(), testing::HasSubstr("FusedRecurrence"));
+    }
   }
 }
 

@@ -7,72 +7,83 @@
 namespace caffe2_lite {
 namespace {
 
-// A loop over only the axes whose entry in `reduced` is `wanted`.
+// A line is folded in parts of at least this many elements of its tile, and only until there are this many tasks.
+constexpr int64_t kPartElements = 2 * kElementsPerTask;
+constexpr int64_t kEnoughTasks = 32;
+
+// The states of a tile. They stay in the first-level cache.
+struct alignas(64) TileStates {
+  std::array<std::byte, (simd::Lines::kMaxCount + simd::kSpareStates) * Reducer::kMaxStateBytes> bytes;
+};
+
+// The number of axes up to the last one along which there is something to reduce.
+size_t LeadingAxes(const Shape& shape, const std::vector<bool>& reduced) {
+  size_t count = shape.size();
+  while (count > 0 && (!reduced[count - 1] || shape[count - 1] == 1)) --count;
+  return count;
+}
+
+// A loop over only those of the leading axes whose entry in `reduced` is `wanted`.
 StridedLoop LoopOver(const Shape& shape, const std::vector<bool>& reduced, bool wanted) {
   Shape part = shape;
-  for (size_t i = 0; i < part.size(); ++i) {
-    if (reduced[i] != wanted) part[i] = 1;
+  for (size_t i = 0, leading = LeadingAxes(shape, reduced); i < part.size(); ++i) {
+    if (reduced[i] != wanted || i >= leading) part[i] = 1;
   }
   return {part, {StridesOf(shape)}};
 }
 
-class Reduction {
- public:
-  Reduction(const TensorInfo& x, const std::vector<bool>& reduced, const Reducer& reducer)
-      : kept_(LoopOver(x.shape, reduced, false)),
-        reduced_(LoopOver(x.shape, reduced, true)),
-        input_width_(WidthOf(x.dtype)),
-        output_width_(WidthOf(reducer.output)),
-        reducer_(reducer) {}
-
-  void operator()(const RunContext& run) const {
-    const int64_t grain = std::max(kElementsPerTask / std::max<int64_t>(reduced_.size(), 1), kMinBlock);
-    ParallelForRanges(run.threads, kept_.size(), grain, [&](int64_t begin, int64_t end) {
-      kept_.ForEachRow(begin, end, [&](int64_t position, int64_t count, const StridedLoop::Offsets& offsets) {
-        for (int64_t done = 0; done < count; done += kMaxBlock) {
-          ReduceBlock(run.In(0), offsets[0] + done * kept_.steps()[0], std::min(kMaxBlock, count - done),
-                      AddBytes(run.Out(0), (position + done) * output_width_));
-        }
-      });
-    });
-  }
-
- private:
-  // Outputs are computed in blocks that span a cache line of input, and whose states stay in the first-level cache.
-  static constexpr int64_t kMinBlock = 16;
-  static constexpr int64_t kMaxBlock = 512;
-
-  // Computes `count` consecutive outputs, the first of whose inputs is element `first` of x.
-  void ReduceBlock(const void* x, int64_t first, int64_t count, void* y) const {
-    alignas(std::max_align_t) std::array<std::byte, kMaxBlock * Reducer::kMaxStateBytes> states;
-    const auto input = [&](int64_t offset) { return AddBytes(x, (first + offset) * input_width_); };
-    const int64_t kept_step = kept_.steps()[0];
-    const int64_t reduced_step = reduced_.steps()[0];
-
-    // The input's last axis is either reduced or kept, and the inner loop runs along it.
-    reducer_.start(states.data(), count);
-    reduced_.ForEachRow(0, reduced_.size(), [&](int64_t, int64_t length, const StridedLoop::Offsets& offsets) {
-      if (reduced_step == 1) {
-        for (int64_t i = 0; i < count; ++i) {
-          reducer_.fold_row(input(offsets[0] + i * kept_step), length, &states[i * reducer_.state_bytes]);
-        }
-      } else {
-        for (int64_t i = 0; i < length; ++i) {
-          reducer_.fold_columns(input(offsets[0] + i * reduced_step), count, states.data());
-        }
-      }
-    });
-    reducer_.finish(states.data(), count, reduced_.size(), y);
-  }
-
-  StridedLoop kept_;
-  StridedLoop reduced_;
-  int64_t input_width_;
-  int64_t output_width_;
-  Reducer reducer_;
-};
-
 }  // namespace
+
+AxesReduction::AxesReduction(PrepareContext& ctx, const std::vector<bool>& reduced, const Reducer& reducer)
+    : reducer_(reducer),
+      input_width_(WidthOf(ctx.Input(0).dtype)),
+      reduced_(LoopOver(ctx.Input(0).shape, reduced, true)),
+      groups_(LoopOver(ctx.Input(0).shape, reduced, false)),
+      columns_(NumElements(ShapeView(ctx.Input(0).shape).subspan(LeadingAxes(ctx.Input(0).shape, reduced)))),
+      tiles_({groups_.size(), reduced_.size(), columns_}, kElementsPerTask, simd::Lines::kMaxCount) {
+  if (reducer.merge == nullptr || tiles_.size() == 0) return;
+  parts_ = std::clamp<int64_t>(tiles_[0].lines.count() * reduced_.size() / kPartElements, 1,
+                               CeilDiv(kEnoughTasks, tiles_.size()));
+  if (parts_ > 1) scratch_ = ctx.ReserveScratch<std::byte>(parts_ * groups_.size() * columns_ * reducer.state_bytes);
+}
+
+void AxesReduction::FoldPart(const void* x, const LineTiles::Tile& tile, int64_t part, void* states) const {
+  const auto state_bytes = static_cast<int64_t>(reducer_.state_bytes);
+  const int64_t length = CeilDiv(reduced_.size(), parts_);
+  const int64_t end = std::min(reduced_.size(), (part + 1) * length);
+  reducer_.start(states, tile.lines.count() + simd::kSpareStates);
+  const auto fold_groups = [&](int64_t group, int64_t groups, const StridedLoop::Offsets& kept) {
+    reduced_.ForEachRow(part * length, end, [&](int64_t, int64_t count, const StridedLoop::Offsets& offsets) {
+      reducer_.fold(AddBytes(x, (kept[0] + offsets[0] + tile.column) * input_width_),
+                    {groups, groups_.steps()[0], count, reduced_.steps()[0], tile.lines.width},
+                    AddBytes(states, (group - tile.group) * tile.lines.width * state_bytes));
+    });
+  };
+  groups_.ForEachRow(tile.group, tile.group + tile.lines.groups, fold_groups);
+}
+
+void AxesReduction::Into(const RunContext& run, void* y) const {
+  const int64_t output_width = WidthOf(reducer_.output);
+  if (parts_ == 1) {
+    return tiles_.ForEach(run.threads, [&](const LineTiles::Tile& tile) {
+      TileStates states;
+      FoldPart(run.In(0), tile, 0, &states);
+      reducer_.finish(&states, tile.lines.count(), reduced_.size(), AddBytes(y, tile.line * output_width));
+    });
+  }
+  const int64_t outputs = groups_.size() * columns_;
+  const auto saved = [&](int64_t part, int64_t line) {
+    return run.Scratch<std::byte>(scratch_) + (part * outputs + line) * reducer_.state_bytes;
+  };
+  ParallelFor(run.threads, tiles_.size() * parts_, [&](int64_t task, int) {
+    const LineTiles::Tile tile = tiles_[task / parts_];
+    TileStates states;
+    FoldPart(run.In(0), tile, task % parts_, &states);
+    std::copy_n(states.bytes.data(), tile.lines.count() * reducer_.state_bytes, saved(task % parts_, tile.line));
+  });
+  for (int64_t part = 1; part < parts_; ++part) reducer_.merge(saved(part, 0), outputs, saved(0, 0));
+  reducer_.finish(saved(0, 0), outputs, reduced_.size(), y);
+}
 
 Kernel PrepareReduction(PrepareContext& ctx, const std::vector<bool>& reduced, bool keep_dims, const Reducer& reducer) {
   const TensorInfo& x = ctx.Input(0);
@@ -81,7 +92,7 @@ Kernel PrepareReduction(PrepareContext& ctx, const std::vector<bool>& reduced, b
     if (!reduced[i] || keep_dims) shape.push_back(reduced[i] ? 1 : x.shape[i]);
   }
   ctx.SetOutput(0, reducer.output, shape);
-  return Reduction(x, reduced, reducer);
+  return AxesReduction(ctx, reduced, reducer);
 }
 
 void SetReducedShape(SizeContext& ctx, const std::vector<bool>& reduced, bool keep_dims) {

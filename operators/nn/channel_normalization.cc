@@ -1,4 +1,4 @@
-// Normalisations whose statistics come from groups of channels, from neighbouring channels or from along one axis.
+// Normalisations whose statistics come from groups of channels or from neighbouring channels.
 #include <algorithm>
 #include <cmath>
 
@@ -186,49 +186,6 @@ Kernel LRN::Prepare(PrepareContext& ctx) const {
   });
 }
 
-// Divides each line along `axis` by its L1 or L2 norm. A line of zeros stays as it is.
-class LpNormalization final : public Operator {
- public:
-  explicit LpNormalization(const Args& args) : axis_(args.Int("axis", -1)), p_(args.Int("p", 2)) {
-    C2L_CHECK(p_ == 1 || p_ == 2, "p is ", p_, " but must be 1 or 2");
-  }
-
-  Kernel Prepare(PrepareContext& ctx) const override;
-
-  void Axes(AxisContext& ctx) const { ctx.KeepExcept(0, axis_); }
-
- private:
-  template <class T>
-  void NormalizeLine(const T* x, T* y, int64_t end, int64_t stride) const {
-    double sum = 0;
-    for (int64_t i = 0; i < end; i += stride) sum += p_ == 1 ? std::abs(x[i]) : static_cast<double>(x[i]) * x[i];
-    const double factor = sum == 0 ? 0 : 1 / (p_ == 1 ? sum : std::sqrt(sum));
-    for (int64_t i = 0; i < end; i += stride) y[i] = static_cast<T>(x[i] * factor);
-  }
-
-  int64_t axis_;
-  int64_t p_;
-};
-
-Kernel LpNormalization::Prepare(PrepareContext& ctx) const {
-  const TensorInfo& x = ctx.Input(0, FloatTypes::kSet);
-  const AxisSplit split = SplitAtAxis(x.shape, axis_);
-  ctx.SetOutput(0, x.dtype, x.shape);
-  ctx.AllowInPlace(0);
-  return FloatTypes::Dispatch(x.dtype, [&]<class T>() -> Kernel {
-    return [this, split](const RunContext& run) {
-      const int64_t block = split.length * split.inner;
-      ParallelForRanges(run.threads, split.outer * split.inner, GrainFor(kElementsPerTask, split.length),
-                        [&](int64_t begin, int64_t end) {
-                          for (int64_t line = begin; line < end; ++line) {
-                            const int64_t at = line / split.inner * block + line % split.inner;
-                            NormalizeLine(run.In<T>(0) + at, run.Out<T>(0) + at, block, split.inner);
-                          }
-                        });
-    };
-  });
-}
-
 }  // namespace
 
 void RegisterChannelNormalization(Registry& registry) {
@@ -250,7 +207,6 @@ void RegisterChannelNormalization(Registry& registry) {
       .Types([](const Node& node, size_t /*output*/) { return WidenedType(node.input(0).dtype); })
       .Sizes([](SizeContext& ctx) { ctx.SetShapes(Dims{ctx.Input(0).rank == 1 ? 1 : ctx.Input(0).dim(1)}); });
   registry.Add<LRN>("LRN").WidensHalves().Axes(LRN::Axes).Sizes(ShapedLike(0));
-  registry.Add<LpNormalization>("LpNormalization").WidensHalves().Axes(RuleOf<LpNormalization>).Sizes(ShapedLike(0));
 }
 
 }  // namespace caffe2_lite

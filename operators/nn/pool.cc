@@ -1,8 +1,11 @@
 #include "operators/nn/pool.h"
 
+#include <algorithm>
 #include <cmath>
 #include <functional>
 #include <limits>
+#include <span>
+#include <vector>
 
 #include "caffe2_lite/graph/axis_rule.h"
 #include "caffe2_lite/graph/node_args.h"
@@ -11,6 +14,7 @@
 #include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/grain.h"
 #include "operators/common/work_meter.h"
+#include "operators/nn/tuned_pool.h"
 #include "operators/nn/window_axes.h"
 
 namespace caffe2_lite {
@@ -29,26 +33,73 @@ int64_t ToColumnMajor(const Window& window, int64_t position) {
   return result;
 }
 
-// The position of the first largest element, or of a NaN. It is -1 for a window that lies wholly in the padding.
-template <class T>
-int64_t FindMax(const Window& window, const T* plane, int64_t output, WorkMeter& meter) {
-  const int64_t step = window.axes.back().dilation;
-  int64_t best = -1;
-  window.ForEachInput(output, meter, [&](int64_t first, int64_t count) {
-    for (int64_t i = first; i < first + count * step; i += step) {
-      if (best < 0 || plane[i] > plane[best] || std::isnan(plane[i])) best = i;
+// The input positions in its plane that one output reads.
+struct Taps {
+  template <class Visit>
+  void ForEach(WorkMeter& meter, const Visit& visit) const {
+    for (const int64_t row : rows) {
+      for (int64_t begin = 0; begin < count; begin += WorkMeter::kPeriod) {
+        const int64_t end = std::min(count, begin + WorkMeter::kPeriod);
+        for (int64_t i = begin; i < end; ++i) visit(row + first + i * step);
+        meter.Add(end - begin);
+      }
+    }
+  }
+
+  int64_t plane;   // Where it begins in the input.
+  int64_t output;  // The position in its plane.
+  std::span<const int64_t> rows;
+  int64_t first;
+  int64_t count;
+  int64_t step;
+};
+
+// Calls `visit(i, taps, meter)` for each of the first `size` outputs. Those of a line share the work of finding its
+// rows.
+template <class Visit>
+void ForEachOutput(const Window& window, int64_t size, int threads, const Visit& visit) {
+  const WindowAxis along = window.axes.back();
+  Window across = window;
+  across.axes.back() = {.input = along.input, .output = 1, .kernel = 1};
+  const int64_t inputs = window.Count(&WindowAxis::input);
+  const int64_t outputs = window.Count(&WindowAxis::output);
+  ParallelForRanges(threads, size, GrainOf(window), [&](int64_t begin, int64_t end) {
+    WorkMeter meter;
+    std::vector<int64_t> rows;
+    for (int64_t i = begin; i < end;) {
+      const int64_t plane = i / outputs * inputs;
+      int64_t output = i % outputs;
+      rows.clear();
+      across.ForEachInput(output / along.output, meter, [&](int64_t row, int64_t) { rows.push_back(row); });
+      for (int64_t out = output % along.output; out < along.output && i < end; ++out, ++output, ++i) {
+        const bool is_inside = along.Position(out, 0) >= 0 && along.Position(out, along.kernel - 1) < along.input;
+        const WindowAxis::Range taps = is_inside ? WindowAxis::Range{0, along.kernel} : along.TapsInside(out);
+        visit(i, Taps{plane, output, rows, along.Position(out, taps.begin), taps.size(), along.dilation}, meter);
+      }
     }
   });
-  return best;
+}
+
+// The position of the first largest element, or of a NaN. It is -1 for a window that lies wholly in the padding.
+template <class T>
+int64_t FindMax(const T* x, const Taps& taps, WorkMeter& meter) {
+  if (taps.rows.empty() || taps.count == 0) return -1;
+  int64_t best = taps.rows[0] + taps.first;
+  T largest = x[taps.plane + best];
+  int64_t nan = -1;
+  taps.ForEach(meter, [&](int64_t i) {
+    const T value = x[taps.plane + i];
+    best += (i - best) & -static_cast<int64_t>(value > largest);  // A branch would often be mispredicted.
+    largest = std::max(largest, value);
+    if (std::isnan(value)) nan = i;
+  });
+  return nan >= 0 ? nan : best;
 }
 
 template <class T, class Term = std::identity>
-double SumWindow(const Window& window, const T* plane, int64_t output, WorkMeter& meter, Term term = {}) {
-  const int64_t step = window.axes.back().dilation;
+double SumWindow(const T* x, const Taps& taps, WorkMeter& meter, Term term = {}) {
   double sum = 0;
-  window.ForEachInput(output, meter, [&](int64_t first, int64_t count) {
-    for (int64_t i = 0; i < count; ++i) sum += term(plane[first + i * step]);
-  });
+  taps.ForEach(meter, [&](int64_t i) { sum += term(x[taps.plane + i]); });
   return sum;
 }
 
@@ -73,16 +124,15 @@ class Pool final : public OperatorWith<PoolArgs> {
   }
 
  private:
-  // One output of the plane that begins at `x[plane]`. `index` may be null.
+  // `index` may be null.
   template <class T>
-  T Reduce(const Window& window, const T* x, int64_t plane, int64_t output, int64_t* index, WorkMeter& meter) const {
-    if (!args_.is_max())
-      return static_cast<T>(SumWindow(window, x + plane, output, meter) / args_.Divisor(window, output));
-    const int64_t best = FindMax(window, x + plane, output, meter);
+  T Reduce(const Window& window, const T* x, const Taps& taps, int64_t* index, WorkMeter& meter) const {
+    if (!args_.is_max()) return static_cast<T>(SumWindow(x, taps, meter) / args_.Divisor(window, taps.output));
+    const int64_t best = FindMax(x, taps, meter);
     if (index != nullptr)
-      *index = best < 0 ? best : plane + (args_.column_major() ? ToColumnMajor(window, best) : best);
+      *index = best < 0 ? best : taps.plane + (args_.column_major() ? ToColumnMajor(window, best) : best);
     using Limits = std::numeric_limits<T>;
-    return best >= 0 ? x[plane + best] : Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
+    return best >= 0 ? x[taps.plane + best] : Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
   }
 };
 
@@ -91,15 +141,14 @@ Kernel Pool::Prepare(PrepareContext& ctx) const {
   const Window window = SlideOverInput(ctx, args_);
   const Shape shape = ctx.Output(0).shape;
   ctx.SetOutput(1, DType::kInt64, shape);
+  if (ctx.tuned() && FloatTypes::kSet.Contains(x.dtype) && !ctx.HasOutput(1) && ctx.Output(0).size() > 0) {
+    if (Kernel kernel = PrepareWholePool(ctx, args_, window, Layout::kChannelsFirst)) return kernel;
+    if (Kernel kernel = PrepareSeparablePool(ctx, args_, window, x.shape[0] * x.shape[1], 1)) return kernel;
+  }
   return MaxTypes::Dispatch(x.dtype, [&]<class T>() -> Kernel {
-    return [this, window, size = NumElements(shape), inputs = window.Count(&WindowAxis::input),
-            outputs = window.Count(&WindowAxis::output), has_indices = ctx.HasOutput(1)](const RunContext& run) {
-      ParallelForRanges(run.threads, size, GrainOf(window), [&](int64_t begin, int64_t end) {
-        WorkMeter meter;
-        for (int64_t i = begin; i < end; ++i) {
-          run.Out<T>(0)[i] = Reduce(window, run.In<T>(0), i / outputs * inputs, i % outputs,
-                                    has_indices ? run.Out<int64_t>(1) + i : nullptr, meter);
-        }
+    return [this, window, size = NumElements(shape), has_indices = ctx.HasOutput(1)](const RunContext& run) {
+      ForEachOutput(window, size, run.threads, [&](int64_t i, const Taps& taps, WorkMeter& meter) {
+        run.Out<T>(0)[i] = Reduce(window, run.In<T>(0), taps, has_indices ? run.Out<int64_t>(1) + i : nullptr, meter);
       });
     };
   });
@@ -117,15 +166,11 @@ class LpPool final : public OperatorWith<PoolArgs> {
     const DType dtype = ctx.Input(0, FloatTypes::kSet).dtype;
     const Window window = SlideOverInput(ctx, args_);
     return FloatTypes::Dispatch(dtype, [&]<class T>() -> Kernel {
-      return [p = p_, window, size = ctx.Output(0).size(), inputs = window.Count(&WindowAxis::input),
-              outputs = window.Count(&WindowAxis::output)](const RunContext& run) {
-        const auto power = [p](double x) { return p == 2 ? x * x : std::pow(std::abs(x), p); };
-        ParallelForRanges(run.threads, size, GrainOf(window), [&](int64_t begin, int64_t end) {
-          WorkMeter meter;
-          for (int64_t i = begin; i < end; ++i) {
-            const double sum = SumWindow(window, run.In<T>(0) + i / outputs * inputs, i % outputs, meter, power);
-            run.Out<T>(0)[i] = static_cast<T>(std::pow(sum, 1 / p));
-          }
+      return [p = p_, window, size = ctx.Output(0).size()](const RunContext& run) {
+        const auto power = [p](double x) { return p == 2 ? x * x : p == 1 ? std::abs(x) : std::pow(std::abs(x), p); };
+        ForEachOutput(window, size, run.threads, [&](int64_t i, const Taps& taps, WorkMeter& meter) {
+          const double sum = SumWindow(run.In<T>(0), taps, meter, power);
+          run.Out<T>(0)[i] = static_cast<T>(p == 2 ? std::sqrt(sum) : p == 1 ? sum : std::pow(sum, 1 / p));
         });
       };
     });

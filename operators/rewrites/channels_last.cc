@@ -5,7 +5,6 @@
 #include "caffe2_lite/graph/node_args.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/cpu/tuned/sliding_conv.h"
-#include "operators/nn/pool.h"
 #include "operators/rewrites/match.h"
 
 namespace caffe2_lite {
@@ -43,14 +42,11 @@ RewriteResult ConvToChannelsLast(Graph& graph, Node& conv) {
   return Applied();
 }
 
-// A pool with a window gains enough to pay for the transposes. The others only keep the layout that their input has.
+// The other layers only keep the layout that their input has.
 RewriteResult LayerToChannelsLast(Graph& graph, Node& node) {
   if (node.schema->channels_last_type().empty() || LayerForm::Of(node)) return NoMatch();
   const int rank = node.input(0).rank.value_or(0);
-  if (rank < 3) return NoMatch();
-  const bool follows = ComesFromChannelsLast(node.input(0), rank);
-  const auto* const pool = FindArgs<PoolArgs>(node);
-  if (!follows && (pool == nullptr || pool->is_global())) return NoMatch();
+  if (rank < 3 || !ComesFromChannelsLast(node.input(0), rank)) return NoMatch();
   if (!ComputesInFloat32(node.input(0).dtype)) return Declined("the input may not be float32");
   if (node.outputs.size() > 1 && node.outputs[1] != nullptr) return Declined("the indices are wanted");
   WrapInTransposes(graph, node, node.schema->channels_last_type(), rank);

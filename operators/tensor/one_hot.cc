@@ -1,6 +1,5 @@
-// Operators that mark one position along an axis: OneHot, Hardmax and EyeLike.
+// Operators that mark one position along an axis: OneHot and EyeLike.
 #include <algorithm>
-#include <cmath>
 
 #include "caffe2_lite/graph/axis_rule.h"
 #include "caffe2_lite/graph/node_args.h"
@@ -59,37 +58,6 @@ class OneHot final : public OperatorWith<OneHotArgs> {
 };
 
 // Marks the position that ArgMax gives.
-class Hardmax final : public Operator {
- public:
-  explicit Hardmax(const Args& args) : axis_(args.Int("axis", -1)) {}
-
-  Kernel Prepare(PrepareContext& ctx) const override {
-    const TensorInfo& x = ctx.Input(0, FloatTypes::kSet);
-    const AxisSplit split = SplitAtAxis(x.shape, axis_);
-    ctx.SetOutput(0, x.dtype, x.shape);
-    return FloatTypes::Dispatch(x.dtype, [&]<class T>() -> Kernel {
-      return [split](const RunContext& run) {
-        const int64_t block = split.length * split.inner;
-        std::fill_n(run.Out<T>(0), split.outer * block, 0);
-        const T* const data = run.In<T>(0);
-        for (int64_t line = 0; line < split.outer * split.inner; ++line) {
-          const int64_t first = line / split.inner * block + line % split.inner;
-          int64_t best = first;
-          for (int64_t i = first; i < first + block && !std::isnan(data[best]); i += split.inner) {
-            if (data[i] > data[best] || std::isnan(data[i])) best = i;
-          }
-          run.Out<T>(0)[best] = 1;
-        }
-      };
-    });
-  }
-
-  void Axes(AxisContext& ctx) const { ctx.KeepExcept(0, axis_); }
-
- private:
-  int64_t axis_;
-};
-
 // Ones on diagonal k of a matrix with X's shape.
 class EyeLike final : public Operator {
  public:
@@ -131,7 +99,6 @@ void RegisterOneHot(Registry& registry) {
       .Types(LikeInput(2))
       .Sizes(SizeRuleOf<OneHot>)
       .NeedsOpset(28, WithInputOf({DType::kBFloat16}, 2));
-  registry.Add<Hardmax>("Hardmax").WidensHalves().Axes(RuleOf<Hardmax>).Sizes(ShapedLike(0));
   registry.Add<EyeLike>("EyeLike").Types(TypeRuleOf<EyeLike>).Sizes(ShapedLike(0));
 }
 

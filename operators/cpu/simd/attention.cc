@@ -10,7 +10,7 @@
 
 #include "caffe2_lite/base/shape.h"
 #include "operators/cpu/simd/gemv.h"
-#include "operators/cpu/simd/normalize.h"
+#include "operators/cpu/simd/softmax.h"
 #include "operators/cpu/simd/transpose.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -293,7 +293,8 @@ void AttendOne(const QueryBlock& block, int64_t query, const VisibleKeys& visibl
   }
   const bool all_hidden = std::all_of(scores, scores + keys, [](float score) { return score == -kInfinity; });
   scores[keys] = weighting.sink;
-  simd::Softmax(scores, scores, 1, weighting.sink != -kInfinity ? keys + 1 : keys);
+  simd::Softmax(SoftmaxResult::kProbabilities, scores, Lines::Rows(1, weighting.sink != -kInfinity ? keys + 1 : keys),
+                scores);
   const bool is_zero = all_hidden ? weighting.zeros != Weighting::Zeros::kNever
                                   : weighting.zeros == Weighting::Zeros::kAlways && std::isnan(scores[0]);
   const int64_t counted = is_zero ? 0 : keys;

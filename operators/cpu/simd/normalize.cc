@@ -2,13 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "operators/cpu/simd/normalize.cc"
 #include <hwy/foreach_target.h>
 
-#include "operators/cpu/simd/math-inl.h"
+#include "operators/cpu/simd/vector-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace caffe2_lite::simd::HWY_NAMESPACE {
@@ -41,21 +40,6 @@ constexpr int64_t kBlock = 1024;
 constexpr int64_t kRowGroup = 4;
 
 }  // namespace
-
-// The boost cancels. It keeps the probabilities that are too small to be normal floats, whose logarithms are finite.
-void Softmax(const float* x, float* y, int64_t cols) {
-  Vec top = Splat(-std::numeric_limits<float>::infinity());
-  ForEachVector(cols, [&](int64_t i, auto lanes) HWY_ATTR { top = hn::Max(top, lanes.Fill(lanes.Load(x + i), top)); });
-  top = hn::MaxOfLanes(Tag(), top);
-  Vec sum = Splat(0);
-  ForEachVector(cols, [&](int64_t i, auto lanes) HWY_ATTR {
-    const Vec e = BoostedExp(lanes.Load(x + i) - top);
-    sum += lanes.Fill(e, Splat(0));
-    lanes.Store(e, y + i);
-  });
-  const Vec factor = Splat(1 / Sum(sum));
-  ForEachVector(cols, [&](int64_t i, auto lanes) HWY_ATTR { lanes.Store(lanes.Load(y + i) * factor, y + i); });
-}
 
 // The variance is taken about the mean, in a second pass, so that a large mean does not cancel it. The
 // mean is taken about the first element, and what its rounding leaves out is kept, so equal elements come to zero.
@@ -140,16 +124,11 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace caffe2_lite::simd {
 
-HWY_EXPORT(Softmax);
 HWY_EXPORT(LayerNorm);
 HWY_EXPORT(RmsNorm);
 HWY_EXPORT(SumDeviations);
 HWY_EXPORT(ScaleAbout);
 HWY_EXPORT(ScaleAndShift);
-
-void Softmax(const float* x, float* y, int64_t rows, int64_t cols) {
-  for (int64_t row = 0; row < rows; ++row) HWY_DYNAMIC_DISPATCH(Softmax)(x + row * cols, y + row * cols, cols);
-}
 
 void LayerNorm(const float* x, const float* scale, const float* bias, float epsilon, float* y, int64_t rows,
                int64_t cols) {

@@ -5,8 +5,6 @@
 
 namespace caffe2_lite::simd {
 
-void Softmax(const float* x, float* y, int64_t rows, int64_t cols);
-
 // `scale` and `bias` have one element for each column, and `bias` may be null.
 void LayerNorm(const float* x, const float* scale, const float* bias, float epsilon, float* y, int64_t rows,
                int64_t cols);

@@ -2,6 +2,7 @@
 #include "caffe2_lite/operator/registry.h"
 #include "operators/cpu/tuned/span_walker.h"
 #include "operators/nn/pool.h"
+#include "operators/nn/tuned_pool.h"
 
 namespace caffe2_lite {
 namespace {
@@ -17,6 +18,12 @@ class ChannelsLastPool final : public Operator {
     const Image pooled = {image.batch, image.channels, window.Dims(&WindowAxis::output)};
     ctx.SetOutput(0, DType::kFloat32, pooled.ToShape(Layout::kChannelsLast));
     if (ctx.Output(0).size() == 0) return {};
+    if (Kernel kernel = PrepareWholePool(ctx, args_, window, Layout::kChannelsLast)) return kernel;
+    // Where windows overlap little, the second pass costs more than it saves.
+    const WindowAxis& last = window.axes.back();
+    if (last.stride == 1 && last.kernel >= 3 && window.Count(&WindowAxis::kernel) >= 3 * last.kernel) {
+      if (Kernel kernel = PrepareSeparablePool(ctx, args_, window, image.batch, image.channels)) return kernel;
+    }
     return [this, window, walk = SpanWalker(window, image.batch, image.channels)](const RunContext& run) {
       walk(run.In<float>(0), run.Out<float>(0), run.threads, [&](const simd::PixelSpan& span, int64_t pixel) {
         if (args_.is_max()) return simd::MaxPool(span);

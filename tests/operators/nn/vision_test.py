@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 import pytest
 
-from caffe2_lite import Error, Interrupted
+from caffe2_lite import Error, Interrupted, Predictor
 from single_node import Node, floats, ints, noise
+from text_models import parse
 
 
 @pytest.mark.parametrize("p", [1, 2, 3])
@@ -129,6 +130,9 @@ def test_one_long_operator_stops_at_the_time_limit(node: Node, optimize: bool) -
 
 
 def test_the_table_of_a_wide_window_counts_as_memory() -> None:
-    node = Node("MaxPool", noise(1, 1, 4096, 1), kernel_shape=[2**16, 1], pads=[2**16 - 1, 0, 2**16 - 1, 0])
+    graph = """g (float[1,4096,1,1] x) => (float[1,1,?,1] y) {
+        image = Transpose<perm = [0, 3, 1, 2]>(x)
+        y = MaxPool<kernel_shape = [65536, 1], pads = [65535, 0, 65535, 0]>(image)
+    }"""
     with pytest.raises(Error, match="memory limit"):
-        node.run(limits={"memory": 2**26})
+        Predictor(parse(graph).SerializeToString(), limits={"memory": 2**26}).run({"x": noise(1, 4096, 1, 1)})

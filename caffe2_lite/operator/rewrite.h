@@ -25,7 +25,7 @@ enum class Stage : uint8_t {
   kSimplify,  // Native operators to fewer native operators.
   kLayout,    // Channels-last convolution and pooling, and the transposes that this brings.
   kFuse,      // Internal operators that do the work of several.
-  kChain,     // The element-wise operators that are left on a device, where each would cost a pass over memory.
+  kChain,     // The element-wise operators that are left, each of which would cost a pass over memory.
 };
 
 // Where the root must run for a rewrite to be tried.

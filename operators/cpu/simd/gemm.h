@@ -47,8 +47,7 @@ struct Gemm {
   // Takes b's panels from the last to the first. Alternating this between products with the same b makes each begin
   // with what is still in the cache.
   bool backwards = false;
-  // Where each row of c begins, in place of the stride. The rows must not overlap, and the epilogue may only add and
-  // clip.
+  // Where each row of c begins, in place of the stride. The rows must not overlap.
   const int64_t* c_offsets = nullptr;
 };
 

@@ -90,13 +90,6 @@ HWY_INLINE Vec ExpFlushed(Vec x) {
   return hn::IfThenZeroElse(x < low, hn::MulAdd(e.scale, e.fraction, e.scale));
 }
 
-// 2^32 * exp(x), for x <= 0. It is normal wherever exp(x) is not rounded to zero, and is zero elsewhere.
-HWY_INLINE Vec BoostedExp(Vec x) {
-  const Vec low = Splat(-104);
-  const ExpParts e = SplitExp(AtLeast(x, low), 32);
-  return hn::IfThenZeroElse(x < low, hn::MulAdd(e.scale, e.fraction, e.scale));
-}
-
 // 2^(x - 1), for x <= 128, to 2e-7. It is exact at 0, and zero from -126 down.
 HWY_INLINE Vec HalfExp2(Vec x) {
   const Vec power = AtLeast(x, Splat(-126));

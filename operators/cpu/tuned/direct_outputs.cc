@@ -1,7 +1,5 @@
 #include "operators/cpu/tuned/direct_outputs.h"
 
-#include "operators/cpu/tuned/conv_algorithms.h"
-
 namespace caffe2_lite {
 
 void DirectOutputs::Add(int64_t place) {
@@ -16,10 +14,8 @@ void DirectOutputs::Flush() {
                   .b = survey_.Direct(),
                   .c = y_,
                   .c_stride = shape.outputs,
-                  .epilogue = OnlyClipping(epilogue_),
+                  .epilogue = epilogue_,
                   .c_offsets = places_.data()});
-  for (int64_t i = 0; i < count_ && !epilogue_.activation.only_clips(); ++i)
-    simd::Activate(epilogue_.activation, y_ + places_[i], y_ + places_[i], shape.outputs);
   count_ = 0;
 }
 

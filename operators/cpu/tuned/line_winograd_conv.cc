@@ -1,5 +1,5 @@
-// Winograd's F(4, r) along one axis. line_tiles.h has the geometry, and winograd_guard.h the reason for computing the
-// outputs of faint windows directly.
+// Winograd's F(4, r) along one axis. winograd_lines.h has the geometry, and winograd_guard.h the reason for computing
+// the outputs of faint windows directly.
 //
 // A block of tiles is transformed into [point, phase, tile, pixel of the padded section, channel]. A row of the
 // products is one output pixel of one tile's section. Rows are multiplied and transformed back a chunk at a time.
@@ -17,7 +17,7 @@
 #include "operators/cpu/simd/winograd.h"
 #include "operators/cpu/tuned/conv_algorithms.h"
 #include "operators/cpu/tuned/direct_outputs.h"
-#include "operators/cpu/tuned/line_tiles.h"
+#include "operators/cpu/tuned/winograd_lines.h"
 #include "operators/nn/padded_images.h"
 
 namespace caffe2_lite {
@@ -46,7 +46,7 @@ struct LineFiltersKey {
   int64_t phases;
 };
 
-PointMatrices PackFilters(const Tensor& w, const LineTiles& tiles, int threads, FilterSurvey& survey) {
+PointMatrices PackFilters(const Tensor& w, const WinogradLines& tiles, int threads, FilterSurvey& survey) {
   constexpr int64_t kRows = 8;  // Of each matrix, transformed together so that they are packed in long runs.
   const WeightShape& shape = survey.shape();
   const LineParts& parts = tiles.parts;
@@ -96,7 +96,8 @@ int64_t PointStride(int64_t floats) { return (CeilDiv(floats, kLineFloats) | 1) 
 
 class LineWinogradConv {
  public:
-  LineWinogradConv(PrepareContext& ctx, const ConvShape& shape, LineTiles tiles, std::shared_ptr<const Filters> filters)
+  LineWinogradConv(PrepareContext& ctx, const ConvShape& shape, WinogradLines tiles,
+                   std::shared_ptr<const Filters> filters)
       : tiles_(std::move(tiles)),
         filters_(std::move(filters)),
         inputs_(shape.input.channels),
@@ -383,7 +384,7 @@ class LineWinogradConv {
     flush();
   }
 
-  LineTiles tiles_;
+  WinogradLines tiles_;
   std::shared_ptr<const Filters> filters_;
   int64_t inputs_;
   int64_t outputs_;
@@ -422,7 +423,7 @@ class LineWinogradConv {
 }  // namespace
 
 LayerEpilogue::Product PrepareLineWinogradConv(PrepareContext& ctx, const ConvShape& shape, const Tensor& w) {
-  std::optional<LineTiles> tiles = LineTiles::For(shape);
+  std::optional<WinogradLines> tiles = WinogradLines::For(shape);
   if (!tiles) return {};
   const LineFiltersKey key = {tiles->section.Count(&WindowAxis::kernel), tiles->parts.phases()};
   std::shared_ptr<const Filters> filters = ctx.cache().Get({&w}, key, [&] {

@@ -45,9 +45,9 @@ class LineParts {
   int64_t full_;
 };
 
-struct LineTiles {
+struct WinogradLines {
   // Nothing if Winograd's algorithm does not apply, or would not pay.
-  static std::optional<LineTiles> For(const ConvShape& shape);
+  static std::optional<WinogradLines> For(const ConvShape& shape);
 
   // A tile's outputs lie as far apart as the taps do, so with a dilation of d, d tiles are interleaved.
   int64_t FirstOutput(int64_t tile) const;

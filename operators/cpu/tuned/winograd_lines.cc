@@ -1,4 +1,4 @@
-#include "operators/cpu/tuned/line_tiles.h"
+#include "operators/cpu/tuned/winograd_lines.h"
 
 #include <algorithm>
 
@@ -12,7 +12,7 @@ using simd::line_winograd::kOutputs;
 
 // Both ways' times, in multiply-adds for each pair of channels. The batch plays no part, so an image's result does not
 // depend on how many come with it. The constants are fitted to layers of 16 to 1,024 channels on a Zen 3.
-bool Pays(const LineTiles& tiles, const ConvShape& shape) {
+bool Pays(const WinogradLines& tiles, const ConvShape& shape) {
   constexpr int64_t kMinChannels = 16;
   // With fewer rows a product waits for its weights.
   constexpr double kMinRows = 32;
@@ -55,7 +55,7 @@ LineParts::LineParts(const WindowAxis& axis) : phases_(axis.stride) {
 
 int64_t LineParts::Tap(const Part& part, int tap) const { return (part.shift * kOutputs + tap) * phases_ + part.phase; }
 
-std::optional<LineTiles> LineTiles::For(const ConvShape& shape) {
+std::optional<WinogradLines> WinogradLines::For(const ConvShape& shape) {
   const std::vector<WindowAxis>& axes = shape.window.axes;
   int64_t lines = shape.input.batch;
   auto axis = axes.begin();
@@ -66,12 +66,12 @@ std::optional<LineTiles> LineTiles::For(const ConvShape& shape) {
   const int64_t band = kOutputs * axis->dilation;
   const int64_t per_line = axis->output / band * axis->dilation + std::min(axis->output % band, axis->dilation);
   const LineParts parts(*axis);
-  const LineTiles tiles = {lines, *axis,    {{axis + 1, axes.end()}},
-                           parts, per_line, parts.most_shift() * axis->dilation};
+  const WinogradLines tiles = {lines, *axis,    {{axis + 1, axes.end()}},
+                               parts, per_line, parts.most_shift() * axis->dilation};
   return Pays(tiles, shape) ? std::optional(tiles) : std::nullopt;
 }
 
-int64_t LineTiles::FirstOutput(int64_t tile) const {
+int64_t WinogradLines::FirstOutput(int64_t tile) const {
   return axis.dilation == 1 ? tile * kOutputs : tile * kOutputs - tile % axis.dilation * (kOutputs - 1);
 }
 

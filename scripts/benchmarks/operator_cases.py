@@ -101,6 +101,15 @@ def elementwise() -> Cases:
     yield "Cast from uint8", Op("Cast", indices(255, 1, 640, 640, 3, dtype=np.uint8), to=TensorProto.FLOAT)
     yield "Cast from bool", Op("Cast", flags(*SCORES), to=TensorProto.FLOAT)
     yield "Cast to int64", Op("Cast", x(*TOKENS), to=TensorProto.INT64)
+    yield "Sigmoid", Op("Sigmoid", x(*TOKENS))
+    yield "Gelu", Op("Gelu", x(*TOKENS))
+    yield "Sin of large numbers", Op("Sin", Fed(x(*TOKENS).value * 1e7))
+    yield "Exp float64", Op("Exp", x(*TOKENS, dtype=np.float64))
+    yield "Mod", Op("Mod", x(*TOKENS), floats(0.3), fmod=1)
+    yield "Div int64", Op("Div", indices(99, *TOKENS), ints(7))
+    yield "Mul short rows by a column", Op("Mul", x(50000, 3), x(50000, 1))
+    yield "Sub all pairs", Op("Sub", x(300, 1, 2), x(1, 300, 2))
+    yield "Where", Op("Where", flags(*TOKENS), x(*TOKENS), x(*TOKENS))
 
 
 def reductions() -> Cases:
@@ -119,6 +128,13 @@ def reductions() -> Cases:
     yield "InstanceNormalization", Op("InstanceNormalization", x(*AUDIO), weights(128), weights(128))
     yield "LpNormalization", Op("LpNormalization", x(*TOKENS))
     yield "LRN", Op("LRN", x(1, 96, 55, 55), size=5)
+    yield "ReduceSum coordinates", Op("ReduceSum", x(50000, 3), ints(1))
+    yield "ReduceLogSumExp", Op("ReduceLogSumExp", x(512, 512), ints(0))
+    yield "ArgMax two classes", Op("ArgMax", x(50000, 2), axis=1)
+    yield "Softmax few columns", Op("Softmax", x(50000, 3), axis=0)
+    yield "TopK experts", Op("TopK", x(1024, 64), ints(8), outputs=2)
+    yield "CumSum columns", Op("CumSum", x(256, 512), np.array(0))
+    yield "GlobalMaxPool", Op("GlobalMaxPool", x(1, 512, 508))
 
 
 def movement() -> Cases:
@@ -145,6 +161,11 @@ def movement() -> Cases:
     yield "OneHot", Op("OneHot", indices(257, 1, 2048), ints(257), floats(0, 1))
     yield "NonZero", Op("NonZero", flags(512, 512))
     yield "Unique", Op("Unique", indices(5000, 50000))
+    yield "Split short rows", Op("Split", x(50000, 4), ints(1, 2, 1), axis=1, outputs=3)
+    yield "Expand a column", Op("Expand", x(10000, 1), ints(10000, 64))
+    yield "Gather one column", Op("Gather", x(50000, 4), np.array(2), axis=1)
+    yield "Transpose float16", Op("Transpose", x(768, 1024, dtype=np.float16))
+    yield "Trilu small", Op("Trilu", x(512, 16, 16))
 
 
 def sampling() -> Cases:
@@ -175,6 +196,16 @@ def sampling() -> Cases:
     yield "MaxPool 13", Op("MaxPool", x(1, 256, 20, 20), kernel_shape=[13, 13], pads=[6] * 4)
     yield "AveragePool", Op("AveragePool", x(*IMAGE), kernel_shape=[3, 3], pads=[1] * 4)
     yield "STFT", Op("STFT", x(1, 160000, 1), np.array(160), weights(400), np.array(400))
+    yield "Resize to 224", Op("Resize", x(1, 3, 1080, 1920), None, None, ints(1, 3, 224, 224), mode="linear")
+    yield "Resize channels last", Op("Resize", x(1, 56, 56, 128), None, floats(1, 2, 2, 1), mode="linear")
+    yield "AffineGrid", Op("AffineGrid", x(4, 2, 3), ints(4, 3, 128, 128))
+    yield "DeformConv", Op("DeformConv", x(1, 64, 40, 40), weights(64, 64, 3, 3), x(1, 18, 40, 40), pads=[1] * 4)
+    yield (
+        "NonMaxSuppression sparse",
+        Op("NonMaxSuppression", positive(1, 8400, 4), positive(1, 80, 8400), ints(100), floats(0.5), floats(1.999)),
+    )
+    yield "MaxPool 3-D", Op("MaxPool", x(1, 16, 16, 32, 32), kernel_shape=[2] * 3, strides=[2] * 3)
+    yield "MaxPool indices", Op("MaxPool", x(1, 32, 56, 56), outputs=2, kernel_shape=[2, 2], strides=[2, 2])
 
 
 def convolutions() -> Cases:
@@ -247,6 +278,9 @@ def products() -> Cases:
     yield "LSTM batch 32", Op("LSTM", x(50, 32, 256), weights(1, 1024, 256), weights(1, 1024, 256), hidden_size=256)
     yield "RNN", Op("RNN", x(200, 1, 128), weights(1, 128, 128) / 4, weights(1, 128, 128) / 4, hidden_size=128)
     yield "GRU reset first", Op("GRU", x(200, 1, 128), weights(1, 384, 128), weights(1, 384, 128), hidden_size=128)
+    yield "MatMul 3x3", Op("MatMul", x(20000, 3, 3), x(20000, 3, 3))
+    yield "MatMul after ReLU", Op("MatMul", Fed(np.maximum(x(256, 2048).value - 1.5, 0)), weights(2048, 512))
+    yield "LSTM tiny", Op("LSTM", x(200, 1, 16), weights(1, 128, 16), weights(1, 128, 32), hidden_size=32)
 
 
 FAMILIES = (elementwise, reductions, movement, sampling, convolutions, products)

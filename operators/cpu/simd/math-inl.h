@@ -75,11 +75,10 @@ HWY_INLINE V ReducedExpm1(V r) {
   return hn::MulAdd(tail, r * r, r);
 }
 
-// With floats, for x in [kMinExpArgument, 89]. The scale overflows from 88.4 on. It is multiplied by 2^boost, which
-// moves those limits.
+// With floats, for x in [kMinExpArgument, 89]. The scale overflows from 88.4 on.
 template <class V>
-HWY_INLINE ExpParts<V> SplitExp(V x, float boost = 0) {
-  const auto [scale, r] = ReduceExp(x, All<V>(kBiasedRounder<V> + boost));
+HWY_INLINE ExpParts<V> SplitExp(V x) {
+  const auto [scale, r] = ReduceExp(x, All<V>(kBiasedRounder<V>));
   return {scale, ReducedExpm1(r)};
 }
 

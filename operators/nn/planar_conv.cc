@@ -22,6 +22,16 @@ constexpr int64_t kFewOutputs = 16;
 constexpr int64_t kManyPixels = 512;
 constexpr double kMostWaste = 1.5;
 
+// With wide dilations or strides, a padded plane may be far larger than the input and the output.
+bool IsMostlyPadding(const ConvShape& shape, const ConvPhases& phases) {
+  constexpr double kMostGrowth = 8;
+  double padded = 1;
+  for (const WindowAxis& axis : phases.padded())
+    padded *= static_cast<double>(axis.pad_begin + axis.input + axis.pad_end);
+  return padded > kMostGrowth * static_cast<double>(
+                                    std::max(NumElements(shape.input.spatial), NumElements(shape.output.spatial)));
+}
+
 class PlanarConv {
  public:
   PlanarConv(PrepareContext& ctx, const ConvShape& shape, const ConvPhases& phases, bool transposed)
@@ -140,7 +150,8 @@ Kernel PreparePlanarConv(PrepareContext& ctx, const ConvShape& whole, bool trans
   const ConvPhases phases =
       transposed ? ConvPhases::OfTransposed(shape.window, shape.window.axes.size()) : ConvPhases::OfConv(shape.window);
   const Phases& line = phases.axes().back().front();
-  if (line.input_step != 1 || line.count < kMinWidth || phases.waste() > kMostWaste) return {};
+  if (line.input_step != 1 || line.count < kMinWidth || phases.waste() > kMostWaste || IsMostlyPadding(shape, phases))
+    return {};
   return PlanarConv(ctx, shape, phases, transposed);
 }
 

@@ -49,10 +49,26 @@ bool KeepsItsOrder(const Value& value, const Shape& perm) {
   return std::ranges::is_sorted(moved);
 }
 
+// Undoes `perm` on such a value. A Transpose would do it too, but would be sunk in turn, without end.
+Value& MoveUnitAxes(Graph& graph, const Node& reader, Value& value, const Shape& perm) {
+  Shape from;
+  Shape to;
+  for (int axis = 0; axis < std::ssize(perm); ++axis) {
+    if (value.dim(axis).size() != 1) continue;
+    from.push_back(axis);
+    to.push_back(perm[axis]);
+  }
+  if (from.empty()) return value;
+  Value& squeezed = graph.Insert(reader, {"Squeeze", {&value, &AddInts(graph, from)}});
+  Value& moved = graph.Insert(reader, {"ExpandDims", {&squeezed, &AddInts(graph, to)}});
+  squeezed.name = moved.name = value.name;
+  return moved;
+}
+
 // Whether it is free, or at least wise, to give an operand the layout from before `perm`.
 bool CanUntranspose(const Value& value, const Shape& perm, bool broadcasts) {
   const int rank = static_cast<int>(perm.size());
-  if (TransposeBy(value, perm) != nullptr || (broadcasts && value.rank == 0)) return true;
+  if (TransposeBy(value, perm) != nullptr || (broadcasts && value.rank == 0) || KeepsItsOrder(value, perm)) return true;
   if (value.tensor() != nullptr) return broadcasts ? value.rank <= rank : value.rank == rank;
   // Joining a convolution's layout costs a transpose, but usually saves two. At rank 3 that transpose would be sunk in
   // turn, without end, because it is its own inverse.
@@ -63,6 +79,7 @@ Value& Untranspose(Graph& graph, const Node& reader, Value& value, const Shape& 
   if (const Node* transpose = TransposeBy(value, perm)) return transpose->input(0);
   const Tensor* constant = value.tensor();
   if (value.rank == 0 || (constant != nullptr && constant->size() == 1)) return value;
+  if (constant == nullptr && KeepsItsOrder(value, perm)) return MoveUnitAxes(graph, reader, value, perm);
   if (constant == nullptr) return InsertTranspose(graph, reader, value, InversePermutation(perm));
   Shape shape = constant->shape();
   shape.insert(shape.begin(), perm.size() - shape.size(), 1);
@@ -74,19 +91,12 @@ Value& Untranspose(Graph& graph, const Node& reader, Value& value, const Shape& 
 RewriteResult SinkTranspose(Graph& graph, Node& node) {
   const std::optional<NamedAxes> along = node.schema->is_variadic() ? node.schema->named_axes(node) : std::nullopt;
   if (!along && !node.schema->is_elementwise()) return NoMatch();
-  const auto is_transposed = [](const Value* input) { return input != nullptr && input->ProducedBy("Transpose"); };
-  auto transposed = std::ranges::find_if(node.inputs, [&](const Value* input) {
-    return is_transposed(input) && !KeepsItsOrder(*input, PermOf(*input->producer));
-  });
-  // Only a Transpose that moves elements may add one that does not. Otherwise each would be sunk in turn, without end.
-  const bool moves = transposed != node.inputs.end();
-  if (!moves) transposed = std::ranges::find_if(node.inputs, is_transposed);
+  const auto transposed = std::ranges::find_if(
+      node.inputs, [](const Value* input) { return input != nullptr && input->ProducedBy("Transpose"); });
   if (transposed == node.inputs.end()) return NoMatch();
   const Node& transpose = *(*transposed)->producer;
   const Shape perm = PermOf(transpose);
-  const auto follows = [&](const Value* input) {
-    return input == nullptr || CanUntranspose(*input, perm, !along) || (moves && KeepsItsOrder(*input, perm));
-  };
+  const auto follows = [&](const Value* input) { return input == nullptr || CanUntranspose(*input, perm, !along); };
   if (perm.empty() || !std::ranges::all_of(node.inputs, follows)) return Declined("an operand has another layout");
 
   NodeSpec sunk = {node.type(), node.inputs, node.args};

@@ -99,7 +99,24 @@ HWY_INLINE void MapVectors(const T* x, T* y, int64_t count, const Function& func
   ForEachVectorOf<T>(count, [&](int64_t i, auto lanes) HWY_ATTR { lanes.Store(function(lanes.Load(x + i)), y + i); });
 }
 
-// The same on `rows` rows of `cols` elements that begin `stride` apart.
+// ForEachVectorOf on `rows` rows of `cols` elements that begin `stride` apart. A GEMM's panel is only two vectors wide
+// on AVX2, so rows of that width get no loop of their own.
+template <class T, class Body>
+HWY_INLINE void ForEachVectorOfRows(int64_t cols, int64_t rows, int64_t stride, const Body& body) {
+  if constexpr (std::is_same_v<T, float> && kRegisters == 16 && kLanes > 1) {
+    if (cols == 2 * kLanes) {
+      for (int64_t at = 0; rows-- > 0; at += stride) {
+        body(at, Whole());
+        body(at + kLanes, Whole());
+      }
+      return;
+    }
+  }
+  for (int64_t row = 0; row < rows; ++row)
+    ForEachVectorOf<T>(cols, [&](int64_t i, auto lanes) HWY_ATTR { body(row * stride + i, lanes); });
+}
+
+// MapVectors on such rows.
 template <class T, class Function>
 HWY_INLINE void MapRows(const T* x, T* y, int64_t cols, int64_t rows, int64_t stride, const Function& function) {
   for (int64_t row = 0; row < rows; ++row) MapVectors(x + row * stride, y + row * stride, cols, function);
@@ -121,19 +138,19 @@ HWY_INLINE void MapRows(const T* x, T* y, int64_t cols, int64_t rows, int64_t st
   auto* const middle = reinterpret_cast<Middle*>(storage);
   for (int64_t col = 0; col < cols; col += kStageLength) {
     const int64_t length = std::min(kStageLength, cols - col);
-    for (int64_t begin = 0, end = 0; begin < rows; begin = end) {
+    const int64_t step = rows > 1 ? kStageLength / kCount / ((length + kCount - 1) / kCount) : 1;
+    for (int64_t row = 0; row < rows; row += step) {
+      const T* const from = x + row * stride + col;
+      T* const to = y + row * stride + col;
+      const int64_t count = std::min(step, rows - row);
       auto* next = middle;
-      for (; end < rows && (next - middle) * kCount + length <= kStageLength; ++end) {
-        const T* const from = x + end * stride + col;
-        ForEachVectorOf<T>(length,
-                           [&](int64_t i, auto lanes) HWY_ATTR { ::new (next++) Middle(first(lanes.Load(from + i))); });
-      }
+      ForEachVectorOfRows<T>(length, count, stride, [&](int64_t i, auto lanes) HWY_ATTR {
+        ::new (next++) Middle(first(lanes.Load(from + i)));
+      });
       next = middle;
-      for (int64_t row = begin; row < end; ++row) {
-        const int64_t at = row * stride + col;
-        ForEachVectorOf<T>(length, [&](int64_t i, auto lanes)
-                                       HWY_ATTR { lanes.Store(second(lanes.Load(x + at + i), *next++), y + at + i); });
-      }
+      ForEachVectorOfRows<T>(length, count, stride, [&](int64_t i, auto lanes) HWY_ATTR {
+        lanes.Store(second(lanes.Load(from + i), *next++), to + i);
+      });
     }
   }
 }

@@ -66,6 +66,13 @@ class ChannelStatistics {
   // Whole cache lines.
   int64_t WorkerFloats() const { return RoundUp(3 * channels_, 16); }
 
+  // Of one channel's deviations, where float32 overflows.
+  double WideSquares(const float* x, int64_t rows, double origin) const {
+    double squares = 0;
+    for (int64_t row = 0; row < rows; ++row) squares += (x[row * channels_] - origin) * (x[row * channels_] - origin);
+    return squares;
+  }
+
   void SumPart(const RunContext& run, int64_t task, int worker) const {
     float* const floats = run.Scratch<float>(floats_) + worker * WorkerFloats();
     const simd::ColumnDeviations block = {floats, floats + channels_, floats + 2 * channels_};
@@ -81,7 +88,10 @@ class ChannelStatistics {
       for (int64_t c = 0; c < channels_; ++c) {
         // An infinite origin is the mean itself, though the deviations from it are NaN.
         const double shift = std::isfinite(block.origin[c]) ? block.sum[c] : 0;
-        const Moments own = {block.origin[c] * added + shift, std::max(block.squares[c] - shift * shift / added, 0.0)};
+        const double squares = std::isinf(block.squares[c])
+                                   ? WideSquares(x + done * channels_ + c, rows, block.origin[c])
+                                   : block.squares[c];
+        const Moments own = {block.origin[c] * added + shift, std::max(squares - shift * shift / added, 0.0)};
         if (done == 0) {
           moments[c] = own;
         } else {

@@ -43,7 +43,7 @@ TEST(ChannelsLastNormalization, KeepsTheVarianceUnderALargeMean) {
 }
 
 TEST(ChannelsLastNormalization, KeepsAnOutlierInsideItsGroup) {
-  for (const float value : {kNaN, kInf, 1e9F}) {
+  for (const float value : {kNaN, kInf, 1e9F, 1e25F}) {
     Tensor x = RandomFloats({2, 300, 12});
     x.mutable_data<float>()[150 * 12 + 5] = value;
     ExpectTwinsAgree(Normalized(x, 4, 12, "Tanh"));
@@ -136,6 +136,26 @@ TEST(SinkTranspose, PassesAnOperandWhoseElementsWouldNotMove) {
                                           .feeds = {{"last", RandomFloats({2, 5, 5})}, {"gate", RandomFloats({5, 5})}},
                                           .rewrite = twins.rewrite},
                                          "axis", Tensor::FromValues({1}, Shape{0}))));
+}
+
+TEST(SinkTranspose, EndsWhereOneChannelMeetsAFeed) {
+  ExpectTwinsAgree({{{"Conv", {"x", "v"}, {"h"}}, {"Conv", {"h", "w"}, {"r"}}, {"Add", {"r", "x"}, {"y"}}},
+                    {{"x", RandomFloats({1, 1, 5, 7})}},
+                    {{"v", RandomFloats({16, 1, 1, 1})}, {"w", RandomFloats({1, 16, 1, 1})}}});
+}
+
+TEST(SinkTranspose, EndsWhereEveryOperandMayMoveOrStay) {
+  const auto axes = [](int64_t axis) { return Tensor::FromValues({1}, Shape{axis}); };
+  const std::vector<Shape> perms = {{0, 2, 1}, {1, 0, 2}, {2, 0, 1}, {1, 2, 0}, {2, 1, 0}};
+  for (int round = 0; round < 225; ++round) {
+    ExpectTwinsAgree(NearMiss({{{"ExpandDims", {"a", "i"}, {"c"}},
+                                {"ExpandDims", {"b", "j"}, {"d"}},
+                                Transpose("c", "e", perms[round % 5]),
+                                Transpose("d", "f", perms[round / 5 % 5]),
+                                {"Sub", {"e", "f"}, {"y"}}},
+                               {{"a", RandomFloats({2, 2})}, {"b", RandomFloats({2, 2})}},
+                               {{"i", axes(round / 25 % 3)}, {"j", axes(round / 75)}}}));
+  }
 }
 
 }  // namespace

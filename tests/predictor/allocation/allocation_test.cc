@@ -172,9 +172,10 @@ TEST(CachedMemory, IsBoundedAsShapesVaryAndIsGivenBack) {
     return Heap::OfThisThread().live_blocks;
   };
   const int64_t cold = blocks_after(10, 10);
-  const int64_t warm = blocks_after(11, 40);
+  // Plans for tiny tensors are smaller, so the two that are compared have none.
+  const int64_t warm = blocks_after(11, 100);
   EXPECT_GT(warm, cold);
-  EXPECT_EQ(blocks_after(41, 140), warm);
+  EXPECT_EQ(blocks_after(101, 200), warm);
   predictor.TrimMemory();
   EXPECT_LT(Heap::OfThisThread().live_blocks, cold);
   EXPECT_LE(blocks_after(10, 10), cold);

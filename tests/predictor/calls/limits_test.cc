@@ -173,7 +173,7 @@ TEST(Deadline, StopsOneLongOperator) {
   };
   const std::string image = ones("a", {1, 1, 1500, 1500});
   for (const std::string& nodes : {
-           image + "y = MaxPool<kernel_shape = [700, 700]>(a)",
+           ones("a", {1, 1, 4'000'000}) + "y = MaxPool<kernel_shape = [2000000]>(a)",
            image + "y = LpPool<kernel_shape = [700, 700]>(a)",
            ones("a", {4000, 4000}, "int32") + "y = MatMul(a, a)",
            ones("a", {1, 64, 4, 4}) + ones("r", {1, 4}) +

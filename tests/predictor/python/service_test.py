@@ -96,7 +96,8 @@ def test_any_blob_has_a_type_and_a_shape():
 
 def test_a_profile_has_the_operators_that_ran():
     inputs = {"a": ramp(1, 2), "b": ramp(1, 2)}
-    profile = load(SUM).profile(inputs)
+    assert [(entry.type, entry.name) for entry in load(SUM).profile(inputs)] == [("ElementwiseChain", "y")]
+    profile = load(SUM).profile(inputs, ["sum", "y"])
     assert [(entry.type, entry.name) for entry in profile] == [("Add", "sum"), ("Mul", "y")]
     assert all(entry.seconds >= 0 for entry in profile)
     assert [entry.type for entry in load(SUM).profile(inputs, ["sum"])] == ["Add"]

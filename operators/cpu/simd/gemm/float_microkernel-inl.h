@@ -86,12 +86,14 @@ class PlainRows {
   int64_t panel_bytes_;
 };
 
+// Where rows are not aligned, the line with which each begins came with the tile to its left.
 template <int kRows, int kVectors>
 HWY_INLINE void PrefetchTile(const float* c, int64_t stride) {
 #pragma GCC unroll 16
   for (int64_t i = 0, row = 0; i < kRows; ++i, row = Opaque(row + stride)) {
 #pragma GCC unroll 16
-    for (int j = 0; j < kVectors * kLanes; j += kCacheLine / sizeof(float)) __builtin_prefetch(c + row + j);
+    for (int j = kVectors * kLanes - 1; j >= 0; j -= kCacheLine / static_cast<int>(sizeof(float)))
+      __builtin_prefetch(c + row + j);
   }
 }
 

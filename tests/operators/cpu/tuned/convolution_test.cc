@@ -300,6 +300,12 @@ TEST(Conv, AgreesOnPlanes) {
   }
 }
 
+TEST(Conv, DoesNotWriteOutWidePadding) {
+  const Args args = {{"pads", Shape(4, 500'000)}, {"dilations", Shape(2, 500'000)}};
+  ExpectTwinsAgree(
+      {{{"Conv", {"x", "w"}, {"y"}, args}}, {{"x", RandomFloats({1, 1, 8, 8})}, {"w", RandomFloats({1, 1, 3, 3})}}});
+}
+
 TEST(Conv, StaysChannelsFirstWithFewOutputs) {
   const auto layer = [](int64_t outputs) {
     return TwinCase{

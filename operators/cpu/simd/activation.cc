@@ -15,6 +15,28 @@ HWY_BEFORE_NAMESPACE();
 namespace caffe2_lite::simd::HWY_NAMESPACE {
 namespace {
 
+// With e = exp(v) and n = e * (e + 2), tanh(log(1 + e)) = n / (n + 2), which rounds to 1 from v = 20 on. Where e is
+// small it is computed as e less a correction, whose roundings count for less.
+template <class V>
+HWY_INLINE V Mish(V v) {
+  const V e = Exp(AtMost(v, All<V>(20)));
+  const V n = hn::MulAdd(e, e, e + e);
+  const auto is_small = v < All<V>(-0.75);
+  const V part = v * (hn::IfThenElse(is_small, e * hn::MulAdd(e, e, e), n) / (n + All<V>(2)));
+  return hn::IfThenElse(is_small, hn::MulSub(v, e, part), part);
+}
+
+// `usual`, or v * exp(x) where exp(x) alone would be about to lose digits to underflow.
+template <class V>
+HWY_INLINE V WithTail(V usual, V v, V x) {
+  const V begin = All<V>(-80, -700);
+  if (HWY_LIKELY(hn::AllFalse(hn::DFromV<V>(), x < begin))) return usual;
+  const V end = All<V>(-115, -760);
+  const auto [scale, r] = ReduceExp(Clip(x, end, begin), All<V>(kBiasedRounder<V> + 100));
+  const V boosted = hn::IfThenZeroElse(x < end, hn::MulAdd(scale, ReducedExpm1(r), scale));
+  return hn::IfThenElse(x < begin, v * boosted * All<V>(0x1p-100), usual);
+}
+
 // Calls `map` with the activation as a function of a vector, in one stage or two. Returns false if it has none.
 template <class V, class Map>
 HWY_INLINE bool WithVectorFunction(const Activation& activation, const Map& map) {
@@ -22,7 +44,6 @@ HWY_INLINE bool WithVectorFunction(const Activation& activation, const Map& map)
   const V beta = All<V>(activation.beta);
   const V zero = All<V>(0);
   const V one = All<V>(1);
-  const V two = All<V>(2);
   const auto elu = [=](V v, V exponent) HWY_ATTR { return hn::IfThenElse(v < zero, alpha * Expm1(exponent), v); };
 
   using enum Activation::Kind;
@@ -49,13 +70,7 @@ HWY_INLINE bool WithVectorFunction(const Activation& activation, const Map& map)
     case kHardSwish:
       return map([=](V v) HWY_ATTR { return v * AtMost(AtLeast(v + All<V>(3), zero) * All<V>(1. / 6), one); });
     case kLeakyRelu: return map([=](V v) HWY_ATTR { return hn::IfThenElse(v < zero, alpha * v, v); });
-    case kMish:
-      // With e = exp(v), tanh(log(1 + e)) = n / (n + 2) where n = e * (e + 2). From v = 20 on that rounds to 1.
-      return map([=](V v) HWY_ATTR {
-        const V e = Exp(AtMost(v, All<V>(20)));
-        const V n = hn::MulAdd(e, e, e + e);
-        return v * (n / (n + two));
-      });
+    case kMish: return map([](V v) HWY_ATTR { return WithTail(Mish(v), v, v); });
     case kScaledTanh: return map([=](V v) HWY_ATTR { return alpha * Tanh(beta * v); });
     case kSelu: return map([=](V v) HWY_ATTR { return beta * elu(v, v); });
     case kSigmoid:
@@ -65,7 +80,7 @@ HWY_INLINE bool WithVectorFunction(const Activation& activation, const Map& map)
       return map([](V v) HWY_ATTR { return Exp(hn::Neg(hn::Abs(v))); },
                  [=](V v, V e) HWY_ATTR { return AtLeast(v, zero) + elementary::SmallLog1p(e); });
     case kSoftsign: return map([=](V v) HWY_ATTR { return v / (one + hn::Abs(v)); });
-    case kSwish: return map([=](V v) HWY_ATTR { return v / SigmoidDivisor(alpha * v); });
+    case kSwish: return map([=](V v) HWY_ATTR { return WithTail(v / SigmoidDivisor(alpha * v), v, alpha * v); });
     case kTanh:
       return map([](V v) HWY_ATTR { return StartTanh(v); }, [](V, ExpRatio<V> e) HWY_ATTR { return FinishTanh(e); });
     case kThresholdedRelu: return map([=](V v) HWY_ATTR { return hn::IfThenElseZero(v > alpha, v); });

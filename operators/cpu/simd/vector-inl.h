@@ -39,6 +39,8 @@ HWY_INLINE int64_t Opaque(int64_t offset) {
 HWY_INLINE Vec InRegister(Vec v) {
 #if C2L_TARGET_IS_X86
   asm("" : "+v"(v.raw));
+#elif C2L_TARGET_IS_ARM64
+  asm("" : "+w"(v.raw));
 #endif
   return v;
 }

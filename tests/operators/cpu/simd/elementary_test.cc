@@ -154,13 +154,13 @@ TEST(VectorFunctions, Activations) {
   ExpectAccurate("Elu", [](auto x) { return x < 0 ? std::expm1(x) : x; });
   ExpectAccurate("Selu", [](auto x) { return 1.05070099F * (x < 0 ? 1.67326324F * std::expm1(x) : x); });
   ExpectAccurate("HardSwish", [](auto x) { return x * std::clamp<decltype(x)>((x + 3) / 6, 0, 1); });
+  ExpectAccurate("Swish", [](auto x) { return x / (1 + std::exp(-x)); });
+  ExpectAccurate("Mish", [](auto x) { return x * std::tanh(std::log1p(std::exp(x))); });
 }
 
-// Each is x times a gate between 0 and 1. Where that vanishes, its error is small against 1 and not against itself.
-TEST(VectorFunctions, GatedActivations) {
+// It is x times a gate between 0 and 1. Where that vanishes, its error is small against 1 and not against itself.
+TEST(VectorFunctions, Gelu) {
   constexpr bool kByArgument = true;
-  ExpectAccurate("Swish", [](auto x) { return x / (1 + std::exp(-x)); }, kAllowedUlps, kByArgument);
-  ExpectAccurate("Mish", [](auto x) { return x * std::tanh(std::log1p(std::exp(x))); }, kAllowedUlps, kByArgument);
   ExpectAccurate(
       "Gelu", [](auto x) { return x * (std::erfc(-x / std::sqrt(decltype(x){2})) / 2); }, kAllowedUlps, kByArgument);
   const auto with_tanh = [](auto x) {

@@ -215,10 +215,9 @@ bool CanRunTwice(const Plan::Step& step) {
 
 void SkipUnreadRows(Runtime& runtime, Plan& plan) {
   if (!runtime.optimize || plan.device != nullptr) return;
-  const auto last_attention = std::find_if(plan.steps.rbegin(), plan.steps.rend(), KernelOf<AttentionKernel>);
-  if (last_attention == plan.steps.rend()) return;
+  if (std::ranges::none_of(plan.steps, KernelOf<AttentionKernel>)) return;
   const RowAnalysis analysis = AnalyzeRows(plan);
-  if (analysis.steps.empty() || !std::all_of(last_attention, plan.steps.rend(), CanRunTwice)) return;
+  if (analysis.steps.empty() || !std::ranges::all_of(plan.steps, CanRunTwice)) return;
   std::vector<std::vector<int>> members(analysis.groups.size());
   for (int index = 0; index < std::ssize(analysis.steps); ++index) {
     if (const auto& demand = analysis.steps[index].demand) members[demand->group].push_back(index);

@@ -39,6 +39,7 @@ RewriteResult ComputeMaskFirst(Graph& graph, Node& attention) {
       passes_layer |= !moved.empty() && node->schema->has_epilogue(*node);
       continue;
     }
+    if (!node->captures.empty()) return Declined("the mask follows from a subnet");
     moved.push_back(&*node);
     for (const Value* input : node->inputs) {
       if (input != nullptr) wanted.insert(input->producer);

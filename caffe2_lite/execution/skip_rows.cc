@@ -215,7 +215,8 @@ bool CanRunTwice(const Plan::Step& step) {
 
 void SkipUnreadRows(Runtime& runtime, Plan& plan) {
   if (!runtime.optimize || plan.device != nullptr) return;
-  if (std::ranges::none_of(plan.steps, KernelOf<AttentionKernel>)) return;
+  const auto attends = [](const Plan::Step& step) { return KernelOf<AttentionKernel>(step) != nullptr; };
+  if (std::ranges::none_of(plan.steps, attends)) return;
   const RowAnalysis analysis = AnalyzeRows(plan);
   if (analysis.steps.empty() || !std::ranges::all_of(plan.steps, CanRunTwice)) return;
   std::vector<std::vector<int>> members(analysis.groups.size());

@@ -32,11 +32,31 @@ std::vector<Phases> EachPhase(const WindowAxis& axis) {
   return each;
 }
 
+// The same for the outputs from the first that tap 0 gives, in whole strides, and then for those before and after.
+std::vector<Phases> EachAlignedPhase(const WindowAxis& axis) {
+  constexpr int64_t kMinStrides = 8;
+  if (axis.dilation > 1 || axis.input / axis.stride <= kMinStrides) return EachPhase(axis);
+  const int64_t begin = (axis.stride - axis.pad_begin % axis.stride) % axis.stride;
+  const int64_t end = axis.input - (axis.input - begin) % axis.stride;
+  std::vector<Phases> each;
+  for (const WindowAxis::Range range : {WindowAxis::Range{begin, end}, {0, begin}, {end, axis.input}}) {
+    WindowAxis part = axis;
+    part.input = range.size();
+    part.pad_begin += range.begin;
+    for (Phases& phase : range.size() > 0 ? EachPhase(part) : std::vector<Phases>()) {
+      phase.first += range.begin;
+      each.push_back(std::move(phase));
+    }
+  }
+  return each;
+}
+
 std::vector<Phases> Joined(std::vector<Phases> each) {
   const auto reads = [](const Phases& phases) { return std::tuple(phases.count, phases.input, phases.length()); };
   std::vector<Phases> joined;
   for (Phases& phase : each) {
-    if (!joined.empty() && reads(joined.back()) == reads(phase)) {
+    if (!joined.empty() && reads(joined.back()) == reads(phase) &&
+        joined.back().first + std::ssize(joined.back().shifts) == phase.first) {
       joined.back().shifts.push_back(phase.taps.empty() ? 0 : phase.taps[0] - joined.back().taps[0]);
     } else {
       joined.push_back(std::move(phase));
@@ -97,10 +117,10 @@ ConvPhases ConvPhases::OfConv(const Window& window) {
   return phases;
 }
 
-ConvPhases ConvPhases::OfTransposed(const Window& window, size_t joined_axes) {
+ConvPhases ConvPhases::OfTransposed(const Window& window, Joining joining) {
   ConvPhases phases;
   for (const WindowAxis& axis : window.axes) {
-    std::vector<Phases> each = EachPhase(axis);
+    std::vector<Phases> each = joining == Joining::kMost ? EachAlignedPhase(axis) : EachPhase(axis);
     WindowAxis padded = {axis.output, axis.output, 1};
     double products = 0;
     for (const Phases& phase : each) {
@@ -113,7 +133,7 @@ ConvPhases ConvPhases::OfTransposed(const Window& window, size_t joined_axes) {
     phases.waste_ *=
         products / static_cast<double>(std::max<int64_t>(axis.output, 1)) / static_cast<double>(axis.kernel);
     phases.padded_.push_back(padded);
-    const bool joins = window.axes.size() - phases.axes_.size() <= joined_axes;
+    const bool joins = joining == Joining::kMost || (joining == Joining::kLastAxis && &axis == &window.axes.back());
     phases.axes_.push_back(joins ? Joined(std::move(each)) : std::move(each));
   }
   return phases;

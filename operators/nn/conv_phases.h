@@ -42,10 +42,14 @@ struct PhaseConv {
 
 class ConvPhases {
  public:
+  // Which phases are joined. For the most, the few outputs at each end of an axis are phases of their own, so a tap
+  // may be in several.
+  enum class Joining : uint8_t { kNone, kLastAxis, kMost };
+
   // An ordinary convolution has one phase.
   static ConvPhases OfConv(const Window& window);
-  // `window` slides over the output. Phases are joined only along the last `joined_axes`.
-  static ConvPhases OfTransposed(const Window& window, size_t joined_axes);
+  // `window` slides over the output.
+  static ConvPhases OfTransposed(const Window& window, Joining joining);
 
   const std::vector<std::vector<Phases>>& axes() const { return axes_; }
   // The input's sizes, with as much padding as the phases read.

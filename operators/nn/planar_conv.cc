@@ -147,8 +147,8 @@ Kernel PreparePlanarConv(PrepareContext& ctx, const ConvShape& whole, bool trans
     shape.input.spatial.pop_back();
     shape.output.spatial.pop_back();
   }
-  const ConvPhases phases =
-      transposed ? ConvPhases::OfTransposed(shape.window, shape.window.axes.size()) : ConvPhases::OfConv(shape.window);
+  const ConvPhases phases = transposed ? ConvPhases::OfTransposed(shape.window, ConvPhases::Joining::kMost)
+                                       : ConvPhases::OfConv(shape.window);
   const Phases& line = phases.axes().back().front();
   if (line.input_step != 1 || line.count < kMinWidth || phases.waste() > kMostWaste || IsMostlyPadding(shape, phases))
     return {};

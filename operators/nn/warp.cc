@@ -217,10 +217,15 @@ class AffineGrid final : public Operator {
       slopes[axis] = theta[0] * HalfPixel(width);
       centres[axis] = std::inner_product(others.begin(), others.end(), theta + 1, 0.0);
     }
-    for (int64_t from_centre = 1 - width; from_centre < width; from_centre += 2, y += kRank) {
+    // A vector converts 32-bit integers to doubles, but not 64-bit ones.
+    constexpr int64_t kPiece = 1 << 20;
+    for (int64_t first = 0; first < width; first += kPiece) {
+      const auto start = static_cast<double>(2 * first + 1 - width);
+      for (int i = 0, count = static_cast<int>(std::min(kPiece, width - first)); i < count; ++i, y += kRank) {
 #pragma GCC unroll 3
-      for (int axis = 0; axis < kRank; ++axis)
-        y[axis] = static_cast<T>(slopes[axis] * static_cast<double>(from_centre) + centres[axis]);
+        for (int axis = 0; axis < kRank; ++axis)
+          y[axis] = static_cast<T>(slopes[axis] * (start + 2 * i) + centres[axis]);
+      }
     }
   }
 

@@ -31,7 +31,8 @@ class Op:
         named = list(zip(names, operands, strict=True))
         self.feeds: Feeds = {name: operand.value for name, operand in named if isinstance(operand, Fed)}
         self.constants = {name: operand for name, operand in named if isinstance(operand, np.ndarray)}
-        self.node = helper.make_node(kind, names, [f"y{i}" for i in range(outputs)], **attributes)
+        self.node = helper.make_node(kind, names, [f"y{i}" for i in range(outputs)])
+        self.node.attribute.extend(helper.make_attribute(name, value) for name, value in attributes.items())
 
     def model(self) -> ModelProto:
         inputs = [

@@ -66,7 +66,7 @@ def measure(case: Path, peers: list[Engine], threads: int, options: argparse.Nam
         return turn
 
     with ExitStack() as processes:
-        turns = [*map(start, (OURS, *peers)), partial(fma_peak, threads, options.avx2)]
+        turns: list[Turn] = [*map(start, (OURS, *peers)), partial(fma_peak, threads, options.avx2)]
         ours, *theirs, peak = take_turns(turns, options.rounds)
     if all(math.isinf(seconds[0]) for seconds in theirs):
         raise ValueError(f"no peer runs {case.name}")

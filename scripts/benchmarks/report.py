@@ -5,7 +5,7 @@ import math
 import platform
 import re
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -90,7 +90,11 @@ def brief_table(comparisons: Sequence[Comparison]) -> str:
         return [results[0].model, *chain.from_iterable(pairs)]
 
     header = ["model", *chain.from_iterable((f"ours, {each.title()}", "ratio") for each in comparisons)]
-    summaries = {"median": statistics.median, "geometric mean": statistics.geometric_mean, "worst": min}
+    summaries: dict[str, Callable[[list[float]], float]] = {
+        "median": statistics.median,
+        "geometric mean": statistics.geometric_mean,
+        "worst": min,
+    }
     rows = list(map(row, zip(*(each.results for each in comparisons), strict=True)))
     for name, summarize in summaries.items():
         cells = [("", f"**{summarize([result.ratio() for result in each.results]):.2f}**") for each in comparisons]

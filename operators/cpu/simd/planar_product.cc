@@ -28,6 +28,19 @@ using Batch = std::array<Pixels, kBatchVectors>;
 // `sums` is [output, vector, lane].
 HWY_NOINLINE void StoreLanes(const PlanarProduct& p, std::span<const PlanarProduct::Output> outputs,
                              std::span<const Pixels> vectors, const float* sums) {
+  const auto is_whole = [](const Pixels& pixels) { return pixels.count == kLanes; };
+  if (p.step == 2 && std::ranges::all_of(vectors, is_whole)) {
+    // The two phases of a stride of 2 fill whole vectors together.
+    const int64_t stride = std::ssize(vectors) * kLanes;
+    for (; outputs.size() > 1 && outputs[1].place == outputs[0].place + 1; outputs = outputs.subspan(2)) {
+      for (const Pixels& pixels : vectors) {
+        hn::StoreInterleaved2(Whole::Load(sums), Whole::Load(sums + stride), Tag(),
+                              p.y + outputs[0].place + pixels.place);
+        sums += kLanes;
+      }
+      sums += stride;
+    }
+  }
   for (const PlanarProduct::Output& output : outputs) {
     for (const Pixels& pixels : vectors) {
       float* const to = p.y + output.place + pixels.place;

@@ -199,7 +199,8 @@ class SubpixelConv {
 LayerEpilogue::Product PrepareSubpixelConv(PrepareContext& ctx, const ConvShape& shape, const Tensor& w) {
   // Writing and summing an element of a patch costs about this many multiply-adds.
   constexpr double kCostOfAPatch = 32;
-  const ConvPhases phases = ConvPhases::OfTransposed(shape.window, /*joined_axes=*/shape.groups == 1 ? 1 : 0);
+  using enum ConvPhases::Joining;
+  const ConvPhases phases = ConvPhases::OfTransposed(shape.window, shape.groups == 1 ? kLastAxis : kNone);
   if (shape.groups == 1 && (phases.waste() - 1) * static_cast<double>(shape.input.channels) > kCostOfAPatch) return {};
   return SubpixelConv(ctx, shape, w, phases);
 }

@@ -212,7 +212,7 @@ class ChannelsLastMoments final : public Operator {
     std::optional<Dims> shape = ctx.ShapeOf(0);
     if (!shape || shape->size() < 3) return;
     std::fill(shape->begin() + 1, shape->end() - 1, 1);
-    ctx.SetShapes(*shape);
+    ctx.SetShapes(shape);
   }
 };
 

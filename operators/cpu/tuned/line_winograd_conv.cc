@@ -260,7 +260,8 @@ class LineWinogradConv {
     constexpr float kLeastTrusted = 1e-30F;
     float total = 0;
     for (const int64_t at : tile_energies_) total += energies[at];
-    if (!(total > kLeastTrusted && total < 1 / kLeastTrusted)) return 0;
+    const bool is_in_range = total > kLeastTrusted && total < 1 / kLeastTrusted;
+    if (!is_in_range) return 0;
     std::array<float, kOutputs> windows = {};
     for (const int64_t at : tap_energies_) {
       for (int o = 0; o < kOutputs; ++o) windows[o] += energies[at + o];

@@ -1,6 +1,7 @@
 #include "operators/cpu/tuned/winograd_lines.h"
 
 #include <algorithm>
+#include <tuple>
 
 #include "operators/cpu/simd/line_winograd.h"
 
@@ -50,7 +51,8 @@ LineParts::LineParts(const WindowAxis& axis) : phases_(axis.stride) {
     }
   }
   const auto is_full = [&](const Part& part) { return part.taps == most; };
-  full_ = std::ranges::stable_partition(parts_, is_full).begin() - parts_.begin();
+  std::ranges::sort(parts_, {}, [&](const Part& part) { return std::tuple(!is_full(part), part.phase, part.shift); });
+  full_ = std::ranges::count_if(parts_, is_full);
 }
 
 int64_t LineParts::Tap(const Part& part, int tap) const { return (part.shift * kOutputs + tap) * phases_ + part.phase; }

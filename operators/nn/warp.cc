@@ -157,30 +157,7 @@ class AffineGrid final : public Operator {
  public:
   explicit AffineGrid(const Args& args) : align_corners_(args.Bool("align_corners", false)) {}
 
-  Kernel Prepare(PrepareContext& ctx) const override {
-    const TensorInfo& theta = ctx.Input(0, FloatTypes::kSet);
-    const Shape size = ctx.Ints(1);
-    C2L_CHECK(size.size() == 4 || size.size() == 5, "size is ", size, " but must be [N,C,H,W] or [N,C,D,H,W]");
-    const Shape image(size.begin() + 2, size.end());
-    const int64_t rank = std::ssize(image);
-    const Shape needed = {size[0], rank, rank + 1};
-    C2L_CHECK(theta.shape == needed, "theta has shape ", theta.shape, " but size ", size, " needs ", needed);
-    ctx.SetOutput(0, theta.dtype, Image{size[0], rank, image}.ToShape(Layout::kChannelsLast));
-    if (ctx.Output(0).size() == 0) return {};
-    const int64_t width = image.back();
-    return FloatTypes::Dispatch(theta.dtype, [&]<class T>() -> Kernel {
-      const auto make_row = rank == 2 ? &AffineGrid::MakeRow<T, 2> : &AffineGrid::MakeRow<T, 3>;
-      return [=, this, rows = NumElements(image) / width](const RunContext& run) {
-        ParallelForRanges(run.threads, size[0] * rows, GrainFor(kElementsPerTask, width * rank),
-                          [&](int64_t begin, int64_t end) {
-                            for (int64_t row = begin; row < end; ++row) {
-                              (this->*make_row)(run.In<T>(0) + row / rows * rank * (rank + 1), image, row % rows,
-                                                run.Out<T>(0) + row * width * rank);
-                            }
-                          });
-      };
-    });
-  }
+  Kernel Prepare(PrepareContext& ctx) const override;
 
   static void Axes(AxisContext& ctx) {
     ctx.KeepIf(0, [](int axis) { return axis == 0; });
@@ -231,6 +208,31 @@ class AffineGrid final : public Operator {
 
   bool align_corners_;
 };
+
+Kernel AffineGrid::Prepare(PrepareContext& ctx) const {
+  const TensorInfo& theta = ctx.Input(0, FloatTypes::kSet);
+  const Shape size = ctx.Ints(1);
+  C2L_CHECK(size.size() == 4 || size.size() == 5, "size is ", size, " but must be [N,C,H,W] or [N,C,D,H,W]");
+  const Shape image(size.begin() + 2, size.end());
+  const int64_t rank = std::ssize(image);
+  const Shape needed = {size[0], rank, rank + 1};
+  C2L_CHECK(theta.shape == needed, "theta has shape ", theta.shape, " but size ", size, " needs ", needed);
+  ctx.SetOutput(0, theta.dtype, Image{size[0], rank, image}.ToShape(Layout::kChannelsLast));
+  if (ctx.Output(0).size() == 0) return {};
+  const int64_t width = image.back();
+  return FloatTypes::Dispatch(theta.dtype, [&]<class T>() -> Kernel {
+    const auto make_row = rank == 2 ? &AffineGrid::MakeRow<T, 2> : &AffineGrid::MakeRow<T, 3>;
+    return [=, this, rows = NumElements(image) / width](const RunContext& run) {
+      ParallelForRanges(run.threads, size[0] * rows, GrainFor(kElementsPerTask, width * rank),
+                        [&](int64_t begin, int64_t end) {
+                          for (int64_t row = begin; row < end; ++row) {
+                            (this->*make_row)(run.In<T>(0) + row / rows * rank * (rank + 1), image, row % rows,
+                                              run.Out<T>(0) + row * width * rank);
+                          }
+                        });
+    };
+  });
+}
 
 // A convolution in which each tap of each window is moved by `offset`, read linearly and weighted by `mask`. The
 // channels of `offset` are [offset group, tap, axis].

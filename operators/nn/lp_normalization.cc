@@ -37,21 +37,7 @@ class LpNormalization final : public Operator {
     C2L_CHECK(p_ == 1 || p_ == 2, "p is ", p_, " but must be 1 or 2");
   }
 
-  Kernel Prepare(PrepareContext& ctx) const override {
-    const TensorInfo& x = ctx.Input(0, FloatTypes::kSet);
-    const LineTiles tiles(SplitAtAxis(x.shape, axis_), kTileElements, kTileWidth);
-    ctx.SetOutput(0, x.dtype, x.shape);
-    ctx.AllowInPlace(0);
-    if (x.size() == 0) return {};
-    return FloatTypes::Dispatch(x.dtype, [&]<class T>() -> Kernel {
-      const simd::FoldLoop sum = (p_ == 1 ? FoldLoopOf<SumOfMagnitudes<T>> : FoldLoopOf<SumOfSquares<T>>)(ctx.tuned());
-      return [this, tiles, sum, tuned = ctx.tuned()](const RunContext& run) {
-        tiles.ForEach(run.threads, [&](const LineTiles::Tile& tile) {
-          Normalize(sum, tuned, run.In<T>(0) + tile.offset, tile.lines, run.Out<T>(0) + tile.offset);
-        });
-      };
-    });
-  }
+  Kernel Prepare(PrepareContext& ctx) const override;
 
   void Axes(AxisContext& ctx) const { ctx.KeepExcept(0, axis_); }
 
@@ -94,6 +80,22 @@ class LpNormalization final : public Operator {
   int64_t axis_;
   int64_t p_;
 };
+
+Kernel LpNormalization::Prepare(PrepareContext& ctx) const {
+  const TensorInfo& x = ctx.Input(0, FloatTypes::kSet);
+  const LineTiles tiles(SplitAtAxis(x.shape, axis_), kTileElements, kTileWidth);
+  ctx.SetOutput(0, x.dtype, x.shape);
+  ctx.AllowInPlace(0);
+  if (x.size() == 0) return {};
+  return FloatTypes::Dispatch(x.dtype, [&]<class T>() -> Kernel {
+    const simd::FoldLoop sum = (p_ == 1 ? FoldLoopOf<SumOfMagnitudes<T>> : FoldLoopOf<SumOfSquares<T>>)(ctx.tuned());
+    return [this, tiles, sum, tuned = ctx.tuned()](const RunContext& run) {
+      tiles.ForEach(run.threads, [&](const LineTiles::Tile& tile) {
+        Normalize(sum, tuned, run.In<T>(0) + tile.offset, tile.lines, run.Out<T>(0) + tile.offset);
+      });
+    };
+  });
+}
 
 }  // namespace
 

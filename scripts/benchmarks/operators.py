@@ -40,7 +40,9 @@ def race(name: str, op: Op, options: argparse.Namespace) -> float:
     with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
         onnx.save(op.model(), file.name)
         calls = [partial(engine.load(Path(file.name), options.threads), op.feeds) for engine in (OURS, ONNX_RUNTIME)]
-    actual, expected = (next(iter(call())) for call in calls)
+        # On several threads, ONNX Runtime's ScatterND loses updates to the same element.
+        expected, *_ = ONNX_RUNTIME.load(Path(file.name), 1)(op.feeds)
+    actual, *_ = calls[0]()
     if not relative_error_in_norm(actual, expected) <= TOLERANCE:
         raise ValueError(f"{name}: the results differ")
     ours, theirs = take_turns([partial(fastest_call, call) for call in calls], options.rounds)

@@ -38,8 +38,8 @@ set(engine_folders ${source_folders})
 list(REMOVE_ITEM engine_folders examples scripts tests)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS scripts/layers.txt)
 
-include(scripts/cmake/dependencies.cmake)
 include(scripts/cmake/sanitizers.cmake)
+include(scripts/cmake/dependencies.cmake)
 include(scripts/cmake/libraries.cmake)
 
 include(scripts/cmake/cuda.cmake)

@@ -8,6 +8,13 @@ if(flags MATCHES "-fsanitize=")
 else()
   set(C2L_NO_UNDEFINED LINKER:--no-undefined)
 endif()
+# A sanitizer sees only the kernels that run, and those for AVX-512 take long to compile with one.
+if(C2L_HAS_SANITIZER)
+  file(STRINGS /proc/cpuinfo avx512 REGEX "avx512f" LIMIT_COUNT 1)
+  if(NOT avx512)
+    set(C2L_IDLE_TARGETS "|HWY_AVX3|HWY_AVX3_DL")
+  endif()
+endif()
 # Python must preload the runtime, and the programs that it starts inherit that. So all share one, from Clang's folder.
 if(flags MATCHES "-shared-libsan")
   execute_process(COMMAND "${CMAKE_CXX_COMPILER}" --print-resource-dir OUTPUT_VARIABLE resources

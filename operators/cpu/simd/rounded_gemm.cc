@@ -236,7 +236,7 @@ struct RoundedGemm {
 
 // A tile takes the whole depth.
 template <int kBits, class Dot>
-class RoundedMicrokernel {
+class RoundedMicrokernel : public FloatResults {
  public:
   using Problem = RoundedGemm;
 
@@ -258,49 +258,33 @@ class RoundedMicrokernel {
   static HWY_INLINE int64_t TileCount(int64_t rows, int64_t /*vectors*/) { return CeilDiv(rows, kRoundedTileRows); }
 
   HWY_INLINE RoundedMicrokernel(const RoundedGemm& gemm, int64_t /*begin*/, int64_t /*end*/)
-      : a_(gemm.a), gemm_(gemm.rest) {
+      : FloatResults(gemm.rest), a_(gemm.a) {
     tile_.a = a_;
-    tile_.rest.matrix = &gemm_.b;
-    tile_.rest.c_stride = gemm_.c_stride;
-    tile_.rest.bounds = gemm_.epilogue.activation.bounds();
+    tile_.rest.matrix = &gemm.rest.b;
   }
 
   HWY_INLINE void Begin(const Pass& pass) {
-    cols_ = pass.cols;
-    vectors_ = pass.vectors;
+    BeginResults(pass, tile_.rest);
     tile_.rest.b = pass.b;
     tile_.rest.b_col = pass.col;
-    tile_.rest.bias = gemm_.epilogue.At(pass.col, 0).bias;
-    tile_.rest.last_lanes = pass.cols - (pass.vectors - 1) * kLanes;
   }
 
   HWY_INLINE void MultiplyTile(int64_t row, int64_t rows, int64_t /*waiting*/, Prefetch prefetch) {
     static constexpr auto kTiles =
         RoundedTiles<kBits, Dot>(std::make_integer_sequence<int, kRoundedTileRows * kTileVectors>());
-    const int64_t at = row * gemm_.c_stride + tile_.rest.b_col;
+    PlaceResults(row, tile_.rest);
     tile_.a.values = a_.values + row * a_.chunks_per_row * a_.chunk;
     tile_.a.chunks = a_.chunks + row * a_.chunks_per_row;
-    const Epilogue epilogue = gemm_.epilogue.At(0, at);
-    if (kHasSmallCache && rows > 1 && epilogue.gate != nullptr) {  // It gains 1 to 2% on a Zen 3.
-      for (int64_t i = 0; i < rows; ++i) PrefetchTile<1, kTileVectors>(epilogue.gate + i * gemm_.c_stride, 0);
+    const float* const gate = gemm().epilogue.gate;
+    if (kHasSmallCache && rows > 1 && gate != nullptr) {  // It gains 1 to 2% on a Zen 3.
+      for (int64_t i = row; i < row + rows; ++i)
+        PrefetchTile<1, kTileVectors>(gate + i * gemm().c_stride + tile_.rest.b_col, 0);
     }
-    tile_.rest.addend = epilogue.residual;
-    tile_.rest.c = gemm_.c + at;
-    kTiles[(rows - 1) * kTileVectors + vectors_ - 1](tile_, prefetch);
-  }
-
-  HWY_INLINE bool IsEpilogueDue(int64_t waiting) const { return waiting * vectors_ >= kActivatedVectors; }
-
-  HWY_INLINE void ApplyEpilogue(int64_t begin, int64_t end) const {
-    FinishRows(gemm_, begin, end, tile_.rest.b_col, cols_);
+    kTiles[(rows - 1) * kTileVectors + vectors() - 1](tile_, prefetch);
   }
 
  private:
   const RoundedRows& a_;
-  const Gemm& gemm_;
-  // Of the pass.
-  int64_t cols_ = 0;
-  int64_t vectors_ = 0;
   RoundedTile tile_ = {};
 };
 

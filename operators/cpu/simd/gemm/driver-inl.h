@@ -16,8 +16,8 @@
 //     void ApplyEpilogue(int64_t begin, int64_t end);            // It gets every row of every pass once.
 //   };
 //
-// float_microkernel-inl.h has the one for float32 activations, ../integer_gemm.cc the one for 8-bit activations, and
-// ../rounded_gemm.cc the one for activations that are int8 by blocks.
+// float_microkernel-inl.h has the one for float32 activations, int16.cc the one that rounds them to int16,
+// ../integer_gemm.cc the one for 8-bit activations, and ../rounded_gemm.cc the one for those that are int8 by blocks.
 #if defined(C2L_SIMD_GEMM_DRIVER_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef C2L_SIMD_GEMM_DRIVER_INL_H
 #undef C2L_SIMD_GEMM_DRIVER_INL_H
@@ -54,8 +54,6 @@ constexpr PanelLayout LayoutOf(int lane_bits) { return {kPanelCols, kLanes, lane
 
 struct MicrokernelTraits {
   int lane_bits;
-  // The rows of a panel that one pass takes. A deeper panel takes several, each of which adds to the one before.
-  int64_t max_depth = std::numeric_limits<int64_t>::max();
   // A tile of one row, as in a GEMV, may be several panels wide.
   int64_t one_row_cols = kPanelCols;
   // Whether a pass of only one tile prefetches too.
@@ -76,6 +74,8 @@ struct GemmShape {
   int64_t block_rows;     // The most that stay in the L2 cache while the panels pass.
   bool wants_wide_tasks;  // Each thread should take its panels in one task.
   bool backwards = false;
+  // The rows of a panel that one pass takes. A deeper panel takes several, each of which adds to the one before.
+  int64_t max_depth = std::numeric_limits<int64_t>::max();
 };
 
 // All the rows of a block times a stretch of one panel: some whole runs, or part of one.
@@ -147,10 +147,10 @@ class GemmBlock {
   HWY_INLINE void MultiplyPanel(int64_t col, int64_t cols) {
     const int64_t runs = std::ssize(shape_.runs);
     const int64_t run_length = shape_.b.rows / runs;
-    if (shape_.b.rows <= kTraits.max_depth) return Run({col, cols, shape_.runs, 0, run_length, 0, true});
+    if (shape_.b.rows <= shape_.max_depth) return Run({col, cols, shape_.runs, 0, run_length, 0, true});
     const auto even_step = [](int64_t total, int64_t most) { return CeilDiv(total, CeilDiv(total, most)); };
-    const int64_t runs_step = even_step(runs, std::max<int64_t>(1, kTraits.max_depth / run_length));
-    const int64_t length_step = even_step(run_length, kTraits.max_depth);
+    const int64_t runs_step = even_step(runs, std::max<int64_t>(1, shape_.max_depth / run_length));
+    const int64_t length_step = even_step(run_length, shape_.max_depth);
     for (int64_t run = 0, b_row = 0; run < runs; run += runs_step) {
       const int64_t count = std::min(runs_step, runs - run);
       for (int64_t k = 0; k < run_length; k += length_step) {
@@ -194,11 +194,11 @@ class GemmBlock {
   Microkernel kernel_;
 };
 
-// Work is split by output and never along a sum, so `threads` changes no bit.
-template <class Microkernel>
-void RunGemm(const typename Microkernel::Problem& problem, int threads) {
+// Calls `body(begin, end, first, last)` on blocks of rows and of columns that cover the result. Work is split by output
+// and never along a sum, so `threads` changes no bit.
+template <class Microkernel, class Body>
+HWY_INLINE void ForEachGemmBlock(const GemmShape& shape, int threads, const Body& body) {
   constexpr MicrokernelTraits kTraits = Microkernel::kTraits;
-  const GemmShape shape = Microkernel::ShapeOf(problem);
   const int64_t rows = shape.end - shape.begin;
   const int64_t cols = shape.b.cols;
   const int64_t panels = CeilDiv(cols, kPanelCols);
@@ -226,8 +226,15 @@ void RunGemm(const typename Microkernel::Problem& problem, int threads) {
   ParallelFor(static_cast<int>(workers), row_blocks * col_blocks, [&](int64_t task, int) HWY_ATTR {
     const int64_t row_block = task % row_blocks;
     const int64_t col_block = task / row_blocks;
-    GemmBlock<Microkernel>(problem, shape, row_at(row_block), row_at(row_block + 1))
-        .Multiply(col_at(col_block), col_at(col_block + 1));
+    body(row_at(row_block), row_at(row_block + 1), col_at(col_block), col_at(col_block + 1));
+  });
+}
+
+template <class Microkernel>
+void RunGemm(const typename Microkernel::Problem& problem, int threads) {
+  const GemmShape shape = Microkernel::ShapeOf(problem);
+  ForEachGemmBlock<Microkernel>(shape, threads, [&](int64_t begin, int64_t end, int64_t first, int64_t last) HWY_ATTR {
+    GemmBlock<Microkernel>(problem, shape, begin, end).Multiply(first, last);
   });
 }
 

@@ -24,7 +24,7 @@
 #include <utility>
 
 #include "operators/cpu/simd/gemm.h"
-#include "operators/cpu/simd/gemm/driver-inl.h"
+#include "operators/cpu/simd/gemm/float_results-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace caffe2_lite::simd::HWY_NAMESPACE {
@@ -38,16 +38,12 @@ constexpr int kOneRowVectors = kLanes * sizeof(float) < kCacheLine ? 8 : Format:
 
 // This many rows of a panel, and the next as many that are being fetched, stay in the L2 cache beside a block of a.
 constexpr int64_t kMaxDepth = 512;
-// A processor whose best is AVX2 tends to have half that cache. On a Zen 3, half the block and fetching c ahead gain
-// about 4% on the benchmark models, whereas a Zen 5 loses by fetching c.
-constexpr bool kHasSmallCache = HWY_TARGET == HWY_AVX2;
+// Where that cache is small, so is the block.
 constexpr int64_t kBlockFloats = (kHasSmallCache ? 32 : 64) * 1024;
 constexpr int64_t kMinBlockRows = (kHasSmallCache ? 16 : 32) * kTileRows;
-// An activation waits for this many results, so that the latencies of its long chains overlap.
-constexpr int64_t kActivatedVectors = 48;
 
 // One register tile of one pass.
-struct FloatTile {
+struct FloatTile : ResultTile {
   std::array<const float*, kNarrowTileRows> a;
   std::span<const int64_t> runs;
   int64_t run_length;
@@ -56,14 +52,7 @@ struct FloatTile {
   const PackedMatrix* matrix;
   int64_t b_row;  // Where in that `b` lies.
   int64_t b_col;
-  float* kept;          // Where to write b as floats. May be null.
-  const float* bias;    // May be null.
-  const float* addend;  // May be null. Laid out as c.
-  float* c;
-  int64_t c_stride;
-  const int64_t* c_offsets;  // May be null.
-  int64_t last_lanes;        // The columns in the last vector.
-  Activation::Bounds bounds;
+  float* kept;  // Where to write b as floats. May be null.
 };
 
 // The Rows of a format that has `static Vec Load(const std::byte* row, int vector)`.
@@ -86,77 +75,9 @@ class PlainRows {
   int64_t panel_bytes_;
 };
 
-// Where rows are not aligned, the line with which each begins came with the tile to its left.
-template <int kRows, int kVectors>
-HWY_INLINE void PrefetchTile(const float* c, int64_t stride) {
-#pragma GCC unroll 16
-  for (int64_t i = 0, row = 0; i < kRows; ++i, row = Opaque(row + stride)) {
-#pragma GCC unroll 16
-    for (int j = kVectors * kLanes - 1; j >= 0; j -= kCacheLine / static_cast<int>(sizeof(float)))
-      __builtin_prefetch(c + row + j);
-  }
-}
-
-template <int kRows, int kVectors>
-HWY_INLINE void StartTile(const FloatTile& tile, Vec (&sums)[kRows][kVectors]) {
-#pragma GCC unroll 16
-  for (int j = 0; j < kVectors; ++j) {
-    const float* bias = tile.bias;
-    const Vec start = bias == nullptr    ? Splat(0)
-                      : j < kVectors - 1 ? Whole::Load(bias + j * kLanes)
-                                         : Part{tile.last_lanes}.Load(bias + j * kLanes);
-#pragma GCC unroll 16
-    for (int i = 0; i < kRows; ++i) sums[i][j] = start;
-  }
-}
-
-template <bool kIsScattered, int kRows, int kVectors, class Last>
-HWY_INLINE void StoreTile(const FloatTile& tile, Vec (&sums)[kRows][kVectors], Last last) {
-  const Vec low = Splat(tile.bounds.low);
-  const Vec high = Splat(tile.bounds.high);
-  const float* const addend = tile.addend;
-  float* const c = tile.c;
-  const int64_t stride = tile.c_stride;
-#pragma GCC unroll 16
-  for (int64_t i = 0, row = 0; i < kRows; ++i, row = Opaque(row + stride)) {
-    const auto store = [&](int j, auto lanes) HWY_ATTR {
-      const int64_t at = (kIsScattered ? tile.c_offsets[i] : row) + j * kLanes;
-      lanes.Store(Clip(addend != nullptr ? sums[i][j] + lanes.Load(addend + at) : sums[i][j], low, high), c + at);
-    };
-#pragma GCC unroll 16
-    for (int j = 0; j < kVectors - 1; ++j) store(j, Whole());
-    store(kVectors - 1, last);
-  }
-}
-
-// These two are for a tile whose rows are `c_stride` apart.
-template <int kRows, int kVectors>
-HWY_INLINE void PrefetchStridedTile(const FloatTile& tile) {
-  if (tile.addend != nullptr) PrefetchTile<kRows, kVectors>(tile.addend, tile.c_stride);
-  if (kHasSmallCache && tile.addend != tile.c) PrefetchTile<kRows, kVectors>(tile.c, tile.c_stride);
-}
-
-template <int kRows, int kVectors>
-HWY_INLINE void StoreStridedTile(const FloatTile& tile, Vec (&sums)[kRows][kVectors]) {
-  if (tile.last_lanes == kLanes) {
-    StoreTile<false>(tile, sums, Whole());
-  } else {
-    StoreTile<false>(tile, sums, Part{tile.last_lanes});
-  }
-}
-
 template <class Format, int kRows, int kVectors>
 HWY_FLATTEN void MultiplyFloatTile(const FloatTile& tile, Prefetch prefetch) {
-  if (tile.c_offsets != nullptr) {
-#pragma GCC unroll 16
-    for (int i = 0; i < kRows; ++i) {
-      PrefetchTile<1, kVectors>(tile.c + tile.c_offsets[i], 0);
-      if (tile.addend != nullptr) PrefetchTile<1, kVectors>(tile.addend + tile.c_offsets[i], 0);
-    }
-  } else {
-    PrefetchStridedTile<kRows, kVectors>(tile);
-  }
-
+  PrefetchResults<kRows, kVectors>(tile);
   Vec sums[kRows][kVectors];
   StartTile(tile, sums);
 
@@ -193,36 +114,7 @@ HWY_FLATTEN void MultiplyFloatTile(const FloatTile& tile, Prefetch prefetch) {
       }
     }
   }
-
-  if (tile.c_offsets == nullptr) {
-    StoreStridedTile(tile, sums);
-  } else if (tile.last_lanes == kLanes) {
-    StoreTile<true>(tile, sums, Whole());
-  } else {
-    StoreTile<true>(tile, sums, Part{tile.last_lanes});
-  }
-}
-
-// The part of the epilogue that does not happen in registers, for rows that are `c_stride` apart from `at` on.
-HWY_INLINE void FinishEvenRows(const Gemm& gemm, int64_t at, int64_t rows, int64_t col, int64_t cols) {
-  float* c = gemm.c + at + col;
-  const Epilogue epilogue = gemm.epilogue.At(col, at + col);
-  if (!epilogue.activation.only_clips()) simd::Activate(epilogue.activation, c, c, cols, rows, gemm.c_stride);
-  if (epilogue.gate == nullptr) return;
-  for (const float* gate = epilogue.gate; rows > 0; --rows, c += gemm.c_stride, gate += gemm.c_stride)
-    ForEachVector(
-        cols, [&](int64_t j, auto lanes) HWY_ATTR { lanes.Store(lanes.Load(c + j) * lanes.Load(gate + j), c + j); });
-}
-
-// The same for any rows.
-HWY_INLINE void FinishRows(const Gemm& gemm, int64_t begin, int64_t end, int64_t col, int64_t cols) {
-  const int64_t* const offsets = gemm.c_offsets;
-  for (int64_t next = end; begin < end; begin = next) {
-    if (offsets != nullptr) {
-      for (next = begin + 1; next < end && offsets[next] == offsets[next - 1] + gemm.c_stride;) ++next;
-    }
-    FinishEvenRows(gemm, offsets != nullptr ? offsets[begin] : begin * gemm.c_stride, next - begin, col, cols);
-  }
+  StoreResults(tile, sums);
 }
 
 using FloatTileFunction = void (*)(const FloatTile&, Prefetch);
@@ -249,12 +141,12 @@ FloatTileFunction Float32TileFor(int64_t rows, int64_t vectors);
 float* KeptPanel();
 
 template <class Format>
-class FloatMicrokernel {
+class FloatMicrokernel : public FloatResults {
  public:
   using Problem = Gemm;
 
-  static constexpr MicrokernelTraits kTraits = {
-      .lane_bits = Format::kLaneBits, .max_depth = kMaxDepth, .one_row_cols = kOneRowVectors<Format> * kLanes};
+  static constexpr MicrokernelTraits kTraits = {.lane_bits = Format::kLaneBits,
+                                                .one_row_cols = kOneRowVectors<Format> * kLanes};
 
   static HWY_INLINE GemmShape ShapeOf(const Gemm& gemm) {
     return {.begin = 0,
@@ -263,62 +155,45 @@ class FloatMicrokernel {
             .b = gemm.b,
             .block_rows = std::max(kMinBlockRows, kBlockFloats / std::max<int64_t>(gemm.b.rows + gemm.b.cols, 1)),
             .wants_wide_tasks = gemm.a.rows <= kTileRows,
-            .backwards = gemm.backwards};
+            .backwards = gemm.backwards,
+            .max_depth = kMaxDepth};
   }
 
   static HWY_INLINE int64_t TileCount(int64_t rows, int64_t vectors) {
     return vectors == 1 ? CeilDiv(rows, kNarrowTileRows) : CeilDiv(rows, kTileRows);
   }
 
-  HWY_INLINE FloatMicrokernel(const Gemm& gemm, int64_t begin, int64_t end) : gemm_(gemm), begin_(begin), end_(end) {
+  HWY_INLINE FloatMicrokernel(const Gemm& gemm, int64_t begin, int64_t end)
+      : FloatResults(gemm), begin_(begin), end_(end) {
     tile_.panel_bytes = gemm.b.PanelOffset(kPanelCols);
     tile_.matrix = &gemm.b;
-    tile_.c_stride = gemm.c_stride;
   }
 
   HWY_INLINE void Begin(const Pass& pass) {
-    const bool is_first = pass.b_row == 0;
-    a_ = gemm_.a.data + pass.begin;
-    cols_ = pass.cols;
-    vectors_ = pass.vectors;
-    addend_ = is_first ? gemm_.epilogue.residual : gemm_.c;
-    activates_ = pass.is_last && (!gemm_.epilogue.activation.only_clips() || gemm_.epilogue.gate != nullptr);
+    BeginResults(pass, tile_);
+    a_ = gemm().a.data + pass.begin;
     tile_.runs = pass.runs;
     tile_.run_length = pass.length;
     tile_.b = pass.b;
     tile_.b_row = pass.b_row;
     tile_.b_col = pass.col;
     tile_.kept = kIsNarrow && pass.tiles >= Format::kMinTilesToKeep ? KeptPanel() : nullptr;
-    tile_.bias = is_first && gemm_.epilogue.bias != nullptr ? gemm_.epilogue.bias + pass.col : nullptr;
-    tile_.last_lanes = pass.cols - (pass.vectors - 1) * kLanes;
-    tile_.bounds = (pass.is_last ? gemm_.epilogue.activation : Activation()).bounds();
   }
 
-  // The bias, the residual and clipping happen in registers.
   HWY_INLINE void MultiplyTile(int64_t row, int64_t rows, int64_t /*waiting*/, Prefetch prefetch) {
     const float* const a = a_;
-    if (const int64_t* const offsets = gemm_.a.offsets) {
+    if (const int64_t* const offsets = gemm().a.offsets) {
       for (int64_t i = 0; i < rows; ++i) tile_.a[i] = a + offsets[row + i];
     } else {
-      for (int64_t i = 0, stride = gemm_.a.stride; i < rows; ++i) tile_.a[i] = a + (row + i) * stride;
+      for (int64_t i = 0, stride = gemm().a.stride; i < rows; ++i) tile_.a[i] = a + (row + i) * stride;
     }
-    const bool is_scattered = gemm_.c_offsets != nullptr;
-    if (is_scattered && tile_.b_col == 0) PrefetchRows(row + rows, std::min(end_, row + 2 * rows));
-    tile_.c_offsets = is_scattered ? gemm_.c_offsets + row : nullptr;
-    const int64_t at = (is_scattered ? 0 : row * gemm_.c_stride) + tile_.b_col;
-    tile_.addend = addend_ != nullptr ? addend_ + at : nullptr;
-    tile_.c = gemm_.c + at;
+    if (gemm().c_offsets != nullptr && tile_.b_col == 0) PrefetchRows(row + rows, std::min(end_, row + 2 * rows));
+    PlaceResults(row, tile_);
     if (kIsNarrow && tile_.kept != nullptr && row != begin_) {
       tile_.b = reinterpret_cast<const std::byte*>(tile_.kept);
-      return Float32TileFor(rows, vectors_)(tile_, prefetch);
+      return Float32TileFor(rows, vectors())(tile_, prefetch);
     }
-    FloatTileFor<Format>(rows, vectors_)(tile_, prefetch);
-  }
-
-  HWY_INLINE bool IsEpilogueDue(int64_t waiting) const { return activates_ && waiting * vectors_ >= kActivatedVectors; }
-
-  HWY_INLINE void ApplyEpilogue(int64_t begin, int64_t end) const {
-    if (activates_) FinishRows(gemm_, begin, end, tile_.b_col, cols_);
+    FloatTileFor<Format>(rows, vectors())(tile_, prefetch);
   }
 
  private:
@@ -327,19 +202,13 @@ class FloatMicrokernel {
 
   // No hardware guesses where gathered rows begin.
   HWY_INLINE void PrefetchRows(int64_t begin, int64_t end) const {
-    for (int64_t row = begin; gemm_.a.offsets != nullptr && row < end; ++row)
-      PrefetchTile<1, 32 / kLanes>(gemm_.a.data + gemm_.a.offsets[row], 0);
+    for (int64_t row = begin; gemm().a.offsets != nullptr && row < end; ++row)
+      PrefetchTile<1, 32 / kLanes>(gemm().a.data + gemm().a.offsets[row], 0);
   }
 
-  const Gemm& gemm_;
   int64_t begin_;
   int64_t end_;
-  // Of the pass.
-  const float* a_ = nullptr;
-  int64_t cols_ = 0;
-  int64_t vectors_ = 0;
-  const float* addend_ = nullptr;
-  bool activates_ = false;
+  const float* a_ = nullptr;  // Of the pass.
   FloatTile tile_;
 };
 

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "caffe2_lite/precision.h"
+
 namespace caffe2_lite {
 
 // What one load, or one call, may take. Passing a limit is an error that names it. docs/limits.md has the details.
@@ -48,6 +50,10 @@ struct Options {
   bool newer_opsets = false;
   // True lets a call feed only the model's declared inputs, and no weight or intermediate blob.
   bool only_inputs = false;
+
+  Precision precision = Precision::kExact;
+  // The layers that stay exact under Precision::kFast, as globs of their operators' names or of their outputs'.
+  std::vector<std::string> keep_exact = {};
 };
 
 }  // namespace caffe2_lite

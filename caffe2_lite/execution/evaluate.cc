@@ -53,7 +53,7 @@ void FailAt(const Node& node, const Error& error, std::span<const Blob* const> i
 
 Prepared PrepareNode(Runtime& runtime, const Node& node, const std::vector<Operand>& inputs) {
   try {
-    PrepareContext ctx(runtime, *node.schema, inputs, {node.outputs.begin(), node.outputs.end()});
+    PrepareContext ctx(runtime, *node.schema, inputs, {node.outputs.begin(), node.outputs.end()}, node.precision);
     Prepared prepared = ctx.Finish(static_cast<const Operator&>(*node.op).Prepare(ctx));
     if (ChecksFacts()) CheckFacts(runtime, node, inputs, prepared);
     return prepared;

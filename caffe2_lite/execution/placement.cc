@@ -19,7 +19,7 @@ bool IsShapeArithmetic(const std::vector<Operand>& inputs, const Prepared& on_ho
 
 std::optional<Prepared> PrepareOnDevice(Runtime& runtime, const Node& node, const std::vector<Operand>& inputs,
                                         const Prepared& on_host, std::string& reason) {
-  PrepareContext ctx(runtime, *node.schema, inputs, {node.outputs.begin(), node.outputs.end()});
+  PrepareContext ctx(runtime, *node.schema, inputs, {node.outputs.begin(), node.outputs.end()}, node.precision);
   for (int i = 0; i < ctx.num_outputs(); ++i) ctx.SetOutput(i, on_host.outputs[i].dtype, on_host.outputs[i].shape);
   for (int i = 0; i < ctx.num_inputs(); ++i) {
     if (node.schema->ReadsValueOf(i)) ctx.Absorb(i);

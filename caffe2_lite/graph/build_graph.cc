@@ -87,6 +87,7 @@ class Builder {
       node.schema = &Registry::Global().SchemaOf(op);
       C2L_CHECK(std::ranges::count(op.outputs, "") < std::ssize(op.outputs), "the operator has no output");
       node.device = DeviceOf(op, net);
+      node.precision = graph_.runtime().precision;
     } catch (const Error& error) {
       Fail(node.origin.location, ": ", error);
     }

@@ -104,6 +104,7 @@ Value& Graph::Insert(const Node& before, NodeSpec spec) {
   const Node& origin = spec.origin != nullptr ? *spec.origin : before;
   node.origin = origin.origin;
   node.device = origin.device;
+  node.precision = origin.precision;
   edits_.inserted.push_back(node.schema);
   Node& inserted = Link(before.position, std::move(node), {});
   InferFacts(inserted);
@@ -124,6 +125,7 @@ Value& Graph::Interpose(Value& value, NodeSpec spec) {
   node.outputs = {&value};
   node.origin = producer.origin;
   node.device = producer.device;
+  node.precision = producer.precision;
   edits_.inserted.push_back(node.schema);
   Link(std::next(producer.position), std::move(node), {});
   return before;

@@ -15,6 +15,7 @@
 #include "caffe2_lite/graph/fact.h"
 #include "caffe2_lite/net/args.h"
 #include "caffe2_lite/operator/schema.h"
+#include "caffe2_lite/precision.h"
 
 namespace caffe2_lite {
 
@@ -63,7 +64,9 @@ struct Node {
   std::vector<std::string> captures;  // The outer names that its subnets read.
   std::unique_ptr<OperatorBase> op;
   Origin origin;
-  Device* device = nullptr;  // Where it asks to run. A node made by a rewrite has its origin's.
+  // Where it asks to run, and how it may multiply. A node made by a rewrite has its origin's.
+  Device* device = nullptr;
+  Precision precision = Precision::kExact;
   bool erased = false;
   uint64_t inferred_at = 0;  // A digest of what was known of its operands when its rules last ran.
 

@@ -9,8 +9,12 @@
 namespace caffe2_lite {
 
 PrepareContext::PrepareContext(Runtime& runtime, const Schema& schema, std::vector<Operand> inputs,
-                               std::vector<bool> has_output)
-    : runtime_(&runtime), schema_(&schema), inputs_(std::move(inputs)), has_output_(std::move(has_output)) {
+                               std::vector<bool> has_output, Precision precision)
+    : runtime_(&runtime),
+      schema_(&schema),
+      inputs_(std::move(inputs)),
+      has_output_(std::move(has_output)),
+      precision_(precision) {
   prepared_.outputs.resize(has_output_.size());
 }
 
@@ -87,7 +91,7 @@ int PrepareContext::threads() const { return runtime_->threads; }
 ConstantCache& PrepareContext::cache() const { return runtime_->cache; }
 
 PrepareContext PrepareContext::WithInputs(std::vector<Operand> inputs) const {
-  return {*runtime_, *schema_, std::move(inputs), has_output_};
+  return {*runtime_, *schema_, std::move(inputs), has_output_, precision_};
 }
 
 Prepared PrepareContext::Finish(Kernel kernel) {

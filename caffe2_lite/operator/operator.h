@@ -15,6 +15,7 @@
 #include "caffe2_lite/blob.h"
 #include "caffe2_lite/device/kernel.h"
 #include "caffe2_lite/net/args.h"
+#include "caffe2_lite/precision.h"
 
 namespace caffe2_lite {
 
@@ -57,7 +58,8 @@ struct Prepared {
 
 class PrepareContext {
  public:
-  PrepareContext(Runtime& runtime, const Schema& schema, std::vector<Operand> inputs, std::vector<bool> has_output);
+  PrepareContext(Runtime& runtime, const Schema& schema, std::vector<Operand> inputs, std::vector<bool> has_output,
+                 Precision precision = Precision::kExact);
 
   // Optional inputs and outputs count whether or not they were left out.
   int num_inputs() const { return static_cast<int>(inputs_.size()); }
@@ -102,6 +104,8 @@ class PrepareContext {
 
   // Whether to choose tuned kernels over their plain twins.
   bool tuned() const;
+  // Whether this node's products may round their operands. Which of them do must not depend on the size of the batch.
+  Precision precision() const { return precision_; }
   // What RunContext::threads will be, for sizing scratch memory per worker.
   int threads() const;
   ConstantCache& cache() const;
@@ -119,6 +123,7 @@ class PrepareContext {
   const Schema* schema_;
   std::vector<Operand> inputs_;
   std::vector<bool> has_output_;
+  Precision precision_;
   Prepared prepared_;
 };
 

@@ -13,6 +13,8 @@ Runtime::Runtime(const Options& options, Device::Use use)
       threads(options.threads == 0 ? AvailableCpus() : options.threads),
       optimize(options.optimize),
       tf32(options.tf32),
+      precision(options.precision),
+      keep_exact(options.keep_exact),
       limits(options.limits) {
   C2L_CHECK(threads >= 1 && threads <= kMaxThreads, "threads is ", threads, " but must be from 0 to ", kMaxThreads);
   LoadPlugins(options.plugins);

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <string>
+#include <vector>
+
 #include "caffe2_lite/device/device.h"
 #include "caffe2_lite/operator/constant_cache.h"
 #include "caffe2_lite/options.h"
@@ -17,6 +20,8 @@ struct Runtime {
         threads(shared->threads),
         optimize(shared->optimize),
         tf32(shared->tf32),
+        precision(shared->precision),
+        keep_exact(shared->keep_exact),
         limits(shared->limits),
         cache(&shared->cache) {}
 
@@ -25,6 +30,8 @@ struct Runtime {
   int threads;
   bool optimize;
   bool tf32;
+  Precision precision;
+  std::vector<std::string> keep_exact;
   Limits limits;
   ConstantCache cache;
   // What an operator keeps from one call to the next, in whichever Program. It stays as long as the Runtime does.

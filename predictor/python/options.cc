@@ -27,6 +27,7 @@ void VisitOptions(Self& options, const Visit& visit) {
   visit("map_weights", options.map_weights);
   visit("newer_opsets", options.newer_opsets);
   visit("only_inputs", options.only_inputs);
+  visit("precision", options.precision);
 }
 
 template <class T>
@@ -34,6 +35,13 @@ void Read(const std::string& name, nb::handle value, T& option) {
   if (!nb::try_cast(value, option)) {
     throw nb::type_error(StrCat("the option ", name, " cannot be ", nb::repr(value).c_str()).c_str());
   }
+}
+
+void Read(const std::string& name, nb::handle value, Precision& precision) {
+  std::string word;
+  Read(name, value, word);
+  C2L_CHECK(word == "exact" || word == "fast", "precision is ", Quoted(word), " but must be exact or fast");
+  precision = word == "fast" ? Precision::kFast : Precision::kExact;
 }
 
 void Read(const std::string& /*name*/, nb::handle given, Limits& limits) {
@@ -58,6 +66,8 @@ nb::object Write(const std::vector<std::filesystem::path>& paths) {
   for (const std::filesystem::path& path : paths) names.append(nb::str(nb::cast(absolute(path))));
   return names;
 }
+
+nb::object Write(Precision precision) { return nb::str(precision == Precision::kFast ? "fast" : "exact"); }
 
 nb::object Write(const Limits& limits) {
   nb::dict named;

@@ -6,6 +6,7 @@
 #include <bit>
 #include <cmath>
 #include <cstdint>
+#include <limits>
 #include <typeindex>
 #include <utility>
 
@@ -99,6 +100,48 @@ std::vector<std::string> ExpectTwinsAgree(const TwinCase& twins) {
     types = tuned.NodeTypes();
   });
   return types;
+}
+
+bool HasInt16() { return simd::InstructionSet().starts_with("AVX"); }
+
+double RelativeError(const Tensor& actual, const Tensor& expected) {
+  constexpr double kWrong = std::numeric_limits<double>::infinity();
+  if (actual.shape() != expected.shape()) return kWrong;
+  double error = 0;
+  double norm = 0;
+  for (int64_t i = 0; i < expected.size(); ++i) {
+    const double a = actual.data<float>()[i];
+    const double e = expected.data<float>()[i];
+    if (std::isfinite(a) && std::isfinite(e)) {
+      error += (a - e) * (a - e);
+      norm += e * e;
+    } else if (a != e && !(std::isnan(a) && std::isnan(e))) {
+      return kWrong;
+    }
+  }
+  return error == 0 ? 0 : std::sqrt(error / norm);
+}
+
+void ExpectFastTwinsAgree(const TwinCase& twins) {
+  const Net net = {.name = "twins", .ops = twins.ops, .outputs = twins.outputs};
+  const auto run = [&](const Options& options) {
+    return CompiledNet(net, twins.feeds, twins.constants, options).Run(twins.feeds);
+  };
+  const std::vector<Tensor> plain = run(kPlain);
+  ForEachSimdTarget([&] {
+    const std::vector<Tensor> exact = run(kTuned);
+    const std::vector<Tensor> fast = run({.threads = 1, .precision = Precision::kFast});
+    for (size_t i = 0; i < plain.size(); ++i) {
+      SCOPED_TRACE(twins.outputs[i]);
+      EXPECT_LE(RelativeError(fast[i], plain[i]), twins.tolerance);
+      EXPECT_EQ(RelativeError(fast[i], exact[i]) > 0, HasInt16() && !twins.is_near_miss) << "whether it was rounded";
+    }
+    if (!HasInt16()) return;
+    WithAndWithoutDot([&] {
+      const std::vector<Tensor> threaded = run({.threads = 3, .precision = Precision::kFast});
+      for (size_t i = 0; i < plain.size(); ++i) EXPECT_THAT(threaded[i], TensorEq(fast[i])) << twins.outputs[i];
+    });
+  });
 }
 
 }  // namespace caffe2_lite

@@ -32,6 +32,18 @@ TwinCase NearMiss(TwinCase twins);
 // operators must be rewritten, and a single one must be rewritten or get a tuned kernel.
 std::vector<std::string> ExpectTwinsAgree(const TwinCase& twins);
 
+// Whether the instruction set that is in force rounds anything under Precision::kFast.
+bool HasInt16();
+
+// The 2-norm of the difference over that of `expected`, both float32, among the elements that are finite there. It is
+// infinite unless all the others are the same.
+double RelativeError(const Tensor& actual, const Tensor& expected);
+
+// The same comparison for Precision::kFast, with and without the dot instruction, where `tolerance` bounds the
+// RelativeError. The results must differ from those of Precision::kExact, unless the case is a near miss or there is no
+// int16: then they must have the same bits.
+void ExpectFastTwinsAgree(const TwinCase& twins);
+
 // Calls `body` with the processor's dot-product instruction, VNNI or SDOT, if it has one, and again without.
 void WithAndWithoutDot(const std::function<void()>& body);
 

@@ -1,4 +1,5 @@
-// The instruction that adds four products of bytes to each lane of int32, where the processor has one.
+// The instructions that add four products of bytes, or two of int16, to each lane of int32, where the processor has
+// them.
 #if defined(C2L_SIMD_DOT_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef C2L_SIMD_DOT_INL_H
 #undef C2L_SIMD_DOT_INL_H
@@ -43,6 +44,24 @@ HWY_INLINE Ints AddQuadProducts(Ints sums, [[maybe_unused]] Ints a, [[maybe_unus
   asm(".arch armv8.2-a+crypto+dotprod\n\tsdot %0.4s, %1.16b, %2.16b" : "+w"(sums.raw) : "w"(a.raw), "w"(b.raw));
 #endif
   return sums;
+}
+
+// AddPairProducts for a register tile on x86, in one instruction if `kDot`. Otherwise the two stay together, or the
+// compiler would do all the multiplications first and spill their products.
+template <bool kDot>
+HWY_INLINE void AccumulatePairProducts(Ints& sums, Ints a, Ints b) {
+#if C2L_TARGET_HAS_AVX2
+  if constexpr (!kDot) {
+    Ints products;
+    asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+v"(sums.raw), "=&v"(products.raw) : "v"(a.raw), "v"(b.raw));
+  } else if constexpr (C2L_TARGET_HAS_AVX512) {
+    asm("vpdpwssd %2, %1, %0" : "+v"(sums.raw) : "v"(a.raw), "v"(b.raw));
+  } else {
+    asm("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sums.raw) : "x"(a.raw), "x"(b.raw));
+  }
+#else
+  sums = AddPairProducts(sums, a, b);
+#endif
 }
 
 }  // namespace caffe2_lite::simd::HWY_NAMESPACE

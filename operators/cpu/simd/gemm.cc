@@ -7,6 +7,7 @@
 namespace caffe2_lite::simd {
 
 void Multiply(const Gemm& gemm, int threads) {
+  if (gemm.b.has_int16()) return MultiplyInt16(gemm, threads);
   switch (gemm.b.element) {
     case DType::kFloat32: return MultiplyFloat32(gemm, threads);
     case DType::kFloat16: return MultiplyFloat16(gemm, threads);

@@ -21,6 +21,8 @@ struct LeftMatrix {
   int64_t stride = 0;
   const int64_t* offsets = nullptr;
   std::span<const int64_t> runs = kOneRun;
+
+  const float* Row(int64_t i) const { return data + (offsets != nullptr ? offsets[i] : i * stride); }
 };
 
 // What happens to a result while it is still in registers or in the nearest cache.
@@ -54,6 +56,9 @@ struct Gemm {
 // The order of each sum depends only on the length of a's runs and their number, so neither `threads` nor the rows
 // that are multiplied together change any bit. Nor does the format of b: narrow weights give what their
 // values in float32 would.
+//
+// If b has an Int16Form, each row of a is rounded to int16 too, on its own. A row that is not finite, or whose squares
+// are beyond float32, is multiplied as if b had none.
 void Multiply(const Gemm& gemm, int threads = 1);
 
 }  // namespace caffe2_lite::simd

@@ -114,7 +114,7 @@ PackedMatrix Pack(const MatrixView& matrix, float* to) {
 }
 
 PackedMatrices::PackedMatrices(int64_t count, int64_t rows, int64_t cols, DType element)
-    : first_{nullptr, rows, cols, element, CurrentPanelLayout(element)} {
+    : count_(count), first_{nullptr, rows, cols, element, CurrentPanelLayout(element)} {
   matrix_bytes_ = RoundUp(CheckedMul(rows, first_.layout.RowBytes(cols)), kAlignment);
   elements_ = std::static_pointer_cast<std::byte>(AllocatePacked(ByteSize(DType::kUInt8, {{count, matrix_bytes_}})));
   first_.data = elements_.get();

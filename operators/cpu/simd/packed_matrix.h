@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <vector>
 
 #include "caffe2_lite/base/shape.h"
 #include "caffe2_lite/dtype.h"
@@ -66,6 +67,20 @@ struct BlockScaling {
   const float* codebook = nullptr;
 };
 
+// A matrix of floats rounded to int16, which Multiply then takes in its place. gemm/int16_weights.cc has the method.
+//
+// The rows are cut into segments of equal length, but for the last. The two halves of a segment share words, with the
+// first in the low bits, and the words are packed like float32. An element stands for its code times the scale of its
+// row and that of its column's segment.
+struct Int16Form {
+  const std::byte* words = nullptr;  // Null if the matrix is not rounded.
+  const float* row_scales = nullptr;
+  const float* col_scales = nullptr;  // [segment, column], with each segment's `col_stride` after the last's.
+  int64_t col_stride = 0;
+  int64_t segments = 0;
+  int64_t segment_words = 0;
+};
+
 // Where the lanes of one column lie.
 struct PackedColumn {
   const std::byte* data;
@@ -79,10 +94,15 @@ struct PackedMatrix {
     part.data += PanelOffset(first);
     part.scaling.scales.data += scaling.scales.PanelOffset(first);
     part.scaling.zero_points.data += scaling.zero_points.PanelOffset(first);
+    if (has_int16()) {
+      part.int16.words += first * int16.segments * int16.segment_words * sizeof(int32_t);
+      part.int16.col_scales += first;
+    }
     part.cols = count;
     return part;
   }
   int64_t PanelOffset(int64_t col) const { return layout.PanelOffset(col, rows + padding); }
+  bool has_int16() const { return int16.words != nullptr; }
   // Not for codes.
   PackedColumn Column(int64_t col) const;
 
@@ -93,7 +113,11 @@ struct PackedMatrix {
   PanelLayout layout = {};
   int64_t padding = 0;  // The rows that a panel has beyond those.
   BlockScaling scaling = {};
+  Int16Form int16 = {};
 };
+
+// The error of an int16 product grows as the root of its segments' length. At this one it is float16's.
+constexpr int64_t kMaxSegment = 1024;
 
 // On this instruction set, for a GEMM whose left operand is float32.
 PanelLayout CurrentPanelLayout(DType element);
@@ -119,21 +143,33 @@ class PackedMatrices {
   PackedMatrices Quantized(int bits, int64_t rows, const BlockScaling& scaling, const PackedMatrices& scales,
                            const PackedMatrices* zero_points) const;
 
+  // The same matrices, each with an Int16Form too, unless that would gain no time or lose too much. A shorter
+  // `max_segment` is more accurate, and slower.
+  PackedMatrices WithInt16(int threads, int64_t max_segment = kMaxSegment) const;
+
   PackedMatrix operator[](int64_t index) const {
     PackedMatrix matrix = first_;
     matrix.data += index * matrix_bytes_;
     matrix.scaling.scales.data += index * scale_bytes_;
     matrix.scaling.zero_points.data += index * zero_point_bytes_;
+    if (int16_ != nullptr) matrix.int16 = (*int16_)[index].form;
     return matrix;
   }
 
  private:
+  struct Int16Matrix {
+    Int16Form form;
+    std::shared_ptr<void> memory;
+  };
+
+  int64_t count_;
   int64_t matrix_bytes_;
   int64_t scale_bytes_ = 0;
   int64_t zero_point_bytes_ = 0;
   std::shared_ptr<std::byte> elements_;
   std::shared_ptr<std::byte> scales_;
   std::shared_ptr<std::byte> zero_points_;
+  std::shared_ptr<const std::vector<Int16Matrix>> int16_;
   PackedMatrix first_;
 };
 

@@ -40,10 +40,6 @@ constexpr int64_t kMinRowsToReadAll = 24;
 constexpr int64_t kMinDepth = 256;
 constexpr int64_t kMinCols = 128;
 
-const float* RowOf(const LeftMatrix& a, int64_t row) {
-  return a.data + (a.offsets != nullptr ? a.offsets[row] : row * a.stride);
-}
-
 // A NaN is one of them.
 HWY_INLINE auto Nonzeros(Vec v) { return hn::Not(v == Splat(0)); }
 
@@ -66,7 +62,7 @@ class Lists {
     const int64_t depth = stretch.end - stretch.begin;
     int32_t count = starts_[0] = 0;
     for (rows_ = 0; rows_ < std::min(end - begin, kMaxRows) && count + depth <= kMaxEntries; starts_[++rows_] = count) {
-      const float* const row = RowOf(a, begin + rows_) + stretch.begin;
+      const float* const row = a.Row(begin + rows_) + stretch.begin;
       for (int64_t first = 0; first < depth; first += kWordBits) {
         for (uint64_t bits = NonzeroBits(row + first, std::min(kWordBits, depth - first)); bits != 0;
              bits &= bits - 1) {
@@ -163,13 +159,13 @@ HWY_NOINLINE void MultiplyStrip(const Gemm& gemm, const Lists& lists, int64_t be
 
 bool IsSparse(const Gemm& gemm) {
   const int64_t depth = gemm.b.rows;
-  if (gemm.b.element != DType::kFloat32 || gemm.a.runs.size() != 1 || gemm.a.runs[0] != 0 || depth < kMinDepth ||
-      gemm.b.cols < kMinCols) {
+  if (gemm.b.element != DType::kFloat32 || gemm.b.has_int16() || gemm.a.runs.size() != 1 || gemm.a.runs[0] != 0 ||
+      depth < kMinDepth || gemm.b.cols < kMinCols) {
     return false;
   }
   int64_t nonzeros = 0;
   for (int64_t i = 0; i < gemm.a.rows; ++i) {
-    const float* const row = RowOf(gemm.a, i);
+    const float* const row = gemm.a.Row(i);
     ForEachVector(depth, [&](int64_t k, auto lanes) HWY_ATTR {
       nonzeros += static_cast<int64_t>(hn::CountTrue(Tag(), Nonzeros(lanes.Load(row + k))));
     });

@@ -25,6 +25,11 @@ class FilterMatrices {
   // `fill` writes a group's matrix in row-major order.
   FilterMatrices(const Sizes& sizes, FunctionRef<void(int64_t group, float* matrix)> fill);
 
+  // For Precision::kFast. See simd::PackedMatrices::WithInt16.
+  void AddInt16(int threads) {
+    if (packed_) packed_ = packed_->WithInt16(threads);
+  }
+
   float At(int64_t group, int64_t row, int64_t col) const;
 
   // Where the rows of the result begin: at `data` plus their offsets or, without those, one after another.

@@ -169,6 +169,8 @@ struct GemmWeightsKey {
   WeightOrder order;
 };
 
+struct Int16WeightsKey : GemmWeightsKey {};
+
 }  // namespace
 
 void ForEachOutputBlock(const Tensor& w, const WeightShape& shape, int threads,
@@ -203,8 +205,9 @@ simd::PackedMatrices PackGemmWeights(const Tensor& w, const WeightShape& shape, 
 
 std::shared_ptr<const simd::PackedMatrices> GemmWeights(const PrepareContext& ctx, const Tensor& w,
                                                         const WeightShape& shape, WeightOrder order) {
-  return ctx.cache().Get({&w}, GemmWeightsKey{shape, order},
-                         [&] { return PackGemmWeights(w, shape, order, ctx.threads()); });
+  const auto pack = [&] { return PackGemmWeights(w, shape, order, ctx.threads()); };
+  if (ctx.precision() == Precision::kExact) return ctx.cache().Get({&w}, GemmWeightsKey{shape, order}, pack);
+  return ctx.cache().Get({&w}, Int16WeightsKey{{shape, order}}, [&] { return pack().WithInt16(ctx.threads()); });
 }
 
 void PackWhileLoading(const Tensor& w, bool transposed, int threads) {

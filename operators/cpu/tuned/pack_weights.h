@@ -36,7 +36,8 @@ constexpr WeightOrder FcWeightOrder(bool transposed) {
 // `w` is float32. If it was widened from halves, or is a QuantizedMatrix, the packed weights stay as narrow as that.
 simd::PackedMatrices PackGemmWeights(const Tensor& w, const WeightShape& shape, WeightOrder order, int threads);
 
-// The same through the cache, so that all Plans and Programs share them.
+// The same through the cache, so that all Plans and Programs share them. Under Precision::kFast they get an Int16Form
+// too, if they suit one.
 std::shared_ptr<const simd::PackedMatrices> GemmWeights(const PrepareContext& ctx, const Tensor& w,
                                                         const WeightShape& shape, WeightOrder order);
 

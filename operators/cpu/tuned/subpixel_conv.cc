@@ -28,13 +28,15 @@ bool JoinsTaps(const ConvShape& shape, const PhaseConv& conv) {
 // The filters of each PhaseConv, as matrices [tap * input, phase * output].
 class PhaseFilters {
  public:
-  PhaseFilters(const Tensor& w, const ConvShape& shape, const ConvPhases& phases)
+  PhaseFilters(const PrepareContext& ctx, const Tensor& w, const ConvShape& shape, const ConvPhases& phases)
       : inputs_(shape.group_inputs()),
         outputs_(shape.group_outputs()),
         homes_(shape.window.Count(&WindowAxis::kernel)) {
     const Tensor floats = Transient(w);
     phases.ForEach([&](const PhaseConv& conv) { Add(floats.data<float>(), shape, conv); });
     if (std::ranges::all_of(homes_, [](const Home& home) { return home.conv >= 0; })) MoveToPacked(w, *this);
+    if (ctx.precision() == Precision::kExact) return;
+    for (FilterMatrices& matrices : matrices_) matrices.AddInt16(ctx.threads());
   }
 
   const FilterMatrices& operator[](int64_t conv) const { return matrices_[conv]; }
@@ -90,8 +92,8 @@ class PhaseFilters {
 };
 
 // All that PhaseFilters depend on beside the weights.
-std::string RecipeOf(const ConvShape& shape, const ConvPhases& phases) {
-  std::string recipe = StrCat("phases ", shape.groups);
+std::string RecipeOf(const ConvShape& shape, const ConvPhases& phases, Precision precision) {
+  std::string recipe = StrCat(precision == Precision::kFast ? "fast " : "", "phases ", shape.groups);
   for (const std::vector<Phases>& along : phases.axes()) {
     for (const Phases& each : along) {
       recipe += StrCat(each.taps, each.shifts, each.tap_step);
@@ -105,8 +107,8 @@ class SubpixelConv {
  public:
   SubpixelConv(PrepareContext& ctx, const ConvShape& shape, const Tensor& w, const ConvPhases& phases)
       : images_(shape.input.batch, phases.padded(), shape.input.channels),
-        filters_(ctx.cache().Get<PhaseFilters>({&w}, RecipeOf(shape, phases),
-                                               [&] { return PhaseFilters(w, shape, phases); })),
+        filters_(ctx.cache().Get<PhaseFilters>({&w}, RecipeOf(shape, phases, ctx.precision()),
+                                               [&] { return PhaseFilters(ctx, w, shape, phases); })),
         channels_(shape.output.channels),
         size_(NumElements(shape.output.ToShape(Layout::kChannelsLast))) {
     phases.ForEach([&](const PhaseConv& conv) {

@@ -20,6 +20,8 @@ DEFINE_string(plugin, "", "shared libraries that supply custom operators");
 DEFINE_double(timeout, 0, "the most time for a load, and for each run");
 DEFINE_string(limits, "", "memory, time, nesting, function_bytes, rank or inflated_bytes, as in memory=4G");
 DEFINE_bool(tf32, false, "let a GPU multiply float32 in TF32, which is faster and less precise");
+DEFINE_string(precision, "exact",
+              "exact (the default), or fast, which rounds large products to about float16's accuracy");
 DEFINE_bool(map_weights, false, "leave the weights mapped; nobody may write to the model's files meanwhile");
 DEFINE_bool(newer_opsets, false, "read an opset that is too new as the newest that is known");
 DEFINE_bool(only_inputs, false, "refuse to feed a weight or an intermediate blob");
@@ -147,7 +149,13 @@ std::vector<Flag> WithLoadFlags(std::vector<Flag> own) {
 }
 
 std::vector<Flag> WithEngineFlags(std::vector<Flag> own) {
-  own.insert(own.end(), {{"device", "DEVICE"}, {"threads", "N"}, {"optimize"}, {"tf32"}, {"only_inputs"}, LogFlag()});
+  own.insert(own.end(), {{"device", "DEVICE"},
+                         {"threads", "N"},
+                         {"optimize"},
+                         {"tf32"},
+                         {"precision", "PRECISION"},
+                         {"only_inputs"},
+                         LogFlag()});
   return WithLoadFlags(std::move(own));
 }
 
@@ -161,7 +169,8 @@ Options EngineOptions() {
           .limits = GivenLimits(),
           .map_weights = FLAGS_map_weights,
           .newer_opsets = FLAGS_newer_opsets,
-          .only_inputs = FLAGS_only_inputs};
+          .only_inputs = FLAGS_only_inputs,
+          .precision = FLAGS_precision == "fast" ? Precision::kFast : Precision::kExact};
 }
 
 }  // namespace caffe2_lite::cli

@@ -8,6 +8,7 @@ namespace caffe2_lite::simd {
 void MultiplyFloat32(const Gemm& gemm, int threads);
 void MultiplyFloat16(const Gemm& gemm, int threads);
 void MultiplyBFloat16(const Gemm& gemm, int threads);
+void MultiplyInt16(const Gemm& gemm, int threads);
 void MultiplyScaledInt8(const Gemm& gemm, int threads);
 void MultiplyScaledInt4(const Gemm& gemm, int threads);
 // In codebook.cc. It passes what it does not look up to the one above.

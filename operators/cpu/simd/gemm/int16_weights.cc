@@ -1,0 +1,232 @@
+// Rounds packed weights to their Int16Form.
+//
+// Fixed point would lose an input whose values are small beside the others', however large its weights. So the rows are
+// equalised first: each is divided by the size of its weights, and the GEMM multiplies that input by it. An input's
+// share of the range is then its share of the result, and the error does not depend on the units in which it comes.
+#include <algorithm>
+#include <atomic>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <numeric>
+#include <vector>
+
+#include "caffe2_lite/base/check.h"
+#include "caffe2_lite/memory/packed_memory.h"
+#include "operators/cpu/simd/packed_matrix.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "operators/cpu/simd/gemm/int16_weights.cc"
+#include <hwy/foreach_target.h>
+
+#include "caffe2_lite/base/half-inl.h"
+#include "operators/cpu/simd/gemm/driver-inl.h"
+#include "operators/cpu/simd/int16-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace caffe2_lite::simd::HWY_NAMESPACE {
+namespace {
+
+// The row scales are within this factor of the largest, so that their squares are far from underflow.
+constexpr float kLeastRowScale = 0x1p-32F;
+// The weights of a column that is fainter than this are taken as zeros. A matrix stays exact unless its strongest is
+// far above that, and far from overflow.
+constexpr float kLeastWeight = 1e-30F;
+constexpr float kWidestRange = 1e15F;
+
+// A column is narrow if most of its weights are under 1/32 of their root mean square. Its result would carry the
+// rounding error of all the inputs that it does not read, as a mel filter's would that of the loudest frequency.
+constexpr float kFaintWeight = 1.0F / 32;
+constexpr float kMaxFaintShare = 0.75F;
+// Nor may equalising raise a column's error by more than this factor if the inputs are in fact of one size. It does
+// where a few outliers make the scale of a row.
+constexpr float kMaxErrorGrowth = 8;
+// Training leaves some columns dead, and it does not matter how those are rounded.
+constexpr float kDeadColumn = 1e-3F;
+
+// kLanes neighbouring columns of packed floats.
+class Strip {
+ public:
+  HWY_INLINE Strip(const PackedMatrix& b, int64_t col) : element_(b.element), column_(b.Column(col)) {}
+
+  HWY_INLINE Vec operator[](int64_t row) const {
+    const std::byte* const from = column_.data + row * column_.stride;
+    if (element_ == DType::kFloat32) return Whole::Load(reinterpret_cast<const float*>(from));
+    const auto* const halves = reinterpret_cast<const uint16_t*>(from);
+    return element_ == DType::kFloat16 ? caffe2_lite::HWY_NAMESPACE::LoadFloat16(halves)
+                                       : caffe2_lite::HWY_NAMESPACE::LoadBFloat16(halves);
+  }
+
+ private:
+  DType element_;
+  PackedColumn column_;
+};
+
+HWY_INLINE Vec Reciprocal(Vec size) { return hn::IfThenElseZero(size >= Splat(kLeastWeight), Splat(1) / size); }
+
+// The sizes of the rows and of the columns: sums of magnitudes, in which each weight counts relative to the other.
+class Balance {
+ public:
+  explicit Balance(const PackedMatrix& b)
+      : b_(b), rows_(b.rows), inverses_(b.rows), cols_(RoundUp(b.cols, kLanes)), sums_(b.rows * kLanes) {
+    is_usable_ = MeasureRows([](const Strip& /*strip*/, int64_t /*col*/) HWY_ATTR { return Splat(1); }) &&
+                 MeasureRows([this](const Strip& strip, int64_t col) HWY_ATTR { return MeasureColumns(strip, col); });
+    const float strongest = std::ranges::max(cols_);
+    is_usable_ = is_usable_ && strongest >= 1 / kWidestRange && strongest <= kWidestRange;
+    dead_ = kDeadColumn * std::accumulate(cols_.begin(), cols_.end(), 0.0F) / static_cast<float>(b.cols);
+  }
+
+  bool is_usable() const { return is_usable_; }
+  const std::vector<float>& rows() const { return rows_; }
+  const float* inverses() const { return inverses_.data(); }
+  HWY_INLINE hn::Mask<Tag> AreAlive(int64_t col) const { return Whole::Load(&cols_[col]) > Splat(dead_); }
+
+ private:
+  // Returns the weights with which they count in the rows.
+  HWY_INLINE Vec MeasureColumns(const Strip& strip, int64_t col) {
+    Vec sum = Splat(0);
+    for (int64_t k = 0; k < b_.rows; ++k) sum = hn::MulAdd(hn::Abs(strip[k]), Splat(inverses_[k]), sum);
+    Whole::Store(sum, &cols_[col]);
+    return Reciprocal(sum);
+  }
+
+  // Returns false if the sizes are not finite, or are all zero.
+  template <class Weigh>
+  HWY_INLINE bool MeasureRows(const Weigh& weigh) {
+    std::ranges::fill(sums_, 0);
+    for (int64_t col = 0; col < b_.cols; col += kLanes) {
+      const Strip strip(b_, col);
+      const Vec weights = weigh(strip, col);
+      float* sum = sums_.data();
+      for (int64_t k = 0, rows = b_.rows; k < rows; ++k, sum += kLanes)
+        Whole::Store(hn::MulAdd(hn::Abs(strip[k]), weights, Whole::Load(sum)), sum);
+    }
+    for (int64_t k = 0; k < b_.rows; ++k) rows_[k] = Sum(Whole::Load(&sums_[k * kLanes]));
+    const float largest = std::ranges::max(rows_);
+    if (largest == 0 || !std::ranges::all_of(rows_, [](float size) { return std::isfinite(size); })) return false;
+    for (int64_t k = 0; k < b_.rows; ++k) {
+      rows_[k] = rows_[k] > 0 ? std::max(rows_[k] / largest, kLeastRowScale) : 0;
+      inverses_[k] = rows_[k] > 0 ? 1 / rows_[k] : 0;
+    }
+    return true;
+  }
+
+  const PackedMatrix& b_;
+  std::vector<float> rows_;  // Relative to the largest.
+  std::vector<float> inverses_;
+  std::vector<float> cols_;
+  std::vector<float> sums_;
+  float dead_;
+  bool is_usable_;
+};
+
+// Rounds one segment of a strip into `words`, whose rows are `stride` apart. Returns which columns lose too much.
+HWY_INLINE hn::Mask<Tag> RoundSegment(const Strip& strip, const Balance& balance, int64_t first, int64_t length,
+                                      int64_t count, int32_t* words, int64_t stride, float* scales) {
+  alignas(kAlignment) float values[kMaxSegment * kLanes];
+  const float* const sizes = balance.rows().data() + first;
+  const float* const inverses = balance.inverses() + first;
+  Vec largest = Splat(0);
+  int64_t used = 0;  // The rows that are not all zeros.
+  for (int64_t k = 0; k < 2 * count; ++k) {
+    const Vec v = k < length ? strip[first + k] * Splat(inverses[k]) : Splat(0);
+    Whole::Store(v, values + k * kLanes);
+    largest = hn::Max(largest, hn::Abs(v));
+    used += k < length && sizes[k] > 0 ? 1 : 0;
+  }
+  const Vec unit = Reciprocal(largest);
+  Vec squares = Splat(0);
+  Vec own_squares = Splat(0);  // Of the weights as they were.
+  float size_squares = 0;
+  for (int64_t k = 0; k < length; ++k) {
+    const Vec v = Whole::Load(values + k * kLanes) * unit;
+    squares = hn::MulAdd(v, v, squares);
+    own_squares = hn::MulAdd(v * v, Splat(sizes[k] * sizes[k]), own_squares);
+    size_squares += sizes[k] * sizes[k];
+  }
+
+  const Vec top = hn::Min(Splat(kNarrowNorm), Splat(kWideNorm) / hn::Sqrt(hn::Max(squares, Splat(1))));
+  const Vec factor = unit * top;
+  const Vec least = largest * hn::Sqrt(squares / Splat(static_cast<float>(length))) * Splat(kFaintWeight);
+  Whole::Store(largest / top, scales);
+  Vec strong = Splat(0);
+  for (int64_t k = 0; k < count; ++k) {
+    const Vec low = Whole::Load(values + k * kLanes);
+    const Vec high = Whole::Load(values + (count + k) * kLanes);
+    StoreInts(Whole(), RoundToWords(low, high, factor), words + k * stride);
+    strong +=
+        hn::IfThenElseZero(hn::Abs(low) >= least, Splat(1)) + hn::IfThenElseZero(hn::Abs(high) >= least, Splat(1));
+  }
+  const auto rows = static_cast<float>(used);
+  return hn::Or(strong<Splat((1 - kMaxFaintShare) * rows), squares * Splat(size_squares)> own_squares *
+                Splat(rows * kMaxErrorGrowth * kMaxErrorGrowth));
+}
+
+}  // namespace
+
+// Gives null, and leaves `form` alone, if the weights do not suit.
+std::shared_ptr<void> RoundWeights(const PackedMatrix& b, int64_t max_segment, int threads, Int16Form& form) {
+  if (!kMultipliesInt16) return nullptr;
+  const Balance balance(b);
+  if (!balance.is_usable()) return nullptr;
+
+  const int64_t segments = CeilDiv(b.rows, max_segment);
+  const int64_t count = CeilDiv(b.rows, 2 * segments);
+  const int64_t cols = RoundUp(b.cols, kLanes);
+  const int64_t row_scale_count = b.rows + kLanes;  // They are read in whole vectors.
+  std::shared_ptr<void> memory = AllocatePacked((segments * (count + 1) * cols + row_scale_count) * sizeof(float));
+  auto* const words = static_cast<int32_t*>(memory.get());
+  auto* const col_scales = reinterpret_cast<float*>(words + segments * count * cols);
+  float* const row_scales = col_scales + segments * cols;
+  std::fill(std::ranges::copy(balance.rows(), row_scales).out, row_scales + row_scale_count, 0);
+
+  std::atomic<int64_t> lossy = 0;
+  const int64_t grain = CeilDiv(kMinTaskWork, b.rows * kPanelCols) * kPanelCols;
+  ParallelForRanges(threads, b.cols, grain, [&](int64_t begin, int64_t end) HWY_ATTR {
+    for (int64_t col = begin; col < end; col += kLanes) {
+      const int64_t panel = col / kPanelCols * kPanelCols;
+      const int64_t stride = std::min<int64_t>(kPanelCols, cols - panel);
+      int32_t* to = words + panel * segments * count + (col - panel);
+      for (int64_t segment = 0, first = 0; segment < segments; ++segment, first += 2 * count, to += count * stride) {
+        const auto are_lossy = RoundSegment(Strip(b, col), balance, first, std::min(2 * count, b.rows - first), count,
+                                            to, stride, col_scales + segment * cols + col);
+        lossy += static_cast<int64_t>(hn::CountTrue(Tag(), hn::And(are_lossy, balance.AreAlive(col))));
+      }
+    }
+  });
+  if (lossy > 0) return nullptr;
+  form = {reinterpret_cast<const std::byte*>(words), row_scales, col_scales, cols, segments, count};
+  return memory;
+}
+
+}  // namespace caffe2_lite::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace caffe2_lite::simd {
+namespace {
+
+// Rounding a row costs as much as multiplying it by a dozen columns, and scaling a sum as much as a few rows.
+bool Int16Pays(int64_t rows, int64_t cols) { return rows >= 32 && cols >= 32; }
+
+}  // namespace
+
+HWY_EXPORT(RoundWeights);
+
+PackedMatrices PackedMatrices::WithInt16(int threads, int64_t max_segment) const {
+  C2L_CHECK(max_segment % 2 == 0 && max_segment >= 2 && max_segment <= kMaxSegment, ErrorCode::kInternal,
+            "a segment cannot have ", max_segment, " rows");
+  if (first_.scaling.scales.data != nullptr || !Int16Pays(first_.rows, first_.cols)) return *this;
+  auto forms = std::make_shared<std::vector<Int16Matrix>>(count_);
+  ParallelFor(threads, count_, [&](int64_t i, int) {
+    Int16Matrix& to = (*forms)[i];
+    to.memory = HWY_DYNAMIC_DISPATCH(RoundWeights)((*this)[i], max_segment, count_ > 1 ? 1 : threads, to.form);
+  });
+  PackedMatrices both = *this;
+  both.int16_ = std::move(forms);
+  return both;
+}
+
+}  // namespace caffe2_lite::simd
+#endif

@@ -1,0 +1,40 @@
+// Rounding floats to int16 so that no sum of their products can leave int32.
+//
+// One operand is scaled to a 2-norm of kNarrowNorm, and the other to kWideNorm at most. By the Cauchy-Schwarz
+// inequality neither their dot product nor any part of it then passes 2^31, so it is exact in any order. Rounding adds
+// at most sqrt(kMaxSegment) / 2 to a norm, which these leave room for.
+#if defined(C2L_SIMD_INT16_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef C2L_SIMD_INT16_INL_H
+#undef C2L_SIMD_INT16_INL_H
+#else
+#define C2L_SIMD_INT16_INL_H
+#endif
+
+#include "operators/cpu/simd/integer-inl.h"
+#include "operators/cpu/simd/packed_matrix.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace caffe2_lite::simd::HWY_NAMESPACE {
+
+// Elsewhere int16 is no faster than float32.
+constexpr bool kMultipliesInt16 = C2L_TARGET_HAS_AVX2;
+
+// No element is larger than the norm, so with this one nothing need look for the largest. That costs a tenth more error
+// than two equal norms would.
+constexpr float kNarrowNorm = 32750;
+constexpr float kWideNorm = 65400;
+static_assert(kMaxSegment <= 32 * 32 && (kNarrowNorm + 32) * (kWideNorm + 32) < 0x1p31F);
+
+// A smaller sum of squares may have lost some to underflow.
+constexpr float kLeastSquares = 1e-30F;
+
+// In each lane, `low * scale` and `high * scale` rounded to int16.
+HWY_INLINE Ints RoundToWords(Vec low, Vec high, Vec scale) {
+  const auto round = [&](Vec v) HWY_ATTR { return hn::BitCast(IntTag(), hn::MulAdd(v, scale, Splat(kRoundingShift))); };
+  return hn::OrAnd(hn::ShiftLeft<16>(round(high)), round(low), SplatInt(0xFFFF));
+}
+
+}  // namespace caffe2_lite::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -51,17 +51,42 @@ HWY_INLINE Ints AddQuadProducts(Ints sums, [[maybe_unused]] Ints a, [[maybe_unus
 template <bool kDot>
 HWY_INLINE void AccumulatePairProducts(Ints& sums, Ints a, Ints b) {
 #if C2L_TARGET_HAS_AVX2
+  // GCC keeps an array in memory if one of its elements is the operand of an asm.
+  auto raw = sums.raw;
   if constexpr (!kDot) {
-    Ints products;
-    asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+v"(sums.raw), "=&v"(products.raw) : "v"(a.raw), "v"(b.raw));
+    decltype(raw) products;
+    asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+v"(raw), "=&v"(products) : "v"(a.raw), "v"(b.raw));
   } else if constexpr (C2L_TARGET_HAS_AVX512) {
-    asm("vpdpwssd %2, %1, %0" : "+v"(sums.raw) : "v"(a.raw), "v"(b.raw));
+    asm("vpdpwssd %2, %1, %0" : "+v"(raw) : "v"(a.raw), "v"(b.raw));
   } else {
-    asm("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sums.raw) : "x"(a.raw), "x"(b.raw));
+    asm("%{vex%} vpdpwssd %2, %1, %0" : "+x"(raw) : "x"(a.raw), "x"(b.raw));
   }
+  sums = Ints{raw};
 #else
   sums = AddPairProducts(sums, a, b);
 #endif
+}
+
+// The same for a row of a tile. Two multiplications and then their two additions are 6% faster on a Zen 3 than the four
+// in turn.
+template <bool kDot, int kVectors>
+HWY_INLINE void AccumulatePairProducts(Ints (&sums)[kVectors], Ints a, const Ints (&b)[kVectors]) {
+#if HWY_TARGET == HWY_AVX2
+  if constexpr (!kDot && kVectors == 2) {
+    __m256i first = sums[0].raw;
+    __m256i second = sums[1].raw;
+    __m256i factor = a.raw;
+    __m256i products;
+    asm volatile("vpmaddwd %4, %2, %3\n\tvpmaddwd %5, %2, %2\n\tvpaddd %3, %0, %0\n\tvpaddd %2, %1, %1"
+        : "+x"(first), "+x"(second), "+&x"(factor), "=&x"(products)
+        : "x"(b[0].raw), "x"(b[1].raw));
+    sums[0] = Ints{first};
+    sums[1] = Ints{second};
+    return;
+  }
+#endif
+#pragma GCC unroll 16
+  for (int j = 0; j < kVectors; ++j) AccumulatePairProducts<kDot>(sums[j], a, b[j]);
 }
 
 }  // namespace caffe2_lite::simd::HWY_NAMESPACE

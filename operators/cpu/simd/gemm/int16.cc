@@ -57,9 +57,8 @@ HWY_FLATTEN void MultiplyInt16Tile(const Int16Tile& tile, Prefetch prefetch) {
 
   const int32_t* b = tile.b;
   const int64_t panel_words = tile.panel_words;
-#if HWY_TARGET == HWY_AVX2
-#pragma GCC unroll 4
-#endif
+  // The tile takes every register of AVX2, and GCC spills some if it unrolls this.
+#pragma GCC unroll 1
   for (int64_t k = 0, depth = tile.depth; k != depth; ++k, b += kRowVectors * kLanes) {
     prefetch.Next();
     Ints row[kVectors];
@@ -71,11 +70,7 @@ HWY_FLATTEN void MultiplyInt16Tile(const Int16Tile& tile, Prefetch prefetch) {
     }
     if constexpr (kRows == 1) continue;
 #pragma GCC unroll 16
-    for (int i = 0; i < kRows; ++i) {
-      const Ints factor = SplatInt(a[i][k]);
-#pragma GCC unroll 16
-      for (int j = 0; j < kVectors; ++j) AccumulatePairProducts<kDot>(sums[i][j], factor, row[j]);
-    }
+    for (int i = 0; i < kRows; ++i) AccumulatePairProducts<kDot>(sums[i], SplatInt(a[i][k]), row);
   }
 
   Vec bias[1][kVectors];

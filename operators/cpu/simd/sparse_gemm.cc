@@ -33,6 +33,7 @@ constexpr int kStripPanels = kStripVectors / kTileVectors;
 constexpr int64_t kColumnGrain = std::max<int64_t>(kStripCols, kPackedColumnGrain);
 // Each product loads its weights from the L2 cache. On a Zen 3, 256x2048x512 takes half the dense time at this density.
 constexpr int64_t kElementsPerNonzero = 5;
+constexpr int64_t kElementsPerNonzeroForInt16 = 6;
 // With fewer rows the dense GEMM waits for memory, which it reads in order. They gain only if they leave some of b
 // unread.
 constexpr int64_t kMinRowsToReadAll = 24;
@@ -155,14 +156,52 @@ HWY_NOINLINE void MultiplyStrip(const Gemm& gemm, const Lists& lists, int64_t be
   }
 }
 
+HWY_INLINE bool MayBeSparse(const Gemm& gemm) {
+  return gemm.b.element == DType::kFloat32 && gemm.a.runs.size() == 1 && gemm.a.runs[0] == 0 &&
+         gemm.b.rows >= kMinDepth && gemm.b.cols >= kMinCols;
+}
+
+// It reads only the beginning of a dense row.
+HWY_INLINE bool BeatsInt16(const float* row, int64_t depth) {
+  constexpr int64_t kSlack = 24;
+  int64_t nonzeros = 0;
+  for (int64_t k = 0; k + kLanes <= depth; k += kLanes) {
+    nonzeros += static_cast<int64_t>(hn::CountTrue(Tag(), Nonzeros(Whole::Load(row + k))));
+    if (nonzeros > k / kElementsPerNonzeroForInt16 + kSlack) return false;
+  }
+  return nonzeros * kElementsPerNonzeroForInt16 <= depth;
+}
+
+// Some rows of a GEMM, as a GEMM.
+class PickedRows {
+ public:
+  static constexpr int64_t kCapacity = 512;
+
+  explicit PickedRows(const Gemm& all) : all_(all), picked_(all) {
+    picked_.a = {all.a.data, 0, 0, a_offsets_};
+    picked_.c_offsets = c_offsets_;
+  }
+  PickedRows(const PickedRows&) = delete;
+  PickedRows& operator=(const PickedRows&) = delete;
+
+  void Add(int64_t row) {
+    a_offsets_[picked_.a.rows] = all_.a.Row(row) - all_.a.data;
+    c_offsets_[picked_.a.rows++] = all_.c_offsets != nullptr ? all_.c_offsets[row] : row * all_.c_stride;
+  }
+  Gemm& gemm() { return picked_; }
+
+ private:
+  const Gemm& all_;
+  Gemm picked_;
+  int64_t a_offsets_[kCapacity];
+  int64_t c_offsets_[kCapacity];
+};
+
 }  // namespace
 
 bool IsSparse(const Gemm& gemm) {
+  if (!MayBeSparse(gemm)) return false;
   const int64_t depth = gemm.b.rows;
-  if (gemm.b.element != DType::kFloat32 || gemm.b.has_int16() || gemm.a.runs.size() != 1 || gemm.a.runs[0] != 0 ||
-      depth < kMinDepth || gemm.b.cols < kMinCols) {
-    return false;
-  }
   int64_t nonzeros = 0;
   for (int64_t i = 0; i < gemm.a.rows; ++i) {
     const float* const row = gemm.a.Row(i);
@@ -207,6 +246,24 @@ void MultiplySparse(const Gemm& gemm, int threads) {
   simd::Multiply(rest, threads);
 }
 
+void MultiplySparseOrRounded(const Gemm& gemm, int threads) {
+  const auto is_sparse = [&](int64_t row) HWY_ATTR { return BeatsInt16(gemm.a.Row(row), gemm.b.rows); };
+  int64_t first_sparse = MayBeSparse(gemm) ? 0 : gemm.a.rows;
+  while (first_sparse < gemm.a.rows && !is_sparse(first_sparse)) ++first_sparse;
+  if (first_sparse == gemm.a.rows) return simd::Multiply(gemm, threads);
+
+  for (int64_t begin = 0; begin < gemm.a.rows; begin += PickedRows::kCapacity) {
+    PickedRows dense(gemm);
+    PickedRows sparse(gemm);
+    for (int64_t row = begin; row < std::min(gemm.a.rows, begin + PickedRows::kCapacity); ++row)
+      (is_sparse(row) ? sparse : dense).Add(row);
+    simd::Multiply(dense.gemm(), threads);
+    sparse.gemm().b.int16 = {};
+    simd::IsSparse(sparse.gemm()) ? simd::MultiplySparse(sparse.gemm(), threads)
+                                  : simd::Multiply(sparse.gemm(), threads);
+  }
+}
+
 }  // namespace caffe2_lite::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -215,10 +272,15 @@ namespace caffe2_lite::simd {
 
 HWY_EXPORT(IsSparse);
 HWY_EXPORT(MultiplySparse);
+HWY_EXPORT(MultiplySparseOrRounded);
 
 bool IsSparse(const Gemm& gemm) { return HWY_DYNAMIC_DISPATCH(IsSparse)(gemm); }
 
 void MultiplySparse(const Gemm& gemm, int threads) { HWY_DYNAMIC_DISPATCH(MultiplySparse)(gemm, threads); }
+
+void MultiplySparseOrRounded(const Gemm& gemm, int threads) {
+  HWY_DYNAMIC_DISPATCH(MultiplySparseOrRounded)(gemm, threads);
+}
 
 // Zero times anything else is NaN.
 bool IsFinite(const PackedMatrix& b) {

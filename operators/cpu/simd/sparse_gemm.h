@@ -12,6 +12,10 @@ bool IsSparse(const Gemm& gemm);
 // that one which is zero may have the other sign.
 void MultiplySparse(const Gemm& gemm, int threads);
 
+// Multiply for a b that has an Int16Form, except that the rows for which leaving out zeros is faster still are
+// multiplied in float32. Which those are depends on each row alone.
+void MultiplySparseOrRounded(const Gemm& gemm, int threads);
+
 bool IsFinite(const PackedMatrix& b);
 
 }  // namespace caffe2_lite::simd

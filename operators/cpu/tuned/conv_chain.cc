@@ -8,6 +8,7 @@
 #include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/threads/thread_pool.h"
+#include "operators/cpu/simd/int16_rows.h"
 #include "operators/cpu/tuned/indirect_conv.h"
 #include "operators/cpu/tuned/sliding_conv.h"
 
@@ -91,6 +92,10 @@ class Bands {
     shared_rows_ =
         reserve(expand_.has_value(), workers_ * Panels(), std::min(band_rows, reach - 1) * cols_.input, kPanel);
     slid_ = reserve(project_.has_value(), workers_, band_lines_ * cols_.output, channels_);
+    if (expand_ && expand_->Weights(0).has_int16()) {
+      rounded_bytes_ = simd::Int16Rows::Bytes(expand_->Weights(0).int16, band_rows * cols_.input);
+      rounded_ = ctx.ReserveScratch<std::byte>(CheckedMul(workers_, rounded_bytes_));
+    }
   }
 
   void operator()(const RunContext& run, const simd::Epilogue& epilogue, float* y) const {
@@ -132,6 +137,12 @@ class Bands {
     int64_t bequeathed;  // How many of the last rows the band after needs.
   };
 
+  // The pixels that a band expands. All its panels multiply them, so they are rounded once if at all.
+  struct Windows {
+    simd::LeftMatrix floats;
+    std::optional<simd::Int16Rows> rounded = {};
+  };
+
   int64_t Panels() const { return CeilDiv(channels_, kPanel); }
 
   // The threads that take lines of their own. If that is one, all of them share the panels of each band.
@@ -163,10 +174,11 @@ class Bands {
     float* const slid = project_ ? slid_.At(call.run, band.part) : call.y + first_pixel * channels_;
     const simd::Epilogue epilogue =
         project_ ? links_.slide->EpilogueIn(call.run) : call.epilogue.At(0, first_pixel * channels_);
+    const Windows windows = expand_ ? WindowsOf(call, band, threads) : Windows{};
     ParallelFor(threads, Panels(), [&](int64_t panel, int worker) {
       const Range channels = {panel * kPanel, std::min(channels_, (panel + 1) * kPanel)};
       const SlidingConv::Source source =
-          expand_ ? Expand(call, band, channels, expanded_.At(call.run, band.part + worker))
+          expand_ ? Expand(call, band, windows, channels, expanded_.At(call.run, band.part + worker))
                   : SlidingConv::Source{call.x + band.image * rows_.input * cols_.input * channels_ + channels.begin,
                                         channels_};
       slide_.Compute(band.lines, channels, source, epilogue.At(channels.begin, channels.begin), slid + channels.begin);
@@ -182,16 +194,27 @@ class Bands {
                    threads);
   }
 
-  SlidingConv::Source Expand(const Call& call, const Band& band, Range channels, float* to) const {
+  Windows WindowsOf(const Call& call, const Band& band, int threads) const {
+    const int64_t first_row = band.image * rows_.input + band.rows.begin + band.inherited;
+    const int64_t pixels = (band.rows.size() - band.inherited) * cols_.input;
+    Windows windows = {expand_->windows().Rows(call.x, first_row * cols_.input, pixels)};
+    const simd::PackedMatrix weights = expand_->Weights(0);
+    if (!weights.has_int16()) return windows;
+    std::byte* const memory = call.run.Scratch<std::byte>(rounded_) + band.part * rounded_bytes_;
+    simd::RoundToInt16(windows.floats, weights, windows.rounded.emplace(weights.int16, 0, pixels, memory), threads);
+    return windows;
+  }
+
+  SlidingConv::Source Expand(const Call& call, const Band& band, const Windows& windows, Range channels,
+                             float* to) const {
     const int64_t step = simd::PackedSize(1, channels.size());
     const int64_t row_floats = cols_.input * step;
     float* const shared = shared_rows_.At(call.run, band.part * Panels() + channels.begin / kPanel);
     std::copy_n(shared, band.inherited * row_floats, to);
-    const int64_t first_row = band.image * rows_.input + band.rows.begin + band.inherited;
-    simd::Multiply(
-        {expand_->windows().Rows(call.x, first_row * cols_.input, (band.rows.size() - band.inherited) * cols_.input),
-         expand_->Weights(0).Columns(channels.begin, channels.size()), to + band.inherited * row_floats, step,
-         links_.expand->EpilogueIn(call.run).At(channels.begin, 0)});
+    const simd::Gemm gemm = {windows.floats, expand_->Weights(0).Columns(channels.begin, channels.size()),
+                             to + band.inherited * row_floats, step,
+                             links_.expand->EpilogueIn(call.run).At(channels.begin, 0)};
+    windows.rounded ? simd::Multiply(*windows.rounded, gemm) : simd::Multiply(gemm);
     std::copy_n(to + (band.rows.size() - band.bequeathed) * row_floats, band.bequeathed * row_floats, shared);
     return {to, step, band.rows.begin * cols_.input};
   }
@@ -209,6 +232,8 @@ class Bands {
   Buffers expanded_;     // For each thread, a panel of a band's rows.
   Buffers shared_rows_;  // For each part and panel, the rows that two bands share.
   Buffers slid_;         // For each part, a band's lines.
+  size_t rounded_ = 0;   // For each part, a band's Windows.
+  int64_t rounded_bytes_ = 0;
 };
 
 // The arguments of the links before the last.

@@ -55,6 +55,7 @@ class LayerInput {
       gemm.c += first_ * gemm.c_stride;
       gemm.epilogue = gemm.epilogue.At(0, first_ * gemm.c_stride);
       if (rounded_) return simd::Multiply(*rounded_, gemm, threads);
+      if (finite != nullptr && gemm.b.has_int16()) return simd::MultiplySparseOrRounded(gemm, threads);
       if (finite != nullptr && simd::IsSparse(gemm) && finite->Holds(gemm.b))
         return simd::MultiplySparse(gemm, threads);
       simd::Multiply(gemm, threads);

@@ -4,11 +4,14 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
+#include <optional>
 #include <utility>
 
 #include "caffe2_lite/base/check.h"
 #include "caffe2_lite/memory/memory.h"
 #include "operators/cpu/simd/gemm/formats.h"
+#include "operators/cpu/simd/int16_rows.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "operators/cpu/simd/gemm/int16.cc"
@@ -16,7 +19,6 @@
 
 #include "operators/cpu/simd/dot-inl.h"
 #include "operators/cpu/simd/gemm/float_results-inl.h"
-#include "operators/cpu/simd/gemm/int16_rows-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace caffe2_lite::simd::HWY_NAMESPACE {
@@ -31,6 +33,13 @@ constexpr int kOneRowVectors = 4 * kTileVectors;
 constexpr int64_t kBlockBytes = (kHasSmallCache ? 128 : 256) * 1024;
 // Each block reads all the weights.
 constexpr int64_t kMinBlockRows = (kHasSmallCache ? 24 : 36) * kTileRows;
+
+// What each thread keeps for a block. Only rows so long that a tile of them is larger need more.
+constexpr int64_t kKeptBytes = 1024 * 1024;
+
+// Threads that share out the columns each round the rows for themselves, which on two cores is 3% faster than meeting
+// to do it once. With fewer columns than this for each, that would take an eighth of their time.
+constexpr int64_t kMinOwnCols = 80;
 
 struct Int16Tile : ResultTile {
   const int32_t* a;
@@ -93,7 +102,6 @@ constexpr auto Int16Tiles(std::integer_sequence<int, kIndices...> /*indices*/) {
                     &MultiplyInt16Tile<kDot, 1, kOneRowVectors>};
 }
 
-template <bool kDot>
 class Int16Microkernel : public FloatResults {
  public:
   struct Problem {
@@ -106,9 +114,9 @@ class Int16Microkernel : public FloatResults {
   static HWY_INLINE int64_t TileCount(int64_t rows, int64_t /*vectors*/) { return CeilDiv(rows, kTileRows); }
 
   HWY_INLINE Int16Microkernel(const Problem& problem, int64_t /*begin*/, int64_t /*end*/)
-      : FloatResults(problem.gemm), a_(problem.a) {
+      : FloatResults(problem.gemm), a_(problem.a), tiles_(kTiles[UsesDot() ? 1 : 0].data()) {
     const Int16Form& b = gemm().b.int16;
-    tile_.a_stride = a_.stride();
+    tile_.a_stride = a_.stride;
     tile_.panel_words = kPanelCols * b.segments * b.segment_words;
     tile_.depth = b.segment_words;
   }
@@ -121,15 +129,18 @@ class Int16Microkernel : public FloatResults {
   }
 
   HWY_INLINE void MultiplyTile(int64_t row, int64_t rows, int64_t /*waiting*/, Prefetch prefetch) {
-    static constexpr auto kTiles = Int16Tiles<kDot>(std::make_integer_sequence<int, kTileVectors * kTileRows>());
     PlaceResults(row, tile_);
     tile_.a = a_.Words(segment_, row);
     tile_.a_scales = a_.Scales(segment_, row);
-    kTiles[std::min<int64_t>(vectors() - 1, kTileVectors) * kTileRows + rows - 1](tile_, prefetch);
+    tiles_[std::min<int64_t>(vectors() - 1, kTileVectors) * kTileRows + rows - 1](tile_, prefetch);
   }
 
  private:
+  static constexpr auto kTileIndices = std::make_integer_sequence<int, kTileVectors * kTileRows>();
+  static constexpr std::array kTiles = {Int16Tiles<false>(kTileIndices), Int16Tiles<true>(kTileIndices)};
+
   const Int16Rows& a_;
+  void (*const* tiles_)(const Int16Tile&, Prefetch);
   int64_t segment_ = 0;
   Int16Tile tile_;
 };
@@ -152,45 +163,86 @@ void MultiplyExactly(const Gemm& gemm, int64_t begin, int64_t end, int64_t first
   simd::Multiply(part);
 }
 
-template <bool kDot>
-void RunInt16Gemm(const Gemm& gemm, int threads) {
-  using Microkernel = Int16Microkernel<kDot>;
-  const Int16Form& form = gemm.b.int16;
-  const PackedMatrix words = {form.words, form.segments * form.segment_words, gemm.b.cols, DType::kInt32, LayoutOf(32)};
-  const int64_t row_bytes = Int16Rows::RowBytes(form);
+// The same for rows that have been rounded, or refused.
+HWY_NOINLINE void MultiplyBlock(const Int16Rows& a, const Gemm& gemm, const GemmShape& shape, int64_t begin,
+                                int64_t end, int64_t first, int64_t last) {
+  const bool* const stop = a.is_refused + (end - a.begin);
+  for (const bool* row = a.is_refused + (begin - a.begin); row != stop;) {
+    const bool is_refused = *row;
+    row = std::find(row, stop, !is_refused);
+    const int64_t next = end - (stop - row);
+    if (is_refused) {
+      MultiplyExactly(gemm, begin, next, first, last);
+    } else {
+      GemmBlock<Int16Microkernel>({gemm, a}, shape, begin, next).Multiply(first, last);
+    }
+    begin = next;
+  }
+}
+
+// Rounded rows in the calling thread's memory. It may have one of these at a time.
+class OwnRows {
+ public:
+  OwnRows(const Gemm& gemm, int64_t begin, int64_t end, int threads)
+      : rows_(gemm.b.int16, begin, end - begin, Memory(Int16Rows::Bytes(gemm.b.int16, end - begin))) {
+    simd::RoundToInt16(gemm.a, gemm.b, rows_, threads);
+  }
+
+  const Int16Rows& get() const { return rows_; }
+
+ private:
+  std::byte* Memory(int64_t bytes) {
+    thread_local const std::shared_ptr<void> kept = AllocateUncounted(kKeptBytes);
+    if (bytes > kKeptBytes) large_ = AllocateHost(bytes);
+    return static_cast<std::byte*>(large_ != nullptr ? large_.get() : kept.get());
+  }
+
+  std::shared_ptr<void> large_;
+  Int16Rows rows_;
+};
+
+int64_t BlockRows(const Gemm& gemm) {
+  if (gemm.a.rows <= kTileRows) return kTileRows;
+  const int64_t row_bytes = Int16Rows::Bytes(gemm.b.int16, 1);
   const int64_t cached_rows = kBlockBytes / (row_bytes + gemm.b.cols * int64_t{sizeof(float)});
   // The driver rounds a block up to whole tiles.
-  const int64_t kept_rows = std::max<int64_t>(1, Int16Rows::kKeptBytes / row_bytes / kTileRows - 1) * kTileRows;
-  const GemmShape shape = {.begin = 0,
-                           .end = gemm.a.rows,
-                           .runs = LeftMatrix::kOneRun,
-                           .b = words,
-                           .block_rows = std::min(kept_rows, std::max(kMinBlockRows, cached_rows)),
-                           .wants_wide_tasks = true,  // Each task rounds its rows.
-                           .backwards = gemm.backwards,
-                           .max_depth = form.segment_words};
-  ForEachGemmBlock<Microkernel>(shape, threads, [&](int64_t begin, int64_t end, int64_t first, int64_t last) HWY_ATTR {
-    const Int16Rows a(gemm.a, gemm.b, begin, end);
-    for (int64_t row = begin, next = begin; row < end; row = next) {
-      next = a.StretchEnd(row);
-      if (a.IsRefused(row)) {
-        MultiplyExactly(gemm, row, next, first, last);
-      } else {
-        GemmBlock<Microkernel>({gemm, a}, shape, row, next).Multiply(first, last);
-      }
-    }
-  });
+  const int64_t kept_rows = std::max<int64_t>(1, kKeptBytes / row_bytes / kTileRows) * kTileRows;
+  return std::min(kept_rows, std::max(kMinBlockRows, cached_rows));
 }
 
 }  // namespace
 
-void MultiplyInt16(const Gemm& gemm, int threads) {
-  UsesDot() ? RunInt16Gemm<true>(gemm, threads) : RunInt16Gemm<false>(gemm, threads);
+// `rounded` may be null.
+void MultiplyInt16(const Int16Rows* rounded, const Gemm& gemm, int threads) {
+  const Int16Form& form = gemm.b.int16;
+  const PackedMatrix words = {form.words, form.segments * form.segment_words, gemm.b.cols, DType::kInt32, LayoutOf(32)};
+  const int64_t rows = gemm.a.rows;
+  const int64_t block_rows = BlockRows(gemm);
+  std::optional<OwnRows> shared;
+  if (rounded == nullptr && threads > 1 && rows > kTileRows && rows <= block_rows && rows < gemm.b.cols &&
+      gemm.b.cols < kMinOwnCols * threads)
+    rounded = &shared.emplace(gemm, 0, rows, threads).get();
+
+  const GemmShape shape = {.begin = 0,
+                           .end = rows,
+                           .runs = LeftMatrix::kOneRun,
+                           .b = words,
+                           .block_rows = block_rows,
+                           .wants_wide_tasks = rounded == nullptr || rows <= kTileRows,
+                           .backwards = gemm.backwards,
+                           .max_depth = form.segment_words};
+  ForEachGemmBlock<Int16Microkernel>(
+      shape, threads, [&](int64_t begin, int64_t end, int64_t first, int64_t last) HWY_ATTR {
+        if (rounded != nullptr) return MultiplyBlock(*rounded, gemm, shape, begin, end, first, last);
+        MultiplyBlock(OwnRows(gemm, begin, end, 1).get(), gemm, shape, begin, end, first, last);
+      });
 }
 
 #else
 
-void MultiplyInt16(const Gemm& /*gemm*/, int /*threads*/) { Fail("there is no int16 GEMM for this processor"); }
+void MultiplyInt16(const Int16Rows* /*rounded*/, const Gemm& /*gemm*/, int /*threads*/) {
+  Fail("there is no int16 GEMM for this processor");
+}
 
 #endif
 
@@ -202,7 +254,11 @@ namespace caffe2_lite::simd {
 
 HWY_EXPORT(MultiplyInt16);
 
-void MultiplyInt16(const Gemm& gemm, int threads) { HWY_DYNAMIC_DISPATCH(MultiplyInt16)(gemm, threads); }
+void MultiplyInt16(const Gemm& gemm, int threads) { HWY_DYNAMIC_DISPATCH(MultiplyInt16)(nullptr, gemm, threads); }
+
+void Multiply(const Int16Rows& a, const Gemm& gemm, int threads) {
+  HWY_DYNAMIC_DISPATCH(MultiplyInt16)(&a, gemm, threads);
+}
 
 }  // namespace caffe2_lite::simd
 #endif

@@ -141,18 +141,23 @@ TEST(FastFC, MultipliesInFloat32WhatItCannotRound) {
 
 TEST(FastFC, GivesARowTheSameBitsInAnyBatch) {
   const Tensor w = Weights({300, 1500}, 1500);
-  // The rows differ in scale by 12 orders, and most elements are zeros.
-  const Tensor x = Edited(RandomFloats({13, 1500}, -9, 1), [](int64_t i, int64_t, float v) {
-    return std::max(v, 0.F) * std::pow(10.F, static_cast<float>(i - 6));
+  // The rows differ in scale by 12 orders, and every third is so sparse that it is faster in float32.
+  const Tensor x = Edited(RandomFloats({13, 1500}), [](int64_t i, int64_t, float v) {
+    return (i % 3 == 1 && v < 0.9F ? 0 : v) * std::pow(10.F, static_cast<float>(i - 6));
   });
   ForEachSimdTarget([&] {
     const Tensor all = Result(Layer(x, w));
     const Tensor plain = Result(Layer(x, w), kPlain);
     for (int64_t i = 0; i < 13; ++i) {
       EXPECT_THAT(Result(Layer(Row(x, i), w)), TensorEq(Row(all, i)));
-      EXPECT_LE(RelativeError(Row(all, i), Row(plain, i)), kOneLayer);
+      EXPECT_LE(RelativeError(Row(all, i), Row(plain, i)), i % 3 == 1 ? 1e-6 : kOneLayer);
     }
   });
+}
+
+TEST(FastFC, PartsManyRowsIntoSparseAndDense) {
+  const auto thin = [](int64_t i, int64_t, float v) { return i % 7 < 3 && v < 0.9F ? 0 : v; };
+  ExpectFastTwinsAgree(Layer(Edited(RandomFloats({530, 260}), thin), Weights({130, 260}, 260)));
 }
 
 TEST(FastFC, DoesNotDependOnTheUnitsOfInputsOrOutputs) {

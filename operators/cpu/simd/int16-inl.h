@@ -25,6 +25,15 @@ constexpr float kNarrowNorm = 32750;
 constexpr float kWideNorm = 65400;
 static_assert(kMaxSegment <= 32 * 32 && (kNarrowNorm + 32) * (kWideNorm + 32) < 0x1p31F);
 
+// Without VNNI, half of the instructions need one of two multipliers. Winograd's inner product crosses two words of
+// each operand, and so trades half of the multiplications for additions:
+//
+//   a0 * b0 + a1 * b1 = (a0 + b1) * (a1 + b0) - a0 * a1 - b0 * b1
+//
+// The sums of the last two terms are a row's and a column's "crosses". The result is the same to the bit, provided that
+// no element is larger than this.
+constexpr int32_t kMaxCrossed = 16383;
+
 // A smaller sum of squares may have lost some to underflow.
 constexpr float kLeastSquares = 1e-30F;
 

@@ -102,6 +102,24 @@ HWY_INLINE void RoundGroup(const LeftMatrix& a, const Segment& segment, int64_t 
   }
 }
 
+#if HWY_TARGET == HWY_AVX2
+// `count` is a multiple of kLanes.
+HWY_INLINE int32_t CrossOf(const int32_t* words, int64_t count) {
+  const hn::Repartition<int16_t, Tag> halves;
+  const hn::Repartition<uint64_t, Tag> pairs;
+  Ints cross = SplatInt(0);
+  auto largest = hn::Zero(halves);
+#pragma GCC unroll 2
+  for (int64_t k = 0; k < count; k += kLanes) {
+    const Ints v = hn::Load(IntTag(), words + k);
+    cross = AddPairProducts(cross, v, hn::BitCast(IntTag(), hn::ShiftRight<32>(hn::BitCast(pairs, v))));
+    largest = hn::Max(largest, hn::Abs(hn::BitCast(halves, v)));
+  }
+  if (!hn::AllFalse(halves, largest > hn::Set(halves, kMaxCrossed))) return Int16Rows::kNoCross;
+  return hn::GetLane(hn::SumOfLanes(IntTag(), cross));
+}
+#endif
+
 }  // namespace
 
 HWY_FLATTEN void RoundToInt16(const LeftMatrix& a, const PackedMatrix& b, const Int16Rows& to, int64_t begin,
@@ -118,6 +136,10 @@ HWY_FLATTEN void RoundToInt16(const LeftMatrix& a, const PackedMatrix& b, const 
         ++segment.run;
       segment.length = std::min(2 * words, left);
       RoundGroup(a, segment, row, std::min(group, end - row), to);
+#if HWY_TARGET == HWY_AVX2
+      for (int64_t i = row; b.int16.col_crosses != nullptr && i < std::min(end, row + group); ++i)
+        *to.Crosses(segment.index, i) = CrossOf(to.Words(segment.index, i), words);
+#endif
     }
   }
 }

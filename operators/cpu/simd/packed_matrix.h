@@ -75,7 +75,8 @@ struct BlockScaling {
 struct Int16Form {
   const std::byte* words = nullptr;  // Null if the matrix is not rounded.
   const float* row_scales = nullptr;
-  const float* col_scales = nullptr;  // [segment, column], with each segment's `col_stride` after the last's.
+  const float* col_scales = nullptr;     // [segment, column], with each segment's `col_stride` after the last's.
+  const int32_t* col_crosses = nullptr;  // Laid out as those. Null unless the GEMM may cross words: see int16-inl.h.
   int64_t col_stride = 0;
   int64_t segments = 0;
   int64_t segment_words = 0;
@@ -97,6 +98,7 @@ struct PackedMatrix {
     if (has_int16()) {
       part.int16.words += first * int16.segments * int16.segment_words * sizeof(int32_t);
       part.int16.col_scales += first;
+      if (int16.col_crosses != nullptr) part.int16.col_crosses += first;
     }
     part.cols = count;
     return part;

@@ -6,9 +6,9 @@
 //     using Problem = ...;  // The operands and the epilogue.
 //     static constexpr MicrokernelTraits kTraits;
 //     static GemmShape ShapeOf(const Problem&);
-//     static int64_t TileCount(int64_t rows, int64_t vectors);
 //
 //     Microkernel(const Problem&, int64_t begin, int64_t end);   // On the thread that takes these rows.
+//     int64_t TileCount(int64_t rows, int64_t vectors) const;
 //     void Begin(const Pass&);
 //     // Rows [row, row + rows), which follow `waiting` rows that have not had their epilogue.
 //     void MultiplyTile(int64_t row, int64_t rows, int64_t waiting, Prefetch);
@@ -165,7 +165,7 @@ class GemmBlock {
     const PackedMatrix& b = shape_.b;
     const int64_t row_bytes = kLayout.RowBytes(std::min<int64_t>(kPanelCols, pass.cols));
     pass.vectors = CeilDiv(pass.cols, kLanes);
-    pass.tiles = Microkernel::TileCount(end_ - begin_, pass.vectors);
+    pass.tiles = kernel_.TileCount(end_ - begin_, pass.vectors);
     pass.b = b.data + kLayout.PanelOffset(pass.col, b.rows + b.padding) + pass.b_row * row_bytes;
 
     // The tiles share the fetching of as much again of b.

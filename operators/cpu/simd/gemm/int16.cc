@@ -1,13 +1,11 @@
 // Weights in their Int16Form. A thread rounds a block of rows just before it multiplies them, and each pass takes one
 // segment, whose sums it scales to float32.
 #include <algorithm>
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
 #include <memory>
 #include <optional>
-#include <utility>
 
 #include "caffe2_lite/base/check.h"
 #include "caffe2_lite/memory/memory.h"
@@ -18,8 +16,7 @@
 #define HWY_TARGET_INCLUDE "operators/cpu/simd/gemm/int16.cc"
 #include <hwy/foreach_target.h>
 
-#include "operators/cpu/simd/dot-inl.h"
-#include "operators/cpu/simd/gemm/float_results-inl.h"
+#include "operators/cpu/simd/gemm/int16_tiles-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace caffe2_lite::simd::HWY_NAMESPACE {
@@ -28,8 +25,6 @@ namespace caffe2_lite::simd::HWY_NAMESPACE {
 
 namespace {
 
-// As for float16, a GEMV reads four panels at once.
-constexpr int kOneRowVectors = 4 * kTileVectors;
 // A block of rounded rows, and their results, stay in the L2 cache while the panels pass.
 constexpr int64_t kBlockBytes = (kHasSmallCache ? 128 : 256) * 1024;
 // Each block reads all the weights.
@@ -42,67 +37,6 @@ constexpr int64_t kKeptBytes = 1024 * 1024;
 // to do it once. With fewer columns than this for each, that would take an eighth of their time.
 constexpr int64_t kMinOwnCols = 80;
 
-struct Int16Tile : ResultTile {
-  const int32_t* a;
-  int64_t a_stride;
-  const float* a_scales;
-  const int32_t* b;
-  int64_t panel_words;  // For a tile that is several panels wide.
-  const float* b_scales;
-  int64_t depth;
-};
-
-template <bool kDot, int kRows, int kVectors>
-HWY_FLATTEN void MultiplyInt16Tile(const Int16Tile& tile, Prefetch prefetch) {
-  constexpr int kRowVectors = std::min(kVectors, kTileVectors);
-  PrefetchResults<kRows, kVectors>(tile);
-  const int32_t* a[kRows];
-  Ints sums[kRows][kVectors];
-#pragma GCC unroll 16
-  for (int i = 0; i < kRows; ++i) {
-    a[i] = tile.a + Opaque(i * tile.a_stride);
-#pragma GCC unroll 16
-    for (int j = 0; j < kVectors; ++j) sums[i][j] = SplatInt(0);
-  }
-
-  const int32_t* b = tile.b;
-  const int64_t panel_words = tile.panel_words;
-  // The tile takes every register of AVX2, and GCC spills some if it unrolls this.
-#pragma GCC unroll 1
-  for (int64_t k = 0, depth = tile.depth; k != depth; ++k, b += kRowVectors * kLanes) {
-    prefetch.Next();
-    Ints row[kVectors];
-#pragma GCC unroll 16
-    for (int j = 0; j < kVectors; ++j) {
-      row[j] = hn::Load(IntTag(), b + j / kRowVectors * panel_words + j % kRowVectors * kLanes);
-      // A GEMV uses each vector at once, since all of them would not fit the registers.
-      if constexpr (kRows == 1) AccumulatePairProducts<kDot>(sums[0][j], SplatInt(a[0][k]), row[j]);
-    }
-    if constexpr (kRows == 1) continue;
-#pragma GCC unroll 16
-    for (int i = 0; i < kRows; ++i) AccumulatePairProducts<kDot>(sums[i], SplatInt(a[i][k]), row);
-  }
-
-  Vec bias[1][kVectors];
-  StartTile(tile, bias);
-  Vec results[kRows][kVectors];
-#pragma GCC unroll 16
-  for (int j = 0; j < kVectors; ++j) {
-    const Vec scales = Whole::Load(tile.b_scales + j * kLanes);
-#pragma GCC unroll 16
-    for (int i = 0; i < kRows; ++i)
-      results[i][j] = hn::MulAdd(hn::ConvertTo(Tag(), sums[i][j]) * scales, Splat(tile.a_scales[i]), bias[0][j]);
-  }
-  StoreResults(tile, results);
-}
-
-// By vectors and then by rows, and last the GEMV's.
-template <bool kDot, int... kIndices>
-constexpr auto Int16Tiles(std::integer_sequence<int, kIndices...> /*indices*/) {
-  return std::array{&MultiplyInt16Tile<kDot, kIndices % kTileRows + 1, kIndices / kTileRows + 1>...,
-                    &MultiplyInt16Tile<kDot, 1, kOneRowVectors>};
-}
-
 class Int16Microkernel : public FloatResults {
  public:
   struct Problem {
@@ -112,39 +46,43 @@ class Int16Microkernel : public FloatResults {
 
   // Own rows stay in their core's cache from one layer to the next, which gains 2% on two cores of a Zen 3.
   static constexpr MicrokernelTraits kTraits = {.lane_bits = 32,
-                                                .one_row_cols = kOneRowVectors * kLanes,
+                                                .one_row_cols = kInt16GemvVectors * kLanes,
                                                 .own_rows = kHasSmallCache ? 32 : std::numeric_limits<int64_t>::max()};
 
-  static HWY_INLINE int64_t TileCount(int64_t rows, int64_t /*vectors*/) { return CeilDiv(rows, kTileRows); }
-
   HWY_INLINE Int16Microkernel(const Problem& problem, int64_t /*begin*/, int64_t /*end*/)
-      : FloatResults(problem.gemm), a_(problem.a), tiles_(kTiles[UsesDot() ? 1 : 0].data()) {
+      : FloatResults(problem.gemm), a_(problem.a) {
     const Int16Form& b = gemm().b.int16;
     tile_.a_stride = a_.stride;
     tile_.panel_words = kPanelCols * b.segments * b.segment_words;
     tile_.depth = b.segment_words;
   }
 
+  HWY_INLINE int64_t TileCount(int64_t rows, int64_t vectors) const {
+    return crosses_ && vectors == kTileVectors ? CeilDiv(rows, kCrossedRows) : CeilDiv(rows, kTileRows);
+  }
+
   HWY_INLINE void Begin(const Pass& pass) {
     BeginResults(pass, tile_);
     segment_ = pass.b_row == 0 ? 0 : segment_ + 1;
     tile_.b = reinterpret_cast<const int32_t*>(pass.b);
-    tile_.b_scales = gemm().b.int16.col_scales + segment_ * gemm().b.int16.col_stride + pass.col;
+    const Int16Form& b = gemm().b.int16;
+    const int64_t at = segment_ * b.col_stride + pass.col;
+    tile_.b_scales = b.col_scales + at;
+    tile_.b_crosses = crosses_ ? b.col_crosses + at : nullptr;
   }
 
   HWY_INLINE void MultiplyTile(int64_t row, int64_t rows, int64_t /*waiting*/, Prefetch prefetch) {
     PlaceResults(row, tile_);
     tile_.a = a_.Words(segment_, row);
     tile_.a_scales = a_.Scales(segment_, row);
-    tiles_[std::min<int64_t>(vectors() - 1, kTileVectors) * kTileRows + rows - 1](tile_, prefetch);
+    tile_.a_crosses = a_.Crosses(segment_, row);
+    Int16TileFor(tile_, rows, vectors(), uses_dot_)(tile_, prefetch);
   }
 
  private:
-  static constexpr auto kTileIndices = std::make_integer_sequence<int, kTileVectors * kTileRows>();
-  static constexpr std::array kTiles = {Int16Tiles<false>(kTileIndices), Int16Tiles<true>(kTileIndices)};
-
   const Int16Rows& a_;
-  void (*const* tiles_)(const Int16Tile&, Prefetch);
+  bool uses_dot_ = UsesDot();
+  bool crosses_ = !uses_dot_ && gemm().b.int16.col_crosses != nullptr;
   int64_t segment_ = 0;
   Int16Tile tile_;
 };

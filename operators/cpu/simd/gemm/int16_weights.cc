@@ -123,7 +123,7 @@ class Balance {
 
 // Rounds one segment of a strip into `words`, whose rows are `stride` apart. Returns which columns lose too much.
 HWY_INLINE hn::Mask<Tag> RoundSegment(const Strip& strip, const Balance& balance, int64_t first, int64_t length,
-                                      int64_t count, int32_t* words, int64_t stride, float* scales) {
+                                      int64_t count, float limit, int32_t* words, int64_t stride, float* scales) {
   alignas(kAlignment) float values[kMaxSegment * kLanes];
   const float* const sizes = balance.rows().data() + first;
   const float* const inverses = balance.inverses() + first;
@@ -146,7 +146,7 @@ HWY_INLINE hn::Mask<Tag> RoundSegment(const Strip& strip, const Balance& balance
     size_squares += sizes[k] * sizes[k];
   }
 
-  const Vec top = hn::Min(Splat(kNarrowNorm), Splat(kWideNorm) / hn::Sqrt(hn::Max(squares, Splat(1))));
+  const Vec top = hn::Min(Splat(limit), Splat(kWideNorm) / hn::Sqrt(hn::Max(squares, Splat(1))));
   const Vec factor = unit * top;
   const Vec least = largest * hn::Sqrt(squares / Splat(static_cast<float>(length))) * Splat(kFaintWeight);
   Whole::Store(largest / top, scales);
@@ -163,6 +163,19 @@ HWY_INLINE hn::Mask<Tag> RoundSegment(const Strip& strip, const Balance& balance
                 Splat(rows * kMaxErrorGrowth * kMaxErrorGrowth));
 }
 
+// Finding a row's cross takes as long as multiplying it by a few columns, and crossing gains a fourteenth. In shorter
+// segments kMaxCrossed would cost accuracy.
+bool CrossingPays(int64_t words, int64_t cols) {
+  return HWY_TARGET == HWY_AVX2 && words >= 128 && words % kLanes == 0 && cols >= 128;
+}
+
+HWY_INLINE Ints CrossesOf(const int32_t* words, int64_t count, int64_t stride) {
+  Ints sums = SplatInt(0);
+  for (int64_t k = 0; k < count; k += 2)
+    sums = AddPairProducts(sums, LoadInts(Whole(), words + k * stride), LoadInts(Whole(), words + (k + 1) * stride));
+  return sums;
+}
+
 }  // namespace
 
 // Gives null, and leaves `form` alone, if the weights do not suit.
@@ -175,10 +188,12 @@ std::shared_ptr<void> RoundWeights(const PackedMatrix& b, int64_t max_segment, i
   const int64_t count = CeilDiv(b.rows, 2 * segments);
   const int64_t cols = RoundUp(b.cols, kLanes);
   const int64_t row_scale_count = b.rows + kLanes;  // They are read in whole vectors.
-  std::shared_ptr<void> memory = AllocatePacked((segments * (count + 1) * cols + row_scale_count) * sizeof(float));
+  std::shared_ptr<void> memory = AllocatePacked((segments * (count + 2) * cols + row_scale_count) * sizeof(float));
   auto* const words = static_cast<int32_t*>(memory.get());
   auto* const col_scales = reinterpret_cast<float*>(words + segments * count * cols);
-  float* const row_scales = col_scales + segments * cols;
+  auto* const crosses = reinterpret_cast<int32_t*>(col_scales + segments * cols);
+  auto* const row_scales = reinterpret_cast<float*>(crosses + segments * cols);
+  const bool is_crossed = CrossingPays(count, cols);
   std::fill(std::ranges::copy(balance.rows(), row_scales).out, row_scales + row_scale_count, 0);
 
   std::atomic<int64_t> lossy = 0;
@@ -189,14 +204,22 @@ std::shared_ptr<void> RoundWeights(const PackedMatrix& b, int64_t max_segment, i
       const int64_t stride = std::min<int64_t>(kPanelCols, cols - panel);
       int32_t* to = words + panel * segments * count + (col - panel);
       for (int64_t segment = 0, first = 0; segment < segments; ++segment, first += 2 * count, to += count * stride) {
-        const auto are_lossy = RoundSegment(Strip(b, col), balance, first, std::min(2 * count, b.rows - first), count,
-                                            to, stride, col_scales + segment * cols + col);
+        const auto are_lossy =
+            RoundSegment(Strip(b, col), balance, first, std::min(2 * count, b.rows - first), count,
+                         is_crossed ? kMaxCrossed : kNarrowNorm, to, stride, col_scales + segment * cols + col);
+        if (is_crossed) StoreInts(Whole(), CrossesOf(to, count, stride), crosses + segment * cols + col);
         lossy += static_cast<int64_t>(hn::CountTrue(Tag(), hn::And(are_lossy, balance.AreAlive(col))));
       }
     }
   });
   if (lossy > 0) return nullptr;
-  form = {reinterpret_cast<const std::byte*>(words), row_scales, col_scales, cols, segments, count};
+  form = {reinterpret_cast<const std::byte*>(words),
+          row_scales,
+          col_scales,
+          is_crossed ? crosses : nullptr,
+          cols,
+          segments,
+          count};
   return memory;
 }
 

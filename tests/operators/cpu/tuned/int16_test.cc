@@ -155,6 +155,26 @@ TEST(FastFC, GivesARowTheSameBitsInAnyBatch) {
   });
 }
 
+// With AVX2 alone a tile of several rows crosses its words, unless an element is too large, and one row never does.
+TEST(FastFC, GivesTheSameBitsWithCrossedWords) {
+  for (const int64_t k : {256, 1056}) {
+    // In each column some weights are as large as they may be, and so are some elements of each row, on both sides of
+    // the limit.
+    const Tensor w =
+        Edited(Weights({150, k}, 1), [](int64_t j, int64_t i, float v) { return (i + j) % 150 < 2 ? 9 : v; });
+    const Tensor x = Edited(RandomFloats({27, k}), [](int64_t row, int64_t i, float v) {
+      return i >= (row % 9 == 8 ? 3 : 5) ? v : row % 2 == 0 ? 300.F : -300.F;
+    });
+    TwinCase layer = Layer(x, w);
+    layer.tolerance = 2 * kOneLayer;  // The large weights leave the others half the range.
+    ExpectFastTwinsAgree(layer);
+    ForEachSimdTarget([&] {
+      const Tensor all = Result(layer);
+      for (int64_t i = 0; i < 27; i += 2) EXPECT_THAT(Result(Layer(Row(x, i), w)), TensorEq(Row(all, i)));
+    });
+  }
+}
+
 TEST(FastFC, PartsManyRowsIntoSparseAndDense) {
   const auto thin = [](int64_t i, int64_t, float v) { return i % 7 < 3 && v < 0.9F ? 0 : v; };
   ExpectFastTwinsAgree(Layer(Edited(RandomFloats({530, 260}), thin), Weights({130, 260}, 260)));

@@ -10,6 +10,7 @@
 #include "caffe2_lite/net/net_proto.h"
 #include "caffe2_lite/threads/mutex.h"
 #include "operators/caffe2/nets.h"
+#include "predictor/calls/keep_exact.h"
 #include "predictor/calls/non_finite.h"
 #include "predictor/editing/weights.h"
 #include "predictor/model_files/model_io.h"
@@ -235,6 +236,7 @@ Predictor PredictorAccess::Load(FunctionRef<NetPair()> read, const Options& opti
       DetachFromFiles(model->nets().predict);
       loaded = std::move(model);
     });
+    CheckKeepExact(options.keep_exact, loaded->nets());
     return Predictor(std::make_shared<Predictor::State>(std::move(loaded)));
   });
 }

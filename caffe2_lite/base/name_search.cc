@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "caffe2_lite/base/check.h"
+#include "caffe2_lite/base/function_ref.h"
 #include "caffe2_lite/base/name_table.h"
 
 namespace caffe2_lite {
@@ -35,30 +36,40 @@ size_t EditsToFind(std::string_view name, std::string_view text) {
   return fewest;
 }
 
+std::vector<std::string> Match(std::span<const std::string> patterns, std::span<const std::string> names,
+                               FunctionRef<void(const std::string&)> on_no_match) {
+  NameSet all;
+  for (const std::string& name : names) all.Insert(name);
+  NameSet found;
+  for (const std::string& pattern : patterns) {
+    bool has_match = !pattern.empty() && all.Contains(pattern);
+    if (has_match) {
+      found.Insert(pattern);
+    } else if (IsGlob(pattern)) {
+      for (const std::string& name : names) {
+        if (name.empty() || fnmatch(pattern.c_str(), name.c_str(), FNM_NOESCAPE) != 0) continue;
+        found.Insert(name);
+        has_match = true;
+      }
+    }
+    if (!has_match) on_no_match(pattern);
+  }
+  return found.ToList();
+}
+
 }  // namespace
 
 bool IsGlob(std::string_view text) { return text.find_first_of("*?[") != std::string_view::npos; }
 
 std::vector<std::string> ResolveNames(std::span<const std::string> patterns, std::span<const std::string> names,
                                       std::string_view noun) {
-  NameSet all;
-  for (const std::string& name : names) all.Insert(name);
-  NameSet found;
-  for (const std::string& pattern : patterns) {
-    if (!pattern.empty() && all.Contains(pattern)) {
-      found.Insert(pattern);
-      continue;
-    }
-    bool has_match = false;
-    for (const std::string& name : names) {
-      if (name.empty() || fnmatch(pattern.c_str(), name.c_str(), FNM_NOESCAPE) != 0) continue;
-      found.Insert(name);
-      has_match = true;
-    }
-    C2L_CHECK(has_match, "there is no ", noun, IsGlob(pattern) ? " like " : " ", Quoted(pattern),
-              Suggestions(pattern, names));
-  }
-  return found.ToList();
+  return Match(patterns, names, [&](const std::string& pattern) {
+    Fail("there is no ", noun, IsGlob(pattern) ? " like " : " ", Quoted(pattern), Suggestions(pattern, names));
+  });
+}
+
+std::vector<std::string> MatchingNames(std::span<const std::string> patterns, std::span<const std::string> names) {
+  return Match(patterns, names, [](const std::string& /*pattern*/) {});
 }
 
 std::string Suggestions(std::string_view name, std::span<const std::string> candidates) {

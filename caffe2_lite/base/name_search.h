@@ -16,6 +16,9 @@ bool IsGlob(std::string_view text);
 std::vector<std::string> ResolveNames(std::span<const std::string> patterns, std::span<const std::string> names,
                                       std::string_view noun);
 
+// The same, but a pattern may stand for none.
+std::vector<std::string> MatchingNames(std::span<const std::string> patterns, std::span<const std::string> names);
+
 // The end of a message about a name that does not exist: a line with the few candidates most like it. Empty if none is.
 std::string Suggestions(std::string_view name, std::span<const std::string> candidates);
 

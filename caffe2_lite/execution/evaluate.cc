@@ -5,6 +5,7 @@
 #include "caffe2_lite/base/budget.h"
 #include "caffe2_lite/base/describe.h"
 #include "caffe2_lite/execution/check_facts.h"
+#include "caffe2_lite/execution/prepare_hook.h"
 #include "caffe2_lite/memory/deferred_tensor.h"
 #include "caffe2_lite/operator/identity.h"
 
@@ -53,8 +54,12 @@ void FailAt(const Node& node, const Error& error, std::span<const Blob* const> i
 
 Prepared PrepareNode(Runtime& runtime, const Node& node, const std::vector<Operand>& inputs) {
   try {
-    PrepareContext ctx(runtime, *node.schema, inputs, {node.outputs.begin(), node.outputs.end()}, node.precision);
-    Prepared prepared = ctx.Finish(static_cast<const Operator&>(*node.op).Prepare(ctx));
+    const auto prepare = [&](Precision precision) {
+      PrepareContext ctx(runtime, *node.schema, inputs, {node.outputs.begin(), node.outputs.end()}, precision);
+      return ctx.Finish(static_cast<const Operator&>(*node.op).Prepare(ctx));
+    };
+    PrepareHook* const hook = PrepareHook::Current();
+    Prepared prepared = hook != nullptr ? hook->Prepare(node, prepare) : prepare(node.precision);
     if (ChecksFacts()) CheckFacts(runtime, node, inputs, prepared);
     return prepared;
   } catch (const Error& error) {

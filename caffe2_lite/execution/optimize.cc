@@ -14,6 +14,7 @@
 #include "caffe2_lite/base/name_table.h"
 #include "caffe2_lite/execution/evaluate.h"
 #include "caffe2_lite/execution/subnet.h"
+#include "caffe2_lite/graph/exact_layers.h"
 #include "caffe2_lite/memory/stored_weight.h"
 #include "caffe2_lite/operator/randomness.h"
 #include "caffe2_lite/operator/registry.h"
@@ -151,6 +152,7 @@ class Optimizer {
           !std::ranges::equal(node.outputs, twin->outputs, covers) || IsRandom(node.type(), node.args)) {
         continue;
       }
+      InheritExactness(*twin, {&node});
       for (size_t i = 0; i < node.outputs.size(); ++i) {
         if (node.outputs[i] != nullptr) graph_.Replace(*node.outputs[i], *twin->outputs[i]);
       }
@@ -176,6 +178,7 @@ class Optimizer {
       inputs.push_back(input != nullptr && input->constant ? &*input->constant : nullptr);
     std::vector<Blob> outputs;
     Device* const device = std::exchange(node.device, nullptr);  // Constants are on the host, and so are its subnets.
+    const Precision precision = std::exchange(node.precision, Precision::kExact);
     try {
       SubnetCompiler::CompileFor(graph_.runtime(), node);
       outputs = Evaluate(graph_.runtime(), node, inputs, caller_);
@@ -183,6 +186,7 @@ class Optimizer {
       // The node may be in a branch that is never taken. If it does run, it fails again then.
       unfoldable_.insert(KeyOf(node));
       node.device = device;
+      node.precision = precision;
       return false;
     }
     const auto can_move = [](const Blob* input) {
@@ -219,7 +223,7 @@ class Optimizer {
   bool holds_decompressors_ = graph_.runtime().optimize;
   bool has_held_ = false;
   std::vector<RewriteRecord> records_;
-  NameMap<const Node*> visited_;  // In this pass, by type, inputs and place among those that have these in common.
+  NameMap<Node*> visited_;  // In this pass, by type, inputs and place among those that have these in common.
   std::unordered_set<const Value*> unfoldable_;
   std::set<std::pair<const Rewrite*, const Value*>> declined_;
 };

@@ -47,6 +47,7 @@ class Key {
 std::string KindOf(const Node& node) {
   Key key;
   key.AddAddress(node.schema);
+  key.Add(node.precision);
   key.Add(node.outputs.size());
   for (const Value* output : node.outputs) key.Add(output != nullptr);
   for (const auto& [name, value] : node.args) {

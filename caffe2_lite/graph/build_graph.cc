@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "caffe2_lite/base/name_table.h"
+#include "caffe2_lite/graph/exact_layers.h"
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/operator/runtime.h"
 
@@ -71,15 +72,24 @@ class Builder {
         if (cuts.Contains(name)) last_write[name] = i;
       }
     }
+    const std::vector<bool> is_exact =
+        MayRound(net) ? KeptExact(net, graph_.runtime().keep_exact) : std::vector<bool>(net.ops.size(), true);
     for (size_t i = 0; i < net.ops.size(); ++i) {
-      AddOp(net, i);
+      AddOp(net, i, is_exact[i] ? Precision::kExact : Precision::kFast);
       for (const std::string& name : net.ops[i].outputs) {
         if (cuts.Contains(name) && last_write[name] == i) bindings_[name] = feeds_.at(name);
       }
     }
   }
 
-  void AddOp(const Net& net, size_t index) {
+  // Weights are computed exactly: by a model's init net, and by a workspace's net that is fed nothing.
+  bool MayRound(const Net& net) const {
+    if (request_.owner != nullptr) return request_.owner->precision == Precision::kFast;
+    const bool computes_weights = request_.init != nullptr ? &net == request_.init : request_.feeds.empty();
+    return graph_.runtime().precision == Precision::kFast && !computes_weights;
+  }
+
+  void AddOp(const Net& net, size_t index, Precision precision) {
     const Op& op = net.ops[index];
     Node node;
     node.origin = {op.name.empty() && !op.outputs.empty() ? op.outputs[0] : op.name, Locate(net, index)};
@@ -87,10 +97,10 @@ class Builder {
       node.schema = &Registry::Global().SchemaOf(op);
       C2L_CHECK(std::ranges::count(op.outputs, "") < std::ssize(op.outputs), "the operator has no output");
       node.device = DeviceOf(op, net);
-      node.precision = graph_.runtime().precision;
     } catch (const Error& error) {
       Fail(node.origin.location, ": ", error);
     }
+    node.precision = precision;
     node.args = op.args;
     node.captures = CapturedNames(op);
     std::vector<Value*> captured;

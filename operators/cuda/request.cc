@@ -5,6 +5,7 @@
 
 #include "caffe2_lite/device/device_tensor.h"
 #include "caffe2_lite/execution/placement.h"
+#include "caffe2_lite/operator/runtime.h"
 
 namespace caffe2_lite::cuda {
 
@@ -30,6 +31,8 @@ DType RequireSameFloats(const PrepareContext& ctx) {
     Require(!ctx.HasInput(i) || ctx.Input(i).dtype == dtype, "the types differ");
   return dtype;
 }
+
+bool AllowsTf32(const PrepareContext& ctx) { return ctx.runtime().tf32 || ctx.precision() == Precision::kFast; }
 
 uint32_t CountOf(int64_t count) {
   Require(count <= std::numeric_limits<int32_t>::max(), "a tensor has 2^31 elements or more");

@@ -55,6 +55,9 @@ DType RequireFloats(const PrepareContext& ctx);
 // The same, and all inputs must have that type. The host lets float16 mix with float32.
 DType RequireSameFloats(const PrepareContext& ctx);
 
+// Whether cuBLAS and cuDNN may round this node's float32 operands to TF32.
+bool AllowsTf32(const PrepareContext& ctx);
+
 // A number of elements, as the kernels count them.
 uint32_t CountOf(int64_t count);
 // The bytes of an element that is to be moved.

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <utility>
 
+#include "caffe2_lite/graph/exact_layers.h"
 #include "caffe2_lite/graph/node_args.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/cpu/simd/attention.h"
@@ -201,7 +202,7 @@ RewriteResult FuseAttention(Graph& graph, Node& output) {
     fused.inputs.insert(fused.inputs.end(),
                         {product.outputs[0], &masked, softmax->inputs[0], output.inputs[0], &original});
   }
-  graph.Replace(output, std::move(fused));
+  InheritExactness(*graph.Replace(output, std::move(fused)).producer, {&product, &output});
   return Applied();
 }
 

@@ -1,6 +1,7 @@
 // Joins a depthwise convolution to the one that expands its channels and to the one that projects them.
 #include <algorithm>
 
+#include "caffe2_lite/graph/exact_layers.h"
 #include "caffe2_lite/operator/registry.h"
 #include "operators/cpu/tuned/conv_chain.h"
 #include "operators/cpu/tuned/layer_epilogue.h"
@@ -55,7 +56,7 @@ RewriteResult ChainConvs(Graph& graph, Node& conv) {
   // A chain that is still open ends with the absent inputs of its third link.
   const int links = previous->type() == "ChannelsLastConv" ? 1 : 2;
   chain.inputs.insert(chain.inputs.end(), &previous->inputs[1], &previous->inputs[1] + kInputsPerLink * links);
-  graph.Replace(conv, std::move(chain));
+  InheritExactness(*graph.Replace(conv, std::move(chain)).producer, {&conv});
   return Applied();
 }
 

@@ -2,6 +2,7 @@
 #include <span>
 #include <utility>
 
+#include "caffe2_lite/graph/exact_layers.h"
 #include "caffe2_lite/graph/node_args.h"
 #include "caffe2_lite/operator/registry.h"
 #include "caffe2_lite/operator/runtime.h"
@@ -109,9 +110,10 @@ RewriteResult FuseGate(Graph& graph, Node& mul) {
     return Declined("the layers differ in form");
   }
   if (!mul.input(0).IsPrivateTo(mul) || !mul.input(1).IsPrivateTo(mul)) return Declined("a product is kept or shared");
-  graph.Replace(
+  const Value& gated = graph.Replace(
       mul,
       {"GatedFC", {gate->inputs[0], gate->inputs[1], gate->inputs[2], up->inputs[1], up->inputs[2]}, gate->args, gate});
+  InheritExactness(*gated.producer, {up});
   return Applied();
 }
 

@@ -14,6 +14,7 @@
 #include "predictor/calls/blob_types.h"
 #include "predictor/calls/in_place_calls.h"
 #include "predictor/calls/inner_feeds.h"
+#include "predictor/calls/keep_exact.h"
 #include "predictor/calls/output_buffers.h"
 #include "predictor/calls/result_memory.h"
 #include "predictor/calls/row_independence.h"
@@ -111,7 +112,7 @@ Model::Model(NetPair nets, const Options& options, Device::Use use)
     : nets_(std::move(nets)),
       options_(options),
       signature_(std::make_shared<const Signature>(nets_)),
-      weights_(WorkspaceAccess::Create(options, use)) {
+      weights_(WorkspaceAccess::Create(WithKeptProductsNamed(options, nets_.predict), use)) {
   WorkspaceAccess::RunOnce(weights_, nets_.init);
   CompileMainProgram();
 }
@@ -149,8 +150,15 @@ Model::Entries Model::EntriesToInherit() const {
 
 std::shared_ptr<const Model> Model::WithHead(const Model& head,
                                              const std::map<std::string, std::string>& inputs) const {
-  NetPair nets = AppendNets(nets_, head.nets_, inputs,
-                            [&](const std::string& name) -> const ValueInfo& { return *Expected(name); });
+  const auto expected = [&](const std::string& name) -> const ValueInfo& { return *Expected(name); };
+  NetPair nets = AppendNets(nets_, head.nets_, inputs, expected);
+  if (!head.options_.keep_exact.empty()) {  // Other options need another Runtime.
+    Options options = options_;
+    for (std::string& name : KeptInHead(head.nets_.predict, head.options_.keep_exact, nets.predict))
+      options.keep_exact.push_back(std::move(name));
+    return std::make_shared<const Model>(AppendNets(ReproducibleNets(), head.nets_, inputs, expected), options,
+                                         runtime().use);
+  }
   std::vector<size_t> added(nets.init.ops.size() - nets_.init.ops.size());
   std::iota(added.begin(), added.end(), nets_.init.ops.size());
   auto signature = std::make_shared<const Signature>(nets);

@@ -14,10 +14,12 @@
 #include "predictor/cli/common/results.h"
 #include "predictor/cli/common/text.h"
 #include "predictor/cli/comparison.h"
+#include "predictor/cli/precision_report.h"
 #include "predictor/predictor_access.h"
 #include "predictor/tensor_files/conversion.h"
 
-DEFINE_string(against, "plain", "plain (the default), a device, another MODEL, or a .npz file of tensors by name");
+DEFINE_string(against, "plain",
+              "plain (the default), exact (the default with --precision=fast), a device, a MODEL, or a .npz file");
 
 namespace caffe2_lite::cli {
 namespace {
@@ -27,7 +29,20 @@ constexpr double kAtol = 1e-6;
 bool IsDevice(std::string_view text) { return text == "cpu" || text == "cuda" || text.starts_with("cuda:"); }
 
 std::string Configuration(const std::string& path, const Options& options) {
-  return StrCat(path, " on ", options.device, options.optimize ? "" : " without rewrites or tuned kernels");
+  return StrCat(path, " on ", options.device, options.optimize ? "" : " without rewrites or tuned kernels",
+                options.precision == Precision::kFast ? " at fast precision" : "");
+}
+
+// A reference never rounds.
+Options Exact(Options options) {
+  options.precision = Precision::kExact;
+  options.keep_exact.clear();
+  return options;
+}
+
+void MakeUpInputs(const Predictor& predictor, BlobMap& feeds) {
+  for (const std::string& name : MakeUpTheRest(predictor, feeds))
+    std::cout << "The input " << Escaped(name) << " is made up.\n";
 }
 
 // What --fetch asks for, or else all that the outputs need. Neither weights nor feeds are among them.
@@ -99,19 +114,34 @@ BlobMap ReadReference(const Model& model, BlobMap& feeds) {
   return expected;
 }
 
+int CompareWithExact(Operands operands, const Options& options, const Tolerances& tolerances) {
+  if (options.precision == Precision::kExact) throw UsageError("--against=exact needs --precision=fast");
+  const Predictor predictor = Predictor::Load(operands[0], options);
+  BlobMap feeds = ReadFeeds(predictor, operands.subspan(1));
+  std::cout << "Comparing " << Configuration(operands[0], options) << " with exact precision.\n";
+  MakeUpInputs(predictor, feeds);
+  const std::shared_ptr<const Model> fast = PredictorAccess::ModelOf(predictor);
+  const Model exact(fast->ReproducibleNets(), Exact(options), Device::Use::kRunning);
+  return ReportPrecision(*fast, exact, {ToNamedBlobs(feeds), GivenRunOptions(predictor)}, tolerances) ? kExitSuccess
+                                                                                                      : kExitFailure;
+}
+
 int Compare(Operands operands) {
   if (operands.empty()) throw UsageError("a MODEL is needed");
   const Tolerances tolerances = {GivenTolerance("rtol"), GivenTolerance("atol").value_or(kAtol)};
   GivenDimensions();
   const Options options = EngineOptions();
-  Options theirs = options;
+  if (WasGiven("against") ? FLAGS_against == "exact" : options.precision == Precision::kFast)
+    return CompareWithExact(operands, options, tolerances);
+  Options theirs = Exact(options);
   if (IsDevice(FLAGS_against)) theirs.device = FLAGS_against;
   if (FLAGS_against == "plain") {
     theirs.device = "cpu";
     theirs.optimize = false;
   }
   const bool is_same_model = IsDevice(FLAGS_against) || FLAGS_against == "plain";
-  if (is_same_model && theirs.device == options.device && theirs.optimize == options.optimize) {
+  if (is_same_model && theirs.device == options.device && theirs.optimize == options.optimize &&
+      theirs.precision == options.precision) {
     throw UsageError("both sides would be ", Configuration(operands[0], options), "; choose another --against");
   }
 
@@ -124,9 +154,7 @@ int Compare(Operands operands) {
             << (is_npz ? path : Configuration(path, theirs)) << ".\n";
   BlobMap expected = is_npz ? ReadReference(*model, feeds) : BlobMap();
   // Tensors from a file belong to their own inputs, so none is made up for them.
-  for (const std::string& name : is_npz ? std::vector<std::string>() : MakeUpTheRest(predictor, feeds)) {
-    std::cout << "The input " << Escaped(name) << " is made up.\n";
-  }
+  if (!is_npz) MakeUpInputs(predictor, feeds);
   std::vector<std::string> names = Candidates(predictor, feeds);
   if (!is_npz) expected = RunReference(*model, *PredictorAccess::ModelOf(Predictor::Load(path, theirs)), feeds, names);
   for (const std::string& name : names) {
@@ -156,18 +184,22 @@ Runs the model as the flags say, and compares each blob on the way to its output
 Two floats agree when |actual - expected| <= atol + rtol * (|expected| + the largest in its blob). The exit status is 1
 if any blob differs.
 
+Against "exact", it lists the error of each layer that --precision=fast may round, and of the outputs. The exit status
+is then 1 if the 2-norm of an output's error is over atol + rtol * its own 2-norm, or if its shape or its integers differ.
+
 Inputs are given as for "c2l run". The others come from the .npz file, or else are made up.
 
   c2l compare model.onnx                                  optimised against plain
+  c2l compare model.onnx image=cat.npy --precision=fast   fast against exact, layer by layer
   c2l compare model.onnx --device=cuda --against=cpu
   c2l compare new.onnx image=cat.npy --against=old.onnx
   c2l compare model.onnx --against=from_pytorch.npz
 )",
-      .flags = WithEngineFlags(
-          WithFeedFlags({{"against", "REFERENCE"},
-                         {"fetch", "A,B", "the blobs to compare, by name or glob (default: all)"},
-                         {"rtol", "X", "the relative tolerance (default: 1e-3, or 1e-2 for 16-bit floats)"},
-                         {"atol", "X", "the absolute tolerance (default: 1e-6)"}})),
+      .flags = WithEngineFlags(WithFeedFlags(
+          {{"against", "REFERENCE"},
+           {"fetch", "A,B", "the blobs to compare, by name or glob (default: all)"},
+           {"rtol", "X", "the relative tolerance (default: 1e-3, or 1e-2 for 16-bit floats and against exact)"},
+           {"atol", "X", "the absolute tolerance (default: 1e-6)"}})),
       .run = Compare,
   };
 }

@@ -9,6 +9,7 @@
 
 #include "caffe2_lite/base/check.h"
 #include "caffe2_lite/base/named_limits.h"
+#include "caffe2_lite/base/precision_name.h"
 
 namespace caffe2_lite::python {
 namespace {
@@ -28,6 +29,7 @@ void VisitOptions(Self& options, const Visit& visit) {
   visit("newer_opsets", options.newer_opsets);
   visit("only_inputs", options.only_inputs);
   visit("precision", options.precision);
+  visit("keep_exact", options.keep_exact);
 }
 
 template <class T>
@@ -40,8 +42,13 @@ void Read(const std::string& name, nb::handle value, T& option) {
 void Read(const std::string& name, nb::handle value, Precision& precision) {
   std::string word;
   Read(name, value, word);
-  C2L_CHECK(word == "exact" || word == "fast", "precision is ", Quoted(word), " but must be exact or fast");
-  precision = word == "fast" ? Precision::kFast : Precision::kExact;
+  precision = ParsePrecision(word);
+}
+
+// One str stands for a list of one.
+void Read(const std::string& name, nb::handle value, std::vector<std::string>& list) {
+  if (nb::isinstance<nb::str>(value)) return Read(name, value, list.emplace_back());
+  Read<std::vector<std::string>>(name, value, list);
 }
 
 void Read(const std::string& /*name*/, nb::handle given, Limits& limits) {
@@ -67,7 +74,7 @@ nb::object Write(const std::vector<std::filesystem::path>& paths) {
   return names;
 }
 
-nb::object Write(Precision precision) { return nb::str(precision == Precision::kFast ? "fast" : "exact"); }
+nb::object Write(Precision precision) { return nb::cast(std::string(NameOf(precision))); }
 
 nb::object Write(const Limits& limits) {
   nb::dict named;

@@ -22,6 +22,14 @@ T Entry(const nb::dict& state, const char* key) {
   return value;
 }
 
+// A release that lacks an option refuses a pickle that names it, so the newer ones are named only where they are used.
+nb::dict PickledOptions(const Options& options) {
+  nb::dict keywords = ToKeywords(options);
+  if (options.precision == Precision::kExact) nb::del(keywords["precision"]);
+  if (options.keep_exact.empty()) nb::del(keywords["keep_exact"]);
+  return keywords;
+}
+
 }  // namespace
 
 nb::dict GetState(const Predictor& predictor) {
@@ -36,7 +44,7 @@ nb::dict GetState(const Predictor& predictor) {
   state["init_net"] = nb::bytes(model.init_net.data(), model.init_net.size());
   state["predict_net"] = nb::bytes(model.predict_net.data(), model.predict_net.size());
   state["tensors"] = tensors;
-  state["options"] = ToKeywords(predictor.options());
+  state["options"] = PickledOptions(predictor.options());
   return state;
 }
 

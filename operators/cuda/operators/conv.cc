@@ -3,7 +3,6 @@
 #include <memory>
 #include <optional>
 
-#include "caffe2_lite/operator/runtime.h"
 #include "operators/cuda/operators/elementwise.h"
 #include "operators/cuda/operators/resample.h"
 #include "operators/cuda/runtime/gpu.h"
@@ -62,7 +61,7 @@ Kernel PrepareConv(const Request& request) {
   std::optional<PaddedSide> padded;
   if (!std::ranges::all_of(shape.window.axes, FitsSymmetricPadding)) padded.emplace(request, dtype, transposed, shape);
 
-  const auto conv = std::make_shared<const DnnConv>(shape, transposed, dtype, ctx.runtime().tf32);
+  const auto conv = std::make_shared<const DnnConv>(shape, transposed, dtype, AllowsTf32(ctx));
   const DnnConv::Algorithm algorithm = ChooseAlgorithm(request, *conv);
   const size_t workspace = ctx.ReserveScratch<std::byte>(
       static_cast<int64_t>(algorithm.workspace_bytes + DnnConv::Algorithm::kWorkspaceSlack));

@@ -3,7 +3,6 @@
 
 #include <utility>
 
-#include "caffe2_lite/operator/runtime.h"
 #include "operators/common/bytes.h"
 #include "operators/common/strided_loop.h"
 #include "operators/cuda/operators/elementwise.h"
@@ -18,7 +17,7 @@ Kernel PrepareFC(const Request& request) {
   const PrepareContext& ctx = request.ctx;
   const DType dtype = RequireSameFloats(ctx);
   const FcShape shape(ctx, args.axis, args.transposed);
-  Gemm gemm = {dtype, ctx.runtime().tf32, shape.m, shape.n, shape.k, false, !args.transposed};
+  Gemm gemm = {dtype, AllowsTf32(ctx), shape.m, shape.n, shape.k, false, !args.transposed};
   // In float16 the bias comes first, so that the sum is rounded once.
   if (dtype == DType::kFloat16 && ctx.HasInput(2)) {
     gemm.adds = true;
@@ -40,7 +39,7 @@ Kernel PrepareBatchMatMul(const Request& request) {
   const bool trans_a = request.args<MatMulArgs>().trans_a && ctx.Input(0).rank() > 1;
   const bool trans_b = request.args<MatMulArgs>().trans_b && ctx.Input(1).rank() > 1;
   const MatMulShape shape(Upright(ctx.Input(0).shape, trans_a), Upright(ctx.Input(1).shape, trans_b));
-  Gemm gemm = {dtype, ctx.runtime().tf32, shape.m, shape.n, shape.k, trans_a, trans_b};
+  Gemm gemm = {dtype, AllowsTf32(ctx), shape.m, shape.n, shape.k, trans_a, trans_b};
   if (NumElements(shape.b_batch) == 1 && !trans_a) {  // A's matrices are then the rows of one.
     gemm.m *= NumElements(shape.batch);
     return [gemm](const RunContext& run) { gemm(run, run.In(0), run.In(1), run.Out(0), {}); };

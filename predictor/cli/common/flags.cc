@@ -10,6 +10,7 @@
 
 #include "caffe2_lite/base/budget.h"
 #include "caffe2_lite/base/named_limits.h"
+#include "caffe2_lite/base/precision_name.h"
 #include "caffe2_lite/process.h"
 #include "predictor/cli/common/text.h"
 
@@ -22,6 +23,7 @@ DEFINE_string(limits, "", "memory, time, nesting, function_bytes, rank or inflat
 DEFINE_bool(tf32, false, "let a GPU multiply float32 in TF32, which is faster and less precise");
 DEFINE_string(precision, "exact",
               "exact (the default), or fast, which rounds large products to about float16's accuracy");
+DEFINE_string(keep_exact, "", "the layers that --precision=fast leaves exact, by name or glob");
 DEFINE_bool(map_weights, false, "leave the weights mapped; nobody may write to the model's files meanwhile");
 DEFINE_bool(newer_opsets, false, "read an opset that is too new as the newest that is known");
 DEFINE_bool(only_inputs, false, "refuse to feed a weight or an intermediate blob");
@@ -65,6 +67,10 @@ std::optional<double> ParseSize(std::string_view text) {
   const size_t power = rest == text.end() ? 0 : std::string_view(" KMGT").find(*rest, 1);
   if (power == std::string_view::npos) return {};
   return power == 0 ? number : std::floor(std::ldexp(number, 10 * static_cast<int>(power)));
+}
+
+Precision GivenPrecision() try { return ParsePrecision(FLAGS_precision); } catch (const Error& error) {
+  throw UsageError("--", error.what());
 }
 
 }  // namespace
@@ -154,6 +160,7 @@ std::vector<Flag> WithEngineFlags(std::vector<Flag> own) {
                          {"optimize"},
                          {"tf32"},
                          {"precision", "PRECISION"},
+                         {"keep_exact", "GLOB,..."},
                          {"only_inputs"},
                          LogFlag()});
   return WithLoadFlags(std::move(own));
@@ -170,7 +177,8 @@ Options EngineOptions() {
           .map_weights = FLAGS_map_weights,
           .newer_opsets = FLAGS_newer_opsets,
           .only_inputs = FLAGS_only_inputs,
-          .precision = FLAGS_precision == "fast" ? Precision::kFast : Precision::kExact};
+          .precision = GivenPrecision(),
+          .keep_exact = FLAGS_keep_exact.empty() ? std::vector<std::string>() : Split(FLAGS_keep_exact, ',')};
 }
 
 }  // namespace caffe2_lite::cli

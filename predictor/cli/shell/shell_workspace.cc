@@ -47,7 +47,9 @@ void ShellWorkspace::Switch(Predictor predictor) {
 
 void ShellWorkspace::Append(const std::filesystem::path& path, const std::map<std::string, std::string>& inputs) {
   model();
-  Switch(predictor_->Append(Predictor::Load(path, options_), inputs));
+  Options of_head = options_;
+  of_head.keep_exact.clear();  // A pattern need not match in the head too.
+  Switch(predictor_->Append(Predictor::Load(path, of_head), inputs));
 }
 
 void ShellWorkspace::SetDevice(const std::string& device) {

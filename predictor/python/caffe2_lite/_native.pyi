@@ -33,6 +33,8 @@ class _Options(TypedDict, total=False):
     map_weights: bool
     newer_opsets: bool
     only_inputs: bool
+    precision: Literal["exact", "fast"]
+    keep_exact: str | Sequence[str]
 
 __version__: str
 
@@ -109,6 +111,8 @@ class Predictor:
         `map_weights=True` promises that nobody writes to the model's files, so its weights may stay mapped.
         `newer_opsets=True` reads an opset that is too new as the newest known. With `only_inputs=True` a call may feed
         no weight or intermediate blob.
+        `precision="fast"` lets large products round their operands to about float16's accuracy, but for the layers that
+        `keep_exact` names. Each of its names or globs must match an operator or an operator's output.
         """
     @staticmethod
     def from_nets(

@@ -8,6 +8,9 @@ from caffe2_lite import Error, Predictor
 
 Model = Predictor | str | os.PathLike[str] | bytes
 
+# A pickled Predictor names all its other options, but these only where they are used.
+_OMITTED_OPTIONS = {"precision", "keep_exact"}
+
 
 class Recipe:
     """All that a worker needs to load its own Predictor. A path travels as a path, and anything else whole."""
@@ -19,7 +22,7 @@ class Recipe:
         self._model: dict[str, Any] | bytes | Path
         if isinstance(model, Predictor):
             self._model = model.__getstate__()
-            if unknown := options.keys() - self._model["options"].keys():
+            if unknown := options.keys() - self._model["options"].keys() - _OMITTED_OPTIONS:
                 raise TypeError(f"a Predictor has no option {', '.join(sorted(unknown))}")
             self._options = self._model["options"] | self._options
         else:

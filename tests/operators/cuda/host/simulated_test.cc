@@ -172,6 +172,18 @@ TEST_F(Simulated, Tf32IsUsedOnlyWhenAskedFor) {
   EXPECT_EQ(TheCounts().tf32_calls, 2);
 }
 
+TEST_F(Simulated, FastPrecisionUsesTf32InTheLayersThatAreNotKeptExact) {
+  const auto tf32_calls = [&](std::vector<std::string> keep_exact) {
+    TheCounts() = {};
+    Load({.device = "cuda", .precision = Precision::kFast, .keep_exact = std::move(keep_exact)}).Run(feeds_);
+    return TheCounts().tf32_calls;
+  };
+  EXPECT_EQ(tf32_calls({}), 2);
+  EXPECT_EQ(tf32_calls({"stem"}), 1);
+  EXPECT_EQ(tf32_calls({"mixed"}), 1);
+  EXPECT_EQ(tf32_calls({"*"}), 0);
+}
+
 TEST_F(Simulated, AFallbackSplitsTheGraphInTwo) {
   nets_.predict.ops[2].device = "cpu";
   const Predictor predictor = Load();

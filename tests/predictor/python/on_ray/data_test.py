@@ -1,4 +1,5 @@
 import os
+import pickle
 import signal
 from pathlib import Path
 
@@ -77,6 +78,14 @@ def test_a_predictor_travels_with_its_new_weights(cluster):
     predictor.replace_weights({"w": np.float32(10)})
     rows = score(ray.data.from_numpy(ramp(2, 2)), predictor, inputs={"x": "data"}, fetch=["m"]).take_all()
     assert sorted(list(row["m"]) for row in rows) == [[10, 20], [30, 40]]
+
+
+def test_the_precision_reaches_the_workers():
+    asked = {"precision": "fast", "keep_exact": ["y"]}
+    recipes = [Recipe(model, 1, asked) for model in (load(SUMS), parse(SUMS).SerializeToString())]
+    for recipe in [*recipes, Recipe(load(SUMS, **asked), 1, {})]:
+        assert pickle.loads(pickle.dumps(recipe)).load().__getstate__()["options"].items() >= asked.items()
+    assert "precision" not in Recipe(load(SUMS, **asked), 1, {"precision": "exact"}).load().__getstate__()["options"]
 
 
 def test_the_options_replace_those_of_a_predictor():

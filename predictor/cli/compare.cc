@@ -120,10 +120,9 @@ int CompareWithExact(Operands operands, const Options& options, const Tolerances
   BlobMap feeds = ReadFeeds(predictor, operands.subspan(1));
   std::cout << "Comparing " << Configuration(operands[0], options) << " with exact precision.\n";
   MakeUpInputs(predictor, feeds);
-  const std::shared_ptr<const Model> fast = PredictorAccess::ModelOf(predictor);
-  const Model exact(fast->ReproducibleNets(), Exact(options), Device::Use::kRunning);
-  return ReportPrecision(*fast, exact, {ToNamedBlobs(feeds), GivenRunOptions(predictor)}, tolerances) ? kExitSuccess
-                                                                                                      : kExitFailure;
+  const bool agrees = ReportPrecision(*PredictorAccess::ModelOf(predictor),
+                                      {ToNamedBlobs(feeds), GivenRunOptions(predictor)}, tolerances);
+  return agrees ? kExitSuccess : kExitFailure;
 }
 
 int Compare(Operands operands) {

@@ -5,9 +5,12 @@
 #include <functional>
 #include <iomanip>
 #include <iostream>
+#include <memory>
 #include <sstream>
+#include <utility>
 
 #include "caffe2_lite/base/name_table.h"
+#include "caffe2_lite/operator/randomness.h"
 #include "predictor/checking/compare.h"
 #include "predictor/cli/common/text.h"
 #include "predictor/cli/rounding_probe.h"
@@ -16,9 +19,24 @@
 namespace caffe2_lite::cli {
 namespace {
 
-// Three times the most that pretrained models lose. See docs/precision.md.
+// Some three times what a pretrained model may be expected to lose. See docs/precision.md.
 constexpr double kRtol = 1e-2;
 constexpr size_t kLayersToSuggest = 3;
+
+// Gives each random operator that has no seed one of its own, so that both precisions see the same draws.
+void FixSeeds(Net& net, int64_t& last_seed) {
+  for (Op& op : net.ops) {
+    if (op.domain != kNativeDomain || !IsRandom(op.type, op.args)) continue;
+    if (SubnetsOf(op).empty() && !op.args.Has("seed")) op.args.Set("seed", ++last_seed);
+    for (const auto& [name, value] : Args(op.args)) {
+      const auto* subnet = std::get_if<std::shared_ptr<const Net>>(&value);
+      if (subnet == nullptr) continue;
+      auto seeded = std::make_shared<Net>(**subnet);
+      FixSeeds(*seeded, last_seed);
+      op.args.Set(name, std::move(seeded));
+    }
+  }
+}
 
 std::string Scientific(double value) {
   std::ostringstream text;
@@ -110,13 +128,21 @@ void PrintSuggestion(std::vector<LayerErrors> layers, std::vector<std::string> p
 
 }  // namespace
 
-bool ReportPrecision(const Model& fast, const Model& exact, const Call& call, const Tolerances& tolerances) {
-  const Results expected = exact.Run(call);
-  const Results actual = fast.Run(call);
-  const std::vector<LayerErrors> layers = MeasureLayers(fast, call);
+bool ReportPrecision(const Model& model, const Call& call, const Tolerances& tolerances) {
+  NetPair nets = model.ReproducibleNets();
+  int64_t seed = 0;
+  FixSeeds(nets.predict, seed);
+  const auto run = [&](Precision precision) {
+    Options options = model.options();
+    options.precision = precision;
+    return Model(nets, options, Device::Use::kRunning).Run(call);
+  };
+  const Results expected = run(Precision::kExact);
+  const Results actual = run(Precision::kFast);
+  const std::vector<LayerErrors> layers = MeasureLayers(nets, model.options(), call);
   PrintLayers(layers);
   const bool agrees = PrintOutputs(actual, expected, tolerances);
-  PrintSuggestion(layers, fast.options().keep_exact);
+  PrintSuggestion(layers, model.options().keep_exact);
   return agrees;
 }
 

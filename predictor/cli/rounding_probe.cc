@@ -110,7 +110,7 @@ class Probe final : public PrepareHook {
 
  private:
   struct Layer {
-    // Whatever is seen to round is listed, though it be not known for a product.
+    // Whatever is seen to round is listed, even if it has no cost rule.
     bool IsListed() const { return is_product || errors.own.error() > 0; }
 
     void KeepExact(const Outputs& rounded, const Outputs& exact) {
@@ -185,10 +185,10 @@ double ErrorNorms::error() const { return std::sqrt(error_squares_); }
 
 double ErrorNorms::norm() const { return std::sqrt(squares_); }
 
-std::vector<LayerErrors> MeasureLayers(const Model& model, const Call& call) {
-  Probe probe(model.nets().predict);
+std::vector<LayerErrors> MeasureLayers(const NetPair& nets, const Options& options, const Call& call) {
+  Probe probe(nets.predict);
   // Its Plans hold the probe's kernels.
-  const Model probed(model.ReproducibleNets(), model.options(), Device::Use::kRunning);
+  const Model probed(nets, options, Device::Use::kRunning);
   probed.Run(call);
   probe.BeginSecondCall();
   Restarted(probed)->Run(call);

@@ -34,8 +34,8 @@ struct LayerErrors {
   std::optional<ErrorNorms> total = ErrorNorms();
 };
 
-// The products that run on the host in such a call of `model`, in order. It costs three runs and holds every layer's
+// The products that run on the host in such a call, in order. It costs three runs and holds every layer's
 // exact result.
-std::vector<LayerErrors> MeasureLayers(const Model& model, const Call& call);
+std::vector<LayerErrors> MeasureLayers(const NetPair& nets, const Options& options, const Call& call);
 
 }  // namespace caffe2_lite::cli

@@ -89,13 +89,29 @@ def test_the_suggestion_can_be_pasted(name: str) -> None:
 @needs_int16
 def test_compare_sees_into_loops_and_repeats_random_draws() -> None:
     graph = """g (float[24, 256] x) => (float[24, 256] y) <int64 three = {3}> {
-        noise = RandomNormalLike<seed = 1.0>(x)
+        noise = RandomNormalLike(x)
         noisy = Add(x, noise)
         y = Loop(three, , noisy) <body = l (int64 i, bool go, float[24, 256] h) => (bool on, float[24, 256] z) {
-            on = Identity(go) [inner] z = MatMul(h, w) }>
+            on = Identity(go) more = RandomNormalLike(h) sum = Add(h, more) [inner] z = MatMul(sum, w) }>
     }"""
     own, total, _ = layers(compare(with_weights(graph)))["inner"]
     assert 0 < float(own) < float(total) < 2e-3
+
+
+@needs_int16
+def test_a_layer_whose_shape_rounding_changes_has_no_total() -> None:
+    """It has a row for each element in which two forms of one product differ by more than float32 would."""
+    graph = """g (float[24, 256] x) => (float[M, 256] y) <float limit = {1e-4}, int64[1] zero = {0}> {
+        [rounded] a = MatMul(x, w)
+        t = Transpose(w)
+        [kept] c = Gemm<transB = 1>(x, t)
+        gap = Sub(a, c) far = Greater(gap, limit) places = NonZero(far) rows = Gather(places, zero)
+        picked = Gather(x, rows) more = Squeeze(picked, zero) all = Concat<axis = 0>(x, more)
+        [last] y = MatMul(all, v)
+    }"""
+    report = compare(with_weights(graph), "--keep_exact=kept", status=1)
+    assert layers(report)["last"][1] == "-"
+    assert ["differs", "y"] in [words[:2] for words in words_by_line(report)]
 
 
 def test_a_small_layer_is_listed_as_exact_and_integers_must_agree() -> None:

@@ -82,10 +82,11 @@ def test_a_predictor_travels_with_its_new_weights(cluster):
 
 def test_the_precision_reaches_the_workers():
     asked = {"precision": "fast", "keep_exact": ["y"]}
-    recipes = [Recipe(model, 1, asked) for model in (load(SUMS), parse(SUMS).SerializeToString())]
-    for recipe in [*recipes, Recipe(load(SUMS, **asked), 1, {})]:
+    model = parse(SUMS).SerializeToString()
+    fast = caffe2_lite.Predictor(model, **asked)
+    for recipe in Recipe(model, 1, asked), Recipe(load(SUMS), 1, asked), Recipe(fast, 1, {}):
         assert pickle.loads(pickle.dumps(recipe)).load().__getstate__()["options"].items() >= asked.items()
-    assert "precision" not in Recipe(load(SUMS, **asked), 1, {"precision": "exact"}).load().__getstate__()["options"]
+    assert "precision" not in Recipe(fast, 1, {"precision": "exact"}).load().__getstate__()["options"]
 
 
 def test_the_options_replace_those_of_a_predictor():

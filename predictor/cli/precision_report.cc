@@ -118,7 +118,7 @@ std::string ShellWord(const std::string& text) {
 void PrintSuggestion(std::vector<LayerErrors> layers, std::vector<std::string> patterns) {
   std::erase_if(layers, std::not_fn(IsRounded));
   if (layers.empty()) return;
-  std::ranges::stable_sort(layers, std::greater(), [](const LayerErrors& layer) { return layer.own.relative(); });
+  std::ranges::sort(layers, std::greater(), [](const LayerErrors& layer) { return layer.own.relative(); });
   NameSet worst;
   for (const LayerErrors& layer : layers) {
     if (worst.size() < kLayersToSuggest && worst.Insert(layer.name)) patterns.push_back(AsPattern(layer.name));

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "caffe2_lite/files/mapped_file.h"
-#include "predictor/calls/keep_exact.h"
 #include "predictor/cli/common/dimensions.h"
 #include "predictor/cli/inspect/sha256.h"
 #include "predictor/editing/weights.h"
@@ -36,7 +35,6 @@ Report::Report(const ReportRequest& request)
     arithmetic_.flops += flops.value_or(0);
     arithmetic_.uncounted += flops ? 0 : 1;
   }
-  CheckKeepExact(request.options.keep_exact, nets());
   if (request.is_rewritten) ListRewritten();
 }
 

@@ -19,7 +19,7 @@
 #include "predictor/tensor_files/conversion.h"
 
 DEFINE_string(against, "plain",
-              "plain (the default), exact (the default with --precision=fast), a device, a MODEL, or a .npz file");
+              "plain (the default), exact (the default with --precision=fast), a device, a MODEL or a .npz");
 
 namespace caffe2_lite::cli {
 namespace {
@@ -184,7 +184,7 @@ Two floats agree when |actual - expected| <= atol + rtol * (|expected| + the lar
 if any blob differs.
 
 Against "exact", it lists the error of each layer that --precision=fast may round, and of the outputs. The exit status
-is then 1 if the 2-norm of an output's error is over atol + rtol * its own 2-norm, or if its shape or its integers differ.
+is then 1 if the 2-norm of an output's error is over atol + rtol * its own 2-norm, or if its shape or integers differ.
 
 Inputs are given as for "c2l run". The others come from the .npz file, or else are made up.
 

@@ -1,4 +1,4 @@
-"""The benchmarked engines behind one interface, each in float32 and at its best settings for latency.
+"""The benchmarked engines behind one interface, at their best settings for latency, and in float32 unless they say so.
 
 An engine is imported only as it loads a model, so that a process holds no other engine's threads or memory.
 """
@@ -8,9 +8,10 @@ import os
 import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from numpy.typing import NDArray
 
@@ -22,10 +23,10 @@ Feeds = dict[str, Array]
 Inference = Callable[[Feeds], Iterable[Array]]
 
 
-def load_caffe2_lite(model: Path, threads: int) -> Inference:
+def load_caffe2_lite(model: Path, threads: int, precision: Literal["exact", "fast"] = "exact") -> Inference:
     import caffe2_lite
 
-    run = caffe2_lite.Predictor(model, threads=threads).run
+    run = caffe2_lite.Predictor(model, threads=threads, precision=precision).run
     return lambda feeds: run(feeds).values()
 
 
@@ -39,22 +40,31 @@ def load_onnx_runtime(model: Path, threads: int) -> Inference:
     return lambda feeds: run(None, feeds)
 
 
-def load_openvino(model: Path, threads: int) -> Inference:
+def _openvino_core() -> Any:  # noqa: ANN401
     sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]  # Importing its converter sends telemetry.
     import openvino
 
-    settings = {
-        "PERFORMANCE_HINT": "LATENCY",
-        "INFERENCE_NUM_THREADS": threads,
-        "INFERENCE_PRECISION_HINT": "f32",
-        "KV_CACHE_PRECISION": "f32",
-    }
-    infer = openvino.Core().compile_model(model, "CPU", settings).create_infer_request().infer
+    return openvino.Core()
+
+
+def load_openvino(model: Path, threads: int, *, default_precision: bool = False) -> Inference:
+    settings = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": threads}
+    if not default_precision:
+        settings |= {"INFERENCE_PRECISION_HINT": "f32", "KV_CACHE_PRECISION": "f32"}
+    infer = _openvino_core().compile_model(model, "CPU", settings).create_infer_request().infer
     return lambda feeds: infer(feeds, share_inputs=True, share_outputs=True).values()
+
+
+def openvino_default_precision() -> str:
+    """What OpenVINO computes in on this processor unless it is told otherwise, such as "bf16" or "f32"."""
+    return str(_openvino_core().get_property("CPU", "INFERENCE_PRECISION_HINT").get_type_name())
 
 
 def hold_to_avx2() -> None:
     """Hides the wider instruction sets from every engine that this process has yet to load."""
+    flags = set(Path("/proc/cpuinfo").read_text().split())
+    if "avx2" in flags and not flags & {"avx512f", "avx_vnni"}:
+        return  # There is nothing to hide.
     hide = ctypes.CDLL(str(BUILD / "lib/libhide_avx512.so")).HideAvx512
     hide.restype = ctypes.c_bool
     if not hide():
@@ -74,4 +84,6 @@ class Engine:
 OURS = Engine("caffe2_lite", "caffe2_lite", load_caffe2_lite)
 ONNX_RUNTIME = Engine("ONNX Runtime", "onnxruntime", load_onnx_runtime)
 OPENVINO = Engine("OpenVINO", "openvino", load_openvino)
+OURS_FAST = Engine('caffe2_lite, "fast"', "caffe2_lite", partial(load_caffe2_lite, precision="fast"))
+OPENVINO_AT_DEFAULTS = Engine("OpenVINO at its defaults", "openvino", partial(load_openvino, default_precision=True))
 PEERS = {peer.package: peer for peer in (ONNX_RUNTIME, OPENVINO)}

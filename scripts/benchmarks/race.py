@@ -9,7 +9,7 @@ A case's tolerance.txt, if it has one, bounds the relative error in the 2-norm, 
 import argparse
 import math
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -30,24 +30,39 @@ from scripts.benchmarks.report import (
 from scripts.benchmarks.turns import Turn, Work, racers, take_turns
 from scripts.models.case_files import read_arrays
 
+FLOAT32_TOLERANCE = 1e-4
+
+
+def own_tolerance(case: Path) -> float | None:
+    file = case / "tolerance.txt"
+    return float(file.read_text()) if file.exists() else None
+
 
 def check(engine: Engine, case: Path, outputs: Iterable[Array], options: argparse.Namespace) -> None:
-    own = case / "tolerance.txt"
-    measure = relative_error_in_norm if own.exists() else relative_error
-    tolerance = float(own.read_text()) if own.exists() else options.max_error
+    own = own_tolerance(case)
+    measure, tolerance = (relative_error, options.max_error) if own is None else (relative_error_in_norm, own)
     for actual, expected in zip(outputs, read_arrays(case, 0, "output").values(), strict=True):
         error = measure(actual, expected)
         if not error <= tolerance:
             raise ValueError(f"{engine.name} on {case.name}: the relative error is {error:.1e}")
 
 
-def set_up(engine: Engine, case: Path, threads: int, options: argparse.Namespace) -> Work:
-    if options.avx2:
+def load_case(engine: Engine, case: Path, threads: int, avx2: bool) -> Callable[[], Iterable[Array]]:
+    if avx2:
         hold_to_avx2()
     infer = engine.load(case / "model.onnx", threads)
     feeds = {name: array.copy() for name, array in read_arrays(case, 0, "input").items()}  # Writable, so shareable.
-    check(engine, case, infer(feeds), options)
     return partial(infer, feeds)
+
+
+def set_up(engine: Engine, case: Path, threads: int, options: argparse.Namespace) -> Work:
+    work = load_case(engine, case, threads, options.avx2)
+    check(engine, case, work(), options)
+    return work
+
+
+def report_left_out(engine: Engine, case: Path, error: Exception) -> None:
+    print(f"{engine.name} is left out of {case.name}: {' '.join(str(error).split())[:200]}", flush=True)
 
 
 def fma_peak(threads: int, avx2: bool) -> float:
@@ -61,7 +76,7 @@ def measure(case: Path, peers: list[Engine], threads: int, options: argparse.Nam
         except Exception as error:
             if engine is OURS or not options.skip_failing_peers:
                 raise
-            print(f"{engine.name} is left out of {case.name}: {' '.join(str(error).split())[:200]}", flush=True)
+            report_left_out(engine, case, error)
             return lambda: math.inf
         return turn
 
@@ -74,15 +89,19 @@ def measure(case: Path, peers: list[Engine], threads: int, options: argparse.Nam
     return Result(case.name, ours, theirs, peak, flops)
 
 
-def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+def add_race_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("cases", type=Path, nargs="+", metavar="CASE", help="a folder with model.onnx and a data set")
     parser.add_argument("--threads", default="1,2", help="the thread counts (default: %(default)s)")
     parser.add_argument("--peers", default=",".join(PEERS), help="default: %(default)s")
     parser.add_argument("--rounds", type=int, default=11)
-    parser.add_argument("--max-error", type=float, default=1e-4, help="relative to the largest expected element")
     parser.add_argument("--skip-failing-peers", action="store_true", help="where one cannot load a model, or is wrong")
     parser.add_argument("--avx2", action="store_true", help="hold every engine to AVX2")
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    add_race_options(parser)
+    parser.add_argument("--max-error", type=float, default=FLOAT32_TOLERANCE, help="relative to the largest element")
     add_page_options(parser, "main")
     parser.add_argument("--brief", action="store_true", help="give that section only our times and the ratios")
     parser.add_argument("--ratios", action="store_true", help="give that section only the ratios")

@@ -49,7 +49,11 @@ class Comparison:
         return statistics.geometric_mean(result.ratio() for result in self.results)
 
     def title(self) -> str:
-        return f"{self.threads} thread{'s' if self.threads > 1 else ''}"
+        return threads_title(self.threads)
+
+
+def threads_title(threads: int) -> str:
+    return f"{threads} thread{'s' if threads > 1 else ''}"
 
 
 def duration(seconds: float) -> str:

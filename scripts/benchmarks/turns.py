@@ -48,7 +48,7 @@ def wait_until_idle() -> None:
             return
 
 
-class _Racer:
+class _Workload:
     """The one workload of a worker process."""
 
     work: Work
@@ -63,15 +63,32 @@ class _Racer:
         wait_until_idle()
         return seconds
 
+    @classmethod
+    def apply(cls, function: Callable[[Work], Result]) -> Result:
+        return function(cls.work)
+
+
+class Racer:
+    """A Turn of the workload that it sets up in a worker process."""
+
+    def __init__(self, process: ProcessPoolExecutor, set_up: SetUp) -> None:
+        self._process = process
+        process.submit(_Workload.start, set_up).result()
+
+    def __call__(self) -> float:
+        return self._process.submit(_Workload.take_turn).result()
+
+    def apply(self, function: Callable[[Work], Result]) -> Result:
+        """Gives the workload to `function`, which runs in the worker process as a SetUp does."""
+        return self._process.submit(_Workload.apply, function).result()
+
 
 @contextmanager
-def racers(set_ups: Sequence[SetUp]) -> Iterator[list[Turn]]:
+def racers(set_ups: Sequence[SetUp]) -> Iterator[list[Racer]]:
     """Starts a process for each workload."""
 
-    def start(set_up: SetUp) -> Turn:
-        process = processes.enter_context(ProcessPoolExecutor(1, multiprocessing.get_context("spawn")))
-        process.submit(_Racer.start, set_up).result()
-        return lambda: process.submit(_Racer.take_turn).result()
+    def start(set_up: SetUp) -> Racer:
+        return Racer(processes.enter_context(ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))), set_up)
 
     with ExitStack() as processes:
         yield [start(set_up) for set_up in set_ups]

@@ -104,7 +104,7 @@ def mlp() -> Example:
     return model, (torch.randn(1, 32),)
 
 
-SUITE: dict[str, Callable[[], Example]] = {
+LARGER: dict[str, Callable[[], Example]] = {
     "resnet50": lambda: calibrated(vision.resnet50(), 3, 224, 224),
     "mobilenet_v2": lambda: calibrated(vision.mobilenet_v2(), 3, 224, 224),
     "bev_backbone": lambda: calibrated(BevBackbone(), 256, 180, 180),
@@ -113,6 +113,10 @@ SUITE: dict[str, Callable[[], Example]] = {
     "bert_base_128": lambda: encoder(hidden=768, layers=12, tokens=128),
     "vit_small": vit_small,
     "bilstm": lambda: (BidirectionalLstm(), (torch.randn(100, 1, 128),)),
+}
+# A call of either of the other two takes microseconds.
+SUITE: dict[str, Callable[[], Example]] = {
+    **LARGER,
     "gru_stream": lambda: (StreamingGru(), (torch.randn(1, 1, 64), torch.randn(2, 1, 128))),
     "mlp": mlp,
 }

@@ -50,6 +50,7 @@ class WildModel:
     make: Maker
     # Of |actual - expected| / |expected| in the 2-norm. Infinite where rounding decides all but the result's shape.
     tolerance: float = 2e-4
+    is_float32_network: bool = True  # False for trees, and for files with narrower weights.
 
 
 def floats(random: Generator, *shape: int, scale: float = 1) -> NDArray[np.float32]:
@@ -185,14 +186,18 @@ SUITE = {
     "reranker_padded_batch": WildModel(
         pretrained("cross-encoder/ms-marco-MiniLM-L6-v2", PADDED_BATCH, kind=AutoModelForSequenceClassification)
     ),
-    "minilm_int8": WildModel(published(MINILM, "onnx/model_quantized.onnx", sentences(1, 128)), 0.1),
-    "minilm_fp16": WildModel(minilm(conversions.to_float16), 1e-2),
-    "minilm_int4": WildModel(minilm(conversions.to_int4), 5e-2),
+    "minilm_int8": WildModel(
+        published(MINILM, "onnx/model_quantized.onnx", sentences(1, 128)), 0.1, is_float32_network=False
+    ),
+    "minilm_fp16": WildModel(minilm(conversions.to_float16), 1e-2, is_float32_network=False),
+    "minilm_int4": WildModel(minilm(conversions.to_int4), 5e-2, is_float32_network=False),
     "minilm_fused": WildModel(minilm(conversions.fuse_bert)),
     "minilm_saved_by_ort": WildModel(minilm(conversions.save_at_extended_level)),
     "piper": WildModel(published(PIPER, PIPER_VOICE, piper_feeds), 2e-3),
     "kokoro": WildModel(published(KOKORO, "onnx/model.onnx", kokoro_feeds), np.inf),
-    "kokoro_int8": WildModel(published(KOKORO, "onnx/model_quantized.onnx", kokoro_feeds), np.inf),
+    "kokoro_int8": WildModel(
+        published(KOKORO, "onnx/model_quantized.onnx", kokoro_feeds), np.inf, is_float32_network=False
+    ),
     "silero_vad": WildModel(packaged("silero-vad", "silero_vad/data/silero_vad.onnx", silero_feeds), 1e-3),
     "ocr_detect": WildModel(
         packaged("rapidocr", "rapidocr/models/PP-OCRv6_det_small.onnx", noise("x", 1, 3, 384, 768)), 1e-2
@@ -207,12 +212,13 @@ SUITE = {
     "wav2vec2": WildModel(pretrained("facebook/wav2vec2-base-960h", noise("input_values", 1, 32000)), 1e-3),
     "t5_encoder": WildModel(pretrained("google-t5/t5-small", sentences(1, 256, types=False), "encoder")),
     "swin_tiny": WildModel(timm_model("swin_tiny_patch4_window7_224")),
-    "resnet18_fp16": WildModel(timm_model("resnet18", conversions.to_float16), 1e-2),
+    "resnet18_fp16": WildModel(timm_model("resnet18", conversions.to_float16), 1e-2, is_float32_network=False),
     "style_transfer": WildModel(exported(style_transfer, noise("image", 1, 3, 224, 224))),
     "graph_network": WildModel(exported(MessagePassing, graph_feeds)),
-    "random_forest_1000": WildModel(partial(random_forest, 1000)),
-    "lightgbm_1": WildModel(partial(boosted_trees, 1)),
+    "random_forest_1000": WildModel(partial(random_forest, 1000), is_float32_network=False),
+    "lightgbm_1": WildModel(partial(boosted_trees, 1), is_float32_network=False),
 }
+FLOAT32_NETWORKS = [name for name, model in SUITE.items() if model.is_float32_network]
 
 
 def export(suite: dict[str, WildModel], name: str, case: Path) -> None:

@@ -4,17 +4,19 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import onnx
 import onnxruntime
 from numpy.typing import NDArray
 
 import caffe2_lite
+from scripts.models.real.float16 import round_operands
 
 Array = NDArray[Any]
 Inputs = Mapping[str, Array]
 Model = Callable[[Inputs], list[Any]]
+Precision = Literal["exact", "fast"]
 
 
 class Engine(ABC):
@@ -42,8 +44,12 @@ class Engine(ABC):
 
 
 class Caffe2Lite(Engine):
+    def __init__(self, *, optimize: bool, precision: Precision = "exact") -> None:
+        super().__init__(optimize=optimize)
+        self.precision = precision
+
     def _load(self, path: Path, fetch: tuple[str, ...]) -> Model:
-        predictor = caffe2_lite.Predictor(path, threads=1, optimize=self.optimize)
+        predictor = caffe2_lite.Predictor(path, threads=1, optimize=self.optimize, precision=self.precision)
         return lambda inputs: list(predictor.run(inputs, fetch=list(fetch) or None).values())
 
 
@@ -54,12 +60,27 @@ class OnnxRuntime(Engine):
         options.log_severity_level = 3
         if not self.optimize:
             options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        session = onnxruntime.InferenceSession(_with_outputs(path, fetch) if fetch else path, options)
+        session = onnxruntime.InferenceSession(self._source(path, fetch), options)
         return lambda inputs: list(session.run(None, inputs))
 
+    def _source(self, path: Path, fetch: tuple[str, ...]) -> Path | bytes:
+        return bytes(_with_outputs(path, fetch).SerializeToString()) if fetch else path
 
-def _with_outputs(path: Path, names: tuple[str, ...]) -> bytes:
+
+class Float16(OnnxRuntime):
+    """ONNX Runtime with its optimisations off, and the operands of the model's products rounded to float16."""
+
+    def __init__(self) -> None:
+        super().__init__(optimize=False)
+
+    def _source(self, path: Path, fetch: tuple[str, ...]) -> Path | bytes:
+        model = _with_outputs(path, fetch) if fetch else onnx.load(path)
+        round_operands(model.graph)
+        return bytes(model.SerializeToString())
+
+
+def _with_outputs(path: Path, names: tuple[str, ...]) -> onnx.ModelProto:
     model = onnx.load(path)
     del model.graph.output[:]
     model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
-    return bytes(model.SerializeToString())
+    return model

@@ -12,6 +12,7 @@ from transformers import (
     AutoTokenizer,
     DynamicCache,
     EncoderDecoderCache,
+    LlamaConfig,
     PreTrainedTokenizerBase,
     WhisperForConditionalGeneration,
     WhisperProcessor,
@@ -74,6 +75,22 @@ class _CachedDecoder:
         return np.asarray(logits[0])
 
 
+class _BuilderDecoder:
+    """The same for an export by GenAI's model builder, which has an input and an output for each part of the cache."""
+
+    def __init__(self, engine: Engine, model: Path, config: LlamaConfig) -> None:
+        self._run = partial(engine.run, model)
+        self._parts = [f"{layer}.{part}" for layer in range(config.num_hidden_layers) for part in ("key", "value")]
+        self._cache = [np.zeros((1, config.num_key_value_heads, 0, config.head_dim), np.float32)] * len(self._parts)
+
+    def __call__(self, tokens: list[int]) -> Array:
+        inputs = {f"past_key_values.{part}": array for part, array in zip(self._parts, self._cache, strict=True)}
+        inputs["input_ids"] = np.array([tokens[self._cache[0].shape[-2] :]], np.int64)
+        inputs["attention_mask"] = np.ones((1, len(tokens)), np.int64)
+        logits, *self._cache = self._run(inputs, ("logits", *(f"present.{part}" for part in self._parts)))
+        return np.asarray(logits[0, -1])
+
+
 def _empty_cache(layers: int, heads: int, width: int) -> Array:
     return np.zeros((layers, 2, 1, heads, 0, width // heads), np.float32)
 
@@ -110,7 +127,7 @@ def distilgpt2(folder: Path) -> Iterator[Trial]:
 
 
 def smollm2(folder: Path) -> Iterator[Trial]:
-    """The builder's float32 export, through a Generator."""
+    """The builder's float32 export, by single calls and then through a Generator."""
     model = AutoModelForCausalLM.from_pretrained(SMOLLM2, dtype=torch.float32)
     tokenizer = AutoTokenizer.from_pretrained(SMOLLM2)
     question = [{"role": "user", "content": "Explain in a few sentences why the sky is blue."}]
@@ -125,7 +142,15 @@ def smollm2(folder: Path) -> Iterator[Trial]:
         generator = caffe2_lite.Generator(caffe2_lite.Predictor(export, threads=1, optimize=engine.optimize))
         return result(list(generator.generate(ids, GENERATED_TOKENS, generator.end_tokens)))
 
-    expected = model.generate(**prompt, max_new_tokens=GENERATED_TOKENS, do_sample=False)[0, len(ids) :].tolist()
+    def by_single_calls(engine: Engine) -> Result:
+        return _decode(tokenizer, ids, _BuilderDecoder(engine, export / "model.onnx", model.config))
+
+    greedy = model.generate(
+        **prompt, max_new_tokens=GENERATED_TOKENS, do_sample=False, output_logits=True, return_dict_in_generate=True
+    )
+    by_pytorch = _decode(tokenizer, ids, lambda tokens: greedy.logits[len(tokens) - len(ids)][0].numpy())
+    yield Trial(f"{SMOLLM2}, single calls", by_single_calls, by_pytorch)
+    expected = greedy.sequences[0, len(ids) :].tolist()
     yield Trial(f"{SMOLLM2}, builder", answer, result(expected), is_timed=False)
 
 
@@ -148,7 +173,8 @@ def whisper(folder: Path) -> Iterator[Trial]:
         [encoded] = engine.run(encoder, {"features": features.numpy()})
         return decode(_CachedDecoder(engine, step, cache, {"encoded": encoded}))
 
-    encoders = dict(exports(folder / name / "encoder", encoder, {"features": features}))
+    encoders = exports(folder / name / "encoder", encoder, {"features": features})
     decoder = _Step(model.model.decoder, model.proj_out)
-    for exporter, step in _export_step(folder / name / "decoder", decoder, cache, encoded=encoded):
-        yield Trial(f"{name}, {exporter}", partial(transcribe, encoders[exporter], step), expected)
+    steps = _export_step(folder / name / "decoder", decoder, cache, encoded=encoded)
+    for (exporter, encoder_file), (_, step) in zip(encoders, steps, strict=True):
+        yield Trial(f"{name}, {exporter}", partial(transcribe, encoder_file, step), expected)

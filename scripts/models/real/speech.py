@@ -71,25 +71,29 @@ def _band_levels(waveform: Array) -> Array:
     return np.asarray(np.sqrt(power[1:].reshape(8, -1).sum(axis=1)), np.float32)
 
 
-def _with_pytorchs_phases(model: Path, folder: Path, inputs: Inputs) -> Array:
-    """ONNX Runtime's waveform, with the spectrum of the excitation computed as the original model computes it."""
-    [source] = OnnxRuntime(optimize=False).run(model, inputs, (KOKORO_SOURCE,))
-    spectrum = torch.stft(torch.from_numpy(source), 20, 5, window=torch.hann_window(20), return_complex=True)
+def _cut_at_excitation(model: Path, folder: Path) -> Path:
+    """A copy of the model that takes the excitation as an input, since ONNX Runtime cannot be fed a model's middle."""
     cut = onnx.load(model)
     cut.graph.node.remove(next(node for node in cut.graph.node if KOKORO_EXCITATION in node.output))
     cut.graph.input.append(onnx.helper.make_tensor_value_info(KOKORO_EXCITATION, onnx.TensorProto.FLOAT, None))
     folder.mkdir(parents=True, exist_ok=True)
     onnx.save(cut, folder / "vocoder.onnx")
+    return folder / "vocoder.onnx"
+
+
+def _with_pytorchs_phases(model: Path, vocoder: Path, inputs: Inputs) -> Array:
+    """ONNX Runtime's waveform, with the spectrum of the excitation computed as the original model computes it."""
+    [source] = OnnxRuntime(optimize=False).run(model, inputs, (KOKORO_SOURCE,))
+    spectrum = torch.stft(torch.from_numpy(source), 20, 5, window=torch.hann_window(20), return_complex=True)
     excitation = torch.cat([spectrum.abs(), spectrum.angle()], dim=1).numpy()
-    waveform: Array = OnnxRuntime(optimize=False).run(
-        folder / "vocoder.onnx", {**inputs, KOKORO_EXCITATION: excitation}
-    )[0]
+    waveform: Array = OnnxRuntime(optimize=False).run(vocoder, {**inputs, KOKORO_EXCITATION: excitation})[0]
     return waveform
 
 
 def kokoro(folder: Path) -> Iterator[Trial]:
     """Compares the model in three stages, around the one step that rounding decides: the phases of the excitation."""
     model = hub_file(KOKORO, "onnx/model.onnx")
+    vocoder = _cut_at_excitation(model, folder)
     inputs = _kokoro_inputs(PHONEMES[1])
     excitation, waveform = OnnxRuntime(optimize=False).run(model, inputs, (KOKORO_EXCITATION, "waveform"))
 
@@ -101,9 +105,8 @@ def kokoro(folder: Path) -> Iterator[Trial]:
         return Result(engine.run(model, inputs, (KOKORO_SPECTRUM,)))
 
     def vocode(engine: Engine) -> Result:
-        # ONNX Runtime cannot be fed the middle of a model, and computes this same excitation.
-        fed = inputs if isinstance(engine, OnnxRuntime) else {**inputs, KOKORO_EXCITATION: excitation}
-        return Result(engine.run(model, fed))
+        file = vocoder if isinstance(engine, OnnxRuntime) else model
+        return Result(engine.run(file, {**inputs, KOKORO_EXCITATION: excitation}))
 
     def speak(engine: Engine) -> Result:
         return Result([_band_levels(engine.run(model, inputs)[0])])
@@ -112,5 +115,5 @@ def kokoro(folder: Path) -> Iterator[Trial]:
     # The excitation is made of sines of angles up to 10,000, where float32 has steps of 0.001.
     yield Trial(f"{KOKORO}, spectrum of the excitation", spectrum, tolerance=1e-2)
     yield Trial(f"{KOKORO}, waveform from the reference's excitation", vocode, Result([waveform]))
-    levels = Result([_band_levels(_with_pytorchs_phases(model, folder, inputs))])
+    levels = Result([_band_levels(_with_pytorchs_phases(model, vocoder, inputs))])
     yield Trial(f"{KOKORO}, levels of the whole model's speech", speak, levels, tolerance=5e-2)

@@ -31,6 +31,9 @@ class Trial:
     measure: Callable[[Array, Array], float] = relative_error
     is_timed: bool = True  # False if the task does not call the engine that it is given.
 
+    def reference(self) -> Result:
+        return self.expected or self.task(OnnxRuntime(optimize=False))
+
     def error(self, actual: Sequence[Array], expected: Sequence[Array]) -> float:
         """The largest of any tensor. It is infinite if a shape or type differs."""
         if [(x.shape, x.dtype) for x in actual] != [(x.shape, x.dtype) for x in expected]:
@@ -57,7 +60,7 @@ def with_the_same_roundings(model: Path, inputs: Inputs, last: str | None, engin
 
 def judge(trial: Trial) -> tuple[bool, list[str]]:
     """Returns whether the trial passes with rewrites on and off, and lines that say what was found."""
-    expected = trial.expected or trial.task(OnnxRuntime(optimize=False))
+    expected = trial.reference()
     passed = True
     lines = [f"expected: {expected.answer}"] if expected.answer else []
     for mode, optimize in (("rewrites on", True), ("rewrites off", False)):

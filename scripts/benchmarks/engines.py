@@ -84,6 +84,6 @@ class Engine:
 OURS = Engine("caffe2_lite", "caffe2_lite", load_caffe2_lite)
 ONNX_RUNTIME = Engine("ONNX Runtime", "onnxruntime", load_onnx_runtime)
 OPENVINO = Engine("OpenVINO", "openvino", load_openvino)
-OURS_FAST = Engine('caffe2_lite, "fast"', "caffe2_lite", partial(load_caffe2_lite, precision="fast"))
+OURS_FAST = Engine('caffe2_lite "fast"', "caffe2_lite", partial(load_caffe2_lite, precision="fast"))
 OPENVINO_AT_DEFAULTS = Engine("OpenVINO at its defaults", "openvino", partial(load_openvino, default_precision=True))
 PEERS = {peer.package: peer for peer in (ONNX_RUNTIME, OPENVINO)}

@@ -18,7 +18,7 @@ namespace {
 
 // A group of rows goes through each step together, in the L1 cache, so that the latencies of their norms overlap.
 constexpr int64_t kGroupRows = 16;
-constexpr int64_t kGroupFloats = 3 * (kMaxSegment + 2 * kLanes);
+constexpr int64_t kGroupFloats = 6 * (kMaxSegment + 2 * kLanes);
 static_assert(Int16Rows::kLineWords % kLanes == 0 && kGroupRows % kLanes == 0);
 
 // The elements of each row that make one segment.

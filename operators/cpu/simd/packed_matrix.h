@@ -118,8 +118,9 @@ struct PackedMatrix {
   Int16Form int16 = {};
 };
 
-// The error of an int16 product grows as the root of its segments' length. At this one it is float16's.
-constexpr int64_t kMaxSegment = 1024;
+// The error of an int16 product grows as the root of its segments' length. At this one it is three quarters of
+// float16's. Twice the length is 1% faster.
+constexpr int64_t kMaxSegment = 512;
 
 // On this instruction set, for a GEMM whose left operand is float32.
 PanelLayout CurrentPanelLayout(DType element);

@@ -11,13 +11,19 @@ namespace {
 // Groups share cache lines, so all of them take this many pixels before any goes on.
 constexpr int64_t kBlockPixels = 240;
 
+// Rounding would save a smaller convolution less than a microsecond for each image.
+bool IsWorthRounding(const ConvShape& shape, const Tensor& w) {
+  constexpr double kMinWork = 128 * 1024;
+  return static_cast<double>(shape.window.Count(&WindowAxis::output)) * static_cast<double>(w.size()) >= kMinWork;
+}
+
 }  // namespace
 
 IndirectConv::IndirectConv(PrepareContext& ctx, const ConvShape& shape, const Tensor& w)
     : shape_(shape),
       weights_(GemmWeights(
           ctx, w, {shape.group_outputs(), shape.group_inputs(), shape.window.Count(&WindowAxis::kernel), shape.groups},
-          WeightOrder::kOutputsFirst)),
+          WeightOrder::kOutputsFirst, IsWorthRounding(shape, w))),
       windows_(ctx, shape) {}
 
 void IndirectConv::operator()(const RunContext& run, const simd::Epilogue& epilogue, float* y) const {

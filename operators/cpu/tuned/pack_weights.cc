@@ -204,9 +204,10 @@ simd::PackedMatrices PackGemmWeights(const Tensor& w, const WeightShape& shape, 
 }
 
 std::shared_ptr<const simd::PackedMatrices> GemmWeights(const PrepareContext& ctx, const Tensor& w,
-                                                        const WeightShape& shape, WeightOrder order) {
+                                                        const WeightShape& shape, WeightOrder order, bool may_round) {
   const auto pack = [&] { return PackGemmWeights(w, shape, order, ctx.threads()); };
-  if (ctx.precision() == Precision::kExact) return ctx.cache().Get({&w}, GemmWeightsKey{shape, order}, pack);
+  if (!may_round || ctx.precision() == Precision::kExact)
+    return ctx.cache().Get({&w}, GemmWeightsKey{shape, order}, pack);
   return ctx.cache().Get({&w}, Int16WeightsKey{{shape, order}}, [&] { return pack().WithInt16(ctx.threads()); });
 }
 

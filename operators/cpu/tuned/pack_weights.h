@@ -37,9 +37,10 @@ constexpr WeightOrder FcWeightOrder(bool transposed) {
 simd::PackedMatrices PackGemmWeights(const Tensor& w, const WeightShape& shape, WeightOrder order, int threads);
 
 // The same through the cache, so that all Plans and Programs share them. Under Precision::kFast they get an Int16Form
-// too, if they suit one.
+// too, if they suit one and `may_round`.
 std::shared_ptr<const simd::PackedMatrices> GemmWeights(const PrepareContext& ctx, const Tensor& w,
-                                                        const WeightShape& shape, WeightOrder order);
+                                                        const WeightShape& shape, WeightOrder order,
+                                                        bool may_round = true);
 
 // The packing of an FC's or FCTransposed's weights is the same for all shapes. If they are still in their file, this
 // packs them from there, which spares them a copy while they wait for their first Plan.

@@ -185,7 +185,8 @@ std::shared_ptr<void> RoundWeights(const PackedMatrix& b, int64_t max_segment, i
   if (!balance.is_usable()) return nullptr;
 
   const int64_t segments = CeilDiv(b.rows, max_segment);
-  const int64_t count = CeilDiv(b.rows, 2 * segments);
+  // Several segments are whole vectors of words, which costs the last a few zeros.
+  const int64_t count = std::min(max_segment / 2, RoundUp(CeilDiv(b.rows, 2 * segments), segments > 1 ? kLanes : 1));
   const int64_t cols = RoundUp(b.cols, kLanes);
   const int64_t row_scale_count = b.rows + kLanes;  // They are read in whole vectors.
   std::shared_ptr<void> memory = AllocatePacked((segments * (count + 2) * cols + row_scale_count) * sizeof(float));

@@ -13,8 +13,8 @@
 namespace caffe2_lite {
 namespace {
 
-// Rounding both operands of a product to float16 gives 2.9e-4.
-constexpr double kOneLayer = 4e-4;
+// Rounding both operands of a product to float16 gives this error.
+constexpr double kOneLayer = 2.9e-4;
 const Options kFast = {.threads = 1, .precision = Precision::kFast};
 
 // The matrix with each element replaced by `edit(row, col, element)`.
@@ -85,7 +85,7 @@ TEST(FastFC, RoundsWeightsThatAreStoredAsHalves) {
 
 // A row that is parallel to a column makes the largest sum there can be.
 TEST(FastFC, NeverOverflows) {
-  for (const int64_t k : {64, 1023, 1024, 1025, 100'000}) {
+  for (const int64_t k : {64, 511, 512, 513, 100'000}) {
     SCOPED_TRACE(k);
     const Tensor w = Edited(RandomFloats({64, k}), [](int64_t, int64_t, float v) { return v < 0 ? -3.F : 3.F; });
     for (const float sign : {1.F, -1.F}) {
@@ -257,10 +257,10 @@ TEST(FastConv, AgreesInEveryDimension) {
     SCOPED_TRACE(StrCat(type, " of ", x, " by ", w));
     ExpectFastTwinsAgree(Convolution(type, RandomFloats(x), w, args));
   };
-  expect("Conv", {2, 37, 9}, {70, 37, 3}, {{"strides", Shape{3}}, {"pads", Shape{2, 1}}});
+  expect("Conv", {2, 37, 60}, {70, 37, 3}, {{"strides", Shape{3}}, {"pads", Shape{2, 1}}});
   expect("Conv", {2, 65, 7, 9}, {67, 65, 1, 1}, {});
   expect("Conv", {1, 3, 20, 23}, {64, 3, 7, 7}, {{"strides", Shape{2, 2}}, {"pads", Shape{3, 3, 3, 3}}});
-  expect("Conv", {1, 131, 5, 5}, {66, 131, 3, 3}, {{"strides", Shape{2, 2}}, {"dilations", Shape{1, 2}}});
+  expect("Conv", {1, 131, 7, 9}, {66, 131, 3, 3}, {{"strides", Shape{2, 2}}, {"dilations", Shape{1, 2}}});
   expect("Conv", {1, 80, 6, 6}, {130, 40, 2, 2}, {{"group", int64_t{2}}});
   expect("Conv", {1, 11, 4, 5, 6}, {64, 11, 2, 3, 3}, {{"pads", Shape{0, 1, 1, 1, 0, 1}}});
   expect("ConvTranspose", {2, 65, 60}, {65, 35, 4}, {{"strides", Shape{2}}, {"pads", Shape{1, 1}}});
@@ -268,18 +268,23 @@ TEST(FastConv, AgreesInEveryDimension) {
   expect("ConvTranspose", {2, 100, 2, 2}, {100, 9, 4, 4}, {});
 }
 
+TEST(FastConv, StaysExactOnAFewPixelsInAnyBatch) {
+  for (const int64_t batch : {1, 50})
+    ExpectFastTwinsAgree(NearMiss(Convolution("Conv", RandomFloats({batch, 128, 4}), {64, 128, 3}, {})));
+}
+
 TEST(FastConv, KeepsEachWindowToItself) {
   const Args args = {{"strides", Shape{2}}};
   // The signal fades by 12 orders of magnitude, and has an infinity at one step.
-  const Tensor x = Edited(RandomFloats({1, 40, 24}), [](int64_t channel, int64_t t, float v) {
-    return channel == 5 && t == 2 ? kInf : v * std::pow(10.F, -static_cast<float>(t) / 2);
+  const Tensor x = Edited(RandomFloats({1, 40, 60}), [](int64_t channel, int64_t t, float v) {
+    return channel == 5 && t == 2 ? kInf : v * std::pow(10.F, -static_cast<float>(t) / 5);
   });
   TwinCase conv = Convolution("Conv", x, {64, 40, 2}, args);
   conv.ops = {{"Conv", {"x", "w"}, {"t"}, args}, {"Transpose", {"t"}, {"y"}, {{"perm", Shape{2, 1, 0}}}}};
   ExpectFastTwinsAgree(conv);
   const Tensor fast = Result(conv);
   const Tensor plain = Result(conv, kPlain);
-  for (int64_t t = 0; t < 12; ++t) EXPECT_LE(RelativeError(Row(fast, t), Row(plain, t)), kOneLayer) << t;
+  for (int64_t t = 0; t < 30; ++t) EXPECT_LE(RelativeError(Row(fast, t), Row(plain, t)), kOneLayer) << t;
 }
 
 TEST(FastConv, AgreesInAChain) {

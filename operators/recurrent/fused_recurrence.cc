@@ -2,18 +2,21 @@
 
 #include <algorithm>
 #include <array>
+#include <memory>
 #include <optional>
 
+#include "caffe2_lite/operator/constant_cache.h"
 #include "caffe2_lite/threads/lockstep.h"
 #include "caffe2_lite/threads/thread_pool.h"
 #include "operators/cpu/simd/cells.h"
 #include "operators/cpu/tuned/pack_weights.h"
+#include "operators/recurrent/rounded_step.h"
 #include "operators/recurrent/usual_step.h"
 
 namespace caffe2_lite {
 namespace {
 
-constexpr int64_t kUnitGrain = simd::kPackedColumnGrain;
+constexpr int64_t kUnitGrain = RoundedStep::kBlockUnits;
 
 // The multiply-adds of a whole sequence that pay for another thread.
 constexpr double kMinThreadWork = 512 * 1024;
@@ -21,28 +24,43 @@ constexpr double kMinThreadWork = 512 * 1024;
 // is the better way if the weights are small, or if they fit the L2 cache and serve several samples. For two threads on
 // an LSTM it is 1.7 times as fast with 50 units and 32 samples, level with 256 and 8, and 1.5 times as slow with 256
 // and 1.
-constexpr int64_t kSmallWeights = 64 * 1024;
-constexpr int64_t kCachedWeights = 256 * 1024;
+constexpr int64_t kSmallWeightBytes = 256 * 1024;
+constexpr int64_t kCachedWeightBytes = 1024 * 1024;
 constexpr int64_t kMinThreadSamples = 4;
+
+// GemmWeights would round each matrix on its own, and how many there are depends on the threads and on the batch.
+struct UnroundedKey {
+  using Value = simd::PackedMatrices;
+  WeightShape shape;
+};
 
 class FusedRecurrence {
  public:
   FusedRecurrence(PrepareContext& ctx, const UsualStep& cell, const SequenceShape& sequence, int64_t hidden)
       : cell_(cell), sequence_(sequence), hidden_(hidden), state_size_(sequence.batch() * hidden) {
+    if (ctx.precision() == Precision::kFast) rounded_ = RoundedStep::Of(ctx, cell);
     const int64_t weights = cell.weights->size();
+    const int64_t bytes = weights * (rounded_ != nullptr ? 2 : 4);
     const double work = static_cast<double>(sequence.steps() * sequence.batch()) * static_cast<double>(weights);
     const auto threads = static_cast<int64_t>(std::clamp<double>(work / kMinThreadWork, 1, ctx.threads()));
-    if (weights <= kSmallWeights || (weights <= kCachedWeights && sequence.batch() >= kMinThreadSamples * threads)) {
+    if (bytes <= kSmallWeightBytes ||
+        (bytes <= kCachedWeightBytes && sequence.batch() >= kMinThreadSamples * threads)) {
       sample_parts_ = static_cast<int>(std::clamp<int64_t>(sequence.batch(), 1, threads));
     } else {
       unit_parts_ = static_cast<int>(std::min(threads, CeilDiv(hidden, kUnitGrain)));
     }
 
-    // To share out the units of each gate, every gate has a matrix of its own.
-    matrices_ = unit_parts_ > 1 ? cell.gates : 1;
-    weights_ = GemmWeights(ctx, *cell.weights, {cell.gates * hidden / matrices_, hidden, 1, matrices_},
-                           WeightOrder::kOutputsFirst);
-    bias_ = cell.bias != nullptr ? cell.bias->data<float>() : nullptr;
+    if (rounded_ != nullptr) {
+      bias_ = rounded_->bias ? rounded_->bias->data<float>() : nullptr;
+    } else {
+      // To share out the units of each gate, every gate has a matrix of its own.
+      matrices_ = unit_parts_ > 1 ? cell.gates : 1;
+      const WeightShape shape = {cell.gates * hidden / matrices_, hidden, 1, matrices_};
+      weights_ = ctx.cache().Get({cell.weights}, UnroundedKey{shape}, [&] {
+        return PackGemmWeights(*cell.weights, shape, WeightOrder::kOutputsFirst, ctx.threads());
+      });
+      bias_ = cell.bias != nullptr ? cell.bias->data<float>() : nullptr;
+    }
     for (size_t& state : states_) state = ctx.ReserveScratch<float>(state_size_);
     products_ = ctx.ReserveScratch<float>(CheckedMul(cell.gates, state_size_));
   }
@@ -59,14 +77,7 @@ class FusedRecurrence {
       std::fill_n(run.Out<float>(0), sequence_.steps() * state_size_, 0.F);
     }
 
-    ParallelFor(sample_parts_, sample_parts_, [&](int64_t part, int) {
-      const Range samples = Share(sequence_.batch(), 1, part, sample_parts_);
-      ParallelSteps(iterations, unit_parts_, [&](int64_t iteration, int unit_part) {
-        const Range units = Share(hidden_, kUnitGrain, unit_part, unit_parts_);
-        Multiply(run, iteration, samples, units);
-        Update(run, iteration, sequence_.StepAt(iteration, iterations), samples, units);
-      });
-    });
+    rounded_ != nullptr ? Iterate<true>(run, iterations) : Iterate<false>(run, iterations);
 
     for (int i = 0; i < states; ++i) {
       if (void* last = sequence_.FinalState(run, i)) {
@@ -87,25 +98,46 @@ class FusedRecurrence {
     return {bound(part), bound(part + 1) - bound(part)};
   }
 
+  // A step of a tiny cell is so short that testing for kRounded in it takes a tenth more time.
+  template <bool kRounded>
+  void Iterate(const RunContext& run, int64_t iterations) const {
+    ParallelFor(sample_parts_, sample_parts_, [&](int64_t part, int) {
+      const Range samples = Share(sequence_.batch(), 1, part, sample_parts_);
+      ParallelSteps(iterations, unit_parts_, [&](int64_t iteration, int unit_part) {
+        const Range units = Share(hidden_, kUnitGrain, unit_part, unit_parts_);
+        Multiply<kRounded>(run, iteration, samples, units);
+        Update<kRounded>(run, iteration, sequence_.StepAt(iteration, iterations), samples, units);
+      });
+    });
+  }
+
   // State `i` as it is before an iteration. Other threads read h while it is computed, so it has two places.
   float* State(const RunContext& run, int i, int64_t iteration) const {
     return run.Scratch<float>(states_[i == 0 ? iteration % 2 : 2]);
   }
 
   // Every other iteration goes through the weights backwards, and so begins with those that are still in the cache.
+  template <bool kRounded>
   void Multiply(const RunContext& run, int64_t iteration, Range samples, Range units) const {
     const bool backwards = iteration % 2 != 0;
     const int64_t stride = cell_.gates * hidden_;
     const simd::LeftMatrix h = {State(run, 0, iteration) + samples.first * hidden_, samples.count, hidden_};
     float* const products = run.Scratch<float>(products_) + samples.first * stride;
+    const simd::Epilogue bias = {bias_};
+    if constexpr (kRounded) {
+      const int64_t column = cell_.gates * units.first;
+      const simd::PackedMatrix w = rounded_->weights[0].Columns(column, cell_.gates * units.count);
+      return simd::Multiply({h, w, products + column, stride, bias.At(column, 0), backwards});
+    }
     for (int64_t i = 0; i < matrices_; ++i) {
       const int64_t gate = backwards ? matrices_ - 1 - i : i;
       const int64_t column = gate * hidden_ + units.first;
       const simd::PackedMatrix w = (*weights_)[gate].Columns(units.first, matrices_ > 1 ? units.count : stride);
-      simd::Multiply({h, w, products + column, stride, simd::Epilogue{bias_}.At(column, 0), backwards});
+      simd::Multiply({h, w, products + column, stride, bias.At(column, 0), backwards});
     }
   }
 
+  template <bool kRounded>
   void Update(const RunContext& run, int64_t iteration, int64_t t, Range samples, Range units) const {
     for (int64_t sample = samples.first; sample < samples.first + samples.count; ++sample) {
       const int64_t at = sample * hidden_ + units.first;
@@ -115,13 +147,20 @@ class FusedRecurrence {
         std::copy_n(before, units.count, h);
         continue;
       }
-      const int64_t gates_at = sample * cell_.gates * hidden_ + units.first;
-      const simd::Gates gates = {run.In<float>(0) + t * cell_.gates * state_size_ + gates_at,
-                                 run.Scratch<float>(products_) + gates_at, units.count, hidden_};
-      if (cell_.is_lstm()) {
-        simd::LstmCell(gates, State(run, 1, iteration) + at, h, State(run, 1, iteration + 1) + at);
+      const float* const x = run.In<float>(0) + cell_.gates * (t * state_size_ + sample * hidden_) + units.first;
+      const float* const products = run.Scratch<float>(products_) + cell_.gates * sample * hidden_;
+      float* const c = State(run, 1, iteration) + at;
+      const auto update = [&](int64_t unit, const simd::Gates& gates) {
+        cell_.is_lstm() ? simd::LstmCell(gates, c + unit, h + unit, c + unit)
+                        : simd::GruCell(gates, nullptr, before + unit, h + unit);
+      };
+      if constexpr (kRounded) {
+        for (int64_t unit = 0; unit < units.count; unit += kUnitGrain) {
+          const int64_t count = std::min(kUnitGrain, units.count - unit);
+          update(unit, {x + unit, products + cell_.gates * (units.first + unit), count, hidden_, count});
+        }
       } else {
-        simd::GruCell(gates, nullptr, before, h);
+        update(0, {x, products + units.first, units.count, hidden_, hidden_});
       }
       if (float* const y = run.Out<float>(0)) std::copy_n(h, units.count, y + t * state_size_ + at);
     }
@@ -133,7 +172,9 @@ class FusedRecurrence {
   int64_t state_size_;
   int sample_parts_ = 1;
   int unit_parts_ = 1;
-  int64_t matrices_;
+  std::shared_ptr<const RoundedStep> rounded_;
+  // Unless the weights are rounded.
+  int64_t matrices_ = 0;
   std::shared_ptr<const simd::PackedMatrices> weights_;
   const float* bias_;
   // Offsets into scratch memory.

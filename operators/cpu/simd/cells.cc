@@ -11,7 +11,7 @@ namespace caffe2_lite::simd::HWY_NAMESPACE {
 namespace {
 
 HWY_INLINE Vec Gate(const Gates& gates, int gate, int64_t unit, auto lanes) {
-  return lanes.Load(gates.x + gate * gates.stride + unit) + lanes.Load(gates.r + gate * gates.stride + unit);
+  return lanes.Load(gates.x + gate * gates.x_stride + unit) + lanes.Load(gates.r + gate * gates.r_stride + unit);
 }
 
 }  // namespace
@@ -29,10 +29,10 @@ HWY_FLATTEN void LstmCell(const Gates& gates, const float* c_before, float* h, f
 
 HWY_FLATTEN void GruCell(const Gates& gates, const float* candidate, const float* h_before, float* h) {
   ForEachVector(gates.units, [&](int64_t i, auto lanes) HWY_ATTR {
-    const int64_t at = 2 * gates.stride + i;
-    const Vec recurrent = candidate != nullptr ? lanes.Load(candidate + i)
-                                               : lanes.Load(gates.r + at) / SigmoidDivisor(Gate(gates, 1, i, lanes));
-    const Vec n = Tanh(lanes.Load(gates.x + at) + recurrent);
+    const Vec recurrent = candidate != nullptr
+                              ? lanes.Load(candidate + i)
+                              : lanes.Load(gates.r + 2 * gates.r_stride + i) / SigmoidDivisor(Gate(gates, 1, i, lanes));
+    const Vec n = Tanh(lanes.Load(gates.x + 2 * gates.x_stride + i) + recurrent);
     const Vec z = Sigmoid(Gate(gates, 0, i, lanes));
     lanes.Store(hn::MulAdd(z, lanes.Load(h_before + i), (Splat(1) - z) * n), h + i);
   });

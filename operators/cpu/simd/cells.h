@@ -11,7 +11,8 @@ struct Gates {
   const float* x;
   const float* r;
   int64_t units;
-  int64_t stride = units;  // From one gate to the next.
+  int64_t x_stride = units;  // From one gate to the next.
+  int64_t r_stride = units;
 };
 
 // The gates are i, o, f and c. `c` may be `c_before`.

@@ -100,7 +100,13 @@ TiledAttention::TiledAttention(PrepareContext& ctx, const Layouts& layouts, cons
   workers_ = work >= kMinParallelWork ? ctx.threads() : 1;
   const auto is_by_rows = [](const HeadMatrices& m) { return m.form().col_stride == 1 && m.form().rows > 0; };
   task_blocks_ = workers_ == 1 || heads_ >= kMinHeadsPerWorker * workers_ ? blocks_ : 1;
-  if (is_by_rows(k_) && is_by_rows(v_) && y_.form().rows >= kMinQueriesToCopy * (task_blocks_ > 1 ? 1 : workers_)) {
+  if (ctx.precision() == Precision::kFast && is_by_rows(k_) && is_by_rows(v_) &&
+      simd::Int16AttentionPays(y_.form().rows, k_.form().rows, k_.form().cols, v_.form().cols)) {
+    rounded_ = worker_floats_;
+    worker_floats_ =
+        CheckedAdd(worker_floats_, simd::RoundedKeys::Floats(k_.form().rows, k_.form().cols, v_.form().cols));
+  } else if (is_by_rows(k_) && is_by_rows(v_) &&
+             y_.form().rows >= kMinQueriesToCopy * (task_blocks_ > 1 ? 1 : workers_)) {
     copies_ = worker_floats_;
     worker_floats_ =
         CheckedAdd(worker_floats_, CheckedMul(k_.form().rows, CopyStride(k_.form().cols) + CopyStride(v_.form().cols)));
@@ -162,6 +168,8 @@ void TiledAttention::Attend(const Operands& in, const simd::VisibleKeys* visible
                             .y = in.y + y_.Offset(head),
                             .y_stride = y_.form().row_stride};
   if (copies_ && queries.size() >= kMinQueriesToCopy) ReadFromCopy(whole, head, keys, worker);
+  const bool rounds = rounded_ && simd::Int16AttentionPays(queries.size(), keys.size(), whole.k.cols, whole.v.cols);
+  if (rounds && std::exchange(worker.copied_head, head) != head) worker.rounded = {worker.scratch + *rounded_, keys};
   const auto attend = [&, keys = keys, weighting = WeightingOf(in, head)](int64_t begin, int64_t end) {
     simd::QueryBlock part = whole.Queries(begin, end - begin);
     std::array<simd::VisibleKeys, simd::kMaxBlockQueries> narrowed;
@@ -170,6 +178,7 @@ void TiledAttention::Attend(const Operands& in, const simd::VisibleKeys* visible
       part.visible = narrowed.data();
       part.visible_stride = 1;
     }
+    if (rounds) return simd::AttendInInt16(part, weighting, worker.rounded, worker.scratch);
     simd::Attend(part, weighting, worker.scratch);
   };
   const auto start = [blocks, first = queries.begin, total = QueriesInBlocks(queries.size())](int64_t index) {

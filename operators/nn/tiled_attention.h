@@ -7,6 +7,7 @@
 #include "caffe2_lite/operator/operator.h"
 #include "operators/common/strided_layout.h"
 #include "operators/cpu/simd/attention.h"
+#include "operators/cpu/simd/int16_attention.h"
 
 namespace caffe2_lite {
 
@@ -75,6 +76,7 @@ class TiledAttention {
   struct Worker {
     float* scratch;
     int64_t copied_head;  // Whose keys and values it holds, or -1.
+    simd::RoundedKeys rounded = {};
   };
 
   void FindVisibleKeys(const Operands& in, simd::VisibleKeys* visible, int threads) const;
@@ -100,7 +102,8 @@ class TiledAttention {
   int workers_;
   int64_t task_blocks_;
   int64_t worker_floats_;
-  std::optional<int64_t> copies_;  // Where in a worker's memory the keys and then the values are, if it copies them.
+  std::optional<int64_t> copies_;   // Where in a worker's memory the keys and then the values are, if it copies them.
+  std::optional<int64_t> rounded_;  // Likewise if it rounds them to int16.
   size_t worker_scratch_;
   size_t table_scratch_;
   // Unless it is 0, each head has one query, and so many heads at a time go through simd::AttendPart.

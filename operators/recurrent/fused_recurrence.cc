@@ -5,7 +5,6 @@
 #include <memory>
 #include <optional>
 
-#include "caffe2_lite/operator/constant_cache.h"
 #include "caffe2_lite/threads/lockstep.h"
 #include "caffe2_lite/threads/thread_pool.h"
 #include "operators/cpu/simd/cells.h"
@@ -27,12 +26,6 @@ constexpr double kMinThreadWork = 512 * 1024;
 constexpr int64_t kSmallWeightBytes = 256 * 1024;
 constexpr int64_t kCachedWeightBytes = 1024 * 1024;
 constexpr int64_t kMinThreadSamples = 4;
-
-// GemmWeights would round each matrix on its own, and how many there are depends on the threads and on the batch.
-struct UnroundedKey {
-  using Value = simd::PackedMatrices;
-  WeightShape shape;
-};
 
 class FusedRecurrence {
  public:
@@ -56,9 +49,8 @@ class FusedRecurrence {
       // To share out the units of each gate, every gate has a matrix of its own.
       matrices_ = unit_parts_ > 1 ? cell.gates : 1;
       const WeightShape shape = {cell.gates * hidden / matrices_, hidden, 1, matrices_};
-      weights_ = ctx.cache().Get({cell.weights}, UnroundedKey{shape}, [&] {
-        return PackGemmWeights(*cell.weights, shape, WeightOrder::kOutputsFirst, ctx.threads());
-      });
+      // Rounding would depend on how many there are, and so on the threads and on the batch.
+      weights_ = GemmWeights(ctx, *cell.weights, shape, WeightOrder::kOutputsFirst, /*may_round=*/false);
       bias_ = cell.bias != nullptr ? cell.bias->data<float>() : nullptr;
     }
     for (size_t& state : states_) state = ctx.ReserveScratch<float>(state_size_);

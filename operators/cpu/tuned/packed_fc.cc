@@ -26,7 +26,10 @@ namespace {
 using Weights = std::shared_ptr<const simd::PackedMatrices>;
 
 Weights WeightsOf(PrepareContext& ctx, int input, const FcShape& shape, const FcArgs& args) {
-  return GemmWeights(ctx, ConstantWeights(ctx, input), {shape.n, shape.k}, FcWeightOrder(args.transposed));
+  // The number of rows must not decide, and for one row int16 is slower at 64 by 64 and faster at 96 by 96.
+  constexpr int64_t kMinRoundedWeights = 8 * 1024;
+  const Tensor& w = ConstantWeights(ctx, input);
+  return GemmWeights(ctx, w, {shape.n, shape.k}, FcWeightOrder(args.transposed), w.size() >= kMinRoundedWeights);
 }
 
 // Whether a layer's weights are all finite. Few layers need to know, so it is found out when a run first asks.

@@ -45,7 +45,7 @@ Tensor Result(const TwinCase& twins, const Options& options = kFast) {
 TEST(FastFC, AgreesOnOddAndTailSizes) {
   for (int round = 0; round < 24; ++round) {
     const int64_t m = round % 8 == 0 ? 260 : round % 8;
-    const int64_t k = round % 3 == 0 ? RandomInt(1020, 2100) : RandomInt(64, 200);
+    const int64_t k = round % 3 == 0 ? RandomInt(1020, 2100) : RandomInt(128, 260);
     const int64_t n = m == 1 ? RandomInt(256, 600) : RandomInt(64, 140);
     SCOPED_TRACE(StrCat(m, "x", k, "x", n));
     const bool transposed = round % 2 == 0;
@@ -57,7 +57,7 @@ TEST(FastFC, AgreesOnOddAndTailSizes) {
                           {"y"},
                           kOneLayer});
   }
-  ExpectFastTwinsAgree(NearMiss(Layer(RandomFloats({0, 64}), Weights({64, 64}, 64))));
+  ExpectFastTwinsAgree(NearMiss(Layer(RandomFloats({0, 64}), Weights({128, 64}, 64))));
 }
 
 TEST(FastFC, AgreesInAGatedBlock) {
@@ -85,7 +85,7 @@ TEST(FastFC, RoundsWeightsThatAreStoredAsHalves) {
 
 // A row that is parallel to a column makes the largest sum there can be.
 TEST(FastFC, NeverOverflows) {
-  for (const int64_t k : {64, 511, 512, 513, 100'000}) {
+  for (const int64_t k : {128, 511, 512, 513, 100'000}) {
     SCOPED_TRACE(k);
     const Tensor w = Edited(RandomFloats({64, k}), [](int64_t, int64_t, float v) { return v < 0 ? -3.F : 3.F; });
     for (const float sign : {1.F, -1.F}) {
@@ -99,7 +99,7 @@ TEST(FastFC, NeverOverflows) {
   const Tensor spike = Edited(RandomFloats({2, 64}), [](int64_t i, int64_t k, float) {
     return k != 3 ? 0.F : i == 0 ? 7.F : -7.F;
   });
-  ExpectFastTwinsAgree(Layer(spike, Weights({64, 64}, 64)));
+  ExpectFastTwinsAgree(Layer(spike, Weights({128, 64}, 64)));
 }
 
 TEST(FastFC, IsAsAccurateAtAnyDepth) {
@@ -183,7 +183,7 @@ TEST(FastFC, PartsManyRowsIntoSparseAndDense) {
 TEST(FastFC, DoesNotDependOnTheUnitsOfInputsOrOutputs) {
   const auto unit = [](int64_t i) { return std::pow(10.F, static_cast<float>(i % 9 - 4)); };
   const Tensor x = Edited(RandomFloats({200, 90}), [&](int64_t, int64_t k, float v) { return v * unit(k); });
-  const Tensor w = Edited(Weights({72, 90}, 90), [&](int64_t j, int64_t k, float v) { return v * unit(j) / unit(k); });
+  const Tensor w = Edited(Weights({99, 90}, 90), [&](int64_t j, int64_t k, float v) { return v * unit(j) / unit(k); });
   const auto in_own_units = [&](const Tensor& y) {
     return Edited(y, [&](int64_t, int64_t j, float v) { return v / unit(j); });
   };
@@ -202,7 +202,7 @@ TEST(FastFC, BearsOutliersAndDeadUnits) {
 }
 
 TEST(FastFC, StaysExactWhereItWouldGainNothing) {
-  for (const auto [k, n] : {std::array<int64_t, 2>{3, 256}, {20, 128}, {512, 10}})
+  for (const auto [k, n] : {std::array<int64_t, 2>{3, 256}, {20, 128}, {64, 64}, {2048, 10}})
     ExpectFastTwinsAgree(NearMiss(Layer(RandomFloats({50, k}), Weights({n, k}, k))));
 }
 

@@ -151,7 +151,7 @@ struct Scheme {
     const Vec low = Splat(epilogue.activation.bounds().low);
     const Vec high = Splat(epilogue.activation.bounds().high);
     for (int64_t tile = 0; tile < tiles.count; ++tile) {
-      const float* const from = points.data + tile * tiles.channels;
+      const float* const from = points.data + tile * tiles.items;
       const int64_t place = tiles.places[tile];
       const unsigned written = tiles.written[tile];
       ForEachVector(tiles.channels, [&](int64_t c, auto lanes) HWY_ATTR {

@@ -48,6 +48,7 @@ struct OutputTiles {
   int64_t count;
   int64_t step;
   int64_t channels;
+  int64_t items;      // Of each tile in a point. The first are its channels.
   Epilogue epilogue;  // It may only add and clip.
 };
 void TransformOutputs(const Points& points, const OutputTiles& tiles);

@@ -12,6 +12,7 @@ HWY_BEFORE_NAMESPACE();
 namespace caffe2_lite::simd::HWY_NAMESPACE {
 namespace {
 
+using winograd::FirstOutputs;
 using winograd::kA;
 using winograd::kA2;
 using winograd::kB;
@@ -108,11 +109,6 @@ HWY_INLINE void ToPoints(const Source& source, int64_t count, float* points, win
   });
 }
 
-HWY_INLINE unsigned FirstOutputs(int rows, int cols) {
-  constexpr unsigned kFirstColumn = 0x1111;
-  return kFirstColumn * ((1U << cols) - 1) & ((1U << rows * kOutputSide) - 1);
-}
-
 }  // namespace
 
 HWY_FLATTEN void TransformKernels(const float* taps, int64_t count, float* points, int64_t point_stride) {
@@ -182,7 +178,7 @@ HWY_FLATTEN OutputSet FindFaint(const winograd::Pixels& pixels, std::span<const 
   }
   const float total = Sum(whole);
   const bool is_trusted = total > kLeastTrusted && total < 1 / kLeastTrusted;
-  if (!is_trusted) return static_cast<OutputSet>(FirstOutputs(rows, cols));
+  if (!is_trusted) return FirstOutputs(rows, cols);
   const float least = total / (winograd::kFaintness * winograd::kFaintness);
   const auto window = [&](int row, int col)
                           HWY_ATTR { return across[row][col] + across[row + 1][col] + across[row + 2][col]; };

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <span>
 
+#include "caffe2_lite/base/shape.h"
 #include "operators/cpu/simd/gemm.h"
 
 namespace caffe2_lite::simd::winograd {
@@ -29,6 +30,12 @@ constexpr float kDivisors[] = {kA2 * kB2,           2 * kA2*(kA2 - kB2), 2 * kA2
 
 constexpr int64_t kChannelBlock = 16;
 
+// From one point's floats to the next's. An odd number of cache lines keeps them out of each other's cache sets.
+constexpr int64_t PointStride(int64_t floats) {
+  constexpr int64_t kLineFloats = 16;
+  return (CeilDiv(floats, kLineFloats) | 1) * kLineFloats;
+}
+
 // The floats from one point to the next, and from one block of a point's channels to the next.
 struct Strides {
   int64_t point;
@@ -42,6 +49,11 @@ void TransformKernels(const float* taps, int64_t count, float* points, int64_t p
 using Pixels = std::array<const float*, kPoints>;
 // A bit for each output of a tile, in row-major order.
 using OutputSet = uint16_t;
+
+constexpr OutputSet FirstOutputs(int rows, int cols) {
+  constexpr unsigned kFirstColumn = 0x1111;
+  return static_cast<OutputSet>(kFirstColumn * ((1U << cols) - 1) & ((1U << rows * kOutputSide) - 1));
+}
 
 void TransformInput(const Pixels& pixels, int64_t channels, float* points, Strides strides);
 

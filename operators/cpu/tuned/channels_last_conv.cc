@@ -3,6 +3,7 @@
 #include "caffe2_lite/graph/size_rule.h"
 #include "caffe2_lite/graph/type_rule.h"
 #include "caffe2_lite/operator/registry.h"
+#include "operators/cpu/simd/int16_points.h"
 #include "operators/cpu/simd/winograd_product.h"
 #include "operators/cpu/tuned/conv_algorithms.h"
 #include "operators/cpu/tuned/indirect_conv.h"
@@ -41,11 +42,36 @@ bool SmallWinogradPays(const ConvShape& shape) {
          simd::winograd::MultipliesWholeRows();
 }
 
-// Nothing if the shape or the weights do not suit.
+// Rounding the points and scaling the sums take a share that grows as the channels get fewer. On a Zen 3 int16 is no
+// faster than float32 on 32 by 32 or 40 by 40, and up to 10% faster on 48 by 48 or 32 by 64.
+bool Int16WinogradPays(const PrepareContext& ctx, const ConvShape& shape) {
+  constexpr int64_t kMinChannels = 32;
+  const int64_t inputs = shape.input.channels;
+  const int64_t outputs = shape.output.channels;
+  return ctx.precision() == Precision::kFast && simd::winograd::MultipliesInt16() &&
+         std::min(inputs, outputs) >= kMinChannels && inputs + outputs >= 3 * kMinChannels;
+}
+
+// These two give nothing if the shape or the weights do not suit. Weights that only int16 does not suit stay float32.
+
 LayerEpilogue::Product PrepareWinograd(PrepareContext& ctx, const ConvShape& shape, const Tensor& w) {
   if (!SuitsWinograd(shape)) return {};
+  const bool is_large = shape.window.Count(&WindowAxis::output) >= kMinWinogradPixels;
+  if (Int16WinogradPays(ctx, shape)) {
+    // On 7x7 pixels F(4, 3) is as fast as F(4x4, 3x3), and reads half as many weights.
+    if (LayerEpilogue::Product product = is_large ? PrepareInt16WinogradConv(ctx, shape, w)
+                                                  : PrepareLineWinogradConv(ctx, shape, w, Precision::kFast))
+      return product;
+  }
   if (SmallWinogradPays(shape)) return PrepareSmallWinogradConv(ctx, shape, w);
-  return shape.window.Count(&WindowAxis::output) >= kMinWinogradPixels ? PrepareWinogradConv(ctx, shape, w) : nullptr;
+  return is_large ? PrepareWinogradConv(ctx, shape, w) : nullptr;
+}
+
+LayerEpilogue::Product PrepareLineWinograd(PrepareContext& ctx, const ConvShape& shape, const Tensor& w) {
+  if (Int16WinogradPays(ctx, shape)) {
+    if (LayerEpilogue::Product product = PrepareLineWinogradConv(ctx, shape, w, Precision::kFast)) return product;
+  }
+  return PrepareLineWinogradConv(ctx, shape, w, Precision::kExact);
 }
 
 // Conv or ConvTranspose with constant weights and a LayerEpilogue, where X, Z and Y have their channels last.
@@ -72,7 +98,7 @@ class ChannelsLastConv final : public Operator {
     }
     if (shape.groups > 1 && SlidingConv::Suits(shape.group_inputs(), shape.group_outputs()))
       return SlidingConv(ctx, shape, w);
-    for (const auto prepare : {PrepareWinograd, PrepareLineWinogradConv, PrepareNarrowConv}) {
+    for (const auto prepare : {PrepareWinograd, PrepareLineWinograd, PrepareNarrowConv}) {
       if (LayerEpilogue::Product product = prepare(ctx, shape, w)) return product;
     }
     return IndirectConv(ctx, shape, w);

@@ -2,6 +2,7 @@
 // Each packs the constant weights `w` once.
 #pragma once
 
+#include "caffe2_lite/precision.h"
 #include "operators/cpu/tuned/layer_epilogue.h"
 #include "operators/nn/conv.h"
 
@@ -13,9 +14,13 @@ namespace caffe2_lite {
 LayerEpilogue::Product PrepareWinogradConv(PrepareContext& ctx, const ConvShape& shape, const Tensor& w);
 LayerEpilogue::Product PrepareSmallWinogradConv(PrepareContext& ctx, const ConvShape& shape, const Tensor& w);
 
-// Winograd's F(4, r) along the first axis that has a window, for one group and any filter. Gives nothing for a shape on
-// which it would not pay, or for weights that do not suit it.
-LayerEpilogue::Product PrepareLineWinogradConv(PrepareContext& ctx, const ConvShape& shape, const Tensor& w);
+// The first of those with its products in int16. It also gives nothing for weights that do not suit that.
+LayerEpilogue::Product PrepareInt16WinogradConv(PrepareContext& ctx, const ConvShape& shape, const Tensor& w);
+
+// Winograd's F(4, r) along the first axis that has a window, for one group and any filter. Its products are in int16
+// for Precision::kFast. Gives nothing for a shape on which it would not pay, or for weights that do not suit it.
+LayerEpilogue::Product PrepareLineWinogradConv(PrepareContext& ctx, const ConvShape& shape, const Tensor& w,
+                                               Precision precision);
 
 // Dot products, for groups that have fewer outputs than a vector has lanes. Gives nothing where they would not pay.
 LayerEpilogue::Product PrepareNarrowConv(PrepareContext& ctx, const ConvShape& shape, const Tensor& w);

@@ -5,18 +5,22 @@
 // products is one output pixel of one tile's section. Rows are multiplied and transformed back a chunk at a time.
 #include <algorithm>
 #include <array>
+#include <limits>
 #include <numeric>
 #include <utility>
 #include <vector>
 
+#include "caffe2_lite/base/small_buffer.h"
 #include "caffe2_lite/memory/memory.h"
 #include "caffe2_lite/operator/constant_cache.h"
 #include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/grain.h"
+#include "operators/cpu/simd/int16_points.h"
 #include "operators/cpu/simd/line_winograd.h"
 #include "operators/cpu/simd/winograd.h"
 #include "operators/cpu/tuned/conv_algorithms.h"
 #include "operators/cpu/tuned/direct_outputs.h"
+#include "operators/cpu/tuned/winograd_filters.h"
 #include "operators/cpu/tuned/winograd_lines.h"
 #include "operators/nn/padded_images.h"
 
@@ -26,8 +30,10 @@ namespace {
 namespace line = simd::line_winograd;
 using line::kEnergyFloats;
 using line::kOutputs;
+using simd::winograd::FloatPoints;
+using simd::winograd::PointStride;
+using simd::winograd::RoundedPoints;
 
-constexpr int64_t kLineFloats = kAlignment / sizeof(float);
 // A chunk goes through all its stages while it is in the cache, but each chunk reads all the weights.
 constexpr int64_t kChunkFloats = 48 * 1024;
 constexpr int64_t kMinChunkRows = 96;
@@ -35,48 +41,15 @@ constexpr int64_t kMaxChunkRows = 192;
 constexpr int64_t kGrainFloats = 4 * 1024;
 // Sections are transformed and then measured in pieces that stay in the L1 cache.
 constexpr int64_t kPieceFloats = 256;
-
-// For each point a matrix [part * tap of the section * input, output].
-using PointMatrices = std::vector<simd::PackedMatrices>;
-using Filters = SurveyedFilters<PointMatrices>;
+// Enough for the points of a piece of 1,024 channels.
+constexpr size_t kStackFloats = 9 * 1024;
 
 struct LineFiltersKey {
-  using Value = Filters;
+  using Value = PointFilters;
   int64_t section_taps;
   int64_t phases;
+  int64_t precision;
 };
-
-PointMatrices PackFilters(const Tensor& w, const WinogradLines& tiles, int threads, FilterSurvey& survey) {
-  constexpr int64_t kRows = 8;  // Of each matrix, transformed together so that they are packed in long runs.
-  const WeightShape& shape = survey.shape();
-  const LineParts& parts = tiles.parts;
-  const int64_t section_taps = tiles.section.Count(&WindowAxis::kernel);
-  PointMatrices packed;
-  for (int point = 0; point < parts.points(); ++point)
-    packed.emplace_back(1, parts.CountAt(point) * section_taps * shape.inputs, shape.outputs);
-  ForEachOutputBlock(w, shape, threads, [&](const OutputBlock& block) {
-    survey.Add(block);
-    const int64_t stride = kRows * block.count;
-    std::vector<float> points(parts.points() * stride);
-    for (int64_t run = 0; run < std::ssize(parts.all()) * section_taps; ++run) {
-      const LineParts::Part& part = parts.all()[run / section_taps];
-      for (int64_t first = 0; first < shape.inputs; first += kRows) {
-        const int64_t rows = std::min(kRows, shape.inputs - first);
-        for (int64_t i = 0; i < rows; ++i) {
-          const float* const filters = block.data + ((first + i) * shape.taps + run % section_taps) * block.count;
-          std::array<const float*, line::kMaxTaps> taps = {};
-          for (int t = 0; t < part.taps; ++t) taps[t] = filters + parts.Tap(part, t) * section_taps * block.count;
-          line::TransformFilters(taps, block.count, {parts.points(), &points[i * block.count], stride});
-        }
-        for (int point = 0; point < parts.points() && run / section_taps < parts.CountAt(point); ++point) {
-          packed[point].Set(0, {&points[point * stride], rows, block.count, block.count}, run * shape.inputs + first,
-                            block.first);
-        }
-      }
-    }
-  });
-  return packed;
-}
 
 std::vector<float> Squares(std::vector<float> values) {
   for (float& value : values) value *= value;
@@ -91,13 +64,10 @@ bool MostChannelsCountForAll(const FilterSurvey& survey) {
   return 2 * weight(survey.LeastChannelScales()) >= weight(survey.ChannelScales());
 }
 
-// An odd number of cache lines keeps the points out of each other's cache sets.
-int64_t PointStride(int64_t floats) { return (CeilDiv(floats, kLineFloats) | 1) * kLineFloats; }
-
 class LineWinogradConv {
  public:
   LineWinogradConv(PrepareContext& ctx, const ConvShape& shape, WinogradLines tiles,
-                   std::shared_ptr<const Filters> filters)
+                   std::shared_ptr<const PointFilters> filters)
       : tiles_(std::move(tiles)),
         filters_(std::move(filters)),
         inputs_(shape.input.channels),
@@ -112,14 +82,22 @@ class LineWinogradConv {
     ListOffsets();
     int64_t longest = 0;
     for (const PaddedImages::Stretch& stretch : section_.stretches()) longest = std::max(longest, stretch.count);
-    piece_pixels_ = std::min(longest, GrainFor(kPieceFloats, inputs_));
+    piece_pixels_ = std::min({longest, GrainFor(kPieceFloats, inputs_), FloatPoints::kMaxPixels / line::kMaxPoints});
     zeros_.resize(piece_pixels_ * inputs_);
 
     const int points = tiles_.parts.points();
     const int64_t pixels = NumElements({{tiles_.parts.phases(), block_slots_, section_.pixels()}});
-    input_stride_ = PointStride(CheckedMul(pixels, inputs_));
-    output_stride_ = PointStride(chunk_rows_ * outputs_);
-    transformed_ = ctx.ReserveScratch<float>(NumElements({{block_workers_, points, input_stride_}}));
+    if (Rounds()) {
+      input_stride_ = PointStride(piece_pixels_ * inputs_);
+      block_floats_ = RoundedPoints::Floats(*filters_->rounded, pixels);
+      product_cols_ = filters_->rounded->cols;
+    } else {
+      input_stride_ = PointStride(CheckedMul(pixels, inputs_));
+      block_floats_ = CheckedMul(points, input_stride_);
+      product_cols_ = outputs_;
+    }
+    output_stride_ = PointStride(chunk_rows_ * product_cols_);
+    transformed_ = ctx.ReserveScratch<float>(CheckedMul(block_workers_, block_floats_));
     energies_ = ctx.ReserveScratch<float>(NumElements({{block_workers_, pixels, kEnergyFloats}}));
     const int workers = std::max(block_workers_, chunk_workers_);
     products_ = ctx.ReserveScratch<float>(int64_t{workers} * points * output_stride_);
@@ -137,8 +115,7 @@ class LineWinogradConv {
           .epilogue = epilogue,
           .y = y,
           .first_slot = SlotOf(first),
-          .points = {tiles_.parts.points(),
-                     run.Scratch<float>(transformed_) + input_stride_ * worker * tiles_.parts.points(), input_stride_},
+          .points = run.Scratch<float>(transformed_) + worker * block_floats_,
           .energies = run.Scratch<float>(energies_) + worker * tiles_.parts.phases() * PhasePixels() * kEnergyFloats};
       TransformInputs(block, SlotOf(end - 1) + tiles_.halo + 1 - block.first_slot, threads);
 
@@ -159,21 +136,27 @@ class LineWinogradConv {
     const simd::Epilogue& epilogue;
     float* y;
     int64_t first_slot;
-    line::Points points;
+    float* points;
     float* energies;
   };
 
   // The rows of one chunk. The masks have a bit for each of a row's outputs.
   struct Rows {
     int64_t count;
-    std::array<int64_t, kMaxChunkRows> starts;  // In each point of the block.
+    std::array<int64_t, kMaxChunkRows> starts;  // In each point of the block. See Unit.
     std::array<int64_t, kMaxChunkRows> places;  // Of the first output.
     std::array<uint8_t, kMaxChunkRows> inside;
     std::array<uint8_t, kMaxChunkRows> trusted;
   };
 
+  bool Rounds() const { return filters_->rounded.has_value(); }
   int64_t SectionOutputs() const { return std::ssize(section_starts_); }
   int64_t PhasePixels() const { return block_slots_ * section_.pixels(); }
+  // A pixel's part in the offsets of rows and runs: so many floats, or one cell of RoundedPoints.
+  int64_t Unit() const { return Rounds() ? 1 : inputs_; }
+  RoundedPoints Rounded(const Block& block) const {
+    return {*filters_->rounded, tiles_.parts.phases() * PhasePixels(), block.points};
+  }
   int64_t OutputStep() const { return tiles_.axis.dilation * SectionOutputs() * outputs_; }
   int64_t SlotOf(int64_t tile) const { return tile + tile / tiles_.per_line * tiles_.halo; }
 
@@ -194,10 +177,10 @@ class LineWinogradConv {
   }
 
   void ListOffsets() {
-    const std::vector<int64_t> section_runs = section_.Runs(inputs_, /*joined=*/true);
+    const std::vector<int64_t> section_runs = section_.Runs(Unit(), /*joined=*/!Rounds());
     for (const LineParts::Part& part : tiles_.parts.all()) {
       const int64_t pixel = part.phase * PhasePixels() + part.shift * tiles_.axis.dilation * section_.pixels();
-      for (const int64_t run : section_runs) runs_.push_back(pixel * inputs_ + run);
+      for (const int64_t run : section_runs) runs_.push_back(pixel * Unit() + run);
       for (const int64_t tap : section_taps_) {
         tile_energies_.push_back((pixel + tap) * kEnergyFloats + tiles_.parts.points());
         for (int t = 0; t < part.taps; ++t) tap_energies_.push_back((pixel + tap) * kEnergyFloats + t);
@@ -221,7 +204,7 @@ class LineWinogradConv {
         for (int64_t phase = 0; phase < tiles_.parts.phases(); ++phase) {
           Sections sections;
           const int64_t first = tiles_.axis.Position(tiles_.FirstOutput(tile), 0) + phase;
-          for (int p = 0; p < block.points.count; ++p)
+          for (int p = 0; p < tiles_.parts.points(); ++p)
             sections[p] = SectionAt(block, line, first + p * tiles_.axis.stride * tiles_.axis.dilation);
           TransformSections(block, sections, phase * PhasePixels() + origin, std::max<int64_t>(begin - origin, 0),
                             std::min(end - origin, pixels));
@@ -246,12 +229,33 @@ class LineWinogradConv {
       if (begin == stretch->first + stretch->count) ++stretch;
       in.count = std::min({end - begin, stretch->first + stretch->count - begin, piece_pixels_});
       const int64_t source = (stretch->source + begin - stretch->first) * inputs_;
-      for (int p = 0; p < block.points.count; ++p) {
+      for (int p = 0; p < tiles_.parts.points(); ++p) {
         const bool is_padding = sections[p] == nullptr || stretch->source == Stretch::kPadding;
         in.pixels[p] = is_padding ? zeros_.data() : sections[p] + source;
       }
-      line::TransformInputs(in, {block.points.count, block.points.data + (origin + begin) * inputs_, input_stride_},
-                            block.energies + (origin + begin) * kEnergyFloats);
+      TransformPiece(block, in, origin + begin);
+    }
+  }
+
+  // Its first pixel is pixel `first` of the block.
+  void TransformPiece(const Block& block, const line::InputTiles& in, int64_t first) const {
+    const int points = tiles_.parts.points();
+    float* const energies = block.energies + first * kEnergyFloats;
+    if (Rounds()) {
+      alignas(kAlignment) SmallBuffer<float, kStackFloats> floats(points * input_stride_);
+      line::TransformInputs(in, {points, floats.data(), input_stride_}, energies);
+      const RoundedPoints rounded = Rounded(block);
+      bool are_usable = true;
+      for (int64_t segment = 0; segment < rounded.filters().segments; ++segment) {
+        const float* const from = floats.data() + rounded.filters().SegmentStart(segment);
+        are_usable &= simd::winograd::Round({from, input_stride_, inputs_, in.count, segment}, rounded, first);
+      }
+      // No output is trusted beside a tile whose energy is infinite.
+      for (int64_t i = 0; i < in.count && !are_usable; ++i) {
+        if (!rounded.IsUsable(first + i)) energies[i * kEnergyFloats + points] = std::numeric_limits<float>::infinity();
+      }
+    } else {
+      line::TransformInputs(in, {points, block.points + first * inputs_, input_stride_}, energies);
     }
   }
 
@@ -286,7 +290,7 @@ class LineWinogradConv {
         inside |= (output + o * tiles_.axis.dilation < tiles_.axis.output ? 1U : 0U) << o;
       for (; i < rows.count && pixel < SectionOutputs(); ++i, ++pixel) {
         const int64_t start = slot * section_.pixels() + section_starts_[pixel];
-        rows.starts[i] = start * inputs_;
+        rows.starts[i] = start * Unit();
         rows.places[i] = ((line * tiles_.axis.output + output) * SectionOutputs() + pixel) * outputs_;
         rows.inside[i] = static_cast<uint8_t>(inside);
         rows.trusted[i] = rows.inside[i] & Trusted(block.energies + start * kEnergyFloats);
@@ -299,24 +303,39 @@ class LineWinogradConv {
     return rows;
   }
 
-  void Finish(const Block& block, const Rows& rows, int worker, int threads) const {
+  void Multiply(const Block& block, const Rows& rows, float* products, int threads) const {
     const LineParts& parts = tiles_.parts;
-    float* const products = block.run.Scratch<float>(products_) + output_stride_ * worker * parts.points();
-    for (int point = 0; point < parts.points(); ++point) {
-      const size_t runs = runs_.size() / parts.all().size() * parts.CountAt(point);
-      simd::Multiply(
-          {{block.points.data + point * input_stride_, rows.count, 0, rows.starts.data(), std::span(runs_).first(runs)},
-           (*filters_->packed)[point][0],
-           products + point * output_stride_,
-           outputs_},
-          threads);
+    if (Rounds()) {
+      const RoundedPoints rounded = Rounded(block);
+      ParallelFor(threads, rounded.filters().strips() * parts.points(), [&](int64_t task, int) {
+        const int64_t point = task % parts.points();
+        const int64_t strip = task / parts.points();
+        simd::winograd::Multiply({rounded, std::span(rows.starts).first(rows.count), runs_.data(), point, strip,
+                                  products + point * output_stride_ + strip * simd::kPackedColumnGrain, product_cols_});
+      });
+    } else {
+      for (int point = 0; point < parts.points(); ++point) {
+        const size_t runs = runs_.size() / parts.all().size() * parts.CountAt(point);
+        simd::Multiply(
+            {{block.points + point * input_stride_, rows.count, 0, rows.starts.data(), std::span(runs_).first(runs)},
+             filters_->floats->points[point],
+             products + point * output_stride_,
+             outputs_},
+            threads);
+      }
     }
+  }
+
+  void Finish(const Block& block, const Rows& rows, int worker, int threads) const {
+    const int points = tiles_.parts.points();
+    float* const products = block.run.Scratch<float>(products_) + output_stride_ * worker * points;
+    Multiply(block, rows, products, threads);
 
     const simd::Epilogue in_registers = OnlyClipping(block.epilogue);
     ParallelForRanges(threads, rows.count, GrainFor(kGrainFloats, outputs_), [&](int64_t begin, int64_t end) {
-      line::TransformOutputs(
-          {parts.points(), products + begin * outputs_, output_stride_},
-          {block.y, &rows.places[begin], &rows.trusted[begin], end - begin, OutputStep(), outputs_, in_registers});
+      line::TransformOutputs({points, products + begin * product_cols_, output_stride_},
+                             {block.y, &rows.places[begin], &rows.trusted[begin], end - begin, OutputStep(), outputs_,
+                              product_cols_, in_registers});
     });
     if (!std::equal(rows.inside.begin(), rows.inside.begin() + rows.count, rows.trusted.begin()))
       Mend(block, rows, worker);
@@ -386,7 +405,7 @@ class LineWinogradConv {
   }
 
   WinogradLines tiles_;
-  std::shared_ptr<const Filters> filters_;
+  std::shared_ptr<const PointFilters> filters_;
   int64_t inputs_;
   int64_t outputs_;
   PaddedImages section_;
@@ -411,9 +430,11 @@ class LineWinogradConv {
   std::vector<int64_t> tile_energies_;
   std::vector<int64_t> tap_energies_;
 
-  // From one point to the next, before and after the products.
+  // From one point's floats to the next's, before and after the products. If they are rounded, the first are a piece's.
   int64_t input_stride_;
   int64_t output_stride_;
+  int64_t block_floats_;
+  int64_t product_cols_;
   // Offsets into scratch memory.
   size_t transformed_;
   size_t energies_;
@@ -423,15 +444,17 @@ class LineWinogradConv {
 
 }  // namespace
 
-LayerEpilogue::Product PrepareLineWinogradConv(PrepareContext& ctx, const ConvShape& shape, const Tensor& w) {
-  std::optional<WinogradLines> tiles = WinogradLines::For(shape);
+LayerEpilogue::Product PrepareLineWinogradConv(PrepareContext& ctx, const ConvShape& shape, const Tensor& w,
+                                               Precision precision) {
+  std::optional<WinogradLines> tiles = WinogradLines::For(shape, precision);
   if (!tiles) return {};
-  const LineFiltersKey key = {tiles->section.Count(&WindowAxis::kernel), tiles->parts.phases()};
-  std::shared_ptr<const Filters> filters = ctx.cache().Get({&w}, key, [&] {
-    const auto pack = [&](FilterSurvey& survey) { return PackFilters(w, *tiles, ctx.threads(), survey); };
-    return Filters(w, pack, MostChannelsCountForAll);
+  const LineFiltersKey key = {tiles->section.Count(&WindowAxis::kernel), tiles->parts.phases(),
+                              static_cast<int64_t>(precision)};
+  std::shared_ptr<const PointFilters> filters = ctx.cache().Get({&w}, key, [&] {
+    const auto pack = [&](FilterSurvey& survey) { return TransformFilters(w, *tiles, ctx.threads(), survey); };
+    return PointFilters({w, pack, MostChannelsCountForAll}, precision, ctx.threads());
   });
-  if (!filters->packed) return {};
+  if (!filters->floats && !filters->rounded) return {};
   return LineWinogradConv(ctx, shape, std::move(*tiles), std::move(filters));
 }
 

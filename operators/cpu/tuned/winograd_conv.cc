@@ -1,11 +1,9 @@
 #include <algorithm>
-#include <vector>
 
-#include "caffe2_lite/memory/memory.h"
 #include "caffe2_lite/operator/constant_cache.h"
 #include "caffe2_lite/threads/thread_pool.h"
 #include "operators/cpu/tuned/conv_algorithms.h"
-#include "operators/cpu/tuned/pack_weights.h"
+#include "operators/cpu/tuned/winograd_filters.h"
 #include "operators/cpu/tuned/winograd_guard.h"
 #include "operators/cpu/tuned/winograd_tiles.h"
 
@@ -13,49 +11,22 @@ namespace caffe2_lite {
 namespace {
 
 using simd::winograd::kPoints;
-
-constexpr int64_t kLineFloats = kAlignment / sizeof(float);
+using simd::winograd::PointStride;
 
 // A block of tiles goes through all three stages while it is in the cache, but each block reads all the weights.
 constexpr int64_t kBlockFloats = 96 * 1024;
 constexpr int64_t kMinBlockTiles = 30;
 
-// For each point a matrix [channel, output channel].
-simd::PackedMatrices PackWeights(const Tensor& w, int threads, FilterSurvey& survey) {
-  using simd::winograd::kTaps;
-  constexpr int64_t kRows = 8;  // Of each matrix, transformed together so that they are packed in long runs.
-  const WeightShape shape = {w.shape()[0], w.shape()[1], kTaps};
-  simd::PackedMatrices packed(kPoints, shape.inputs, shape.outputs);
-  ForEachOutputBlock(w, shape, threads, [&](const OutputBlock& block) {
-    survey.Add(block);
-    const int64_t stride = kRows * block.count + kLineFloats;
-    std::vector<float> points(kPoints * stride);
-    for (int64_t row = 0; row < shape.inputs; row += kRows) {
-      const int64_t rows = std::min(kRows, shape.inputs - row);
-      for (int64_t i = 0; i < rows; ++i) {
-        simd::winograd::TransformKernels(block.data + (row + i) * kTaps * block.count, block.count,
-                                         &points[i * block.count], stride);
-      }
-      for (int point = 0; point < kPoints; ++point) {
-        packed.Set(point, {&points[point * stride], rows, block.count, block.count}, row, block.first);
-      }
-    }
-  });
-  return packed;
-}
-
-using Kernels = SurveyedFilters<simd::PackedMatrices>;
-
 struct WinogradKey {
-  using Value = Kernels;
+  using Value = PointFilters;
 };
 
 class WinogradConv {
  public:
-  WinogradConv(PrepareContext& ctx, const ConvShape& shape, std::shared_ptr<const Kernels> kernels)
-      : kernels_(std::move(kernels)),
+  WinogradConv(PrepareContext& ctx, const ConvShape& shape, std::shared_ptr<const PointFilters> filters)
+      : filters_(std::move(filters)),
         tiles_(shape),
-        guard_(ctx, shape, kernels_->survey),
+        guard_(ctx, shape, filters_->survey),
         inputs_(shape.input.channels),
         outputs_(shape.output.channels) {
     blocks_ =
@@ -63,12 +34,8 @@ class WinogradConv {
     // Threads take whole blocks if there are enough, and otherwise share each stage of each block.
     workers_ = blocks_ >= 2 * int64_t{ctx.threads()} ? ctx.threads() : 1;
     blocks_ = RoundUp(blocks_, workers_);
-    // An odd number of cache lines keeps the points out of each other's cache sets.
-    const auto stride = [&](int64_t channels) {
-      return (CeilDiv(CeilDiv(tiles_.size(), blocks_) * channels, kLineFloats) | 1) * kLineFloats;
-    };
-    input_stride_ = stride(inputs_);
-    output_stride_ = stride(outputs_);
+    input_stride_ = PointStride(CeilDiv(tiles_.size(), blocks_) * inputs_);
+    output_stride_ = PointStride(CeilDiv(tiles_.size(), blocks_) * outputs_);
     scratch_ = ctx.ReserveScratch<float>(workers_ * BlockFloats());
   }
 
@@ -86,7 +53,7 @@ class WinogradConv {
       });
       ParallelFor(threads, kPoints, [&](int64_t point, int) {
         simd::Multiply({{in + point * input_stride_, count, inputs_},
-                        (*kernels_->packed)[point],
+                        filters_->floats->points[point],
                         out + point * output_stride_,
                         outputs_});
       });
@@ -101,7 +68,7 @@ class WinogradConv {
  private:
   int64_t BlockFloats() const { return kPoints * (input_stride_ + output_stride_); }
 
-  std::shared_ptr<const Kernels> kernels_;
+  std::shared_ptr<const PointFilters> filters_;
   WinogradTiles tiles_;
   WinogradGuard guard_;
   int64_t inputs_;
@@ -117,12 +84,12 @@ class WinogradConv {
 }  // namespace
 
 LayerEpilogue::Product PrepareWinogradConv(PrepareContext& ctx, const ConvShape& shape, const Tensor& w) {
-  std::shared_ptr<const Kernels> kernels = ctx.cache().Get({&w}, WinogradKey(), [&] {
-    return Kernels(
-        w, [&](FilterSurvey& survey) { return PackWeights(w, ctx.threads(), survey); }, WinogradGuard::Covers);
+  std::shared_ptr<const PointFilters> filters = ctx.cache().Get({&w}, WinogradKey(), [&] {
+    const auto pack = [&](FilterSurvey& survey) { return TransformFilters(w, ctx.threads(), survey); };
+    return PointFilters({w, pack, WinogradGuard::Covers}, Precision::kExact, ctx.threads());
   });
-  if (!kernels->packed) return {};
-  return WinogradConv(ctx, shape, std::move(kernels));
+  if (!filters->floats) return {};
+  return WinogradConv(ctx, shape, std::move(filters));
 }
 
 }  // namespace caffe2_lite

@@ -35,8 +35,8 @@ WinogradGuard::WinogradGuard(PrepareContext& ctx, const ConvShape& shape, std::s
   windows_ = ctx.ReserveScratch<float>(workers_ * DirectOutputs::ScratchFor(survey_->shape()));
 }
 
-void WinogradGuard::Inspect(const RunContext& run, const WinogradTiles::Tile& tile) const {
-  SuspectsIn(run)[tile.number] = simd::winograd::FindFaint(tile.pixels, scales_, tile.rows, tile.cols);
+OutputSet WinogradGuard::Judge(const WinogradTiles::Tile& tile) const {
+  return simd::winograd::FindFaint(tile.pixels, scales_, tile.rows, tile.cols);
 }
 
 void WinogradGuard::Mend(const RunContext& run, const WinogradTiles& tiles, const simd::Epilogue& epilogue,

@@ -23,7 +23,12 @@ class WinogradGuard {
 
   WinogradGuard(PrepareContext& ctx, const ConvShape& shape, std::shared_ptr<const FilterSurvey> survey);
 
-  void Inspect(const RunContext& run, const WinogradTiles::Tile& tile) const;
+  void Inspect(const RunContext& run, const WinogradTiles::Tile& tile) const { Record(run, tile.number, Judge(tile)); }
+  // Its two steps, for threads that share a tile. Only one of them may record it.
+  simd::winograd::OutputSet Judge(const WinogradTiles::Tile& tile) const;
+  void Record(const RunContext& run, int64_t tile, simd::winograd::OutputSet suspects) const {
+    SuspectsIn(run)[tile] = suspects;
+  }
   simd::winograd::OutputSet Suspects(const RunContext& run, int64_t tile) const { return SuspectsIn(run)[tile]; }
   void Mend(const RunContext& run, const WinogradTiles& tiles, const simd::Epilogue& epilogue, float* y) const;
 

@@ -11,15 +11,21 @@ namespace {
 using simd::line_winograd::kMaxTaps;
 using simd::line_winograd::kOutputs;
 
-// Both ways' times, in multiply-adds for each pair of channels. The batch plays no part, so an image's result does not
-// depend on how many come with it. The constants are fitted to layers of 16 to 1,024 channels on a Zen 3.
-bool Pays(const WinogradLines& tiles, const ConvShape& shape) {
-  constexpr int64_t kMinChannels = 16;
-  // With fewer rows a product waits for its weights.
-  constexpr double kMinRows = 32;
+// In multiply-adds of one precision. They are fitted to layers of 16 to 1,024 channels on a Zen 3.
+struct Costs {
+  double min_rows;  // With fewer a product waits for its weights.
   // For each point and channel.
-  constexpr double kInputCost = 10;
-  constexpr double kOutputCost = 8;
+  double input;
+  double output;
+  double rounding;  // Of each element of a window, in the direct product.
+};
+constexpr Costs kFloatCosts = {.min_rows = 32, .input = 10, .output = 8, .rounding = 0};
+constexpr Costs kInt16Costs = {.min_rows = 12, .input = 30, .output = 16, .rounding = 14};
+
+// Compares both ways' times, in multiply-adds for each pair of channels. The batch plays no part, so an image's result
+// does not depend on how many come with it.
+bool Pays(const WinogradLines& tiles, const ConvShape& shape, const Costs& costs) {
+  constexpr int64_t kMinChannels = 16;
   // A smaller gain does not pay for the memory of the transformed weights.
   constexpr double kMostShare = 0.85;
   if (std::min(shape.input.channels, shape.output.channels) < kMinChannels) return false;
@@ -31,10 +37,11 @@ bool Pays(const WinogradLines& tiles, const ConvShape& shape) {
   const double rows = lines * real(tiles.per_line) * pixels;
   double transformed = lines * real(tiles.per_line + tiles.halo) * real(tiles.parts.phases());
   for (const WindowAxis& axis : tiles.section.axes) transformed *= real(axis.pad_begin + axis.input + axis.pad_end);
-  const double transforms = tiles.parts.points() * (transformed * kInputCost / real(shape.output.channels) +
-                                                    rows * kOutputCost / real(shape.input.channels));
-  const double direct = std::max(lines * real(tiles.axis.output) * pixels, kMinRows) * real(tiles.axis.kernel) * taps;
-  return std::max(rows, kMinRows) * real(tiles.parts.Products()) * taps + transforms < kMostShare * direct;
+  const double transforms = tiles.parts.points() * (transformed * costs.input / real(shape.output.channels) +
+                                                    rows * costs.output / real(shape.input.channels));
+  const double direct = std::max(lines * real(tiles.axis.output) * pixels, costs.min_rows) * real(tiles.axis.kernel) *
+                        taps * (1 + costs.rounding / real(shape.output.channels));
+  return std::max(rows, costs.min_rows) * real(tiles.parts.Products()) * taps + transforms < kMostShare * direct;
 }
 
 }  // namespace
@@ -57,7 +64,7 @@ LineParts::LineParts(const WindowAxis& axis) : phases_(axis.stride) {
 
 int64_t LineParts::Tap(const Part& part, int tap) const { return (part.shift * kOutputs + tap) * phases_ + part.phase; }
 
-std::optional<WinogradLines> WinogradLines::For(const ConvShape& shape) {
+std::optional<WinogradLines> WinogradLines::For(const ConvShape& shape, Precision precision) {
   const std::vector<WindowAxis>& axes = shape.window.axes;
   int64_t lines = shape.input.batch;
   auto axis = axes.begin();
@@ -70,7 +77,10 @@ std::optional<WinogradLines> WinogradLines::For(const ConvShape& shape) {
   const LineParts parts(*axis);
   const WinogradLines tiles = {lines, *axis,    {{axis + 1, axes.end()}},
                                parts, per_line, parts.most_shift() * axis->dilation};
-  return Pays(tiles, shape) ? std::optional(tiles) : std::nullopt;
+  // Whatever gains in float32 gains more in int16.
+  const bool pays =
+      Pays(tiles, shape, kFloatCosts) || (precision == Precision::kFast && Pays(tiles, shape, kInt16Costs));
+  return pays ? std::optional(tiles) : std::nullopt;
 }
 
 int64_t WinogradLines::FirstOutput(int64_t tile) const {

@@ -9,6 +9,7 @@
 #include <optional>
 #include <vector>
 
+#include "caffe2_lite/precision.h"
 #include "operators/nn/conv.h"
 
 namespace caffe2_lite {
@@ -46,8 +47,8 @@ class LineParts {
 };
 
 struct WinogradLines {
-  // Nothing if Winograd's algorithm does not apply, or would not pay.
-  static std::optional<WinogradLines> For(const ConvShape& shape);
+  // Nothing if Winograd's algorithm does not apply, or would not pay against a direct product of that precision.
+  static std::optional<WinogradLines> For(const ConvShape& shape, Precision precision);
 
   // A tile's outputs lie as far apart as the taps do, so with a dilation of d, d tiles are interleaved.
   int64_t FirstOutput(int64_t tile) const;

@@ -14,6 +14,7 @@
 
 #include "caffe2_lite/base/check.h"
 #include "caffe2_lite/memory/packed_memory.h"
+#include "operators/cpu/simd/gemm/formats.h"
 #include "operators/cpu/simd/packed_matrix.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -239,6 +240,10 @@ bool Int16Pays(int64_t rows, int64_t cols) { return std::min(rows, cols) >= 32 &
 
 HWY_EXPORT(RoundWeights);
 
+std::shared_ptr<void> RoundWeights(const PackedMatrix& b, int64_t max_segment, int threads, Int16Form& form) {
+  return HWY_DYNAMIC_DISPATCH(RoundWeights)(b, max_segment, threads, form);
+}
+
 PackedMatrices PackedMatrices::WithInt16(int threads, int64_t max_segment) const {
   C2L_CHECK(max_segment % 2 == 0 && max_segment >= 2 && max_segment <= kMaxSegment, ErrorCode::kInternal,
             "a segment cannot have ", max_segment, " rows");
@@ -246,7 +251,7 @@ PackedMatrices PackedMatrices::WithInt16(int threads, int64_t max_segment) const
   auto forms = std::make_shared<std::vector<Int16Matrix>>(count_);
   ParallelFor(threads, count_, [&](int64_t i, int) {
     Int16Matrix& to = (*forms)[i];
-    to.memory = HWY_DYNAMIC_DISPATCH(RoundWeights)((*this)[i], max_segment, count_ > 1 ? 1 : threads, to.form);
+    to.memory = RoundWeights((*this)[i], max_segment, count_ > 1 ? 1 : threads, to.form);
   });
   PackedMatrices both = *this;
   both.int16_ = std::move(forms);

@@ -29,10 +29,10 @@ HWY_BEFORE_NAMESPACE();
 namespace caffe2_lite::simd::HWY_NAMESPACE {
 namespace {
 
-// The row scales are within this factor of the largest, so that their squares are far from underflow.
-constexpr float kLeastRowScale = 0x1p-32F;
-// The weights of a column that is fainter than this are taken as zeros. A matrix stays exact unless its strongest is
-// far above that, and far from overflow.
+// The row scales are within this factor of the largest, so that their squares are not denormal.
+constexpr float kLeastRowScale = 0x1p-50F;
+// The weights of a column that is fainter than this are taken as zeros. Unless all are zeros, a matrix stays exact
+// if its strongest is near that, or near overflow.
 constexpr float kLeastWeight = 1e-30F;
 constexpr float kWidestRange = 1e15F;
 
@@ -74,7 +74,7 @@ class Balance {
     is_usable_ = MeasureRows([](const Strip& /*strip*/, int64_t /*col*/) HWY_ATTR { return Splat(1); }) &&
                  MeasureRows([this](const Strip& strip, int64_t col) HWY_ATTR { return MeasureColumns(strip, col); });
     const float strongest = std::ranges::max(cols_);
-    is_usable_ = is_usable_ && strongest >= 1 / kWidestRange && strongest <= kWidestRange;
+    is_usable_ = is_usable_ && (strongest == 0 || strongest >= 1 / kWidestRange) && strongest <= kWidestRange;
     dead_ = kDeadColumn * std::accumulate(cols_.begin(), cols_.end(), 0.0F) / static_cast<float>(b.cols);
   }
 
@@ -92,7 +92,7 @@ class Balance {
     return Reciprocal(sum);
   }
 
-  // Returns false if the sizes are not finite, or are all zero.
+  // Returns false if the sizes are not finite.
   template <class Weigh>
   HWY_INLINE bool MeasureRows(const Weigh& weigh) {
     std::ranges::fill(sums_, 0);
@@ -105,7 +105,7 @@ class Balance {
     }
     for (int64_t k = 0; k < b_.rows; ++k) rows_[k] = Sum(Whole::Load(&sums_[k * kLanes]));
     const float largest = std::ranges::max(rows_);
-    if (largest == 0 || !std::ranges::all_of(rows_, [](float size) { return std::isfinite(size); })) return false;
+    if (!std::ranges::all_of(rows_, [](float size) { return std::isfinite(size); })) return false;
     for (int64_t k = 0; k < b_.rows; ++k) {
       rows_[k] = rows_[k] > 0 ? std::max(rows_[k] / largest, kLeastRowScale) : 0;
       inverses_[k] = rows_[k] > 0 ? 1 / rows_[k] : 0;

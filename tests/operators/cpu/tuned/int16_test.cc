@@ -182,8 +182,10 @@ TEST(FastFC, PartsManyRowsIntoSparseAndDense) {
 
 TEST(FastFC, DoesNotDependOnTheUnitsOfInputsOrOutputs) {
   const auto unit = [](int64_t i) { return std::pow(10.F, static_cast<float>(i % 9 - 4)); };
-  const Tensor x = Edited(RandomFloats({200, 90}), [&](int64_t, int64_t k, float v) { return v * unit(k); });
-  const Tensor w = Edited(Weights({99, 90}, 90), [&](int64_t j, int64_t k, float v) { return v * unit(j) / unit(k); });
+  const auto input_unit = [](int64_t i) { return std::pow(10.F, static_cast<float>(i % 13 - 6)); };
+  const Tensor x = Edited(RandomFloats({200, 90}), [&](int64_t, int64_t k, float v) { return v * input_unit(k); });
+  const Tensor w =
+      Edited(Weights({99, 90}, 90), [&](int64_t j, int64_t k, float v) { return v * unit(j) / input_unit(k); });
   const auto in_own_units = [&](const Tensor& y) {
     return Edited(y, [&](int64_t, int64_t j, float v) { return v / unit(j); });
   };
@@ -201,6 +203,14 @@ TEST(FastFC, BearsOutliersAndDeadUnits) {
   ExpectFastTwinsAgree(Layer(x, Weights({70, 300}, 300)));
 }
 
+TEST(FastFC, GivesZerosOrNaNForWeightsOfZero) {
+  const Tensor x =
+      Edited(RandomFloats({5, 200}), [](int64_t i, int64_t k, float v) { return i == 2 && k == 7 ? kInf : v; });
+  const Tensor expected = Edited(RandomFloats({5, 80}), [](int64_t i, int64_t, float) { return i == 2 ? kNaN : 0; });
+  ForEachSimdTarget(
+      [&] { EXPECT_EQ(RelativeError(Result(Layer(x, Tensor(DType::kFloat32, {80, 200}))), expected), 0); });
+}
+
 TEST(FastFC, StaysExactWhereItWouldGainNothing) {
   for (const auto [k, n] : {std::array<int64_t, 2>{3, 256}, {20, 128}, {64, 64}, {2048, 10}})
     ExpectFastTwinsAgree(NearMiss(Layer(RandomFloats({50, k}), Weights({n, k}, k))));
@@ -216,7 +226,6 @@ TEST(FastFC, StaysExactWhereItWouldLoseTooMuch) {
       [](int64_t j, int64_t k, float v) { return j == 9 && k == 4 ? kNaN : v; },
       [](int64_t, int64_t, float v) { return v * 1e-35F; },
       [](int64_t, int64_t, float v) { return v * 1e35F; },
-      [](int64_t, int64_t, float) { return 0; },
   };
   for (const auto& edit : edits) ExpectFastTwinsAgree(NearMiss(Layer(x, Edited(w, edit))));
 }

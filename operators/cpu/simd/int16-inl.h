@@ -36,6 +36,8 @@ constexpr int32_t kMaxCrossed = 16383;
 
 // A smaller sum of squares may have lost some to underflow.
 constexpr float kLeastSquares = 1e-30F;
+// Where such a sum begins. An input whose weights are dead would otherwise make it denormal, which can be slow.
+constexpr float kNoSquares = 1e-37F;
 
 // In each lane, `low * scale` and `high * scale` rounded to int16.
 HWY_INLINE Ints RoundToWords(Vec low, Vec high, Vec scale) {

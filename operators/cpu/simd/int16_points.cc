@@ -86,7 +86,7 @@ HWY_NOINLINE HWY_FLATTEN bool RoundHalves(const Halves halves, const FloatPoints
   Vec squares[FloatPoints::kMaxPixels];
   int64_t count = 0;
   for_each_point([&](int32_t* /*cell*/, const auto& scaled) HWY_ATTR {
-    Vec sums[] = {Splat(0), Splat(0)};
+    Vec sums[] = {Splat(kNoSquares), Splat(kNoSquares)};
     halves.ForEach([&](int64_t k, auto low_lanes, auto high_lanes) HWY_ATTR {
       const Vec low = scaled(k, low_lanes);
       const Vec high = scaled(halves.words + k, high_lanes);

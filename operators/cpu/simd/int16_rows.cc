@@ -38,7 +38,7 @@ HWY_INLINE int64_t GatheredFloats(int64_t words) { return 2 * (RoundUp(words, kL
 // Copies the scaled elements together, with zeros after them, and returns the sum of their squares.
 HWY_INLINE float Gather(const float* row, Segment segment, float* HWY_RESTRICT to) {
   constexpr int kChains = 4;
-  Vec squares[kChains] = {Splat(0), Splat(0), Splat(0), Splat(0)};
+  Vec squares[kChains] = {Splat(kNoSquares), Splat(kNoSquares), Splat(kNoSquares), Splat(kNoSquares)};
   for (int64_t done = 0; done < segment.length; ++segment.run, segment.skipped = 0) {
     const float* const from = row + *segment.run + segment.skipped;
     const float* const scales = segment.row_scales + done;

@@ -29,8 +29,8 @@ HWY_BEFORE_NAMESPACE();
 namespace caffe2_lite::simd::HWY_NAMESPACE {
 namespace {
 
-// The row scales are within this factor of the largest, so that their squares are not denormal.
-constexpr float kLeastRowScale = 0x1p-50F;
+// The row scales are within this factor of the largest, so that their reciprocals are finite.
+constexpr float kLeastRowScale = 0x1p-120F;
 // The weights of a column that is fainter than this are taken as zeros. Unless all are zeros, a matrix stays exact
 // if its strongest is near that, or near overflow.
 constexpr float kLeastWeight = 1e-30F;

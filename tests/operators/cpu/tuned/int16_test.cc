@@ -193,6 +193,15 @@ TEST(FastFC, DoesNotDependOnTheUnitsOfInputsOrOutputs) {
   EXPECT_LE(RelativeError(in_own_units(Result(Layer(x, w))), in_own_units(Result(Layer(x, w), kPlain))), kOneLayer);
 }
 
+TEST(FastFC, TakesAnInputOfAlmostAnySizeWhoseWeightsMakeUpForIt) {
+  for (const float unit : {1e12F, 1e20F, 1e30F}) {
+    SCOPED_TRACE(unit);
+    ExpectFastTwinsAgree(
+        Layer(Edited(RandomFloats({9, 128}), [&](int64_t, int64_t k, float v) { return k == 3 ? v * unit : v; }),
+              Edited(Weights({70, 128}, 128), [&](int64_t, int64_t k, float v) { return k == 3 ? v / unit : v; })));
+  }
+}
+
 TEST(FastFC, BearsOutliersAndDeadUnits) {
   const Tensor x = Edited(RandomFloats({9, 300}), [](int64_t, int64_t k, float v) { return k == 7 ? v * 1e4F : v; });
   // The loud input is not read at all.

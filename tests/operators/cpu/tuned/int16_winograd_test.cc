@@ -146,8 +146,7 @@ TEST_P(FastWinograd, TakesInputsOfAnySizeAndInAnyUnits) {
     SCOPED_TRACE(size);
     ExpectEachPixelNear(RandomFloats(GetParam().x, -size, size), w);
   }
-  // In the larger unit the guard sees nothing amiss, but the points of one pixel have no finite norm.
-  for (const float unit : {1e4F, 1e30F}) {
+  for (const float unit : {1e4F, 1e20F, 1e30F}) {
     SCOPED_TRACE(unit);
     const auto in_units = [&](Place at, float v) {
       return at.channel == 3 && (unit < 1e5F || IsSpot(at)) ? v * unit : v;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 #include <utility>
 
 #include "caffe2_lite/base/name_search.h"
@@ -44,6 +45,29 @@ bool FinishesLayer(const Op& op) {
          (schema->is_elementwise() || schema->moves_data() || schema->casts() || !schema->channels_last_type().empty());
 }
 
+// An activation may be spelt out, as x * Sigmoid(x) is. Marks the element-wise operators that go on from a marked one,
+// for as long as all that they read comes from one other operator.
+void MarkRestOfActivations(const Net& net, std::vector<bool>& marked) {
+  struct Descent {
+    size_t source;
+    bool is_marked;
+  };
+  NameMap<std::optional<Descent>> descents;  // Weights and feeds have none.
+  for (size_t i = 0; i < net.ops.size(); ++i) {
+    const Schema* const schema = NativeSchema(net.ops[i]);
+    std::vector<Descent> read;
+    for (const std::string& input : net.ops[i].inputs) {
+      if (const std::optional<Descent> descent = descents[input]) read.push_back(*descent);
+    }
+    const bool goes_on = schema != nullptr && schema->is_elementwise() && !read.empty() &&
+                         std::ranges::count(read, read[0].source, &Descent::source) == std::ssize(read);
+    if (goes_on && std::ranges::any_of(read, &Descent::is_marked)) marked[i] = true;
+    for (const std::string& output : net.ops[i].outputs) {
+      if (!output.empty()) descents[output] = goes_on ? Descent{read[0].source, marked[i]} : Descent{i, false};
+    }
+  }
+}
+
 // Who reads the elements of a blob. Each outweighs those before it.
 enum class Readers : uint8_t { kNone, kFinishKeptLayer, kOthers };
 
@@ -68,6 +92,8 @@ std::vector<bool> KeptExact(const Net& net, std::span<const std::string> pattern
   NameSet matched;
   for (const std::string& name : MatchingNames(patterns, names)) matched.Insert(name);
   const auto is_matched = [&](const std::string& name) { return matched.Contains(name); };
+  for (size_t i = 0; i < net.ops.size(); ++i) kept[i] = std::ranges::any_of(NamesOf(net.ops[i]), is_matched);
+  MarkRestOfActivations(net, kept);
 
   NameMap<Readers> readers;
   // The operators into which one node of a model is translated share its name. Those that come before its first product
@@ -75,7 +101,6 @@ std::vector<bool> KeptExact(const Net& net, std::span<const std::string> pattern
   NameSet later_products;
   for (size_t i = net.ops.size(); i-- > 0;) {
     const Op& op = net.ops[i];
-    kept[i] = std::ranges::any_of(NamesOf(op), is_matched);
     for (const std::string& output : op.outputs) {
       if (std::exchange(readers[output], Readers::kNone) == Readers::kFinishKeptLayer) kept[i] = true;
     }

@@ -20,7 +20,8 @@ std::vector<std::string> LayerNames(const Net& net);
 
 // For each of the net's own operators, whether the patterns keep it exact. They do if one matches its name or an
 // output's. A fused layer is shown under the name of its last result, so they also do if its result only goes to such
-// an operator that finishes a layer, as a bias, a normalisation by channel, an activation or a Reshape does.
+// an operator that finishes a layer, as a bias, a normalisation by channel, an activation or a Reshape does. Any
+// part of an activation that is spelt out stands for all of it.
 std::vector<bool> KeptExact(const Net& net, std::span<const std::string> patterns);
 
 // Makes `fused` exact if any of the nodes whose work it does is.

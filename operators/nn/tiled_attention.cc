@@ -10,6 +10,7 @@
 #include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/grain.h"
 #include "operators/common/strided_loop.h"
+#include "operators/cpu/simd/cache_lines.h"
 #include "operators/cpu/simd/decode_attention.h"
 
 namespace caffe2_lite {
@@ -26,12 +27,6 @@ constexpr int64_t kMaxGroup = 16;
 // A thread that has this many queries of a head first copies its keys and values together. Where they lie, their rows
 // are often so far apart that they crowd into a few sets of the caches.
 constexpr int64_t kMinQueriesToCopy = 96;
-
-// An odd number of cache lines.
-int64_t CopyStride(int64_t cols) {
-  constexpr int64_t kLineFloats = 16;
-  return (CeilDiv(cols, kLineFloats) | 1) * kLineFloats;
-}
 
 // One query beyond a whole number of vectors, as in a window of 7x7 or with a class token, is faster on its own.
 int64_t QueriesInBlocks(int64_t queries) {
@@ -108,8 +103,8 @@ TiledAttention::TiledAttention(PrepareContext& ctx, const Layouts& layouts, cons
   } else if (is_by_rows(k_) && is_by_rows(v_) &&
              y_.form().rows >= kMinQueriesToCopy * (task_blocks_ > 1 ? 1 : workers_)) {
     copies_ = worker_floats_;
-    worker_floats_ =
-        CheckedAdd(worker_floats_, CheckedMul(k_.form().rows, CopyStride(k_.form().cols) + CopyStride(v_.form().cols)));
+    worker_floats_ = CheckedAdd(worker_floats_, CheckedMul(k_.form().rows, simd::StaggeredStride(k_.form().cols) +
+                                                                               simd::StaggeredStride(v_.form().cols)));
   }
   if (y_.form().rows == 1 && is_by_rows(q_) && is_by_rows(k_) && is_by_rows(v_)) {
     static_assert(kMaxGroup <= simd::kMaxBlockQueries, "Attend's scratch memory must hold a group's scores");
@@ -193,7 +188,7 @@ void TiledAttention::ReadFromCopy(simd::QueryBlock& head, int64_t index, KeyRang
   const bool is_copied = std::exchange(worker.copied_head, index) == index;
   float* copy = worker.scratch + *copies_;
   for (simd::MatrixView* matrix : {&head.k, &head.v}) {
-    const int64_t stride = CopyStride(matrix->cols);
+    const int64_t stride = simd::StaggeredStride(matrix->cols);
     for (int64_t key = keys.begin; !is_copied && key < keys.end; ++key)
       std::copy_n(matrix->data + key * matrix->row_stride, matrix->cols, copy + key * stride);
     *matrix = {copy, matrix->rows, matrix->cols, stride, 1};

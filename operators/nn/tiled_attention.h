@@ -75,7 +75,7 @@ class TiledAttention {
   // The memory of one thread.
   struct Worker {
     float* scratch;
-    int64_t copied_head;  // Whose keys and values it holds, or -1.
+    int64_t copied_head;  // Whose keys and values it holds, copied or rounded, or -1.
     simd::RoundedKeys rounded = {};
   };
 

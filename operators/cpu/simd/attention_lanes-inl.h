@@ -19,6 +19,7 @@
 
 #include "caffe2_lite/base/shape.h"
 #include "operators/cpu/simd/attention.h"
+#include "operators/cpu/simd/cache_lines.h"
 #include "operators/cpu/simd/math-inl.h"
 #include "operators/cpu/simd/transpose.h"
 
@@ -28,7 +29,6 @@ namespace caffe2_lite::simd::HWY_NAMESPACE {
 // The register tile: with a vector for each column and one broadcast, it takes 28 of 32 registers or all 16.
 constexpr int kLaneTileRows = HWY_TARGET == HWY_AVX2 || kLanes == 1 ? 4 : 8;
 constexpr int kMaxVectors = 3;
-constexpr int kLineFloats = 16;
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 inline MatrixView Rows(MatrixView matrix, int64_t first, int64_t count) {

@@ -8,6 +8,7 @@
 
 #include "caffe2_lite/base/shape.h"
 #include "operators/cpu/simd/activation.h"
+#include "operators/cpu/simd/cache_lines.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "operators/cpu/simd/decode_attention.cc"
@@ -20,7 +21,6 @@ HWY_BEFORE_NAMESPACE();
 namespace caffe2_lite::simd::HWY_NAMESPACE {
 namespace {
 
-constexpr int kLineFloats = 16;
 constexpr int kTileHeads = kRegisters / 8;
 constexpr int kTileVectors = 4;
 constexpr int64_t kPrefetchFloats = 1536;

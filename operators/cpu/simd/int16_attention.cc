@@ -13,6 +13,7 @@
 
 #include "caffe2_lite/base/check.h"
 #include "caffe2_lite/base/shape.h"
+#include "operators/cpu/simd/cache_lines.h"
 #include "operators/cpu/simd/gemv.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -31,7 +32,7 @@ namespace {
 struct KeyLayout {
   KeyLayout(int64_t keys, int64_t size, int64_t value_size)
       : key_stride(RoundUp(CeilDiv(size, 2), kLineFloats)),
-        pair_stride((CeilDiv(value_size, kLineFloats) | 1) * kLineFloats),
+        pair_stride(StaggeredStride(value_size)),
         value_scales(RoundUp(keys, kLineFloats)),
         key_words(CheckedMul(2, value_scales)),
         value_words(CheckedAdd(key_words, CheckedMul(value_scales, key_stride))),
@@ -83,7 +84,7 @@ constexpr float kLeastValue = 0x1p-40F;
 constexpr float kMostValue = 0x1p60F;
 // Weights that add up to less, in those units, are too small to matter.
 constexpr float kLeastWeightSum = 0x1p-20F;
-// A value is also refused if over 3/4 of its elements are so far below the largest that they keep only 7 bits.
+// A value is also refused if over a third of its elements are so far below the largest that they keep only 7 bits.
 constexpr int16_t kFaintCode = 128;
 
 // The error of a score is about 1.2e-5 times the norms of its query and key, whatever the score. It is refused if the
@@ -207,15 +208,15 @@ class KeyWords {
         small -= hn::VecFromMask(codes, hn::Abs(hn::BitCast(codes, pairs)) < hn::Set(codes, kFaintCode + 1));
       });
       const int32_t counts = hn::GetLane(hn::SumOfLanes(IntTag(), hn::BitCast(IntTag(), small)));
-      if (AreMost(counts & 0xFFFF) && IsNarrow(low, factors[i])) *KeyScales(first + i) = kNaN;
-      if (AreMost(counts >> 16) && IsNarrow(high, factors[i + 1])) *KeyScales(first + i + 1) = kNaN;
+      if (AreMany(counts & 0xFFFF) && IsNarrow(low, factors[i])) *KeyScales(first + i) = kNaN;
+      if (AreMany(counts >> 16) && IsNarrow(high, factors[i + 1])) *KeyScales(first + i + 1) = kNaN;
     }
   }
 
-  bool AreMost(int64_t elements) const { return 4 * elements > 3 * v_.cols; }
+  bool AreMany(int64_t elements) const { return 3 * elements > v_.cols; }
 
   bool IsNarrow(const float* value, float factor) const {
-    return AreMost(
+    return AreMany(
         std::count_if(value, value + v_.cols, [&](float v) { return v != 0 && std::abs(v) * factor < kFaintCode; }));
   }
 

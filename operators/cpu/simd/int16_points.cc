@@ -10,6 +10,7 @@
 
 #include "caffe2_lite/base/check.h"
 #include "caffe2_lite/memory/memory.h"
+#include "operators/cpu/simd/cache_lines.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "operators/cpu/simd/int16_points.cc"
@@ -279,12 +280,12 @@ bool winograd::Round(const FloatPoints& from, const RoundedPoints& to, int64_t f
 bool winograd::TransformAndRound(const Pixels& pixels, const RoundedPoints& to, int64_t tile) {
   static_assert(kPoints <= FloatPoints::kMaxPixels);
   const RoundedFilters& filters = to.filters();
-  alignas(kAlignment) float points[kPoints * PointStride(kSegmentChannels)];
+  alignas(kAlignment) float points[kPoints * StaggeredStride(kSegmentChannels)];
   Pixels rest = pixels;
   bool is_usable = true;
   for (int64_t segment = 0; segment < filters.segments; ++segment) {
     const int64_t channels = filters.SegmentStart(segment + 1) - filters.SegmentStart(segment);
-    const int64_t stride = PointStride(channels);
+    const int64_t stride = StaggeredStride(channels);
     TransformInput(rest, channels, points, {stride});
     is_usable &= Round({points, stride, 0, 1, segment}, to, tile);
     for (const float*& pixel : rest) pixel += channels;

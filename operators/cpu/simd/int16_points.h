@@ -6,6 +6,7 @@
 #include <span>
 
 #include "caffe2_lite/base/shape.h"
+#include "operators/cpu/simd/cache_lines.h"
 #include "operators/cpu/simd/rounded_filters.h"
 #include "operators/cpu/simd/winograd.h"
 
@@ -46,7 +47,7 @@ class RoundedPoints {
     return RoundUp(filters.segment_words, kChannelBlock) + 1;
   }
   static int64_t SegmentStride(const RoundedFilters& filters, int64_t pixels) {
-    return PointStride(CheckedMul(pixels, PixelStride(filters)));
+    return StaggeredStride(CheckedMul(pixels, PixelStride(filters)));
   }
 
   const RoundedFilters* filters_;

@@ -146,9 +146,8 @@ class PackedMatrices {
   PackedMatrices Quantized(int bits, int64_t rows, const BlockScaling& scaling, const PackedMatrices& scales,
                            const PackedMatrices* zero_points) const;
 
-  // The same matrices, each with an Int16Form too, unless that would gain no time or lose too much. A shorter
-  // `max_segment` is more accurate, and slower.
-  PackedMatrices WithInt16(int threads, int64_t max_segment = kMaxSegment) const;
+  // The same matrices, each with an Int16Form too, unless that would gain no time or lose too much.
+  PackedMatrices WithInt16(int threads) const;
 
   PackedMatrix operator[](int64_t index) const {
     PackedMatrix matrix = first_;

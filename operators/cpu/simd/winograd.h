@@ -30,12 +30,6 @@ constexpr float kDivisors[] = {kA2 * kB2,           2 * kA2*(kA2 - kB2), 2 * kA2
 
 constexpr int64_t kChannelBlock = 16;
 
-// From one point's floats to the next's. An odd number of cache lines keeps them out of each other's cache sets.
-constexpr int64_t PointStride(int64_t floats) {
-  constexpr int64_t kLineFloats = 16;
-  return (CeilDiv(floats, kLineFloats) | 1) * kLineFloats;
-}
-
 // The floats from one point to the next, and from one block of a point's channels to the next.
 struct Strides {
   int64_t point;

@@ -11,6 +11,7 @@
 #include "caffe2_lite/base/budget.h"
 #include "caffe2_lite/operator/constant_cache.h"
 #include "caffe2_lite/threads/thread_pool.h"
+#include "operators/cpu/simd/cache_lines.h"
 #include "operators/cpu/simd/int16_points.h"
 #include "operators/cpu/tuned/conv_algorithms.h"
 #include "operators/cpu/tuned/winograd_filters.h"
@@ -20,8 +21,8 @@
 namespace caffe2_lite {
 namespace {
 
+using simd::StaggeredStride;
 using simd::winograd::kPoints;
-using simd::winograd::PointStride;
 using simd::winograd::RoundedFilters;
 using simd::winograd::RoundedPoints;
 
@@ -47,7 +48,7 @@ class Int16WinogradConv {
         workers_(static_cast<int>(std::min<int64_t>(ctx.threads(), bands_ * blocks_))),
         starts_(CeilDiv(tiles_.size(), blocks_)),
         rounded_floats_(RoundedPoints::Floats(Rounded(), std::ssize(starts_))),
-        product_stride_(PointStride(std::ssize(starts_) * Rounded().StripCols(0))),
+        product_stride_(StaggeredStride(std::ssize(starts_) * Rounded().StripCols(0))),
         scratch_(ctx.ReserveScratch<float>(workers_ * WorkerFloats())) {
     std::iota(starts_.begin(), starts_.end(), 0);
   }

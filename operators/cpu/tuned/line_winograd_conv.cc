@@ -15,6 +15,7 @@
 #include "caffe2_lite/operator/constant_cache.h"
 #include "caffe2_lite/threads/thread_pool.h"
 #include "operators/common/grain.h"
+#include "operators/cpu/simd/cache_lines.h"
 #include "operators/cpu/simd/int16_points.h"
 #include "operators/cpu/simd/line_winograd.h"
 #include "operators/cpu/simd/winograd.h"
@@ -30,8 +31,8 @@ namespace {
 namespace line = simd::line_winograd;
 using line::kEnergyFloats;
 using line::kOutputs;
+using simd::StaggeredStride;
 using simd::winograd::FloatPoints;
-using simd::winograd::PointStride;
 using simd::winograd::RoundedPoints;
 
 // A chunk goes through all its stages while it is in the cache, but each chunk reads all the weights.
@@ -88,15 +89,15 @@ class LineWinogradConv {
     const int points = tiles_.parts.points();
     const int64_t pixels = NumElements({{tiles_.parts.phases(), block_slots_, section_.pixels()}});
     if (Rounds()) {
-      input_stride_ = PointStride(piece_pixels_ * inputs_);
+      input_stride_ = StaggeredStride(piece_pixels_ * inputs_);
       block_floats_ = RoundedPoints::Floats(*filters_->rounded, pixels);
       product_cols_ = filters_->rounded->cols;
     } else {
-      input_stride_ = PointStride(CheckedMul(pixels, inputs_));
+      input_stride_ = StaggeredStride(CheckedMul(pixels, inputs_));
       block_floats_ = CheckedMul(points, input_stride_);
       product_cols_ = outputs_;
     }
-    output_stride_ = PointStride(chunk_rows_ * product_cols_);
+    output_stride_ = StaggeredStride(chunk_rows_ * product_cols_);
     transformed_ = ctx.ReserveScratch<float>(CheckedMul(block_workers_, block_floats_));
     energies_ = ctx.ReserveScratch<float>(NumElements({{block_workers_, pixels, kEnergyFloats}}));
     const int workers = std::max(block_workers_, chunk_workers_);

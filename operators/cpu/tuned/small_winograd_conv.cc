@@ -5,6 +5,7 @@
 #include "caffe2_lite/memory/packed_memory.h"
 #include "caffe2_lite/operator/constant_cache.h"
 #include "caffe2_lite/threads/thread_pool.h"
+#include "operators/cpu/simd/cache_lines.h"
 #include "operators/cpu/simd/winograd_product.h"
 #include "operators/cpu/tuned/conv_algorithms.h"
 #include "operators/cpu/tuned/pack_weights.h"
@@ -81,14 +82,14 @@ class SmallWinogradConv {
       if (std::exchange(held_bands[worker], band) != band) {
         for (int64_t i = 0; i < groups * kGroupTiles; ++i) {
           simd::winograd::TransformInput(tiles_.At(run.In<float>(0), first + i).pixels, inputs_,
-                                         points + Place(i, group_floats_), {kPointStride, kGroupFloats});
+                                         points + Place(i, group_floats_), {kStaggeredStride, kGroupFloats});
         }
       }
       const int64_t channel = task % blocks * kChannelBlock;
       simd::winograd::Multiply(
           {points, groups, inputs_, kernels_->packed->get() + channel * inputs_ * kTaps, products});
       for (int64_t i = 0; i < std::min(groups * kGroupTiles, tiles_.size() - first); ++i) {
-        tiles_.TransformOutput(products + Place(i, kGroupFloats), kPointStride, first + i, channel,
+        tiles_.TransformOutput(products + Place(i, kGroupFloats), kStaggeredStride, first + i, channel,
                                std::min(kChannelBlock, outputs_ - channel), guard_.Suspects(run, first + i), epilogue,
                                y);
       }
@@ -98,7 +99,7 @@ class SmallWinogradConv {
 
  private:
   static constexpr int64_t kInspectedTiles = 32;
-  static constexpr int64_t kPointStride = kGroupTiles * kChannelBlock;
+  static constexpr int64_t kStaggeredStride = kGroupTiles * kChannelBlock;
 
   // Where a tile of a band has its first point.
   static int64_t Place(int64_t tile, int64_t group_floats) {

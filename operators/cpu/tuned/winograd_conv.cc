@@ -2,6 +2,7 @@
 
 #include "caffe2_lite/operator/constant_cache.h"
 #include "caffe2_lite/threads/thread_pool.h"
+#include "operators/cpu/simd/cache_lines.h"
 #include "operators/cpu/tuned/conv_algorithms.h"
 #include "operators/cpu/tuned/winograd_filters.h"
 #include "operators/cpu/tuned/winograd_guard.h"
@@ -10,8 +11,8 @@
 namespace caffe2_lite {
 namespace {
 
+using simd::StaggeredStride;
 using simd::winograd::kPoints;
-using simd::winograd::PointStride;
 
 // A block of tiles goes through all three stages while it is in the cache, but each block reads all the weights.
 constexpr int64_t kBlockFloats = 96 * 1024;
@@ -34,8 +35,8 @@ class WinogradConv {
     // Threads take whole blocks if there are enough, and otherwise share each stage of each block.
     workers_ = blocks_ >= 2 * int64_t{ctx.threads()} ? ctx.threads() : 1;
     blocks_ = RoundUp(blocks_, workers_);
-    input_stride_ = PointStride(CeilDiv(tiles_.size(), blocks_) * inputs_);
-    output_stride_ = PointStride(CeilDiv(tiles_.size(), blocks_) * outputs_);
+    input_stride_ = StaggeredStride(CeilDiv(tiles_.size(), blocks_) * inputs_);
+    output_stride_ = StaggeredStride(CeilDiv(tiles_.size(), blocks_) * outputs_);
     scratch_ = ctx.ReserveScratch<float>(workers_ * BlockFloats());
   }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "caffe2_lite/memory/memory.h"
+#include "operators/cpu/simd/cache_lines.h"
 #include "operators/cpu/simd/line_winograd.h"
 #include "operators/cpu/simd/winograd.h"
 #include "operators/cpu/tuned/pack_weights.h"
@@ -16,7 +17,6 @@ namespace {
 
 namespace line = simd::line_winograd;
 
-constexpr int64_t kLineFloats = kAlignment / sizeof(float);
 // Of each matrix, transformed together so that they are packed in long runs.
 constexpr int64_t kRows = 8;
 
@@ -38,7 +38,7 @@ PointMatrices TransformFilters(const Tensor& w, int threads, FilterSurvey& surve
   simd::PackedMatrices packed(kPoints, shape.inputs, shape.outputs);
   ForEachOutputBlock(w, shape, threads, [&](const OutputBlock& block) {
     survey.Add(block);
-    const int64_t stride = kRows * block.count + kLineFloats;
+    const int64_t stride = kRows * block.count + simd::kLineFloats;
     std::vector<float> points(kPoints * stride);
     for (int64_t row = 0; row < shape.inputs; row += kRows) {
       const int64_t rows = std::min(kRows, shape.inputs - row);

@@ -63,6 +63,19 @@ def test_a_layer_stays_exact_in_a_call_that_ends_before_its_name():
 
 
 @needs_int16
+def test_any_part_of_an_activation_that_is_spelt_out():
+    graph = """g (float[24, 256] x) => (float[24, 256] y) {
+        a = MatMul(x, w)
+        half = Constant<value_float = 0.5>()
+        halved = Mul(a, half)
+        scaled = Div(a, half)
+        gate = Sigmoid(scaled)
+        y = Mul(halved, gate)
+    }"""
+    expect_kept_by(with_weights(graph), ["halved", "scaled", "gate", "y"])
+
+
+@needs_int16
 def test_a_convolution_with_its_normalisation():
     graph = """g (float[1, 128, 12, 12] x) => (float[1, 256, 12, 12] y) {
         [conv] a = Conv(x, filters)

@@ -17,8 +17,8 @@ void MultiplyScaledInt4(const Gemm& gemm, int threads);
 // In codebook.cc. It passes what it does not look up to the one above.
 void MultiplyFourBits(const Gemm& gemm, int threads);
 
-// What PackedMatrices::WithInt16 does with one matrix, of any size. Returns the memory of `form`, or null if the
-// processor or the weights do not suit.
+// What PackedMatrices::WithInt16 does with one matrix, of any size. `max_segment` is even, and at most kMaxSegment.
+// Returns the memory of `form`, or null if the processor or the weights do not suit.
 std::shared_ptr<void> RoundWeights(const PackedMatrix& b, int64_t max_segment, int threads, Int16Form& form);
 
 }  // namespace caffe2_lite::simd

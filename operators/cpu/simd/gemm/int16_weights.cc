@@ -12,7 +12,6 @@
 #include <numeric>
 #include <vector>
 
-#include "caffe2_lite/base/check.h"
 #include "caffe2_lite/memory/packed_memory.h"
 #include "operators/cpu/simd/gemm/formats.h"
 #include "operators/cpu/simd/packed_matrix.h"
@@ -36,15 +35,19 @@ constexpr float kLeastRowScale = 0x1p-120F;
 constexpr float kLeastWeight = 1e-30F;
 constexpr float kWidestRange = 1e15F;
 
-// A column is narrow if most of its weights are under 1/32 of their root mean square. Its result would carry the
-// rounding error of all the inputs that it does not read, as a mel filter's would that of the loudest frequency.
-constexpr float kFaintWeight = 1.0F / 32;
-constexpr float kMaxFaintShare = 0.75F;
+// A column's result carries the rounding error of all the inputs, even those that it hardly reads. So a mel filter's
+// would have that of the loudest frequency, and one diagonal block's that of the other's inputs. At most these shares
+// of its weights may be so far under their root mean square.
+struct Faintness {
+  float weight;
+  float max_share;
+};
+constexpr Faintness kFaintnesses[] = {{0x1p-5F, 0.75F}, {0x1p-12F, 0.3F}};
 // Nor may equalising raise a column's error by more than this factor if the inputs are in fact of one size. It does
 // where a few outliers make the scale of a row.
 constexpr float kMaxErrorGrowth = 8;
-// Training leaves some columns dead, and it does not matter how those are rounded.
-constexpr float kDeadColumn = 1e-3F;
+// Training leaves some columns dead, this far under the others, and it does not matter how those are rounded.
+constexpr float kDead = 1e-5F;
 
 // kLanes neighbouring columns of packed floats.
 class Strip {
@@ -75,7 +78,7 @@ class Balance {
                  MeasureRows([this](const Strip& strip, int64_t col) HWY_ATTR { return MeasureColumns(strip, col); });
     const float strongest = std::ranges::max(cols_);
     is_usable_ = is_usable_ && (strongest == 0 || strongest >= 1 / kWidestRange) && strongest <= kWidestRange;
-    dead_ = kDeadColumn * std::accumulate(cols_.begin(), cols_.end(), 0.0F) / static_cast<float>(b.cols);
+    dead_ = kDead * std::accumulate(cols_.begin(), cols_.end(), 0.0F) / static_cast<float>(b.cols);
   }
 
   bool is_usable() const { return is_usable_; }
@@ -87,8 +90,14 @@ class Balance {
   // Returns the weights with which they count in the rows.
   HWY_INLINE Vec MeasureColumns(const Strip& strip, int64_t col) {
     Vec sum = Splat(0);
-    for (int64_t k = 0; k < b_.rows; ++k) sum = hn::MulAdd(hn::Abs(strip[k]), Splat(inverses_[k]), sum);
-    Whole::Store(sum, &cols_[col]);
+    Vec largest = Splat(0);
+    for (int64_t k = 0; k < b_.rows; ++k) {
+      const Vec size = hn::Abs(strip[k]);
+      sum = hn::MulAdd(size, Splat(inverses_[k]), sum);
+      // A weight in a dead row does not bring a column to life.
+      largest = hn::Max(largest, size * Splat(std::min(inverses_[k], 1 / kDead)));
+    }
+    Whole::Store(largest, &cols_[col]);
     return Reciprocal(sum);
   }
 
@@ -116,11 +125,19 @@ class Balance {
   const PackedMatrix& b_;
   std::vector<float> rows_;  // Relative to the largest.
   std::vector<float> inverses_;
-  std::vector<float> cols_;
+  std::vector<float> cols_;  // The largest weight of each.
   std::vector<float> sums_;
   float dead_;
   bool is_usable_;
 };
+
+// In each lane, how many of the vectors have at least this magnitude.
+HWY_INLINE Vec CountFrom(Vec least, const float* vectors, int64_t count) {
+  Ints found = SplatInt(0);
+  for (int64_t k = 0; k < count; ++k)
+    found -= hn::BitCast(IntTag(), hn::VecFromMask(Tag(), hn::Abs(Whole::Load(vectors + k * kLanes)) >= least));
+  return hn::ConvertTo(Tag(), found);
+}
 
 // Rounds one segment of a strip into `words`, whose rows are `stride` apart. Returns which columns lose too much.
 HWY_INLINE hn::Mask<Tag> RoundSegment(const Strip& strip, const Balance& balance, int64_t first, int64_t length,
@@ -149,19 +166,19 @@ HWY_INLINE hn::Mask<Tag> RoundSegment(const Strip& strip, const Balance& balance
 
   const Vec top = hn::Min(Splat(limit), Splat(kWideNorm) / hn::Sqrt(hn::Max(squares, Splat(1))));
   const Vec factor = unit * top;
-  const Vec least = largest * hn::Sqrt(squares / Splat(static_cast<float>(length))) * Splat(kFaintWeight);
   Whole::Store(largest / top, scales);
-  Vec strong = Splat(0);
   for (int64_t k = 0; k < count; ++k) {
-    const Vec low = Whole::Load(values + k * kLanes);
-    const Vec high = Whole::Load(values + (count + k) * kLanes);
-    StoreInts(Whole(), RoundToWords(low, high, factor), words + k * stride);
-    strong +=
-        hn::IfThenElseZero(hn::Abs(low) >= least, Splat(1)) + hn::IfThenElseZero(hn::Abs(high) >= least, Splat(1));
+    const Ints pairs =
+        RoundToWords(Whole::Load(values + k * kLanes), Whole::Load(values + (count + k) * kLanes), factor);
+    StoreInts(Whole(), pairs, words + k * stride);
   }
+
   const auto rows = static_cast<float>(used);
-  return hn::Or(strong<Splat((1 - kMaxFaintShare) * rows), squares * Splat(size_squares)> own_squares *
-                Splat(rows * kMaxErrorGrowth * kMaxErrorGrowth));
+  auto are_lossy = squares * Splat(size_squares) > own_squares * Splat(rows * kMaxErrorGrowth * kMaxErrorGrowth);
+  const Vec typical = largest * hn::Sqrt(squares / Splat(static_cast<float>(length)));
+  for (const auto [weight, max_share] : kFaintnesses)
+    are_lossy = hn::Or(are_lossy, CountFrom(typical * Splat(weight), values, length) < Splat((1 - max_share) * rows));
+  return are_lossy;
 }
 
 // Finding a row's cross takes as long as multiplying it by a few columns, and crossing gains a fourteenth. In shorter
@@ -244,14 +261,12 @@ std::shared_ptr<void> RoundWeights(const PackedMatrix& b, int64_t max_segment, i
   return HWY_DYNAMIC_DISPATCH(RoundWeights)(b, max_segment, threads, form);
 }
 
-PackedMatrices PackedMatrices::WithInt16(int threads, int64_t max_segment) const {
-  C2L_CHECK(max_segment % 2 == 0 && max_segment >= 2 && max_segment <= kMaxSegment, ErrorCode::kInternal,
-            "a segment cannot have ", max_segment, " rows");
+PackedMatrices PackedMatrices::WithInt16(int threads) const {
   if (first_.scaling.scales.data != nullptr || !Int16Pays(first_.rows, first_.cols)) return *this;
   auto forms = std::make_shared<std::vector<Int16Matrix>>(count_);
   ParallelFor(threads, count_, [&](int64_t i, int) {
     Int16Matrix& to = (*forms)[i];
-    to.memory = RoundWeights((*this)[i], max_segment, count_ > 1 ? 1 : threads, to.form);
+    to.memory = RoundWeights((*this)[i], kMaxSegment, count_ > 1 ? 1 : threads, to.form);
   });
   PackedMatrices both = *this;
   both.int16_ = std::move(forms);

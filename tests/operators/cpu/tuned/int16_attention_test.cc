@@ -156,7 +156,9 @@ TEST(FastAttention, StaysExactWhereItWouldLoseTooMuch) {
   const Edit channel = [](int64_t, int64_t col, float x) { return col == 5 ? 1e4F : x; };
   const Edit huge = [](int64_t, int64_t, float x) { return 1e25F * x; };
   const Edit tiny = [](int64_t, int64_t, float x) { return 1e-25F * x; };
-  for (const auto& [name, edit] : {std::pair{"k", channel}, {"v", channel}, {"v", huge}, {"v", tiny}, {"q", huge}}) {
+  const Edit units = [](int64_t, int64_t col, float x) { return col < 16 ? 1000 * x : x; };
+  for (const auto& [name, edit] :
+       {std::pair{"k", channel}, {"v", channel}, {"v", units}, {"v", huge}, {"v", tiny}, {"q", huge}}) {
     SCOPED_TRACE(name);
     TwinCase twins = Head(96, 150, 32, 32);
     Change(twins.feeds["q"], [](int64_t, int64_t col, float x) { return col == 5 ? 0 : x; });

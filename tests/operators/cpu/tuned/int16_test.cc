@@ -230,6 +230,11 @@ TEST(FastFC, StaysExactWhereItWouldLoseTooMuch) {
   const Tensor w = Weights({80, 200}, 200);
   const std::function<float(int64_t, int64_t, float)> edits[] = {
       [](int64_t j, int64_t k, float v) { return std::abs(k - 2 * j) < 5 ? v : 0; },  // A bank of filters.
+      [](int64_t j, int64_t k, float v) { return (j < 40) == (k < 100) ? v : 0; },    // Two diagonal blocks.
+      [](int64_t j, int64_t k, float v) { return (j + k) % 4 < 2 ? v : 0; },          // Half are pruned.
+      [](int64_t j, int64_t k, float v) { return j != 9   ? v
+                                                 : k == 4 ? 1e-3F
+                                                          : 0; },  // One input is passed on.
       [](int64_t j, int64_t k, float v) { return j == 9 && k == 4 ? 1e5F : v; },
       [](int64_t j, int64_t k, float v) { return j == 9 && k == 4 ? kInf : v; },
       [](int64_t j, int64_t k, float v) { return j == 9 && k == 4 ? kNaN : v; },
@@ -249,7 +254,7 @@ TEST(Int16Gemm, GathersAndScattersRowsThatItCannotRound) {
   ForEachSimdTarget([&] {
     simd::PackedMatrices b(1, kSide, kSide);
     b.Set(0, {w.data<float>(), kSide, kSide, 1, kSide});
-    b = b.WithInt16(1, /*max_segment=*/24);
+    b = b.WithInt16(1);
     ASSERT_EQ(b[0].has_int16(), HasInt16());
     Tensor y(DType::kFloat32, {3, kSide});
     simd::Multiply({.a = {x.data<float>(), 3, 0, offsets.data()},

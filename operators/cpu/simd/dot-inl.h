@@ -78,8 +78,8 @@ HWY_INLINE void AccumulatePairProducts(Ints (&sums)[kVectors], Ints a, const Int
     __m256i factor = a.raw;
     __m256i products;
     asm volatile("vpmaddwd %4, %2, %3\n\tvpmaddwd %5, %2, %2\n\tvpaddd %3, %0, %0\n\tvpaddd %2, %1, %1"
-        : "+x"(first), "+x"(second), "+&x"(factor), "=&x"(products)
-        : "x"(b[0].raw), "x"(b[1].raw));
+                 : "+x"(first), "+x"(second), "+&x"(factor), "=&x"(products)
+                 : "x"(b[0].raw), "x"(b[1].raw));
     sums[0] = Ints{first};
     sums[1] = Ints{second};
     return;

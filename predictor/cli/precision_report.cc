@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "caffe2_lite/base/name_table.h"
+#include "caffe2_lite/net/edit_subnets.h"
 #include "caffe2_lite/operator/randomness.h"
 #include "predictor/checking/compare.h"
 #include "predictor/cli/common/text.h"
@@ -28,13 +29,7 @@ void FixSeeds(Net& net, int64_t& last_seed) {
   for (Op& op : net.ops) {
     if (op.domain != kNativeDomain || !IsRandom(op.type, op.args)) continue;
     if (SubnetsOf(op).empty() && !op.args.Has("seed")) op.args.Set("seed", ++last_seed);
-    for (const auto& [name, value] : Args(op.args)) {
-      const auto* subnet = std::get_if<std::shared_ptr<const Net>>(&value);
-      if (subnet == nullptr) continue;
-      auto seeded = std::make_shared<Net>(**subnet);
-      FixSeeds(*seeded, last_seed);
-      op.args.Set(name, std::move(seeded));
-    }
+    EditSubnets(op, [&](Net& subnet) { FixSeeds(subnet, last_seed); });
   }
 }
 

@@ -8,6 +8,7 @@
 #include "caffe2_lite/base/check.h"
 #include "caffe2_lite/base/describe.h"
 #include "caffe2_lite/base/name_search.h"
+#include "caffe2_lite/net/edit_subnets.h"
 #include "predictor/model_files/signature.h"
 
 namespace caffe2_lite {
@@ -31,13 +32,7 @@ void EditNames(Net& net, FunctionRef<void(std::string&)> edit) {
   for (Op& op : net.ops) {
     edit_all(op.inputs);
     edit_all(op.outputs);
-    for (const auto& [argument, value] : Args(op.args)) {
-      const auto* subnet = std::get_if<std::shared_ptr<const Net>>(&value);
-      if (subnet == nullptr) continue;
-      auto copy = std::make_shared<Net>(**subnet);
-      EditNames(*copy, edit);
-      op.args.Set(argument, std::move(copy));
-    }
+    EditSubnets(op, [&](Net& subnet) { EditNames(subnet, edit); });
   }
 }
 

@@ -69,7 +69,7 @@ class Strip {
 
 HWY_INLINE Vec Reciprocal(Vec size) { return hn::IfThenElseZero(size >= Splat(kLeastWeight), Splat(1) / size); }
 
-// The sizes of the rows and of the columns: sums of magnitudes, in which each weight counts relative to the other.
+// The sizes of the rows: sums of magnitudes, in which each weight counts relative to its column's sum.
 class Balance {
  public:
   explicit Balance(const PackedMatrix& b)
@@ -215,7 +215,7 @@ std::shared_ptr<void> RoundWeights(const PackedMatrix& b, int64_t max_segment, i
   const bool is_crossed = CrossingPays(count, cols);
   std::fill(std::ranges::copy(balance.rows(), row_scales).out, row_scales + row_scale_count, 0);
 
-  std::atomic<int64_t> lossy = 0;
+  std::atomic<bool> is_lossy = false;
   const int64_t grain = CeilDiv(kMinTaskWork, b.rows * kPanelCols) * kPanelCols;
   ParallelForRanges(threads, b.cols, grain, [&](int64_t begin, int64_t end) HWY_ATTR {
     for (int64_t col = begin; col < end; col += kLanes) {
@@ -227,11 +227,11 @@ std::shared_ptr<void> RoundWeights(const PackedMatrix& b, int64_t max_segment, i
             RoundSegment(Strip(b, col), balance, first, std::min(2 * count, b.rows - first), count,
                          is_crossed ? kMaxCrossed : kNarrowNorm, to, stride, col_scales + segment * cols + col);
         if (is_crossed) StoreInts(Whole(), CrossesOf(to, count, stride), crosses + segment * cols + col);
-        lossy += static_cast<int64_t>(hn::CountTrue(Tag(), hn::And(are_lossy, balance.AreAlive(col))));
+        if (!hn::AllFalse(Tag(), hn::And(are_lossy, balance.AreAlive(col)))) is_lossy = true;
       }
     }
   });
-  if (lossy > 0) return nullptr;
+  if (is_lossy) return nullptr;
   form = {reinterpret_cast<const std::byte*>(words),
           row_scales,
           col_scales,

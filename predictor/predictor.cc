@@ -160,7 +160,7 @@ std::optional<std::string> Predictor::WhyRowsMix(std::span<const NamedBlob> inpu
 
 void Predictor::CheckFinite(const BlobMap& inputs, const Results& results, const RunOptions& options) const {
   WithinLimits(
-      state_->options.limits, [&] { caffe2_lite::CheckFinite(*state_->model(), inputs, options, results); },
+      LimitsOf(state_->options, options), [&] { caffe2_lite::CheckFinite(*state_->model(), inputs, options, results); },
       options.deadline, options.cancel);
 }
 

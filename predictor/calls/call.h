@@ -25,6 +25,13 @@ struct Call {
   std::span<NamedBlob> own_inputs = {};
 };
 
+// The Predictor's, but for those that the call sets.
+inline Limits LimitsOf(const Options& predictor, const RunOptions& call) {
+  Limits limits = predictor.limits;
+  if (call.memory != 0) limits.memory = call.memory;
+  return limits;
+}
+
 // Throws if a result is no tensor.
 void CheckTensors(const Results& results);
 

@@ -359,7 +359,8 @@ void Model::TrimMemory() const {
 
 Results Model::Run(const Call& call) const try {
   return WithinLimits(
-      options_.limits, [&] { return RunWithinLimits(call); }, call.options.deadline, call.options.cancel);
+      LimitsOf(options_, call.options), [&] { return RunWithinLimits(call); }, call.options.deadline,
+      call.options.cancel);
 } catch (const Error& error) {
   const auto has_open_type = [&](const NamedBlob& input) {
     const ValueInfo* const declared = signature_->FindInput(input.name);

@@ -41,6 +41,8 @@ struct RunOptions {
   const std::atomic<bool>* cancel = nullptr;
   // If set, the time of each operator is added to it. Reading the clock makes the call a little slower.
   Profile* profile = nullptr;
+  // Unless it is 0, this takes the place of Limits::memory for the call. So a call may have less than the load needed.
+  size_t memory = 0;
 };
 
 struct NamedBlob {

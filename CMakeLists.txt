@@ -48,6 +48,7 @@ if(C2L_HAS_CUDA)
 endif()
 
 if(C2L_BUILD_CLI)
+  add_subdirectory(predictor/server)
   add_subdirectory(predictor/cli)
 endif()
 

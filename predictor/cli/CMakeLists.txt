@@ -5,6 +5,6 @@ pkg_check_modules(libedit REQUIRED IMPORTED_TARGET libedit)
 c2l_sources(sources .)
 add_executable(c2l ${sources})
 target_compile_definitions(c2l PRIVATE C2L_VERSION="${PROJECT_VERSION}")
-target_link_libraries(c2l PRIVATE caffe2_lite_engine gflags glog::glog nlohmann_json::nlohmann_json PkgConfig::libcrypto
-                                  PkgConfig::libedit)
+target_link_libraries(c2l PRIVATE caffe2_lite_engine caffe2_lite_server gflags glog::glog nlohmann_json::nlohmann_json
+                                  PkgConfig::libcrypto PkgConfig::libedit)
 c2l_build_devices_with(c2l)

@@ -18,8 +18,9 @@ namespace caffe2_lite::cli {
 namespace {
 
 const std::vector<Command>& Commands() {
-  static const std::vector<Command> commands = {RunCommand(),   ConvertCommand(), InspectCommand(), TestCommand(),
-                                                BenchCommand(), ShellCommand(),   CompareCommand(), OpsCommand()};
+  static const std::vector<Command> commands = {RunCommand(),   ConvertCommand(), InspectCommand(),
+                                                TestCommand(),  BenchCommand(),   ServeCommand(),
+                                                ShellCommand(), CompareCommand(), OpsCommand()};
   return commands;
 }
 

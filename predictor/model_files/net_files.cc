@@ -1,6 +1,5 @@
 #include "predictor/model_files/net_files.h"
 
-#include <google/protobuf/io/tokenizer.h>
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 #include <google/protobuf/text_format.h>
 
@@ -13,6 +12,7 @@
 #include "caffe2_lite/files/atomic_file.h"
 #include "caffe2_lite/files/folder_lock.h"
 #include "caffe2_lite/files/mapped_file.h"
+#include "caffe2_lite/files/text_format_error.h"
 #include "caffe2_lite/files/zip_writer.h"
 #include "caffe2_lite/memory/deferred_tensor.h"
 #include "caffe2_lite/net.pb.h"
@@ -31,19 +31,6 @@ constexpr size_t kSmallestExternalTensor = 1024;
 // predict net commits to them. They then take their own names, the predict net last. Whenever the folder has a predict
 // net, the init net beside it is its own.
 std::string NextName(std::string_view name) { return StrCat(name, ".c2l-next"); }
-
-// Keeps the first complaint about a text. The methods were renamed in protobuf 22.
-struct FirstError : google::protobuf::io::ErrorCollector {
-#if GOOGLE_PROTOBUF_VERSION < 4022000
-  void AddError(int line, int column, const std::string& message) override {
-#else
-  void RecordError(int line, int column, absl::string_view message) override {
-#endif
-    if (text.empty()) text = StrCat("line ", line + 1, ", column ", column + 1, ": ", std::string(message));
-  }
-
-  std::string text;
-};
 
 void ParseText(std::string_view text, NetDef& def) {
   constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";

@@ -8,16 +8,21 @@ function(c2l_export_only target script)
 endfunction()
 
 set(generated "${PROJECT_BINARY_DIR}/generated")
-foreach(schema net workspace)
+# Makes SCHEMA.pb.h and SCHEMA.pb.cc for the targets of the caller's folder.
+function(c2l_generate_messages schema)
   set(stem "${generated}/caffe2_lite/${schema}.pb")
   add_custom_command(
     OUTPUT "${stem}.h" "${stem}.cc"
     COMMAND "${CMAKE_COMMAND}" -E make_directory "${generated}"
     COMMAND protobuf::protoc "--proto_path=caffe2_lite=${PROJECT_SOURCE_DIR}/proto" "--cpp_out=${generated}"
             caffe2_lite/${schema}.proto
-    DEPENDS proto/${schema}.proto
+    DEPENDS "${PROJECT_SOURCE_DIR}/proto/${schema}.proto"
     VERBATIM)
-  list(APPEND generated_headers "${stem}.h")
+endfunction()
+
+foreach(schema net workspace)
+  c2l_generate_messages(${schema})
+  list(APPEND generated_headers "${generated}/caffe2_lite/${schema}.pb.h")
 endforeach()
 
 # The messages of <caffe2_lite/net.pb.h>.
@@ -48,7 +53,7 @@ set_target_properties(caffe2_lite_api PROPERTIES VISIBILITY_INLINES_HIDDEN ON)
 
 # Everything, for c2l, the Python package, the CUDA device and the tests. It has no stable interface.
 c2l_sources(engine_sources ${engine_folders})
-list(FILTER engine_sources EXCLUDE REGEX "/predictor/(cli|python)/|/operators/(cuda|plugins)/")
+list(FILTER engine_sources EXCLUDE REGEX "/predictor/(cli|python|server)/|/operators/(cuda|plugins)/")
 list(REMOVE_ITEM engine_sources ${api_sources})
 add_library(caffe2_lite_engine SHARED ${engine_sources} "${generated}/caffe2_lite/workspace.pb.cc")
 set_source_files_properties(onnx_export/encode.cc PROPERTIES COMPILE_DEFINITIONS C2L_VERSION="${PROJECT_VERSION}")

@@ -47,6 +47,7 @@ Command ConvertCommand();
 Command InspectCommand();
 Command TestCommand();
 Command BenchCommand();
+Command ServeCommand();
 Command ShellCommand();
 Command CompareCommand();
 Command OpsCommand();

@@ -59,16 +59,6 @@ Setting ParseSetting(std::string_view word, std::span<const Flag> allowed) {
   return {negated, "false"};
 }
 
-// A number, with or without K, M, G or T for a power of 1024.
-std::optional<double> ParseSize(std::string_view text) {
-  double number = 0;
-  const auto [rest, error] = std::from_chars(text.begin(), text.end(), number);
-  if (error != std::errc() || text.end() - rest > 1) return {};
-  const size_t power = rest == text.end() ? 0 : std::string_view(" KMGT").find(*rest, 1);
-  if (power == std::string_view::npos) return {};
-  return power == 0 ? number : std::floor(std::ldexp(number, 10 * static_cast<int>(power)));
-}
-
 Precision GivenPrecision() try { return ParsePrecision(FLAGS_precision); } catch (const Error& error) {
   throw UsageError("--", error.what());
 }
@@ -107,6 +97,15 @@ std::string DescribeFlags(std::span<const Flag> flags) {
     table.push_back({spelled, flag.description.empty() ? info.description : std::string(flag.description)});
   }
   return Format(table);
+}
+
+std::optional<double> ParseSize(std::string_view text) {
+  double number = 0;
+  const auto [rest, error] = std::from_chars(text.begin(), text.end(), number);
+  if (error != std::errc() || text.end() - rest > 1) return {};
+  const size_t power = rest == text.end() ? 0 : std::string_view(" KMGT").find(*rest, 1);
+  if (power == std::string_view::npos) return {};
+  return power == 0 ? number : std::floor(std::ldexp(number, 10 * static_cast<int>(power)));
 }
 
 bool WasGiven(const char* flag) { return !gflags::GetCommandLineFlagInfoOrDie(flag).is_default; }

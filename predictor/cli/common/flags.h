@@ -23,6 +23,9 @@ std::vector<std::string> ParseFlags(std::span<const std::string> words, std::spa
 // A line of help for each flag.
 std::string DescribeFlags(std::span<const Flag> flags);
 
+// A number, with or without K, M, G or T for a power of 1024.
+std::optional<double> ParseSize(std::string_view text);
+
 bool WasGiven(const char* flag);
 
 // The meaning of a flag's value, which must be one of `choices`.

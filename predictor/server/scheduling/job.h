@@ -1,0 +1,45 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "predictor/server/http/listener.h"
+#include "predictor/server/models/served_model.h"
+#include "predictor/server/scheduling/sequences.h"
+
+namespace caffe2_lite::server {
+
+// An inference request that has been checked, until it is answered.
+struct Job {
+  // Answers with an error, and counts that.
+  void Refuse(Failure reason, const std::exception& error) {
+    model->statistics.AddFailure(reason, Clock::now() - arrival);
+    reply(ErrorResponse(error));
+  }
+
+  std::shared_ptr<ServedModel> model;
+  InferRequest request;
+  BoundCall call;
+  std::string form;                       // See RowCheck.
+  std::unique_ptr<Sequences::Turn> turn;  // Null unless it belongs to a sequence.
+  Reply reply;
+
+  Clock::time_point arrival;
+  Clock::time_point enqueued;
+  Clock::time_point latest_start;
+  Clock::time_point deadline;
+  std::atomic<bool> is_cancelled = false;
+};
+
+// Jobs of one model and one form, or a single one.
+using Batch = std::vector<std::shared_ptr<Job>>;
+
+inline size_t InputBytes(const BoundCall& call) {
+  size_t bytes = 0;
+  for (const NamedBlob& input : call.inputs) bytes += input.blob.tensor().nbytes();
+  return bytes;
+}
+
+}  // namespace caffe2_lite::server

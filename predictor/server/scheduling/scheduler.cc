@@ -1,0 +1,112 @@
+#include "predictor/server/scheduling/scheduler.h"
+
+#include <algorithm>
+#include <tuple>
+#include <utility>
+
+namespace caffe2_lite::server {
+namespace {
+
+// A longer batch gains no throughput, and makes each of its requests wait for the others.
+constexpr double kLongestBatchSeconds = 0.25;
+
+bool CanStart(const std::shared_ptr<Job>& job) { return job->turn == nullptr || !job->turn->is_running(); }
+
+// Moves the later jobs that can join the first one from the queue to the batch.
+void Gather(std::deque<std::shared_ptr<Job>>& waiting, Batch& batch) {
+  const Job& first = *batch[0];
+  const double row_seconds = first.model->seconds_per_byte * InputBytes(first.call) / RowsOf(first.call);
+  int64_t rows = RowsOf(first.call);
+  std::erase_if(waiting, [&](const std::shared_ptr<Job>& job) {
+    if (job->form != first.form) return false;
+    const int64_t more = rows + RowsOf(job->call);
+    if (more > first.model->settings().max_batch || more * row_seconds > kLongestBatchSeconds) return false;
+    rows = more;
+    batch.push_back(job);
+    return true;
+  });
+}
+
+}  // namespace
+
+Scheduler::Scheduler(int slots, Post post, std::function<void(const Batch&)> run)
+    : post_(std::move(post)), run_(std::move(run)), free_slots_(slots) {}
+
+void Scheduler::Submit(const std::shared_ptr<Job>& job) {
+  ServedModel& model = *job->model;
+  const std::scoped_lock lock(mutex_);
+  Lane& lane = lanes_[&model];
+  C2L_CHECK(lane.waiting.size() < model.settings().max_queue, ErrorCode::kResource, "the queue of ", Quoted(model.name),
+            " is full, with ", lane.waiting.size(), " requests");
+  job->enqueued = Clock::now();
+  lane.waiting.push_back(job);
+  StartBatches();
+  Tidy(model);
+}
+
+void Scheduler::Withdraw(const std::shared_ptr<Job>& job, bool is_gone) {
+  if (is_gone) job->is_cancelled = true;
+  {
+    const std::scoped_lock lock(mutex_);
+    const auto lane = lanes_.find(job->model.get());
+    if (lane == lanes_.end() || std::erase(lane->second.waiting, job) == 0) return;
+    Tidy(*job->model);
+  }
+  if (is_gone) return job->Refuse(Failure::kCancelled, Error("the request was cancelled", ErrorCode::kCancelled));
+  job->Refuse(Failure::kRejected,
+              Error("the deadline has passed while the request was in the queue", ErrorCode::kDeadline));
+}
+
+void Scheduler::StartBatches() {
+  while (free_slots_ > 0) {
+    Batch batch = TakeBatch();
+    if (batch.empty()) return;
+    --free_slots_;
+    post_([this, batch = std::move(batch)] {
+      const auto finish = [&](Scheduler* self) { self->Finish(batch); };
+      const std::unique_ptr<Scheduler, decltype(finish)> finisher(this, finish);
+      run_(batch);
+    });
+  }
+}
+
+// The model with the fewest batches running comes first, so that a busy one does not starve the others.
+Batch Scheduler::TakeBatch() {
+  Lane* best = nullptr;
+  std::deque<std::shared_ptr<Job>>::iterator first;
+  for (auto& [model, lane] : lanes_) {
+    if (lane.running >= model->settings().concurrency) continue;
+    const auto job = std::ranges::find_if(lane.waiting, CanStart);
+    if (job == lane.waiting.end()) continue;
+    if (best != nullptr && std::tie(best->running, (*first)->enqueued) < std::tie(lane.running, (*job)->enqueued))
+      continue;
+    best = &lane;
+    first = job;
+  }
+  if (best == nullptr) return {};
+
+  Batch batch = {std::move(*first)};
+  best->waiting.erase(first);
+  ++best->running;
+  if (batch[0]->turn != nullptr) batch[0]->turn->is_running() = true;
+  if (!batch[0]->form.empty()) Gather(best->waiting, batch);
+  Tidy(*batch[0]->model);
+  return batch;
+}
+
+void Scheduler::Tidy(ServedModel& model) {
+  const Lane& lane = lanes_.at(&model);
+  model.statistics.waiting = lane.waiting.size();
+  if (lane.waiting.empty() && lane.running == 0) lanes_.erase(&model);
+}
+
+void Scheduler::Finish(const Batch& batch) {
+  const std::scoped_lock lock(mutex_);
+  ++free_slots_;
+  --lanes_.at(batch[0]->model.get()).running;
+  if (batch[0]->turn != nullptr) batch[0]->turn->is_running() = false;
+  Tidy(*batch[0]->model);
+  StartBatches();
+}
+
+}  // namespace caffe2_lite::server

@@ -1,0 +1,50 @@
+// The queues, and the choice of what runs next. Thread-safe.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "predictor/server/scheduling/job.h"
+
+namespace caffe2_lite::server {
+
+// A job starts as soon as a slot is free, and is never held back to make a batch. Batches form by themselves from the
+// jobs that arrive while all slots are busy.
+class Scheduler {
+ public:
+  using Post = std::function<void(std::function<void()>)>;
+
+  // At most `slots` batches run at once, of all models together. `post` gets a thread for one, and `run` answers its
+  // jobs.
+  Scheduler(int slots, Post post, std::function<void(const Batch&)> run);
+
+  // Throws if the job's queue is full.
+  void Submit(const std::shared_ptr<Job>& job);
+
+  // Refuses the job if it is waiting. If it is running, it is cancelled, or left to its deadline.
+  void Withdraw(const std::shared_ptr<Job>& job, bool is_gone);
+
+ private:
+  struct Lane {
+    std::deque<std::shared_ptr<Job>> waiting;
+    int running = 0;
+  };
+
+  // These three need the lock.
+  void StartBatches();
+  Batch TakeBatch();
+  void Tidy(ServedModel& model);
+
+  void Finish(const Batch& batch);
+
+  const Post post_;
+  const std::function<void(const Batch&)> run_;
+  std::mutex mutex_;
+  int free_slots_;
+  std::map<ServedModel*, Lane> lanes_;  // Of the models that have jobs, which keep them alive.
+};
+
+}  // namespace caffe2_lite::server

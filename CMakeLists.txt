@@ -39,6 +39,7 @@ list(REMOVE_ITEM engine_folders examples scripts tests)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS scripts/layers.txt)
 
 include(scripts/cmake/sanitizers.cmake)
+include(scripts/cmake/packaging/notices.cmake)
 include(scripts/cmake/dependencies.cmake)
 include(scripts/cmake/libraries.cmake)
 
@@ -60,6 +61,7 @@ if(C2L_BUILD_PYTHON)
   add_subdirectory(predictor/python)
 endif()
 
+c2l_collect_notices()
 if(SKBUILD)
   include(scripts/cmake/packaging/wheel.cmake)
 else()

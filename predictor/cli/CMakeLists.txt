@@ -1,6 +1,8 @@
 find_package(gflags REQUIRED)
 pkg_check_modules(libcrypto REQUIRED IMPORTED_TARGET libcrypto)
+c2l_bundles(core libcrypto openssl/evp.h OF PkgConfig::libcrypto)
 pkg_check_modules(libedit REQUIRED IMPORTED_TARGET libedit)
+c2l_bundles(core libedit histedit.h OF PkgConfig::libedit)
 
 c2l_sources(sources .)
 add_executable(c2l ${sources})

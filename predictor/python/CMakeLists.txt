@@ -5,6 +5,11 @@ execute_process(
   OUTPUT_VARIABLE nanobind_ROOT
   OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
+c2l_bundles(python python Python.h OF Python::Module TEXTS "${Python_STDLIB}/LICENSE.txt")
+c2l_bundles(python numpy numpy/ndarrayobject.h OF Python::NumPy
+            TEXTS "${Python_NumPy_INCLUDE_DIRS}/../../../numpy-*.dist-info/**/LICENSE.txt")
+c2l_bundles(python nanobind "${NB_DIR}/include/nanobind/nanobind.h" TEXTS "${NB_DIR}/../nanobind-*.dist-info/**/LICENSE")
+c2l_bundles(python robin-map "${NB_DIR}/ext/robin_map/include/tsl/robin_map.h" IN_COMMENT) # nanobind embeds it.
 
 set(package "${PROJECT_BINARY_DIR}/python/caffe2_lite")
 

@@ -4,6 +4,7 @@ include(GNUInstallDirs)
 
 set(private_folder "${CMAKE_INSTALL_LIBDIR}/caffe2_lite")
 set(config_folder "${CMAKE_INSTALL_LIBDIR}/cmake/caffe2_lite")
+set(doc_folder "${CMAKE_INSTALL_DATAROOTDIR}/doc/caffe2-lite")
 
 install(
   TARGETS caffe2_lite caffe2_lite_proto
@@ -16,11 +17,11 @@ set_target_properties(caffe2_lite PROPERTIES INSTALL_RPATH "$ORIGIN;$ORIGIN/caff
 
 install(TARGETS caffe2_lite_engine LIBRARY DESTINATION "${private_folder}" COMPONENT core NAMELINK_SKIP)
 set_target_properties(caffe2_lite_engine PROPERTIES INSTALL_RPATH "$ORIGIN/.." INSTALL_RPATH_USE_LINK_PATH ON)
-install(FILES "${openblas_licence}" DESTINATION "${CMAKE_INSTALL_DATAROOTDIR}/doc/caffe2-lite" RENAME copyright.openblas
-        COMPONENT core OPTIONAL)
+c2l_install_notices(core "${doc_folder}")
 
 if(C2L_HAS_CUDA)
   install(TARGETS caffe2_lite_cuda LIBRARY DESTINATION "${private_folder}" COMPONENT cuda)
+  c2l_install_notices(cuda "${doc_folder}-cuda")
   set_target_properties(caffe2_lite_cuda PROPERTIES INSTALL_RPATH "$ORIGIN;$ORIGIN/.." INSTALL_RPATH_USE_LINK_PATH ON)
 endif()
 
@@ -33,6 +34,7 @@ endif()
 if(C2L_BUILD_PLUGINS)
   get_target_property(plugins plugins MANUALLY_ADDED_DEPENDENCIES)
   install(TARGETS ${plugins} LIBRARY DESTINATION "${private_folder}/plugins" COMPONENT plugins)
+  c2l_install_notices(plugins "${doc_folder}-plugins")
 endif()
 
 install(EXPORT targets NAMESPACE caffe2_lite:: FILE caffe2_lite-targets.cmake DESTINATION "${config_folder}" COMPONENT core)

@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -98,10 +99,23 @@ def test_the_command_finds_its_libraries_and_devices(prefix):
     assert folder.sub("", output_of(prefix / "bin/c2l", "--version")) == folder.sub("", run("c2l", "--version").stdout)
 
 
+def test_each_component_installs_its_notices(prefix):
+    for part, package in {"core": "caffe2-lite", "plugins": "caffe2-lite-plugins", "cuda": "caffe2-lite-cuda"}.items():
+        installed = {file.parent.name for file in prefix.glob(f"share/doc/{package}/third-party/*/copyright")}
+        assert installed == {folder.name for folder in (BUILD / "notices" / part).iterdir()}
+
+
+def test_the_command_serves_a_model(prefix):
+    assert "answers are right" in output_of(sys.executable, ROOT / "scripts/check_installed.py", prefix / "bin/c2l")
+
+
 def test_the_debian_package_declares_what_it_needs():
     output_of("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", Path.cwd(), "-D", "CPACK_COMPONENTS_ALL=core")
     [package] = Path().glob("caffe2-lite_*.deb")
     needs = output_of("dpkg-deb", "--field", package, "Depends")
     assert [name for name in ("libprotobuf-dev", "libhwy", "libedit") if name not in needs] == []
     assert not re.search("libjpeg|cuda|blas|gfortran", needs)
-    assert "./usr/bin/c2l" in output_of("dpkg-deb", "--contents", package)
+    contents = output_of("dpkg-deb", "--contents", package)
+    assert "./usr/bin/c2l" in contents
+    assert "./usr/share/doc/caffe2-lite/copyright" in contents
+    assert "./usr/share/doc/caffe2-lite/third-party/openblas/copyright" in contents

@@ -1,0 +1,10 @@
+# CPack runs this on the files that it is about to pack.
+file(GLOB_RECURSE missing "${CPACK_TEMPORARY_DIRECTORY}/MISSING")
+set(complaints "")
+foreach(file IN LISTS missing)
+  file(READ "${file}" complaint)
+  string(APPEND complaints "${complaint}")
+endforeach()
+if(missing)
+  message(FATAL_ERROR "The package would lack a notice. Mend that, and run CMake again.\n${complaints}")
+endif()

@@ -1,0 +1,30 @@
+# The project's own rules for packages, on binaries that compile in a moment. The test puts scripts/ beside this file.
+cmake_minimum_required(VERSION 3.25)
+project(caffe2_lite VERSION 0.1.0 LANGUAGES CXX)
+include(scripts/cmake/packaging/notices.cmake)
+
+file(WRITE "${PROJECT_BINARY_DIR}/main.cc" "int main() {}")
+add_executable(c2l "${PROJECT_BINARY_DIR}/main.cc")
+target_link_libraries(c2l PRIVATE -Wl,--no-as-needed edit)
+c2l_bundles(core eigen eigen3/Eigen/Core)
+
+# The folder of a library that no package manager knows: stray.h, libstray.so or both.
+if(EXISTS "$ENV{STRAY}/stray.h")
+  c2l_bundles(core stray "$ENV{STRAY}/stray.h")
+endif()
+if(EXISTS "$ENV{STRAY}/libstray.so")
+  target_link_libraries(c2l PRIVATE "$ENV{STRAY}/libstray.so")
+endif()
+
+c2l_collect_notices()
+if(SKBUILD)
+  foreach(library _native caffe2_lite_engine caffe2_lite_proto)
+    add_library(${library} SHARED "${PROJECT_BINARY_DIR}/main.cc")
+  endforeach()
+  file(WRITE "${PROJECT_BINARY_DIR}/python/caffe2_lite/net_pb2.py" "")
+  file(WRITE "${PROJECT_BINARY_DIR}/python/caffe2_lite/net_pb2.pyi" "")
+  include(scripts/cmake/packaging/wheel.cmake)
+else()
+  c2l_install_notices(core share/doc/caffe2-lite)
+  include(scripts/cmake/packaging/deb.cmake)
+endif()

@@ -28,7 +28,9 @@ OTHERS = {
     r"/nanobind/": b"Wenzel Jakob",
     r"/numpy/": b"NumPy Developers",
     r"/python3\.\d+/": b"PYTHON SOFTWARE FOUNDATION LICENSE",
-    r"/cuda[^/]*/|/cudnn[^/]*$": b"NVIDIA Corporation",
+    r"/cudnn[^/]*$": b"Copyright 2014-",
+    r"/cuda_fp16[^/]*$": b"* Copyright 1993-",
+    r"/cuda[^/]*/": b"End User License Agreement",
 }
 LICENSES = "caffe2_lite-0.1.0.dist-info/licenses"
 

@@ -1,6 +1,8 @@
 # The server, for c2l and for its tests. No library that users link depends on it.
 find_package(Boost 1.74 CONFIG REQUIRED)
+c2l_bundles(core boost boost/beast.hpp OF Boost::headers)
 find_package(simdjson REQUIRED)
+c2l_bundles(core libsimdjson simdjson.h OF simdjson::simdjson)
 
 c2l_generate_messages(triton_config)
 add_custom_target(server_messages DEPENDS "${generated}/caffe2_lite/triton_config.pb.h")

@@ -110,6 +110,21 @@ use_build_in() {
   echo "$PWD/build/python" >"$site_packages/caffe2_lite_build.pth"
 }
 
+# need_perf_analyzer
+# Unpacks Triton's load generator into build/perf_analyzer, with the CUDA runtime that it links. Later releases than
+# this one need a newer glibc than Debian 12's.
+need_perf_analyzer() {
+  local folder=build/perf_analyzer
+  [[ $(uname --machine) == x86_64 ]] || return 0
+  need_packages libb64-0d
+  [[ -d $folder ]] && return
+  say "Unpacking perf_analyzer into $folder"
+  .venv/bin/python -m pip install --quiet --disable-pip-version-check --no-deps --no-compile --upgrade \
+    --target "$folder.new" tritonclient==2.51.0 nvidia-cuda-runtime-cu12==12.9.79
+  chmod +x "$folder.new/bin/perf_analyzer"
+  mv "$folder.new" "$folder"
+}
+
 # need_onnx_cases
 # Puts ONNX's backend suites where scripts/models/onnx_cases.py says that they lie.
 need_onnx_cases() {

@@ -20,11 +20,13 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
 
 
 def pytest_runtest_setup(item: pytest.Item) -> None:
-    import caffe2_lite
-
     if item.get_closest_marker("cuda_library") and not (BUILD / "lib" / "libcaffe2_lite_cuda.so").exists():
         pytest.skip("the CUDA library is not built")
-    if item.get_closest_marker("gpu") and not caffe2_lite.Predictor.supports_device("cuda"):
+    if not item.get_closest_marker("gpu"):
+        return
+    import caffe2_lite
+
+    if not caffe2_lite.Predictor.supports_device("cuda"):
         (pytest.fail if "simulated_gpu" in os.environ.get("LD_PRELOAD", "") else pytest.skip)("there is no GPU")
 
 

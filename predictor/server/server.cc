@@ -32,6 +32,12 @@ Json ParseControl(const Request& request) {
   return body;
 }
 
+std::optional<int64_t> VersionIn(const Route& route) {
+  const std::optional<int64_t> version = route.version ? ParseVersion(*route.version) : std::nullopt;
+  C2L_CHECK(version || !route.version, "the version is ", Quoted(*route.version), " but must be a number");
+  return version;
+}
+
 class Server {
  public:
   // Twice the slots that one model may take, so that a model that is stuck leaves room for the others.
@@ -62,7 +68,7 @@ class Server {
     });
     // A client that connects during a short load waits and is served. During a long one, probes get their answers.
     loaded->get_future().wait_for(1s);
-    const auto handle = [this](Request request, const Reply& reply) { return Handle(std::move(request), reply); };
+    const auto handle = [this](const Request& request, const Reply& reply) { return Handle(request, reply); };
     listener_.Run(slots_, handle, [this] {
       has_failed_ = is_useless_.load();
       is_stopping_ = true;
@@ -77,9 +83,9 @@ class Server {
     if (settings_.poll) repository_.Refresh();
   }
 
-  Pending Handle(Request request, const Reply& reply) {
+  Pending Handle(const Request& request, const Reply& reply) {
     const Route route = FindRoute(request.method, request.target);
-    if (route.endpoint == Endpoint::kInfer) return Infer(Find(route).back(), std::move(request), reply);
+    if (route.endpoint == Endpoint::kInfer) return Infer(route, request, reply);
     if (route.endpoint == Endpoint::kLoad || route.endpoint == Endpoint::kUnload) {
       Control(route, request, reply);
     } else {
@@ -88,11 +94,7 @@ class Server {
     return {};
   }
 
-  ServedModels Find(const Route& route) const {
-    const std::optional<int64_t> version = route.version ? ParseVersion(*route.version) : std::nullopt;
-    C2L_CHECK(version || !route.version, "the version is ", Quoted(*route.version), " but must be a number");
-    return repository_.Find(route.model, version);
-  }
+  ServedModels Find(const Route& route) const { return repository_.Find(route.model, VersionIn(route)); }
 
   Response Report(const Route& route, const Request& request) const {
     const auto ok = [](std::string body) { return Response{.body = std::move(body)}; };
@@ -140,18 +142,20 @@ class Server {
     });
   }
 
-  Pending Infer(std::shared_ptr<ServedModel> model, Request request, const Reply& reply) {
+  Pending Infer(const Route& route, const Request& request, const Reply& reply) {
     const auto job = std::make_shared<Job>();
     job->arrival = Clock::now();
-    job->model = std::move(model);
     job->reply = reply;
+    // An open sequence may name a version that has been replaced, so Prepare has the last word.
+    const ServedModels versions = repository_.Find(route.model, std::nullopt);
+    const auto named = std::ranges::find(versions, VersionIn(route), [](const auto& model) { return std::optional(model->version); });
+    job->model = named != versions.end() ? *named : versions.back();
     try {
-      Prepare(*job, std::move(request));
+      job->request = DecodeInferRequest(request, pool_);
+      Prepare(route, *job);
       scheduler_.Submit(job);
     } catch (const std::exception& error) {
-      const auto* const coded = dynamic_cast<const Error*>(&error);
-      job->Refuse(coded != nullptr && coded->code() == ErrorCode::kResource ? Failure::kRejected : Failure::kOther,
-                  error);
+      job->Refuse(CodeOf(error) == ErrorCode::kResource ? Failure::kRejected : Failure::kOther, error);
       return {};
     }
     return {job->latest_start, [this, weak = std::weak_ptr(job)](bool is_gone) {
@@ -159,12 +163,14 @@ class Server {
             }};
   }
 
-  // It takes the request, so that the body is freed before the job waits.
-  void Prepare(Job& job, Request request) {  // NOLINT(performance-unnecessary-value-param)
-    job.request = DecodeInferRequest(request, pool_);
-    if (job.request.step) {
-      job.turn = sequences_.Join(job.model, *job.request.step);
+  void Prepare(const Route& route, Job& job) {
+    const std::optional<SequenceStep>& step = job.request.step;
+    const std::optional<int64_t> version = VersionIn(route);
+    if (version && (!step || step->is_start)) job.model = Find(route).back();
+    if (step) {
+      job.turn = sequences_.Join(job.model, *step);
       job.model = job.turn->model();
+      C2L_CHECK(!version || version == job.model->version, "the sequence began on version ", job.model->version);
     }
     job.call = job.model->interface.Bind(job.request);
     if (job.turn == nullptr) job.form = job.model->row_check.FormOf(job.call);

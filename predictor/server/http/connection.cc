@@ -149,10 +149,10 @@ void Connection::Parse() {
   keeps_alive_ = reader_->keeps_alive();
   is_head_ = request.method == "HEAD";
   reader_.reset();
-  Handle(std::move(request));
+  Handle(request);
 }
 
-void Connection::Handle(Request request) {
+void Connection::Handle(const Request& request) {
   Enter(Phase::kWorking, kWatchInterval);
   // The guard keeps the server running until a reply from a thread of another's has come.
   const Reply reply = [self = shared_from_this(),
@@ -161,7 +161,7 @@ void Connection::Handle(Request request) {
                    [self, response = std::move(response)]() mutable { self->Respond(std::move(response)); });
   };
   try {
-    Pending pending = site_.handler(std::move(request), reply);
+    Pending pending = site_.handler(request, reply);
     if (phase_ != Phase::kWorking) return;
     pending_ = std::move(pending);
     SetDeadline(std::min(deadline_, pending_.deadline));

@@ -64,7 +64,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void AwaitRequest();
   void Receive();
   void Parse();
-  void Handle(Request request);
+  void Handle(const Request& request);
   void WatchWork();
   bool HasClientGone();
   void Withdraw(bool is_gone);

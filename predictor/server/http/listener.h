@@ -33,7 +33,7 @@ struct HttpSettings {
 class Listener {
  public:
   // It must not block. What it throws becomes the response.
-  using Handler = std::function<Pending(Request, const Reply&)>;
+  using Handler = std::function<Pending(const Request&, const Reply&)>;
 
   // Binds at once, and throws if it cannot. Bodies count against `pool`.
   Listener(const HttpSettings& settings, MemoryPool& pool);

@@ -20,6 +20,11 @@ Status StatusOf(ErrorCode code) {
 
 }  // namespace
 
+ErrorCode CodeOf(const std::exception& error) {
+  if (const auto* coded = dynamic_cast<const Error*>(&error)) return coded->code();
+  return dynamic_cast<const std::bad_alloc*>(&error) != nullptr ? ErrorCode::kResource : ErrorCode::kInternal;
+}
+
 Response ErrorResponse(Status status, std::string_view message) {
   constexpr size_t kLongest = 4096;  // A message may quote the request.
   return {status, ToText({{"error", message.substr(0, kLongest)}})};
@@ -27,10 +32,7 @@ Response ErrorResponse(Status status, std::string_view message) {
 
 Response ErrorResponse(const std::exception& error) {
   if (const auto* refusal = dynamic_cast<const Refusal*>(&error)) return ErrorResponse(refusal->status(), error.what());
-  if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr)
-    return ErrorResponse(Status::kUnavailable, "out of memory");
-  const auto* const coded = dynamic_cast<const Error*>(&error);
-  const ErrorCode code = coded != nullptr ? coded->code() : ErrorCode::kInternal;
+  const ErrorCode code = CodeOf(error);
   if (StatusOf(code) != Status::kInternalError) return ErrorResponse(StatusOf(code), error.what());
   Log("A request failed: ", error.what());
   return ErrorResponse(Status::kInternalError,

@@ -66,6 +66,9 @@ class Refusal : public std::runtime_error {
   Status status_;
 };
 
+// kInternal unless it is an Error, or memory has run out.
+ErrorCode CodeOf(const std::exception& error);
+
 // {"error": "..."}
 Response ErrorResponse(Status status, std::string_view message);
 

@@ -53,9 +53,8 @@ Tensor SliceRows(const Tensor& whole, int64_t first, int64_t count) {
 }
 
 Failure FailureOf(const std::exception& error) {
-  const auto* const coded = dynamic_cast<const Error*>(&error);
-  if (coded != nullptr && coded->code() == ErrorCode::kCancelled) return Failure::kCancelled;
-  return coded != nullptr && coded->code() == ErrorCode::kDeadline ? Failure::kRejected : Failure::kBackend;
+  if (CodeOf(error) == ErrorCode::kCancelled) return Failure::kCancelled;
+  return CodeOf(error) == ErrorCode::kDeadline ? Failure::kRejected : Failure::kBackend;
 }
 
 Response Encode(const Job& job, const TensorMap& results, MemoryPool& pool) {

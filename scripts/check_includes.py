@@ -8,7 +8,7 @@ from pathlib import Path
 LAYERS_FILE = Path(__file__).with_name("layers.txt")
 PUBLIC_FOLDER = Path("predictor/include")
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
-STANDARD_HEADER = re.compile(r"[a-z_]+|std(def|int)\.h")
+STANDARD_HEADER = re.compile(r"[a-z_]+|std(def|int|io|lib)\.h")
 
 
 def includes(source: Path) -> Iterator[tuple[str, str]]:
@@ -19,7 +19,7 @@ def includes(source: Path) -> Iterator[tuple[str, str]]:
 
 
 def sources(root: Path, folder: str) -> list[Path]:
-    return sorted(path for path in (root / folder).rglob("*") if path.suffix in {".cc", ".cu", ".h", ".def"})
+    return sorted(path for path in (root / folder).rglob("*") if path.suffix in {".c", ".cc", ".cu", ".h", ".def"})
 
 
 def resolve(root: Path, source: Path, name: str) -> Path | None:

@@ -51,10 +51,17 @@ add_library(caffe2_lite_api OBJECT ${api_sources})
 target_link_libraries(caffe2_lite_api PRIVATE caffe2_lite_internals onnx::proto)
 set_target_properties(caffe2_lite_api PROPERTIES VISIBILITY_INLINES_HIDDEN ON)
 
+# <caffe2_lite/c_api.h>, which is built on the C++ API. Only the public library has it.
+c2l_sources(c_api_sources predictor/c_api)
+add_library(caffe2_lite_c_api OBJECT ${c_api_sources})
+target_link_libraries(caffe2_lite_c_api PRIVATE caffe2_lite_internals)
+target_compile_definitions(caffe2_lite_c_api PRIVATE C2L_VERSION="${PROJECT_VERSION}")
+set_target_properties(caffe2_lite_c_api PROPERTIES VISIBILITY_INLINES_HIDDEN ON)
+
 # Everything, for c2l, the Python package, the CUDA device and the tests. It has no stable interface.
 c2l_sources(engine_sources ${engine_folders})
 list(FILTER engine_sources EXCLUDE REGEX "/predictor/(cli|python|server)/|/operators/(cuda|plugins)/")
-list(REMOVE_ITEM engine_sources ${api_sources})
+list(REMOVE_ITEM engine_sources ${api_sources} ${c_api_sources})
 add_library(caffe2_lite_engine SHARED ${engine_sources} "${generated}/caffe2_lite/workspace.pb.cc")
 set_source_files_properties(onnx_export/encode.cc PROPERTIES COMPILE_DEFINITIONS C2L_VERSION="${PROJECT_VERSION}")
 target_link_options(caffe2_lite_engine PRIVATE ${C2L_NO_UNDEFINED} LINKER:-Bsymbolic-functions)
@@ -76,7 +83,7 @@ foreach(header IN LISTS public_headers)
 endforeach()
 
 # The public API, and nothing else.
-add_library(caffe2_lite SHARED $<TARGET_OBJECTS:caffe2_lite_api>)
+add_library(caffe2_lite SHARED $<TARGET_OBJECTS:caffe2_lite_api> $<TARGET_OBJECTS:caffe2_lite_c_api>)
 add_library(caffe2_lite::caffe2_lite ALIAS caffe2_lite)
 target_compile_features(caffe2_lite PUBLIC cxx_std_20)
 target_include_directories(caffe2_lite INTERFACE "$<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>")

@@ -1,6 +1,7 @@
 // What the C interface does when an allocation fails.
 #include "caffe2_lite/c_api.h"
 
+#include <mutex>
 #include <utility>
 
 #include "tests/predictor/allocation/heap.h"
@@ -62,6 +63,9 @@ int32_t UseEverything(const std::string& model) {
 TEST(FailedAllocationInC, IsAnErrorThatLeaksNothing) {
   const std::string model = ParseOnnx(17, "g (float[1] x) => (float[1] y) { y = Neg(x) }").SerializeAsString();
   ASSERT_EQ(UseEverything(model), C2L_ERROR_INVALID_INPUT);
+  // The first exception that leaves a call_once makes glibc load its unwinder, for good.
+  std::once_flag once;
+  EXPECT_THROW(std::call_once(once, [] { throw Error("first"); }), Error);
   Heap& heap = Heap::OfThisThread();
   const int64_t blocks = heap.live_blocks;
   int64_t errors = 0;

@@ -15,7 +15,8 @@ PUBLIC_HEADERS = [*ROOT.glob("caffe2_lite/*.h"), *ROOT.glob("predictor/include/c
 
 
 def output_of(*command, **environment):
-    result = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, timeout=HANG_SECONDS)
+    variables = os.environ | environment
+    result = subprocess.run(command, env=variables, input="", capture_output=True, text=True, timeout=HANG_SECONDS)
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout
 
@@ -39,7 +40,9 @@ def test_exports_all_of_the_public_api_and_nothing_else():
     functions = re.findall(r"^\w[\w:<>* ]* (\w+)\(.*[,;]$", text, re.MULTILINE)
     public = re.compile(rf"(caffe2_lite::)?(({'|'.join(classes)})::[^:(]+|{'|'.join(functions)})\(|c2l_")
     defined = {name for name, kind in symbols("libcaffe2_lite_engine.so", "--dynamic").items() if kind == "T"}
-    exported = symbols("libcaffe2_lite.so", "--dynamic").keys()
+    # The engine lacks the C interface, whose functions tests/predictor/c_api compares with their header.
+    c_api = set(re.findall(r"(c2l_\w+)\(", (BUILD / "include/caffe2_lite/c_api.h").read_text()))
+    exported = symbols("libcaffe2_lite.so", "--dynamic").keys() - c_api
     assert exported == {name for name in defined if public.match(name.replace("[abi:cxx11]", ""))}
     assert "caffe2_lite::Predictor::TrimMemory() const" in exported
 
@@ -89,6 +92,19 @@ def test_pkg_config(prefix):
     flags = output_of("pkg-config", "--cflags", "--libs", "caffe2_lite", PKG_CONFIG_PATH=str(file.parent)).split()
     output_of("g++", "-std=c++20", ROOT / "examples/first_program.cc", *flags)
     assert output_of("./a.out", MODEL, LD_LIBRARY_PATH=str(file.parents[1])) == run("first_program", MODEL).stdout
+
+
+def test_a_program_in_c_needs_no_cxx_compiler(prefix):
+    expected = run("c_program", MODEL).stdout
+    flags = [f"-DCMAKE_PREFIX_PATH={prefix}", f"-DEXAMPLES={ROOT}/examples"]
+    output_of("cmake", "-GNinja", "-S", ROOT / "tests/scripts/packaging/c_consumer", "-B.", *flags)
+    output_of("cmake", "--build", ".")
+    assert output_of("./c_program", MODEL) == expected
+
+    [file] = prefix.rglob("caffe2_lite.pc")
+    flags = output_of("pkg-config", "--cflags", "--libs", "caffe2_lite", PKG_CONFIG_PATH=str(file.parent)).split()
+    output_of("cc", "-std=c99", ROOT / "examples/c_program.c", *flags)
+    assert output_of("./a.out", MODEL, LD_LIBRARY_PATH=str(file.parents[1])) == expected
 
 
 def test_the_command_finds_its_libraries_and_devices(prefix):

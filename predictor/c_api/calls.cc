@@ -15,6 +15,15 @@
 namespace caffe2_lite::c_api {
 namespace {
 
+void CheckDistinct(std::span<const NamedBlob> inputs) {
+  if (inputs.size() < 2) return;
+  std::vector<std::string_view> names(inputs.size());
+  std::ranges::transform(inputs, names.begin(), &NamedBlob::name);
+  std::ranges::sort(names);
+  const auto twice = std::ranges::adjacent_find(names);
+  if (twice != names.end()) throw Error("the input " + InQuotes(*twice) + " is given twice");
+}
+
 TensorMap TensorsOf(std::vector<NamedBlob> inputs) {
   TensorMap tensors;
   for (auto& [name, blob] : inputs) {
@@ -71,11 +80,10 @@ std::vector<NamedBlob> InputsOf(const C2lInput* inputs, size_t count) {
   for (const C2lInput& input : given) {
     const std::string_view name = NotNull(input.name, "the name of an input");
     if (input.blob == nullptr) throw Error("the input " + InQuotes(name) + " is null");
-    if (std::ranges::count(named, name, &NamedBlob::name) > 0)
-      throw Error("the input " + InQuotes(name) + " is given twice");
     named.push_back({name, BlobOf(input.blob, name)});
     CheckElements(named.back().blob, name);
   }
+  CheckDistinct(named);
   return named;
 }
 

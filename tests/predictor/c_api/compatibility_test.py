@@ -14,7 +14,9 @@ STRICT = ["-Wall", "-Wextra", "-Wundef", "-pedantic-errors", "-Werror"]
 
 
 def output_of(*command, stdin=None):
-    return subprocess.run(command, input=stdin, stdout=subprocess.PIPE, text=True, timeout=HANG_SECONDS, check=True).stdout
+    return subprocess.run(
+        command, input=stdin, stdout=subprocess.PIPE, text=True, timeout=HANG_SECONDS, check=True
+    ).stdout
 
 
 def declarations(header):
@@ -40,7 +42,9 @@ def test_the_header_is_standard_and_stands_beside_that_of_plugins(compiler):
 def test_the_element_types_are_those_of_onnx():
     renamed = {"FLOAT": "FLOAT32", "DOUBLE": "FLOAT64", "FLOAT4E2M1": "FLOAT4E2M1FN", "FLOAT8E8M0": "FLOAT8E8M0FNU"}
     renamed |= {name: f"{name}FN" for name in ("FLOAT6E2M3", "FLOAT6E3M2")}
-    ours = {name.replace("_", ""): int(n) for name, n in re.findall(r"#define C2L_DTYPE_(\w+) (\d+)", HEADER.read_text())}
+    ours = {
+        name.replace("_", ""): int(n) for name, n in re.findall(r"#define C2L_DTYPE_(\w+) (\d+)", HEADER.read_text())
+    }
     assert ours == {renamed.get(name, name): number for name, number in onnx.TensorProto.DataType.items()}
 
 
@@ -57,8 +61,9 @@ def test_only_the_public_library_exports_the_functions():
 def test_the_header_has_only_grown_and_then_has_a_new_version():
     old, new = declarations(FROZEN / "include/caffe2_lite/c_api.h"), declarations(HEADER)
     assert {"#defineC2L_KIND_MAP3", "voidc2l_blob_free(C2lBlob*blob);"} <= old
-    for declaration in old - new:
-        assert any(text.startswith(declaration.removesuffix("}C2lInfo;")) for text in new), declaration
+    [info] = [text for text in old if text.endswith("}C2lInfo;")]
+    assert old - new - {info} == set()
+    assert any(text.startswith(info.removesuffix("}C2lInfo;")) for text in new)
     assert new == old or "#define C2L_API_VERSION 1\n" not in HEADER.read_text()
 
 

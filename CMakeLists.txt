@@ -48,8 +48,11 @@ if(C2L_HAS_CUDA)
   add_subdirectory(operators/cuda)
 endif()
 
-if(C2L_BUILD_CLI)
+if(C2L_BUILD_CLI OR C2L_BUILD_TESTS)
   add_subdirectory(predictor/server)
+endif()
+
+if(C2L_BUILD_CLI)
   add_subdirectory(predictor/cli)
 endif()
 

@@ -27,6 +27,13 @@ std::shared_ptr<const void> AllocateElements(DType dtype, const Shape& shape) {
           }};
 }
 
+// What ByteSize checks, but for the memory limit, which memory that exists already does not count against.
+void CheckExtent(DType dtype, const Shape& shape) {
+  const int64_t count = NumElements(shape);
+  CheckedMul(count, DTypeSize(dtype));
+  if (count == 0) ByteSize(dtype, shape);
+}
+
 }  // namespace
 
 Tensor::Tensor(DType dtype, Shape shape, std::shared_ptr<const void> data, Memory memory)
@@ -45,6 +52,7 @@ Tensor Tensor::Wrap(DType dtype, Shape shape, std::shared_ptr<const void> data) 
   C2L_CHECK(DTypeSize(dtype) > 0, "a tensor needs an element type");
   C2L_CHECK(data != nullptr || NumElements(shape) == 0, "cannot wrap a null pointer as ", dtype, shape);
   C2L_CHECK(IsAlignedFor(dtype, data.get()), "the memory to wrap is not aligned for ", dtype);
+  CheckExtent(dtype, shape);
   return {dtype, std::move(shape), std::move(data), Memory::kWrapped};
 }
 
@@ -55,6 +63,7 @@ void* Tensor::mutable_raw_data() {
 
 Tensor Tensor::Reshaped(Shape shape) const {
   C2L_CHECK(NumElements(shape) == size_, "cannot reshape ", shape_, " to ", shape);
+  if (size_ == 0) CheckExtent(dtype_, shape);
   return {dtype_, std::move(shape), data_, memory_};
 }
 

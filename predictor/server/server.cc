@@ -59,7 +59,7 @@ class Server {
   void Run(const std::function<void(const std::string&)>& on_ready) {
     const auto loaded = std::make_shared<std::promise<void>>();
     loader_.Add([this, loaded, on_ready] {
-      repository_.Refresh();
+      repository_.Refresh(/*at_once=*/true);
       is_useless_ = repository_.All().empty() && !repository_.Index().empty() && !settings_.model_control;
       is_ready_ = !is_useless_;
       loaded->set_value();
@@ -80,7 +80,7 @@ class Server {
  private:
   void Tick() {
     sequences_.Expire();
-    if (settings_.poll) repository_.Refresh();
+    if (settings_.poll) repository_.Refresh(/*at_once=*/false);
   }
 
   Pending Handle(const Request& request, const Reply& reply) {
@@ -124,6 +124,17 @@ class Server {
     throw;
   }
 
+  // An open sequence may name a version that has been replaced.
+  std::shared_ptr<ServedModel> FindForInference(const Route& route) const try {
+    return Find(route).back();
+  } catch (const Refusal&) {
+    std::shared_ptr<ServedModel> replaced =
+        route.version ? sequences_.FindModel(route.model, *VersionIn(route)) : nullptr;
+    if (replaced == nullptr) throw;
+    repository_.Find(route.model, std::nullopt);  // Unless the whole model has gone.
+    return replaced;
+  }
+
   void Control(const Route& route, const Request& request, const Reply& reply) {
     if (!settings_.model_control)
       throw Refusal(Status::kForbidden, "load and unload need the server's flag --model_control");
@@ -146,10 +157,7 @@ class Server {
     const auto job = std::make_shared<Job>();
     job->arrival = Clock::now();
     job->reply = reply;
-    // An open sequence may name a version that has been replaced, so Prepare has the last word.
-    const ServedModels versions = repository_.Find(route.model, std::nullopt);
-    const auto named = std::ranges::find(versions, VersionIn(route), [](const auto& model) { return std::optional(model->version); });
-    job->model = named != versions.end() ? *named : versions.back();
+    job->model = FindForInference(route);
     try {
       job->request = DecodeInferRequest(request, pool_);
       Prepare(route, *job);
@@ -169,6 +177,7 @@ class Server {
     if (version && (!step || step->is_start)) job.model = Find(route).back();
     if (step) {
       job.turn = sequences_.Join(job.model, *step);
+      job.sequence = job.turn->identity();
       job.model = job.turn->model();
       C2L_CHECK(!version || version == job.model->version, "the sequence began on version ", job.model->version);
     }

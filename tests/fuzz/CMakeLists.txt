@@ -18,3 +18,5 @@ foreach(source IN LISTS targets)
   target_link_libraries(${name} PRIVATE fuzz_support)
   set_target_properties(${name} PROPERTIES DISABLE_PRECOMPILE_HEADERS ON) # It does not pay for one source.
 endforeach()
+target_link_libraries(http_fuzzer PRIVATE caffe2_lite_server)
+target_link_libraries(infer_fuzzer PRIVATE caffe2_lite_server)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 from graph_seeds import DATA, net_seeds, onnx_models
+from request_seeds import http_seeds, infer_seeds
 
 from scripts.models.onnx_cases import current_suite
 
@@ -83,6 +84,8 @@ def main(folder: Path) -> None:
         "pb": pb_seeds(),
         "json": text_seeds(JSON),
         "csv": text_seeds(CSV),
+        "http": http_seeds(),
+        "infer": infer_seeds(),
     }
     for target, contents in seeds.items():
         small = [content for content in contents if len(content) <= LARGEST_SEED]

@@ -147,18 +147,15 @@ class Server:
     def await_queue(self, model, length) -> None:
         wait_until(lambda: self.metric("nv_inference_pending_request_count", model) == length)
 
-    def occupy(self, model) -> http.client.HTTPConnection:
-        """Takes the one slot of a SPIN model, under --concurrency=1, until the connection is closed."""
-        held = self.metric("c2l_buffered_bytes")
-        running = self.begin(model, FOR_EVER)
-        wait_until(lambda: self.metric("c2l_buffered_bytes") == held + FOR_EVER["trips"].nbytes)
-        with contextlib.closing(self.begin(model, FOR_EVER)):
+    @contextlib.contextmanager
+    def occupied(self, model):
+        """Under --concurrency=1, takes the slot of a SPIN model and one place in its queue."""
+        with contextlib.closing(self.begin(model, FOR_EVER)), contextlib.closing(self.begin(model, FOR_EVER)):
             self.await_queue(model, 1)
-        self.await_queue(model, 0)
-        return running
+            yield
 
     @contextlib.contextmanager
     def all_slots_taken(self):
         """Under --concurrency=1 there are two, which the models spin and spin2 take."""
-        with contextlib.closing(self.occupy("spin")), contextlib.closing(self.occupy("spin2")):
+        with self.occupied("spin"), self.occupied("spin2"):
             yield

@@ -234,7 +234,8 @@ void Interface::BindStep(const SequenceStep& step, BoundCall& call) const {
   }
 }
 
-OutputTensor Interface::Present(const RequestedOutput& output, const Tensor& result, bool prefers_binary) const {
+OutputTensor Interface::Present(const RequestedOutput& output, const Tensor& result, bool prefers_binary,
+                                Reservation& scratch) const {
   OutputTensor presented = {output.name, result, output.is_binary.value_or(prefers_binary)};
   const Port* const port = FindPort(outputs_, output.name);
   if (port != nullptr && port->model_shape) {
@@ -244,7 +245,7 @@ OutputTensor Interface::Present(const RequestedOutput& output, const Tensor& res
   }
   if (output.classes > 0) {
     presented.tensor = Classify(presented.tensor, output.classes, has_batch_axis_,
-                                port != nullptr ? port->labels : std::span<const std::string>());
+                                port != nullptr ? port->labels : std::span<const std::string>(), scratch);
   }
   return presented;
 }

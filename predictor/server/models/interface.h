@@ -27,8 +27,9 @@ class Interface {
   // Checks the request, and lists all outputs in one that names none. Throws if it does not fit.
   BoundCall Bind(InferRequest& request) const;
 
-  // A result as it is sent.
-  OutputTensor Present(const RequestedOutput& output, const Tensor& result, bool prefers_binary) const;
+  // A result as it is sent. What that takes besides the result is added to `scratch`.
+  OutputTensor Present(const RequestedOutput& output, const Tensor& result, bool prefers_binary,
+                       Reservation& scratch) const;
 
   // A request whose free sizes are `size`, but for those of a first axis, which are 1. Throws if an input's type or
   // rank is unknown.

@@ -77,10 +77,11 @@ std::vector<IndexEntry> Repository::Index() const {
   return index;
 }
 
-void Repository::Refresh() {
+void Repository::Refresh(bool at_once) {
   std::map<std::string, ModelFiles> before;
   try {
     before = std::exchange(seen_, layout_.Scan());
+    if (at_once) before = seen_;
     scan_problem_.clear();
   } catch (const Error& error) {
     if (std::exchange(scan_problem_, error.what()) != error.what()) Log(error.what());

@@ -38,9 +38,9 @@ class Repository {
   ServedModels All() const;
   std::vector<IndexEntry> Index() const;
 
-  // Loads what is new or has changed, and drops what has gone. It acts on a model only once its files are as the last
-  // call, or the constructor, saw them, so that it leaves alone one that is being copied.
-  void Refresh();
+  // Loads what is new or has changed, and drops what has gone. Unless `at_once`, it acts on a model only when its files
+  // are as the last call saw them, so that it leaves alone one that is being copied.
+  void Refresh(bool at_once);
 
   // Loads a model's files as they are now. Throws if the version that should be served does not load.
   void Load(const std::string& name);

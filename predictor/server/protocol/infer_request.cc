@@ -17,7 +17,6 @@ static_assert(kBodyPadding >= simdjson::SIMDJSON_PADDING);
 constexpr size_t kLongestName = 4096;
 constexpr size_t kMostTensors = 16384;
 constexpr size_t kMostAxes = 64;
-constexpr int64_t kLongestEmptyAxis = 1 << 24;
 
 // An entry of "inputs", but for its elements.
 struct InputHeader {
@@ -162,8 +161,6 @@ void MakeTensors(const std::vector<InputHeader>& headers, size_t json_bytes, std
                 " gives");
       const auto count = static_cast<size_t>(NumElements(*header.shape));
       C2L_CHECK(count <= source_bytes, "the data has fewer than the ", count, " elements of the shape ", *header.shape);
-      // An empty tensor's other sizes are bounded too, since the model may broadcast against them.
-      C2L_CHECK(count > 0 || std::ranges::max(*header.shape) <= kLongestEmptyAxis, "the shape ", *header.shape, " is too large");
       request.memory.Grow(count * DTypeSize(*header.dtype));
       request.inputs.push_back({*header.name, Tensor::Uninitialized(*header.dtype, *header.shape)});
       if (!header.binary_size) {
@@ -214,7 +211,8 @@ InferRequest DecodeInferRequest(const Request& request, MemoryPool& pool) {
   const size_t start = body.substr(0, json_length).starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0;
   json::parser parser;
   json::document document =
-      Expect(parser.iterate(body.data() + start, json_length - start, request.body.capacity() - start), "the request", "an object");
+      Expect(parser.iterate(body.data() + start, json_length - start, request.body.capacity() - start), "the request",
+             "an object");
 
   InferRequest decoded;
   decoded.memory = Reservation(pool);

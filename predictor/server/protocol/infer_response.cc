@@ -124,12 +124,15 @@ Response EncodeInferResponse(std::string_view model, int64_t version, const std:
   return response;
 }
 
-Tensor Classify(const Tensor& scores, int64_t count, bool by_rows, std::span<const std::string> labels) {
+Tensor Classify(const Tensor& scores, int64_t count, bool by_rows, std::span<const std::string> labels,
+                Reservation& memory) {
   C2L_CHECK(IsRealNumber(scores.dtype()), "classification needs numbers, but the output is ", scores.dtype());
   by_rows = by_rows && scores.rank() > 0;
   const int64_t rows = by_rows ? scores.shape()[0] : 1;
   const int64_t classes = rows > 0 ? scores.size() / rows : 0;
   count = std::min(count, classes);
+  constexpr size_t kBytesPerString = 96;
+  memory.Grow(classes * (sizeof(long double) + sizeof(int64_t)) + rows * count * kBytesPerString);
   Tensor result(DType::kString, by_rows ? Shape{rows, count} : Shape{count});
   std::string* next = result.mutable_data<std::string>();
 

@@ -23,6 +23,7 @@ Response EncodeInferResponse(std::string_view model, int64_t version, const std:
                              std::span<const OutputTensor> outputs, MemoryPool& pool);
 
 // The largest `count` elements, of each row or of the whole, as "VALUE:INDEX" or "VALUE:INDEX:LABEL". NaN comes last.
-Tensor Classify(const Tensor& scores, int64_t count, bool by_rows, std::span<const std::string> labels);
+Tensor Classify(const Tensor& scores, int64_t count, bool by_rows, std::span<const std::string> labels,
+                Reservation& memory);
 
 }  // namespace caffe2_lite::server

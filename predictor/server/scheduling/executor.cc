@@ -61,8 +61,9 @@ Response Encode(const Job& job, const TensorMap& results, MemoryPool& pool) {
   const ServedModel& model = *job.model;
   std::vector<OutputTensor> outputs;
   outputs.reserve(job.request.outputs.size());
+  Reservation scratch(pool);
   for (const RequestedOutput& output : job.request.outputs) {
-    outputs.push_back(model.interface.Present(output, results.at(output.name), job.request.prefers_binary));
+    outputs.push_back(model.interface.Present(output, results.at(output.name), job.request.prefers_binary, scratch));
   }
   return EncodeInferResponse(model.name, model.version, job.request.id, outputs, pool);
 }
@@ -72,7 +73,7 @@ void Succeed(Job& job, const Timeline& timeline, Response response) {
   const Clock::time_point now = Clock::now();
   job.model->statistics.AddSuccess(job.call.rows, now - job.arrival, timeline.start - job.enqueued,
                                    timeline.Until(now));
-  job.reply(std::move(response));
+  job.Answer(std::move(response));
 }
 
 void NoteExecution(ServedModel& model, int64_t rows, size_t input_bytes, const Timeline& timeline) {

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "predictor/server/http/listener.h"
@@ -13,10 +14,16 @@ namespace caffe2_lite::server {
 
 // An inference request that has been checked, until it is answered.
 struct Job {
+  // A sequence that has ended is gone before its client can begin another.
+  void Answer(Response response) {
+    turn.reset();
+    reply(std::move(response));
+  }
+
   // Answers with an error, and counts that.
   void Refuse(Failure reason, const std::exception& error) {
     model->statistics.AddFailure(reason, Clock::now() - arrival);
-    reply(ErrorResponse(error));
+    Answer(ErrorResponse(error));
   }
 
   std::shared_ptr<ServedModel> model;
@@ -24,6 +31,7 @@ struct Job {
   BoundCall call;
   std::string form;                       // See RowCheck.
   std::unique_ptr<Sequences::Turn> turn;  // Null unless it belongs to a sequence.
+  const void* sequence = nullptr;         // Its identity, which outlasts it.
   Reply reply;
 
   Clock::time_point arrival;

@@ -10,8 +10,6 @@ namespace {
 // A longer batch gains no throughput, and makes each of its requests wait for the others.
 constexpr double kLongestBatchSeconds = 0.25;
 
-bool CanStart(const std::shared_ptr<Job>& job) { return job->turn == nullptr || !job->turn->is_running(); }
-
 // Moves the later jobs that can join the first one from the queue to the batch.
 void Gather(std::deque<std::shared_ptr<Job>>& waiting, Batch& batch) {
   const Job& first = *batch[0];
@@ -72,11 +70,12 @@ void Scheduler::StartBatches() {
 
 // The model with the fewest batches running comes first, so that a busy one does not starve the others.
 Batch Scheduler::TakeBatch() {
+  const auto can_start = [&](const std::shared_ptr<Job>& job) { return !running_sequences_.contains(job->sequence); };
   Lane* best = nullptr;
   std::deque<std::shared_ptr<Job>>::iterator first;
   for (auto& [model, lane] : lanes_) {
     if (lane.running >= model->settings().concurrency) continue;
-    const auto job = std::ranges::find_if(lane.waiting, CanStart);
+    const auto job = std::ranges::find_if(lane.waiting, can_start);
     if (job == lane.waiting.end()) continue;
     if (best != nullptr && std::tie(best->running, (*first)->enqueued) < std::tie(lane.running, (*job)->enqueued))
       continue;
@@ -88,7 +87,7 @@ Batch Scheduler::TakeBatch() {
   Batch batch = {std::move(*first)};
   best->waiting.erase(first);
   ++best->running;
-  if (batch[0]->turn != nullptr) batch[0]->turn->is_running() = true;
+  if (batch[0]->sequence != nullptr) running_sequences_.insert(batch[0]->sequence);
   if (!batch[0]->form.empty()) Gather(best->waiting, batch);
   Tidy(*batch[0]->model);
   return batch;
@@ -104,7 +103,7 @@ void Scheduler::Finish(const Batch& batch) {
   const std::scoped_lock lock(mutex_);
   ++free_slots_;
   --lanes_.at(batch[0]->model.get()).running;
-  if (batch[0]->turn != nullptr) batch[0]->turn->is_running() = false;
+  running_sequences_.erase(batch[0]->sequence);
   Tidy(*batch[0]->model);
   StartBatches();
 }

@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 
 #include "predictor/server/scheduling/job.h"
 
@@ -44,6 +45,7 @@ class Scheduler {
   const std::function<void(const Batch&)> run_;
   std::mutex mutex_;
   int free_slots_;
+  std::set<const void*> running_sequences_;
   std::map<ServedModel*, Lane> lanes_;  // Of the models that have jobs, which keep them alive.
 };
 

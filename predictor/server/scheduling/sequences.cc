@@ -50,6 +50,14 @@ void Sequences::Expire() {
   }
 }
 
+std::shared_ptr<ServedModel> Sequences::FindModel(const std::string& name, int64_t version) const {
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [_, sequence] : table_) {
+    if (sequence.model->version == version && sequence.model->name == name) return sequence.model;
+  }
+  return nullptr;
+}
+
 size_t Sequences::size() const {
   const std::scoped_lock lock(mutex_);
   return table_.size();

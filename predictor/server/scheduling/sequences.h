@@ -31,6 +31,9 @@ class Sequences {
   // Frees those that have been idle for too long.
   void Expire();
 
+  // Null unless a sequence is on that version.
+  std::shared_ptr<ServedModel> FindModel(const std::string& name, int64_t version) const;
+
   size_t size() const;
 
  private:
@@ -44,8 +47,6 @@ class Sequences {
     // Only the Turn that runs uses these.
     std::optional<Stream> stream = {};
     Reservation memory = {};
-    // The Scheduler's, under its own lock.
-    bool is_running = false;
   };
   using Table = std::map<Key, Sequence>;
 
@@ -65,7 +66,8 @@ class Sequences::Turn {
   ~Turn();
 
   const std::shared_ptr<ServedModel>& model() const { return model_; }
-  bool& is_running() const { return sequence_->second.is_running; }
+  // The same for the Turns of one sequence.
+  const void* identity() const { return &*sequence_; }
 
   // After an error the sequence is as it was.
   Results Call(std::span<const NamedBlob> inputs, const RunOptions& options);

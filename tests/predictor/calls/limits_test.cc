@@ -49,6 +49,23 @@ TEST(Limits, MemoryIsCheckedBeforeItIsAllocated) {
   EXPECT_EQ(Load(graph, {.memory = 8 * kMiB}).Run({{"n", Int64s({1}, {kMiB})}}).at("y").nbytes(), 4 * kMiB);
 }
 
+TEST(Limits, ACallMayHaveItsOwnLimitOnMemory) {
+  const Predictor predictor = Load("g (int64[1] n) => (float[N] y) { y = ConstantOfShape(n) }", {.memory = kMiB});
+  const TensorMap inputs = {{"n", Int64s({1}, {kMiB})}};
+  EXPECT_EQ(predictor.Run(inputs, {.memory = 8 * kMiB}).at("y").nbytes(), 4 * kMiB);
+  EXPECT_THAT(ErrorOf([&] { predictor.Run(inputs); }), HasSubstr("the memory limit of 1048576"));
+  EXPECT_THAT(ErrorOf([&] { predictor.Run({{"n", Int64s({1}, {1000})}}, {.memory = 1024}); }),
+              HasSubstr("the memory limit of 1024"));
+}
+
+TEST(Limits, TheSizesOfAViewAreBoundedAsThoseOfAnyTensorAre) {
+  const Shape empty = {0, int64_t{1} << 60};
+  EXPECT_THAT(ErrorOf([&] { Tensor::Wrap(DType::kFloat32, empty, nullptr); }), HasSubstr("are too large"));
+  EXPECT_THAT(ErrorOf([&] { Tensor().Reshaped(empty); }), HasSubstr("are too large"));
+  EXPECT_THAT(ErrorOf([&] { Tensor::Wrap(DType::kFloat32, {int64_t{1} << 62}, std::make_shared<float>()); }),
+              HasSubstr("overflow"));
+}
+
 TEST(Limits, MemoryCountsAllThatIsHeldAtOnceInFoldingToo) {
   const std::string graph = R"(g () => (float[N] a, float[N] b, float[N] c) <int64[1] n = {100000}> {
     a = ConstantOfShape(n)

@@ -33,7 +33,8 @@ def with_x(**changes):
     return {"inputs": [X | changes]}
 
 
-def head(length=len(GOOD), fields=""):
+def head(length=None, fields=""):
+    length = length or len(GOOD)
     return (
         f"POST {INFER} HTTP/1.1\r\nHost: here\r\nConnection: close\r\nContent-Length: {length}\r\n{fields}\r\n".encode()
     )
@@ -66,7 +67,7 @@ def head(length=len(GOOD), fields=""):
         (with_x(shape=[1] * 65), "more than 64 axes"),
         (with_x(shape=[1 << 40, 1 << 40]), "overflows"),
         (with_x(shape=[1 << 20, 1 << 20]), "fewer than the 1099511627776 elements"),
-        (with_x(shape=[0, 1 << 60], data=[]), "is too large"),
+        (with_x(shape=[0, 1 << 60], data=[]), "are too large"),
         (with_x(shape=[2, 4]), "has 6 elements but the shape [2,4] needs 8"),
         (with_x(shape=[2, 2]), "more than the 4 elements"),
         (with_x(data=None), 'either "data" or'),

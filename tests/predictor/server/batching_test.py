@@ -73,7 +73,11 @@ def test_the_owner_may_vouch_for_the_rows(together):
 
 
 def test_only_requests_of_one_shape_and_the_same_outputs_are_joined(together):
-    graph = "g (float[N, W] x) => (float[N, W] y, string[N, W] text) { y = Neg(x) whole = Cast<to = 7>(x) text = Cast<to = 8>(whole) }"
+    graph = """g (float[N, W] x) => (float[N, W] y, string[N, W] text) {
+        y = Neg(x)
+        whole = Cast<to = 7>(x)
+        text = Cast<to = 8>(whole)
+    }"""
     requests = [({"x": np.full((1, 2 + i % 2), i, np.float32)}, ["y"] if i == 4 else None) for i in range(6)]
     _, answers, calls = together(graph, requests)
     assert calls == [1, 2, 3]

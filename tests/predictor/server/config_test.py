@@ -87,14 +87,16 @@ def test_what_cannot_be_honoured_stops_that_model_and_is_named(serve):
 
 
 def test_reshape_and_the_choice_of_outputs(serve):
-    graph = """g (float[N, 2, W] x, float[N] scale, float[1] shift) => (float[N] y, float[N, 2, W] secret) <float[1] shift = {100}, int64[2] axes = {1, 2}> {
+    graph = """g (float[N, 2, W] x, float[N] scale, float[1] shift) => (float[N] y, float[N, 2, W] secret)
+        <float[1] shift = {100}, int64[2] axes = {1, 2}> {
         secret = Neg(x)
         sum = ReduceSum<keepdims = 0>(x, axes)
         scaled = Mul(sum, scale)
         y = Add(scaled, shift)
     }"""
     config = """max_batch_size: 8
-        input [ { name: "x" dims: [ -1, 1, 2 ] reshape { shape: [ 2, -1 ] } }, { name: "scale" dims: 1 reshape { shape: [] } } ]
+        input [ { name: "x" dims: [ -1, 1, 2 ] reshape { shape: [ 2, -1 ] } },
+                { name: "scale" dims: 1 reshape { shape: [] } } ]
         output [ { name: "y" dims: 1 reshape {} }, { name: "sum" } ]"""
     add_model("m", graph, config=config)
     server = serve()

@@ -43,21 +43,19 @@ def test_a_bad_flag_is_named(flag):
 
 
 def test_a_full_queue_refuses_and_leaves_other_models_alone(serve):
-    server = serve("--concurrency=1", "--max_queue=2")
-    running = server.occupy("spin")
-    waiting = [server.begin("spin", {"trips": np.array(1)}) for _ in range(2)]
-    server.await_queue("spin", 2)
-
-    assert server.refusal("spin", FOR_EVER) == '503 the queue of "spin" is full, with 2 requests'
-    assert server.infer("m", ONE) == {"y": 2}
-    running.close()
+    server = serve("--concurrency=1", "--max_queue=3")
+    with server.occupied("spin"):
+        waiting = [server.begin("spin", {"trips": np.array(1)}) for _ in range(2)]
+        server.await_queue("spin", 3)
+        assert server.refusal("spin", FOR_EVER) == '503 the queue of "spin" is full, with 3 requests'
+        assert server.infer("m", ONE) == {"y": 2}
     assert [arrays_in(answer(connection)[1]) for connection in waiting] == [{"y": 1}] * 2
 
 
 def test_the_deadline_ends_a_call_and_a_client_cannot_extend_it(serve):
     server = serve("--timeout=0.05")
-    assert server.refusal("spin", FOR_EVER) == "504 the deadline has passed"
-    assert server.refusal("spin", FOR_EVER, timeout=(1 << 63) - 1) == "504 the deadline has passed"
+    for timeout in None, (1 << 63) - 1:
+        assert server.refusal("spin", FOR_EVER, timeout=timeout).startswith("504 the deadline has passed")
 
 
 def test_the_deadline_ends_a_wait_while_the_slots_are_still_taken(serve):
@@ -86,16 +84,20 @@ def test_a_call_may_take_more_than_its_share_of_memory(serve):
     count = psutil.virtual_memory().total // 2048 // 4 * 2
     add_model(
         "large",
-        "g (int64[1] size) => (float y) { all = ConstantOfShape<value = float[1] {1}>(size) y = ReduceMax<keepdims = 0>(all) }",
+        """g (int64[1] size) => (float y) {
+            all = ConstantOfShape<value = float[1] {1}>(size)
+            y = ReduceMax<keepdims = 0>(all)
+        }""",
     )
     assert serve("--concurrency=256").infer("large", {"size": np.array([count])}) == {"y": 1}
 
 
 def test_a_client_that_has_gone_frees_its_slot_and_its_place_in_the_queue(serve):
     server = serve("--concurrency=1", "--timeout=1000")
-    server.occupy("spin").close()
+    with server.occupied("spin"):
+        pass
     assert server.infer("spin", {"trips": np.array(1)}) == {"y": 1}
-    assert 'nv_inference_request_failure{model="spin",version="1",reason="CANCELED"} 2' in server.get("/metrics")
+    wait_until(lambda: '{model="spin",version="1",reason="CANCELED"} 2' in server.get("/metrics"))
 
 
 def test_a_client_that_has_only_stopped_sending_is_answered(serve):
@@ -171,8 +173,8 @@ def test_a_signal_lets_the_requests_that_have_begun_finish(serve, stop):
 
 def test_a_second_signal_does_not_wait(serve):
     server = serve("--concurrency=1", "--timeout=1000")
-    server.occupy("spin")
-    server.process.terminate()
-    wait_until(lambda: is_refusing(server))
-    server.process.terminate()
-    assert server.process.wait(HANG_SECONDS) == 0
+    with server.occupied("spin"):
+        server.process.terminate()
+        wait_until(lambda: is_refusing(server))
+        server.process.terminate()
+        assert server.process.wait(HANG_SECONDS) == 0

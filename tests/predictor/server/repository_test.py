@@ -28,8 +28,8 @@ NEVER_LOADS = SPIN.replace("(int64 trips) => (float y) <", "() => (float y) <int
 
 def test_every_model_format(serve):
     source = save_model(adder(1))
-    c2l("convert", source, "--to=models/archive/1/model.zip")
-    c2l("convert", source, "--to=models/nets/1/")
+    c2l("convert", source, "models/archive/1/model.zip", "--to=zip")
+    c2l("convert", source, "models/nets/1", "--to=nets")
     save_model(adder(1), "models/named/1/encoder.onnx")
     save_model(adder(1), "models/folder/1/model.onnx/model.onnx")
     save_model(adder(1), "models/chosen/1/b.onnx")
@@ -72,7 +72,7 @@ def test_a_classifiers_maps_are_a_matrix_and_other_sequences_are_named(serve):
     onnx.save(to_onnx(classifier, x), "models/classifier/1/model.onnx")
     add_model(
         "gives",
-        "g (float[N, W] x) => (seq(float[W]) rows, float[N, W] y) { rows = SplitToSequence<keepdims = 0>(x) y = Neg(x) }",
+        "g (float[N, W] x) => (seq(float[1, W]) rows, float[N, W] y) { rows = SplitToSequence(x) y = Neg(x) }",
     )
     add_model("takes", "g (seq(float[W]) rows) => (int64 n) { n = SequenceLength(rows) }")
     server = serve()

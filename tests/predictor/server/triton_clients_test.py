@@ -107,7 +107,11 @@ def test_bfloat16_and_bytes_that_are_no_text(serve):
 def test_a_request_mixes_json_with_binary_and_chooses_its_outputs(serve):
     add_model(
         "m",
-        "g (float[3] a, float[3] b, float[3] c) => (float[3] p, float[3] q, float[3] r) { p = Sub(a, b) q = Div(b, c) r = Neg(c) }",
+        """g (float[3] a, float[3] b, float[3] c) => (float[3] p, float[3] q, float[3] r) {
+            p = Sub(a, b)
+            q = Div(b, c)
+            r = Neg(c)
+        }""",
     )
     client = client_of(serve())
     a, b, c = np.random.default_rng(0).normal(size=(3, 3)).astype(np.float32)

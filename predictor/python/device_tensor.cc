@@ -5,6 +5,7 @@
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
+#include <cstdint>
 #include <memory>
 #include <utility>
 #include <vector>
@@ -12,6 +13,7 @@
 #include "caffe2_lite/base/describe.h"
 #include "caffe2_lite/base/device_name.h"
 #include "caffe2_lite/base/shape.h"
+#include "caffe2_lite/device_memory.h"
 #include "predictor/python/bindings.h"
 #include "predictor/python/dlpack.h"
 #include "predictor/python/values.h"
@@ -60,16 +62,36 @@ void Construct(PythonDeviceTensor* self, nb::handle value, const std::string& de
   std::construct_at(self, PythonDeviceTensor{WithoutGil([&] { return blob.tensor().CopyTo(device); })});
 }
 
+void* PointerTo(uintptr_t address) {
+  return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr): an integer is all that Python has.
+}
+
+PythonDeviceTensor FromAddress(uintptr_t address, const Shape& shape, nb::handle type, const std::string& device) {
+  C2L_CHECK(GpuNumber(device) >= 0, "a DeviceTensor cannot be on the CPU");
+  BlobReader reader;
+  const DType dtype = reader.Read(nb::module_::import_("numpy").attr("empty")(0, type), nullptr).tensor().dtype();
+  const std::shared_ptr<const void> unowned(std::shared_ptr<void>(), PointerTo(address));
+  return {WithoutGil([&] { return Tensor::WrapOnDevice(device, dtype, shape, unowned); })};
+}
+
+void CopyToAddress(const PythonDeviceTensor& self, uintptr_t address) {
+  WithoutGil([&] { CopyToDeviceMemory(self.tensor, self.tensor.device(), PointerTo(address)); });
+}
+
 }  // namespace
 
 void BindDeviceTensor(nb::module_& module) {
   using Self = const PythonDeviceTensor&;
   nb::class_<PythonDeviceTensor>(module, "DeviceTensor", "A tensor in a GPU's memory.")
       .def("__init__", Construct, nb::arg("value"), nb::arg("device") = "cuda")
+      .def_static("from_address", FromAddress, nb::arg("address"), nb::arg("shape"), nb::arg("dtype"),
+                  nb::arg("device") = "cuda")
+      .def_prop_ro("address", [](Self self) { return reinterpret_cast<uintptr_t>(self.tensor.device_data()); })
       .def_prop_ro("shape", [](Self self) { return nb::tuple(nb::cast(self.tensor.shape())); })
       .def_prop_ro("dtype", [](Self self) { return ToPython(self.tensor.dtype()); })
       .def_prop_ro("device", [](Self self) { return self.tensor.device(); })
       .def("numpy", [](Self self) { return ToPython(Blob(WithoutGil([&] { return self.tensor.Clone(); }))); })
+      .def("copy_to_address", CopyToAddress, nb::arg("address"))
       .def("__dlpack__", Export)
       .def("__dlpack_device__", [](Self self) { return nb::make_tuple(kCuda, GpuNumber(self.tensor.device())); })
       .def("__repr__", [](Self self) { return StrCat('<', Describe(self.tensor), " on ", self.tensor.device(), '>'); });

@@ -19,6 +19,7 @@
 #include "predictor/python/bindings.h"
 #include "predictor/python/calls.h"
 #include "predictor/python/interrupts.h"
+#include "predictor/python/model_info.h"
 #include "predictor/python/pickling.h"
 #include "predictor/tensor_files/declarations.h"
 
@@ -52,16 +53,20 @@ nb::dict ByName(const Predictor& predictor, nb::handle list) {
 
 // As in Caffe2, a list gives a list.
 nb::object Run(const Predictor& predictor, nb::handle mapping, nb::handle fetch, nb::handle until, bool keep_on_device,
-               std::optional<double> timeout, nb::handle cancel) {
+               std::optional<double> timeout, nb::handle cancel, std::optional<nb::list> times) {
   if (PyList_Check(mapping.ptr()) || PyTuple_Check(mapping.ptr())) {
-    return nb::borrow<nb::dict>(
-               Run(predictor, ByName(predictor, mapping), fetch, until, keep_on_device, timeout, cancel))
+    return nb::borrow<nb::dict>(Run(predictor, ByName(predictor, mapping), fetch, until, keep_on_device, timeout,
+                                    cancel, std::move(times)))
         .values();
   }
   const CancelledBy cancelled_by(cancel);
   const Inputs inputs(predictor, mapping);
-  const RunOptions options = {NamesIn(fetch), ToUntil(until), keep_on_device, DeadlineIn(timeout)};
-  return ToPython(WithoutGil([&] { return predictor.Call(inputs.blobs(), options); }), keep_on_device);
+  RunOptions options = {NamesIn(fetch), ToUntil(until), keep_on_device, DeadlineIn(timeout)};
+  std::optional<Profile> profile;
+  if (times) options.profile = &profile.emplace();
+  Results results = WithoutGil([&] { return predictor.Call(inputs.blobs(), options); });
+  if (times && profile) times->extend(nb::cast(profile->entries()));
+  return ToPython(std::move(results), keep_on_device);
 }
 
 nb::object WhyRowsMix(const Predictor& predictor, nb::handle mapping, nb::handle fetch, std::vector<int64_t> counts) {
@@ -225,6 +230,7 @@ void BindPredictor(nb::module_& module) {
                   arg("parent") = nb::none(), arg("options"))
       .def("run", Run, arg("inputs"), arg("fetch") = nb::none(), nb::kw_only(), arg("until") = nb::none(),
            arg("keep_on_device") = false, arg("timeout") = nb::none(), arg("cancel") = nb::none(),
+           arg("profile") = nb::none(),
            "Returns the model's outputs, or the blobs named in `fetch`, as a dict in that order.")
       .def("profile", ProfileOf, arg("inputs"), arg("fetch") = nb::none())
       .def("warm_up", WarmUp, arg("sizes") = nb::none(), arg("fetch") = nb::none())
@@ -237,6 +243,7 @@ void BindPredictor(nb::module_& module) {
       .def("append", Append, arg("head"), arg("inputs") = nb::none())
       .def_prop_ro("blob_names", BlobNames)
       .def_prop_ro("metadata", MetadataOf)
+      .def_prop_ro("model_info", ModelInfoOf)
       .def_prop_ro("inputs", &Predictor::inputs, nb::rv_policy::copy)
       .def_prop_ro("outputs", &Predictor::outputs, nb::rv_policy::copy)
       .def_prop_ro("input_names", &Predictor::input_names)

@@ -3,6 +3,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, Protocol, TypeAlias, TypedDict, Unpack, final, overload
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 # A blob is an array for a tensor, a list for a sequence, a dict for a map, or None for an empty optional. Which one is
 # known only from the model.
@@ -35,6 +36,18 @@ class _Options(TypedDict, total=False):
     only_inputs: bool
     precision: Literal["exact", "fast"]
     keep_exact: str | Sequence[str]
+
+class _ModelInfo(TypedDict):
+    producer_name: str
+    producer_version: str
+    domain: str
+    model_version: int
+    ir_version: int
+    doc_string: str
+    graph_name: str
+    graph_doc_string: str
+    dimension_denotations: dict[str, list[str]]
+    operator_types: set[str]
 
 __version__: str
 
@@ -87,6 +100,11 @@ class DeviceTensor:
 
     def __init__(self, value: _Blob, device: str = "cuda") -> None:
         """Copies an array to a GPU."""
+    @staticmethod
+    def from_address(address: int, shape: Sequence[int], dtype: DTypeLike, device: str = "cuda") -> DeviceTensor:
+        """A view of a GPU's memory, which must outlive it. What is not aligned to 16 bytes is copied instead."""
+    @property
+    def address(self) -> int: ...
     @property
     def shape(self) -> tuple[int, ...]: ...
     @property
@@ -95,6 +113,8 @@ class DeviceTensor:
     def device(self) -> str: ...
     def numpy(self) -> np.ndarray[Any, Any]:
         """A copy on the host."""
+    def copy_to_address(self, address: int) -> None:
+        """Writes the elements to other memory of the same GPU, which must have room for them."""
     def __dlpack__(self, **options: Any) -> Any: ...
     def __dlpack_device__(self) -> tuple[int, int]: ...
 
@@ -134,6 +154,7 @@ class Predictor:
         keep_on_device: bool = False,
         timeout: float | None = None,
         cancel: _Event | None = None,
+        profile: list[OperatorTime] | None = None,
     ) -> list[_Blob]:
         """As in Caffe2, a list binds to the first external inputs of the predict net, and gives a list."""
     @overload
@@ -146,6 +167,7 @@ class Predictor:
         keep_on_device: bool = False,
         timeout: float | None = None,
         cancel: _Event | None = None,
+        profile: list[OperatorTime] | None = None,
     ) -> dict[str, _Blob]:
         """Returns the model's outputs, or the blobs named in `fetch`, as a dict in that order.
 
@@ -155,7 +177,8 @@ class Predictor:
         The arrays in `inputs` are read in place, and must not change during the call. They may be on a GPU. With
         `keep_on_device` the results of a Predictor on a GPU are DeviceTensors.
 
-        It raises Interrupted after `timeout` seconds, or once the event `cancel` is set.
+        It raises Interrupted after `timeout` seconds, or once the event `cancel` is set. The time of each operator is
+        appended to the list `profile`.
         """
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds the whole model, with its weights as they are now, and the options."""
@@ -181,6 +204,13 @@ class Predictor:
     @property
     def metadata(self) -> dict[str, str]:
         """The `metadata_props` of the ONNX model."""
+    @property
+    def model_info(self) -> _ModelInfo:
+        """What else the ONNX model says of itself, under ONNX's names. A field that it leaves out is empty or 0.
+
+        `dimension_denotations` has the inputs and outputs that have any. `operator_types` are the native operators of
+        the predict net and its subnets, before rewrites.
+        """
     @property
     def blob_names(self) -> list[str]:
         """All that can be fed and fetched: the weights, the inputs, and then the rest in the order of the net."""

@@ -93,3 +93,12 @@ def test_kept_results_share_no_memory():
     # A DLTensor begins with the address of its data.
     assert len({ctypes.c_void_p.from_address(pointer_of(capsule, b"dltensor")).value for capsule in capsules}) == 2
     assert_array_equal(kept["b"].numpy(), np.maximum(X, 0), strict=True)
+
+
+def test_memory_is_read_and_written_by_its_address():
+    room = DeviceTensor(np.zeros(8, np.float32))
+    DeviceTensor(X).copy_to_address(room.address + 4)
+    assert room.numpy().tolist() == [0, *X.flat, 0]
+    assert_array_equal(DeviceTensor.from_address(room.address + 4, X.shape, X.dtype).numpy(), X, strict=True)
+    with pytest.raises(caffe2_lite.Error, match="memory"):
+        DeviceTensor(X).copy_to_address(X.ctypes.data)

@@ -104,3 +104,30 @@ def test_the_package_needs_only_numpy_until_asked_for_more() -> None:
         assert not {"onnx", "ml_dtypes", "google.protobuf"} & set(sys.modules)
         import caffe2_lite.backend"""
     subprocess.run([sys.executable, "-c", code], check=True, env=os.environ | {"PYTHONPATH": str(BUILD / "python")})
+
+
+def test_a_call_appends_its_operators_times() -> None:
+    times = []
+    predictor = load(MODEL, optimize=False)
+    assert predictor.run({"x": ramp(1, 2)}, profile=times)["a"].tolist() == [[11, 22]]
+    predictor.run({"x": ramp(1, 2)}, ["hidden"], profile=times)
+    assert [time.type for time in times] == ["Add", "Negative", "Abs", "Add"]
+
+
+def test_model_info() -> None:
+    model = parse(MODEL)
+    model.producer_name, model.producer_version, model.domain, model.model_version = "maker", "2.1", "org.example", 7
+    model.doc_string, model.graph.doc_string = "of the model", "of the graph"
+    model.graph.input[0].type.tensor_type.shape.dim[0].denotation = "DATA_BATCH"
+    assert Predictor(model.SerializeToString()).model_info == {
+        "producer_name": "maker",
+        "producer_version": "2.1",
+        "domain": "org.example",
+        "model_version": 7,
+        "ir_version": 10,
+        "doc_string": "of the model",
+        "graph_name": "g",
+        "graph_doc_string": "of the graph",
+        "dimension_denotations": {"x": ["DATA_BATCH", ""]},
+        "operator_types": {"Add", "Negative", "Abs"},
+    }

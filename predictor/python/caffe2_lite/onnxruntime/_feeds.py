@@ -42,8 +42,20 @@ def converted(signature: Signature, feed: Mapping[str, Any]) -> dict[str, Any]:
         if name not in signature.inputs:
             raise _errors.InvalidArgument(f"the model has no input {name!r}; it takes {list(signature.inputs)}")
         info = signature.inputs[name]
-        blobs[name] = _tensor(info, signature.shapes[name], value) if info.kind == "tensor" else value
+        blobs[name] = _tensor(info, signature.shapes[name], value) if info.kind == "tensor" else _maps(value)
     return blobs
+
+
+def _maps(value: Any) -> Any:
+    """A map's numbers may be of any type. Python's own are those that take the type that the model declares."""
+    if isinstance(value, list):
+        return [_maps(element) for element in value]
+    return {_plain(key): _plain(item) for key, item in value.items()} if isinstance(value, dict) else value
+
+
+def _plain(item: Any) -> Any:
+    item = item.item() if isinstance(item, np.generic) else item
+    return int(item) if isinstance(item, bool) else item
 
 
 def _tensor(info: ValueInfo, shape: Shape, value: Any) -> Any:

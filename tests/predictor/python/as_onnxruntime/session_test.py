@@ -121,7 +121,8 @@ def test_kinds_of_input(ort, declaration, given, expected):
 
 def test_maps(ort):
     assert_same(ort.InferenceSession(model(ZIP_MAP)).run(None, {"x": X}), [[{3: 1.0, 4: 2.0}]])
-    assert_same(ort.InferenceSession(model(VECTORIZER)).run(None, {"x": {"b": 2, "a": 1}}), [X])
+    for features in ({"b": 2, "a": 1.0}, {np.str_("b"): np.float64(2), "a": np.int32(1)}, {"b": 2, "a": True}):
+        assert_same(ort.InferenceSession(model(VECTORIZER)).run(None, {"x": features}), [X])
 
 
 def test_a_default_may_be_overridden_and_none_is_no_input(ort, errors):

@@ -1,6 +1,7 @@
 #include "caffe2_lite/predictor.h"
 
 #include <mutex>
+#include <set>
 #include <utility>
 
 #include "caffe2_lite/base/budget.h"
@@ -8,6 +9,7 @@
 #include "caffe2_lite/device/device.h"
 #include "caffe2_lite/net.pb.h"
 #include "caffe2_lite/net/net_proto.h"
+#include "caffe2_lite/operator/randomness.h"
 #include "caffe2_lite/threads/mutex.h"
 #include "operators/caffe2/nets.h"
 #include "predictor/calls/keep_exact.h"
@@ -203,6 +205,17 @@ bool Predictor::has_blob(std::string_view name) const { return state_->signature
 ValueInfo Predictor::blob_info(std::string_view name) const {
   state_->signature->CheckName(name, "describe");
   return WithinLimits(options().limits, [&] { return ValueInfo(*state_->model()->Expected(name)); });
+}
+
+std::vector<std::string> Predictor::random_operators() const {
+  const std::shared_ptr<const Model> model = state_->model();
+  std::set<std::string> types;
+  for (const Net* net : {&model->nets().init, &model->nets().predict}) {
+    for (const Op& op : net->ops) {
+      if (IsRandom(op.type, op.args)) types.insert(op.type);
+    }
+  }
+  return {types.begin(), types.end()};
 }
 
 const Options& Predictor::options() const { return state_->options; }

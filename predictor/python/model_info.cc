@@ -48,6 +48,9 @@ nb::dict ModelInfoOf(const Predictor& predictor) {
   info["graph_doc_string"] = Text(metadata.graph_doc_string());
   info["dimension_denotations"] = DimensionDenotations(metadata);
   info["operator_types"] = types;
+  nb::list random;
+  for (const std::string& type : predictor.random_operators()) random.append(Text(type));
+  info["random_operators"] = random;
   return info;
 }
 

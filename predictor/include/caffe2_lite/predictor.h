@@ -165,6 +165,9 @@ class Predictor {
   // The type and the shape of any blob, as far as they follow for any inputs. Throws unless has_blob.
   ValueInfo blob_info(std::string_view name) const;
 
+  // The types of the operators that draw random numbers, or hold a subnet that does, sorted and each once.
+  std::vector<std::string> random_operators() const;
+
   const Options& options() const;
 
   // The `metadata_props` of the ONNX model.

@@ -48,6 +48,7 @@ class _ModelInfo(TypedDict):
     graph_doc_string: str
     dimension_denotations: dict[str, list[str]]
     operator_types: set[str]
+    random_operators: list[str]
 
 __version__: str
 
@@ -209,7 +210,7 @@ class Predictor:
         """What else the ONNX model says of itself, under ONNX's names. A field that it leaves out is empty or 0.
 
         `dimension_denotations` has the inputs and outputs that have any. `operator_types` are the native operators of
-        the predict net and its subnets, before rewrites.
+        the predict net and its subnets, before rewrites. `random_operators` are those that draw random numbers.
         """
     @property
     def blob_names(self) -> list[str]:

@@ -130,4 +130,5 @@ def test_model_info() -> None:
         "graph_doc_string": "of the graph",
         "dimension_denotations": {"x": ["DATA_BATCH", ""]},
         "operator_types": {"Add", "Negative", "Abs"},
+        "random_operators": [],
     }

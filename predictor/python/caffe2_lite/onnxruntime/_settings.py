@@ -47,8 +47,6 @@ _HARMLESS = (
 # The one value of an entry that asks for what is done anyway. For any other entry it is "0".
 _ANYWAY = {"session.load_model_format": "ONNX", "session.save_model_format": "ONNX"}
 
-_RANDOM_OPERATORS = ("Bernoulli", "Dropout", "Multinomial", "Random")
-
 
 def load(model: str | bytes, options: SessionOptions, placement: Placement) -> Predictor:
     """Raises NotImplemented, with its name, for a setting that cannot be honoured."""
@@ -87,10 +85,10 @@ def _engine_options(options: SessionOptions) -> dict[str, Any]:
 def _check_seed(predictor: Predictor) -> None:
     if not _environment.state.has_seed:
         return
-    if random := sorted(name for name in predictor.model_info["operator_types"] if name.startswith(_RANDOM_OPERATORS)):
+    if random := predictor.model_info["random_operators"]:
         raise _errors.NotImplemented(
             f"set_seed cannot be honoured for a model with {', '.join(random)}; "
-            "give those nodes a seed attribute, and leave out the call"
+            "give its random nodes a seed attribute, and leave out the call"
         )
 
 

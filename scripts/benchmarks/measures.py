@@ -1,4 +1,4 @@
-"""The error of a result, the time of a call, and the memory of this process."""
+"""The error of a result, the time of a call, and the memory of a process."""
 
 import re
 import time
@@ -37,15 +37,15 @@ def seconds_for(call: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def _status_bytes(field: str) -> int:
-    [kilobytes] = re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())
+def _status_bytes(field: str, pid: int | None) -> int:
+    [kilobytes] = re.findall(rf"{field}:\s*(\d+)", Path(f"/proc/{pid or 'self'}/status").read_text())
     return int(kilobytes) * 1024
 
 
-def resident_bytes() -> int:
-    return _status_bytes("VmRSS")
+def resident_bytes(pid: int | None = None) -> int:
+    return _status_bytes("VmRSS", pid)
 
 
-def peak_resident_bytes() -> int:
+def peak_resident_bytes(pid: int | None = None) -> int:
     """Unlike getrusage's figure, this one does not begin at the parent's."""
-    return _status_bytes("VmHWM")
+    return _status_bytes("VmHWM", pid)

@@ -1,0 +1,1 @@
+"""Benchmarks of `c2l serve`."""

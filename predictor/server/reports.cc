@@ -17,12 +17,16 @@ constexpr char kPlatform[] = "caffe2_lite";
 
 // The protocol cannot say that a type or a rank is unknown, as those of Caffe2's nets may be.
 std::string DatatypeOf(DType dtype) { return std::string(DatatypeName(dtype).value_or("FP32")); }
-Shape ShapeOf(const Port& port) { return port.shape.value_or(Shape{-1}); }
+
+// Triton's clients cannot send a scalar, and may send a list of one.
+Shape ShapeOf(const Port& port, bool is_input) {
+  return is_input && port.shape == Shape() ? Shape{1} : port.shape.value_or(Shape{-1});
+}
 
 std::string ConfigTypeOf(DType dtype) { return "TYPE_" + (dtype == DType::kString ? "STRING" : DatatypeOf(dtype)); }
 
-Json Describe(const Port& port) {
-  return {{"name", port.name}, {"datatype", DatatypeOf(port.dtype)}, {"shape", ShapeOf(port)}};
+Json Describe(const Port& port, bool is_input) {
+  return {{"name", port.name}, {"datatype", DatatypeOf(port.dtype)}, {"shape", ShapeOf(port, is_input)}};
 }
 
 Json ConfigOf(const Port& port, bool has_batch_axis, bool is_input) {
@@ -31,7 +35,7 @@ Json ConfigOf(const Port& port, bool has_batch_axis, bool is_input) {
   };
   Json config = {{"name", port.name},
                  {"data_type", ConfigTypeOf(port.dtype)},
-                 {"dims", dims(ShapeOf(port))},
+                 {"dims", dims(ShapeOf(port, is_input))},
                  {"is_shape_tensor", false}};
   if (port.model_shape) config["reshape"]["shape"] = dims(*port.model_shape);
   if (is_input) {
@@ -109,9 +113,9 @@ std::string ModelMetadata(const ServedModels& versions) {
   const std::vector<Port>& configured = model.interface.config().inputs;
   for (const Port& port : model.interface.inputs()) {
     if (!port.is_optional || std::ranges::count(configured, port.name, &Port::name) > 0)
-      metadata["inputs"].push_back(Describe(port));
+      metadata["inputs"].push_back(Describe(port, /*is_input=*/true));
   }
-  for (const Port& port : model.interface.outputs()) metadata["outputs"].push_back(Describe(port));
+  for (const Port& port : model.interface.outputs()) metadata["outputs"].push_back(Describe(port, /*is_input=*/false));
   return ToText(metadata);
 }
 

@@ -20,7 +20,7 @@ struct ServerSettings {
   std::optional<std::chrono::microseconds> poll = std::chrono::seconds(1);
   // True lets clients load and unload the repository's models.
   bool model_control = false;
-  // The memory that requests and responses may hold together, and so may the states of sequences. 0 means an eighth
+  // The memory that all requests may hold, and so may all responses, and the states of all sequences. 0 means an eighth
   // of the machine's.
   size_t max_buffered = 0;
   size_t max_sequences = 1024;

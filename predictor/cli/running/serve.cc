@@ -18,10 +18,13 @@ DEFINE_int32(concurrency, 0, "the most calls of one model at once (default: one 
 DEFINE_int32(max_batch, 32, "the most rows that requests are joined to (default: 32); 1 turns that off");
 DEFINE_int32(max_queue, 256, "the most requests that wait for one model (default: 256)");
 DEFINE_string(max_body, "64M", "the largest request (default: 64M)");
-DEFINE_string(max_buffered, "", "what all requests and responses may hold (default: an eighth of the memory)");
+DEFINE_string(max_buffered, "",
+              "what all requests may hold, and so may all responses (default: an eighth of the memory)");
 DEFINE_int32(max_connections, 4096,
              "beyond this many, the client that has been silent longest is cut off (default: 4096)");
 DEFINE_double(client_timeout, 10, "how long a client may stall in a request or a response (default: 10)");
+DEFINE_double(load_timeout, 600, "the most time for a load (default: 600)");
+DEFINE_double(trim_after, 30, "how long an idle model keeps its working memory (default: 30)");
 DEFINE_int32(max_sequences, 1024, "the most open sequences (default: 1024)");
 DEFINE_double(sequence_timeout, 60, "how long an idle sequence stays open (default: 60)");
 
@@ -72,6 +75,8 @@ server::ServerSettings GivenSettings() {
                  .max_batch = Count("max_batch", FLAGS_max_batch),
                  .max_queue = static_cast<size_t>(Count("max_queue", FLAGS_max_queue)),
                  .sequence_idle = Time("sequence_timeout", FLAGS_sequence_timeout),
+                 .load_timeout = Time("load_timeout", FLAGS_load_timeout),
+                 .trim_after = Time("trim_after", FLAGS_trim_after),
                  .any_blob = FLAGS_any_blob},
       .poll = FLAGS_poll != 0 ? std::optional(Time("poll", FLAGS_poll)) : std::nullopt,
       .model_control = FLAGS_model_control,
@@ -106,6 +111,8 @@ std::vector<Flag> Flags() {
                                              {"max_buffered", "BYTES"},
                                              {"max_connections", "N"},
                                              {"client_timeout", "SECONDS"},
+                                             {"load_timeout", "SECONDS"},
+                                             {"trim_after", "SECONDS"},
                                              {"max_sequences", "N"},
                                              {"sequence_timeout", "SECONDS"}});
   std::erase_if(flags, [](const Flag& flag) { return flag.name == "only_inputs"; });  // It always holds.

@@ -88,7 +88,7 @@ void Connection::SetDeadline(Clock::time_point deadline) {
 }
 
 void Connection::NoteProgress(size_t bytes) {
-  if (is_draining_ && phase_ == Phase::kReading) return;
+  if (is_draining_) return;
   deadline_ = std::min(deadline_ + kTimePerByte * static_cast<int64_t>(bytes), Clock::now() + site_.settings.patience);
 }
 
@@ -127,33 +127,42 @@ void Connection::Receive() {
   socket_.async_read_some(asio::buffer(input_) + kept, on_read);
 }
 
-void Connection::Parse() {
-  Request request;
-  try {
-    if (phase_ == Phase::kIdle) {
-      Enter(Phase::kReading, is_draining_ ? kDrainReadTime : site_.settings.patience);
-      reader_.emplace(site_.settings.max_body, site_.pool);
-      has_sent_continue_ = false;
-    }
-    input_.erase(0, reader_->Read(input_));
-    if (reader_->awaits_continue() && !std::exchange(has_sent_continue_, true)) {
-      constexpr std::string_view kContinue = "HTTP/1.1 100 Continue\r\n\r\n";
-      error_code ignored;
-      if (socket_.write_some(asio::buffer(kContinue), ignored) != kContinue.size()) return Close();
-    }
-    if (!reader_->is_done()) return Receive();
-    request = reader_->Take();
-  } catch (const std::exception& error) {
-    return Refuse(ErrorResponse(error));
+void Connection::Parse() try {
+  if (phase_ == Phase::kIdle) {
+    Enter(Phase::kReading, is_draining_ ? kDrainReadTime : site_.settings.patience);
+    reader_.emplace(site_.settings.max_body, site_.pool);
+    has_sent_continue_ = false;
   }
-  keeps_alive_ = reader_->keeps_alive();
-  is_head_ = request.method == "HEAD";
-  reader_.reset();
-  Handle(request);
+  input_.erase(0, reader_->Read(input_));
+  if (reader_->awaits_continue() && !std::exchange(has_sent_continue_, true)) {
+    constexpr std::string_view kContinue = "HTTP/1.1 100 Continue\r\n\r\n";
+    error_code ignored;
+    if (socket_.write_some(asio::buffer(kContinue), ignored) != kContinue.size()) return Close();
+  }
+  if (!reader_->is_done()) return Receive();
+  Enter(Phase::kWorking, kWatchInterval);
+  reader_->is_large() ? AwaitDecoder() : Handle();
+} catch (const std::exception& error) {
+  Refuse(ErrorResponse(error));
 }
 
-void Connection::Handle(const Request& request) {
-  Enter(Phase::kWorking, kWatchInterval);
+void Connection::AwaitDecoder() {
+  site_.decoders.Enter(
+      [self = shared_from_this(), guard = asio::make_work_guard(socket_.get_executor())](Turnstile::Pass pass) {
+        asio::post(guard.get_executor(), [self, pass = std::move(pass)] {
+          if (self->phase_ == Phase::kWorking) self->Handle();
+        });
+      });
+  pending_ = {Clock::now() + site_.settings.patience, [this](bool is_gone) {
+                if (!is_gone)
+                  Refuse(ErrorResponse(Status::kUnavailable, "the server is busy with other large requests"));
+              }};
+}
+
+void Connection::Handle() {
+  pending_ = {};
+  keeps_alive_ = reader_->keeps_alive();
+  is_head_ = reader_->is_head();
   // The guard keeps the server running until a reply from a thread of another's has come.
   const Reply reply = [self = shared_from_this(),
                        guard = asio::make_work_guard(socket_.get_executor())](Response response) {
@@ -161,11 +170,14 @@ void Connection::Handle(const Request& request) {
                    [self, response = std::move(response)]() mutable { self->Respond(std::move(response)); });
   };
   try {
+    const Request request = reader_->Take();
+    reader_.reset();
     Pending pending = site_.handler(request, reply);
     if (phase_ != Phase::kWorking) return;
     pending_ = std::move(pending);
     SetDeadline(std::min(deadline_, pending_.deadline));
   } catch (const std::exception& error) {
+    reader_.reset();
     Respond(ErrorResponse(error));
   }
 }

@@ -19,6 +19,7 @@
 
 #include "predictor/server/http/listener.h"
 #include "predictor/server/http/request_reader.h"
+#include "predictor/server/http/turnstile.h"
 
 namespace caffe2_lite::server {
 
@@ -35,6 +36,7 @@ struct Site {
   HttpSettings settings;
   MemoryPool& pool;
   Listener::Handler handler = {};
+  Turnstile decoders = {};  // Large bodies take turns, so that they cannot occupy every thread.
 
   std::mutex mutex = {};
   std::list<std::weak_ptr<Connection>> connections = {};
@@ -64,7 +66,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void AwaitRequest();
   void Receive();
   void Parse();
-  void Handle(const Request& request);
+  void AwaitDecoder();
+  void Handle();
   void WatchWork();
   bool HasClientGone();
   void Withdraw(bool is_gone);

@@ -23,7 +23,7 @@ using namespace std::chrono_literals;
 using asio::ip::tcp;
 using boost::system::error_code;
 
-// So many threads are never given posted work, so one can parse a long request while another serves the sockets.
+// So many threads neither run posted work nor decode a large body, so health checks and refusals stay quick.
 constexpr int kSocketThreads = 2;
 
 // Takes as many file descriptors as the process may have, and leaves some for the models' files.
@@ -69,16 +69,21 @@ class Listener::State {
   void Run(int workers, Handler handler, std::function<void()> on_stop) {
     site_.handler = std::move(handler);
     on_stop_ = std::move(on_stop);
+    const int decoders = std::max(workers / 2, 1);
+    const int count = workers + decoders + kSocketThreads;
+    site_.decoders.set_width(decoders);
     AwaitConnections();
     AwaitSignal();
     std::vector<std::jthread> threads;
     try {
-      while (std::ssize(threads) < workers + kSocketThreads - 1) threads.emplace_back([this] { Work(); });
+      while (std::ssize(threads) < count - 1) threads.emplace_back([this] { Work(); });
     } catch (const std::system_error& error) {
       context_.stop();
-      Fail(ErrorCode::kResource, "cannot start ", workers + kSocketThreads, " threads: ", error.what());
+      Fail(ErrorCode::kResource, "cannot start ", count, " threads: ", error.what());
     }
     Work();
+    signals_.clear();  // A signal that comes now must not change the exit status.
+    for (const int number : {SIGTERM, SIGINT}) std::signal(number, SIG_IGN);
   }
 
  private:

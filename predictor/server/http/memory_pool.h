@@ -35,6 +35,8 @@ class Reservation {
   }
   ~Reservation() { Set(0); }
 
+  size_t bytes() const { return bytes_; }
+
   // Throws, and stays as it is, if the pool would pass its limit.
   void Grow(size_t bytes) {
     size_t used = pool_->used_;

@@ -37,6 +37,9 @@ constexpr char kJsonLengthField[] = "Inference-Header-Content-Length";
 // A request's body has this much spare capacity, so that a vectorised parser may read past its end.
 constexpr size_t kBodyPadding = 64;
 
+// A body beyond this size takes more than a moment to decode.
+constexpr size_t kLargeBody = 256 << 10;
+
 struct Request {
   std::string method = {};
   std::string target = {};  // As it was sent, with its escapes and its query.

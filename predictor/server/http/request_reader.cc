@@ -102,13 +102,15 @@ size_t RequestReader::Read(std::string_view bytes) {
 }
 
 bool RequestReader::is_done() const { return state_->parser.is_done(); }
+bool RequestReader::is_large() const {
+  return state_->is_compressed || state_->parser.get().body().size() > kLargeBody;
+}
 bool RequestReader::awaits_continue() const { return state_->expects_continue && !is_done(); }
 bool RequestReader::keeps_alive() const { return state_->keeps_alive; }
 bool RequestReader::is_head() const { return state_->request.method == "HEAD"; }
 
 Request RequestReader::Take() {
   Request request = std::move(state_->request);
-  state_->request.method = request.method;
   request.body = std::move(state_->parser.get().body());
   if (state_->is_compressed && !request.body.empty()) {
     request.body = Inflate(request.body, state_->max_body, request.memory);

@@ -21,6 +21,8 @@ class RequestReader {
   size_t Read(std::string_view bytes);
 
   bool is_done() const;
+  // Whether Take, or the decoding of what it gives, may take long.
+  bool is_large() const;
   Request Take();
 
   // These are false until the header has been read.

@@ -95,8 +95,7 @@ void ReadIdentity(triton::ModelConfig& given, std::string_view name, ModelConfig
   C2L_CHECK(given.name().empty() || given.name() == name, "name is ", Quoted(given.name()), " but the folder is ",
             Quoted(name));
   // Those whose files we can read.
-  const std::set<std::string> engines = {"",         "onnxruntime",   "onnxruntime_onnx",
-                                         "openvino", "caffe2_netdef", "caffe2_lite"};
+  const std::set<std::string> engines = {"", "onnxruntime", "onnxruntime_onnx", "openvino", "caffe2_lite"};
   Refuse(!engines.contains(given.platform()), StrCat("platform: ", Quoted(given.platform())));
   Refuse(!engines.contains(given.backend()), StrCat("backend: ", Quoted(given.backend())));
   Refuse(given.model_transaction_policy().decoupled(), "model_transaction_policy.decoupled");

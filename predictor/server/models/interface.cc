@@ -7,6 +7,7 @@
 #include "caffe2_lite/base/name_search.h"
 #include "caffe2_lite/base/shape.h"
 #include "caffe2_lite/base/types.h"
+#include "caffe2_lite/base/value_infos.h"
 #include "predictor/server/protocol/datatypes.h"
 #include "predictor/tensor_files/made_up_input.h"
 
@@ -55,6 +56,8 @@ Port Merge(Port port, const ValueInfo& info, int64_t max_batch_size) {
   const Port declared = PortOf(info);
   if (port.dtype == DType::kUndefined) port.dtype = declared.dtype;
   if (!port.shape) port.shape = declared.shape;
+  // Triton has no scalars, and calls one a list of one.
+  if (declared.shape == Shape() && port.shape == Shape{1} && !port.model_shape) port.model_shape.emplace();
   const std::optional<Shape>& seen = port.model_shape ? port.model_shape : port.shape;
   const bool has_type = declared.dtype == DType::kUndefined || declared.dtype == port.dtype;
   C2L_CHECK(has_type && (!declared.shape || Agree(*seen, *declared.shape)), kConfigFile, " makes ", Quoted(port.name),
@@ -80,6 +83,17 @@ Tensor Reshape(const Tensor& tensor, ShapeView from, Shape to) {
   return tensor.Reshaped(std::move(to));
 }
 
+// A Stream cannot choose a free size that has no name, and a client cannot feed the state. Triton makes it 1.
+void CompleteFirstShape(CarriedState& state, const ValueInfo* input, bool is_batched) {
+  const auto is_nameless = [](const Dimension& dimension) { return !dimension.size && dimension.symbol.empty(); };
+  if (state.first_shape || input == nullptr || input->has_default || !HasTypeAndRank(*input) ||
+      std::ranges::none_of(*input->shape, is_nameless))
+    return;
+  const Shape shape = ShapeOf(*input, {});
+  state.dtype = input->dtype;
+  state.first_shape.emplace(shape.begin() + (is_batched ? 1 : 0), shape.end());
+}
+
 Tensor ControlValue(const ControlInput& control, const SequenceStep& step, Shape shape) {
   using Kind = ControlInput::Kind;
   const DType dtype = control.false_and_true.dtype();
@@ -101,6 +115,8 @@ Tensor ControlValue(const ControlInput& control, const SequenceStep& step, Shape
 
 Interface::Interface(Predictor predictor, ModelConfig config)
     : predictor_(std::move(predictor)), config_(std::move(config)), has_batch_axis_(config_.max_batch_size > 0) {
+  for (CarriedState& state : config_.states)
+    CompleteFirstShape(state, predictor_.find_input(state.input), has_batch_axis_);
   ListInputs();
   ListOutputs();
 }
@@ -165,7 +181,8 @@ bool Interface::CouldHaveBatchAxis() const {
   const auto has_rows = [](const Port& port) {
     return port.shape && !port.shape->empty() && port.shape->front() == -1;
   };
-  return std::ranges::all_of(inputs_, [&](const Port& port) { return port.is_optional || has_rows(port); }) &&
+  return config_.inputs.empty() &&
+         std::ranges::all_of(inputs_, [&](const Port& port) { return port.is_optional || has_rows(port); }) &&
          std::ranges::all_of(outputs_, has_rows);
 }
 
@@ -180,6 +197,7 @@ BoundCall Interface::Bind(InferRequest& request) const {
 }
 
 void Interface::BindInputs(const InferRequest& request, BoundCall& call) const {
+  std::optional<int64_t> rows;
   for (const auto& [name, tensor] : request.inputs) {
     const Port* const port = FindPort(inputs_, name);
     C2L_CHECK(port != nullptr, "the model has no input ", Quoted(name), Suggestions(name, NamesOf(inputs_)));
@@ -189,11 +207,16 @@ void Interface::BindInputs(const InferRequest& request, BoundCall& call) const {
     const bool is_listed_scalar = port->shape == Shape() && tensor.shape() == Shape{1};
     C2L_CHECK(!port->shape || Agree(*port->shape, tensor.shape()) || is_listed_scalar, "the input ", Quoted(name),
               " has the shape ", tensor.shape(), " but the model takes ", *port->shape);
-    if (has_batch_axis_ && tensor.rank() > 0 && !port->is_optional) call.rows = tensor.shape()[0];
+    if (has_batch_axis_ && tensor.rank() > 0 && !port->is_optional) {
+      C2L_CHECK(config_.max_batch_size == 0 || rows.value_or(tensor.shape()[0]) == tensor.shape()[0], "the input ",
+                Quoted(name), " has ", tensor.shape()[0], " rows but another has ", *rows);
+      rows = call.rows = tensor.shape()[0];
+    }
     C2L_CHECK(config_.max_batch_size == 0 || call.rows <= config_.max_batch_size, "the input ", Quoted(name), " has ",
               call.rows, " rows but max_batch_size is ", config_.max_batch_size);
     call.inputs.push_back({name, port->model_shape ? Reshape(tensor, *port->shape, *port->model_shape) : tensor});
   }
+  if (request.step && !request.step->is_start) return;  // An input may only give the first state. The Stream knows.
   for (const Port& port : inputs_) {
     C2L_CHECK(port.is_optional || std::ranges::binary_search(request.inputs, port.name, {}, &NamedTensor::name),
               "the request lacks the input ", Quoted(port.name));
@@ -248,6 +271,16 @@ OutputTensor Interface::Present(const RequestedOutput& output, const Tensor& res
                                 port != nullptr ? port->labels : std::span<const std::string>(), scratch);
   }
   return presented;
+}
+
+InferRequest Interface::ReadRaw(std::string_view body, MemoryPool& pool) const {
+  const auto is_required = [](const Port& port) { return !port.is_optional; };
+  const auto port = std::ranges::find_if(inputs_, is_required);
+  C2L_CHECK(std::ranges::count_if(inputs_, is_required) == 1 && port->shape && port->dtype != DType::kUndefined,
+            "a request without JSON needs a model with one input, of a known type and rank");
+  Shape shape = *port->shape;
+  if (has_batch_axis_ && std::ranges::count(shape, -1) > 1) shape[0] = 1;
+  return DecodeRawRequest(body, port->name, port->dtype, std::move(shape), pool);
 }
 
 InferRequest Interface::MakeUpRequest(int64_t size) const {

@@ -27,6 +27,9 @@ class Interface {
   // Checks the request, and lists all outputs in one that names none. Throws if it does not fit.
   BoundCall Bind(InferRequest& request) const;
 
+  // The request that a body without JSON stands for: the bytes of the model's one input.
+  InferRequest ReadRaw(std::string_view body, MemoryPool& pool) const;
+
   // A result as it is sent. What that takes besides the result is added to `scratch`.
   OutputTensor Present(const RequestedOutput& output, const Tensor& result, bool prefers_binary,
                        Reservation& scratch) const;
@@ -35,7 +38,7 @@ class Interface {
   // rank is unknown.
   InferRequest MakeUpRequest(int64_t size) const;
 
-  // Whether the first size of every port is free.
+  // Whether the first size of every port is free, and the configuration does not describe them without such an axis.
   bool CouldHaveBatchAxis() const;
   void AssumeBatchAxis() { has_batch_axis_ = true; }
   bool has_batch_axis() const { return has_batch_axis_; }

@@ -11,20 +11,6 @@ namespace {
 
 Refusal NoSuchModel(const std::string& name) { return Refusal(Status::kNotFound, "there is no model ", Quoted(name)); }
 
-void LogLoaded(const ServedModel& model, Clock::duration time) {
-  const std::string subject = StrCat(Quoted(model.name), " version ", model.version);
-  const std::optional<std::string>& reason = model.why_unbatched();
-  Log(subject, " is ready after ", time / std::chrono::milliseconds(1), " ms, ",
-      reason ? "without dynamic batching: " + *reason : "with dynamic batching");
-  const ModelConfig& config = model.interface.config();
-  std::vector<std::string> ignored = config.ignored;
-  if (config.asks_for_batching && reason) ignored.emplace_back("dynamic_batching");
-  if (!ignored.empty()) Log(subject, ": these settings of ", kConfigFile, " have no effect: ", Join(ignored, ", "));
-  if (!model.interface.omitted().empty()) {
-    Log(subject, ": the protocol cannot carry these outputs: ", Join(model.interface.omitted(), ", "));
-  }
-}
-
 }  // namespace
 
 Repository::Repository(const std::filesystem::path& path, ModelSettings defaults)
@@ -126,58 +112,59 @@ std::vector<std::string> Repository::Update(const std::string& name, const Model
   const Entry old = entries_.contains(name) ? entries_.at(name) : Entry();
   if (!entries_.contains(name)) Replace(name, old);
   applied_[name] = files;
-  const ServedModel* predecessor = nullptr;
-  for (const auto& [_, version] : old.versions)
-    predecessor = version.model != nullptr ? version.model.get() : predecessor;
-
-  ModelConfig config = {defaults_};
+  Entry entry = {.versions = old.versions, .is_loading = false};
   try {
-    C2L_CHECK(files.problem.empty(), files.problem);
-    if (files.folder) config = ReadConfig(*files.folder, name, defaults_);
-    C2L_CHECK(!files.versions.empty(), "there is no version, such as ", name, "/1/model.onnx");
-    for (const int64_t number : config.listed_versions.value_or(std::vector<int64_t>())) {
-      C2L_CHECK(files.versions.contains(number), "version_policy lists version ", number, ", which is not there");
-    }
+    const VersionLoader loader(name, files, defaults_, Latest(old.versions));
+    entry.versions = ChooseVersions(loader, files, old.versions, retries);
   } catch (const Error& error) {
     Log(Quoted(name), " cannot be loaded: ", error.what());
-    Replace(name, Entry{.versions = old.versions, .problem = error.what(), .is_loading = false});
-    return {error.what()};
+    entry.problem = error.what();
   }
-
-  Entry entry = {.versions = {}, .is_loading = false};
   std::vector<std::string> problems;
-  size_t served = 0;
-  for (const auto& [number, version_files] : files.versions | std::views::reverse) {
-    Version& version = entry.versions[number];
-    const bool is_wanted = config.listed_versions ? std::ranges::count(*config.listed_versions, number) > 0
-                                                  : served < config.latest_versions;
-    if (!is_wanted) continue;
-    if (old.versions.contains(number)) version = old.versions.at(number);
-    const std::string stamp = files.stamp + version_files.stamp;
-    if (version.stamp != stamp || (retries && !version.problem.empty())) {
-      Version loaded = LoadVersion(name, number, version_files, config, predecessor);
-      version = {loaded.model != nullptr ? loaded.model : version.model, stamp, loaded.problem};
-    }
+  for (const auto& [number, version] : entry.versions) {
     if (!version.problem.empty()) problems.push_back(StrCat("version ", number, ": ", version.problem));
-    if (version.model != nullptr) ++served;
   }
-  // Even a version whose files have gone serves on until another loads.
-  for (const auto& [number, version] : old.versions) {
-    if (served == 0 && version.model != nullptr) entry.versions[number].model = version.model;
-  }
+  if (!entry.problem.empty()) problems = {entry.problem};
   Replace(name, std::move(entry));
   return problems;
 }
 
-Repository::Version Repository::LoadVersion(const std::string& name, int64_t number, const VersionFiles& files,
-                                            const ModelConfig& config, const ServedModel* predecessor) const try {
-  const Clock::time_point start = Clock::now();
-  auto model = std::make_shared<ServedModel>(name, number, ModelPath(files, config.model_file), config, predecessor);
-  LogLoaded(*model, Clock::now() - start);
-  return {std::move(model)};
-} catch (const std::exception& error) {
-  Log(Quoted(name), " version ", number, " cannot be loaded: ", error.what());
-  return {.problem = error.what()};
+std::shared_ptr<const ServedModel> Repository::Latest(const Versions& versions) {
+  std::shared_ptr<const ServedModel> latest;
+  for (const auto& [_, version] : versions) {
+    if (version.model != nullptr) latest = version.model;
+  }
+  return latest;
+}
+
+Repository::Versions Repository::ChooseVersions(const VersionLoader& loader, const ModelFiles& files,
+                                                const Versions& old, bool retries) {
+  Versions versions;
+  size_t served = 0;
+  for (const auto& [number, version_files] : files.versions | std::views::reverse) {
+    Version& version = versions[number];
+    if (!loader.Allows(number) || served == loader.most_versions()) continue;
+    if (old.contains(number)) version = old.at(number);
+    const std::string stamp = files.stamp + version_files.stamp;
+    // Whether a version is refused may depend on which others there are.
+    const bool has_lost_rival =
+        std::ranges::any_of(old, [&](const auto& other) { return !files.versions.contains(other.first); });
+    if (version.stamp != stamp || (!version.problem.empty() && (retries || has_lost_rival))) {
+      version.stamp = stamp;
+      try {
+        version.model = loader.Load(number);
+        version.problem.clear();
+      } catch (const std::exception& error) {
+        version.problem = error.what();
+      }
+    }
+    if (version.model != nullptr) ++served;
+  }
+  // Even a version whose files have gone serves on until another loads.
+  for (const auto& [number, version] : old) {
+    if (served == 0 && version.model != nullptr) versions[number].model = version.model;
+  }
+  return versions;
 }
 
 // What it replaces is freed outside the lock.

@@ -12,6 +12,7 @@
 
 #include "predictor/server/models/layout.h"
 #include "predictor/server/models/served_model.h"
+#include "predictor/server/models/version_loader.h"
 
 namespace caffe2_lite::server {
 
@@ -54,8 +55,10 @@ class Repository {
     std::string problem = {};
   };
 
+  using Versions = std::map<int64_t, Version>;
+
   struct Entry {
-    std::map<int64_t, Version> versions;
+    Versions versions;
     std::string problem = {};
     bool is_loading = true;
     bool is_unloaded = false;
@@ -63,8 +66,10 @@ class Repository {
 
   // Returns what went wrong, if anything did.
   std::vector<std::string> Update(const std::string& name, const ModelFiles& files, bool retries);
-  Version LoadVersion(const std::string& name, int64_t number, const VersionFiles& files, const ModelConfig& config,
-                      const ServedModel* predecessor) const;
+  static std::shared_ptr<const ServedModel> Latest(const Versions& versions);
+  // The latest that load, as many as the policy wants. What has not changed is kept.
+  static Versions ChooseVersions(const VersionLoader& loader, const ModelFiles& files, const Versions& old,
+                                 bool retries);
   void Replace(const std::string& name, std::optional<Entry> entry);
 
   const Layout layout_;

@@ -3,29 +3,22 @@
 #include <algorithm>
 #include <utility>
 
-#include "predictor/server/http/log.h"
-
 namespace caffe2_lite::server {
 namespace {
 
-Options ForServing(Options options) {
+Options ForServing(const ModelSettings& settings) {
+  Options options = settings.engine;
   options.only_inputs = true;
+  options.limits.time = std::chrono::ceil<std::chrono::milliseconds>(std::max(settings.load_timeout, settings.timeout));
   return options;
-}
-
-bool HaveSameInputs(const Interface& a, const Interface& b) {
-  return std::ranges::equal(a.inputs(), b.inputs(), [](const Port& x, const Port& y) {
-    return x.name == y.name && x.dtype == y.dtype && x.shape == y.shape;
-  });
 }
 
 }  // namespace
 
-ServedModel::ServedModel(std::string name, int64_t version, const std::filesystem::path& path, ModelConfig config,
-                         const ServedModel* predecessor)
+ServedModel::ServedModel(std::string name, int64_t version, const std::filesystem::path& path, ModelConfig config)
     : name(std::move(name)),
       version(version),
-      predictor(Predictor::Load(path, ForServing(config.settings.engine))),
+      predictor(Predictor::Load(path, ForServing(config.settings))),
       interface(predictor, std::move(config)),
       row_check(predictor, interface.config()) {
   StreamOptions options;
@@ -39,7 +32,7 @@ ServedModel::ServedModel(std::string name, int64_t version, const std::filesyste
     if (!options.carry.empty()) Fail(kConfigFile, ": sequence_batching.state: ", error);
     why_no_stream_ = error;
   }
-  WarmUp(predecessor);
+  WarmUp();
   if (!why_unbatched_ && interface.CouldHaveBatchAxis()) interface.AssumeBatchAxis();
 }
 
@@ -50,33 +43,34 @@ std::optional<Stream> ServedModel::NewStream() const {
   return first_stream_;
 }
 
-// A made-up request may be one that the model rightly refuses, such as an image of one pixel. So a refusal shows that
-// the model is broken only if the version before it took that request.
-void ServedModel::WarmUp(const ServedModel* predecessor) {
-  const bool is_comparable =
-      predecessor != nullptr && predecessor->warm_size_ && HaveSameInputs(interface, predecessor->interface);
-  std::optional<Error> first_error;
+void ServedModel::TrimIfIdle() {
+  const Counts counts = statistics.counts();
+  const uint64_t answered = counts.success.count + counts.fail.count;
+  if (std::exchange(answered_, answered) != answered) trim_time_ = Clock::now() + settings().trim_after;
+  if (Clock::now() < trim_time_) return;
+  predictor.TrimMemory();
+  trim_time_ = Clock::time_point::max();
+}
+
+void ServedModel::WarmUp() {
   for (const int64_t size : {1, 64, 224}) {
     try {
       Try(interface.MakeUpRequest(size));
-      warm_size_ = size;
-      return;
+      return why_cold_.reset();
     } catch (const Error& error) {
-      if (error.code() == ErrorCode::kCancelled) throw;
-      if (!first_error) first_error = error;
-      if (error.code() != ErrorCode::kInvalidInput) break;
+      const ErrorCode code = error.code();
+      const bool may_be_requests_fault =
+          code == ErrorCode::kInvalidInput || code == ErrorCode::kResource || code == ErrorCode::kDeadline;
+      C2L_CHECK(may_be_requests_fault, "it fails on a made-up request: ", error);
+      if (!why_cold_) why_cold_ = error.what();
+      if (code != ErrorCode::kInvalidInput) return;
     }
   }
-  const bool is_model_fault = first_error->code() == ErrorCode::kUnsupported ||
-                              first_error->code() == ErrorCode::kInvalidModel ||
-                              first_error->code() == ErrorCode::kInternal;
-  C2L_CHECK(!is_model_fault && !is_comparable, "it fails on a made-up request: ", *first_error);
-  Log(Quoted(name), " version ", version, " is not warmed up: ", first_error->what());
 }
 
 void ServedModel::Try(InferRequest request) {
   const BoundCall call = interface.Bind(request);
-  const RunOptions options = {.fetch = call.fetch, .deadline = Clock::now() + settings().timeout};
+  const RunOptions options = {.fetch = call.fetch};
   if (request.step) {
     std::optional<Stream> stream = NewStream();
     stream ? stream->Call(call.inputs, options) : predictor.Call(call.inputs, options);

@@ -14,18 +14,22 @@
 
 namespace caffe2_lite::server {
 
-// One version of a model, loaded and warm. Requests share it, and the last of them frees one that has been replaced.
+// One version of a model. Requests share it, and the last of them frees one that has been replaced.
 class ServedModel {
  public:
-  // Throws if it does not load, or if it fails on the made-up request that `predecessor` has passed.
-  ServedModel(std::string name, int64_t version, const std::filesystem::path& path, ModelConfig config,
-              const ServedModel* predecessor);
+  // Loads it, and warms it up with a made-up request. Throws if that shows it to be broken.
+  ServedModel(std::string name, int64_t version, const std::filesystem::path& path, ModelConfig config);
 
   // For a new sequence. Nothing if the model carries no state, and its configuration asks for sequences all the same.
   std::optional<Stream> NewStream() const;
 
+  // Gives back the working memory if it has been idle for a while. It is for one thread, which calls it now and then.
+  void TrimIfIdle();
+
   const ModelSettings& settings() const { return interface.config().settings; }
-  // Why the made-up request could not be joined to others. Other requests are judged as they come.
+  // Why no made-up request has passed. That alone is no fault: an image of one pixel may rightly be refused.
+  const std::optional<std::string>& why_cold() const { return why_cold_; }
+  // Why the made-up request could not be joined to others. Real ones are judged as they come.
   const std::optional<std::string>& why_unbatched() const { return why_unbatched_; }
 
   const std::string name;
@@ -38,13 +42,16 @@ class ServedModel {
   std::atomic<double> seconds_per_byte = 0;
 
  private:
-  void WarmUp(const ServedModel* predecessor);
+  void WarmUp();
   void Try(InferRequest request);
 
   std::optional<Stream> first_stream_;
   std::optional<Error> why_no_stream_;
-  std::optional<int64_t> warm_size_;  // What MakeUpRequest was given for the request that has passed.
-  std::optional<std::string> why_unbatched_ = "no request could be made up";
+  std::optional<std::string> why_cold_;
+  std::optional<std::string> why_unbatched_ = "real requests will tell";
+
+  uint64_t answered_ = 0;  // As TrimIfIdle last saw it.
+  Clock::time_point trim_time_ = Clock::time_point::max();
 };
 
 }  // namespace caffe2_lite::server

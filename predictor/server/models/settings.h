@@ -22,6 +22,9 @@ struct ModelSettings {
   // How much of that it may spend in the queue.
   std::chrono::microseconds queue_timeout = std::chrono::microseconds::max();
   std::chrono::microseconds sequence_idle = std::chrono::seconds(60);
+  std::chrono::microseconds load_timeout = std::chrono::minutes(10);
+  // How long an idle version keeps its working memory.
+  std::chrono::microseconds trim_after = std::chrono::seconds(30);
   // True lets a request name any blob as an output, the weights included.
   bool any_blob = false;
 };

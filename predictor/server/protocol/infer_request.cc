@@ -205,8 +205,6 @@ InferRequest DecodeInferRequest(const Request& request, MemoryPool& pool) {
             " bytes");
   C2L_CHECK(json_length > 0, "the request has no JSON");
 
-  Reservation index(pool);  // The parser's, of a token in each byte at most.
-  index.Grow(json_length * sizeof(uint32_t));
   constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
   const size_t start = body.substr(0, json_length).starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0;
   json::parser parser;
@@ -228,6 +226,33 @@ InferRequest DecodeInferRequest(const Request& request, MemoryPool& pool) {
   CheckDistinct(decoded.inputs, "input");
   CheckDistinct(decoded.outputs, "output");
   std::ranges::sort(decoded.inputs, {}, &NamedTensor::name);
+  return decoded;
+}
+
+InferRequest DecodeRawRequest(std::string_view body, const std::string& name, DType dtype, Shape shape,
+                              MemoryPool& pool) {
+  const bool is_text = dtype == DType::kString;
+  const auto count = static_cast<int64_t>(is_text ? 1 : body.size() / DTypeSize(dtype));
+  const std::string misfit = StrCat("a body of ", body.size(), " bytes does not tell one shape for the input ",
+                                    Quoted(name), ", which is ", *DatatypeName(dtype), shape);
+  C2L_CHECK(std::ranges::count(shape, -1) <= 1, misfit);
+  if (const auto free = std::ranges::find(shape, -1); free != shape.end()) {
+    *free = 1;
+    *free = count / std::max<int64_t>(NumElements(shape), 1);
+  }
+  C2L_CHECK(NumElements(shape) == count && (is_text || body.size() % DTypeSize(dtype) == 0), misfit);
+
+  InferRequest decoded;
+  decoded.prefers_binary = true;
+  decoded.memory = Reservation(pool);
+  decoded.memory.Grow(body.size());
+  Tensor tensor = Tensor::Uninitialized(dtype, std::move(shape));
+  if (is_text) {
+    *tensor.mutable_data<std::string>() = body;
+  } else {
+    ReadBinaryElements(body, tensor);
+  }
+  decoded.inputs.push_back({name, std::move(tensor)});
   return decoded;
 }
 

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <variant>
 #include <vector>
 
@@ -46,5 +47,9 @@ struct InferRequest {
 // It knows no model. Members and parameters that mean nothing here are passed over, as the protocol wants. Throws
 // Error.
 InferRequest DecodeInferRequest(const Request& request, MemoryPool& pool);
+
+// The same for a body that is nothing but the elements of one input, or one string. `shape` may have one -1.
+InferRequest DecodeRawRequest(std::string_view body, const std::string& name, DType dtype, Shape shape,
+                              MemoryPool& pool);
 
 }  // namespace caffe2_lite::server

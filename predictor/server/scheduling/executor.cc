@@ -86,13 +86,15 @@ void NoteExecution(ServedModel& model, int64_t rows, size_t input_bytes, const T
 
 void Executor::Run(const Batch& batch) {
   if (batch.size() > 1 && RunJoined(batch)) return;
-  for (const std::shared_ptr<Job>& job : batch) RunAlone(*job);
+  Batch by_deadline = batch;  // So none waits beyond its own.
+  std::ranges::stable_sort(by_deadline, {}, &Job::deadline);
+  for (const std::shared_ptr<Job>& job : by_deadline) RunAlone(*job);
 }
 
 bool Executor::RunJoined(const Batch& batch) {
   Timeline timeline;
   ServedModel& model = *batch[0]->model;
-  RunOptions options = {.fetch = batch[0]->call.fetch};
+  RunOptions options = {.fetch = batch[0]->call.fetch, .cancel = &batch[0]->is_batch_cancelled};
   std::set<int64_t> counts;
   int64_t rows = 0;
   size_t bytes = 0;
@@ -142,6 +144,7 @@ void Executor::RunAlone(Job& job) {
   Results results;
   try {
     C2L_CHECK(timeline.start < job.deadline, ErrorCode::kDeadline, "the deadline has passed");
+    C2L_CHECK(!job.is_cancelled, ErrorCode::kCancelled, "the request was cancelled");
     const RunOptions options = {.fetch = job.call.fetch, .deadline = job.deadline, .cancel = &job.is_cancelled};
     results = memory_.Run(model.predictor, options, [&](const RunOptions& limited) {
       return job.turn != nullptr ? job.turn->Call(job.call.inputs, limited)
@@ -152,6 +155,7 @@ void Executor::RunAlone(Job& job) {
     return job.Refuse(FailureOf(error), error);
   }
   try {
+    C2L_CHECK(!job.is_cancelled, ErrorCode::kCancelled, "the request was cancelled");
     Response response = Encode(job, ToTensors(std::move(results)), pool_);
     NoteExecution(model, job.call.rows, job.form.empty() ? 0 : InputBytes(job.call), timeline);
     Succeed(job, timeline, std::move(response));

@@ -39,6 +39,7 @@ struct Job {
   Clock::time_point latest_start;
   Clock::time_point deadline;
   std::atomic<bool> is_cancelled = false;
+  std::atomic<bool> is_batch_cancelled = false;  // Of the first job in a batch: all of them are.
 };
 
 // Jobs of one model and one form, or a single one.

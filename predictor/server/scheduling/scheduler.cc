@@ -1,7 +1,6 @@
 #include "predictor/server/scheduling/scheduler.h"
 
 #include <algorithm>
-#include <tuple>
 #include <utility>
 
 namespace caffe2_lite::server {
@@ -30,16 +29,18 @@ void Gather(std::deque<std::shared_ptr<Job>>& waiting, Batch& batch) {
 Scheduler::Scheduler(int slots, Post post, std::function<void(const Batch&)> run)
     : post_(std::move(post)), run_(std::move(run)), free_slots_(slots) {}
 
+void Scheduler::CheckRoom(const ServedModel& model) {
+  C2L_CHECK(model.statistics.waiting < model.settings().max_queue, ErrorCode::kResource, "the queue of ",
+            Quoted(model.name), " is full, with ", model.settings().max_queue, " requests");
+}
+
 void Scheduler::Submit(const std::shared_ptr<Job>& job) {
-  ServedModel& model = *job->model;
   const std::scoped_lock lock(mutex_);
-  Lane& lane = lanes_[&model];
-  C2L_CHECK(lane.waiting.size() < model.settings().max_queue, ErrorCode::kResource, "the queue of ", Quoted(model.name),
-            " is full, with ", lane.waiting.size(), " requests");
+  CheckRoom(*job->model);
   job->enqueued = Clock::now();
-  lane.waiting.push_back(job);
+  lanes_[job->model.get()].waiting.push_back(job);
   StartBatches();
-  Tidy(model);
+  Tidy(*job->model);
 }
 
 void Scheduler::Withdraw(const std::shared_ptr<Job>& job, bool is_gone) {
@@ -47,7 +48,11 @@ void Scheduler::Withdraw(const std::shared_ptr<Job>& job, bool is_gone) {
   {
     const std::scoped_lock lock(mutex_);
     const auto lane = lanes_.find(job->model.get());
-    if (lane == lanes_.end() || std::erase(lane->second.waiting, job) == 0) return;
+    if (lane == lanes_.end()) return;
+    for (const Batch& batch : lane->second.running) {
+      if (std::ranges::all_of(batch, &Job::is_cancelled)) batch[0]->is_batch_cancelled = true;
+    }
+    if (std::erase(lane->second.waiting, job) == 0) return;
     Tidy(*job->model);
   }
   if (is_gone) return job->Refuse(Failure::kCancelled, Error("the request was cancelled", ErrorCode::kCancelled));
@@ -57,52 +62,54 @@ void Scheduler::Withdraw(const std::shared_ptr<Job>& job, bool is_gone) {
 
 void Scheduler::StartBatches() {
   while (free_slots_ > 0) {
-    Batch batch = TakeBatch();
-    if (batch.empty()) return;
+    const Batch* const batch = TakeBatch();
+    if (batch == nullptr) return;
     --free_slots_;
-    post_([this, batch = std::move(batch)] {
-      const auto finish = [&](Scheduler* self) { self->Finish(batch); };
+    post_([this, batch] {
+      const auto finish = [&](Scheduler* self) { self->Finish(*batch); };
       const std::unique_ptr<Scheduler, decltype(finish)> finisher(this, finish);
-      run_(batch);
+      run_(*batch);
     });
   }
 }
 
 // The model with the fewest batches running comes first, so that a busy one does not starve the others.
-Batch Scheduler::TakeBatch() {
+const Batch* Scheduler::TakeBatch() {
   const auto can_start = [&](const std::shared_ptr<Job>& job) { return !running_sequences_.contains(job->sequence); };
   Lane* best = nullptr;
   std::deque<std::shared_ptr<Job>>::iterator first;
   for (auto& [model, lane] : lanes_) {
-    if (lane.running >= model->settings().concurrency) continue;
+    if (std::ssize(lane.running) >= model->settings().concurrency) continue;
     const auto job = std::ranges::find_if(lane.waiting, can_start);
     if (job == lane.waiting.end()) continue;
-    if (best != nullptr && std::tie(best->running, (*first)->enqueued) < std::tie(lane.running, (*job)->enqueued))
+    if (best != nullptr &&
+        std::pair(best->running.size(), (*first)->enqueued) < std::pair(lane.running.size(), (*job)->enqueued))
       continue;
     best = &lane;
     first = job;
   }
-  if (best == nullptr) return {};
+  if (best == nullptr) return nullptr;
 
-  Batch batch = {std::move(*first)};
+  Batch& batch = best->running.emplace_back(1, *first);
   best->waiting.erase(first);
-  ++best->running;
   if (batch[0]->sequence != nullptr) running_sequences_.insert(batch[0]->sequence);
   if (!batch[0]->form.empty()) Gather(best->waiting, batch);
   Tidy(*batch[0]->model);
-  return batch;
+  return &batch;
 }
 
 void Scheduler::Tidy(ServedModel& model) {
   const Lane& lane = lanes_.at(&model);
   model.statistics.waiting = lane.waiting.size();
-  if (lane.waiting.empty() && lane.running == 0) lanes_.erase(&model);
+  if (lane.waiting.empty() && lane.running.empty()) lanes_.erase(&model);
 }
 
 void Scheduler::Finish(const Batch& batch) {
+  std::list<Batch> finished;  // It is freed outside the lock, and a replaced model may go with it.
   const std::scoped_lock lock(mutex_);
   ++free_slots_;
-  --lanes_.at(batch[0]->model.get()).running;
+  std::list<Batch>& running = lanes_.at(batch[0]->model.get()).running;
+  finished.splice(finished.end(), running, std::ranges::find(running, batch));
   running_sequences_.erase(batch[0]->sequence);
   Tidy(*batch[0]->model);
   StartBatches();

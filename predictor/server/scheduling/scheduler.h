@@ -3,6 +3,7 @@
 
 #include <deque>
 #include <functional>
+#include <list>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -22,7 +23,8 @@ class Scheduler {
   // jobs.
   Scheduler(int slots, Post post, std::function<void(const Batch&)> run);
 
-  // Throws if the job's queue is full.
+  // These throw if the queue is full.
+  static void CheckRoom(const ServedModel& model);
   void Submit(const std::shared_ptr<Job>& job);
 
   // Refuses the job if it is waiting. If it is running, it is cancelled, or left to its deadline.
@@ -31,12 +33,12 @@ class Scheduler {
  private:
   struct Lane {
     std::deque<std::shared_ptr<Job>> waiting;
-    int running = 0;
+    std::list<Batch> running;
   };
 
   // These three need the lock.
   void StartBatches();
-  Batch TakeBatch();
+  const Batch* TakeBatch();  // Null if none can start. It stays in its lane until it has finished.
   void Tidy(ServedModel& model);
 
   void Finish(const Batch& batch);

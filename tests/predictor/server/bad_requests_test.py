@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from programs import save_model
-from serving import Server, add_model, adder, read_to_end
+from serving import Server, add_model, adder, answer, read_to_end
 
 INFER = "/v2/models/m/infer"
 X = {"name": "x", "datatype": "FP32", "shape": [2, 3], "data": [1, 2, 3, 4, 5, 6]}
@@ -212,6 +212,22 @@ def test_pipelined_requests_in_small_pieces_from_a_client_that_has_stopped_sendi
     assert received.count(b"HTTP/1.1 200 OK") == 52
     assert received.count(b"[2.0,3.0,4.0,5.0,6.0,7.0]") == 51
     assert b"extensions" not in received
+
+
+def test_a_body_may_be_just_the_bytes_of_the_one_input(server):
+    raw = {"Inference-Header-Content-Length": 0}
+    response = server.send(INFER, struct.pack("3f", 1, 2, 3), raw).getresponse()
+    header = json.loads(response.read(int(response.getheader("Inference-Header-Content-Length"))))
+    assert (header["outputs"][0]["shape"], struct.unpack("3f", response.read())) == ([1, 3], (2, 3, 4))
+
+    status, content = server.ask(INFER, bytes(5), raw)
+    assert (status, "5 bytes does not tell one shape" in content["error"]) == (400, True)
+
+
+def test_many_large_bodies_at_once_each_get_their_turn(server):
+    bodies = [json.dumps(with_x(data=[number] * 6)).encode() + b" " * (1 << 19) for number in range(30)]
+    connections = [server.send(INFER, gzip.compress(body), {"Content-Encoding": "gzip"}) for body in bodies]
+    assert [answer(connection)[1]["outputs"][0]["data"][0] for connection in connections] == list(range(1, 31))
 
 
 def test_continue(server):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from serving import SPIN, add_model, adder, answer, arrays_in
+from serving import SPIN, add_model, adder, answer, arrays_in, wait_until
 
 CENTRED = "g (float[N, W] x) => (float[N, W] y) { mean = ReduceMean<axes = [0]>(x) y = Sub(x, mean) }"
 ROWS = [np.random.default_rng(rows).normal(size=(rows, 3)).astype(np.float32) for rows in (1, 2, 3, 4)]
@@ -90,6 +90,25 @@ def test_only_requests_of_one_shape_and_the_same_outputs_are_joined(together):
 
 def test_a_bad_request_fails_alone(together):
     graph = "g (int64[N] index) => (float[N] y) <float[3] table = {10, 20, 30}> { y = Gather(table, index) }"
-    _, [first, bad, last], _ = together(graph, [{"index": np.array([index])} for index in (0, 99, 2)])
+    server, [first, bad, last], calls = together(graph, [{"index": np.array([index])} for index in (0, 99, 2)])
+    assert "dynamic_batching" in server.get("/v2/models/m/config")
+    assert calls == [1, 1]
     assert (first, last) == ({"y": 10}, {"y": 30})
     assert "99" in bad
+
+
+def test_a_batch_is_cancelled_when_all_its_clients_have_gone(serve):
+    summing = SPIN.replace("(int64 trips)", "(int64[N] rows)").replace(
+        "y = Loop", "trips = ReduceSum<keepdims = 0>(rows) y = Loop"
+    )
+    add_model("m", summing, config='parameters { key: "independent_rows" value { string_value: "true" } }')
+    add_model("spin", SPIN)
+    add_model("spin2", SPIN)
+    server = serve("--concurrency=1", "--timeout=1000")
+    with server.all_slots_taken():
+        clients = [server.begin("m", {"rows": np.array([1 << 60])}) for _ in range(3)]
+        server.await_queue("m", 3)
+    server.await_queue("m", 0)
+    for client in clients:
+        client.close()
+    wait_until(lambda: server.metric("nv_inference_request_failure", "m") == 3)

@@ -109,3 +109,20 @@ def test_reshape_and_the_choice_of_outputs(serve):
     assert server.infer("m", inputs | {"shift": np.zeros(1, np.float32)})["y"].tolist() == [[6], [12]]
     assert server.refusal("m", inputs, ["secret"]).startswith('400 the model has no output "secret"')
     assert [port["shape"] for port in server.get("/v2/models/m")["inputs"]] == [[-1, -1, 1, 2], [-1, 1]]
+    assert "has 1 rows" in server.refusal("m", inputs | {"x": inputs["x"][:1]})
+
+
+def test_a_scalar_is_a_list_of_one_as_in_triton(serve):
+    graph = "g (int64 x) => (int64 y) { y = Neg(x) }"
+    add_model("bare", graph)
+    add_model("listed", graph, config='input { name: "x" dims: 1 } output { name: "y" dims: 1 }')
+    server = serve()
+    for name, y in ("bare", -3), ("listed", [-3]):
+        assert server.get(f"/v2/models/{name}")["inputs"][0]["shape"] == [1]
+        assert server.infer(name, {"x": np.array([3])})["y"].tolist() == y
+
+
+def test_dims_without_max_batch_size_have_no_batch_axis(serve):
+    add_model("m", adder(1), config='input { name: "x" dims: [ -1, 3 ] }')
+    config = serve().get("/v2/models/m/config")
+    assert (config["max_batch_size"], config["input"][0]["dims"]) == (0, [-1, 3])

@@ -11,7 +11,7 @@ import numpy as np
 import psutil
 import pytest
 
-from programs import HANG_SECONDS, c2l
+from programs import BUILD, HANG_SECONDS, c2l
 from serving import FOR_EVER, SPIN, add_model, adder, answer, arrays_in, read_to_end, request_for, wait_until
 
 ONE = {"x": np.ones((1, 1), np.float32)}
@@ -80,16 +80,41 @@ def test_memory(serve):
 
 
 def test_a_call_may_take_more_than_its_share_of_memory(serve):
-    # With the most slots, a share is 1/2048 of the machine's memory.
-    count = psutil.virtual_memory().total // 2048 // 4 * 2
-    add_model(
-        "large",
-        """g (int64[1] size) => (float y) {
-            all = ConstantOfShape<value = float[1] {1}>(size)
-            y = ReduceMax<keepdims = 0>(all)
-        }""",
-    )
-    assert serve("--concurrency=256").infer("large", {"size": np.array([count])}) == {"y": 1}
+    graph = """g (int64[1] size) => (float y) {
+        all = ConstantOfShape<value = float[1] {1}>(size)
+        y = ReduceMax<keepdims = 0>(all)
+    }"""
+    add_model("large", graph)
+    server = serve("--concurrency=32")
+    reserve = int(re.search(r"limit of (\d+)", server.refusal("large", {"size": np.array([1 << 40])}))[1])
+    share = reserve // 4 // 64
+    assert server.infer("large", {"size": np.array([share // 4 + 1])}) == {"y": 1}
+
+
+def test_waiting_requests_leave_room_for_responses(serve):
+    server = serve("--max_buffered=1M", "--client_timeout=1000")
+    server.socket(UPLOAD + bytes(1000000))
+    wait_until(lambda: server.metric("c2l_buffered_bytes") == 1000000)
+    assert server.infer("ones", {"size": np.array([50000])})["y"].sum() == 50000
+
+
+@pytest.mark.skipif("sanitize" in BUILD.name, reason="a sanitizer keeps freed memory")
+def test_an_idle_model_gives_back_its_working_memory(serve):
+    graph = """g (float[N, 1] a, float[1, N] b) => (float y) {
+        all = Add(a, b)
+        soft = Softmax(all)
+        y = ReduceMax<keepdims = 0>(soft)
+    }"""
+    add_model("large", graph)
+    inputs = {"a": np.ones((5000, 1), np.float32), "b": np.ones((1, 5000), np.float32)}
+    keeping, trimming = serve("--trim_after=1000"), serve("--trim_after=0.01", "--poll=0.01")
+    for server in keeping, trimming:
+        server.infer("large", inputs)
+
+    def resident(server):
+        return psutil.Process(server.process.pid).memory_info().rss
+
+    wait_until(lambda: resident(trimming) < resident(keeping) - 90e6)
 
 
 def test_a_client_that_has_gone_frees_its_slot_and_its_place_in_the_queue(serve):
@@ -143,6 +168,7 @@ def test_idle_clients_cannot_shut_others_out(serve, flags, files):
     server = serve(*flags, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (files, files)))
     idle = [server.socket() for _ in range(100)]
     assert server.infer("m", ONE) == {"y": 2}
+    idle[0].settimeout(60)  # Less than the time after which it is closed in any case.
     assert idle[0].recv(1) == b""
 
 

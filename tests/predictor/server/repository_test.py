@@ -68,6 +68,7 @@ def test_it_exits_if_nothing_loads():
 def test_a_classifiers_maps_are_a_matrix_and_other_sequences_are_named(serve):
     x = np.random.default_rng(0).normal(size=(30, 4)).astype(np.float32)
     classifier = LogisticRegression().fit(x, ["c", "a", "b"] * 10)
+    classifier.classes_ = np.array(["z", "x", "y"])  # The columns are not sorted.
     Path("models/classifier/1").mkdir(parents=True)
     onnx.save(to_onnx(classifier, x), "models/classifier/1/model.onnx")
     add_model(
@@ -151,6 +152,38 @@ def test_whatever_breaks_the_old_version_serves_on(serve):
     add_model("m", adder(5), version=1)
     wait_until(lambda: server.index("m") == {"1": READY})
     assert server.infer("m", ZERO) == {"y": 5}
+
+
+def test_a_version_with_other_inputs_must_pass_or_be_the_only_one(serve):
+    add_model("m", adder(1))
+    picky = "g (float[1, 1] x, int64[1] index) => (float[1, 1] y) { y = Gather(x, index) }"
+    running = serve(POLL)
+    add_model("m", picky, version=2)  # A made-up index is 1.
+    wait_until(lambda: "2" in running.index("m"))
+
+    for server in running, serve():
+        assert "or remove version 1" in server.index("m")["2"][1]
+        assert server.infer("m", ZERO) == {"y": 1}
+    shutil.rmtree("models/m/1")
+    wait_until(lambda: running.index("m") == {"2": READY})
+    assert running.infer("m", ZERO | {"index": np.array([0])}) == {"y": 0}
+
+
+def test_nets_without_their_weights_do_not_take_over(serve):
+    for folder in "models/m/1", "half":
+        c2l("convert", save_model(adder(1)), folder, "--to=nets")
+    server = serve(POLL)
+    Path("half/init_net.pb").write_bytes(b"")
+    Path("half").rename("models/m/2")
+    wait_until(lambda: "2" in server.index("m"))
+    assert server.index("m")["2"][0] == "UNAVAILABLE"
+    assert server.infer("m", ZERO) == {"y": 1}
+
+
+def test_a_load_has_a_time_limit(serve):
+    add_model("m", NEVER_LOADS)
+    server = serve("--load_timeout=0.1", "--timeout=0.1", "--model_control")
+    assert "the time limit of 100 ms has passed" in server.index("m")["1"][1]
 
 
 def test_models_come_and_go_but_outlast_a_repository_that_cannot_be_read(serve):

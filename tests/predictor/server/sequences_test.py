@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 from onnx import numpy_helper
 
-from serving import SPIN, add_model, answer, arrays_in, wait_until
+from serving import FOR_EVER, SPIN, add_model, answer, arrays_in, wait_until
 
 STATE = 'sequence_batching { state { input_name: "state" output_name: "next" } %s }'
 
@@ -32,8 +32,10 @@ def _model(_work_in_an_empty_folder):
     add_model("m", digits(), config=STATE % "")
 
 
-def test_a_recurrent_model_needs_no_configuration(serve):
-    add_model("lstm", "g (float[T, 1, 3] x) => (float[T, 1, 1, 4] y) { y = LSTM<hidden_size = 4>(x, w, r) }")
+@pytest.mark.parametrize("first", [{}, {"h": np.ones((1, 1, 4), np.float32)}])
+def test_a_recurrent_model_needs_no_configuration(serve, first):
+    graph = "g (float[T, 1, 3] x %s) => (float[T, 1, 1, 4] y) { y = LSTM<hidden_size = 4>(x, w, r %s) }"
+    add_model("lstm", graph % ((", float[1, 1, 4] h", ", , , h") if first else ("", "")))
     random = np.random.default_rng(0)
     model = onnx.load(path := "models/lstm/1/model.onnx")
     for name, shape in {"w": (1, 16, 3), "r": (1, 16, 4)}.items():
@@ -48,9 +50,13 @@ def test_a_recurrent_model_needs_no_configuration(serve):
     for start, end in (0, 1), (1, 5), (5, 9):
         for identity, x in inputs.items():
             y = server.infer(
-                "lstm", {"x": x[start:end]}, sequence_id=identity, sequence_start=start == 0, sequence_end=end == 9
+                "lstm",
+                {"x": x[start:end]} | (first if start == 0 else {}),
+                sequence_id=identity,
+                sequence_start=start == 0,
+                sequence_end=end == 9,
             )["y"]
-            assert_allclose(y, session.run(None, {"x": x})[0][start:end], atol=1e-5)
+            assert_allclose(y, session.run(None, {"x": x} | first)[0][start:end], atol=1e-5)
     wait_until(lambda: server.metric("c2l_open_sequences") == 0)
 
 
@@ -70,10 +76,32 @@ def test_a_refused_request_changes_nothing_and_a_second_start_begins_again(serve
     assert "is not open" in server.refusal("m", digit(1), sequence_id=1)
 
     assert server.infer("m", digit(1), sequence_id=1, sequence_start=True) == {"y": 1}
-    for marks in {}, {"sequence_start": True}, {"sequence_end": True}:
+    for marks in {}, {"sequence_end": True}:
         assert "99" in server.refusal("m", digit(99), sequence_id=1, **marks)
     assert server.infer("m", digit(2), sequence_id=1) == {"y": 12}
     assert server.infer("m", digit(3), sequence_id=1, sequence_start=True) == {"y": 3}
+    assert "99" in server.refusal("m", digit(99), sequence_id=1, sequence_start=True)
+    assert "is not open" in server.refusal("m", digit(4), sequence_id=1)
+
+
+@pytest.mark.parametrize(("restarts", "message"), [(False, "the request before this one"), (True, "is not open")])
+def test_a_step_never_runs_on_the_state_before_one_that_failed(serve, restarts, message):
+    add_model("spin", SPIN)
+    add_model("spin2", SPIN)
+    server = serve("--concurrency=1")
+    server.infer("m", digit(1), sequence_id=1, sequence_start=True)
+    with server.all_slots_taken():
+        failing = server.begin("m", digit(2), sequence_id=1, sequence_start=restarts)
+        server.await_queue("m", 1)
+        behind = server.begin("m", digit(3), sequence_id=1)
+        server.await_queue("m", 2)
+        failing.close()
+        server.await_queue("m", 1)
+    status, content = answer(behind)
+    assert (status, message in content["error"]) == (400, True)
+
+    server.infer("m", digit(2), sequence_id=1, sequence_start=restarts)
+    assert server.infer("m", digit(3), sequence_id=1) == {"y": 23 if restarts else 123}
 
 
 def test_requests_run_in_the_order_of_their_arrival_and_do_not_expire_in_the_queue(serve):
@@ -88,7 +116,18 @@ def test_requests_run_in_the_order_of_their_arrival_and_do_not_expire_in_the_que
     assert [arrays_in(answer(connection)[1])["y"] for connection in connections] == [1, 12, 123, 1234, 12345]
 
 
-def test_requests_of_one_sequence_never_run_at_once(serve):
+def test_a_step_waits_for_the_one_before_it_though_slots_are_free(serve):
+    add_model("spin", SPIN, config="sequence_batching {}")
+    server = serve("--concurrency=4")
+    server.infer("spin", {"trips": np.array(1)}, sequence_id=1, sequence_start=True)
+    for _ in range(3):
+        server.begin("spin", FOR_EVER, sequence_id=1)
+    server.await_queue("spin", 2)
+    assert server.infer("spin", {"trips": np.array(1)}, sequence_id=2, sequence_start=True) == {"y": 1}
+    assert server.metric("nv_inference_pending_request_count", "spin") == 2
+
+
+def test_steps_from_many_connections_are_each_taken_once(serve):
     add_model("sum", digits(base=1), config=STATE % "")
     server = serve("--concurrency=4")
     server.infer("sum", digit(0), sequence_id=1, sequence_start=True)
@@ -116,9 +155,12 @@ def test_their_states_are_bounded(serve):
     }"""
     add_model("cache", graph, config=STATE % "")
     server = serve("--max_buffered=1M")
+    server.infer("m", digit(1), sequence_id=1, sequence_start=True)
     assert server.infer("cache", digit(1 << 17), sequence_id=1, sequence_start=True) == {"y": 1 << 17}
     assert server.infer("cache", digit(1 << 17), sequence_id=1) == {"y": 1 << 18}
-    assert server.refusal("cache", digit(1), sequence_id=1).startswith("503 the open sequences hold 1048576 bytes")
+    assert server.refusal("cache", digit(1), sequence_id=1).startswith("503 the open sequences hold 1048584 bytes")
+    assert server.refusal("m", digit(1), sequence_id=2, sequence_start=True).startswith("503 ")
+    assert server.infer("m", digit(2), sequence_id=1) == {"y": 12}  # Its state does not grow.
     server.infer("cache", digit(1), sequence_id=1, sequence_end=True)
     assert server.infer("cache", digit(1), sequence_id=2, sequence_start=True) == {"y": 1}
 
@@ -173,3 +215,16 @@ def test_control_inputs_and_the_first_state(serve):
 
     assert step(8, sequence_start=True) == ([[6, 0, 77]], [[0, 0, 8]])
     assert step(9, sequence_end=True) == ([[5, 1, 77]], [[0, 0, 8, 9]])
+
+
+def test_unloading_ends_them(serve):
+    server = serve("--model_control")
+    server.infer("m", digit(1), sequence_id=1, sequence_start=True)
+    server.get("/v2/repository/models/m/unload", b"")
+    assert server.metric("c2l_open_sequences") == 0
+
+
+def test_a_free_size_without_a_name_begins_as_one(serve):
+    graph = "g (int64[1] x, int64[2, ?] state) => (int64[2, ?] next) { next = Add(state, x) }"
+    add_model("nameless", graph, config=STATE % "")
+    assert serve().infer("nameless", digit(7), sequence_id=1, sequence_start=True)["next"].tolist() == [[7], [7]]

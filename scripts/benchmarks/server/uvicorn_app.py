@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import json
 import os
 import signal
 import socket
@@ -28,12 +29,13 @@ JSON_LENGTH_FIELD = JSON_LENGTH.lower().encode()
 
 
 class App:
-    def __init__(self, model: Path, threads: int, spin: bool, pool: int) -> None:
+    def __init__(self, model: Path, threads: int, spin: bool, pool: int, plain_json: bool) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         options.add_session_config_entry("session.intra_op.allow_spinning", str(int(spin)))
         self._session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
         self._names = [output.name for output in self._session.get_outputs()]
+        self._plain_json = plain_json
         self._pool = ThreadPoolExecutor(pool) if pool else None
 
     async def __call__(
@@ -53,7 +55,7 @@ class App:
 
     def _infer(self, fields: Fields, body: bytes) -> tuple[Fields, bytes]:
         offset = int(fields.get(JSON_LENGTH_FIELD, len(body)))
-        request = orjson.loads(body[:offset])
+        request = (json.loads if self._plain_json else orjson.loads)(body[:offset])
         feeds = {}
         for tensor in request["inputs"]:
             if "data" in tensor:
@@ -71,7 +73,11 @@ class App:
             | ({"parameters": {"binary_data_size": array.nbytes}} if binary else {"data": array.ravel()})
             for name, array in zip(self._names, results, strict=True)
         ]
-        text = orjson.dumps({"model_name": "model", "outputs": outputs}, option=orjson.OPT_SERIALIZE_NUMPY)
+        response = {"model_name": "model", "outputs": outputs}
+        if self._plain_json:
+            text = json.dumps(response, default=np.ndarray.tolist).encode()
+        else:
+            text = orjson.dumps(response, option=orjson.OPT_SERIALIZE_NUMPY)
         if not binary:
             return {b"content-type": b"application/json"}, text
         fields = {b"content-type": b"application/octet-stream", JSON_LENGTH_FIELD: b"%d" % len(text)}
@@ -84,6 +90,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=1, help="ONNX Runtime's for a call")
     parser.add_argument("--spin", action="store_true", help="let those spin while they wait")
     parser.add_argument("--pool", type=int, default=0, help="threads for requests; with none, they run inline")
+    parser.add_argument("--plain-json", action="store_true", help="use the standard library's json, and not orjson")
     config = uvicorn.Config(
         App(**vars(parser.parse_args())),
         loop="uvloop",

@@ -57,6 +57,7 @@ __all__ = [
     "OrtMemoryInfo",
     "OrtValue",
     "RunOptions",
+    "SessionIOBinding",
     "SessionOptions",
     "create_and_register_allocator",
     "create_and_register_allocator_v2",
@@ -79,6 +80,8 @@ __all__ = [
 ]
 
 __version__ = _environment.VERSION
+
+SessionIOBinding = IOBinding
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -1,7 +1,7 @@
 """IOBinding."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -24,11 +24,18 @@ class IOBinding:
     """
 
     def __init__(self, session: "InferenceSession") -> None:
-        self._input_names = [arg.name for arg in (*session.get_inputs(), *session.get_overridable_initializers())]
+        self._input_names = [arg.name for arg in (*session._inputs_meta, *session._overridable_initializers)]
         self._inputs: dict[str, OrtValue] = {}
         # For each output, the memory to fill, or else the device on which to make it.
         self._destinations: dict[str, OrtValue | str] = {}
         self._outputs: dict[str, OrtValue] = {}
+        # Until the program may hold an output, a call replaces it, which saves a copy.
+        self._has_lent_outputs = False
+
+    @property
+    def _iobinding(self) -> Self:
+        """It is private in ONNX Runtime too, but well-known packages reach the outputs through it."""
+        return self
 
     def bind_cpu_input(self, name: str, arr_on_cpu: Array) -> None:
         self.bind_ortvalue_input(name, OrtValue.ortvalue_from_numpy(arr_on_cpu))
@@ -53,7 +60,7 @@ class IOBinding:
         shape: Sequence[int] | None = None,
         buffer_ptr: int | None = None,
     ) -> None:
-        """Without `buffer_ptr`, each call makes a new result on that device."""
+        """Without `buffer_ptr`, a call makes the result on that device."""
         device = device_named(device_type, device_id)
         if buffer_ptr is None:
             self._destinations[name], self._outputs[name] = device, OrtValue(None)
@@ -74,7 +81,8 @@ class IOBinding:
         self._outputs.clear()
 
     def get_outputs(self) -> list[OrtValue]:
-        """In the order in which they were first bound."""
+        """In the order in which they were first bound. A later call overwrites each, if its shape is the same."""
+        self._has_lent_outputs = True
         return list(self._outputs.values())
 
     get_outputs_as_ortvaluevector = get_outputs
@@ -104,15 +112,23 @@ class IOBinding:
         for name, to in destinations.items():
             if isinstance(to, OrtValue):
                 to._write(results[name])
+            elif self._has_lent_outputs and _fits(results[name], self._outputs[name]):
+                self._outputs[name]._write(results[name])
             else:
                 self._outputs[name] = model.as_value(name, _moved(results[name], to))
 
 
+def _fits(result: Any, destination: OrtValue) -> bool:
+    if not (isinstance(result, np.ndarray | DeviceTensor) and destination.is_tensor()):
+        return False
+    memory = destination._tensor()
+    return (result.shape, result.dtype) == (memory.shape, memory.dtype)
+
+
 def _check_room(name: str, result: Any, destination: OrtValue) -> None:
     memory = destination._tensor()
-    is_tensor = isinstance(result, np.ndarray | DeviceTensor)
-    if not is_tensor or result.shape != memory.shape or result.dtype != memory.dtype:
-        found = describe(result) if is_tensor else "no tensor"
+    if not _fits(result, destination):
+        found = describe(result) if isinstance(result, np.ndarray | DeviceTensor) else "no tensor"
         raise _errors.InvalidArgument(f"the output {name!r} is {found} but is bound to {describe(memory)}")
     if isinstance(memory, np.ndarray) and not memory.flags.writeable:
         raise _errors.InvalidArgument(f"the output {name!r} is bound to an array that is read-only")

@@ -2,7 +2,7 @@
 
 import functools
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -54,14 +54,22 @@ class Model:
     def as_value(self, name: str, result: Any) -> OrtValue:
         return OrtValue(result, self._output_types[name])
 
+    def listed(self, names: Iterable[str] | None) -> list[str]:
+        """The outputs that a call asks for. `names` may be an iterator, which can be read only once."""
+        if isinstance(names, str) and names:
+            raise TypeError(f"there must be a list of names, not the one name {names!r}")
+        return list(() if names is None else names) or self.output_names
+
     def run(
         self,
-        names: Sequence[str] | None,
+        names: Iterable[str] | None,
         feed: Mapping[str, Any],
         options: RunOptions | None,
         keep_on_device: bool = False,
     ) -> list[Any]:
         """A streaming model's call takes microseconds, so an ordinary one runs no other function of ours."""
+        if names is not None and type(names) is not list:
+            names = self.listed(names)
         if not names or names == self.output_names:
             names, fetch = self.output_names, None
         else:
@@ -83,18 +91,21 @@ class Model:
             else:
                 results = self._run_with(blobs, fetch, options, keep_on_device)
         except Error as error:
-            failure = _errors.translated(error)
-        else:
-            if names is self.output_names and len(results) == len(names):
-                return [*results.values()]
-            return [results[name] for name in names]
-        _feeds.converted(self.signature, feed)  # A misfit among the inputs has a class of its own.
-        raise failure
+            raise self._failure(error, feed) from None
+        if names is self.output_names and len(results) == len(names):
+            return [*results.values()]
+        return [results[name] for name in names]
+
+    def _failure(self, error: Error, feed: Mapping[str, Any]) -> _errors.StatusError:
+        """A misfit among the inputs has a class of its own."""
+        try:
+            _feeds.converted(self.signature, feed)
+        except _errors.InvalidArgument as misfit:
+            return misfit
+        return _errors.translated(error)
 
     def _fetch(self, names: Sequence[str]) -> Sequence[str] | None:
         """Only the model's outputs may be named, so the engine takes none for a glob."""
-        if isinstance(names, str):
-            raise TypeError(f"there must be a list of names, not the one name {names!r}")
         wanted = frozenset(names)
         if not wanted <= self._outputs:
             unknown = next(name for name in names if name not in self._outputs)

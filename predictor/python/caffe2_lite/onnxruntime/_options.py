@@ -13,7 +13,14 @@ from caffe2_lite.onnxruntime import _errors
 from caffe2_lite.onnxruntime._values import OrtValue
 
 
-class GraphOptimizationLevel(enum.IntEnum):
+class _Choice(int, enum.Enum):
+    """As in ONNX Runtime, each is true, so that `level or default` keeps ORT_DISABLE_ALL, and prints as its name."""
+
+    def __bool__(self) -> bool:
+        return True
+
+
+class GraphOptimizationLevel(_Choice):
     ORT_DISABLE_ALL = 0
     ORT_ENABLE_BASIC = 1
     ORT_ENABLE_EXTENDED = 2
@@ -21,12 +28,12 @@ class GraphOptimizationLevel(enum.IntEnum):
     ORT_ENABLE_ALL = 99
 
 
-class ExecutionMode(enum.IntEnum):
+class ExecutionMode(_Choice):
     ORT_SEQUENTIAL = 0
     ORT_PARALLEL = 1
 
 
-class ExecutionOrder(enum.IntEnum):
+class ExecutionOrder(_Choice):
     DEFAULT = 0
     PRIORITY_BASED = 1
     MEMORY_EFFICIENT = 2

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import itertools
 import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -57,7 +58,7 @@ def get_device() -> str:
 
 @functools.cache
 def _has_gpu(number: int) -> bool:
-    return _may_have_cuda() and Predictor.supports_device(f"cuda:{number}")
+    return number >= 0 and _may_have_cuda() and Predictor.supports_device(f"cuda:{number}")
 
 
 def _may_have_cuda() -> bool:
@@ -89,13 +90,13 @@ def choose(providers: Providers | None, provider_options: ProviderOptions | None
 def _pairs(providers: Providers, provider_options: ProviderOptions | None) -> list[tuple[str, Options]]:
     listed = [providers] if isinstance(providers, str) else list(providers)
     options = [provider_options] if isinstance(provider_options, Mapping) else list(provider_options or ())
-    if provider_options and len(options) != len(listed):
+    if len(options) > len(listed):
         raise ValueError(f"there are {len(listed)} providers but {len(options)} provider_options")
     pairs = []
-    for index, provider in enumerate(listed):
+    for provider, given in itertools.zip_longest(listed, options):
         match provider:
             case str(name):
-                pairs.append((name, (options[index] if provider_options else None) or {}))
+                pairs.append((name, given or {}))
             case (str(name), Mapping() as own) if not provider_options:
                 pairs.append((name, own))
             case _:
@@ -108,7 +109,7 @@ def _pairs(providers: Providers, provider_options: ProviderOptions | None) -> li
 def _on_cuda(given: Options) -> Placement:
     options = {str(name): str(value) for name, value in given.items()}
     number = options.pop("device_id", "0")
-    if not number.isdecimal():
+    if not number.removeprefix("-").isdecimal():
         raise ValueError(f"the device_id of {CUDA} must be a GPU's number, not {number}")
     gpu = int(number)
     tf32 = options.pop("use_tf32", "0").lower() in ("1", "true")

@@ -3,7 +3,7 @@
 import functools
 import os
 import traceback
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from caffe2_lite.onnxruntime import _errors, _feeds, _providers
@@ -52,7 +52,7 @@ class InferenceSession:
 
     def __load(self, placement: _providers.Placement) -> None:
         self.__model = Model(self.__source, self.__options, placement)
-        # These and the two properties below are private in ONNX Runtime too, but well-known packages read them.
+        # These and the properties below are private in ONNX Runtime too, but well-known packages read them.
         self._model_path = self.__source if isinstance(self.__source, str) else None
         self._model_bytes = self.__source if isinstance(self.__source, bytes) else None
         self._sess_options = self.__options
@@ -67,28 +67,36 @@ class InferenceSession:
     def _outputs_meta(self) -> list[NodeArg]:
         return self.__model.signature.output_args
 
+    @functools.cached_property
+    def _overridable_initializers(self) -> list[NodeArg]:
+        return self.__model.signature.initializer_args
+
+    @functools.cached_property
+    def _model_meta(self) -> ModelMetadata:
+        return self.__model.metadata
+
     def __place(self, providers: Providers | None, provider_options: ProviderOptions | None) -> _providers.Placement:
         return _providers.choose(providers or list(self.__options._added.providers.items()), provider_options)
 
     def run(
-        self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: RunOptions | None = None
+        self, output_names: Iterable[str] | None, input_feed: Mapping[str, Any], run_options: RunOptions | None = None
     ) -> list[Any]:
         """Returns the outputs of these names, or all. An input is an array, nested lists, a dict or an OrtValue."""
         return self.__model.run(output_names, input_feed, run_options)
 
     def run_with_ort_values(
         self,
-        output_names: Sequence[str] | None,
+        output_names: Iterable[str] | None,
         input_dict_ort_values: Mapping[str, OrtValue],
         run_options: RunOptions | None = None,
     ) -> list[OrtValue]:
         model = self.__model
-        results = model.run(output_names, input_dict_ort_values, run_options)
-        return list(map(model.as_value, output_names or model.output_names, results))
+        names = model.listed(output_names)
+        return list(map(model.as_value, names, model.run(names, input_dict_ort_values, run_options)))
 
     def run_async(
         self,
-        output_names: Sequence[str] | None,
+        output_names: Iterable[str] | None,
         input_feed: Mapping[str, Any],
         callback: Callable[[list[Any], Any, str], object],
         user_data: Any,
@@ -100,7 +108,7 @@ class InferenceSession:
         """
         model = self.__model
         _feeds.check_complete(model.signature, input_feed)
-        names, feed = output_names and output_names[:], dict(input_feed)
+        names, feed = model.listed(output_names), dict(input_feed)
 
         def call() -> None:
             try:

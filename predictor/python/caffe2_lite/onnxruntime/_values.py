@@ -14,13 +14,25 @@ from caffe2_lite.onnxruntime._memory import Array, GpuArray, device_named, on_ho
 _DLPACK_CPU, _DLPACK_CUDA = 1, 2
 
 
+@dataclass(frozen=True)
+class _Capsule:
+    """NumPy takes a DLPack capsule only from an object that exports one."""
+
+    capsule: Any
+
+    def __dlpack__(self, **_: Any) -> Any:
+        return self.capsule
+
+
 class OrtValue:
     """A tensor on the host or on a GPU. As a result it may also be a sequence, a map or an empty optional."""
 
     def __init__(self, value: Any, data_type: str = "") -> None:
         """For this package. `data_type` is needed for what is no tensor."""
-        self._value = GpuArray.of(value) if isinstance(value, DeviceTensor) else value
-        self._data_type = data_type
+        if isinstance(value, OrtValue):
+            value, data_type = value._value, value._data_type
+        self._value: Any = GpuArray.of(value) if isinstance(value, DeviceTensor) else value
+        self._data_type: str = data_type
 
     @classmethod
     def ortvalue_from_numpy(
@@ -48,7 +60,9 @@ class OrtValue:
 
     @classmethod
     def from_dlpack(cls, data: Any, /) -> Self:
-        """It shares the memory of another library's contiguous array."""
+        """It shares the memory of another library's contiguous array. A bare capsule must be on the CPU."""
+        if not hasattr(data, "__dlpack__"):
+            data = np.from_dlpack(_Capsule(data))
         if isinstance(data, OrtValue):
             return cls(data._tensor())
         if isinstance(data, DeviceTensor):
@@ -62,6 +76,14 @@ class OrtValue:
         elif (array := np.from_dlpack(data)).flags.c_contiguous:
             return cls(array)
         raise RuntimeError("an OrtValue can share only a contiguous array")
+
+    @property
+    def _ortvalue(self) -> Self:
+        """It is private in ONNX Runtime too, but well-known packages call `to_dlpack` through it."""
+        return self
+
+    def to_dlpack(self) -> Any:
+        return self.__dlpack__()
 
     def has_value(self) -> bool:
         return self._value is not None

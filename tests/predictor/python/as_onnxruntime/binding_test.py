@@ -23,6 +23,8 @@ def test_a_value_shares_its_arrays_memory(ort):
         np.asarray(value),
         np.from_dlpack(value),
         ort.OrtValue.from_dlpack(array).numpy(),
+        ort.OrtValue.from_dlpack(array.__dlpack__()).numpy(),
+        ort.OrtValue(value._ortvalue).numpy(),
     ):
         assert_same(view, Y)
         assert np.shares_memory(view, array)
@@ -66,6 +68,54 @@ def test_outputs_come_in_the_order_of_binding(ort):
     assert_same([value.numpy() for value in binding.get_outputs()], [U, Y])
     binding.clear_binding_outputs()
     assert len(binding.get_outputs()) == 0
+
+
+def test_an_output_that_the_program_holds_gets_later_results_until_it_is_bound_again(ort):
+    session = ort.InferenceSession(model())
+    binding = session.io_binding()
+    binding.bind_cpu_input("x", np.zeros_like(X))
+    binding.bind_output("y")
+    session.run_with_iobinding(binding)
+    [held] = binding.get_outputs()
+    view = held.numpy()
+    binding.bind_cpu_input("x", X)
+    session.run_with_iobinding(binding)
+    assert_same([held.numpy(), view], [Y, Y])
+    assert binding.get_outputs()[0].data_ptr() == held.data_ptr()
+    binding.bind_cpu_input("x", 2 * X)
+    binding.bind_output("y")
+    session.run_with_iobinding(binding)
+    assert_same(held.numpy(), Y)
+
+
+def test_an_output_that_changes_its_shape_is_new():
+    session = ours.InferenceSession(model())
+    binding = session.io_binding()
+    binding.bind_output("y")
+    held = []
+    for x in (X, np.vstack([X, X])):
+        binding.bind_cpu_input("x", x)
+        session.run_with_iobinding(binding)
+        held += binding.get_outputs()
+    assert_same([value.numpy() for value in held], [Y, np.vstack([Y, Y])])
+
+
+def test_the_private_ways_to_an_output_that_packages_take(ort):
+    class Disguised(ort.InferenceSession):
+        def get_inputs(self):
+            return []
+
+    class Exporter:
+        def __dlpack__(self, **_):
+            return binding.get_outputs()[0]._ortvalue.to_dlpack()
+
+    session = Disguised(model())
+    binding = session.io_binding()
+    binding.bind_cpu_input("x", X)
+    binding.bind_output("y")
+    session.run_with_iobinding(binding)
+    assert isinstance(binding._iobinding, ort.SessionIOBinding)
+    assert_same([binding._iobinding.get_outputs()[0].numpy(), np.from_dlpack(Exporter())], [Y, Y])
 
 
 def test_each_call_reads_and_writes_the_programs_own_memory(ort):
@@ -158,3 +208,7 @@ def test_memory_on_a_gpu(provider):
     assert [value.device_name() for value in binding.get_outputs()] == ["cuda", "cuda", "cpu"]
     assert_same(binding.copy_outputs_to_cpu(), [Y, Z, U])
     assert_same(session.run(["u"], {"x": x}), [U])
+    z = binding.get_outputs()[1]
+    x.update_inplace(2 * X)
+    session.run_with_iobinding(binding)
+    assert z.numpy().tolist() == [[3, 0]]

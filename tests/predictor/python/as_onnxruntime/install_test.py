@@ -118,6 +118,25 @@ def test_runs_a_script_or_a_module_unedited(monkeypatch):
     assert result.stdout.split() == ["caffe2_lite"] * 2
 
 
+@pytest.mark.parametrize("arguments", [["folder/__main__.py"], ["folder"], ["-m", "folder"]], ids=" ".join)
+def test_a_program_sees_itself_as_under_python_alone_even_at_its_exit(arguments):
+    Path("folder").mkdir()
+    Path("folder/__main__.py").write_text("""
+import atexit, pickle, sys
+
+class Own:
+    file = __file__
+
+@atexit.register
+def report():
+    print(Own.file, __name__, repr(__package__), type(__builtins__), sys.argv, sys.path[0], pickle.dumps(Own()))
+""")
+    expected = python(*arguments, "a").stdout
+    assert "Own" in expected
+    assert python("-m", "caffe2_lite.onnxruntime", *arguments, "a").stdout == expected
+
+
 def test_the_runner_explains_a_mistake():
     assert "usage" in python("-m", "caffe2_lite.onnxruntime", "-m", status=2).stderr
     assert "absent.py" in python("-m", "caffe2_lite.onnxruntime", "absent.py", status=1).stderr
+    assert "no module 'absent'" in python("-m", "caffe2_lite.onnxruntime", "-m", "absent", status=1).stderr

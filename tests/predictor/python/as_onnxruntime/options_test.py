@@ -52,6 +52,11 @@ def test_enums_are_onnx_runtimes(kind):
     assert actual == expected
 
 
+def test_the_level_numbered_0_is_true_and_prints_as_its_name(ort):
+    level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    assert (bool(level), f"{level}") == (True, "GraphOptimizationLevel.ORT_DISABLE_ALL")
+
+
 def test_settings_that_change_no_result(ort):
     entries = {"session.intra_op.allow_spinning": "0", "session.use_env_allocators": "1", "my.own": "x"}
     entries |= {"session.load_model_format": "ONNX", "session.set_denormal_as_zero": "0"}
@@ -213,7 +218,15 @@ def test_spellings_of_the_cpu(ort, providers, options):
     assert_same(session.run(["y"], {"x": X}), [Y])
 
 
-@pytest.mark.parametrize(("first", "name"), [(ABSENT_GPU, CUDA), ("OpenVINOExecutionProvider", "OpenVINO")])
+def test_provider_options_may_end_before_the_providers():
+    with pytest.warns(UserWarning, match="cuda:99"):
+        assert ours.InferenceSession(model(), None, [CUDA, CPU], [{"device_id": 99}]).get_providers() == [CPU]
+
+
+@pytest.mark.parametrize(
+    ("first", "name"),
+    [(ABSENT_GPU, CUDA), ((CUDA, {"device_id": -1}), CUDA), ("OpenVINOExecutionProvider", "OpenVINO")],
+)
 def test_a_missing_provider_warns_if_another_is_named_and_is_otherwise_an_error(first, name):
     with pytest.warns(UserWarning, match=f"{name}.*runs on {CPU}") as caught:
         session = ours.InferenceSession(model(), providers=[first, CPU])

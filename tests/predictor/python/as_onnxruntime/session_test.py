@@ -1,6 +1,9 @@
+import contextlib
 import copy
+import gc
 import inspect
 import pickle
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -31,7 +34,7 @@ def test_loads_a_path_or_bytes(ort):
 @pytest.mark.parametrize("kind", ["InferenceSession", "IOBinding", "OrtValue"])
 def test_parameters_have_onnx_runtimes_names(kind):
     methods = [name for name in vars(getattr(ours, kind)) if name[0] != "_"] + ["__init__"] * (kind != "OrtValue")
-    for name in methods:
+    for name in set(methods) - {"to_dlpack"}:  # That is a method of ONNX Runtime's native class.
         our_names, real_names = (
             list(inspect.signature(getattr(getattr(m, kind), name)).parameters) for m in (ours, real)
         )
@@ -43,6 +46,15 @@ def test_outputs_come_in_the_order_asked_for(ort):
     for names, expected in ([], [Y, Z, U]), (("u", "y"), [U, Y]), (["u", "z", "y"], [U, Z, Y]), (["y"] * 3, [Y] * 3):
         assert_same(session.run(names, {"x": X}), expected)
     assert session.run(["y"], {"x": X})[0].flags.writeable
+
+
+def test_the_names_of_outputs_may_be_any_iterable(ort):
+    session = ort.InferenceSession(model())
+    for names in ((name for name in "uy"), map(str, "uy"), dict.fromkeys("uy").keys()):
+        assert_same(session.run(names, {"x": X}), [U, Y])
+    assert_same(session.run(np.array(["u"]), {"x": X}), [U])
+    values = session.run_with_ort_values(map(str, "uy"), {"x": ort.OrtValue.ortvalue_from_numpy(X)})
+    assert_same([value.numpy() for value in values], [U, Y])
 
 
 def test_a_name_is_never_a_glob_or_an_inner_blob(ort, errors):
@@ -90,10 +102,11 @@ def test_metadata(ort):
     source.producer_name, source.domain, source.model_version = "maker", "org.example", 7
     source.doc_string, source.graph.doc_string = "of the model", "of the graph"
     onnx.helper.set_model_props(source, {"labels": "é"})
-    meta = ort.InferenceSession(source.SerializeToString()).get_modelmeta()
+    session = ort.InferenceSession(source.SerializeToString())
+    meta = session.get_modelmeta()
     assert (meta.producer_name, meta.domain, meta.version, meta.graph_name) == ("maker", "org.example", 7, "g")
     assert (meta.description, meta.graph_description) == ("of the model", "of the graph")
-    assert meta.custom_metadata_map == {"labels": "é"}
+    assert meta.custom_metadata_map == session._model_meta.custom_metadata_map == {"labels": "é"}
 
 
 @pytest.mark.parametrize(
@@ -153,6 +166,22 @@ def test_an_operator_that_fails(ort, errors, operator, error):
     session = ort.InferenceSession(model(f"g (float[N] x, int64[1] i) => (float[?] y) {{ y = {operator}(x, i) }}"))
     with pytest.raises(getattr(errors, error), match=operator):
         session.run(None, {"x": X[0], "i": [3]})
+
+
+@pytest.mark.parametrize("shape", [[2], [1, 2]], ids=["in an operator", "at the input"])
+def test_a_failed_call_leaves_nothing_for_the_cycle_collector(ort, errors, shape):
+    session = ort.InferenceSession(model("g (float[N] x, int64[1] i) => (float[?] y) { y = Reshape(x, i) }"))
+    x = np.zeros(shape, np.float32)
+    references = [weakref.ref(session), weakref.ref(x)]
+    gc.disable()
+    try:
+        with contextlib.suppress(errors.Fail, errors.InvalidArgument):
+            session.run(None, {"x": x, "i": np.array([3])})
+            pytest.fail("the call did not fail")
+        del session, x
+        assert all(reference() is None for reference in references)
+    finally:
+        gc.enable()
 
 
 @pytest.mark.parametrize(

@@ -57,6 +57,16 @@ const T& At(std::span<const T> items, size_t position) {
               std::to_string(items.size()));
 }
 
+// Freeing a sequence recurses, so without a bound it could overflow the stack.
+constexpr int kMaxNesting = 32;
+
+int NestingOf(const Blob& blob) {
+  if (blob.kind() != Blob::Kind::kSequence) return 0;
+  int deepest = 0;
+  for (const Blob& element : blob.sequence()) deepest = std::max(deepest, NestingOf(element));
+  return deepest + 1;
+}
+
 // Tells the caller when the last tensor over its memory is gone.
 struct Loan {
   Loan() = default;
@@ -222,7 +232,9 @@ C2lError* c2l_sequence_create(const C2lBlob* const* elements, size_t count, C2lB
     Blob::Sequence sequence;
     for (const C2lBlob* element : ArrayOf(elements, count, "elements"))
       sequence.push_back(BlobOf(element, "an element"));
-    return Owned(Blob(std::move(sequence)));
+    Blob blob(std::move(sequence));
+    if (NestingOf(blob) > kMaxNesting) throw Error("sequences nest more than " + std::to_string(kMaxNesting) + " deep");
+    return Owned(std::move(blob));
   });
 }
 

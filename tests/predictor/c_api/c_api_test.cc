@@ -519,6 +519,17 @@ TEST(CContainers, MayBeFed) {
   EXPECT_REFUSED(c2l_map_create(keys, one, &map), "one length");
 }
 
+TEST(CContainers, NestOnlySoDeepThatFreeingThemIsSafe) {
+  Owned<C2lBlob> nest = Numbers({1}, {1});
+  const C2lBlob* inner = nest;
+  for (int depth = 0; depth < 32; ++depth) {
+    nest = Make<C2lBlob>(c2l_sequence_create, &inner, 1);
+    inner = nest;
+  }
+  C2lBlob* deeper = nullptr;
+  EXPECT_REFUSED(c2l_sequence_create(&inner, 1, &deeper), "more than 32 deep");
+}
+
 TEST(CBuffers, GetTheResultsOrStayAsTheyAre) {
   const auto predictor = Load(kLayer);
   std::array<float, 2> memory = {1, 2};

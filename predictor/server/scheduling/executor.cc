@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "caffe2_lite/base/types.h"
+#include "caffe2_lite/threads/thread_pool.h"
 
 namespace caffe2_lite::server {
 namespace {
@@ -85,6 +86,8 @@ void NoteExecution(ServedModel& model, int64_t rows, size_t input_bytes, const T
 }  // namespace
 
 void Executor::Run(const Batch& batch) {
+  // Another call must not start a helper on this CPU while it encodes results, only to share it with the next batch.
+  const CpuClaim claim;
   if (batch.size() > 1 && RunJoined(batch)) return;
   Batch by_deadline = batch;  // So none waits beyond its own.
   std::ranges::stable_sort(by_deadline, {}, &Job::deadline);

@@ -46,7 +46,7 @@ void Refuse(bool is_set, std::string_view setting) {
   C2L_CHECK(!is_set, ErrorCode::kUnsupported, "the setting ", setting, " is not supported");
 }
 
-const std::string& FileName(const std::string& name, std::string_view setting) {
+std::string FileName(const std::string& name, std::string_view setting) {
   C2L_CHECK(name.find('/') == std::string::npos && name != "..", setting, " is ", Quoted(name),
             " but must be a file's name");
   return name;

@@ -26,6 +26,14 @@ std::vector<std::string> NamesOf(const std::vector<Port>& ports) {
   return names;
 }
 
+// A state's names may be globs.
+std::vector<std::string> CarriedAmong(const std::vector<std::string>& names, const ModelConfig& config,
+                                      std::string CarriedState::* side) {
+  std::vector<std::string> patterns(config.states.size());
+  std::ranges::transform(config.states, patterns.begin(), side);
+  return MatchingNames(patterns, names);
+}
+
 bool IsSequenceOfMaps(const ValueInfo& info) {
   return info.kind == Blob::Kind::kSequence && info.key_dtype != DType::kUndefined;
 }
@@ -127,9 +135,7 @@ void Interface::ListInputs() {
     C2L_CHECK(predictor_.find_input(name), kConfigFile, " has the input ", Quoted(name), " but the model has not",
               Suggestions(name, names));
   };
-  std::vector<std::string> our_own;  // The server feeds these.
-  for (const CarriedState& state : config_.states) our_own.push_back(state.input);
-  our_own = MatchingNames(our_own, names);
+  std::vector<std::string> our_own = CarriedAmong(names, config_, &CarriedState::input);  // The server feeds these.
   for (const ControlInput& control : config_.controls) {
     check_name(control.name);
     our_own.push_back(control.name);
@@ -160,9 +166,7 @@ void Interface::ListOutputs() {
   }
   if (!outputs_.empty()) return;
 
-  std::vector<std::string> carried;
-  for (const CarriedState& state : config_.states) carried.push_back(state.output);
-  carried = MatchingNames(carried, predictor_.output_names());
+  std::vector<std::string> carried = CarriedAmong(predictor_.output_names(), config_, &CarriedState::output);
   if (carried.size() == predictor_.outputs().size()) carried.clear();
   for (const ValueInfo& declared : predictor_.outputs()) {
     if (std::ranges::count(carried, declared.name) > 0 || FindPort(outputs_, declared.name) != nullptr) continue;

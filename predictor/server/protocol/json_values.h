@@ -36,8 +36,8 @@ void ForEachMember(Value& object, std::string_view what, const Visitor& visit) {
 
 template <class Visitor>
 void ForEachElement(json::value& array, std::string_view what, const Visitor& visit) {
-  for (simdjson::simdjson_result<json::value> element : Expect(array.get_array(), what, "an array")) {
-    json::value value = Expect(std::move(element), what, "an array");
+  for (const simdjson::simdjson_result<json::value> element : Expect(array.get_array(), what, "an array")) {
+    json::value value = Expect(element, what, "an array");
     visit(value);
   }
 }

@@ -90,7 +90,7 @@ void Executor::Run(const Batch& batch) {
   const CpuClaim claim;
   if (batch.size() > 1 && RunJoined(batch)) return;
   Batch by_deadline = batch;  // So none waits beyond its own.
-  std::ranges::stable_sort(by_deadline, {}, &Job::deadline);
+  std::ranges::sort(by_deadline, {}, &Job::deadline);
   for (const std::shared_ptr<Job>& job : by_deadline) RunAlone(*job);
 }
 

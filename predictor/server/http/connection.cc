@@ -108,7 +108,11 @@ void Connection::OnTimer() {
 void Connection::AwaitRequest() {
   Enter(Phase::kIdle, is_draining_ ? kDrainIdleTime : kIdleTime);
   read_size_ = kSmallestRead;
-  if (!input_.empty()) return Parse();
+  if (!input_.empty()) {  // The handler of the last request may not have returned yet.
+    return asio::post(socket_.get_executor(), [self = shared_from_this()] {
+      if (self->phase_ == Phase::kIdle) self->Parse();
+    });
+  }
   if (input_.capacity() > kSmallestRead) input_.shrink_to_fit();
   Receive();
 }
@@ -227,18 +231,23 @@ void Connection::Respond(Response response) {
   Send();
 }
 
+// Most responses go in one write, which then needs no handler, and so wakes no other thread.
 void Connection::Send() {
   const std::array unsent = {asio::buffer(header_) + sent_,
                              asio::buffer(response_.body) + (sent_ - std::min(sent_, header_.size()))};
-  socket_.async_write_some(unsent, [this, self = shared_from_this()](const error_code& error, size_t count) {
-    if (error || phase_ == Phase::kClosed) return Close();
-    NoteProgress(count);
-    sent_ += count;
-    if (sent_ < header_.size() + response_.body.size()) return Send();
-    sent_ = 0;
-    std::ignore = std::exchange(response_, {});  // Assigning would keep the body's memory.
-    keeps_alive_ ? AwaitRequest() : Linger();
-  });
+  error_code error;
+  const size_t count = socket_.write_some(unsent, error);
+  if (error && error != asio::error::would_block) return Close();
+  NoteProgress(count);
+  sent_ += count;
+  if (sent_ < header_.size() + response_.body.size()) {
+    return socket_.async_wait(Socket::wait_write, [self = shared_from_this()](const error_code& failure) {
+      failure || self->phase_ == Phase::kClosed ? self->Close() : self->Send();
+    });
+  }
+  sent_ = 0;
+  std::ignore = std::exchange(response_, {});  // Assigning would keep the body's memory.
+  keeps_alive_ ? AwaitRequest() : Linger();
 }
 
 // Closing a socket that has unread input resets it, and the client would lose the response.

@@ -29,7 +29,7 @@ struct HttpSettings {
   Clock::duration patience = std::chrono::seconds(10);
 };
 
-// Its threads both serve the sockets and run what is posted, so a request on an idle server never changes threads.
+// Its threads both serve the sockets and run what is posted, so the one that has read a request may also answer it.
 class Listener {
  public:
   // It must not block. What it throws becomes the response.

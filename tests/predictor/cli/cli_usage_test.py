@@ -7,7 +7,7 @@ import pytest
 
 from programs import ROOT, c2l, save_model
 
-COMMANDS = ["run", "convert", "inspect", "test", "bench", "shell", "compare", "ops"]
+COMMANDS = ["run", "convert", "inspect", "test", "bench", "serve", "shell", "compare", "ops"]
 
 
 def test_overview_lists_every_command() -> None:

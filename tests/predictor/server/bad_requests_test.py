@@ -182,7 +182,7 @@ BOMB = gzip.compress(bytes(100 << 20), 1)
         (head(fields="Content-Encoding: gzip\r\n") + GOOD, 400),
         (head(fields="Content-Encoding: br\r\n") + GOOD, 415),
         (head(fields=f"Cookie: {'x' * 40000}\r\n"), 431),
-        (CHUNKED + b"1;" + b"x" * 40000, 431),
+        (CHUNKED + b"0\r\nTrailer: " + b"x" * 40000, 431),
         (head(1 << 60), 413),
         (head(2 << 20, "Expect: 100-continue\r\n"), 413),
         (head(20 << 20) + bytes(20 << 20), 413),

@@ -155,7 +155,6 @@ C2lError* c2l_tensor_wrap(int32_t dtype, const int64_t* shape, size_t rank, cons
   return Produce(out, [&] {
     const DType type = NumericType(dtype);
     Shape sizes = ShapeFor(type, shape, rank, bytes, DTypeSize(type), "bytes");
-    if (bytes == 0) Tensor::Uninitialized(type, sizes);  // Unlike Wrap, it bounds the sizes of an empty tensor.
     const auto loan = std::make_shared<Loan>();
     C2lBlob* const tensor = Owned(Tensor::Wrap(type, std::move(sizes), {loan, data}));
     loan->release = release;  // Only now, when nothing can fail.

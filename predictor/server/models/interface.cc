@@ -158,8 +158,8 @@ void Interface::ListOutputs() {
   for (const Port& port : config_.outputs) {
     C2L_CHECK(predictor_.has_blob(port.name), kConfigFile, " has the output ", Quoted(port.name),
               " but the model has not", Suggestions(port.name, predictor_.output_names()));
-    const auto declared = std::ranges::find(predictor_.outputs(), port.name, &ValueInfo::name);
-    const ValueInfo info = declared != predictor_.outputs().end() ? *declared : predictor_.blob_info(port.name);
+    const ValueInfo* const declared = FindIn(predictor_.outputs(), port.name);
+    const ValueInfo info = declared != nullptr ? *declared : predictor_.blob_info(port.name);
     C2L_CHECK(CanCarry(info, /*is_output=*/true), ErrorCode::kUnsupported, "the output ", Quoted(info.name), " is ",
               Describe(info), ", which the protocol cannot carry");
     if (FindPort(outputs_, port.name) == nullptr) outputs_.push_back(Merge(port, info, config_.max_batch_size));
@@ -238,7 +238,7 @@ void Interface::BindOutputs(InferRequest& request, BoundCall& call) const {
         FindPort(outputs_, output.name) != nullptr || (config_.settings.any_blob && predictor_.has_blob(output.name)),
         "the model has no output ", Quoted(output.name),
         Suggestions(output.name, config_.settings.any_blob ? predictor_.blob_names() : NamesOf(outputs_)));
-    are_all_declared = are_all_declared && std::ranges::count(predictor_.outputs(), output.name, &ValueInfo::name) > 0;
+    are_all_declared = are_all_declared && FindIn(predictor_.outputs(), output.name) != nullptr;
   }
   if (are_all_declared && request.outputs.size() == predictor_.outputs().size() && !request.step) return;
   for (const RequestedOutput& output : request.outputs) call.fetch.push_back(output.name);

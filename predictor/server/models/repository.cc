@@ -139,6 +139,9 @@ std::shared_ptr<const ServedModel> Repository::Latest(const Versions& versions) 
 
 Repository::Versions Repository::ChooseVersions(const VersionLoader& loader, const ModelFiles& files,
                                                 const Versions& old, bool retries) {
+  // Whether a version is refused may depend on which others there are.
+  const bool has_lost_rival =
+      std::ranges::any_of(old, [&](const auto& other) { return !files.versions.contains(other.first); });
   Versions versions;
   size_t served = 0;
   for (const auto& [number, version_files] : files.versions | std::views::reverse) {
@@ -146,9 +149,6 @@ Repository::Versions Repository::ChooseVersions(const VersionLoader& loader, con
     if (!loader.Allows(number) || served == loader.most_versions()) continue;
     if (old.contains(number)) version = old.at(number);
     const std::string stamp = files.stamp + version_files.stamp;
-    // Whether a version is refused may depend on which others there are.
-    const bool has_lost_rival =
-        std::ranges::any_of(old, [&](const auto& other) { return !files.versions.contains(other.first); });
     if (version.stamp != stamp || (!version.problem.empty() && (retries || has_lost_rival))) {
       version.stamp = stamp;
       try {

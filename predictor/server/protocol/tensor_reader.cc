@@ -5,6 +5,7 @@
 #include <charconv>
 #include <cmath>
 #include <cstring>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -13,6 +14,7 @@
 #include "caffe2_lite/base/shape.h"
 #include "caffe2_lite/base/types.h"
 #include "predictor/server/protocol/datatypes.h"
+#include "predictor/tensor_files/elements.h"
 
 namespace caffe2_lite::server {
 namespace {
@@ -111,14 +113,10 @@ void ReadNumbers(json::value& data, Tensor& tensor, DType declared) {
 void ReadHalves(json::value& data, Tensor& tensor) {
   Tensor floats = Tensor::Uninitialized(DType::kFloat32, tensor.shape());
   ReadNumbers<float>(data, floats, tensor.dtype());
-  // What would round to infinity.
-  const float too_large = tensor.dtype() == DType::kFloat16 ? 65520.0F : 0x1.ffp127F;
-  for (int64_t i = 0; const float value : floats.values<float>()) {
-    C2L_CHECK(!std::isfinite(value) || std::abs(value) < too_large, "element ", i, " is ", value, ", which is no ",
-              *DatatypeName(tensor.dtype()));
-    ++i;
-  }
   FloatsToHalves(tensor.dtype(), floats.data<float>(), tensor.mutable_raw_data(), tensor.size());
+  const std::optional<int64_t> index = FindOverflow(floats, tensor);
+  C2L_CHECK(!index, "element ", *index, " is ", floats.data<float>()[*index], ", which is no ",
+            *DatatypeName(tensor.dtype()));
 }
 
 void ReadBinaryStrings(std::string_view bytes, Tensor& tensor) {

@@ -88,7 +88,8 @@ void NoteExecution(ServedModel& model, int64_t rows, size_t input_bytes, const T
 void Executor::Run(const Batch& batch) {
   // Another call must not start a helper on this CPU while it encodes results, only to share it with the next batch.
   const CpuClaim claim;
-  if (batch.size() > 1 && RunJoined(batch)) return;
+  if (batch.size() == 1) return RunAlone(*batch[0]);
+  if (RunJoined(batch)) return;
   Batch by_deadline = batch;  // So none waits beyond its own.
   std::ranges::sort(by_deadline, {}, &Job::deadline);
   for (const std::shared_ptr<Job>& job : by_deadline) RunAlone(*job);
